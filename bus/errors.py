@@ -1,0 +1,29 @@
+"""Every error that bus raises. Its text names the cause and the next step."""
+
+
+class BusError(Exception):
+    exit_code = 1
+    draft: int | None = None
+    """When several drafts were sent together, the index of the one at fault."""
+
+
+class UsageError(BusError):
+    """The call itself is wrong, whatever the database holds."""
+
+    exit_code = 2
+
+
+class NotFoundError(BusError):
+    """No such agent, group or message, or more than one."""
+
+
+class RefusedError(BusError):
+    """The caller, or the message's state, does not allow it."""
+
+
+class LimitError(BusError):
+    """Past a stated limit of size, depth or number."""
+
+
+class StoreError(BusError):
+    """The database cannot be opened or written."""

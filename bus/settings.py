@@ -1,0 +1,91 @@
+"""The user's settings. They live outside the state folder, which sandboxed agents can write."""
+
+from __future__ import annotations
+
+import os
+
+from bus import text
+from bus.errors import BusError
+from bus.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Budget(Record):
+    turns: int = 30
+    refill: int = 120_000
+    ceiling: int = 200
+
+
+class Settings(Record):
+    always_wake: bool = False
+    tmux_wake: bool = False
+    notify: tuple[str, ...] = ()
+    budget: Budget
+    budgets: dict[str, Budget]
+    """For single agents, by case-folded name."""
+
+
+def folder() -> str:
+    return os.path.join(os.path.expanduser("~"), ".config", "bus")
+
+
+def path() -> str:
+    return os.path.join(folder(), "config.toml")
+
+
+def stamp() -> int:
+    """Changes whenever the file does, and costs far less than reading it."""
+    try:
+        return os.stat(path()).st_mtime_ns
+    except FileNotFoundError:
+        return 0
+
+
+def load() -> Settings:
+    if not stamp():
+        return Settings(budget=Budget(), budgets={})
+    import tomllib
+
+    try:
+        with open(path(), encoding="utf-8-sig") as file:
+            return _settings(tomllib.loads(file.read()))
+    except (ValueError, OSError, BusError) as error:
+        raise BusError(f"{path()}: {error}; correct it (see docs/settings.md)") from None
+
+
+def _settings(table: dict[str, Any]) -> Settings:
+    _check(table, "", always_wake=bool, tmux_wake=bool, notify=list, budget=dict)
+    shared = table.pop("budget", {})
+    by_name = shared.pop("agents", {})
+    _check({"agents": by_name}, "budget.", agents=dict)
+    _check(by_name, "budget.agents.", **dict.fromkeys(by_name, dict))
+    return Settings(
+        notify=tuple(map(str, table.pop("notify", ()))),
+        budget=_budget(shared, "budget."),
+        budgets={
+            name.casefold(): _budget(shared | own, f"budget.agents.{name}.")
+            for name, own in by_name.items()
+        },
+        **table,
+    )
+
+
+def _budget(table: dict[str, Any], prefix: str) -> Budget:
+    if "refill" in table:
+        table = table | {"refill": max(1, text.milliseconds(table["refill"], prefix + "refill"))}
+    _check(table, prefix, turns=int, refill=int, ceiling=int)
+    if not all(0 <= table.get(key, 0) <= 1_000_000 for key in ("turns", "ceiling")):
+        raise ValueError(f"{prefix}turns and {prefix}ceiling must be from 0 to 1,000,000")
+    return Budget(**table)
+
+
+def _check(table: dict[str, Any], prefix: str, /, **types: type) -> None:
+    words = {bool: "true or false", int: "a whole number", list: "a list", dict: "a table"}
+    for key, value in table.items():
+        if key not in types:
+            raise ValueError(f"unknown key {prefix}{key} (known: {', '.join(types)})")
+        if type(value) is not types[key]:
+            raise ValueError(f"{prefix}{key} must be {words[types[key]]}")

@@ -1,0 +1,1 @@
+"""The database and the files beside it. Nothing here knows what a message is."""

@@ -1,0 +1,249 @@
+"""A connection, its one way to write, and the named queries in `sql/`."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+import time
+
+import apsw
+
+from bus.errors import StoreError
+from bus.store import clock, formats
+from bus.store.signals import ANY_CHANGE, Signals
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any, TypeVar
+
+    from bus.record import Record
+
+    R = TypeVar("R", bound=Record)
+
+# Closing the last connection folds the log into the database, which takes as long as a send.
+# So a short log is left for the next process, which has to read it all on opening.
+_LOG_WORTH_FOLDING = 256 * 1024
+
+
+def locate(path: str | os.PathLike[str] | None = None) -> str:
+    """The database's real folder and its own name. hooks/gate.sh follows the same rule."""
+    given = os.path.expanduser(path or os.environ.get("BUS_DB") or "~/.bus/bus.db")
+    folder, name = os.path.split(os.path.abspath(given))
+    return os.path.join(os.path.realpath(folder), name)
+
+
+class _Queries(dict[str, str]):
+    """`QUERIES["claims.take"]` is the SQL after `-- name: take` in `sql/claims.sql`."""
+
+    def __missing__(self, name: str) -> str:
+        group = name.partition(".")[0]
+        with open(f"{os.path.dirname(__file__)}/sql/{group}.sql", "rb") as file:
+            for entry in file.read().decode().split("-- name: ")[1:]:
+                short_name, _, sql = entry.partition("\n")
+                self[f"{group}.{short_name}"] = sql.rstrip().removesuffix(";")
+        if name not in self:
+            raise KeyError(name)
+        return self[name]
+
+
+QUERIES = _Queries()
+_COLUMNS: dict[str, list[str]] = {}
+
+
+class Store:
+    """One connection. Queries take named parameters, and leave no cursor open."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        read_only: bool = False,
+        patience: float = 60,
+    ) -> None:
+        self.path = locate(path)
+        self.read_only = read_only
+        self.now, self.tick = clock.now(), clock.tick()
+        """The clocks as they stood when the last transaction began."""
+        self.rung: set[str] = set()
+        self.after_commit: dict[str, Callable[[], None]] = {}
+        """Run once the transaction is durable; a later entry replaces an earlier of its name."""
+        self._patience = patience
+        self._waiting_since = 0.0
+        try:
+            self._open()
+        except (apsw.Error, OSError) as error:
+            raise self._explained(error) from None
+
+    def _open(self) -> None:
+        if not self.read_only and not formats.exists(self.path):
+            formats.create(self.path)
+        self._inode = os.lstat(self.path).st_ino
+        access = apsw.SQLITE_OPEN_READONLY if self.read_only else apsw.SQLITE_OPEN_READWRITE
+        self.connection = apsw.Connection(self.path, access | apsw.SQLITE_OPEN_NOFOLLOW)
+        self.connection.set_busy_handler(self._wait_for_lock)
+        self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self.connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
+        formats.check(self.connection, self.path, may_migrate=not self.read_only)
+        self.connection.execute(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
+            "PRAGMA journal_size_limit = 8388608"
+        ).fetchall()
+        self.signals = Signals(self.path)
+
+    def close(self) -> None:
+        try:
+            if os.stat(self.path + "-wal").st_size > _LOG_WORTH_FOLDING and not self.is_replaced():
+                self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
+        except FileNotFoundError:
+            pass
+        self.connection.close()
+        self.signals.close()
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def is_replaced(self) -> bool:
+        """True once the path names another file, or none."""
+        try:
+            return os.lstat(self.path).st_ino != self._inode
+        except FileNotFoundError:
+            return True
+
+    def write(self) -> Transaction:
+        """Takes the write lock. Leaving the block commits durably, then rings."""
+        return Transaction(self, "BEGIN IMMEDIATE")
+
+    def read(self) -> Transaction:
+        """One consistent view for several queries."""
+        return Transaction(self, "BEGIN")
+
+    def ring(self, topic: str) -> None:
+        """Rings the topic's listeners once the transaction has committed."""
+        self.rung.add(topic)
+
+    def run(self, query: str, /, **parameters: Any) -> int:
+        """Returns the number of rows changed."""
+        self.connection.execute(QUERIES[query], parameters)
+        return self.connection.changes()
+
+    def insert(self, query: str, /, **parameters: Any) -> int:
+        """Returns the new row's id."""
+        self.connection.execute(QUERIES[query], parameters)
+        return self.connection.last_insert_rowid()
+
+    def rows(self, query: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self.connection.execute(QUERIES[query], parameters).fetchall()
+
+    def column(self, query: str, /, **parameters: Any) -> list[Any]:
+        return [row[0] for row in self.rows(query, **parameters)]
+
+    def value(self, query: str, /, **parameters: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(query, **parameters)
+        return rows[0][0] if rows else None
+
+    def all(self, record: type[R], query: str, /, **parameters: Any) -> list[R]:
+        cursor = self.connection.execute(QUERIES[query], parameters)
+        records = []
+        for row in cursor:
+            if query not in _COLUMNS:
+                _COLUMNS[query] = [column[0] for column in cursor.get_description()]
+            made = record.__new__(record)
+            made.__dict__ = dict(zip(_COLUMNS[query], row, strict=True))
+            records.append(made)
+        return records
+
+    def one(self, record: type[R], query: str, /, **parameters: Any) -> R | None:
+        records = self.all(record, query, **parameters)
+        return records[0] if records else None
+
+    def _wait_for_lock(self, attempts: int) -> bool:
+        # SQLite's own handler backs off to 100 ms, which lets busier writers starve this one.
+        if attempts == 0:
+            self._waiting_since = time.monotonic()
+        time.sleep(min(attempts + 1, 16) * os.urandom(1)[0] / 256 / 2000)
+        return time.monotonic() - self._waiting_since < self._patience
+
+    def _explained(self, error: BaseException) -> BaseException:
+        """A fault of the disk or the file, in words that name the fix. Others pass unchanged."""
+        folder = os.path.dirname(self.path)
+        code = error.errno if isinstance(error, OSError) else None
+        if isinstance(error, apsw.NotADBError):
+            return formats.foreign(self.path)
+        if isinstance(error, apsw.FullError) or code in (errno.ENOSPC, errno.EDQUOT):
+            words = f"the disk that holds {folder} is full; free some space, or move BUS_DB"
+        elif isinstance(error, apsw.BusyError | TimeoutError):
+            words = f"{self.path} stayed locked; end the stopped process that has it open"
+        elif isinstance(error, apsw.CorruptError):
+            words = f"{self.path} is damaged; restore a backup, or move it away to start afresh"
+        elif os.path.islink(self.path) or os.path.isdir(self.path):
+            words = f"{self.path} is a link or a folder; set BUS_DB to the database file itself"
+        elif isinstance(error, OSError | apsw.ReadOnlyError | apsw.CantOpenError | apsw.IOError):
+            words = (
+                f"cannot write to {folder} ({error}); check its permissions and free space. In a "
+                "sandbox, add it to sandbox.filesystem.allowWrite, as `bus install` does. "
+                "BUS_DB names another database"
+            )
+        else:
+            return error
+        return StoreError(words)
+
+
+class Transaction:
+    def __init__(self, store: Store, begin: str) -> None:
+        self._store, self._begin = store, begin
+
+    def __enter__(self) -> Store:
+        store = self._store
+        if store.is_replaced():  # Writing on would put mail in a file that nobody reads.
+            store.close()
+            Store.__init__(store, store.path, read_only=store.read_only, patience=store._patience)
+        try:
+            store.connection.execute(self._begin)
+            # A newer release may have migrated the file since it was opened.
+            if store.connection.execute("PRAGMA user_version").get != formats.current():
+                formats.check(store.connection, store.path, may_migrate=False)
+        except BaseException as error:
+            raise self._rolled_back(error) from None
+        store.now, store.tick = clock.now(), clock.tick()
+        return store
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        store = self._store
+        if error is None:
+            try:
+                store.connection.execute("COMMIT")
+            except apsw.Error as failure:
+                error = failure
+            else:
+                return self._announce()
+        raise self._rolled_back(error)
+
+    def _rolled_back(self, error: BaseException) -> BaseException:
+        store = self._store
+        if store.connection.in_transaction:
+            store.connection.execute("ROLLBACK")
+        store.rung, store.after_commit = set(), {}
+        return store._explained(error) if isinstance(error, apsw.Error | OSError) else error
+
+    def _announce(self) -> None:
+        store = self._store
+        topics, actions = store.rung, store.after_commit
+        store.rung, store.after_commit = set(), {}
+        for topic in (*topics, ANY_CHANGE) if topics else ():
+            store.signals.listeners(topic, ring=True)
+        for action in actions.values():
+            action()
+
+
+def array(values: Iterable[int]) -> Any:
+    """A parameter for `IN carray(:name)`."""
+    # carray refuses an empty array, and no id or lane is negative.
+    numbers = list(values) or [-1]
+    packed = b"".join([number.to_bytes(8, sys.byteorder, signed=True) for number in numbers])
+    return apsw.carray(packed, flags=apsw.SQLITE_CARRAY_INT64)

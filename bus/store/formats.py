@@ -1,0 +1,95 @@
+"""Makes a new database, and brings one from an earlier release up to date."""
+
+from __future__ import annotations
+
+import os
+
+import apsw
+
+from bus import assets
+from bus.errors import StoreError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+APPLICATION_ID = 0x42555321  # "BUS!"
+
+MIGRATIONS: list[str] = []
+"""The SQL at index N turns format N + 1 into format N + 2. Released entries never change."""
+
+
+def current() -> int:
+    return len(MIGRATIONS) + 1
+
+
+def exists(path: str) -> bool:
+    try:
+        return os.lstat(path).st_size > 0
+    except FileNotFoundError:
+        return False
+
+
+def create(path: str) -> None:
+    """Builds it aside and renames it, so that no process meets half a database."""
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    with _lock(path):
+        if exists(path):
+            return
+        draft = path + "-new"
+        # A log left by a deleted database must not be replayed into this one.
+        for stale in (base + end for base in (draft, path) for end in ("-wal", "-shm", "-journal")):
+            _remove(stale)
+        _remove(draft)
+        os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
+        connection = apsw.Connection(draft, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_NOFOLLOW)
+        with open(assets.path("bus.schema.sql"), encoding="utf-8") as schema, connection:
+            connection.execute(schema.read())
+            for pending in sorted(os.listdir(folder := os.path.dirname(__file__) + "/sql")):
+                if pending.endswith(".tables.sql"):
+                    with open(f"{folder}/{pending}", encoding="utf-8") as tables:
+                        connection.execute(tables.read())
+            connection.pragma("application_id", APPLICATION_ID)
+            connection.pragma("user_version", current())
+        connection.pragma("journal_mode", "wal")
+        connection.close()
+        os.replace(draft, path)
+
+
+def check(connection: apsw.Connection, path: str, *, may_migrate: bool) -> None:
+    if connection.pragma("application_id") != APPLICATION_ID:
+        raise foreign(path)
+    version = connection.pragma("user_version")
+    if version > current():
+        raise StoreError(
+            f"{path} has format {version}, from a newer release (this one reads {current()}); "
+            "upgrade bus"
+        )
+    if version < current():
+        if not may_migrate:
+            raise StoreError(f"{path} has the older format {version}; run `bus init` to migrate it")
+        _migrate(connection, path)
+
+
+def foreign(path: str) -> StoreError:
+    return StoreError(f"{path} is not a bus database; move it away, or point BUS_DB elsewhere")
+
+
+def _migrate(connection: apsw.Connection, path: str) -> None:
+    """All steps in one transaction: a failure leaves the old format whole."""
+    connection.transaction_mode = "IMMEDIATE"
+    with _lock(path), connection:
+        for step in MIGRATIONS[connection.pragma("user_version") - 1 :]:
+            connection.execute(step)
+        connection.pragma("user_version", current())
+
+
+def _lock(path: str) -> BaseFileLock:
+    from filelock import FileLock
+
+    return FileLock(path + "-lock", timeout=60, mode=0o600)
+
+
+def _remove(path: str) -> None:
+    if os.path.lexists(path):
+        os.unlink(path)

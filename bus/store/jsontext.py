@@ -1,0 +1,31 @@
+"""JSON through SQLite, which is loaded anyway. Importing `json` takes longer than a whole send."""
+
+from __future__ import annotations
+
+import apsw
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_sqlite = apsw.Connection(":memory:")
+
+# JSON allows these raw, but a terminal obeys them and some readers split lines at them.
+_ESCAPED = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+
+
+def dumps(value: object) -> str:
+    text: str = _sqlite.execute("SELECT json(?)", (apsw.jsonb_encode(value),)).get
+    return text if text.isascii() else text.translate(_ESCAPED)
+
+
+def loads(text: str) -> Any:
+    """For what programs wrote. Raises ValueError."""
+    try:
+        return apsw.jsonb_decode(_sqlite.execute("SELECT jsonb(?)", (text,)).get)
+    except (ValueError, apsw.SQLError):
+        # A JavaScript host that cuts a string inside an emoji writes half a surrogate pair,
+        # which SQLite refuses.
+        import json
+
+        return json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))

@@ -1,0 +1,154 @@
+"""Flags and bells: files beside the database that tell other processes to look at it.
+
+    bus.db-signals/flags/NAME          there may be something to do; the shell gate tests for it
+    bus.db-signals/to-TOPIC/ROLE.N     one listener's FIFO
+
+They are hints, never the truth. Sandboxed agents can write this folder, so no link in it is
+followed, and nothing but a FIFO is written to.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import time
+
+ANY_CHANGE = "*"
+"""The topic rung by every commit that rings at all. Other topics are mailbox ids."""
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+def _file_name(name: str) -> str:
+    return name.replace("/", "_")[:200]
+
+
+def _open_folder(name: str, parent: int | None = None) -> int:
+    """Makes it first if need be."""
+    try:
+        return os.open(name, _FOLDER, dir_fd=parent)
+    except FileNotFoundError:
+        try:
+            os.mkdir(name, 0o700, dir_fd=parent)
+        except FileExistsError:
+            pass
+        return os.open(name, _FOLDER, dir_fd=parent)
+
+
+class Signals:
+    def __init__(self, database: str) -> None:
+        self._root = _open_folder(database + "-signals")
+
+    def close(self) -> None:
+        os.close(self._root)
+
+    def raise_flag(self, name: str) -> None:
+        flags = _open_folder("flags", self._root)
+        try:
+            mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            os.close(os.open(_file_name(name), mode, 0o600, dir_fd=flags))
+        except FileExistsError:
+            pass
+        finally:
+            os.close(flags)
+
+    def lower_flag(self, name: str) -> None:
+        flags = _open_folder("flags", self._root)
+        try:
+            os.unlink(_file_name(name), dir_fd=flags)
+        except FileNotFoundError:
+            pass
+        finally:
+            os.close(flags)
+
+    def listen(self, topic: str, role: str = "waiter") -> Bell:
+        return Bell(_open_folder("to-" + _file_name(topic), self._root), role)
+
+    def listeners(self, topic: str, *, ring: bool = False) -> list[str]:
+        """The names of the topic's live listeners. Works from a sandbox, where pids are hidden."""
+        try:
+            folder = os.open("to-" + _file_name(topic), _FOLDER, dir_fd=self._root)
+        except OSError:
+            return []
+        try:
+            names = (name for name in os.listdir(folder) if not name.startswith("."))
+            return [name for name in names if _is_heard(folder, name, ring)]
+        finally:
+            os.close(folder)
+
+    def forget(self, topic: str) -> None:
+        """Removes the topic's folder, unless somebody listens."""
+        if not self.listeners(topic):
+            try:
+                os.rmdir("to-" + _file_name(topic), dir_fd=self._root)
+            except OSError:
+                pass
+
+
+def _is_heard(folder: int, name: str, ring: bool) -> bool:
+    try:
+        fifo = os.open(name, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
+    except OSError as error:
+        if error.errno == errno.ENXIO:  # Its listener was killed.
+            _remove(folder, name)
+        return False
+    try:
+        if not stat.S_ISFIFO(os.fstat(fifo).st_mode):
+            return False
+        if ring:
+            os.write(fifo, b"!")
+    except OSError:
+        pass  # Full of rings already, or its listener has just left.
+    finally:
+        os.close(fifo)
+    return True
+
+
+def _remove(folder: int, name: str) -> None:
+    try:
+        os.unlink(name, dir_fd=folder)
+    except OSError:
+        pass
+
+
+class Bell:
+    """One listener's FIFO. Open it before the first query, so that no ring falls between."""
+
+    def __init__(self, folder: int, role: str) -> None:
+        self._folder = folder
+        self.name = f"{role}.{time.time_ns()}-{os.urandom(3).hex()}"
+        # Hidden until it is open, or a sender would take it for a dead listener's.
+        hidden = "." + self.name
+        os.mkfifo(hidden, 0o600, dir_fd=folder)
+        self._fifo = os.open(hidden, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
+        os.rename(hidden, self.name, src_dir_fd=folder, dst_dir_fd=folder)
+
+    def fileno(self) -> int:
+        return self._fifo
+
+    def is_in_place(self) -> bool:
+        """False once its file has been deleted, after which nobody can ring it."""
+        return os.fstat(self._fifo).st_nlink > 0
+
+    def wait(self, seconds: float) -> bool:
+        """Sleeps until the bell rings, and says whether it did."""
+        import select
+
+        poller = select.poll()
+        poller.register(self._fifo, select.POLLIN)
+        rung = bool(poller.poll(max(0.0, seconds) * 1000))
+        if rung:
+            os.read(self._fifo, 1 << 16)
+        return rung
+
+    def close(self) -> None:
+        _remove(self._folder, self.name)
+        os.close(self._fifo)
+        os.close(self._folder)
+
+    def __enter__(self) -> Bell:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,74 @@
+-- name: by_id
+SELECT * FROM agents WHERE agent_id = :agent_id;
+
+-- name: by_name
+SELECT * FROM agents WHERE name_key = :name_key;
+
+-- name: by_alias
+-- Several agents share a session id when it was resumed while still running.
+SELECT agents.* FROM aliases JOIN agents USING (agent_id) WHERE alias = :alias
+ORDER BY status = 'live' DESC, number;
+
+-- name: by_pid
+SELECT * FROM agents WHERE pid = :pid AND status = 'live' AND kind = 'session' ORDER BY number DESC;
+
+-- name: by_pane
+-- A nested headless session inherits its parent's pane, so the oldest session is the one.
+SELECT * FROM agents WHERE pane = :pane AND tmux IS :tmux AND status = 'live'
+ORDER BY kind = 'session' DESC, number;
+
+-- name: listed
+SELECT * FROM agents WHERE kind IN ('session', 'script', 'remote') AND (:everyone OR status = 'live')
+ORDER BY status = 'live' DESC, name_key;
+
+-- name: create
+INSERT INTO agents (agent_id, name, name_key, kind, started_at, last_seen)
+VALUES (:agent_id, :name, :name_key, :kind, :now, :now);
+
+-- name: last_number
+SELECT seq FROM sqlite_sequence WHERE name = 'agents';
+
+-- name: add_alias
+INSERT OR IGNORE INTO aliases VALUES (:alias, :agent_id);
+
+-- name: free_pane
+UPDATE agents SET pane = NULL WHERE pane = :pane AND tmux IS :tmux AND kind = 'script';
+
+-- name: merge
+-- Gives all that one agent has to another. A key that both have used stays with the survivor.
+UPDATE OR IGNORE messages SET to_agent = :survivor WHERE to_agent = :merged;
+UPDATE messages SET to_agent = :survivor, key = NULL WHERE to_agent = :merged;
+UPDATE OR IGNORE messages SET from_agent = :survivor WHERE from_agent = :merged;
+UPDATE messages SET from_agent = :survivor, key = NULL WHERE from_agent = :merged;
+UPDATE messages SET holder = :survivor WHERE holder = :merged AND status = 'claimed';
+UPDATE children SET agent_id = :survivor WHERE agent_id = :merged;
+UPDATE children SET parent = :survivor WHERE parent = :merged;
+UPDATE OR IGNORE aliases SET agent_id = :survivor WHERE agent_id = :merged;
+UPDATE OR IGNORE members SET agent_id = :survivor WHERE agent_id = :merged;
+UPDATE OR IGNORE reservations SET agent_id = :survivor WHERE agent_id = :merged;
+INSERT OR IGNORE INTO aliases VALUES (:merged, :survivor);
+DELETE FROM tallies WHERE mailbox = :merged;
+DELETE FROM agents WHERE agent_id = :merged;
+
+-- name: unread
+SELECT total FROM tallies WHERE mailbox = :agent_id AND status = 'new';
+
+-- name: tallies
+SELECT status, total FROM tallies WHERE mailbox = :agent_id;
+
+-- name: join
+INSERT OR IGNORE INTO members VALUES (:queue, :agent_id);
+
+-- name: leave
+DELETE FROM members WHERE queue = :queue AND agent_id = :agent_id;
+
+-- name: members
+-- The live ones, longest idle first.
+SELECT agents.* FROM members JOIN agents USING (agent_id) WHERE queue = :queue AND status = 'live'
+ORDER BY activity_at, number;
+
+-- name: queues_of
+SELECT queue FROM members WHERE agent_id = :agent_id;
+
+-- name: queues
+SELECT * FROM agents WHERE kind = 'queue' ORDER BY name_key;

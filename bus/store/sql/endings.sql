@@ -1,0 +1,24 @@
+-- name: end
+-- The only way into a final state but for plain reading and replacement.
+UPDATE messages SET status = :status, via = NULL, lease_until = NULL, ended_at = :now, note = :note,
+    holder = coalesce(:reader, holder), read_at = coalesce(read_at, iif(:reader IS NULL, NULL, :now))
+WHERE id IN carray(:ids)
+    AND (+status = 'new' OR +status = 'claimed' OR +kind = 'request' AND +status = 'done' AND answered_at IS NULL);
+
+-- name: answered
+UPDATE messages SET answered_at = coalesce(answered_at, :now) WHERE id = :id;
+
+-- name: retried
+UPDATE messages SET retried_as = :retry WHERE id = :id;
+
+-- name: in_queue
+-- A queue's jobs in one state, apart from those that were retried.
+SELECT id FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND status = :status AND to_agent = :queue AND retried_as IS NULL
+    AND coalesce(ended_at, :since) >= :since;
+
+-- name: workplace
+SELECT worktree, branch FROM children WHERE job = :job AND worktree IS NOT NULL;
+
+-- name: is_child_job
+SELECT 1 FROM children WHERE job = :job;

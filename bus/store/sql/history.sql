@@ -1,0 +1,42 @@
+-- name: first_since
+-- One step of a binary search by time.
+SELECT ts FROM messages WHERE id >= :id ORDER BY id LIMIT 1;
+
+-- name: last_id
+SELECT coalesce(max(id), 0) FROM messages;
+
+-- name: replies
+SELECT * FROM mail WHERE id IN (
+    SELECT id FROM messages INDEXED BY threads WHERE thread = :thread AND id > :id AND reply_to = :id)
+ORDER BY id;
+
+-- name: in_status
+-- A mailbox's latest messages in one state.
+SELECT id FROM messages INDEXED BY received WHERE to_agent = :mailbox AND status = :status
+ORDER BY id DESC LIMIT :limit;
+
+-- name: open
+-- Requests that the agent has read but not answered, and jobs that it holds.
+SELECT id FROM messages INDEXED BY unanswered
+WHERE to_agent = :agent_id AND kind = 'request' AND status = 'done' AND answered_at IS NULL
+UNION ALL
+SELECT id FROM messages INDEXED BY held
+WHERE holder = :agent_id AND status = 'claimed' AND (kind = 'delegate' OR kind = 'request')
+ORDER BY 1 LIMIT :limit;
+
+-- name: jobs
+-- The latest jobs in one state.
+SELECT id FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = :status
+ORDER BY id DESC LIMIT :limit;
+
+-- name: children
+SELECT * FROM children WHERE job IN carray(:ids);
+
+-- name: questions
+-- Requests to the agent that are unread, or else unanswered and later than message :after.
+SELECT id FROM messages INDEXED BY waiting
+WHERE to_agent = :agent_id AND status = 'new' AND lane IN (0, 1, 2, 3, 4) AND id > :seen AND priority = 0 AND kind = 'request'
+UNION ALL
+SELECT id FROM messages INDEXED BY unanswered
+WHERE to_agent = :agent_id AND kind = 'request' AND status = 'done' AND answered_at IS NULL AND id > :after
+ORDER BY 1;

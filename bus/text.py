@@ -1,0 +1,53 @@
+"""Durations as people write them, and other people's text made safe to show."""
+
+from bus.errors import UsageError
+
+Duration = str | float
+"""Seconds, or text such as `90s`, `5m`, `2h` or `1d`."""
+
+_UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000}
+_LONGEST = 3650 * _UNITS["d"]
+
+# Control characters would drive a terminal, and direction overrides would reorder what is read.
+_VISIBLE = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"}
+_VISIBLE |= dict.fromkeys(
+    [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)], 0xFFFD
+)
+
+
+def milliseconds(duration: Duration, what: str = "duration") -> int:
+    number, unit = str(duration).strip().lower(), "s"
+    if number[-1:] in _UNITS:
+        number, unit = number[:-1], number[-1]
+    try:
+        value = float(number) * _UNITS[unit]
+    except ValueError:
+        value = -1
+    if not 0 <= value <= _LONGEST:
+        raise UsageError(f"{what} {duration!r} is not valid; write it as 90, 90s, 5m, 2h or 1d")
+    return round(value)
+
+
+def span(ms: int) -> str:
+    """A length of time in its largest unit, such as `3h`."""
+    return next((f"{ms // size}{unit}" for unit, size in _UNITS.items() if ms >= size), "0s")
+
+
+def age(ms: int) -> str:
+    return f"{span(ms)} ago" if ms >= 1000 else "now"
+
+
+def visible(text: str) -> str:
+    """The text with line feeds and tabs as its only control characters."""
+    return text.replace("\r\n", "\n").translate(_VISIBLE)
+
+
+def line(text: str, width: int = 200) -> str:
+    """The start of the text, on one line."""
+    start = text.lstrip()[: width * 4]
+    flat = visible(" ".join(start.split()))
+    return flat if len(flat) <= width and len(start) < width * 4 else flat[: width - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,61 @@
+"""The little that bus asks of tmux. A server is named "socket,pid", as in `$TMUX`."""
+
+import os
+
+from bus.errors import BusError
+from bus.record import Record
+
+
+class TmuxError(BusError):
+    pass
+
+
+class Pane(Record):
+    pane: str
+    session: str
+    window_index: str
+    window_name: str
+
+
+def here() -> tuple[str | None, str | None]:
+    """The server and pane that this process runs in."""
+    server = os.environ.get("TMUX", "").rpartition(",")[0]
+    pane = os.environ.get("TMUX_PANE")
+    return (server or None, pane or None)
+
+
+def run(server: str | None, *arguments: str) -> list[str]:
+    """Runs a tmux command and returns its lines. With no server, tmux's default one."""
+    from libtmux import Server
+    from libtmux.exc import LibTmuxException
+
+    socket = server.rpartition(",")[0] if server else None
+    # tmux takes a semicolon at the end of any argument as the end of the command.
+    literal = [word[:-1] + "\\;" if word.endswith(";") else word for word in arguments]
+    try:
+        result = Server(socket_path=socket).cmd(*literal)
+    except LibTmuxException:
+        raise TmuxError("tmux is not on PATH; install it") from None
+    if result.returncode:
+        raise TmuxError(f"tmux {arguments[0]}: {' '.join(result.stderr)}")
+    return result.stdout
+
+
+def unexpanded(words: str) -> str:
+    """Protects an argument that tmux expands as a format, where `#(…)` would run a command."""
+    return words.replace("#", "##")
+
+
+def panes(server: str) -> list[Pane]:
+    """Where each pane is now. Empty if the server is gone, or another has taken its socket."""
+    # Of these fields only the last can hold a colon.
+    fields = "#{pid}:#{pane_id}:#{session_name}:#{window_index}:#{window_name}"
+    try:
+        rows = [row.split(":", 4) for row in run(server, "list-panes", "-a", "-F", fields)]
+    except TmuxError:
+        return []
+    return [
+        Pane(pane=row[1], session=row[2], window_index=row[3], window_name=row[4])
+        for row in rows
+        if len(row) == 5 and server.endswith("," + row[0])
+    ]
