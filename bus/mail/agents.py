@@ -1,0 +1,128 @@
+"""Mailboxes: their names, their rows, and the groups that they join."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.errors import LimitError, NotFoundError, UsageError
+from bus.mail.model import HUMAN, MAX_NAME, QUEUE_PREFIX, SYSTEM, Agent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+RESERVED = (HUMAN, SYSTEM, "all", "project")
+
+
+def slug(words: str) -> str:
+    """The name that a title or a folder gives: "My API (v2)" is `My-API-v2`."""
+    kept = "".join(c if c.isalnum() or c in "-_." else " " for c in words[: MAX_NAME * 4])
+    return "-".join(kept.split()).lstrip("-_.")[:MAX_NAME]
+
+
+def check_name(name: str, what: str = "name") -> str:
+    if len(name) > MAX_NAME:
+        raise LimitError(f"a {what} is at most {MAX_NAME} characters, not {len(name)}; shorten it")
+    if not name or slug(name) != name:
+        raise UsageError(
+            f"{what} {text.line(name)!r} must be letters, digits, '-', '_' and '.', "
+            f"starting with a letter or digit; try {slug(name) or 'reviewer'!r}"
+        )
+    if name.casefold() in RESERVED:
+        raise UsageError(f"{what} {name!r} is reserved; choose another")
+    return name
+
+
+def find(store: Store, agent_id: str) -> Agent | None:
+    """By its id, or by an id that it has had."""
+    return store.one(Agent, "agents.by_id", agent_id=agent_id) or store.one(
+        Agent, "agents.by_alias", alias=agent_id
+    )
+
+
+def get(store: Store, agent_id: str) -> Agent:
+    if agent := find(store, agent_id):
+        return agent
+    raise NotFoundError(f"agent {agent_id} no longer exists; see `bus list --all`")
+
+
+def named(store: Store, name: str) -> Agent | None:
+    return store.one(Agent, "agents.by_name", name_key=name.casefold())
+
+
+def listed(store: Store, *, everyone: bool = False) -> list[Agent]:
+    return store.all(Agent, "agents.listed", everyone=everyone)
+
+
+def create(store: Store, kind: str, agent_id: str, name: str) -> Agent:
+    name_key, now = name.casefold(), store.now
+    store.run("agents.create", agent_id=agent_id, name=name, name_key=name_key, kind=kind, now=now)
+    store.ring(agent_id)
+    return get(store, agent_id)
+
+
+def fresh_name(store: Store, stem: str) -> str:
+    """The stem with a suffix that no agent has had."""
+    stem, number = slug(stem)[: MAX_NAME - 12] or "agent", store.value("agents.last_number") + 1
+    name = f"{stem}-{number}"
+    while named(store, name):  # Somebody chose that very name.
+        name += "x"
+    return name
+
+
+def update(store: Store, agent: Agent, **columns: object) -> None:
+    """Sets the columns, in the database and on `agent`."""
+    assignments = ", ".join(f"{column} = :{column}" for column in columns)
+    store.connection.execute(
+        f"UPDATE agents SET {assignments} WHERE number = :number",
+        {**columns, "number": agent.number},
+    )
+    vars(agent).update(columns)
+    store.ring(agent.agent_id)
+
+
+def alert(store: Store, agent: Agent) -> None:
+    """Makes the agent's next per-tool hook look. Files don't roll back: call before the commit."""
+    if agent.hooked and agent.is_live:
+        store.signals.raise_flag(agent.flag)
+
+
+def unread(store: Store, agent_id: str) -> int:
+    return int(store.value("agents.unread", agent_id=agent_id) or 0)
+
+
+def tallies(store: Store, agent_id: str) -> dict[str, int]:
+    return dict(store.rows("agents.tallies", agent_id=agent_id))
+
+
+def queue_id(group: str) -> str:
+    return QUEUE_PREFIX + check_name(group.removeprefix("@"), "group or queue name").casefold()
+
+
+def queue(store: Store, group: str) -> Agent:
+    """The group's queue, made on first use."""
+    mailbox = queue_id(group)
+    return find(store, mailbox) or create(store, "queue", mailbox, mailbox)
+
+
+def members(store: Store, queue_id: str) -> list[Agent]:
+    return store.all(Agent, "agents.members", queue=queue_id)
+
+
+def queues_of(store: Store, agent: Agent) -> list[str]:
+    return store.column("agents.queues_of", agent_id=agent.agent_id)
+
+
+def groups_of(store: Store, agent: Agent) -> list[str]:
+    return [mailbox.removeprefix(QUEUE_PREFIX) for mailbox in queues_of(store, agent)]
+
+
+def join(store: Store, agent: Agent, group: str) -> None:
+    store.run("agents.join", queue=queue(store, group).agent_id, agent_id=agent.agent_id)
+    store.ring(agent.agent_id)
+
+
+def leave(store: Store, agent: Agent, group: str) -> None:
+    if not store.run("agents.leave", queue=queue_id(group), agent_id=agent.agent_id):
+        groups = ", ".join(groups_of(store, agent)) or "none"
+        raise NotFoundError(f"{agent.name} is not in group {group}; its groups: {groups}")
+    store.ring(agent.agent_id)

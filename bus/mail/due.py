@@ -1,0 +1,111 @@
+"""The one decision of what should wake an idle agent. It only reads."""
+
+from __future__ import annotations
+
+from bus.mail import agents, budget, claims, lanes, post, settle
+from bus.mail.model import Agent
+from bus.store.database import array
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+PATHS = ("mod", "monitor", "command", "keys")
+"""The ways to wake an agent, best first. Each is a listener on its bell, under that role."""
+
+_TURN_TO_ANSWER = 30_000
+"""How long a job waits for the worker whose turn it is, before the others are woken too."""
+
+
+def speaker(store: Store, agent: Agent) -> str | None:
+    """The name of the one listener that wakes this agent: the oldest on the best path."""
+    names = store.signals.listeners(agent.agent_id)
+    return next((n for path in PATHS for n in sorted(names) if n.startswith(path + ".")), None)
+
+
+def wake_path(store: Store, agent: Agent) -> str | None:
+    name = speaker(store, agent) if agent.is_live and agent.hooked else None
+    return name and name.partition(".")[0]
+
+
+def waking_lanes(store: Store, agent: Agent, *, as_armed: bool = False) -> tuple[int, ...]:
+    among = lanes.WAKING if agent.armed or as_armed else lanes.AWAITED
+    return budget.affordable(agent, among, store.now)
+
+
+def reason_to_wake(store: Store, agent: Agent) -> int | None:
+    """The id of a message for which the agent should be woken, if there is one."""
+    among = waking_lanes(store, agent)
+    if not among or agent.awaits_brief:  # A child's first prompt is on its command line.
+        return None
+    mine = {"agent_id": agent.agent_id, "lanes": array(among)}
+    if found := claims.waiting(store, agent.agent_id, among=among) or store.column(
+        "due.lapsed", tick=store.tick, **mine
+    ):
+        return found[0]
+    queues = agents.queues_of(store, agent)
+    returning: dict[str, list[int]] = {queue: [] for queue in queues}
+    for message_id, mailbox in store.rows("due.unsettled", ids=array(_unsettled(store)), **mine):
+        if mailbox not in queues:
+            return int(message_id)
+        returning[mailbox].append(message_id)
+    if is_free_for_work(store, agent):
+        for queue in queues:
+            if job := _share_of(store, agent, queue, returning[queue]):
+                return job
+    return None
+
+
+def _unsettled(store: Store) -> list[int]:
+    ids = settle.overdue(store)
+    for agent in settle.departed(store):
+        for query in ("due.held_ids", "settle.brief"):
+            ids += store.column(query, agent_id=agent.agent_id)
+    return ids
+
+
+def is_free_for_work(store: Store, agent: Agent) -> bool:
+    is_allowed = bool(agent.armed) and not budget.is_at_ceiling(agent)
+    return is_allowed and not claims.holds_a_job(store, agent)
+
+
+def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> int | None:
+    """With N jobs waiting, the N longest idle workers are woken.
+
+    Each worker's monitor works this out alone and gets the same answer, so none has to write.
+    """
+    members = agents.members(store, queue)
+    jobs = returning + claims.waiting(store, queue, limit=len(members))
+    if not jobs:
+        return None
+    offered_at = post.get(store, jobs[0]).ts
+    ahead = 0
+    for member in members:
+        if member.agent_id == agent.agent_id and agent.activity == "idle":
+            break
+        is_ready = member.activity == "idle" and is_free_for_work(store, member)
+        had_its_turn = store.now - max(offered_at, member.activity_at) > _TURN_TO_ANSWER
+        ahead += bool(is_ready and not had_its_turn and wake_path(store, member))
+    return jobs[ahead] if ahead < len(jobs) else None
+
+
+def next_job(store: Store, agent: Agent) -> list[int]:
+    """The one job that a free worker should be handed now."""
+    queues = agents.queues_of(store, agent)
+    if not queues or not is_free_for_work(store, agent):
+        return []
+    heads = post.get_all(store, [job for queue in queues for job in claims.waiting(store, queue)])
+    return [min(heads, key=lambda job: (-job.priority, job.id)).id] if heads else []
+
+
+def obstacle(store: Store, agent: Agent, lane: int = lanes.HIGH) -> str | None:
+    """Why mail in this lane would not wake the agent when idle, or None if it would."""
+    if lane not in lanes.WAKING:
+        return "mail of this urgency wakes nobody"
+    if not agent.hooked:
+        return "its hooks have not run; see `bus doctor`"
+    if not agent.armed and lane not in lanes.AWAITED:
+        return "it is not armed; its user can type /bus"
+    if not wake_path(store, agent):
+        return "nothing is listening for it; see `bus doctor`"
+    return None if lane in waking_lanes(store, agent) else budget.pause(agent, store.now)

@@ -1,0 +1,222 @@
+"""How messages end: replies, acks, failures and cancellations, and a job's one outcome."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.errors import RefusedError
+from bus.mail import agents, lanes, post
+from bus.mail.model import HUMAN, SYSTEM, Agent, Draft, Message
+from bus.store.database import array
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+
+def _end(
+    store: Store,
+    messages: list[Message],
+    status: str,
+    *,
+    reader: Agent | None = None,
+    note: str | None = None,
+) -> int:
+    """Returns how many were still open. The caller mails the outcomes."""
+    for message in messages:
+        store.ring(message.to_agent)
+    return store.run(
+        "endings.end",
+        ids=array(message.id for message in messages),
+        status=status,
+        reader=reader and reader.agent_id,
+        note=note,
+        now=store.now,
+    )
+
+
+def _mail_outcome(store: Store, job: Message, status: str, author: str, draft: Draft) -> int:
+    """The schema refuses a second outcome for one job."""
+    sender = agents.get(store, job.from_agent)
+    body = draft.body
+    for worktree, branch in store.rows("endings.workplace", job=job.id):
+        body += f"\n\n(The work is on branch {branch}, in {worktree}.)"
+    outcome = Draft(body=body, subject=draft.subject, key=draft.key, kind="reply")
+    return post.put(store, author, sender, outcome, about=job, lane=lanes.OUTCOME, outcome=status)
+
+
+def fail(
+    store: Store, job: Message, why: str, *, status: str = "failed", last_words: str | None = None
+) -> bool:
+    """Ends a job that its holder did not end. False if it had ended already."""
+    if not _end(store, [job], status, note=why):
+        return False
+    body = f"Job #{job.id} {status}: {why}."
+    if job.queue:
+        body += f" `bus retry {job.id}` offers it again."
+    if last_words:
+        body += f"\n\nLast words of {job.holder_name or job.to_name}:\n{last_words}"
+    _mail_outcome(store, job, status, SYSTEM, Draft(body=body, subject=job.subject))
+    return True
+
+
+def expire(store: Store, messages: list[Message]) -> None:
+    why = "its time to live ran out before it was read"
+    _end(store, [message for message in messages if not message.is_job], "expired", note=why)
+    for job in messages:
+        if job.is_job:
+            fail(store, job, why, status="expired")
+
+
+def is_for(message: Message, agent: Agent) -> bool:
+    return message.to_agent == agent.agent_id or message.queue is not None
+
+
+def insist_on_holder(message: Message, agent: Agent, token: str | None) -> None:
+    """Refuses a report from anyone but the holder of the present claim."""
+    is_same_claim = message.holder == agent.agent_id and token in (None, message.token)
+    if message.status == "claimed" and is_same_claim:
+        return
+    because = f" ({message.note})" if message.note else ""
+    if not message.is_unfinished:
+        cause, step = f"is already {message.status}{because}", f"see `bus show {message.id}`"
+    elif message.status == "new":
+        cause, step = f"is not claimed{because}", "take it with `bus claim` first"
+    elif message.holder == agent.agent_id:
+        cause, step = f"is held under another token{because}", "leave it to that claim"
+    else:
+        cause, step = f"is held by {message.holder_name}{because}", "leave it to them"
+    raise RefusedError(f"#{message.id} {cause}; {step}")
+
+
+def reply(
+    store: Store,
+    author: Agent,
+    original: Message,
+    draft: Draft,
+    *,
+    failed: bool = False,
+    token: str | None = None,
+) -> int:
+    """Answers the original's sender. For a job, the answer is its outcome."""
+    if not is_for(original, author):
+        raise RefusedError(
+            f"#{original.id} was sent to {original.to_name}, not to {author.name}; "
+            f"use `bus send --to NAME --reply-to {original.id}` to add to it"
+        )
+    sender = agents.get(store, original.from_agent)
+    if sender.kind == "system" and not original.is_job:
+        raise RefusedError(f"#{original.id} is from {sender.name}, which reads no mail; leave it")
+    status = "failed" if failed else "done"
+    if original.is_job and (original.queue or original.status != "new"):
+        insist_on_holder(original, author, token)
+    was_awaited = original.is_open
+    _end(store, [original], status, reader=author, note=text.line(draft.body) if failed else None)
+    store.run("endings.answered", id=original.id, now=store.now)
+    if original.is_job:
+        return _mail_outcome(store, original, status, author.agent_id, draft)
+    subject = draft.subject or (f"failed: #{original.id}" if failed else None)
+    answer = draft.but(kind="reply", subject=subject)
+    lane = lanes.ANSWER if was_awaited and original.kind == "request" else None
+    reply_id = post.put(store, author.agent_id, sender, answer, about=original, lane=lane)
+    post.check_room(store, sender)
+    return reply_id
+
+
+def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: bool) -> None:
+    """Finishes what the holder has claimed, given as ids with their tokens. Safe to repeat."""
+    status = "failed" if failed else "done"
+    found = {m.id: m for m in post.get_all(store, [n for n in claims if 0 < n < 1 << 63])}
+    ending = []
+    for message_id, token in claims.items():
+        message = found.get(message_id) or post.get(store, message_id)
+        is_same_claim = message.holder == holder.agent_id and token in (None, message.token)
+        if not (is_same_claim and message.status == status and message.read_at):
+            insist_on_holder(message, holder, token)
+            ending.append(message)
+    why = f"{holder.name} marked it as failed" if failed else None
+    _end(store, ending, status, reader=holder, note=why)
+    for job in ending:
+        if job.is_job and (failed or not job.queue):
+            words = Draft(body=f"Job #{job.id} {status}, with no report.", subject=job.subject)
+            _mail_outcome(store, job, status, holder.agent_id, words)
+
+
+def cancel(store: Store, caller: Agent, message: Message) -> None:
+    if not message.queue and caller.agent_id not in (message.from_agent, HUMAN):
+        raise RefusedError(
+            f"#{message.id} is {message.from_name}'s to cancel; "
+            f"to turn it down, use `bus reply {message.id} --fail REASON`"
+        )
+    if message.status == "cancelled":
+        return
+    if not message.is_open:
+        state = "read" if message.status == "done" and not message.is_job else message.status
+        raise RefusedError(f"#{message.id} is already {state}; send a new message instead")
+    why = f"{caller.name} cancelled it"
+    if message.is_job and not message.queue and caller.agent_id != message.from_agent:
+        fail(store, message, why, status="cancelled")
+    else:
+        _end(store, [message], "cancelled", note=why)
+    if message.status != "new":
+        tell_holder_to_stop(store, message, why)
+
+
+def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:
+    holder = agents.find(store, message.holder or message.to_agent)
+    if holder and holder.is_live and (holder.is_session or not message.queue):
+        words = f"Stop work on #{message.id}: {why}. No reply is needed."
+        # An idle agent is working on nothing, so this is not worth a wake.
+        is_idle = holder.is_session and holder.activity == "idle" and not message.is_job
+        post.notice(
+            store,
+            holder.agent_id,
+            words,
+            about=message,
+            lane=lanes.QUIET if is_idle else lanes.HIGH,
+        )
+
+
+def retry(store: Store, job: Message) -> int:
+    """Makes a new job in place of one that did not succeed. Safe to repeat."""
+    if not job.is_job or job.is_unfinished or job.status == "done":
+        raise RefusedError(
+            f"#{job.id} is a {job.status} {'job' if job.is_job else job.kind}; "
+            "only a job that failed, expired or was cancelled can be retried"
+        )
+    if store.value("endings.is_child_job", job=job.id):
+        raise RefusedError(f"#{job.id} was a child's brief; start another with `bus delegate`")
+    if job.retried_as:
+        return job.retried_as
+    recipient = agents.get(store, job.to_agent)
+    note_if_empty(store, recipient)
+    draft = Draft(
+        body=job.body,
+        subject=job.subject,
+        kind="delegate",
+        priority=job.priority,
+        tries=job.tries,
+        timeout=job.timeout and job.timeout / 1000,
+    )
+    retried = post.put(store, job.from_agent, recipient, draft, about=job)
+    store.run("endings.retried", id=job.id, retry=retried)
+    post.check_room(store, recipient)
+    return retried
+
+
+def in_queue(store: Store, queue: str, *statuses: str, since: int = 0) -> list[int]:
+    return [
+        job
+        for status in statuses
+        for job in store.column("endings.in_queue", queue=queue, status=status, since=since)
+    ]
+
+
+def unfinished_in(store: Store, mailbox: str) -> int:
+    tallies = agents.tallies(store, mailbox)
+    return tallies.get("new", 0) + tallies.get("claimed", 0)
+
+
+def note_if_empty(store: Store, mailbox: Agent) -> None:
+    """Marks the start of a queue's run of work, so that `wait` ignores earlier failures."""
+    if mailbox.kind == "queue" and not unfinished_in(store, mailbox.agent_id):
+        agents.update(store, mailbox, activity_at=store.now)

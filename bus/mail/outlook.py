@@ -1,0 +1,56 @@
+"""Says truthfully what happens next to a message that has only been stored."""
+
+from __future__ import annotations
+
+from bus.mail import agents, budget, due, lanes
+from bus.mail.model import Agent, Message
+from bus.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+
+class Outlook(Record):
+    next: str
+    """wake, tool_call, turn_end, prompt, return, inbox, queue or link; else the status."""
+    detail: str
+
+
+def of(store: Store, message: Message) -> Outlook:
+    if message.status != "new":
+        return Outlook(next=message.status, detail=f"it is already {message.status}")
+    agent = agents.get(store, message.to_agent)
+    step, words = _queued(store, agent) if agent.kind == "queue" else _direct(store, agent, message)
+    return Outlook(next=step, detail="stored; " + words)
+
+
+def _queued(store: Store, queue: Agent) -> tuple[str, str]:
+    workers = agents.members(store, queue.agent_id)
+    if any(not due.obstacle(store, worker, lanes.JOB) for worker in workers):
+        return "queue", "the next free worker will be woken for it"
+    return "queue", "no armed agent has joined this queue, so it waits for `bus claim --queue`"
+
+
+def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
+    name = agent.name
+    if agent.kind == "remote":
+        return "link", f"`bus link` carries it to {name} when connected"
+    if not agent.is_live:
+        return "return", f"{name} has exited, and gets it when it returns"
+    if agent.awaits_brief:
+        return "prompt", f"{name} is starting, and gets it with its first prompt"
+    if not agent.hooked:
+        return "inbox", f"{name} will not be woken, and gets it by running `bus inbox`"
+    obstacle = due.obstacle(store, agent, message.lane)
+    if agent.activity == "blocked":
+        return "tool_call", f"{name} is waiting on a dialog, and gets it once that is answered"
+    if agent.activity == "busy" and message.lane in lanes.MID_TURN:
+        return "tool_call", f"{name} is busy, and gets it after its current tool call"
+    if agent.activity == "busy" and message.lane in budget.affordable(
+        agent, lanes.TURN_END, store.now
+    ):
+        return "turn_end", f"{name} is busy, and gets it at the end of its turn"
+    if obstacle:
+        return "prompt", f"{name} will not wake ({obstacle}), and gets it at its next prompt"
+    return "wake", f"{name} is being woken"

@@ -1,0 +1,86 @@
+"""Finds agents by where they are: a tmux window, a folder, a repository. All is read afresh."""
+
+import os
+import re
+import subprocess
+from functools import cache
+
+from bus import tmux
+from bus.mail import processes
+from bus.mail.model import Agent
+
+
+def _present(candidates: list[Agent]) -> list[Agent]:
+    return [a for a in candidates if processes.is_running(a.pid, a.process) is not False]
+
+
+def windows(candidates: list[Agent]) -> list[tuple[Agent, tmux.Pane]]:
+    """Where each agent's pane is now. A linked window is listed once for each of its sessions."""
+    panes = cache(tmux.panes)
+    return [
+        (agent, pane)
+        for agent in candidates
+        if agent.tmux and agent.pane
+        for pane in panes(agent.tmux)
+        if pane.pane == agent.pane
+    ]
+
+
+def in_window(candidates: list[Agent], target: str) -> list[Agent]:
+    """`session:window`, or a window of the caller's own tmux session. Names beat indexes."""
+    server, own_pane = tmux.here()
+    session, colon, window = target.partition(":")
+    if colon:
+        placed = [(a, p) for a, p in windows(_present(candidates)) if p.session == session]
+        placed = [(a, p) for a, p in placed if a.tmux == server] or placed
+    elif server:
+        window, own = target, {p.session for p in tmux.panes(server) if p.pane == own_pane}
+        neighbours = _present([agent for agent in candidates if agent.tmux == server])
+        placed = [(a, p) for a, p in windows(neighbours) if p.session in own]
+    else:
+        return []
+    matches = [a for a, p in placed if p.window_name == window] or [
+        a for a, p in placed if p.window_index == window
+    ]
+    return list({agent.agent_id: agent for agent in matches}.values())
+
+
+def in_folder(candidates: list[Agent], target: str) -> list[Agent]:
+    return [
+        agent
+        for agent in _present(candidates)
+        if agent.is_session and os.path.basename(agent.cwd or "").casefold() == target.casefold()
+    ]
+
+
+def in_project(candidates: list[Agent], folder: str) -> list[Agent]:
+    """Agents in this repository, its worktrees, and clones of the same origin."""
+    marks = cache(_project_marks)
+    return [agent for agent in candidates if agent.cwd and marks(agent.cwd) & marks(folder)]
+
+
+def _project_marks(folder: str) -> set[str]:
+    common = git(folder, "rev-parse", "--path-format=absolute", "--git-common-dir")
+    if not common:
+        return {os.path.realpath(folder)}
+    marks = {common, git(folder, "config", "--get", "remote.origin.url")}
+    return {_repository(mark) for mark in marks if mark}
+
+
+def _repository(address: str) -> str:
+    """One spelling for `git@host:team/app.git`, `https://host/team/app` and their like."""
+    bare = re.sub(r"/?\.git$", "", address.removeprefix("file://").rstrip("/"))
+    if bare.startswith("/"):
+        return os.path.realpath(bare)
+    return re.sub(r"^(?:[\w+]+://)?(?:[^@/]+@)?([^:/]+)(?::\d+/|[:/])", r"\1/", bare).casefold()
+
+
+def git(folder: str, *arguments: str) -> str | None:
+    """What a git query prints, or None if it has no answer here."""
+    try:
+        done = subprocess.run(
+            ["git", "-C", folder, *arguments], capture_output=True, check=True, timeout=30
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout).strip()

@@ -1,0 +1,81 @@
+"""Whether a process is still the one that was recorded. A pid alone is reused."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+# A stamp reads "BOOT NAMESPACE START". On Linux it comes from /proc: psutil adds the boot time
+# to START, so its answer shifts when the date is corrected, and it is slow to import.
+if sys.platform == "linux":
+
+    def _domain() -> str:
+        with open("/proc/sys/kernel/random/boot_id", "rb") as boot:
+            return f"{boot.read().decode().strip()} {os.stat('/proc/self/ns/pid').st_ino}"
+
+    def _parent_and_start(pid: int) -> tuple[int, str] | None:
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                fields = file.read().rpartition(b")")[2].decode().split()
+        except (FileNotFoundError, ProcessLookupError):
+            return None
+        return None if fields[0] in "ZX" else (int(fields[1]), fields[19])
+
+else:
+
+    def _domain() -> str:
+        return "- -"
+
+    def _parent_and_start(pid: int) -> tuple[int, str] | None:
+        import psutil
+
+        try:
+            process = psutil.Process(pid)
+            gone = process.status() == psutil.STATUS_ZOMBIE
+            return None if gone else (process.ppid(), f"{process.create_time():.0f}")
+        except psutil.NoSuchProcess:
+            return None
+        except psutil.AccessDenied as error:
+            raise PermissionError from error
+
+
+try:
+    _DOMAIN = _domain()
+except OSError:  # A sandbox without /proc.
+    _DOMAIN = ""
+
+
+def _look(pid: int) -> tuple[int, str] | None:
+    try:
+        return _parent_and_start(pid) if _DOMAIN else None
+    except PermissionError:
+        return None
+
+
+def stamp(pid: int | None) -> str | None:
+    """None if no such process can be seen from here."""
+    found = _look(pid) if pid else None
+    return f"{_DOMAIN} {found[1]}" if found else None
+
+
+def is_running(pid: int | None, recorded: str | None) -> bool | None:
+    """None when this process cannot know, as in a sandbox that hides pids."""
+    if not pid or not recorded or not _DOMAIN:
+        return None
+    domain, _, start = recorded.rpartition(" ")
+    if domain != _DOMAIN:
+        same_boot = domain.partition(" ")[0] == _DOMAIN.partition(" ")[0]
+        return None if same_boot else False
+    try:
+        found = _parent_and_start(pid)
+    except PermissionError:
+        return None
+    return found is not None and found[1] == start
+
+
+def ancestors() -> list[int]:
+    """This process's parent, its parent's parent, and so on, as far as they can be seen."""
+    pids = [os.getppid()]
+    while (found := _look(pids[-1])) and found[0] > 0:
+        pids.append(found[0])
+    return pids

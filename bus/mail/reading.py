@@ -1,0 +1,48 @@
+"""Mail that a command has taken, and that counts as read only once there is evidence."""
+
+from __future__ import annotations
+
+from bus.mail import claims
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Self
+
+    from bus.mail.model import Agent, Message
+    from bus.store.database import Store
+
+PAGE = 1000
+_PAGE_BYTES = 16 << 20
+_AGENT_PAGE_BYTES = 20_000  # Claude Code cuts a command's output at 30,000 characters.
+
+
+class Reading:
+    """Handle `messages` inside a `with` block. If the block raises, they are offered again."""
+
+    def __init__(self, store: Store, reader: Agent, ids: list[int]) -> None:
+        self._store, self._reader = store, reader
+        # An agent's hook finds the evidence: the message, in its main thread's tool result.
+        self.needs_evidence = bool(reader.hooked and reader.is_live)
+        via = "shell" if self.needs_evidence else "lease"
+        self._taken = claims.take(store, reader, ids, via, lease=claims.DEFAULT_LEASE)
+        self.messages: list[Message] = self._taken
+        self.more = 0
+        """How many unread messages did not fit this page."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if not self._taken or (self.needs_evidence and error is None):
+            return
+        with self._store.write() as store:
+            held = claims.still_held(store, self._taken)
+            if error is None:
+                claims.confirm(store, self._reader, held)
+            for message in held if error else ():
+                claims.put_back(store, message, "its reader failed before passing it on")
+
+
+def next_page(store: Store, reader: Agent, mailbox: str, limit: int | None) -> list[int]:
+    size = _AGENT_PAGE_BYTES if reader.is_session else _PAGE_BYTES
+    return claims.waiting(store, mailbox, limit=limit or PAGE, size=size)

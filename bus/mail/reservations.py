@@ -1,0 +1,145 @@
+"""Advisory holds on files, globs and labels, so that two agents don't do one piece of work."""
+
+from __future__ import annotations
+
+import os
+
+from bus import text
+from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
+from bus.mail import agents, settle
+from bus.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.mail.model import Agent
+    from bus.store.database import Store
+
+FLAG = "reserved"
+"""Raised while any path may be reserved. Without it, the edit hook starts no Python."""
+
+MOST = 1000
+_LONGEST = 1000
+
+
+class Reservation(Record):
+    pattern: str
+    agent_id: str
+    holder: str
+    ts: int
+    expires_at: int | None
+    warned: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "warned"}
+
+
+def pattern_of(words: str) -> str:
+    """A path is made absolute. A bare word that names no file here is a label."""
+    if not words.strip() or len(words) > _LONGEST or text.line(words, _LONGEST) != words:
+        raise UsageError(f"a reservation is one line of at most {_LONGEST:,} characters")
+    if any(sign in words for sign in "/.*?~") or os.path.lexists(words):
+        return os.path.realpath(os.path.expanduser(words))
+    return words.casefold()
+
+
+def overlap(first: str, second: str) -> bool:
+    """Could one path match both? A folder covers all below it; `*` and `?` stay within a name."""
+    if not (first.startswith("/") and second.startswith("/")):
+        return first == second
+
+    def names_overlap(one: str, other: str) -> bool:
+        if one == other or not any(sign in one + other for sign in "*?"):
+            return one == other
+        return _meet(list(one), list(other), "*", lambda a, b: a == b or "?" in (a, b))
+
+    return _meet(_names(first), _names(second), "**", names_overlap)
+
+
+def _names(pattern: str) -> list[str]:
+    names = pattern.rstrip("/").split("/")
+    return names if any(sign in names[-1] for sign in "*?") else [*names, "**"]
+
+
+def _meet(first: list[str], second: list[str], star: str, agree: Any) -> bool:
+    """Do two patterns, where `star` stands for any run of items, match a common sequence?"""
+    reached, frontier = {(0, 0)}, [(0, 0)]
+    while frontier:
+        i, j = frontier.pop()
+        a, b = first[i : i + 1], second[j : j + 1]
+        if [star] in (a, b):
+            steps = [(i + len(a), j), (i, j + len(b))]
+        else:
+            steps = [(i + 1, j + 1)] if a and b and agree(a[0], b[0]) else []
+        frontier += [step for step in steps if step not in reached]
+        reached.update(steps)
+    return (len(first), len(second)) in reached
+
+
+def current(store: Store) -> list[Reservation]:
+    return store.all(Reservation, "reservations.all", now=store.now)
+
+
+def _against(store: Store, agent: Agent, patterns: list[str]) -> list[Reservation]:
+    return [
+        held
+        for held in current(store)
+        if held.agent_id != agent.agent_id
+        and any(overlap(held.pattern, pattern) for pattern in patterns)
+        and settle.is_alive(store, agents.get(store, held.agent_id))
+    ]
+
+
+def describe(store: Store, held: Reservation) -> str:
+    until = f", for {text.span(held.expires_at - store.now)} more" if held.expires_at else ""
+    return (
+        f"{held.holder} reserved {text.line(held.pattern)} {text.age(store.now - held.ts)}{until}"
+    )
+
+
+def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> list[Reservation]:
+    patterns = [pattern_of(words) for words in wanted]
+    if len({held.pattern for held in current(store)} | set(patterns)) > MOST:
+        raise LimitError(f"over the limit of {MOST:,} reservations; reserve a folder or a glob")
+    if clashes := _against(store, agent, patterns):
+        raise RefusedError(
+            f"{'; '.join(describe(store, held) for held in clashes[:5])}. Nothing was reserved; "
+            f"ask with `bus send --to {clashes[0].holder}`"
+        )
+    store.signals.raise_flag(FLAG)
+    store.run("reservations.expire", now=store.now)
+    holding = {"agent_id": agent.agent_id, "expires_at": None if ttl is None else store.now + ttl}
+    for pattern in patterns:
+        store.run("reservations.add", pattern=pattern, now=store.now, **holding)
+    store.ring(agent.agent_id)
+    return [h for h in current(store) if h.agent_id == agent.agent_id and h.pattern in patterns]
+
+
+def release(store: Store, agent: Agent, wanted: list[str]) -> list[str]:
+    """With no patterns, all that the agent holds."""
+    own = [held.pattern for held in current(store) if held.agent_id == agent.agent_id]
+    patterns = [pattern_of(words) for words in wanted] or own
+    for pattern in patterns:
+        if pattern not in own:
+            raise NotFoundError(f"{agent.name} has not reserved {pattern}; see `bus reserve`")
+        store.run("reservations.remove", pattern=pattern, agent_id=agent.agent_id)
+    store.ring(agent.agent_id)
+    return patterns
+
+
+def warn_once(store: Store, agent: Agent, path: str) -> list[str]:
+    """Other agents' holds on the path that this agent has not yet been told of."""
+    clashes = _against(store, agent, [os.path.realpath(path)])
+    news = [held for held in clashes if agent.agent_id not in held.warned.split("\n")]
+    for held in news:
+        where = {"pattern": held.pattern, "agent_id": held.agent_id}
+        store.run("reservations.warn", warned=agent.agent_id, **where)
+    return [describe(store, held) for held in news]
+
+
+def lower_flag_if_none(store: Store) -> None:
+    """In a transaction of its own that changes nothing, since a file does not roll back."""
+    with store.write():
+        if not any(held.pattern.startswith("/") for held in current(store)):
+            store.signals.lower_flag(FLAG)

@@ -1,0 +1,62 @@
+"""An agent as `bus list` and the board show it."""
+
+from __future__ import annotations
+
+from bus.mail import agents, budget, due, processes
+from bus.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.mail.model import Agent
+    from bus.store.database import Store
+
+
+class AgentInfo(Record):
+    agent_id: str
+    name: str
+    kind: str
+    status: str
+    """live or dead"""
+    activity: str | None
+    """idle, busy or blocked (on a dialog); None where no hook reports it"""
+    activity_at: int
+    unread: int
+    groups: list[str]
+    armed: bool
+    wake: str | None
+    """What listens for it: mod, monitor, command or keys"""
+    will_wake: bool
+    why_not: str | None
+    budget: int | None
+    """Turns that mail may still start"""
+    cwd: str | None
+    host: str | None
+    session_id: str | None
+    pid: int | None
+    pane: str | None
+    started_at: int
+    last_seen: int
+
+
+def describe(store: Store, agent: Agent) -> AgentInfo:
+    is_live = agent.is_live and processes.is_running(agent.pid, agent.process) is not False
+    why_not: str | None
+    if not is_live:
+        why_not = "it has exited"
+    else:
+        why_not = due.obstacle(store, agent) if agent.is_session else "it is not a host's session"
+    is_hooked = is_live and agent.hooked
+    turns = min(budget.turns_left(agent, store.now), agent.budget_ceiling - agent.wakes)
+    same = "agent_id name kind activity_at cwd host session_id pid pane started_at last_seen"
+    return AgentInfo(
+        **{field: getattr(agent, field) for field in same.split()},
+        status="live" if is_live else "dead",
+        activity=agent.activity if is_hooked else None,
+        unread=agents.unread(store, agent.agent_id),
+        groups=agents.groups_of(store, agent),
+        armed=bool(agent.armed),
+        wake=due.wake_path(store, agent),
+        will_wake=why_not is None,
+        why_not=why_not,
+        budget=max(0, turns) if is_hooked else None,
+    )

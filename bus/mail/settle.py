@@ -1,0 +1,111 @@
+"""Lapses, expiry and deaths. No daemon watches for them: queries find them, writers settle them."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.mail import agents, claims, endings, post, processes
+from bus.mail.model import UNCONFIRMED, Agent, Message
+from bus.store.database import array
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+KEEP = 30 * 86_400_000
+"""How long finished messages are kept."""
+
+_PRUNE_BATCH = 2000
+
+
+def overdue(store: Store) -> list[int]:
+    return store.column("settle.overdue", tick=store.tick, now=store.now)
+
+
+def departed(store: Store, *, everyone: bool = False) -> list[Agent]:
+    """Agents recorded as live whose process has gone. By default, only those that hold mail."""
+    return [
+        agents.get(store, agent_id)
+        for agent_id, pid, process in store.rows("settle.running" if everyone else "settle.holders")
+        if processes.is_running(pid, process) is False
+    ]
+
+
+def is_needed(store: Store, *, everyone: bool = False) -> bool:
+    return bool(overdue(store) or departed(store, everyone=everyone))
+
+
+def settle(store: Store, *, everyone: bool = False) -> dict[str, int]:
+    """Returns what it found, by kind."""
+    dead = departed(store, everyone=everyone)
+    for agent in dead:
+        bury(store, agent, "crashed or was killed")
+    lapsed = [m for m in _overdue_messages(store) if m.status == "claimed"]
+    for message in lapsed:
+        _lapse(store, message)
+    expired = _overdue_messages(store)  # What was put back may be past its time as well.
+    if expired:
+        endings.expire(store, expired)
+    return {"dead": len(dead), "lapsed": len(lapsed), "expired": len(expired)}
+
+
+def _overdue_messages(store: Store) -> list[Message]:
+    ids = overdue(store)
+    return post.get_all(store, ids) if ids else []
+
+
+def _lapse(store: Store, message: Message) -> None:
+    holder = agents.find(store, message.holder or "")
+    if message.timeout is None or message.lease_until != message.deadline:
+        why = f"the lease of {message.holder_name} ran out"
+        claims.put_back(store, message, why)
+    else:
+        why = f"{message.holder_name} ran out of time ({text.span(message.timeout)})"
+        if message.queue:
+            claims.put_back(store, message, why)
+        else:
+            endings.fail(store, message, why, last_words=holder.last_words if holder else None)
+    if message.is_job and holder and holder.is_session:
+        endings.tell_holder_to_stop(store, message, why)
+
+
+def is_alive(store: Store, agent: Agent) -> bool:
+    """False once it has exited; if that is news, it is settled now."""
+    if agent.is_live and processes.is_running(agent.pid, agent.process) is False:
+        bury(store, agent, "crashed or was killed")
+    return agent.is_live
+
+
+def bury(store: Store, agent: Agent, how: str, *, last_words: str | None = None) -> None:
+    """Records an agent's exit. Its mail stays; its work goes back, or is reported as failed."""
+    why, last_words = f"{agent.name} {how}", agent.last_words or last_words
+    unreported = (
+        f"{agent.name} never started: it {how}" if agent.awaits_brief else f"{why} before reporting"
+    )
+    agents.update(store, agent, status="dead", activity="idle", awaits_brief=0, last_seen=store.now)
+    store.signals.lower_flag(agent.flag)
+    store.run("settle.release", agent_id=agent.agent_id)
+    for brief in post.get_all(store, store.column("settle.brief", agent_id=agent.agent_id)):
+        endings.fail(store, brief, unreported, last_words=last_words)
+    for message in claims.held(store, agent):
+        if message.is_job and not message.queue and message.via not in UNCONFIRMED:
+            endings.fail(store, message, unreported, last_words=last_words)
+        else:
+            claims.put_back(store, message, why)
+
+
+def prune(store: Store, keep: int = KEEP, *, batches: int = 1 << 30) -> int:
+    """Deletes old finished messages, in short transactions of its own so that senders get in."""
+    deleted, after = 0, 0
+    for _ in range(batches):
+        with store.write():
+            cutoff = store.now - keep
+            rows = store.rows("settle.oldest", after=after, cutoff=cutoff, limit=_PRUNE_BATCH)
+            if ids := [message_id for message_id, _, may_go in rows if may_go]:
+                deleted += store.run("settle.prune", ids=array(ids))
+            if not rows or rows[-1][1] > cutoff or len(rows) < _PRUNE_BATCH:
+                for agent_id in store.column("settle.prune_agents", cutoff=cutoff):
+                    store.signals.forget(agent_id)
+                store.run("settle.prune_tallies")
+                break
+            after = rows[-1][0]
+    return deleted

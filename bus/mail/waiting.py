@@ -1,0 +1,85 @@
+"""Waiting for replies, outcomes or an empty queue."""
+
+from __future__ import annotations
+
+from bus.mail import agents, endings, history, post
+from bus.mail.model import HUMAN, Agent, Message
+from bus.mail.reading import Reading
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+
+class Progress:
+    """Where a wait stands. Looking changes nothing."""
+
+    def __init__(self, ids: list[int], queue: str | None, *, any_one: bool) -> None:
+        self.ids, self.queue, self._any_one = ids, queue, any_one
+        self.pending = list(ids)
+        self.failed: list[int] = []
+        """Those that failed, expired or were cancelled."""
+        self.left_in_queue = 0
+        self.questions: list[int] = []
+        self._owing: set[str] = set()
+        self._seen = 0
+
+    @property
+    def is_met(self) -> bool:
+        if self._any_one and len(self.pending) < len(self.ids):
+            return True
+        return not self.pending and not self.left_in_queue
+
+    def look(self, store: Store, waiter: Agent) -> None:
+        messages = post.get_all(store, self.pending)
+        self.pending = [m.id for m in messages if m.is_open]
+        self.failed += [m.id for m in messages if not m.is_open and m.status != "done"]
+        self._owing = {m.holder or m.to_agent for m in messages if m.is_open}
+        if self.queue:
+            self.left_in_queue = endings.unfinished_in(store, self.queue)
+        if self.queue and not self.left_in_queue:
+            since = agents.get(store, self.queue).activity_at
+            ended = endings.in_queue(
+                store, self.queue, "failed", "expired", "cancelled", since=since
+            )
+            self.failed = sorted({*self.failed, *ended})
+        self.questions = [] if self.is_met else self._questions(store, waiter)
+
+    def _questions(self, store: Store, waiter: Agent) -> list[int]:
+        """Unread requests, and read ones from an agent that may be waiting on us in turn."""
+        after = min(self.pending, default=1 << 62)
+        ids = store.column(
+            "history.questions", agent_id=waiter.agent_id, seen=self._seen, after=after
+        )
+        asked = [
+            m.id
+            for m in post.get_all(store, ids[:20])
+            if m.id not in self.ids and (m.status == "new" or m.from_agent in self._owing)
+        ]
+        if not asked:
+            self._seen = history.last_id(store)
+        return asked
+
+
+class Waited(Reading):
+    """The end of a wait. `messages` are the replies so far, then any question that cut it short."""
+
+    def __init__(self, store: Store, waiter: Agent, progress: Progress) -> None:
+        shown: list[Message] = [
+            reply
+            for message in post.get_all(store, [*progress.ids, *progress.failed[:20]])
+            for reply in history.replies(store, message)
+            if reply.kind == "reply"
+        ]
+        questions = post.get_all(store, progress.questions)
+        # Any number of scripts wait as `human`, and none of them should take the person's mail.
+        readable = shown if waiter.agent_id == HUMAN else shown + questions
+        unread = [m.id for m in readable if m.status == "new" and m.to_agent == waiter.agent_id]
+        super().__init__(store, waiter, unread)
+        taken = {message.id: message for message in self.messages}
+        self.messages = [taken.get(message.id, message) for message in shown + questions]
+        self.pending, self.failed = progress.pending, progress.failed
+        self.left_in_queue = progress.left_in_queue
+        self.interrupted = bool(questions)
+        """A request to the caller ended the wait: answer it, then wait again."""
+        self.timed_out = not progress.is_met and not questions
