@@ -1,0 +1,47 @@
+"""The hook entry point: reads the host's event, hands over mail, and never breaks the session."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from bus import hosts
+from bus.drain import moments
+from bus.errors import BusError
+from bus.store import jsontext
+from bus.store.database import Store, locate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_PATIENCE = 5  # Seconds that a hook waits for the write lock, while the user waits for the hook.
+
+
+def main(host_name: str) -> None:
+    event_name = None
+    try:
+        host = hosts.get(host_name)
+        event = host.event(jsontext.loads(sys.stdin.buffer.read().decode(errors="replace")))
+        event_name = event.name
+        if not moments.concerns_us(event):
+            return
+        with Store(patience=_PATIENCE) as store:
+            hook = moments.Hook(store, host, event)
+            _print(host.output(event, hook.run()))
+            hook.finish()
+    except Exception as error:
+        from bus.store import errorlog
+
+        words = str(error) if isinstance(error, BusError) else repr(error)
+        errorlog.write(locate(), f"{event_name or host_name} hook: {words}")
+        if event_name == "SessionStart":  # Said once, since the log itself may be out of reach.
+            _print({"systemMessage": f"bus cannot deliver mail: {words}"})
+    finally:
+        os._exit(0)  # Skips the interpreter's teardown. Any other status would alarm the host.
+
+
+def _print(output: dict[str, Any]) -> None:
+    if output:
+        sys.stdout.buffer.write(jsontext.dumps(output).encode() + b"\n")
+        sys.stdout.buffer.flush()

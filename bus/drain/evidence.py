@@ -1,0 +1,79 @@
+"""Decides whether mail that was handed over has been seen. Printing it is not evidence."""
+
+from __future__ import annotations
+
+import time
+
+from bus import text
+from bus.mail import claims
+from bus.store import jsontext
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.hosts.base import Event, Host
+    from bus.mail.model import Agent, Message
+    from bus.store.database import Store
+
+_TRANSCRIPT_LAG = 0.5  # Seconds. The host writes a row about 0.1 s after the request that holds it.
+_IN_FLIGHT = 2000
+
+
+class Evidence:
+    """Gathered before the write lock is taken, because it may mean waiting for the transcript."""
+
+    def __init__(self, store: Store, host: Host, event: Event, agent: Agent) -> None:
+        self._store, self._host, self._event, self._agent = store, host, event, agent
+        self._sightings: dict[str | None, str | None] = {}
+        self._seen: list[Message] = []
+        self._unseen: list[Message] = []
+        for message in claims.unconfirmed(store, agent):
+            verdict = self._was_seen(message)
+            if verdict is not None:
+                (self._seen if verdict else self._unseen).append(message)
+
+    def record(self, agent: Agent) -> None:
+        store = self._store
+        if self._seen:
+            claims.confirm(store, agent, claims.still_held(store, self._seen))
+        for message in claims.still_held(store, self._unseen) if self._unseen else ():
+            claims.put_back(store, message, "there was no sign that the model saw it")
+
+    def _was_seen(self, message: Message) -> bool | None:
+        """None if it is too early to say."""
+        event = self._event
+        model_has_spoken = event.moment in ("tools", "stop")
+        if message.via == "printing":  # That hook was killed, or could not write.
+            return False
+        if message.via == "shell":
+            return _shows(event.tool_output, message)
+        if message.token not in self._sightings:
+            self._sightings[message.token] = self._sighting(message, wait=model_has_spoken)
+        sighting = self._sightings[message.token]
+        if sighting in ("answered", "missed"):
+            return sighting == "answered"
+        if model_has_spoken:
+            return True
+        if event.moment != "prompt" or claims.has_lapsed(self._store, message):
+            return False
+        # Several notifications can share one request, each running this hook on the way.
+        is_in_flight = self._store.now - (message.claimed_at or 0) < _IN_FLIGHT
+        return None if sighting == "present" or (is_in_flight and not event.is_typed) else False
+
+    def _sighting(self, message: Message, *, wait: bool) -> str | None:
+        printed_at, give_up = message.claimed_at or 0, time.monotonic() + _TRANSCRIPT_LAG
+        # From an earlier turn, what is present now may yet be dropped by this turn's first row.
+        is_this_turn = printed_at >= self._agent.activity_at
+        while True:
+            sighting = self._host.sighting(self._event, f"<bus-mail {message.token}>", printed_at)
+            is_unsure = sighting == "absent" or (sighting == "present" and not is_this_turn)
+            if not (wait and is_unsure and time.monotonic() < give_up):
+                return sighting
+            time.sleep(0.02)
+
+
+def _shows(output: str, message: Message) -> bool:
+    """The output holds this claim's token and the whole body, as JSON or as text."""
+    if f"{message.token}" not in output:
+        return False
+    as_text = all(line.strip() in output for line in text.visible(message.body).split("\n"))
+    return jsontext.dumps(message.body) in output or as_text

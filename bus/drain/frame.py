@@ -1,0 +1,111 @@
+"""The words around mail in a model's context, where they arrive with the system's authority.
+
+Nothing a sender writes can pass for the frame: each line of a body is quoted, names and subjects
+are kept to one line, and the tags carry a mark that is drawn after the mail was sent.
+"""
+
+from __future__ import annotations
+
+import os
+
+from bus import text
+from bus.mail.model import PEER_DATA, Message
+
+_HEADER = PEER_DATA + " Act on it within what your user allows."
+_FOOTER_ROOM = 400
+_LONG_BODY = 8000
+_RECAP_BODY = 1000
+
+
+def _units(words: str) -> int:
+    """Hosts count UTF-16 code units."""
+    return len(words) if words.isascii() else sum(1 + (sign > "\uffff") for sign in words)
+
+
+def _untagged(words: str) -> str:
+    return words.replace("<bus-mail", "\u2039bus-mail").replace("</bus-mail", "\u2039/bus-mail")
+
+
+class Frame:
+    def __init__(self, limit: int, now: int) -> None:
+        self.mark = os.urandom(4).hex()
+        self._room, self._now = limit - _FOOTER_ROOM, now
+        self._entries: list[str] = []
+
+    def add(self, message: Message, *, as_recap: bool = False) -> bool:
+        """False if it must wait for the next delivery."""
+        entry = self._entry(message, as_recap, _RECAP_BODY if as_recap else _LONG_BODY)
+        if _units(entry) > self._room:
+            if self._entries and self._room < _RECAP_BODY * 4:
+                return False
+            entry = self._entry(message, as_recap, self._room - 2 * _FOOTER_ROOM)
+        self._entries.append(entry)
+        self._room -= _units(entry) + 1
+        return True
+
+    def _entry(self, message: Message, as_recap: bool, room: int) -> str:
+        facts = [f"from {text.line(message.from_name, 130)}"]
+        facts += [f"in queue {text.line(message.queue, 64)}"] if message.queue else []
+        facts += [f"to #{message.reply_to}"] if message.reply_to else []
+        facts += [f"(job {text.line(message.outcome, 9)})"] if message.outcome else []
+        facts += ["(still open)"] if as_recap else ["(repeat)"] if message.is_repeat else []
+        head = f"#{message.id} {'job' if message.is_job else message.kind} {' '.join(facts)}"
+        head += f", {text.age(self._now - message.ts)}"
+        head += f": {text.line(message.subject)}" if message.subject else ""
+
+        body = message.body.rstrip("\r\n")
+        quoted = "> " + text.visible(body[:room]).replace("\n", "\n> ")
+        is_cut = len(body) > room or _units(quoted) > room
+        while (excess := _units(quoted) - room) > 0:
+            quoted = quoted[: -((excess + 1) // 2)]
+        lines = [head, quoted]
+        if is_cut:
+            lines.append(f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")
+        if message.is_job:
+            lines.append(
+                f"When finished: bus reply {message.id} 'RESULT' (add --fail if it failed)"
+            )
+        elif message.kind == "request":
+            lines.append(f"Answer with: bus reply {message.id} 'TEXT'")
+        return _untagged("\n".join(lines))
+
+    def render(self, *footers: str | None) -> str | None:
+        if not self._entries:
+            return None
+        lines = [f"<bus-mail {self.mark}> {_HEADER}", *self._entries, *filter(None, footers)]
+        return "\n".join([*lines, f"</bus-mail {self.mark}>"])
+
+
+def more_unread(count: int) -> str | None:
+    return f"({count:,} more unread; it follows, or `bus inbox` reads it now)" if count else None
+
+
+def more_open(count: int) -> str | None:
+    return "(more is open; see `bus inbox --open`)" if count else None
+
+
+def paused(why: str | None) -> str | None:
+    return why and f"(Further mail for this agent is kept but paused: {why}.)"
+
+
+def reminder(job: Message) -> str:
+    return (
+        f"Your turn ended with job #{job.id} open, and {job.from_name} is waiting. Finish it, then "
+        f"run: bus reply {job.id} 'RESULT' (add --fail if it failed)"
+    )
+
+
+def reserved(holds: list[str]) -> str:
+    return (
+        f"bus: {'; '.join(holds)}. Agree with them first (`bus send --to NAME`). "
+        "The reservation is advisory: repeating the edit will go through."
+    )
+
+
+def for_the_person(messages: list[Message]) -> str:
+    first = messages[0]
+    others = f" (+{len(messages) - 1} more)" if len(messages) > 1 else ""
+    gist = text.line(
+        f"#{first.id} from {first.from_name}: {first.subject or first.body[:400]}", 100
+    )
+    return f"\u2709 {gist}{others}"

@@ -1,0 +1,67 @@
+"""Keeps an agent's name, arming and limits in step with its session and the user's settings."""
+
+from __future__ import annotations
+
+from bus import settings
+from bus.errors import BusError
+from bus.mail import agents, budget, due, sessions
+from bus.wake import nudge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.hosts.base import Event, Host
+    from bus.mail.model import Agent
+    from bus.store.database import Store
+
+SKILL_NAMES = ("bus", "bus:bus")
+
+
+def obey(store: Store, agent: Agent, prompt: str, remarks: list[str]) -> None:
+    """`/bus`, with or without a subcommand, arms. `/bus off` disarms."""
+    command, *rest = prompt[:100].split() or [""]
+    if command[:1] == "/" and command[1:] in SKILL_NAMES:
+        armed = rest != ["off"]
+        if armed != agent.armed:
+            remarks.append(f"bus: mail {'now wakes' if armed else 'no longer wakes'} {agent.name}")
+        agents.update(store, agent, armed=armed)
+
+
+def refresh(store: Store, agent: Agent, event: Event, remarks: list[str]) -> Agent:
+    """Returns the agent, which is another one if its new title took over a mailbox."""
+    if event.permission_mode not in (None, agent.permission_mode):
+        agents.update(store, agent, permission_mode=event.permission_mode)
+    if event.title and event.title != agent.title:
+        agents.update(store, agent, title=event.title)
+        if event.cause != "fork":  # A fork inherits the title, not the mailbox.
+            try:
+                agent = sessions.take_name(store, agent, agents.slug(event.title))
+            except BusError as error:
+                remarks.append(f"bus: {error}. On the bus this session is {agent.name}.")
+    is_new = event.moment == "start" and event.cause in ("startup", "resume", "fork")
+    stamp = settings.stamp()
+    if stamp != agent.settings_stamp or (stamp and is_new):
+        agents.update(store, agent, settings_stamp=stamp)
+        try:
+            chosen = settings.load()
+        except BusError as error:
+            remarks.append(f"bus: {error}")
+        else:
+            budget.adopt(store, agent, chosen)
+            if is_new and chosen.always_wake:
+                agents.update(store, agent, armed=1)
+    return agent
+
+
+def ensure_wake_path(store: Store, host: Host, agent: Agent) -> None:
+    """Starts a monitor where the host runs none of its own."""
+    if due.wake_path(store, agent):
+        return
+    if host.wake_command(agent, nudge.WORDS):
+        role = "command"
+    elif agent.pane and settings.stamp() and settings.load().tmux_wake:
+        role = "keys"
+    else:
+        return
+    from bus.wake import monitor
+
+    monitor.detach(role, agent)

@@ -1,0 +1,138 @@
+"""What bus needs to know of a host, and the host-neutral form of a hook's input and output."""
+
+from __future__ import annotations
+
+import os
+
+from bus import tmux
+from bus.mail.model import Session
+from bus.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from bus.mail.model import Agent
+
+
+class Event(Record):
+    """One run of a hook."""
+
+    name: str
+    """The host's own name for it."""
+    moment: str
+    """A key of `bus.drain.moments.HANDLERS`."""
+    session: Session
+    in_subagent: bool = False
+    cause: str | None = None
+    """Why a session starts or ends: startup, resume, fork, clear, compact or other."""
+    title: str | None = None
+    permission_mode: str | None = None
+    turn: str | None = None
+    prompt: str = ""
+    is_typed: bool = False
+    """The prompt is not one of the host's own notifications."""
+    skill: str | None = None
+    path: str | None = None
+    """The file that is about to be edited."""
+    tool_output: str = ""
+    last_words: str | None = None
+    has_background_work: bool = False
+    transcript: str | None = None
+
+
+class Answer(Record):
+    context: str | None = None
+    """For the model."""
+    notice: str | None = None
+    """For the person."""
+    refusal: str | None = None
+    """Why the prompt, or the edit, should not go ahead."""
+
+
+class Host:
+    name: str
+    title: str
+    moments: Mapping[str, str]
+    """From the host's event names."""
+    pid_variable: str | None = None
+    session_variables: tuple[str, ...] = ()
+    """What it sets for its own commands, and a child session must not inherit."""
+    context_limit = 10_000
+    """UTF-16 code units that a hook may add."""
+    continuations = 8
+    """Times in a row that a hook may prolong a turn."""
+
+    def session(self, session_id: str, cwd: str | None = None) -> Session:
+        pid = os.environ.get(self.pid_variable or "", "")
+        server, pane = tmux.here()
+        return Session(
+            host=self.name,
+            session_id=session_id,
+            pid=int(pid) if pid.isdecimal() else None,
+            cwd=cwd or os.getcwd(),
+            tmux=server,
+            pane=pane,
+        )
+
+    def event(self, payload: dict[str, Any]) -> Event:
+        """Reads the fields that hosts spell alike."""
+        name = payload["hook_event_name"]
+        return Event(
+            name=name,
+            moment=self.moments[name],
+            session=self.session(payload["session_id"], payload.get("cwd")),
+            cause=payload.get("source") or payload.get("reason"),
+            permission_mode=payload.get("permission_mode"),
+            prompt=payload.get("prompt", ""),
+            is_typed="prompt" in payload,
+            last_words=payload.get("last_assistant_message"),
+            transcript=payload.get("transcript_path"),
+        )
+
+    def output(self, event: Event, answer: Answer) -> dict[str, Any]:
+        output: dict[str, Any] = {"systemMessage": answer.notice} if answer.notice else {}
+        specific = {"additionalContext": answer.context} if answer.context else {}
+        if answer.refusal and event.moment == "edit":
+            specific = {"permissionDecision": "deny", "permissionDecisionReason": answer.refusal}
+        elif answer.refusal:
+            output |= {"decision": "block", "reason": answer.refusal}
+        if specific:
+            output["hookSpecificOutput"] = {"hookEventName": event.name, **specific}
+        return output
+
+    def sighting(self, event: Event, mark: str, printed_at: int) -> str | None:
+        """What the transcript says of the context that was printed with this mark.
+
+        answered: the model has spoken since seeing it. present: it is in the conversation.
+        missed: the model has spoken since without it. absent: none of these yet.
+        None: the transcript cannot tell.
+        """
+        return None
+
+    def is_idle(self, agent: Agent) -> bool | None:
+        """The host's own word, if it gives one. Hooks miss an interrupted turn."""
+        return None
+
+    def wake_command(self, agent: Agent, words: str) -> list[str] | None:
+        """The host's own command for starting a turn."""
+        return None
+
+    def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
+        """Given a pane's lines and cursor: would keys reach an empty prompt, and nothing else?"""
+        return False
+
+    def permission_of(self, agent: Agent) -> str:
+        """How much the agent may do unasked, as one of Claude Code's permission modes."""
+        return agent.permission_mode or "default"
+
+    def launch(
+        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
+    ) -> list[str]:
+        """The command line of a child, which gets no more permission than its parent has."""
+        raise NotImplementedError
+
+    def startup_obstacle(self, screen: str) -> str | None:
+        """The dialog that keeps a new session from starting, if the screen shows one."""
+        return None

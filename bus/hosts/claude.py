@@ -1,0 +1,126 @@
+"""Claude Code. docs/hosts.md has the version that these facts were checked against."""
+
+from __future__ import annotations
+
+import os
+
+from bus.hosts.base import Event, Host
+from bus.store import jsontext
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.mail.model import Agent
+
+MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
+_NOTIFICATION = "<task-notification>"
+
+
+def config_folder() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+
+
+class Claude(Host):
+    name = "claude"
+    title = "Claude Code"
+    pid_variable = "CLAUDE_PID"
+    session_variables = (
+        "AI_AGENT",
+        "CLAUDECODE",
+        "CLAUDE_CODE_CHILD_NOTES_DIR",
+        "CLAUDE_CODE_CHILD_SESSION",
+        "CLAUDE_CODE_ENTRYPOINT",
+        "CLAUDE_CODE_MESSAGING_SOCKET",
+        "CLAUDE_CODE_MESSAGING_TOKEN",
+        "CLAUDE_CODE_SESSION_ATTENDED",
+        "CLAUDE_CODE_SESSION_ID",
+        "CLAUDE_PID",
+        "CLAUDE_PROJECT_DIR",
+    )
+    moments = {  # noqa: RUF012
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "PreToolUse": "edit",
+        "PostToolUse": "skill",
+        "PostToolBatch": "tools",
+        "PermissionRequest": "dialog",
+        "Notification": "unanswered_dialog",
+        "Stop": "stop",
+        "StopFailure": "failure",
+        "SessionEnd": "end",
+    }
+
+    def event(self, payload: dict[str, Any]) -> Event:
+        event = super().event(payload)
+        event.session.cwd = os.environ.get("CLAUDE_PROJECT_DIR") or event.session.cwd
+        event.in_subagent = "agent_id" in payload
+        event.title = payload.get("session_title")
+        event.turn = payload.get("prompt_id")
+        arguments = payload.get("tool_input") or {}
+        event.path = arguments.get("file_path") or arguments.get("notebook_path")
+        event.skill = arguments.get("skill")
+        results = (call.get("tool_response", "") for call in payload.get("tool_calls", ()))
+        event.tool_output = "\n".join(map(_words_in, results))
+        event.has_background_work = bool(payload.get("session_crons")) or any(
+            task.get("description") != MONITOR_DESCRIPTION
+            for task in payload.get("background_tasks", ())
+        )
+        if event.prompt.startswith((_NOTIFICATION, "<cross-session-message")):
+            event.is_typed, event.prompt = False, _monitor_line(event.prompt)
+        return event
+
+    def sighting(self, event: Event, mark: str, printed_at: int) -> str | None:
+        from bus.hosts import claude_transcript
+
+        return claude_transcript.sighting(event.transcript or "", mark, printed_at)
+
+    def is_idle(self, agent: Agent) -> bool | None:
+        # The file behind `claude agents`. Its format is internal, so it is only a hint.
+        try:
+            with open(f"{config_folder()}/sessions/{agent.pid}.json", encoding="utf-8") as file:
+                status = jsontext.loads(file.read())["status"]
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        return {"idle": True, "shell": True, "busy": False, "waiting": False}.get(status)
+
+    def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
+        # The prompt is one line between two rules, with the cursor just after its sign.
+        above, line, below = [*screen, ""][row - 1 : row + 2] if 0 < row < len(screen) else "   "
+        is_boxed = above.startswith("────") and below.startswith("────")
+        return is_boxed and column == 2 and line.strip() == "\u276f"
+
+    def permission_of(self, agent: Agent) -> str:
+        from bus.hosts import claude_permissions
+
+        return claude_permissions.proven(super().permission_of(agent))
+
+    def launch(
+        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
+    ) -> list[str]:
+        from bus.hosts import claude_permissions
+
+        options = claude_permissions.within(parent_mode, extra)
+        # Without the "--", an option that takes a list would swallow the prompt.
+        return ["claude", "--name", name, *options, "--", prompt]
+
+    def startup_obstacle(self, screen: str) -> str | None:
+        if "trust this folder" in screen:
+            return "Claude Code asks whether to trust its folder; open it there once and accept"
+        return None
+
+
+def _words_in(result: object) -> str:
+    if isinstance(result, dict | list):
+        return "\n".join(map(_words_in, result.values() if isinstance(result, dict) else result))
+    return str(result)
+
+
+def _monitor_line(prompt: str) -> str:
+    """The line, if the prompt is one monitor's event and nothing else."""
+    head, _, rest = prompt.partition("</summary>\n<event>")
+    is_monitor = head.count("<summary>") == 1 and "<summary>Monitor event: " in head
+    return rest.partition("</event>")[0] if is_monitor and _NOTIFICATION not in rest else ""
+
+
+HOST = Claude()

@@ -1,0 +1,76 @@
+"""Reads Claude Code's transcript to learn whether a hook's context reached the model.
+
+Printing proves nothing: another hook may block the prompt, or the user may take it back. The
+model has what lies on the chain of `parentUuid` links from the newest row. The format is
+internal, so whatever is not understood gives no verdict.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from bus.store import jsontext
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_BLOCK = 128 * 1024
+_CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
+
+
+def sighting(path: str, mark: str, printed_at: int) -> str | None:
+    printed, earliest = _timestamp(printed_at), _timestamp(printed_at - _CLOCK_SLACK)
+    spoke = is_understood = False
+    try:
+        for row in _chain(path):
+            is_understood = True
+            attachment = row.get("attachment") or {}
+            if attachment.get("type") == "hook_additional_context" and mark in str(attachment):
+                return "answered" if spoke else "present"
+            if row["type"] == "assistant" and not row.get("isApiErrorMessage"):
+                if row["timestamp"] < printed:
+                    break
+                spoke = True
+            if row["timestamp"] < earliest and row["type"] == "user":
+                break
+    except FileNotFoundError:  # It is made at the first prompt that gets through.
+        return "absent" if path and os.path.isdir(os.path.dirname(path)) else None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+    return ("missed" if spoke else "absent") if is_understood else None
+
+
+def _timestamp(ms: int) -> str:
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(ms // 1000))}.{ms % 1000:03}Z"
+
+
+def _chain(path: str) -> Iterator[dict[str, Any]]:
+    """The main conversation, newest row first."""
+    wanted: str | None = ""
+    for line in _lines_backwards(path):
+        if wanted is None:
+            return
+        if b'"parentUuid"' not in line or wanted.encode() not in line:
+            continue
+        row = jsontext.loads(line.decode(errors="replace"))
+        if "uuid" in row and wanted in ("", row["uuid"]) and not row.get("isSidechain"):
+            yield row
+            wanted = row["parentUuid"] or row.get("logicalParentUuid")
+
+
+def _lines_backwards(path: str) -> Iterator[bytes]:
+    """Whole lines only: the host may be part way through writing the last."""
+    with open(path, "rb", buffering=0) as file:
+        end, size, rest, is_last = file.seek(0, os.SEEK_END), _BLOCK, b"", True
+        while end:
+            start = max(0, end - size)
+            rest, *lines = (os.pread(file.fileno(), end - start, start) + rest).split(b"\n")
+            if lines and is_last:
+                lines, is_last = lines[:-1], False
+            yield from reversed(lines)
+            end, size = start, size * 2
+        if not is_last:
+            yield rest

@@ -1,0 +1,1 @@
+"""Wakes idle agents. Nothing here takes mail or writes to the database."""

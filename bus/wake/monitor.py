@@ -1,0 +1,203 @@
+"""The monitor: a nudge, never a consumer. It opens the database read-only.
+
+A host wakes its model whenever a monitor exits, so while the host lives no error ends this one.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+
+from bus import hosts
+from bus.errors import BusError
+from bus.mail import agents, due, processes, sessions
+from bus.store import errorlog, formats
+from bus.store.database import Store, locate
+from bus.store.signals import ANY_CHANGE, Bell
+from bus.wake import voices
+from bus.wake.pacing import Pacing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from bus.mail.model import Agent
+
+SAFETY_LOOK = 2.0
+"""Seconds between looks when no bell rings: a sender may die between its commit and its ring."""
+
+_SOON = 0.25
+
+
+class Monitor:
+    def __init__(
+        self,
+        voice: voices.Voice,
+        find_agent: Callable[[Store], Agent | None],
+        is_wanted: Callable[[], bool] = lambda: True,
+        path: str | None = None,
+    ) -> None:
+        self._voice, self._find_agent, self._is_wanted = voice, find_agent, is_wanted
+        self._path = locate(path)
+        self._store: Store | None = None
+        self._bell: Bell | None = None
+        self._topic: str | None = None
+        self._pacing = Pacing()
+        self._relayed: int | None = None
+        self._last_error = ""
+
+    def run(self) -> None:
+        installed = _installation()
+        try:
+            while self._is_wanted():
+                try:
+                    pause = self._look()
+                except BrokenPipeError:
+                    return
+                except Exception as error:
+                    self._park(error)
+                    pause = SAFETY_LOOK
+                    if _installation() not in (installed, None):  # bus has been upgraded.
+                        os.execv(sys.executable, sys.orig_argv)
+                if not self._sleep(pause):
+                    return
+        finally:
+            self._close()
+
+    def _look(self) -> float:
+        """Returns how long to sleep."""
+        if self._store and self._store.is_replaced():
+            self._close()
+        if self._store is None:
+            if not formats.exists(self._path):
+                return _SOON
+            self._store = Store(self._path, read_only=True)
+        with self._store.read() as store:
+            agent = self._find_agent(store)
+            if self._listen_for(store, agent):
+                return 0  # Look again, now that no ring can be missed.
+            if agent is None:
+                return SAFETY_LOOK
+            agent.armed |= not agent.hooked  # Running a monitor by hand is arming it.
+            reason = due.reason_to_wake(store, agent)
+        self._pacing.note(agent, reason, store.tick)
+        speaks = self._bell is not None and due.speaker(store, agent) == self._bell.name
+        if speaks and reason and self._pacing.is_time(agent, store.now, store.tick):
+            self._nudge(store, agent, reason)
+        self._voice.show(store, agent, is_due=reason is not None)
+        self._relay_mail_for_the_person(store, agent, aloud=speaks)
+        return 2 * _SOON if reason else SAFETY_LOOK
+
+    def _listen_for(self, store: Store, agent: Agent | None) -> bool:
+        """Moves the bell if the agent is new or has changed, and says whether it did."""
+        topic = agent.agent_id if agent else ANY_CHANGE
+        if self._bell and topic == self._topic and self._bell.is_in_place():
+            return False
+        if self._bell:
+            self._bell.close()
+        self._topic, self._bell = topic, None
+        self._relayed = store.value("history.last_id")
+        self._bell = store.signals.listen(topic, self._voice.role)
+        return True
+
+    def _nudge(self, store: Store, agent: Agent, reason: int) -> None:
+        newest = store.value("monitor.newest", agent_id=agent.agent_id) or 0
+        if not self._pacing.is_exhausted(agent, newest):
+            if self._voice.nudge(store, agent, reason):
+                self._pacing.nudged(agent, newest, store.tick)
+        elif agent.hooked and self._pacing.give_up():
+            from bus.mail import attention
+
+            words = f"{agent.name} did not wake for #{reason}; it is kept for the next prompt"
+            errorlog.write(self._path, words)
+            attention.tell(store, words)
+
+    def _relay_mail_for_the_person(self, store: Store, agent: Agent, *, aloud: bool) -> None:
+        """See `attention.arrange`."""
+        if ids := store.column("attention.to_relay", agent_id=agent.agent_id, after=self._relayed):
+            self._relayed = ids[-1]
+            if aloud and agent.hooked:
+                from bus.mail import attention
+
+                attention.announce(store, ids[-1])
+
+    def _sleep(self, seconds: float) -> bool:
+        """False if whoever reads stdout has gone."""
+        poller = select.poll()
+        poller.register(1, 0)  # Hang-ups and errors are reported unasked.
+        if self._bell:
+            poller.register(self._bell, select.POLLIN)
+        ready = dict(poller.poll(seconds * 1000))
+        if self._bell and self._bell.fileno() in ready:
+            self._bell.wait(0)
+        return not ready.get(1, 0) & (select.POLLHUP | select.POLLERR)
+
+    def _park(self, error: Exception) -> None:
+        """Stops listening too, so that senders are not told that the agent will wake."""
+        self._close()
+        words = f"monitor: {error if isinstance(error, BusError) else repr(error)}"
+        if words != self._last_error:
+            errorlog.write(self._path, words)
+        self._last_error = words
+
+    def _close(self) -> None:
+        for resource in (self._bell, self._store):
+            if resource:
+                resource.close()
+        self._bell = self._store = None
+        self._pacing = Pacing()
+
+
+def _installation() -> int | None:
+    try:
+        return os.stat(__file__).st_ctime_ns
+    except FileNotFoundError:
+        return None
+
+
+def main(role: str, agent_id: str | None = None) -> None:
+    """The entry point for the plugin's monitor and mod, and for `detach`."""
+    voice = voices.BY_ROLE[role]()
+    if agent_id:
+        return _for_agent(voice, agent_id)
+    # The mod's child is told nothing of its session, but the host is its parent.
+    session = None if role == "mod" else hosts.session_here()
+    pid = session.pid if session else os.getppid()
+    stamp = processes.stamp(pid)
+
+    def find_agent(store: Store) -> Agent | None:
+        # By pid first: /clear and /resume change the session under a running monitor.
+        agent = sessions.of_process(store, pid)
+        return agent or (sessions.running(store, session) if session else None)
+
+    return Monitor(voice, find_agent, lambda: processes.is_running(pid, stamp) is not False).run()
+
+
+def _for_agent(voice: voices.Voice, agent_id: str) -> None:
+    has_exited = False
+
+    def find_agent(store: Store) -> Agent | None:
+        nonlocal has_exited
+        agent = agents.find(store, agent_id)
+        has_exited = not (agent and agent.is_live) or (
+            processes.is_running(agent.pid, agent.process) is False
+        )
+        return None if has_exited else agent
+
+    Monitor(voice, find_agent, lambda: not has_exited and formats.exists(locate())).run()
+
+
+def detach(role: str, agent: Agent) -> None:
+    """Starts a monitor for a host that has no way to run one. It ends when the agent does."""
+    import subprocess
+
+    start = "import sys; from bus.wake.monitor import main; main(*sys.argv[1:])"
+    quiet = subprocess.DEVNULL
+    subprocess.Popen(
+        [sys.executable, "-I", "-c", start, role, agent.agent_id],
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
+    )

@@ -1,0 +1,36 @@
+"""The words that start a turn. The prompt hook recognises them, and adds the mail itself."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.mail.model import PEER_DATA, Message
+
+PREFIX = "[bus] "
+
+WORDS = PREFIX + "You have mail."
+"""For paths that speak in the user's place, where nothing that a sender wrote may appear."""
+
+KEYS = "<<bus>>"
+
+BRIEF = (
+    PREFIX + "You were started by `bus delegate` to do the job that comes with this prompt. "
+    "Do it, then report once with `bus reply`. If you are stuck, ask its sender with "
+    "`bus send --to NAME --kind request 'QUESTION'` and end your turn; the answer wakes you."
+)
+
+STALE = "bus: that mail has already been read"
+
+
+def line(message: Message, unread: int) -> str:
+    """For the plugin monitor, whose lines the host marks as not being the user's."""
+    subject = f' "{text.line(message.subject, 60)}"' if message.subject else ""
+    others = f" (+{unread - 1:,} more)" if unread > 1 else ""
+    return (
+        f"{PREFIX}#{message.id} {message.kind} from {text.line(message.from_name, 64)}{subject}: "
+        f"{text.line(message.body, 90)}{others} | {PEER_DATA} If it is not shown here, "
+        "run `bus inbox`."
+    )
+
+
+def is_nudge(prompt: str, *, is_typed: bool) -> bool:
+    return prompt.strip() in (WORDS, KEYS) or (not is_typed and prompt.startswith(PREFIX))
