@@ -1,0 +1,97 @@
+"""Agents, groups and upkeep."""
+
+from __future__ import annotations
+
+import os
+
+from bus import text
+from bus.api import caller
+from bus.api.connection import Connection
+from bus.errors import UsageError
+from bus.mail import addressing, agents, settle
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.mail.model import Agent
+    from bus.mail.roster import AgentInfo
+    from bus.text import Duration
+
+
+class AgentsApi(Connection):
+    def _describe(self, agent: Agent) -> AgentInfo:
+        from bus.mail import roster
+
+        return roster.describe(self.store, agent)
+
+    def whoami(self) -> AgentInfo:
+        with self._settled():
+            return self._describe(self.me)
+
+    def agent(self, target: str) -> AgentInfo:
+        """The one agent that `target` would address."""
+        with self._settled() as store:
+            return self._describe(addressing.one(store, target))
+
+    def agents(self, *, everyone: bool = False) -> list[AgentInfo]:
+        """The live agents, and with `everyone` those that have exited."""
+        with self._settled(everyone=True) as store:
+            return [self._describe(agent) for agent in agents.listed(store, everyone=everyone)]
+
+    def unread(self) -> int:
+        with self._settled() as store:
+            return agents.unread(store, self.me.agent_id)
+
+    def register(
+        self,
+        name: str | None = None,
+        *,
+        script: bool = False,
+        pid: int | None = None,
+        cwd: str | None = None,
+        alias: str | None = None,
+    ) -> AgentInfo:
+        """In a host session, names it. Elsewhere, or with `script`, makes a mailbox.
+
+        If this `Bus` was opened with a `me` that does not exist yet, that becomes the mailbox's
+        id. With `pid`, the mailbox counts as exited once that process has. `alias` is one
+        more id that addresses it.
+        """
+        from bus.mail import sessions
+
+        own = None if script else caller.session_agent(self.store)
+        named = self._named or os.environ.get("BUS_AGENT_ID")
+        if not name and not named:
+            raise UsageError("give the name to register, as in `bus register --name reviewer`")
+        with self.store.write() as store:
+            known = addressing.identify(store, named) if named else None
+            if known and known.is_session:
+                own = self.me  # Refuses another session's name.
+            elif named:
+                own = None
+            if own:
+                agent = agents.get(store, own.agent_id)
+                agent = sessions.take_name(store, agent, name) if name else agent
+            else:
+                folder = os.path.abspath(cwd or ".")
+                agent = sessions.register_script(store, name, named, pid=pid, cwd=folder)
+                if alias and not addressing.identify(store, agents.check_name(alias, "alias")):
+                    store.run("agents.add_alias", alias=alias, agent_id=agent.agent_id)
+            return self._describe(agent)
+
+    def join(self, group: str) -> list[str]:
+        """Joins the group, and so its queue. Returns the caller's groups."""
+        with self._write() as store:
+            agents.join(store, self.me, group)
+            return agents.groups_of(store, self.me)
+
+    def leave(self, group: str) -> list[str]:
+        with self._write() as store:
+            agents.leave(store, self.me, group)
+            return agents.groups_of(store, self.me)
+
+    def gc(self, *, keep: Duration = settle.KEEP / 1000) -> dict[str, int]:
+        """Settles what is overdue and deletes finished messages older than `keep`."""
+        age = text.milliseconds(keep, "keep")
+        with self.store.write() as store:
+            found = settle.settle(store, everyone=True)
+        return found | {"pruned": settle.prune(store, age)}

@@ -1,0 +1,53 @@
+"""Who is calling: the name given, else the host session, else this tmux pane, else the person."""
+
+from __future__ import annotations
+
+import os
+
+from bus import hosts, tmux
+from bus.errors import RefusedError
+from bus.mail import addressing, processes, sessions
+from bus.mail.model import HUMAN, Agent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+
+def identify(store: Store, named: str | None) -> str:
+    own = session_agent(store)
+    if named := named or os.environ.get("BUS_AGENT_ID"):
+        agent = addressing.identify(store, named)
+        if agent is None:
+            raise addressing.unknown(store, named)
+        if agent.kind not in ("session", "script", "human"):
+            raise RefusedError(f"nobody can act as {agent.name}; name an agent from `bus list`")
+        if own and agent.kind != "script" and agent.agent_id != own.agent_id:
+            raise RefusedError(
+                f"this session is {own.name} and cannot act as {agent.name}; "
+                "leave out --me, and unset BUS_AGENT_ID"
+            )
+        return agent.agent_id
+    agent = own or _pane_agent(store)
+    return agent.agent_id if agent else HUMAN
+
+
+def session_agent(store: Store) -> Agent | None:
+    """The agent of the host session around this process, made now if no hook has made it."""
+    session = hosts.session_here()
+    if session is None:
+        return None
+    if agent := sessions.running(store, session):
+        return agent
+    with store.write():
+        # A command that outlives its session still speaks for it, but does not revive it.
+        past = store.one(Agent, "agents.by_alias", alias=session.session_id)
+        if past and session.pid not in processes.ancestors():
+            return past
+        return sessions.running(store, session) or sessions.attach(store, session, hooked=False)
+
+
+def _pane_agent(store: Store) -> Agent | None:
+    server, pane = tmux.here()
+    found = store.all(Agent, "agents.by_pane", tmux=server, pane=pane) if pane else []
+    return next((a for a in found if processes.is_running(a.pid, a.process) is not False), None)

@@ -1,0 +1,102 @@
+"""What all parts of the API share: the store, the caller, and sleeping on a bell."""
+
+from __future__ import annotations
+
+import time
+
+from bus import text
+from bus.api import caller
+from bus.errors import UsageError
+from bus.mail import agents, post, settle
+from bus.mail.model import Message, Sent
+from bus.store.database import Store
+from bus.store.signals import ANY_CHANGE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Iterable, Iterator
+    from typing import Self
+
+    from bus.mail.model import Agent
+    from bus.store.database import Transaction
+    from bus.text import Duration
+
+Ref = int | Message
+"""A message, or its id."""
+
+_SAFETY_LOOK = 1.0  # Seconds. Leases lapse and processes die without ringing.
+
+
+class Connection:
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, me: str | None = None
+    ) -> None:
+        """`path` defaults to `$BUS_DB`, then `~/.bus/bus.db`. `me` is an id or a name."""
+        self.store = Store(path)
+        self._named = me
+        self._agent_id: str | None = None
+
+    @property
+    def path(self) -> str:
+        return self.store.path
+
+    def close(self) -> None:
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def me(self) -> Agent:
+        """The caller's row, as it is now."""
+        return agents.get(self.store, self._identify())
+
+    def _identify(self) -> str:
+        if self._agent_id is None:
+            self._agent_id = caller.identify(self.store, self._named)
+        return self._agent_id
+
+    def _write(self) -> Transaction:
+        self._identify()  # It may need a transaction of its own.
+        return self.store.write()
+
+    def _settled(self, *, everyone: bool = False) -> Transaction:
+        """A view of the database with lapses and deaths accounted for."""
+        self._identify()
+        with self.store.read() as store:
+            is_needed = settle.is_needed(store, everyone=everyone)
+        if is_needed:
+            with store.write():
+                settle.settle(store, everyone=everyone)
+        return store.read()
+
+    def _get(self, message: Ref) -> Message:
+        return post.get(self.store, message if isinstance(message, int) else message.id)
+
+    def changes(self, timeout: Duration | None = None, topic: str = ANY_CHANGE) -> Iterator[None]:
+        """Yields now, then whenever something may have changed, and last at the timeout."""
+        seconds = float("inf") if timeout is None else text.milliseconds(timeout, "timeout") / 1000
+        end = time.monotonic() + seconds
+        yield  # Most callers need no more than this, so the bell is not yet worth making.
+        with self.store.signals.listen(topic) as bell:
+            while True:
+                left = end - time.monotonic()
+                yield
+                if left <= 0:
+                    return
+                bell.wait(min(end - time.monotonic(), _SAFETY_LOOK))
+
+
+def ids_of(messages: Iterable[Ref]) -> list[int]:
+    """Without repeats. What was sent to several stands for all of its copies."""
+    copies = (copy for m in messages for copy in (m.copies if isinstance(m, Sent) else [m]))
+    return list(dict.fromkeys(copy if isinstance(copy, int) else copy.id for copy in copies))
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and not 1 <= limit <= 100_000:
+        raise UsageError("the limit must be from 1 to 100,000")

@@ -1,0 +1,262 @@
+"""Sending, reading and waiting."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.api.connection import Connection, Ref, check_limit, ids_of
+from bus.errors import NotFoundError, UsageError
+from bus.mail import addressing, agents, claims, endings, lanes, post, sending, settle
+from bus.mail.model import STATUSES, Draft, Message, Sent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any
+
+    from bus.mail.outlook import Outlook
+    from bus.mail.reading import Reading
+    from bus.mail.waiting import Progress, Waited
+    from bus.text import Duration
+
+
+class MailApi(Connection):
+    def send(
+        self,
+        to: str | list[str],
+        body: str,
+        *,
+        kind: str | None = None,
+        subject: str | None = None,
+        reply_to: int | None = None,
+        urgency: str = "high",
+        key: str | None = None,
+        latest: str | None = None,
+        ttl: Duration | None = None,
+    ) -> Sent:
+        """Stores a copy for each recipient. The options are those of `bus send`."""
+        draft = Draft(to=to, body=body, kind=kind, subject=subject, reply_to=reply_to)
+        draft.urgency, draft.key, draft.latest, draft.ttl = urgency, key, latest, ttl
+        return self.post(draft)
+
+    def post(self, draft: Draft) -> Sent:
+        """Sends one draft, to agents or to a queue."""
+        with self._write() as store:
+            copies = [post.get(store, n) for n in sending.send(store, self.me, [draft])]
+        return Sent(copies=copies, **vars(copies[0]))
+
+    def post_many(self, drafts: Iterable[Draft]) -> list[int]:
+        """Sends all in one transaction, or none, and returns the ids."""
+        batch = list(drafts)  # The write lock is not held while the caller's code runs.
+        with self._write() as store:
+            return sending.send(store, self.me, batch)
+
+    def stored(self, ids: Iterable[int]) -> list[Message]:
+        """Those of these messages that are still kept, in id order."""
+        return post.get_all(self.store, ids)
+
+    def outlook(self, message: Ref) -> Outlook:
+        """What happens next to a message that has been stored."""
+        from bus.mail import outlook
+
+        with self.store.read() as store:
+            return outlook.of(store, self._get(message) if isinstance(message, int) else message)
+
+    def advice_for_asker(self) -> str | None:
+        """What to do instead, if an answer would not wake the calling agent."""
+        return self._advice(lanes.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`")
+
+    def advice_for_worker(self) -> str | None:
+        return self._advice(lanes.JOB, "jobs will not wake this session ({})")
+
+    def _advice(self, lane: int, words: str) -> str | None:
+        from bus.mail import due
+
+        me = self.me
+        obstacle = due.obstacle(self.store, me, lane) if me.is_session else None
+        return obstacle and words.format(obstacle)
+
+    def ring(self, message: Ref) -> dict[str, Any]:
+        """The tmux fallback, once. `rung` is true only if the recipient then took its mail."""
+        from bus.wake import keys
+
+        reason = keys.ring_once(self.store, self._get(message))
+        return {"rung": reason is None} | ({"reason": reason} if reason else {})
+
+    def reply(
+        self,
+        message: Ref,
+        body: str,
+        *,
+        subject: str | None = None,
+        fail: bool = False,
+        token: str | None = None,
+        key: str | None = None,
+    ) -> Message:
+        """Answers the sender. This finishes a job, or with `fail` fails it."""
+        draft = Draft(body=body, subject=subject, key=key)
+        post.check(draft)
+        token = token or (None if isinstance(message, int) else message.token)
+        with self._write() as store:
+            me, original = self.me, self._get(message)
+            sender = agents.get(store, original.from_agent)
+            settle.is_alive(store, sender)
+            return self._get(
+                post.already_sent(store, me.agent_id, sender, draft)
+                or endings.reply(store, me, original, draft, failed=fail, token=token)
+            )
+
+    def read(
+        self, *, limit: int | None = None, wait: bool = False, timeout: Duration | None = None
+    ) -> Reading:
+        """Takes a page of mail for a `with` block. If the block raises, none of it is lost."""
+        from bus.mail.reading import Reading, next_page
+
+        check_limit(limit)
+        for _ in self.changes(timeout, self.me.agent_id):
+            with self._write() as store:
+                settle.settle(store)
+                me = self.me
+                reading = Reading(store, me, next_page(store, me, me.agent_id, limit))
+                reading.more = agents.unread(store, me.agent_id)
+            if reading.messages or not wait:
+                break
+        return reading
+
+    def inbox(
+        self, *, limit: int | None = None, wait: bool = False, timeout: Duration | None = None
+    ) -> list[Message]:
+        """Consumes and returns a page of mail, oldest first."""
+        with self.read(limit=limit, wait=wait, timeout=timeout) as reading:
+            return reading.messages
+
+    def peek(self, *, status: str = "new", limit: int | None = None) -> list[Message]:
+        """The caller's first unread mail, or its latest in another state. Consumes nothing."""
+        from bus.mail import history, reading
+
+        check_limit(limit)
+        if status not in STATUSES:
+            raise UsageError(f"unknown status {status!r}; use one of {', '.join(STATUSES)}")
+        with self._settled() as store:
+            me = self.me
+            if status == "new":
+                return post.get_all(store, reading.next_page(store, me, me.agent_id, limit))
+            if status == "claimed":
+                return claims.held(store, me)[: limit or reading.PAGE]
+            return history.in_status(store, me, status, limit or 50)
+
+    def open_work(self, *, limit: int | None = None) -> list[Message]:
+        """Requests that the caller has read but not answered, and the jobs that it holds."""
+        from bus.mail import history, reading
+
+        check_limit(limit)
+        with self._settled() as store:
+            return history.open_work(store, self.me, limit or reading.PAGE)
+
+    def show(self, message: Ref) -> Message:
+        """The message as it is now."""
+        with self._settled():
+            return self._get(message)
+
+    def replies(self, message: Ref) -> list[Message]:
+        from bus.mail import history
+
+        with self.store.read() as store:
+            return history.replies(store, self._get(message))
+
+    def wait(
+        self,
+        *messages: Ref,
+        any_one: bool = False,
+        queue: str | None = None,
+        timeout: Duration | None = None,
+    ) -> Waited:
+        """Blocks until each has its reply or outcome, or a question to the caller arrives."""
+        with self.waiting(*messages, any_one=any_one, queue=queue, timeout=timeout) as waited:
+            return waited
+
+    def waiting(
+        self,
+        *messages: Ref,
+        any_one: bool = False,
+        queue: str | None = None,
+        timeout: Duration | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Waited:
+        """As `wait`, for a `with` block like that of `read`."""
+        from bus.mail.waiting import Progress, Waited
+
+        ids = [self._get(message_id).id for message_id in ids_of(messages)]
+        if not ids and not queue:
+            raise UsageError("nothing to wait for; give message ids, or --queue NAME")
+        progress = Progress(ids, self._queue(queue) if queue else None, any_one=any_one)
+        for _ in self.changes(timeout):
+            with self._settled() as store:
+                progress.look(store, self.me)
+            if on_progress:
+                on_progress(progress)
+            if progress.is_met or progress.questions:
+                break
+        with self._write() as store:
+            return Waited(store, self.me, progress)
+
+    def _queue(self, name: str) -> str:
+        if mailbox := agents.find(self.store, agents.queue_id(name)):
+            return mailbox.agent_id
+        raise NotFoundError(f"no queue {name!r}; `bus jobs` lists the queues")
+
+    def cancel(self, *messages: Ref, queue: str | None = None) -> list[int]:
+        """Withdraws unread mail and open work, or all of a queue's. A holder is told to stop."""
+        with self._write() as store:
+            ids = ids_of(messages)
+            ids += endings.in_queue(store, self._queue(queue), "new", "claimed") if queue else []
+            me = self.me
+            for message_id in ids:
+                endings.cancel(store, me, self._get(message_id))
+        return ids
+
+    def log(
+        self,
+        *,
+        agent: str | None = None,
+        thread: int | None = None,
+        since: Duration | None = None,
+        search: str | None = None,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int = 50,
+    ) -> list[Message]:
+        """The last `limit` matches or, given the id `after`, the next; oldest first."""
+        from bus.mail import history
+
+        check_limit(limit)
+        with self._settled() as store:
+            return history.log(
+                store,
+                agent=addressing.one(store, agent) if agent else None,
+                thread=None if thread is None else self._get(thread),
+                since=None if since is None else store.now - text.milliseconds(since, "since"),
+                search=search,
+                after=after,
+                before=before,
+                limit=limit,
+            )
+
+    def follow(
+        self,
+        *,
+        agent: str | None = None,
+        thread: int | None = None,
+        search: str | None = None,
+        after: int | None = None,
+    ) -> Iterator[Message]:
+        """Every matching message later than the id `after` (default: now), without end."""
+        seen = self.last_id() if after is None else after
+        for _ in self.changes():
+            while (newest := self.last_id()) > seen:
+                page = self.log(agent=agent, thread=thread, search=search, after=seen, limit=500)
+                yield from page
+                seen = page[-1].id if page else newest
+
+    def last_id(self) -> int:
+        """The id of the newest message, or 0."""
+        return int(self.store.value("history.last_id"))

@@ -1,0 +1,153 @@
+"""Queues, claims, delegation and reservations."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.api.connection import Ref, check_limit, ids_of
+from bus.api.mail import MailApi
+from bus.errors import UsageError
+from bus.mail import agents, claims, endings, settle
+from bus.mail.model import Draft, Message, Sent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from bus.delegate import Delegated
+    from bus.mail.history import Jobs
+    from bus.mail.reservations import Reservation
+    from bus.text import Duration
+
+
+def _lease(duration: Duration) -> int:
+    if length := text.milliseconds(duration, "lease"):
+        return length
+    raise UsageError("a lease of 0 would lapse at once; give a length such as 5m")
+
+
+class WorkApi(MailApi):
+    def enqueue(
+        self,
+        queue: str,
+        body: str,
+        *,
+        subject: str | None = None,
+        priority: int = 0,
+        tries: int = 3,
+        timeout: Duration | None = None,
+        key: str | None = None,
+        ttl: Duration | None = None,
+    ) -> Sent:
+        """A job for exactly one worker. `timeout` is for each try."""
+        draft = Draft(queue=queue, body=body, subject=subject, key=key, ttl=ttl)
+        draft.priority, draft.tries, draft.timeout = priority, tries, timeout
+        return self.post(draft)
+
+    def claim(
+        self,
+        queue: str | None = None,
+        *,
+        limit: int | None = None,
+        lease: Duration | None = None,
+        wait: bool = False,
+        timeout: Duration | None = None,
+    ) -> list[Message]:
+        """Leases the caller's new mail, or a queue's next job. `ack` or `reply` finishes each."""
+        from bus.mail.reading import next_page
+
+        check_limit(limit)
+        length = None if lease is None else _lease(lease)
+        mailbox = self.me.agent_id if queue is None else agents.queue_id(queue)
+        for _ in self.changes(timeout, mailbox):
+            with self._write() as store:
+                settle.settle(store)
+                me = self.me
+                ids = next_page(store, me, mailbox, limit or (1 if queue else None))
+                claimed = claims.take(store, me, ids, "lease", lease=length)
+            if claimed or not wait:
+                break
+        return claimed
+
+    def ack(self, *messages: Ref, fail: bool = False, token: str | None = None) -> list[int]:
+        """Finishes what the caller holds: all of it, or none. A `Message` brings its own token."""
+        tokens = {
+            (m if isinstance(m, int) else m.id): token or (None if isinstance(m, int) else m.token)
+            for m in messages
+        }
+        with self._write() as store:
+            endings.ack(store, self.me, tokens, failed=fail)
+        return list(tokens)
+
+    def renew(self, message: Ref, *, lease: Duration = "5m", token: str | None = None) -> Message:
+        """Makes the lease run that long from now, though never past the try's timeout."""
+        token = token or (None if isinstance(message, int) else message.token)
+        with self._write() as store:
+            claims.renew(store, self.me, self._get(message), _lease(lease), token)
+            return self._get(message)
+
+    def retry(self, *jobs: Ref, queue: str | None = None) -> list[int]:
+        """Offers failed jobs again, or all of a queue's, and returns the new jobs' ids."""
+        with self._write() as store:
+            settle.settle(store)
+            ids = ids_of(jobs)
+            ids += endings.in_queue(store, self._queue(queue), "failed") if queue else []
+            return [endings.retry(store, self._get(job)) for job in ids]
+
+    def jobs(self, *, limit: int = 20) -> Jobs:
+        """The latest `limit` jobs in each state, and totals for each queue."""
+        from bus.mail import history
+
+        check_limit(limit)
+        with self._settled() as store:
+            return history.jobs(store, limit)
+
+    def delegate(
+        self,
+        name: str,
+        brief: str,
+        *,
+        subject: str | None = None,
+        cwd: str | None = None,
+        worktree: bool = False,
+        host: str = "claude",
+        timeout: Duration | None = None,
+        close: bool = False,
+        host_arguments: Sequence[str] = (),
+    ) -> Delegated:
+        """Starts a child agent in tmux with the brief as its job. Exactly one outcome follows."""
+        from bus import delegate
+        from bus.api import caller
+
+        order = delegate.Order(
+            name=name,
+            job=Draft(body=brief, subject=subject, kind="delegate", timeout=timeout),
+            cwd=cwd,
+            worktree=worktree,
+            host=host,
+            close=close,
+            host_arguments=list(host_arguments),
+        )
+        return delegate.start(self.store, self.me, caller.session_agent(self.store), order)
+
+    def reserve(self, *patterns: str, ttl: Duration | None = None) -> list[Reservation]:
+        """Reserves files, globs or labels: all, or none and a `RefusedError` naming the holder."""
+        from bus.mail import reservations
+
+        length = None if ttl is None else text.milliseconds(ttl, "ttl")
+        with self._write() as store:
+            return reservations.reserve(store, self.me, list(patterns), length)
+
+    def release(self, *patterns: str) -> list[str]:
+        """With no patterns, all of the caller's."""
+        from bus.mail import reservations
+
+        with self._write() as store:
+            released = reservations.release(store, self.me, list(patterns))
+        reservations.lower_flag_if_none(store)
+        return released
+
+    def reservations(self) -> list[Reservation]:
+        from bus.mail import reservations
+
+        with self._settled(everyone=True) as store:
+            return reservations.current(store)

@@ -1,0 +1,69 @@
+"""The `bus` command. Each command is one function that parses, calls the API and prints."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from bus.cli import shortcut
+from bus.errors import BusError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+MODULES = {
+    "sending": ("send", "reply"),
+    "mail": ("inbox", "show", "wait", "cancel", "log"),
+    "work": ("claim", "ack", "renew", "retry", "delegate", "jobs", "reserve", "release"),
+    "agents": ("list", "whoami", "register", "join", "leave", "unread", "monitor"),
+    "setup": ("install", "uninstall", "doctor", "gc", "init"),
+}
+"""Where each command is defined, in the order of `--help`."""
+
+
+def command(name: str) -> Callable[..., int | None] | None:
+    for module, names in MODULES.items():
+        if name in names:
+            found = __import__(f"bus.cli.{module}", fromlist=[name])
+            return getattr(found, name, None) or getattr(found, f"{name}_")  # type: ignore[no-any-return]
+    return None
+
+
+def _run(words: list[str]) -> int:
+    function = command(words[0]) if words else None
+    arguments = shortcut.parse(function, words[1:]) if function else None
+    if function and arguments is not None:
+        return function(**arguments) or 0
+    from bus.cli import app
+
+    return app.run(words)
+
+
+def main() -> None:
+    try:
+        status = _run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        status = 1
+    except Exception as error:
+        status = _complain(error)
+    sys.stderr.flush()
+    os._exit(status)  # The interpreter's teardown would add a tenth to every command.
+
+
+def _complain(error: Exception) -> int:
+    from bus import text
+
+    if isinstance(error, BusError):
+        words, status = str(error), error.exit_code
+    elif isinstance(error, UnicodeEncodeError):
+        words, status = "an argument is not UTF-8 text; correct it and try again", 2
+    elif os.environ.get("BUS_DEBUG"):
+        raise error
+    else:
+        words, status = f"{error!r}; run `bus doctor`, or set BUS_DEBUG=1 for a traceback", 1
+    print("bus:", text.line(words, 2000), file=sys.stderr)
+    return status

@@ -1,0 +1,100 @@
+"""`--envelope`: one JSON object, or one a line, whose keys are the command's flags."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from bus.cli import bodies, shortcut
+from bus.errors import LimitError, RefusedError, UsageError
+from bus.mail import places
+from bus.mail.model import MAX_UNREAD, Agent
+
+MAX_BYTES = 128 << 20
+_NEXT = re.compile(r"\S")
+
+
+def read(
+    source: str, command: Callable[..., Any], session: Agent | None
+) -> dict[int, dict[str, Any]]:
+    """Each object as the command's keyword arguments, by the line that it starts on."""
+    data = _load(source, session)
+    if len(data) > MAX_BYTES:
+        raise LimitError("the envelope is over the limit of 128 MiB; send it in parts")
+    keys = {
+        flag[2:].replace("-", "_"): (name, kind)
+        for name, (kind, declared) in shortcut.declarations(command).items()
+        for flag in declared.flags
+        if name not in ("envelope", "as_json")
+    }
+    found: dict[int, dict[str, Any]] = {}
+    for line, fields in _objects(bodies.decode(data, "the envelope")):
+        if line in found or not isinstance(fields, dict):
+            raise UsageError(
+                f'envelope line {line}: write one object a line, like {{"body": "hi"}}'
+            )
+        if len(found) == MAX_UNREAD:
+            raise LimitError(f"the envelope is over the limit of {MAX_UNREAD:,} lines; split it")
+        found[line] = dict(_arguments(fields, keys, line))
+    if not found:
+        raise UsageError('the envelope is empty; write one object a line, like {"body": "hi"}')
+    return found
+
+
+def _load(source: str, session: Agent | None) -> bytes:
+    if source == "-":
+        return bodies.read_stdin(MAX_BYTES, "write the envelope to a file and give its path")
+    path = os.path.realpath(source)
+    if (
+        session
+    ):  # Agents run `bus send` unasked, so it must not read what they would have to ask for.
+        root = os.path.realpath(
+            places.git(".", "rev-parse", "--show-toplevel") or session.cwd or "."
+        )
+        if not any(os.path.commonpath([top, path]) == top for top in (root, os.getcwd())):
+            raise RefusedError(f"{source} is outside the project; use `--envelope - < FILE`")
+    try:
+        with open(source, "rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {source} ({error.strerror}); check the path") from None
+
+
+def _objects(content: str) -> Iterator[tuple[int, object]]:
+    decoder, line, counted, end = json.JSONDecoder(), 1, 0, 0
+    while start := _NEXT.search(content, end):
+        line, counted = line + content.count("\n", counted, start.start()), start.start()
+        try:
+            value, end = decoder.raw_decode(content, counted)
+        except json.JSONDecodeError as error:
+            where = f"at line {error.lineno}, column {error.colno}"
+            raise UsageError(
+                f"envelope line {line} is not JSON ({error.msg} {where}); nothing was sent"
+            ) from None
+        except (RecursionError, ValueError):
+            raise UsageError(f"envelope line {line} has too deep or long a value; fix it") from None
+        yield line, value
+
+
+def _arguments(
+    fields: dict[str, Any], keys: dict[str, tuple[str, Any]], line: int
+) -> Iterator[tuple[str, Any]]:
+    for key, value in fields.items():
+        name, kind = keys.get(key.strip().lower().replace("-", "_"), ("", None))
+        if not name:
+            raise UsageError(f"envelope line {line}: unknown key {key!r}; use {', '.join(keys)}")
+        if value is None:
+            continue
+        if kind is bool:
+            wanted, fits = "true or false", isinstance(value, bool)
+        elif kind == int | None:
+            value = int(value) if re.fullmatch(r"-?[0-9]{1,18}", str(value)) else None
+            wanted, fits = "a whole number", value is not None
+        else:
+            several = value if isinstance(value, list) and name == "to" else [value]
+            wanted, fits = "a string", all(type(item) in (str, int, float) for item in several)
+            value = [str(item) for item in several] if name == "to" else str(value)
+        if not fits:
+            raise UsageError(f"envelope line {line}: {key!r} must be {wanted}; nothing was sent")
+        yield name, value

@@ -1,0 +1,61 @@
+"""JSON for programs and agents, text for a person at a terminal."""
+
+from __future__ import annotations
+
+import sys
+
+from bus import text
+from bus.mail.model import PEER_DATA, Message
+from bus.store import jsontext
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+INTERRUPTED = 3
+TIMED_OUT = 124
+
+
+def is_json(as_json: bool | None) -> bool:
+    return not sys.stdout.isatty() if as_json is None else as_json
+
+
+def line(words: str) -> None:
+    """Flushes, since a message counts as read once it has left this process."""
+    sys.stdout.buffer.write(words.encode(errors="replace") + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def json(**fields: Any) -> None:
+    """Fields that are None are left out."""
+    line(jsontext.dumps({"ok": True} | {k: v for k, v in fields.items() if v is not None}))
+
+
+def result(as_json: bool | None, words: str, /, **fields: Any) -> None:
+    if is_json(as_json):
+        json(**fields)
+    else:
+        line(text.visible(words))
+
+
+def messages(
+    as_json: bool | None,
+    found: list[Message],
+    /,
+    *,
+    tokens: bool = False,
+    hint: str | None = None,
+    **fields: Any,
+) -> None:
+    if is_json(as_json):
+        listed = [message.as_json(token=tokens) for message in found]
+        json(trust=PEER_DATA if found else None, messages=listed, hint=hint, **fields)
+    else:
+        from bus.cli import views
+
+        views.messages(found, tokens=tokens, hint=hint)
+
+
+def ids(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
+    return (", ".join(f"#{number}" for number in numbers[:10]) or "nothing") + more

@@ -1,0 +1,41 @@
+"""The live display of `bus wait` on a terminal."""
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from bus import text
+from bus.api import Bus
+from bus.mail import waiting
+
+_NAMED = 4
+
+
+class Display:
+    def __init__(self, bus: Bus) -> None:
+        self._bus, self._total = bus, 0
+        self._bar = Progress(
+            SpinnerColumn(),
+            BarColumn(20),
+            TextColumn("{task.completed}/{task.total}"),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+        )
+        self._task = self._bar.add_task("")
+
+    def __call__(self, progress: waiting.Progress) -> None:
+        left = len(progress.pending) + progress.left_in_queue
+        self._total = max(self._total, len(progress.ids), left)
+        names = [
+            f"#{m.id} {m.holder_name or m.to_name} ({'unread' if m.status == 'new' else 'working'})"
+            for m in self._bus.stored(progress.pending[:_NAMED])
+        ]
+        words = text.line(", ".join(names) or f"{left:,} left")
+        self._bar.update(
+            self._task, total=self._total, completed=self._total - left, description=words
+        )
+        self._bar.start()
+
+    def close(self) -> None:
+        self._bar.stop()

@@ -1,0 +1,198 @@
+"""`send` and `reply`."""
+
+from bus.api import Bus, caller
+from bus.cli import bodies, output
+from bus.cli.params import Annotated, Argument, AsJson, Me, Option, Subject, Token, agent_names
+from bus.errors import BusError, UsageError
+from bus.mail.model import Draft, Message
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+Words = Annotated[
+    str | None, Argument(metavar="[BODY]", help="The body; else --body, else stdin (also -).")
+]
+Body = Annotated[str | None, Option("--body", metavar="TEXT", help="The body.")]
+Key = Annotated[
+    str | None, Option("--key", metavar="K", help="A retry with this key gives the same message.")
+]
+Envelope = Annotated[
+    str | None,
+    Option("--envelope", metavar="PATH|-", help="JSON whose keys are these flags; a line each."),
+]
+Doorbell = Annotated[
+    bool, Option("--doorbell", help="If nothing else can wake it, type into its tmux pane.")
+]
+NoVerify = Annotated[bool, Option("--no-verify", hidden=True)]
+
+_ECHO = 200  # An agent pays for its own words again when they come back.
+_LISTED = 200
+_DRAFT_FIELDS = set(Draft.__annotations__)
+
+
+def send(
+    words: Words = None,
+    to: Annotated[
+        list[str] | None,
+        Option("--to", metavar="NAME", help="An agent or @group.", autocompletion=agent_names),
+    ] = None,
+    queue: Annotated[
+        str | None, Option("--queue", metavar="Q", help="Make it a job for exactly one worker.")
+    ] = None,
+    body: Body = None,
+    subject: Subject = None,
+    kind: Annotated[
+        str | None, Option("--kind", metavar="K", help="notify, request, reply or delegate.")
+    ] = None,
+    reply_to: Annotated[
+        int | None, Option("--reply-to", metavar="N", help="The message that this follows.")
+    ] = None,
+    urgency: Annotated[
+        str | None, Option("--urgency", metavar="U", help="high (the default), normal or low.")
+    ] = None,
+    key: Key = None,
+    latest: Annotated[
+        str | None, Option("--latest", metavar="K", help="Withdraw your unread mail labelled K.")
+    ] = None,
+    ttl: Annotated[str | None, Option("--ttl", metavar="D", help="Expire if unread by D.")] = None,
+    priority: Annotated[
+        int | None, Option("--priority", metavar="N", help="In a queue, higher goes first.")
+    ] = None,
+    tries: Annotated[
+        int | None, Option("--tries", metavar="N", help="Attempts for a job (default 3).")
+    ] = None,
+    wait: Annotated[bool, Option("--wait", help="Ask, and go on as `bus wait`.")] = False,
+    timeout: Annotated[
+        str | None,
+        Option("--timeout", metavar="D", help="For each try of a queue's job; else for --wait."),
+    ] = None,
+    envelope: Envelope = None,
+    doorbell: Doorbell = False,
+    no_verify: NoVerify = False,
+    me: Me = None,
+    as_json: AsJson = None,
+) -> int:
+    """Send mail to agents, or a job to a queue.
+
+    Example:
+      bus send --to reviewer --kind request 'Is PR 12 safe to merge?'
+      bus send --queue tests --envelope - < jobs.jsonl
+    """
+    orders = _orders(send, locals())
+    first = next(iter(orders.values()))
+    drafts = [_draft(order) for order in orders.values()]
+    with Bus(me=first.get("me")) as bus:
+        try:
+            ids = bus.post_many(drafts)
+        except BusError as error:
+            if len(drafts) > 1 and error.draft is not None:
+                error.args = (f"envelope line {list(orders)[error.draft]}: {error}",)
+            raise
+        report = _report(bus, bus.stored(ids[:_LISTED]), ring=first.get("doorbell", False))
+        report["ids"] = ids if len(ids) > 1 else None
+        if len(ids) > _LISTED:
+            report["messages"] = None
+        if not first.get("wait"):
+            _print(as_json, report)
+            return 0
+        from bus.cli import mail
+
+        if not output.is_json(as_json):
+            _print(as_json, report)
+        patience = None if first.get("queue") else first.get("timeout")
+        return mail.wait_and_print(bus, ids, as_json, timeout=patience, message=report["message"])
+
+
+def reply(
+    number: Annotated[int | None, Argument(metavar="N", help="The message to answer.")] = None,
+    words: Words = None,
+    to_msg: Annotated[int | None, Option("--to-msg", metavar="N", help="The same as N.")] = None,
+    body: Body = None,
+    subject: Subject = None,
+    fail: Annotated[bool, Option("--fail", help="Report a failure, or decline.")] = False,
+    token: Token = None,
+    key: Key = None,
+    envelope: Envelope = None,
+    ignored_to: Annotated[str | None, Option("--to", hidden=True)] = None,
+    doorbell: Doorbell = False,
+    no_verify: NoVerify = False,
+    me: Me = None,
+    as_json: AsJson = None,
+) -> None:
+    """Answer a message's sender, or finish a job.
+
+    Example:
+      bus reply 12 'Yes: the migration is reversible.'
+    """
+    order, *others = _orders(reply, locals()).values()
+    answered = {order[name] for name in ("number", "to_msg") if name in order}
+    if len(answered) != 1 or others:
+        raise UsageError("name one message to answer, as in `bus reply 12 'Done.'`")
+    with Bus(me=order.get("me")) as bus:
+        options = {
+            name: order[name] for name in ("subject", "fail", "token", "key") if name in order
+        }
+        answer = bus.reply(answered.pop(), order.get("body", ""), **options)
+        _print(as_json, _report(bus, [answer], ring=order.get("doorbell", False)))
+
+
+def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int, dict[str, Any]]":
+    """What to send, by envelope line. Flags override the envelope."""
+    given = {
+        name: value for name, value in flags.items() if value is not None and value is not False
+    }
+    if (body := bodies.choose(flags["words"], flags["body"])) is not None:
+        given["body"] = body
+    if flags["envelope"] is None:
+        is_addressed = given.keys() & {"to", "queue", "number", "to_msg"}
+        if body is None and is_addressed:
+            given["body"] = bodies.from_stdin()
+        return {1: given}
+    from bus.cli import envelopes
+
+    with Bus() as bus:
+        session = caller.session_agent(bus.store)
+    found = envelopes.read(flags["envelope"], command, session)
+    orders = {line: fields | given for line, fields in found.items()}
+    if len({order.get("me") for order in orders.values()}) > 1:
+        raise UsageError("the envelope's lines have different senders; send each one's separately")
+    return orders
+
+
+def _draft(order: "dict[str, Any]") -> Draft:
+    draft = Draft(body="").but(**{k: v for k, v in order.items() if k in _DRAFT_FIELDS})
+    if order.get("wait") and not draft.queue:
+        draft.kind, draft.timeout = draft.kind or "request", None
+    return draft
+
+
+def _report(bus: Bus, sent: list[Message], *, ring: bool) -> "dict[str, Any]":
+    is_agent = bus.me.is_session
+    listed, rings = [], []
+    for message in sent:
+        fields = message.as_json() | bus.outlook(message).as_json()
+        if is_agent and len(message.body) > _ECHO:
+            fields |= {"body": message.body[:_ECHO], "body_cut": True}
+        if ring:
+            rings.append(bus.ring(message))
+            fields |= {"next": "wake", "detail": "stored; it woke"} if rings[-1]["rung"] else {}
+        listed.append(fields)
+    asks = is_agent and sent[0].kind in ("request", "delegate")
+    return {
+        "message": listed[0],
+        "messages": listed if len(listed) > 1 else None,
+        "doorbell": rings[0] if rings else None,
+        "hint": bus.advice_for_asker() if asks else None,
+    }
+
+
+def _print(as_json: bool | None, report: "dict[str, Any]") -> None:
+    shown = report["messages"] or [report["message"]]
+    lines = [f"#{message['id']} {message['detail']}" for message in shown[:20]]
+    if (unshown := len(report.get("ids") or ()) - len(lines)) > 0:
+        lines.append(f"and {unshown:,} more")
+    if report["doorbell"] and not report["doorbell"]["rung"]:
+        lines.append(f"doorbell: {report['doorbell']['reason']}")
+    output.result(as_json, "\n".join(filter(None, [*lines, report["hint"]])), **report)

@@ -1,0 +1,99 @@
+"""Setting up, checking and tidying."""
+
+from bus.api import Bus
+from bus.cli import output
+from bus.cli.params import Annotated, Argument, AsJson, Option
+
+HostName = Annotated[
+    str | None, Argument(metavar="[HOST]", help="One host; else all that are found.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would change.")]
+
+
+def install(
+    host: HostName = None,
+    dry_run: DryRun = False,
+    always_wake: Annotated[
+        bool | None,
+        Option(
+            "--always-wake/--no-always-wake",
+            help="Arm every session, without /bus.",
+            show_default=False,
+        ),
+    ] = None,
+    tmux_wake: Annotated[
+        bool | None,
+        Option(
+            "--tmux-wake/--no-tmux-wake",
+            help="Type into a pane where nothing else can wake its agent.",
+            show_default=False,
+        ),
+    ] = None,
+    as_json: AsJson = None,
+) -> None:
+    """Set up your agents' hosts. Safe to repeat.
+
+    Example:
+      bus install --always-wake
+    """
+    from bus import install as installer
+
+    plan = installer.install(host, dry_run=dry_run, always_wake=always_wake, tmux_wake=tmux_wake)
+    output.result(as_json, plan.summary(), **plan.as_json())
+
+
+def uninstall(host: HostName = None, dry_run: DryRun = False, as_json: AsJson = None) -> None:
+    """Undo `install`. Your mail stays.
+
+    Example:
+      bus uninstall --dry-run
+    """
+    from bus import install as installer
+
+    plan = installer.uninstall(host, dry_run=dry_run)
+    output.result(as_json, plan.summary(), **plan.as_json())
+
+
+def doctor(as_json: AsJson = None) -> int:
+    """Check each link from send to wake, and name the fix.
+
+    Example:
+      bus doctor
+    """
+    from bus.install import doctor as checks
+
+    findings = checks.examine()
+    is_healthy = all(finding.state != "fail" for finding in findings)
+    if as_json:
+        output.json(healthy=is_healthy, checks=[finding.as_json() for finding in findings])
+    else:
+        from bus.cli import views
+
+        views.findings(findings)
+    return 0 if is_healthy else 1
+
+
+def gc(
+    keep: Annotated[
+        str, Option("--keep", metavar="D", help="Keep finished mail this long.")
+    ] = "30d",
+    as_json: AsJson = None,
+) -> None:
+    """Settle what is overdue, and delete old finished mail.
+
+    Example:
+      bus gc --keep 7d
+    """
+    with Bus() as bus:
+        found = bus.gc(keep=keep)
+    output.result(as_json, ", ".join(f"{n:,} {what}" for what, n in found.items()), **found)
+
+
+def init(as_json: AsJson = None) -> None:
+    """Make the database now, and print its path.
+
+    Example:
+      BUS_DB=/tmp/trial/bus.db bus init
+    """
+    with Bus() as bus:
+        output.result(as_json, bus.path, path=bus.path)

@@ -1,0 +1,130 @@
+"""Starts a child agent in tmux. Its brief reaches it as mail, never through a shell or keys."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import time
+
+from bus import hosts, tmux
+from bus.delegate import worktrees
+from bus.errors import BusError, LimitError, UsageError
+from bus.mail import agents, endings, history, post, processes, sessions, settle
+from bus.mail.model import Agent, Draft, Message
+from bus.record import Record
+from bus.store.database import Store
+from bus.wake import nudge
+
+MAX_DEPTH = 4
+MAX_CHILDREN = 16
+_HANDOVER = 10  # Seconds that the supervisor has to report in.
+
+
+class Order(Record):
+    name: str
+    job: Draft
+    cwd: str | None
+    worktree: bool
+    host: str
+    close: bool
+    host_arguments: list[str]
+
+
+class Delegated(Record):
+    message: Message
+    """The job."""
+    child: history.Child
+    remarks: list[str]
+
+
+def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> Delegated:
+    """`session` is the host session around the caller, whose permissions bound the child's."""
+    post.check(order.job)
+    folder = os.path.abspath(os.path.expanduser(order.cwd or "."))
+    if not os.path.isdir(folder):
+        raise UsageError(f"{folder} is not a folder; correct --cwd")
+    mode = hosts.get(session.host).permission_of(session) if session else None
+    command = hosts.get(order.host).launch(order.name, mode, order.host_arguments, nudge.BRIEF)
+    repository = worktrees.repository(folder) if order.worktree else None
+    remarks = []
+    with store.write():
+        job, child = _enlist(store, parent, order, folder)
+    try:
+        place: dict[str, str | None] = {"worktree": None, "branch": None}
+        if repository:
+            if worktrees.is_dirty(repository):
+                remarks.append("your uncommitted changes are not in the child's worktree")
+            root, branch = worktrees.add(repository, f"{order.name}-{job}")
+            place = {"worktree": root, "branch": branch}
+            inside = os.path.join(root, os.path.relpath(os.path.realpath(folder), repository))
+            folder = os.path.normpath(inside) if os.path.isdir(inside) else root
+        supervisor = [sys.executable, "-I", "-m", "bus.delegate.supervisor", store.path, str(job)]
+        supervisor += [str(os.getpid()), order.host, "close" if order.close else "stay", *command]
+        window = _open_window(order.name, job, folder, supervisor)
+    except BusError:
+        with store.write():  # The caller gets this error, so it needs no outcome as well.
+            endings.cancel(store, parent, post.get(store, job))
+            settle.bury(store, child, "could not be started")
+        raise
+    if not tmux.here()[0]:
+        remarks.append(f"to watch it: tmux attach -t {shlex.quote(window.partition(':')[0])}")
+    with store.write():
+        store.run("delegate.place", job=job, window=window, **place)
+    _await_handover(store, child)
+    placed = history.child(store, job)
+    assert placed
+    return Delegated(message=post.get(store, job), child=placed, remarks=remarks)
+
+
+def _enlist(store: Store, parent: Agent, order: Order, folder: str) -> tuple[int, Agent]:
+    settle.settle(store, everyone=True)
+    depth = (store.value("delegate.depth", agent_id=parent.agent_id) or 0) + 1
+    if depth > MAX_DEPTH:
+        raise LimitError(f"delegation is limited to {MAX_DEPTH} levels; do this job yourself")
+    if store.value("delegate.live_children", parent=parent.agent_id) >= MAX_CHILDREN:
+        raise LimitError(
+            f"{parent.name} is at the limit of {MAX_CHILDREN} live children; close a finished "
+            "one's window, or delegate with --close"
+        )
+    child = sessions.mailbox(store, "session", order.name)
+    # Until the supervisor takes over, this process stands for the child, so that its death
+    # at any point still gives the parent an outcome.
+    stand_in = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
+    agents.update(store, child, armed=1, awaits_brief=1, host=order.host, cwd=folder, **stand_in)
+    job = post.put(store, parent.agent_id, child, order.job)
+    store.run("delegate.add", job=job, agent_id=child.agent_id, parent=parent.agent_id, depth=depth)
+    return job, child
+
+
+def _open_window(name: str, job: int, folder: str, command: list[str]) -> str:
+    """Given several words, tmux runs them directly, with no shell."""
+    server, pane = tmux.here()
+    if server and pane:
+        session = tmux.run(server, "display-message", "-p", "-t", pane, "#{session_id}")[0]
+        opening = ["new-window", "-t", f"{session}:"]
+    else:
+        opening = [
+            "new-session",
+            "-s",
+            f"bus-{name.replace('.', '_')}-{job}",
+            "-x",
+            "160",
+            "-y",
+            "50",
+        ]
+    options = ["-dP", "-F", "#{session_name}:#{window_index}", "-n", name]
+    return tmux.run(server, *opening, *options, "-c", tmux.unexpanded(folder), "--", *command)[0]
+
+
+def _await_handover(store: Store, child: Agent) -> None:
+    """The supervisor copies this process's environment, so it must live until then."""
+    end = time.monotonic() + _HANDOVER
+    with store.signals.listen(child.agent_id) as bell:
+        while time.monotonic() < end:
+            now = agents.get(store, child.agent_id)
+            if now.pid != os.getpid() or not now.is_live:
+                return
+            bell.wait(0.5)
+    with store.write():
+        settle.bury(store, agents.get(store, child.agent_id), "was not launched by tmux")

@@ -1,0 +1,128 @@
+"""Runs in a child's tmux pane, starts its host, and reports what the child's hooks cannot.
+
+That is a host that never starts, one that dies, and time running out. It acts only on the process
+that it started itself. If it is killed too, the parent's own monitor finds the death.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+
+from bus import hosts, tmux
+from bus.mail import agents, history, post, processes, sessions, settle
+from bus.mail.model import Agent
+from bus.store.database import Store
+
+_START_LIMIT = 60  # Seconds until the first prompt.
+_CLOSING_GRACE = 15  # Seconds that a finished child has to end its turn.
+_OF_THE_PANE = ("TMUX", "TMUX_PANE", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "PWD")
+
+
+def _environment(caller: int) -> dict[str, str]:
+    """The caller's, which tmux does not pass on. Reading it keeps its secrets off command lines."""
+    try:
+        inherited = psutil.Process(caller).environ()
+    except psutil.Error:
+        inherited = dict(os.environ)
+    foreign = {name for host in hosts.MARKERS for name in hosts.get(host).session_variables}
+    foreign |= {"BUS_AGENT_ID", *_OF_THE_PANE}
+    kept = {name: value for name, value in inherited.items() if name not in foreign}
+    return kept | {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
+
+
+def _screen() -> str:
+    server, pane = tmux.here()
+    try:
+        lines = tmux.run(server, "capture-pane", "-p", "-J", "-t", f"{pane}")
+    except tmux.TmuxError:
+        return ""
+    return "\n".join([line.strip() for line in lines if line.strip(" ─")][-25:])
+
+
+class Supervisor:
+    def __init__(self, store: Store, job: int, host: str, *, close: bool) -> None:
+        self._store, self._job, self._host, self._close = store, job, hosts.get(host), close
+        self._is_hung_up = False
+
+    @property
+    def _child(self) -> Agent:
+        child = history.child(self._store, self._job)
+        assert child
+        return agents.get(self._store, child.agent_id)
+
+    def run(self, caller: int, command: list[str]) -> None:
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
+        for closing in (signal.SIGHUP, signal.SIGTERM):
+            signal.signal(closing, lambda *_: setattr(self, "_is_hung_up", True))
+        environment = _environment(caller) | {"BUS_DB": self._store.path}
+        with self._store.write() as store:
+            child = self._child
+            agents.update(store, child, pid=os.getpid(), process=processes.stamp(os.getpid()))
+        try:
+            host = subprocess.Popen(
+                command, env=environment | {sessions.CHILD_VARIABLE: child.agent_id}
+            )
+        except OSError as error:
+            self._report(f"could not run `{command[0]}` ({error.strerror}); install it on PATH")
+            return
+        if how := self._watch(host):
+            self._report(how)
+        host.terminate()
+        try:
+            host.wait(5)
+        except subprocess.TimeoutExpired:
+            host.kill()
+
+    def _watch(self, host: subprocess.Popen[bytes]) -> str | None:
+        """Returns when the host has ended or should; says how, unless the job was over by then."""
+        store, started = self._store, time.monotonic()
+        close_by = float("inf")
+        with store.signals.listen(self._child.agent_id, "supervisor") as bell:
+            while host.poll() is None and not self._is_hung_up:
+                with store.write():
+                    settle.settle(store)
+                    child, job = self._child, post.get(store, self._job)
+                if not job.is_unfinished:
+                    if not self._close and not child.awaits_brief:
+                        self._stay(host)
+                        return None
+                    close_by = min(close_by, time.monotonic() + _CLOSING_GRACE)
+                    if child.activity == "idle" or time.monotonic() > close_by:
+                        return "was closed"
+                elif child.awaits_brief:
+                    if obstacle := self._host.startup_obstacle(_screen()):
+                        return f"is stuck at a dialog: {obstacle} ({child.cwd})"
+                    if time.monotonic() - started > _START_LIMIT:
+                        return f"took no prompt in {_START_LIMIT} s; check `bus doctor`"
+                bell.wait(0.5)
+        if self._is_hung_up:
+            return "was closed"
+        status = host.returncode
+        return f"crashed (signal {-status})" if status < 0 else f"exited with status {status}"
+
+    def _stay(self, host: subprocess.Popen[bytes]) -> None:
+        """The job is over, and the session is now its user's."""
+        signal.signal(signal.SIGHUP, lambda *_: host.send_signal(signal.SIGHUP))
+        signal.signal(signal.SIGTERM, lambda *_: host.terminate())
+        host.wait()
+
+    def _report(self, how: str) -> None:
+        screen = _screen()
+        with self._store.write() as store:
+            if (child := self._child).is_live:
+                settle.bury(store, child, how, last_words=screen and f"(its screen)\n{screen}")
+
+
+def main(path: str, job: str, caller: str, host: str, afterwards: str, *command: str) -> None:
+    with Store(path) as store:
+        Supervisor(store, int(job), host, close=afterwards == "close").run(int(caller), [*command])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,29 @@
+"""A child's own git worktree. bus makes them and never deletes one."""
+
+import os
+import subprocess
+
+from bus.errors import BusError, UsageError
+from bus.mail.places import git
+
+
+def repository(folder: str) -> str:
+    root = git(folder, "rev-parse", "--show-toplevel")
+    if not root or not git(folder, "rev-parse", "--verify", "HEAD"):
+        raise UsageError(f"{folder} is not in a git repository with a commit; leave out --worktree")
+    return root
+
+
+def is_dirty(root: str) -> bool:
+    return bool(git(root, "status", "--porcelain"))
+
+
+def add(root: str, label: str) -> tuple[str, str]:
+    """Beside the repository, on a new branch from its HEAD. Returns the folder and the branch."""
+    folder, branch = f"{root}-{label}", f"bus/{label}"
+    command = ["git", "-C", root, "worktree", "add", "--quiet", "-b", branch, folder, "HEAD"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        words = " ".join(os.fsdecode(done.stderr).split())
+        raise BusError(f"git could not add the worktree ({words}); fix that, or use another name")
+    return folder, branch

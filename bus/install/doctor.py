@@ -1,0 +1,120 @@
+"""Checks each link from send to wake, and names the fix for each that is broken."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import apsw
+
+from bus import install, settings, text
+from bus.errors import BusError
+from bus.install import findings
+from bus.install.findings import Finding
+from bus.mail import agents, budget, due, settle
+from bus.mail.model import Agent
+from bus.store import errorlog, formats
+from bus.store.database import Store, locate
+
+_CHECKED_WHOLE = 64 << 20  # Bytes. Reading every page of a larger file would take too long.
+
+
+def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
+    found: list[Finding] = []
+    for check in (_database, _settings, _hosts, _command, _sessions, *more, _errors):
+        try:
+            found += check()
+        except (BusError, OSError, apsw.Error) as error:
+            cause, _, fix = str(error).partition("; ")
+            failure = findings.fail(cause, fix or "correct that, and run `bus doctor` again")
+            found += [failure] if failure not in found else []
+    return found
+
+
+def _database() -> Iterator[Finding]:
+    with Store(patience=5) as store:
+        with store.signals.listen("doctor") as bell:
+            with store.write():
+                store.connection.pragma("user_version", formats.current())  # A real commit.
+                store.ring("doctor")
+            is_heard = bell.wait(1)
+        store.signals.forget("doctor")
+        is_small = os.path.getsize(store.path) < _CHECKED_WHOLE
+        damage = store.connection.pragma("quick_check(1)") if is_small else "ok"
+    if damage != "ok":
+        yield findings.fail(
+            f"{store.path} is damaged: {damage}", "restore a backup, or move it away"
+        )
+    else:
+        versions = f"format {formats.current()}, SQLite {apsw.sqlite_lib_version()}"
+        yield findings.ok(f"{store.path} takes a commit ({versions})")
+    if is_heard:
+        yield findings.ok("the bell rings")
+    else:
+        yield findings.fail("the bell does not ring", "put BUS_DB on a local disk that has FIFOs")
+    if stat.S_IMODE(os.stat(store.path).st_mode) & 0o077:
+        yield findings.warn("other users can open the database", f"run `chmod 600 {store.path}*`")
+
+
+def _settings() -> Iterator[Finding]:
+    notify = settings.load().notify
+    if notify and not shutil.which(notify[0]):
+        yield findings.fail(
+            f"the notify command {notify[0]} is not found", f"edit {settings.path()}"
+        )
+
+
+def _hosts() -> Iterator[Finding]:
+    names = install.present()
+    if not names:
+        yield findings.warn("no agent host was found", "install one, then run `bus install`")
+    for name in names:
+        yield from install.installer(name).examine()
+
+
+def _command() -> Iterator[Finding]:
+    """Agents find the plugin's own copy only if no other `bus` comes first."""
+    if command := shutil.which("bus"):
+        with Path(command).open("rb") as file:
+            if b"bus.cli" not in file.read(4096):
+                words = f"`bus` on PATH is another program, {command}"
+                yield findings.warn(words, f"remove it, or put {Path(sys.executable).parent} first")
+    if not shutil.which("tmux"):
+        yield findings.warn("tmux is not on PATH", "install it if you want `bus delegate`")
+
+
+def _sessions() -> Iterator[Finding]:
+    with Store(patience=5) as store, store.write():
+        settle.settle(store, everyone=True)
+        found = [_session(store, agent) for agent in agents.listed(store) if agent.is_session]
+    yield from found
+
+
+def _session(store: Store, agent: Agent) -> Finding:
+    who = f"{agent.name} ({agents.unread(store, agent.agent_id):,} unread)"
+    if agent.awaits_brief:
+        return findings.ok(f"{who} is starting")
+    if not agent.hooked:
+        return findings.warn(
+            f"{who} has run no hook", "run `bus install`, and restart that session"
+        )
+    if not (path := due.wake_path(store, agent)):
+        fix = "unless it is a headless run, type /reload-plugins there"
+        return findings.warn(f"{who} gets mail during turns, but nothing can wake it", fix)
+    if pause := budget.pause(agent, store.now):
+        return findings.warn(f"{who}: {pause}", f"wait, or raise [budget] in {settings.path()}")
+    if not agent.armed:
+        return findings.ok(f"{who} wakes only for answers; /bus there arms it")
+    return findings.ok(f"{who} wakes through its {path}")
+
+
+def _errors() -> Iterator[Finding]:
+    log = locate() + "-errors.log"
+    if entries := errorlog.read(locate()):
+        latest = " | ".join(text.line(entry, 300) for entry in entries[-3:])
+        words = f"{text.count(len(entries), 'logged error')}, lately: {latest}"
+        yield findings.warn(words, f"once they are dealt with, delete {log}")

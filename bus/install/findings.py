@@ -1,0 +1,22 @@
+"""One line of `bus doctor`."""
+
+from bus.record import Record
+
+
+class Finding(Record):
+    state: str
+    """ok, warn or fail"""
+    words: str
+    fix: str | None
+
+
+def ok(words: str) -> Finding:
+    return Finding(state="ok", words=words, fix=None)
+
+
+def warn(words: str, fix: str) -> Finding:
+    return Finding(state="warn", words=words, fix=fix)
+
+
+def fail(words: str, fix: str) -> Finding:
+    return Finding(state="fail", words=words, fix=fix)
