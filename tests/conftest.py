@@ -1,0 +1,62 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rig.home import Home
+from tests.rig.lab import Lab
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def root(monkeypatch):
+    """A short path, since sockets go in it. This process forgets its own home and session."""
+    folder = tempfile.mkdtemp(prefix="bus-")
+    for name in list(os.environ):
+        if name.startswith(("BUS_", "CLAUDE", "CODEX", "GEMINI", "TMUX", "XDG_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", f"{folder}/home")
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def home(root):
+    made = Home(root)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def bare_lab(root):
+    """The real host, before `bus install`."""
+    made = Lab(root)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def lab(bare_lab):
+    bare_lab.bus("install", "claude")
+    return bare_lab
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = (
+            "failed",
+            f"under CI a skip is a failure: {report.longrepr}",
+        )
+    return report
