@@ -1,0 +1,74 @@
+"""What waits for the person: blocked agents, spent budgets, failed jobs and their own mail."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bus import text
+from bus.mail import agents, budget, claims, history, post
+from bus.mail.cards import model
+from bus.mail.model import HUMAN, SYSTEM, Agent, Message
+from bus.record import Record
+
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+
+class Need(Record):
+    kind: str
+    """blocked, question, failed, budget or mail: the most pressing first"""
+    agent: str
+    words: str
+    message: int | None
+    ts: int
+
+
+_ORDER = ("blocked", "question", "failed", "budget", "mail")
+
+
+def current(store: Store, limit: int) -> list[Need]:
+    """Each matter once: while it lasts, it stands in for the mail that reported it."""
+    needs = []
+    reports = []
+    for agent in agents.listed(store):
+        if agent.activity == "blocked":
+            needs.append(_blocked(store, agent))
+            reports += [f"blocked {job.id} " for job in claims.held(store, agent)]
+        if agent.hooked and agent.budget_turns and (why := budget.pause(agent, store.now)):
+            needs.append(
+                Need(kind="budget", agent=agent.name, words=why, message=None, ts=agent.last_seen)
+            )
+            reports.append(f"budget {agent.agent_id} ")
+    failed = store.column("cards.failed", window=model.WINDOW, limit=limit)
+    for job in post.get_all(store, failed):
+        words = f"{text.line(job.subject or job.body, 80)}: {text.line(job.note or 'no reason')}"
+        worker, ts = job.holder_name or job.to_name, job.ended_at or job.ts
+        needs.append(Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts))
+    keys = dict(store.rows("cards.for_person", limit=limit))
+    for mail in post.get_all(store, keys):
+        is_report = mail.from_agent == SYSTEM and (keys[mail.id] or "").startswith(tuple(reports))
+        if not is_report and not (mail.outcome and mail.reply_to in failed):
+            kind = "question" if mail.kind in ("request", "delegate") else "mail"
+            words = text.line(": ".join(filter(None, [mail.subject, mail.body[:1000]])))
+            needs.append(
+                Need(kind=kind, agent=mail.from_name, words=words, message=mail.id, ts=mail.ts)
+            )
+    return sorted(needs, key=lambda need: (_ORDER.index(need.kind), -need.ts))[:limit]
+
+
+def _blocked(store: Store, agent: Agent) -> Need:
+    children = (history.child(store, job.id) for job in claims.held(store, agent))
+    window = next((child.window for child in children if child and child.window), None)
+    words = f"answer its dialog in {f'tmux window {window}' if window else 'its terminal'}"
+    return Need(kind="blocked", agent=agent.name, words=words, message=None, ts=agent.activity_at)
+
+
+def dismiss(store: Store, messages: list[Message]) -> None:
+    """The person has seen these: their own mail is read, and a failed job is no longer news."""
+    for job in [message for message in messages if message.is_job and message.status == "failed"]:
+        store.run("cards.dismiss", job=job.id)
+        store.ring(HUMAN)
+        messages = messages + post.get_all(store, store.column("cards.outcome", job=job.id))
+    person = agents.get(store, HUMAN)
+    unread = [m.id for m in messages if m.to_agent == HUMAN and m.status == "new"]
+    claims.confirm(store, person, claims.take(store, person, unread, "lease"))
