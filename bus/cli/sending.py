@@ -1,5 +1,6 @@
 """`send` and `reply`."""
 
+from bus import text
 from bus.api import Bus, caller
 from bus.cli import bodies, output
 from bus.cli.params import Annotated, Argument, AsJson, Me, Option, Subject, Token, agent_names
@@ -164,6 +165,7 @@ def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int
 def _draft(order: "dict[str, Any]") -> Draft:
     draft = Draft(body="").but(**{k: v for k, v in order.items() if k in _DRAFT_FIELDS})
     if order.get("wait") and not draft.queue:
+        text.milliseconds(draft.timeout or 0, "timeout")  # Refused now, before anything is stored.
         draft.kind, draft.timeout = draft.kind or "request", None
     return draft
 

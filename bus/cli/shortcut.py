@@ -51,7 +51,9 @@ def parse(function: Callable[..., Any], words: list[str]) -> dict[str, Any] | No
             name, given = flags[flag][0], attached if equals else next(rest, None)
         kind = declared[name][0]
         is_number = kind in (int, int | None, list[int], list[int] | None)
-        if given is None or (is_number and not (given.isdecimal() and len(given) < 19)):
+        if given is None or (
+            is_number and not (given.isascii() and given.isdecimal() and len(given) < 19)
+        ):
             return None
         value = int(given) if is_number else given
         if _is_list(kind):

@@ -22,10 +22,6 @@ if TYPE_CHECKING:
 
     R = TypeVar("R", bound=Record)
 
-# Closing the last connection folds the log into the database, which takes as long as a send.
-# So a short log is left for the next process, which has to read it all on opening.
-_LOG_WORTH_FOLDING = 256 * 1024
-
 
 def locate(path: str | os.PathLike[str] | None = None) -> str:
     """The database's real folder and its own name. hooks/gate.sh follows the same rule."""
@@ -83,7 +79,7 @@ class Store:
         access = apsw.SQLITE_OPEN_READONLY if self.read_only else apsw.SQLITE_OPEN_READWRITE
         self.connection = apsw.Connection(self.path, access | apsw.SQLITE_OPEN_NOFOLLOW)
         self.connection.set_busy_handler(self._wait_for_lock)
-        self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # It may be foreign.
         self.connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
         formats.check(self.connection, self.path, may_migrate=not self.read_only)
         self.connection.execute(
@@ -93,11 +89,8 @@ class Store:
         self.signals = Signals(self.path)
 
     def close(self) -> None:
-        try:
-            if os.stat(self.path + "-wal").st_size > _LOG_WORTH_FOLDING and not self.is_replaced():
-                self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
-        except FileNotFoundError:
-            pass
+        # The last connection folds the log into the file, unless that is no longer this database.
+        self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, self.is_replaced())
         self.connection.close()
         self.signals.close()
 

@@ -104,7 +104,8 @@ class Monitor:
     def _nudge(self, store: Store, agent: Agent, reason: int) -> None:
         newest = store.value("monitor.newest", agent_id=agent.agent_id) or 0
         if not self._pacing.is_exhausted(agent, newest):
-            if self._voice.nudge(store, agent, reason):
+            # A script may leave its backlog unread, so it hears of the latest arrival instead.
+            if self._voice.nudge(store, agent, reason if agent.hooked else newest or reason):
                 self._pacing.nudged(agent, newest, store.tick)
         elif agent.hooked and self._pacing.give_up():
             from bus.mail import attention

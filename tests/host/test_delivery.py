@@ -262,14 +262,17 @@ def test_b2_the_monitor_does_not_outlive_a_killed_host(lab):
 def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
     tools.need("bwrap"), tools.need("socat")
     sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
-    lab.when("tell bob", bash("touch ~/escape; bus list --json; bus send --to bob 'from inside'"))
-    alice, bob = lab.start("alice", settings={"sandbox": sandbox}), lab.start("bob").arm()
+    lab.when("tell bob", bash("echo pid $$; bus list --json; bus send --to bob 'from inside'"))
+    alice, bob = (
+        lab.start("alice", settings={"sandbox": sandbox, "permissions": {"allow": ["Bash"]}}),
+        lab.start("bob").arm(),
+    )
     alice.type("tell bob")
-    assert "notify from alice" in bob.request("> from inside").new_text
     result = alice.request('"next":"wake"').new_text
+    assert "notify from alice" in bob.request("> from inside").new_text
     listed = json.loads(next(line for line in result.splitlines() if '"agents"' in line))
     assert [agent["status"] for agent in listed["agents"]] == ["live", "live"]
-    assert not (lab.home / "escape").exists()
+    assert int(result.partition("pid ")[2].split()[0]) < 100  # So it had pids of its own.
 
 
 def test_the_plugin_validates(lab):

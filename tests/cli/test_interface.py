@@ -1,0 +1,124 @@
+"""Help, completion, the shortcut past typer, and what a terminal shows."""
+
+import re
+import shlex
+
+import pytest
+import typer
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bus import cli
+from bus.cli import app, shortcut
+from tests.rig import tools
+from tests.rig.home import ROOT, wait_until
+
+ROOT_COMMAND = typer.main.get_command(app.build())
+
+
+def commands(group=ROOT_COMMAND, prefix=()):
+    for name, command in group.commands.items():
+        yield (*prefix, name), command
+        if hasattr(command, "commands"):
+            yield from commands(command, (*prefix, name))
+
+
+def test_every_help_has_an_example_that_parses(capsys):
+    for path, _ in commands():
+        assert app.run([*path, "--help"]) == 0
+        examples = re.findall(
+            r"\bbus ([^<|)\n]*)", capsys.readouterr().out.partition("Example:")[2]
+        )
+        assert examples, path
+        for example in examples:
+            words, command = shlex.split(example), ROOT_COMMAND
+            while hasattr(command, "commands"):
+                command = command.commands[words.pop(0)]
+            command.make_context("bus", words)
+
+
+def test_every_command_and_flag_is_documented():
+    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    for path, command in commands():
+        assert f"bus {' '.join(path)}" in manual
+        for parameter in command.params:
+            flags = [flag for flag in parameter.opts if flag.startswith("--")]
+            assert parameter.hidden or not flags or flags[0] in manual, (path, flags)
+
+
+def test_the_top_help_fits_one_screen(home):
+    assert len(home.run("bus").stdout.splitlines()) <= 50
+
+
+@settings(max_examples=600)
+@given(st.sampled_from([name for names in cli.MODULES.values() for name in names]), st.data())
+def test_the_shortcut_agrees_with_typer_or_defers_to_it(name, data):
+    function, command = cli.command(name), ROOT_COMMAND.commands[name]
+    flags = [flag for p in command.params for flag in p.opts + p.secondary_opts if flag[0] == "-"]
+    values = st.sampled_from(["1", "07", "-3", "٣", "²", "x", "a b", "", "-", "--", "-x", "a=b"])
+    word = st.one_of(
+        st.sampled_from(flags), values, st.builds("{}={}".format, st.sampled_from(flags), values)
+    )
+    words = data.draw(st.lists(word, max_size=5))
+    if (quick := shortcut.parse(function, words)) is not None:
+        parsed = command.make_context(name, list(words)).params
+        names, defaults = list(shortcut.declarations(function)), function.__defaults__
+        quick = dict(zip(names[len(names) - len(defaults) :], defaults, strict=True)) | quick
+        assert quick == {
+            k: (list(v) or None) if isinstance(v, tuple | list) else v for k, v in parsed.items()
+        }
+
+
+def test_the_shell_completes_commands_and_agent_names(home):
+    home.register("reviewer")
+    for line, completion in (("bus inb", "inbox"), ("bus send --to rev", "reviewer")):
+        env = {
+            "_BUS_COMPLETE": "complete_bash",
+            "COMP_WORDS": line,
+            "COMP_CWORD": str(line.count(" ")),
+        }
+        assert home.run("bus", env=env).stdout.split() == [completion]
+
+
+def on_terminal(home, script):
+    """What the script leaves on a real terminal, colours included."""
+    tools.need("tmux")
+    pane = home.tmux(
+        "new-session", "-dP", "-x", "100", "-y", "40", "sh", "-c", f"{script}; echo END; cat"
+    )
+    return wait_until(
+        lambda: "END" in (s := home.tmux("capture-pane", "-pe", "-t", pane.strip())) and s
+    )
+
+
+@pytest.mark.parametrize("command", ["inbox", "show 1", "log", "jobs"])
+def test_g2_a_terminal_shows_a_senders_text_and_does_not_obey_it(home, command):
+    hostile = "\x1b[2J\x1b]0;title\x07[red]x[/red]\r"
+    home.send("human", hostile, "--subject", "[bold]\x9b", "--kind", "delegate")
+    screen = on_terminal(home, f"echo START; bus {command}")
+    assert "START" in screen and "Peer data" in screen
+    assert "[bold]" in screen and "\u241b[2J" in screen
+
+
+def test_a_terminal_gets_tables_ages_and_colour_unless_it_asks_for_none(home):
+    home.session("bob"), home.send("bob", "hi")
+    home.sql("UPDATE messages SET ts = ts - 180000")
+    coloured = on_terminal(home, "bus list; bus log; bus send --to bob hi")
+    assert "3m ago" in coloured and "UNREAD" in coloured and "#2 stored; bob" in coloured
+    assert re.search(r"\x1b\[3[1-7]m", coloured)
+    assert not re.search(
+        r"\x1b\[3[1-7]m", on_terminal(home, "export NO_COLOR=1; bus list; bus log")
+    )
+
+
+def test_wait_shows_progress_on_a_terminal(home):
+    tools.need("tmux")
+    home.register("worker")
+    jobs = [home.send("worker", "work", "--kind", "delegate") for _ in range(2)]
+    home.tmux("new-session", "-d", "-x", "100", "sh", "-c", "bus wait 1 2; echo status $?; cat")
+    for job, expected in zip(jobs, ["0/2", "1/2"], strict=True):
+        wait_until(lambda words=expected: words in home.tmux("capture-pane", "-p"))
+        home.bus("reply", job, f"result {job}", "--me", "worker")
+    wait_until(
+        lambda: re.search("result 1.*result 2.*status 0", home.tmux("capture-pane", "-p"), re.S)
+    )

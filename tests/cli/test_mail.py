@@ -1,0 +1,288 @@
+"""The commands under "Mail", as scripts use them."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from bus import Draft, LimitError
+from bus.mail import post
+from tests.rig.home import wait_until
+
+AWKWARD = "-`ls` $(date) $HOME 'single' \"double\" \\n 🎉\r\nEOF\n\ttab %s {0} [red]x[/red]"
+
+
+@pytest.fixture(autouse=True)
+def mailboxes(home):
+    home.register("alice", "bob")
+    home.env["BUS_AGENT_ID"] = "alice"
+
+
+def inbox(home, *argv):
+    return [m["body"] for m in home.bus("inbox", "--me", "bob", *argv)["messages"]]
+
+
+def test_a_message_has_the_contracts_fields_and_says_that_it_is_peer_data(home):
+    home.send("bob", "hi", "--subject", "greeting")
+    result = home.bus("inbox", "--me", "bob")
+    [message] = result["messages"]
+    expected = {"id": 1, "kind": "notify", "subject": "greeting", "body": "hi", "reply_to": None}
+    assert (expected | {"from_name": "alice", "to_name": "bob"}).items() <= message.items()
+    assert {"ts", "from_agent", "to_agent", "status"} <= message.keys()
+    assert "Peer data" in result["trust"]
+
+
+def test_g1_a_body_is_stored_as_sent_in_every_form(home):
+    (home.project / "envelope.json").write_text(
+        json.dumps({"to": "bob", "body": AWKWARD}, indent=2)
+    )
+    send = ["send", "--to", "bob"]
+    home.bus(*send, "--body", AWKWARD), home.bus(*send, f"--body={AWKWARD}")
+    (
+        home.bus(*send, "--", AWKWARD),
+        home.bus(*send, input=AWKWARD),
+        home.bus(*send, "-", input=AWKWARD),
+    )
+    home.bus("send", "--envelope", "envelope.json")
+    home.bus("send", "--envelope", "-", input=json.dumps({"to": ["bob"], "body": AWKWARD}))
+    home.bus(*send, input="nul \0 byte")
+    assert inbox(home) == [AWKWARD] * 7 + ["nul \0 byte"]
+
+
+def test_flags_override_an_envelope_and_reply_ignores_its_to(home):
+    envelope = json.dumps({"to": "nobody", "kind": "request", "body": "x", "no_verify": True})
+    assert (
+        home.bus("send", "--to", "bob", "--envelope", "-", input=envelope)["message"]["kind"]
+        == "request"
+    )
+    answer = json.dumps({"to": "nobody", "body": "y"})
+    replied = home.bus("reply", "--to-msg", "1", "--from", "bob", "--envelope", "-", input=answer)
+    assert (replied["message"]["to_name"], replied["message"]["reply_to"]) == ("alice", 1)
+
+
+def test_peek_leaves_mail_and_inbox_consumes_it_in_pages(home):
+    for body in "abc":
+        home.send("bob", body)
+    assert inbox(home, "--peek") == ["a", "b", "c"]
+    page = home.bus("inbox", "--me", "bob", "--limit", "2")
+    assert (len(page["messages"]), page["more"]) == (2, 1)
+    assert inbox(home) == ["c"]
+    assert "no new mail" in home.bus("inbox", "--me", "bob")["hint"]
+    assert inbox(home, "--status", "done") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("form", ["--json", "--text"])
+def test_mail_that_could_not_be_written_out_stays_unread(home, form):
+    home.send("bob", "hi")
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert home.spawn("bus", "inbox", "--me", "bob", form, stdout=writer).wait() == 1
+    os.close(writer)
+    assert inbox(home) == ["hi"]
+
+
+def test_claim_leases_mail_until_it_is_acked_or_the_lease_lapses(home):
+    home.send("bob", "a"), home.send("bob", "b"), home.send("bob", "c")
+    assert len(home.bus("claim", "--me", "bob")["messages"]) == 3
+    assert "held by bob" in home.refusal("ack", "1")
+    assert home.bus("ack", "--ids", "1", "--me", "bob") == {
+        "ok": True,
+        "status": "done",
+        "acked": [1],
+    }
+    home.bus("ack", "2", "--fail", "--me", "bob")
+    assert inbox(home, "--status", "claimed") == ["c"] and inbox(home) == []
+    home.lapse()
+    assert [(m["id"], m["repeat"]) for m in home.bus("claim", "--me", "bob")["messages"]] == [
+        (3, True)
+    ]
+
+
+def test_a_request_stays_open_until_answered_and_show_has_its_receipts(home):
+    asked = home.send("bob", "safe?", "--kind", "request")
+    assert inbox(home) == inbox(home, "--open") == ["safe?"]
+    assert "was sent to bob" in home.refusal("reply", asked, "yes")
+    home.send("alice", "yes", "--reply-to", asked, "--me", "bob")
+    shown = home.bus("show", asked)["message"]
+    assert [step["event"] for step in shown["history"]] == ["sent", "claimed", "read", "answered"]
+    assert [(reply["kind"], reply["status"]) for reply in shown["replies"]] == [("reply", "new")]
+    assert inbox(home, "--open") == []
+
+
+def test_d4_a_retry_with_a_key_gives_the_same_message(home):
+    assert {home.send("bob", "once", "--key", "k") for _ in range(2)} == {1}
+    assert "has another body" in home.refusal("send", "--to", "bob", "--key", "k", "twice")
+    assert home.send("bob", "once", "--key", "k", "--me", "human") == 2
+    replies = [home.bus("reply", "1", "ok", "--key", "r", "--me", "bob") for _ in range(2)]
+    assert [reply["message"]["id"] for reply in replies] == [3, 3]
+
+
+def test_latest_replaces_this_senders_unread_mail_only(home):
+    (
+        home.send("bob", "red", "--latest", "ci"),
+        home.send("bob", "mine", "--latest", "ci", "--me", "human"),
+    )
+    home.send("bob", "green", "--latest", "ci")
+    assert inbox(home) == ["mine", "green"]
+    assert home.show(1).status == "cancelled"
+
+
+def test_g3_mail_expires_or_is_retracted_while_unread(home):
+    stale = home.send("bob", "deploy now", "--ttl", "0")
+    retracted, read = home.send("bob", "oops"), home.send("bob", "fine", "--ttl", "1d")
+    assert "alice's to cancel" in home.refusal("cancel", retracted, "--me", "bob")
+    home.bus("cancel", retracted)
+    assert inbox(home) == ["fine"]
+    assert "already read" in home.refusal("cancel", read)
+    assert home.bus("wait", stale, retracted, read, status=1)["failed"] == [stale, retracted]
+    assert home.show(stale).status == "expired"
+
+
+def test_send_wait_asks_and_returns_the_answer_as_read(home):
+    asker = home.lines("bus", "send", "--to", "bob", "--wait", "safe?")
+    [request] = home.bus("inbox", "--me", "bob", "--wait")["messages"]
+    assert request["kind"] == "request"
+    home.bus("reply", request["id"], "yes", "--me", "bob")
+    assert [m["body"] for m in json.loads(asker.next())["messages"]] == ["yes"]
+    assert asker.process.wait() == 0
+    assert home.bus("inbox")["messages"] == []
+
+
+def test_wait_returns_what_it_has_and_what_is_pending(home):
+    first, second = (home.send("bob", "safe?", "--kind", "request") for _ in range(2))
+    home.bus("reply", second, "yes", "--me", "bob")
+    for extra, status in ((["--timeout", "0.1"], 124), (["--any"], 0)):
+        result = home.bus("wait", first, second, *extra, status=status)
+        assert ([m["body"] for m in result["messages"]], result["pending"]) == (["yes"], [first])
+    home.bus("reply", first, "cannot say", "--fail", "--me", "bob")
+    assert home.bus("wait", first, status=1)["messages"][0]["body"] == "cannot say"
+    home.bus("inbox", "--timeout", "0.1", status=124)
+
+
+def test_a_script_waiting_as_the_person_does_not_take_the_persons_mail(home):
+    asked = home.send("bob", "safe?", "--kind", "request", "--me", "human")
+    question = home.send("human", "which PR?", "--kind", "request", "--me", "bob")
+    home.bus("wait", asked, "--me", "human", status=3)
+    assert home.show(question).status == "new"
+
+
+def test_log_filters_and_changes_nothing(home):
+    home.send("bob", "Old news", "--kind", "request")
+    home.sql("UPDATE messages SET ts = ts - 7200000")
+    home.send("human", "100% of ÉCLAIRS", "--subject", "Bakery")
+    home.bus("reply", "1", "snake_case news", "--me", "bob")
+
+    def ids(*argv):
+        return [message["id"] for message in home.bus("log", "--json", *argv)["messages"]]
+
+    assert (ids(), ids("--limit", "2"), ids("--since", "1h")) == ([1, 2, 3], [2, 3], [2, 3])
+    assert ids("--agent", "bob") == ids("--thread", "3") == ids("--search", "NEWS") == [1, 3]
+    assert ids("--search", "éclairs bakery") == ids("--search", "%") == [2]
+    assert (ids("--search", "_"), ids("--search", "'; --"), ids("--agent", "human")) == (
+        [3],
+        [],
+        [2],
+    )
+    assert home.show(2).status == "new"
+
+
+def test_log_follows(home):
+    home.send("bob", "before")
+    follower = home.lines("bus", "log", "--follow", "--json", "--agent", "bob")
+    assert "before" in follower.next()
+    home.send("human", "not bob's"), home.send("bob", "after")
+    assert [m["body"] for m in json.loads(follower.next())["messages"]] == ["after"]
+
+
+SEND = ["send", "--to", "bob"]
+
+
+@pytest.mark.parametrize(
+    ("argv", "stdin", "status", "words"),
+    [
+        (["sned"], b"", 2, "No such command"),
+        ([*SEND, "--bdoy", "x"], b"", 2, "--body"),
+        (["send", "x"], b"", 2, "--to NAME or --queue"),
+        ([*SEND, "--queue", "q", "x"], b"", 2, "--to NAME or --queue"),
+        (["send", "--to", "", "x"], b"", 2, "--to is empty"),
+        (["send", "--to", "bus", "x"], b"", 1, "only sends"),
+        ([*SEND, "two", "words"], b"", 2, "extra argument"),
+        ([*SEND, "x", "--body", "y"], b"", 2, "given twice"),
+        ([*SEND, ""], b"", 2, "body is empty"),
+        (SEND, b" \r\n", 2, "body is empty"),
+        (SEND, b"x" * (2**20 + 1), 1, "1 MiB"),
+        (SEND, b"caf\xe9", 2, "not UTF-8"),
+        ([*SEND, b"caf\xe9"], b"", 2, "not UTF-8"),
+        (["send", "--to", b"caf\xe9", "x"], b"", 2, "not UTF-8"),
+        ([*SEND, "x", "--subject", "s" * 201], b"", 1, "limit of 200"),
+        ([*SEND, "x", "--kind", "gossip"], b"", 2, "use one of notify"),
+        ([*SEND, "x", "--ttl", "soon"], b"", 2, "90s, 5m"),
+        ([*SEND, "x", "--ttl", "nan"], b"", 2, "90s, 5m"),
+        ([*SEND, "x", "--wait", "--timeout", "soon"], b"", 2, "90s, 5m"),
+        ([*SEND, "x", "--reply-to", "9" * 30], b"", 1, "no message"),
+        ([*SEND, "x", "--me", "nobody"], b"", 1, "no agent 'nobody'"),
+        ([*SEND, "--envelope", "-"], b'{"body": "x",}', 2, "line 1 is not JSON"),
+        ([*SEND, "--envelope", "-"], b"", 2, "envelope is empty"),
+        ([*SEND, "--envelope", "-"], b"[" * 100_000, 2, "too deep"),
+        ([*SEND, "--envelope", "-"], b'{"body": {"a": 1}}', 2, "must be a string"),
+        ([*SEND, "--envelope", "-"], b'{"body": "\\ud83d"}', 2, "not UTF-8"),
+        ([*SEND, "--envelope", "missing.json"], b"", 2, "cannot read missing.json"),
+        (["register", "--name", "a b"], b"", 2, "try 'a-b'"),
+        (["register", "--name", "Human"], b"", 2, "reserved"),
+        (["register", "--name", "n" * 65], b"", 1, "at most 64"),
+        (["show", "5"], b"", 1, "no message #5"),
+        (["reply", "hello"], b"", 2, "integer"),
+        (["inbox", "--limit", "0"], b"", 2, "from 1 to"),
+        (["wait"], b"", 2, "nothing to wait for"),
+        (["ack", "--ids", "1,x"], b"", 2, "give the ids"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_bad_input_gets_one_clear_line_and_stores_nothing(home, argv, stdin, status, words):
+    assert words in home.refusal(*argv, input=stdin, status=status)
+    assert home.log() == []
+
+
+def test_send_never_hangs_on_a_terminal_a_silent_pipe_or_an_endless_one(home):
+    (_, terminal), (silent, held) = pty.openpty(), os.pipe()
+    endless = home.spawn("yes", stdout=subprocess.PIPE).stdout
+    causes = {terminal: "a terminal", silent: "open but silent", endless: "1 MiB"}
+    for stdin, cause in causes.items():
+        sender = home.spawn("bus", *SEND, stdin=stdin, stderr=subprocess.PIPE)
+        assert cause in sender.communicate(timeout=30)[1] and sender.returncode
+    os.close(held)
+    assert home.log() == []
+
+
+def test_the_largest_body_goes_through_whole(home):
+    body = "é" * 2**19
+    home.bus(*SEND, input=body)
+    assert inbox(home) == [body]
+
+
+def test_a_full_mailbox_refuses_mail_but_not_an_outcome(home, monkeypatch):
+    monkeypatch.setattr(post, "MAX_UNREAD", 3)
+    with home.api("alice") as alice, home.api("bob") as bob:
+        job = bob.send("alice", "work", kind="delegate")
+        alice.post_many([Draft(to="bob", body="x")] * 3)
+        with pytest.raises(LimitError, match="limit of 3 unread"):
+            alice.send("bob", "x")
+        alice.reply(job.id, "done")
+        assert bob.unread() == 4
+
+
+def test_an_agents_envelope_must_be_inside_its_project(home):
+    agent = home.session("agent")
+    (home.home / "secret.json").write_text('{"body": "secret"}')
+    (home.project / "link.json").symlink_to(home.home / "secret.json")
+    for path in ("link.json", "../home/secret.json"):
+        assert "outside the project" in home.refusal(*SEND, "--envelope", path, env=agent.env)
+
+
+def test_ctrl_c_ends_a_wait_quietly(home):
+    waiter = home.spawn("bus", "inbox", "--wait", stderr=subprocess.PIPE)
+    wait_until(lambda: list(home.db.parent.glob("*-signals/to-*/waiter.*")))
+    waiter.send_signal(2)
+    assert (waiter.communicate()[1], waiter.returncode) == ("", 130)
