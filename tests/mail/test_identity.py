@@ -185,7 +185,8 @@ def test_groups_and_broadcast_reach_live_members_but_not_the_sender(home):
 def test_project_reaches_worktrees_and_clones_of_one_origin(home):
     tools.need("git")
     script = """
-        git init -q . && git -c user.name=t -c user.email=t@example.org commit -qm start --allow-empty
+        git init -q .
+        git -c user.name=t -c user.email=t@example.org commit -qm start --allow-empty
         git remote add origin git@example.org:team/app.git && git worktree add -q ../tree
         mkdir sub && git init -q ../clone && git init -q ../stranger
         git -C ../clone remote add origin https://example.org/team/app
