@@ -200,7 +200,7 @@ class MailApi(Connection):
             return Waited(store, self.me, progress)
 
     def _queue(self, name: str) -> str:
-        if mailbox := agents.find(self.store, agents.queue_id(name)):
+        if mailbox := agents.find(self.store, addressing.queue_id(self.store, name)):
             return mailbox.agent_id
         raise NotFoundError(f"no queue {name!r}; `bus jobs` lists the queues")
 

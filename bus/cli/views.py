@@ -123,6 +123,8 @@ def log_line(message: Message) -> None:
 def _waking(agent: AgentInfo) -> Text:
     if agent.will_wake:
         return Text(f"yes, {agent.budget} turns left", "green")
+    if agent.kind == "remote":
+        return Text("unknown", "dim")
     return Text(f"no: {agent.why_not}" if agent.activity else "no", "dim")
 
 
@@ -130,7 +132,10 @@ def _overview(bus: Bus, *, everyone: bool) -> RenderableType:
     listed, me = bus.agents(everyone=everyone), bus.me
     table = _table("NAME", "STATE", "UNREAD", "PROJECT", "GROUPS", "WAKES")
     for agent in listed:
-        if agent.status == "dead":
+        if agent.kind == "remote":
+            is_listed = agent.status == "live"
+            state = Text(f"remote, heard {_age(agent.last_seen)}" if is_listed else "not listed")
+        elif agent.status == "dead":
             state = Text(f"exited {_age(agent.last_seen)}", "dim")
         else:
             state = _state(agent.activity or agent.kind)

@@ -32,6 +32,7 @@ def identify(store: Store, target: str) -> Agent | None:
 
 def one(store: Store, target: str) -> Agent:
     """The agent that a person means by `target`."""
+    target = _localised(store, target)
     if agent := identify(store, target):
         return agent
     from bus.mail import places
@@ -47,15 +48,15 @@ def recipients(store: Store, sender: Agent, targets: list[str]) -> list[Agent]:
     """Every mailbox that the targets reach, once each."""
     found: dict[str, Agent] = {}
     for given in targets:
-        target = given.strip()
+        target = _localised(store, given.strip())
         if not target:
             raise UsageError("--to is empty; name a recipient from `bus list`")
-        if target.startswith("@"):
+        if _names_a_machine(target):
+            from bus.mail import remote
+
+            reached = remote.recipients(store, target)
+        elif target.startswith("@"):
             reached = _audience(store, sender, target)
-        elif "@" in target:
-            reached = [
-                __import__("bus.mail.remote", fromlist=["mailbox"]).mailbox(store, sender, target)
-            ]
         else:
             reached = [one(store, target)]
         found |= {agent.agent_id: agent for agent in reached}
@@ -65,6 +66,28 @@ def recipients(store: Store, sender: Agent, targets: list[str]) -> list[Agent]:
         if agent.kind == "queue":
             raise UsageError(f"{agent.name} is a queue; use --queue, or --to @GROUP for copies")
     return list(found.values())
+
+
+def queue_id(store: Store, target: str) -> str:
+    """The queue that a sender means, which may be another machine's."""
+    target = _localised(store, target)
+    if not _names_a_machine(target):
+        return agents.queue_id(target)
+    from bus.mail import remote
+
+    return remote.queue_id(store, target)
+
+
+def _names_a_machine(target: str) -> bool:
+    return "@" in target[1:]
+
+
+def _localised(store: Store, target: str) -> str:
+    if not _names_a_machine(target):
+        return target
+    from bus.mail import remote
+
+    return remote.localised(store, target)
 
 
 def _audience(store: Store, sender: Agent, target: str) -> list[Agent]:

@@ -98,9 +98,8 @@ def queue_id(group: str) -> str:
     return QUEUE_PREFIX + check_name(group.removeprefix("@"), "group or queue name").casefold()
 
 
-def queue(store: Store, group: str) -> Agent:
-    """The group's queue, made on first use."""
-    mailbox = queue_id(group)
+def queue(store: Store, mailbox: str) -> Agent:
+    """The queue with this id, made on first use."""
     return find(store, mailbox) or create(store, "queue", mailbox, mailbox)
 
 
@@ -117,7 +116,8 @@ def groups_of(store: Store, agent: Agent) -> list[str]:
 
 
 def join(store: Store, agent: Agent, group: str) -> None:
-    store.run("agents.join", queue=queue(store, group).agent_id, agent_id=agent.agent_id)
+    mailbox = queue(store, queue_id(group))
+    store.run("agents.join", queue=mailbox.agent_id, agent_id=agent.agent_id)
     store.ring(agent.agent_id)
 
 

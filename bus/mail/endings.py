@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bus.store.database import Store
 
 
-def _end(
+def end(
     store: Store,
     messages: list[Message],
     status: str,
@@ -48,7 +48,7 @@ def fail(
     store: Store, job: Message, why: str, *, status: str = "failed", last_words: str | None = None
 ) -> bool:
     """Ends a job that its holder did not end. False if it had ended already."""
-    if not _end(store, [job], status, note=why):
+    if not end(store, [job], status, note=why):
         return False
     body = f"Job #{job.id} {status}: {why}."
     if job.queue:
@@ -61,7 +61,7 @@ def fail(
 
 def expire(store: Store, messages: list[Message]) -> None:
     why = "its time to live ran out before it was read"
-    _end(store, [message for message in messages if not message.is_job], "expired", note=why)
+    end(store, [message for message in messages if not message.is_job], "expired", note=why)
     for job in messages:
         if job.is_job:
             fail(store, job, why, status="expired")
@@ -110,7 +110,7 @@ def reply(
     if original.is_job and (original.queue or original.status != "new"):
         insist_on_holder(original, author, token)
     was_awaited = original.is_open
-    _end(store, [original], status, reader=author, note=text.line(draft.body) if failed else None)
+    end(store, [original], status, reader=author, note=text.line(draft.body) if failed else None)
     store.run("endings.answered", id=original.id, now=store.now)
     if original.is_job:
         return _mail_outcome(store, original, status, author.agent_id, draft)
@@ -134,7 +134,7 @@ def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: b
             insist_on_holder(message, holder, token)
             ending.append(message)
     why = f"{holder.name} marked it as failed" if failed else None
-    _end(store, ending, status, reader=holder, note=why)
+    end(store, ending, status, reader=holder, note=why)
     for job in ending:
         if job.is_job and (failed or not job.queue):
             words = Draft(body=f"Job #{job.id} {status}, with no report.", subject=job.subject)
@@ -156,7 +156,7 @@ def cancel(store: Store, caller: Agent, message: Message) -> None:
     if message.is_job and not message.queue and caller.agent_id != message.from_agent:
         fail(store, message, why, status="cancelled")
     else:
-        _end(store, [message], "cancelled", note=why)
+        end(store, [message], "cancelled", note=why)
     if message.status != "new":
         tell_holder_to_stop(store, message, why)
 

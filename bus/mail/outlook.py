@@ -21,6 +21,10 @@ def of(store: Store, message: Message) -> Outlook:
     if message.status != "new":
         return Outlook(next=message.status, detail=f"it is already {message.status}")
     agent = agents.get(store, message.to_agent)
+    if agent.kind == "remote" or "@" in (message.queue or ""):
+        from bus.mail import remote
+
+        return Outlook(next="link", detail="stored; " + remote.outlook(store, agent))
     step, words = _queued(store, agent) if agent.kind == "queue" else _direct(store, agent, message)
     return Outlook(next=step, detail="stored; " + words)
 
@@ -34,8 +38,6 @@ def _queued(store: Store, queue: Agent) -> tuple[str, str]:
 
 def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
     name = agent.name
-    if agent.kind == "remote":
-        return "link", f"`bus link` carries it to {name} when connected"
     if not agent.is_live:
         return "return", f"{name} has exited, and gets it when it returns"
     if agent.awaits_brief:

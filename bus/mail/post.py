@@ -170,7 +170,7 @@ def notice(
 ) -> None:
     """A message from bus itself. With `once`, a later notice under that key is dropped."""
     recipient = agents.find(store, to)
-    if recipient is None or recipient.kind == "system":
+    if recipient is None or recipient.kind in ("system", "remote"):  # Its own bus tells it.
         return
     if not once or not store.value("post.by_key", sender=SYSTEM, key=once, recipient=to):
         put(store, SYSTEM, recipient, Draft(body=words, key=once), about=about, lane=lane)

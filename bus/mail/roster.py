@@ -41,7 +41,9 @@ class AgentInfo(Record):
 def describe(store: Store, agent: Agent) -> AgentInfo:
     is_live = agent.is_live and processes.is_running(agent.pid, agent.process) is not False
     why_not: str | None
-    if not is_live:
+    if agent.kind == "remote":
+        why_not = "that is for its own machine to say"
+    elif not is_live:
         why_not = "it has exited"
     else:
         why_not = due.obstacle(store, agent) if agent.is_session else "it is not a host's session"

@@ -41,7 +41,7 @@ def _audience(store: Store, sender: Agent, targets: list[str], queue: str | None
         for recipient in recipients:
             settle.is_alive(store, recipient)
         return recipients
-    mailbox = agents.queue(store, queue)
+    mailbox = agents.queue(store, addressing.queue_id(store, queue))
     endings.note_if_empty(store, mailbox)
     return [mailbox]
 

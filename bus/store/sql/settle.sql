@@ -32,6 +32,7 @@ DELETE FROM reservations WHERE agent_id = :agent_id;
 -- name: oldest
 -- The next stretch of history, and which of it may go.
 SELECT id, ts, ended_at <= :cutoff AND NOT (kind = 'request' AND status = 'done' AND answered_at IS NULL)
+    AND NOT EXISTS (SELECT 1 FROM crossings WHERE message = id AND told IS NOT NULL)
 FROM messages WHERE id > :after ORDER BY id LIMIT :limit;
 
 -- name: prune
