@@ -95,6 +95,7 @@ CREATE TABLE messages (
     holder      TEXT,                                   -- who claimed it last
     -- printing: a hook is about to show it. hook, shell: shown by a hook or a command, and
     -- awaiting evidence that the model saw it. lease: the holder will ack. held: a job in progress.
+    -- parked: a job that the person holds back on the board.
     via         TEXT CHECK ((status = 'claimed') = (via IS NOT NULL)),
     token       TEXT,                                   -- names the last claim
     lease_from  INTEGER,                                -- a tick in the future means a reboot since

@@ -1,10 +1,11 @@
 """The Python API, which every front end calls. docs/python.md shows it in use."""
 
 from bus.api.agents import AgentsApi
+from bus.api.cards import CardsApi
 from bus.api.work import WorkApi
 
 
-class Bus(WorkApi, AgentsApi):
+class Bus(WorkApi, AgentsApi, CardsApi):
     """One caller's connection to a bus. Use one for each thread.
 
         with Bus(me="ci") as bus:

@@ -153,12 +153,17 @@ def cancel(store: Store, caller: Agent, message: Message) -> None:
         state = "read" if message.status == "done" and not message.is_job else message.status
         raise RefusedError(f"#{message.id} is already {state}; send a new message instead")
     why = f"{caller.name} cancelled it"
-    if message.is_job and not message.queue and caller.agent_id != message.from_agent:
-        fail(store, message, why, status="cancelled")
-    else:
-        end(store, [message], "cancelled", note=why)
-    if message.status != "new":
+    overrule(store, caller, message, "cancelled", why)
+    if message.status != "new" and message.via != "parked":
         tell_holder_to_stop(store, message, why)
+
+
+def overrule(store: Store, caller: Agent, message: Message, status: str, why: str) -> None:
+    """Ends it over its holder's head. A job's sender is told, unless that is the caller."""
+    if message.is_job and not message.queue and caller.agent_id != message.from_agent:
+        fail(store, message, why, status=status)
+    else:
+        end(store, [message], status, note=why)
 
 
 def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:

@@ -106,6 +106,7 @@ def take_name(store: Store, agent: Agent, name: str) -> Agent:
     is_waiting_for_a_session = owner.kind == "script" and agent.is_session and not owner.process
     if not is_waiting_for_a_session:
         _insist_on_exited(store, owner)
+    settle.forget_moves(store, owner)
     columns = {column: getattr(agent, column) for column in _SESSION_COLUMNS}
     store.run("agents.merge", merged=agent.agent_id, survivor=owner.agent_id)
     agents.update(store, owner, name=name, recap=1, settings_stamp=-1, **columns)
@@ -127,6 +128,8 @@ def mailbox(store: Store, kind: str, name: str, agent_id: str | None = None) -> 
         return agents.create(store, kind, agent_id, name)
     if not (owner.kind == "script" and settle.is_alive(store, owner) and not owner.process):
         _insist_on_exited(store, owner)
+    if kind != owner.kind:
+        settle.forget_moves(store, owner)
     unread = dict.fromkeys(("host", "session_id", "title", "pid", "process", "tmux", "pane"))
     agents.update(
         store, owner, kind=kind, status="live", activity="idle", hooked=0, armed=0, **unread

@@ -91,6 +91,12 @@ def bury(store: Store, agent: Agent, how: str, *, last_words: str | None = None)
             endings.fail(store, message, unreported, last_words=last_words)
         else:
             claims.put_back(store, message, why)
+    forget_moves(store, agent)
+
+
+def forget_moves(store: Store, mailbox: Agent) -> None:
+    """A move on the board is for the reader that the person saw, never for the next one."""
+    store.run("cards.forget_moves", agent_id=mailbox.agent_id, now=store.now)
 
 
 def prune(store: Store, keep: int = KEEP, *, batches: int = 1 << 30) -> int:

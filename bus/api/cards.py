@@ -1,0 +1,97 @@
+"""The board's cards, and what waits for the person."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.api.connection import Connection, Ref, check_limit, ids_of
+from bus.errors import NotFoundError, RefusedError
+from bus.mail import addressing, agents, settle
+from bus.mail.model import HUMAN
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.mail.cards.model import Card, Moved, Task
+    from bus.mail.cards.needs import Need
+    from bus.mail.model import Message
+    from bus.store.database import Transaction
+
+
+class CardsApi(Connection):
+    def cards(
+        self, *, agent: str | None = None, project: str | None = None, limit: int = 50
+    ) -> dict[str, list[Card]]:
+        """The first `limit` cards of pending, in_progress, completed and cancelled."""
+        from bus.mail.cards import listing, model
+
+        check_limit(limit)
+        with self._settled(everyone=True) as store:
+            among = [addressing.one(store, agent)] if agent else None
+            if project:
+                among = among or agents.listed(store, everyone=True)
+                among = [one for one in among if model.project_of(one) == project]
+            return listing.columns(store, self._tasks(), among, limit)
+
+    def card(self, key: str | int) -> Card:
+        """One card, by its job's id or by its `key`."""
+        from bus.mail.cards import listing, model
+
+        with self._settled(everyone=True) as store:
+            found = self._job_or_task(key)
+            if isinstance(found, model.Task):
+                return listing.of_tasks(store, [found])[0]
+            return listing.of_job(store, found)
+
+    def add_card(self, subject: str, description: str = "", *, agent: str | None = None) -> Card:
+        """A pending card, which nobody is told of. `agent` may be `queue:NAME`."""
+        from bus.mail.cards import listing, moves
+
+        with self._as_person() as store:
+            return listing.of_job(store, self._get(moves.add(store, subject, description, agent)))
+
+    def move_card(self, key: str | int, column: str, *, agent: str | None = None) -> Moved:
+        """Instructs the agent concerned. On a move to in_progress, `agent` chooses who that is."""
+        from bus.hosts import claude_tasks  # noqa: F401  Slow to import under the write lock.
+        from bus.mail.cards import model, moves
+
+        with self._as_person() as store:
+            settle.settle(store, everyone=True)
+            found = self._job_or_task(key)
+            if isinstance(found, model.Task):
+                return moves.move_task(store, found, column, agent)
+            return moves.move_job(store, found, column, agent)
+
+    def needs(self, *, limit: int = 50) -> list[Need]:
+        """What waits for the person, the most pressing first."""
+        from bus.mail.cards import needs
+
+        check_limit(limit)
+        with self._settled(everyone=True) as store:
+            return needs.current(store, limit)
+
+    def dismiss(self, *messages: Ref) -> None:
+        """Marks the person's own mail as read, and failed jobs as seen. Others are left alone."""
+        from bus.mail.cards import needs
+
+        with self._as_person() as store:
+            needs.dismiss(store, [self._get(message) for message in ids_of(messages)])
+
+    def _as_person(self) -> Transaction:
+        if self._identify() != HUMAN:
+            raise RefusedError(f"the board is the person's; {self.me.name} can use `bus send`")
+        return self._write()
+
+    def _tasks(self) -> list[Task]:
+        from bus.hosts import claude_tasks
+
+        return claude_tasks.of(agents.listed(self.store))
+
+    def _job_or_task(self, key: str | int) -> Message | Task:
+        key = str(key)
+        if key.isdecimal() and len(key) < 20:
+            if (job := self._get(int(key))).is_job:
+                return job
+        elif task := next((task for task in self._tasks() if task.key == key), None):
+            return task
+        raise NotFoundError(
+            f"no card {text.line(key, 80)!r}; only a job or a live session's task has one"
+        )

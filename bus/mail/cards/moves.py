@@ -1,0 +1,220 @@
+"""Making a card, and turning a move into an instruction for the agent concerned."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bus import text
+from bus.errors import RefusedError, UsageError
+from bus.mail import addressing, agents, claims, due, endings, history, lanes, outlook, post, settle
+from bus.mail.cards import listing, model
+from bus.mail.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Moved, Task
+from bus.mail.model import HUMAN, MAX_SUBJECT, QUEUE_PREFIX, SYSTEM, Agent, Draft, Message
+
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+_FRONT_OF_QUEUE = 1_000_000
+_QUOTED = 6000  # Characters of a description that a move repeats.
+
+_TO_WORKER = {
+    IN_PROGRESS: "Start job #{0} now. When finished: bus reply {0} 'RESULT' (--fail if it failed)",
+    PENDING: "Stop work on job #{0} and park it; you will be told if it is to go on. Do not reply.",
+    COMPLETED: "Consider job #{0} done, and do no more on it. Do not reply.",
+    CANCELLED: "Abandon job #{0}. Do not reply.",
+}
+_TO_TASK_OWNER = {
+    IN_PROGRESS: "Start task {0} of your task list now, and keep its status up to date.",
+    PENDING: "Stop work on task {0} of your task list and park it: set its status to pending.",
+    COMPLETED: "Consider task {0} of your task list done: set its status to completed.",
+    CANCELLED: "Abandon task {0} of your task list: set its status to deleted.",
+}
+
+
+def add(store: Store, subject: str, description: str, assignee: str | None) -> int:
+    """A parked job. With no assignee it is addressed to bus itself, which reads no mail."""
+    if not subject.strip():
+        raise UsageError("the subject is empty; say in a line what the card is for")
+    body = description if description.strip() else subject
+    draft = Draft(subject=subject, body=body, kind="delegate")
+    post.check(draft)
+    nobody = agents.get(store, SYSTEM)
+    recipient = _assignee(store, assignee) if assignee else nobody
+    endings.note_if_empty(store, recipient)
+    job = post.put(store, HUMAN, nobody, draft)
+    store.run("cards.park", id=job, recipient=recipient.agent_id)
+    return job
+
+
+def _assignee(store: Store, name: str) -> Agent:
+    if name.startswith(QUEUE_PREFIX):
+        return agents.queue(store, agents.queue_id(name.removeprefix(QUEUE_PREFIX)))
+    agent = addressing.one(store, name)
+    if agent.kind not in ("session", "script"):
+        raise RefusedError(f"{agent.name} cannot be given a card; choose an agent on this machine")
+    return agent
+
+
+def move_task(store: Store, task: Task, column: str, chosen: str | None) -> Moved:
+    """Only asks: the host's files are the host's to change."""
+    [card] = listing.of_tasks(store, [task])
+    _insist_on_change(card, column)
+    agent = _present(store, agents.get(store, task.agent.agent_id))
+    if chosen and _assignee(store, chosen).agent_id != agent.agent_id:
+        raise RefusedError(f"this task is in {agent.name}'s own list; make a card for {chosen}")
+    words = _TO_TASK_OWNER[column].format(task.number)
+    return Moved(key=task.key, detail=_instruct(store, agent, card, column, words))
+
+
+def move_job(store: Store, job: Message, column: str, chosen: str | None) -> Moved:
+    """`chosen` names the agent that is to start it, in place of the one that it was meant for."""
+    while job.retried_as:
+        job = post.get(store, job.retried_as)
+    _insist_on_change(listing.of_job(store, job), column)
+    if job.status == "done":
+        raise RefusedError(f"#{job.id} is completed, which is final; make a new card instead")
+    if not job.is_unfinished:
+        if column == COMPLETED:
+            raise RefusedError(
+                f"#{job.id} has ended as {job.status}; move it to Pending to take it up again"
+            )
+        job = post.get(store, endings.retry(store, job))
+    recipient = agents.get(store, job.to_agent)
+    store.ring(SYSTEM)  # For the board: a move need not ring anybody else.
+    if recipient.kind == "remote":
+        detail = _move_remote(store, job, column)
+    elif recipient.awaits_brief and column in (PENDING, IN_PROGRESS):
+        raise RefusedError(f"{recipient.name} is still starting; try again once it has")
+    elif column == IN_PROGRESS:
+        detail = _start(store, job, recipient, _assignee(store, chosen) if chosen else recipient)
+    else:
+        detail = _stop(store, job, column)
+    return Moved(key=str(job.id), detail=detail)
+
+
+def _insist_on_change(card: Card, column: str) -> None:
+    if column not in model.COLUMNS:
+        raise UsageError(f"unknown column {column!r}; use one of {', '.join(model.COLUMNS)}")
+    if card.column == column:
+        raise RefusedError("the card is in that column already; move it to another")
+
+
+def _present(store: Store, agent: Agent) -> Agent:
+    if not settle.is_alive(store, agent):
+        raise RefusedError(f"{agent.name} has exited; open the card and choose another agent")
+    return agent
+
+
+def _move_remote(store: Store, job: Message, column: str) -> str:
+    if column != CANCELLED:
+        raise RefusedError(
+            f"#{job.id} is for {job.to_name} on another machine; from here it can only be cancelled"
+        )
+    endings.cancel(store, agents.get(store, HUMAN), job)
+    return "it is cancelled"
+
+
+def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
+    if worker.agent_id == SYSTEM:
+        raise RefusedError(f"#{job.id} has no agent yet; open the card and choose one")
+    if worker.agent_id != recipient.agent_id and history.child(store, job.id):
+        raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
+    if job.queue and worker.kind != "queue":
+        return _hand_over(store, job, _present(store, worker))
+    if worker.kind == "queue":
+        endings.note_if_empty(store, worker)
+        _offer(store, job, worker, _FRONT_OF_QUEUE)
+        if member := _readiest(store, worker):
+            return _hand_over(store, post.get(store, job.id), member)
+        return f"no session has joined {worker.name}, so it is first in line for `bus claim`"
+    # The job is its own instruction, so all that is left of earlier moves is to withdraw them.
+    store.run("cards.park", id=job.id, recipient=job.to_agent)  # Or it would go with them.
+    ends = {"sender": HUMAN, "recipient": _present(store, worker).agent_id, "now": store.now}
+    store.run("post.withdraw_older", latest=_label(store, job), **ends)
+    _offer(store, job, worker, 0)
+    post.check_room(store, worker)
+    return _outlook(store, job.id)
+
+
+def _offer(store: Store, job: Message, mailbox: Agent, priority: int) -> None:
+    post.announce(store, mailbox, lanes.JOB)
+    store.run(
+        "cards.offer", id=job.id, recipient=mailbox.agent_id, lane=lanes.JOB, priority=priority
+    )
+
+
+def _readiest(store: Store, queue: Agent) -> Agent | None:
+    """The session in the queue's group that will get to a job soonest."""
+    members = agents.members(store, queue.agent_id)
+    return min(
+        (member for member in members if member.is_session and settle.is_alive(store, member)),
+        key=lambda member: (
+            member.activity == "idle" and bool(due.obstacle(store, member, lanes.JOB)),
+            claims.holds_a_job(store, member),
+            member.activity != "idle",
+        ),
+        default=None,
+    )
+
+
+def _hand_over(store: Store, job: Message, worker: Agent) -> str:
+    """Claims a queue's job for the worker. It stays the queue's, for whoever waits on that."""
+    if not worker.is_session:
+        raise RefusedError(f"{worker.name} is a script, and claims its own jobs; choose a session")
+    _offer(store, job, agents.get(store, job.to_agent), job.priority)
+    claims.take(store, worker, [job.id], "lease")
+    return _instruct_worker(store, worker, job, IN_PROGRESS)
+
+
+def _stop(store: Store, job: Message, column: str) -> str:
+    worker = _who_knows_of(store, job)
+    if column == PENDING:
+        store.run("cards.park", id=job.id, recipient=job.to_agent)
+    else:
+        status = "done" if column == COMPLETED else "cancelled"
+        why = f"{HUMAN} moved it to {column.title()}"
+        endings.overrule(store, agents.get(store, HUMAN), job, status, why)
+    if worker is None:
+        return "no agent has to be told"
+    return _instruct_worker(store, worker, job, column)
+
+
+def _who_knows_of(store: Store, job: Message) -> Agent | None:
+    """Who has the job, or was last told of it. A queue's script reads no mail; its ack fails."""
+    known = job.holder
+    if job.status == "new" or model.is_parked(job):
+        known = store.value(
+            "cards.last_told", label=_label(store, job), thread=job.thread or job.id
+        )
+    agent = agents.find(store, known) if known else None
+    if agent is None or not agent.is_live:
+        return None
+    return agent if agent.is_session or (agent.kind == "script" and not job.queue) else None
+
+
+def _label(store: Store, job: Message) -> str:
+    """A job and those that took its place are one card, so their moves replace one another."""
+    return model.label(store.value("cards.first_try", id=job.id))
+
+
+def _instruct_worker(store: Store, worker: Agent, job: Message, column: str) -> str:
+    words = _TO_WORKER[column].format(job.id)
+    return _instruct(store, worker, listing.of_job(store, job), column, words, about=job)
+
+
+def _instruct(
+    store: Store, agent: Agent, card: Card, column: str, words: str, about: Message | None = None
+) -> str:
+    # The move is from the person, but the description may not be, so it is set apart.
+    body = f"{words}\n\nIts description, by {card.sender or 'you'}:\n"
+    body += "> " + text.visible(card.description[:_QUOTED]).replace("\n", "\n> ")
+    if len(card.description) > _QUOTED:
+        body += f"\n(cut; `bus show {about.id}` prints it all)" if about else "\n(cut)"
+    subject = text.line(f"{model.VERBS[column]}: {card.subject}", MAX_SUBJECT)
+    label = _label(store, about) if about else model.label(card.key)
+    draft = Draft(subject=subject, body=body, latest=label)
+    return _outlook(store, post.put(store, HUMAN, agent, draft, about=about, lane=lanes.JOB))
+
+
+def _outlook(store: Store, message_id: int) -> str:
+    return outlook.of(store, post.get(store, message_id)).detail.removeprefix("stored; ")
