@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 
 from bus import tmux
+from bus.errors import RefusedError
+from bus.hosts import MARKERS
 from bus.mail.model import Session
 from bus.record import Record
 
@@ -60,9 +62,28 @@ class Host:
     session_variables: tuple[str, ...] = ()
     """What it sets for its own commands, and a child session must not inherit."""
     context_limit = 10_000
-    """UTF-16 code units that a hook may add."""
+    """How much a hook may add, as `size` counts it."""
     continuations = 8
     """Times in a row that a hook may prolong a turn."""
+    prolongs_by_prompt = False
+    """What its stop hook says comes back as the user's next prompt, so it must carry no mail."""
+    wakes_only_by_keys = False
+    wake_fix = "unless it is a headless run, type /reload-plugins there"
+    """What its user can do if nothing listens for a session."""
+    startup_dialogs: Mapping[str, str] = {}
+    """From words on the screen to what they mean, and what to do."""
+
+    def size(self, words: str) -> int:
+        """In UTF-16 code units."""
+        return len(words) if words.isascii() else sum(1 + (sign > "\uffff") for sign in words)
+
+    def own_session(self) -> Session | None:
+        """The session that runs this command, if the host tells its commands that."""
+        return self.session(os.environ[MARKERS[self.name]])
+
+    def is_own_process(self, pid: int, command: list[str]) -> bool:
+        """Asked of a command's ancestors, when hosts run in each other's shells."""
+        return str(pid) == os.environ.get(self.pid_variable or "")
 
     def session(self, session_id: str, cwd: str | None = None) -> Session:
         pid = os.environ.get(self.pid_variable or "", "")
@@ -115,6 +136,10 @@ class Host:
         """The host's own word, if it gives one. Hooks miss an interrupted turn."""
         return None
 
+    def has_failed_silently(self, agent: Agent) -> bool:
+        """The turn that its hooks saw begin has ended in an error, and no hook will say so."""
+        return False
+
     def wake_command(self, agent: Agent, words: str) -> list[str] | None:
         """The host's own command for starting a turn."""
         return None
@@ -133,6 +158,30 @@ class Host:
         """The command line of a child, which gets no more permission than its parent has."""
         raise NotImplementedError
 
+    def confined(self, parent_mode: str | None, extra: list[str]) -> list[str]:
+        """A child's options. A person, and an agent that may do anything, choose them freely."""
+        if parent_mode in (None, "bypassPermissions"):
+            return extra
+        words = [part for word in extra for part in word.split("=", 1)]
+        names_a_model = len(words) == 2 and words[0] in ("-m", "--model") and words[1][:1] != "-"
+        if extra and not names_a_model:
+            raise RefusedError(
+                f"{' '.join(extra)} could give the child more permission than you have (mode "
+                f"{parent_mode}); pass only --model, or ask your user to run the command"
+            )
+        return [*self.limits(f"{parent_mode}"), *(["--model", words[1]] if extra else [])]
+
+    def limits(self, parent_mode: str) -> list[str]:
+        """For `confined`: the options that allow a child no more than that mode does."""
+        raise NotImplementedError
+
     def startup_obstacle(self, screen: str) -> str | None:
         """The dialog that keeps a new session from starting, if the screen shows one."""
-        return None
+        return next((why for words, why in self.startup_dialogs.items() if words in screen), None)
+
+
+def words_in(result: object) -> str:
+    """The text of a tool's result, whatever its shape."""
+    if isinstance(result, dict | list):
+        return "\n".join(map(words_in, result.values() if isinstance(result, dict) else result))
+    return str(result)
