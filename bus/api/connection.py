@@ -67,12 +67,8 @@ class Connection:
     def _settled(self, *, everyone: bool = False) -> Transaction:
         """A view of the database with lapses and deaths accounted for."""
         self._identify()
-        with self.store.read() as store:
-            is_needed = settle.is_needed(store, everyone=everyone)
-        if is_needed:
-            with store.write():
-                settle.settle(store, everyone=everyone)
-        return store.read()
+        settle.if_needed(self.store, everyone=everyone)
+        return self.store.read()
 
     def _get(self, message: Ref) -> Message:
         return post.get(self.store, message if isinstance(message, int) else message.id)

@@ -85,8 +85,8 @@ class Supervisor:
         close_by = float("inf")
         with store.signals.listen(self._child.agent_id, "supervisor") as bell:
             while host.poll() is None and not self._is_hung_up:
-                with store.write():
-                    settle.settle(store)
+                settle.if_needed(store)
+                with store.read():
                     child, job = self._child, post.get(store, self._job)
                 if not job.is_unfinished:
                     if not self._close and not child.awaits_brief:

@@ -52,7 +52,8 @@ class Evidence:
         if sighting in ("answered", "missed"):
             return sighting == "answered"
         if model_has_spoken:
-            return True
+            # The transcript is searched by time, so its silence means nothing if the date fell.
+            return sighting != "absent" or self._store.now >= (message.claimed_at or 0)
         if event.moment != "prompt" or claims.has_lapsed(self._store, message):
             return False
         # Several notifications can share one request, each running this hook on the way.

@@ -44,7 +44,7 @@ def _database() -> Iterator[Finding]:
             is_heard = bell.wait(1)
         store.signals.forget("doctor")
         is_small = os.path.getsize(store.path) < _CHECKED_WHOLE
-        damage = store.connection.pragma("quick_check(1)") if is_small else "ok"
+        damage = store.connection.pragma("quick_check", 1) if is_small else "ok"
     if damage != "ok":
         yield findings.fail(
             f"{store.path} is damaged: {damage}", "restore a backup, or move it away"

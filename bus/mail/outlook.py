@@ -42,6 +42,8 @@ def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
         return "return", f"{name} has exited, and gets it when it returns"
     if agent.awaits_brief:
         return "prompt", f"{name} is starting, and gets it with its first prompt"
+    if agent.kind == "human":
+        return "inbox", "the person gets it by running `bus inbox`"
     if not agent.hooked:
         return "inbox", f"{name} will not be woken, and gets it by running `bus inbox`"
     obstacle = due.obstacle(store, agent, message.lane)

@@ -27,11 +27,18 @@ def departed(store: Store, *, everyone: bool = False) -> list[Agent]:
         agents.get(store, agent_id)
         for agent_id, pid, process in store.rows("settle.running" if everyone else "settle.holders")
         if processes.is_running(pid, process) is False
+        # A child's supervisor is about to report this, and can say more.
+        and not any(name.startswith("supervisor.") for name in store.signals.listeners(agent_id))
     ]
 
 
-def is_needed(store: Store, *, everyone: bool = False) -> bool:
-    return bool(overdue(store) or departed(store, everyone=everyone))
+def if_needed(store: Store, *, everyone: bool = False) -> None:
+    """For callers outside a transaction. Takes the write lock only if there is work for it."""
+    with store.read():
+        is_needed = overdue(store) or departed(store, everyone=everyone)
+    if is_needed:
+        with store.write():
+            settle(store, everyone=everyone)
 
 
 def settle(store: Store, *, everyone: bool = False) -> dict[str, int]:

@@ -5,13 +5,13 @@ import subprocess
 import sys
 import threading
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from bus import Draft
 from bus.store import errorlog
+from tests.rig.home import Transcript
 
 
 @pytest.fixture
@@ -21,25 +21,6 @@ def bob(home):
 
 def is_flagged(home):
     return any(Path(f"{home.db}-signals/flags").iterdir())
-
-
-class Transcript:
-    """Writes the rows that Claude Code writes."""
-
-    def __init__(self, session):
-        self.path = session.transcript = session.home.root / "transcript.jsonl"
-        self.rows = 0
-        self.add("user")
-
-    def add(self, kind, parent=None, **fields):
-        stamp = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        parent, self.rows = parent or self.rows, self.rows + 1
-        row = {"parentUuid": f"row-{parent}." if parent else None, "uuid": f"row-{self.rows}."}
-        with self.path.open("a") as file:
-            print(json.dumps(row | {"type": kind, "timestamp": stamp} | fields), file=file)
-
-    def attach(self, context):
-        self.add("attachment", attachment={"type": "hook_additional_context", "content": [context]})
 
 
 def test_a3_printing_is_not_evidence_but_a_later_hook_is(home, bob):

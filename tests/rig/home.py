@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 from string import Template
 
@@ -177,7 +178,7 @@ class HookedSession:
     def __init__(self, home, name, *, id=None, source="startup", cwd=None, env=None, armed=False):
         self.home, self.title, self.id = home, name, id or str(uuid.uuid4())
         self.cwd, self._env = cwd or home.project, env or {}
-        self.process = home.spawn("sleep", "600")
+        self.process = home.spawn("sleep", "3600")
         self.transcript = None
         self.started = self.hook("SessionStart", source=source)
         if armed:
@@ -253,6 +254,29 @@ class HookedSession:
         lines = self.home.lines("sh", script, role, env=self.env)
         wait_until(lambda: self.info.get("wake"), "the monitor to listen")
         return lines
+
+
+class Transcript:
+    """Writes the rows that Claude Code writes."""
+
+    def __init__(self, session, clock=time.time):
+        self.path = session.transcript = session.home.root / f"{session.id}.jsonl"
+        self.rows, self._clock = 0, clock
+        self.add("user")
+
+    def add(self, kind, parent=None, **fields):
+        stamp = (
+            datetime.fromtimestamp(self._clock(), UTC)
+            .isoformat(timespec="milliseconds")
+            .replace("+00:00", "Z")
+        )
+        parent, self.rows = parent or self.rows, self.rows + 1
+        row = {"parentUuid": f"row-{parent}." if parent else None, "uuid": f"row-{self.rows}."}
+        with self.path.open("a") as file:
+            print(json.dumps(row | {"type": kind, "timestamp": stamp} | fields), file=file)
+
+    def attach(self, context):
+        self.add("attachment", attachment={"type": "hook_additional_context", "content": [context]})
 
 
 class Output(dict):

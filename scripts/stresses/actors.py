@@ -1,0 +1,80 @@
+"""What the killed processes do. Any error but a full or unwritable disk fails the run."""
+
+import json
+import os
+import time
+
+from bus import Bus, RefusedError, StoreError
+
+POISON_EVERY = 500
+
+
+def record(*entry):
+    """Appends to the ledger in one write, so that a kill cannot tear it."""
+    ledger = os.open(os.environ["LEDGER"], os.O_WRONLY | os.O_APPEND)
+    os.write(ledger, json.dumps(entry).encode() + b"\n")
+    os.close(ledger)
+
+
+def _despite_the_disk(action):
+    while True:
+        try:
+            return action()
+        except StoreError as error:
+            if "locked" in str(error) or "damaged" in str(error):
+                raise
+            record("refused")
+            time.sleep(0.05)
+
+
+def _send_all(name, first, end, step, send):
+    """After a restart it repeats its last send, as a script that never saw the answer would."""
+    with _despite_the_disk(lambda: Bus(me=name)) as bus:
+        sent = [
+            m
+            for m in _despite_the_disk(lambda: bus.log(agent=name, limit=5000))
+            if m.from_name == name
+        ]
+        for number in range(int(sent[-1].body if sent else first), int(end), int(step)):
+            message = _despite_the_disk(lambda n=number: send(bus, n))
+            record("accepted", number, message.id)
+
+
+def job_sender(name, first, end, step):
+    _send_all(name, first, end, step, lambda bus, n: bus.enqueue("work", str(n), key=str(n)))
+
+
+def mail_sender(name, first, end, step, mailboxes):
+    def send(bus, number):
+        time.sleep(0.002)  # So that the run lasts long enough for much to go wrong.
+        return bus.send(f"box{number % int(mailboxes)}", str(number), key=str(number))
+
+    _send_all(name, first, end, step, send)
+
+
+def worker(name, how):
+    """One kind is known by its pid, so its death frees its job. The other has a short lease."""
+    with Bus(me=name) as bus:
+        bus.register(pid=os.getpid() if how == "pid" else None)
+        while True:
+            [job] = bus.claim("work", lease="1h" if how == "pid" else 2, wait=True)
+            record("took", job.id, job.deliveries, os.getpid(), job.lease_from, job.lease_until)
+            time.sleep(0.01)
+            if int(job.body) % POISON_EVERY == 7:
+                record("poisoned", os.getpid(), time.monotonic_ns() // 1_000_000)
+                os.kill(os.getpid(), 9)
+            try:
+                bus.ack(job)
+            except RefusedError:
+                continue
+            record("acked", job.id, job.deliveries)
+
+
+def reader(name):
+    def read_a_page():
+        with bus.read(wait=True, limit=50) as reading:
+            record("seen", [int(message.body) for message in reading.messages])
+
+    with _despite_the_disk(lambda: Bus(me=name)) as bus:
+        while True:
+            _despite_the_disk(read_a_page)

@@ -1,0 +1,89 @@
+"""What `bus delegate` refuses, and how it bounds a child. The host here is a shell script."""
+
+import json
+
+import pytest
+
+from tests.rig import tools
+from tests.rig.home import wait_until
+
+
+@pytest.fixture(autouse=True)
+def host(home):
+    """Records its arguments, and then sits there."""
+    tools.need("tmux")
+    (home.root / "bin").mkdir()
+    script = home.root / "bin" / "claude"
+    script.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > {home.root}/"$2".args\nexec cat\n')
+    script.chmod(0o755)
+    where = home.tmux("new-session", "-dP", "-F", "#{socket_path},#{pid},0 #{pane_id}", "cat")
+    home.env |= dict(zip(["TMUX", "TMUX_PANE"], where.split(), strict=True))
+    home.env["PATH"] = f"{script.parent}:{home.env['PATH']}"
+
+
+def arguments(home, name):
+    path = home.root / f"{name}.args"
+    return wait_until(lambda: path.exists() and path.read_text().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("parent_mode", "child_mode"),
+    [("default", "default"), ("plan", "plan"), ("bypassPermissions", "acceptEdits")],
+)
+def test_a_child_gets_no_more_permission_than_its_parent_is_known_to_have(
+    home, parent_mode, child_mode
+):
+    parent = home.session("parent")
+    parent.prompt(permission_mode=parent_mode)
+    parent.bus("delegate", "--name", "kid", "--", "--model", "x", input="from stdin")
+    assert arguments(home, "kid")[2:7] == ["--permission-mode", child_mode, "--model", "x", "--"]
+    assert home.show(1).body == "from stdin"
+
+
+@pytest.mark.parametrize(
+    "wider",
+    [
+        ["--dangerously-skip-permissions"],
+        ["--permission-mode=acceptEdits"],
+        ["--allowedTools", "Bash"],
+        ["--settings", json.dumps({"sandbox": {"enabled": False}})],
+    ],
+)
+def test_an_agent_cannot_widen_its_childs_permissions_but_a_person_can(home, wider):
+    parent, command = home.session("parent"), ["delegate", "--name", "kid", "work"]
+    home.register("script")
+    for alias in ([], ["--me", "script"]):
+        assert "more permission" in home.refusal(*command, *alias, "--", *wider, env=parent.env)
+    assert home.log() == []
+    home.bus(*command, "--me", "human", "--", *wider)
+    assert arguments(home, "kid")[2:-2] == wider
+
+
+def test_depth_and_breadth_are_limited_and_jobs_shows_the_tree(home):
+    for depth, parent in enumerate(["human", "d1", "d2", "d3"], 1):
+        home.bus("delegate", "--name", f"d{depth}", "work", "--me", parent)
+    assert "4 levels" in home.refusal("delegate", "--name", "d5", "work", "--me", "d4")
+    assert "\n└ #2" in (tree := home.run("bus", "jobs").stdout) and "\n    └ #4" in tree
+    for number in range(15):
+        home.bus("delegate", "--name", f"kid{number}", "work")
+    assert "16 live children" in home.refusal("delegate", "--name", "extra", "work")
+
+
+def test_what_cannot_start_is_refused_and_leaves_no_open_job(home):
+    home.session("taken")
+    command = ["delegate", "--me", "human", "--name"]
+    assert "already named" in home.refusal(*command, "taken", "work")
+    assert "not a folder" in home.refusal(*command, "kid", "work", "--cwd", "nowhere", status=2)
+    assert "git repository" in home.refusal(*command, "kid", "work", "--worktree", status=2)
+    assert "unknown host" in home.refusal(*command, "kid", "work", "--host", "vim", status=2)
+    assert "one argument" in home.refusal(*command, "kid", "two", "words", status=2)
+    assert "tmux" in home.refusal(*command, "kid", "work", env={"TMUX": "/nowhere,1,0"})
+    assert [message.status for message in home.log()] == ["cancelled"]
+
+
+def test_a_child_that_dies_with_its_supervisor_before_starting_wakes_its_parent(home):
+    parent = home.session("parent")
+    parent.bus("delegate", "--name", "kid", "work")
+    monitor = parent.monitor()
+    home.run("kill", "-9", home.agent("kid").pid)
+    assert "kid never started" in parent.wake(monitor.next()).context
