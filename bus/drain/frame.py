@@ -48,7 +48,8 @@ class Frame:
         facts += [f"in queue {text.line(message.queue, 64)}"] if message.queue else []
         facts += [f"to #{message.reply_to}"] if message.reply_to else []
         facts += [f"(job {text.line(message.outcome, 9)})"] if message.outcome else []
-        facts += ["(still open)"] if as_recap else ["(repeat)"] if message.is_repeat else []
+        recapped = "(unread)" if message.status == "new" else "(still open)"
+        facts += [recapped] if as_recap else ["(repeat)"] if message.is_repeat else []
         head = f"#{message.id} {'job' if message.is_job else message.kind} {' '.join(facts)}"
         head += f", {text.age(self._now - message.ts)}"
         head += f": {text.line(message.subject)}" if message.subject else ""

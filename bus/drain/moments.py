@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus.drain import frame, profile
+from bus.drain import frame, profile, watching
 from bus.drain.evidence import Evidence
 from bus.hosts.base import Answer
 from bus.mail import agents, budget, claims, due, lanes, post, sessions, settle
@@ -67,6 +67,7 @@ class Hook:
             self._lower_flag_if_quiet()
         if moment in ("start", "stop"):
             profile.ensure_wake_path(store, self.host, self.agent)
+            watching.ensure_runner(store, self.agent.cwd)
         elif moment == "edit":
             from bus.mail import reservations
 
@@ -107,6 +108,10 @@ class Hook:
 
             work = history.open_work(store, agent, limit=6)
             unshown = len(work) - sum(self._frame.add(m, as_recap=True) for m in work[:4])
+            if self.event.cause == "compact":  # Shown, not taken: each still comes in its lane.
+                events = store.column("watch.unread_events", agent_id=agent.agent_id, limit=4)
+                for message in post.get_all(store, events):
+                    self._frame.add(message, as_recap=True)
             self._update(recap=0)
         shown = []
         for message_id in ids:

@@ -1,0 +1,64 @@
+"""What hooks know of `bus watch`: where monitors are declared, and how to start the runner."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+FOLDER = ".claude/monitors"
+RUNNER_TOPIC = "monitors"
+STREAM_TOPIC = "streams"
+
+
+def _has_monitors(root: str) -> bool:
+    try:
+        return bool(os.listdir(os.path.join(root, FOLDER)))
+    except OSError:
+        return False
+
+
+def user_root() -> str | None:
+    """The home folder, if the user has declared monitors."""
+    home = os.path.expanduser("~")
+    return os.path.realpath(home) if _has_monitors(home) else None
+
+
+def project_root(folder: str) -> str | None:
+    """The nearest folder at or above this one that declares monitors, other than the home."""
+    while not _has_monitors(folder):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    root = os.path.realpath(folder)
+    return None if root == user_root() else root
+
+
+def lost_streams(store: Store) -> list[int]:
+    """Those whose watcher has gone without a word."""
+    ids = store.column("watch.stream_ids")
+    heard = {name.partition(".")[0] for name in ids and store.signals.listeners(STREAM_TOPIC)}
+    return [stream_id for stream_id in ids if str(stream_id) not in heard]
+
+
+def ensure_runner(store: Store, cwd: str | None) -> None:
+    is_needed = user_root() or (cwd and project_root(cwd)) or lost_streams(store)
+    if is_needed and not store.signals.listeners(RUNNER_TOPIC):
+        start_runner(store)
+
+
+def start_runner(store: Store, role: str = "runner") -> None:
+    import subprocess
+
+    start = "import sys; from bus.watch.runner import main; main(*sys.argv[1:])"
+    quiet = subprocess.DEVNULL
+    subprocess.Popen(
+        [sys.executable, "-I", "-c", start, store.path, role],
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        cwd="/",
+        start_new_session=True,
+    )
