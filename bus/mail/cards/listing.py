@@ -60,7 +60,7 @@ def of_job(store: Store, job: Message) -> Card:
     else:
         worker = None if job.to_agent == SYSTEM else job.to_agent
     agent = agents.find(store, worker) if worker else None
-    note = job.note
+    note = None if job.note == model.PARKED else job.note
     if job.status == "done" and (outcome := store.value("cards.outcome", job=job.id)):
         note = note or text.line(post.get(store, outcome).body)
     return Card(

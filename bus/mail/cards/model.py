@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from bus.mail.model import Agent, Message
+from bus.mail.roster import AgentInfo
 from bus.record import Record
 
 PENDING, IN_PROGRESS, COMPLETED, CANCELLED = "pending", "in_progress", "completed", "cancelled"
@@ -12,6 +13,9 @@ COLUMNS = (PENDING, IN_PROGRESS, COMPLETED, CANCELLED)
 
 VERBS = {PENDING: "Park", IN_PROGRESS: "Start", COMPLETED: "Done", CANCELLED: "Abandon"}
 """The first word of a move's subject, by the column that the card was moved to."""
+
+PARKED = "parked on the board"
+"""The note of a parked job, for those who meet it away from the board."""
 
 WINDOW = 2000
 """How many of the latest jobs in each final state are looked at, so that history costs nothing."""
@@ -65,5 +69,5 @@ def is_parked(job: Message) -> bool:
     return job.via == "parked"
 
 
-def project_of(agent: Agent | None) -> str | None:
+def project_of(agent: Agent | AgentInfo | None) -> str | None:
     return os.path.basename(agent.cwd) if agent and agent.cwd else None

@@ -42,8 +42,12 @@ def add(store: Store, subject: str, description: str, assignee: str | None) -> i
     recipient = _assignee(store, assignee) if assignee else nobody
     endings.note_if_empty(store, recipient)
     job = post.put(store, HUMAN, nobody, draft)
-    store.run("cards.park", id=job, recipient=recipient.agent_id)
+    _park(store, job, recipient.agent_id)
     return job
+
+
+def _park(store: Store, job: int, recipient: str) -> None:
+    store.run("cards.park", id=job, recipient=recipient, note=model.PARKED)
 
 
 def _assignee(store: Store, name: str) -> Agent:
@@ -128,7 +132,7 @@ def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
             return _hand_over(store, post.get(store, job.id), member)
         return f"no session has joined {worker.name}, so it is first in line for `bus claim`"
     # The job is its own instruction, so all that is left of earlier moves is to withdraw them.
-    store.run("cards.park", id=job.id, recipient=job.to_agent)  # Or it would go with them.
+    _park(store, job.id, job.to_agent)  # Or it would go with them.
     ends = {"sender": HUMAN, "recipient": _present(store, worker).agent_id, "now": store.now}
     store.run("post.withdraw_older", latest=_label(store, job), **ends)
     _offer(store, job, worker, 0)
@@ -169,10 +173,10 @@ def _hand_over(store: Store, job: Message, worker: Agent) -> str:
 def _stop(store: Store, job: Message, column: str) -> str:
     worker = _who_knows_of(store, job)
     if column == PENDING:
-        store.run("cards.park", id=job.id, recipient=job.to_agent)
+        _park(store, job.id, job.to_agent)
     else:
         status = "done" if column == COMPLETED else "cancelled"
-        why = f"{HUMAN} moved it to {column.title()}"
+        why = f"moved to {column.title()} on the board"
         endings.overrule(store, agents.get(store, HUMAN), job, status, why)
     if worker is None:
         return "no agent has to be told"

@@ -69,7 +69,7 @@ SELECT min(id) FROM tries;
 -- name: park
 -- The person holds it, with no lease: it stays open for its sender, and nobody is offered it.
 UPDATE messages SET status = 'claimed', via = 'parked', holder = 'human', to_agent = :recipient,
-    token = NULL, lease_until = NULL, deadline = NULL, note = 'parked on the board'
+    token = NULL, lease_until = NULL, deadline = NULL, note = :note
 WHERE id = :id;
 
 -- name: offer

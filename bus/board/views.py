@@ -1,0 +1,122 @@
+"""What the page is sent: plain data, with long text cut to what a list shows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from bus import text
+from bus.api import Bus
+from bus.errors import NotFoundError
+from bus.mail.cards.model import Card, is_parked, project_of
+from bus.mail.model import Message
+from bus.mail.roster import AgentInfo
+
+Json = dict[str, Any]
+
+_SHOWN = 10_000  # Characters of a body that a thread shows until it is asked for all.
+
+
+class Look(BaseModel):
+    """What one page is looking at."""
+
+    agent: str | None = None
+    project: str | None = None
+    cards: int = Field(50, ge=1, le=2000)
+    """For each column."""
+    messages: int = Field(100, ge=1, le=10_000)
+    """How far back the list of threads goes."""
+    thread: int | None = Field(None, ge=1)
+    """A message of the thread that is open."""
+    thread_length: int = Field(100, ge=1, le=10_000)
+
+
+def sections(bus: Bus, look: Look) -> Json:
+    """The page's parts. Each is sent again only when it has changed."""
+    return {
+        "agents": [_agent(agent) for agent in bus.agents(everyone=True)],
+        "queues": list(bus.jobs(limit=1).queues),
+        "needs": [need.as_json() for need in bus.needs()],
+        "cards": _columns(bus, look),
+        "threads": threads(bus, look.messages),
+        "thread": _thread(bus, look.thread, look.thread_length) if look.thread else None,
+    }
+
+
+def _agent(agent: AgentInfo) -> Json:
+    shown = "agent_id name kind status activity unread groups will_wake why_not budget"
+    return {field: getattr(agent, field) for field in shown.split()} | {
+        "project": project_of(agent)
+    }
+
+
+def _columns(bus: Bus, look: Look) -> Json:
+    try:
+        found = bus.cards(agent=look.agent, project=look.project, limit=look.cards + 1)
+    except NotFoundError:  # The agent has been pruned, or merged into another.
+        return {}
+    return {
+        column: {"cards": list(map(_brief, cards[: look.cards])), "more": len(cards) > look.cards}
+        for column, cards in found.items()
+    }
+
+
+def _brief(card: Card) -> Json:
+    return card.but(description=text.line(card.description, 160)).as_json()
+
+
+def whole_card(card: Card) -> Json:
+    return card.but(description=text.visible(card.description)).as_json()
+
+
+def threads(bus: Bus, limit: int, search: str | None = None) -> Json:
+    """The threads of the latest `limit` messages or matches, the newest first."""
+    found = bus.log(search=search, limit=limit)
+    latest: dict[int, Message] = {}
+    for message in reversed(found):
+        latest.setdefault(message.thread or message.id, message)
+    roots = {message.id: message for message in found}
+    roots |= {root.id: root for root in bus.stored(latest.keys() - roots.keys())}
+    listed = []
+    for thread, message in latest.items():
+        root = roots.get(thread, message)
+        title = text.line(root.subject or root.body, 120)
+        preview = text.line(message.body, 160) if root.subject or root is not message else ""
+        listed.append(_envelope(message) | {"thread": thread, "title": title, "preview": preview})
+    return {"threads": listed, "more": len(found) == limit}
+
+
+def _thread(bus: Bus, member: int, limit: int) -> Json:
+    try:
+        found = bus.log(thread=member, limit=limit + 1)
+    except NotFoundError:
+        found = []
+    messages = [letter(bus, message, _SHOWN) for message in found[-limit:]]
+    return {"of": member, "messages": messages, "more": len(found) > limit}
+
+
+def letter(bus: Bus, message: Message, length: int | None = None) -> Json:
+    waiting = bus.outlook(message).detail if message.status == "new" else None
+    return _envelope(message) | {
+        "subject": text.line(message.subject or ""),
+        "body": text.visible(message.body[:length]),
+        "is_cut": length is not None and len(message.body) > length,
+        "note": text.line(waiting or message.note or "", 400),
+    }
+
+
+def _envelope(message: Message) -> Json:
+    same = "id ts from_agent from_name to_agent to_name kind is_open"
+    return {field: getattr(message, field) for field in same.split()} | {"state": _state(message)}
+
+
+def _state(message: Message) -> str:
+    """The status, in the words that a person would use for this kind of message."""
+    if message.status == "claimed":
+        if message.is_job:
+            return "parked" if is_parked(message) else "in progress"
+        return "delivered"
+    if message.status == "done" and not message.is_job:
+        return "open" if message.is_open else "answered" if message.answered_at else "read"
+    return "unread" if message.status == "new" else message.status

@@ -1,0 +1,27 @@
+"""The page on which a person sees and steers their agents."""
+
+from bus.cli import output
+from bus.cli.params import Annotated, AsJson, Option
+
+
+def board(
+    port: Annotated[
+        int,
+        Option("--port", metavar="N", min=0, max=65535, help="Default: any free port."),
+    ] = 0,
+    no_open: Annotated[bool, Option("--no-open", help="Do not open a browser.")] = False,
+    as_json: AsJson = None,
+) -> None:
+    """Serve a live page of agents, conversations and jobs.
+
+    Example:
+      bus board --no-open --port 8770
+    """
+    from bus.board.server import Board
+
+    with Board(port) as served:
+        words = f"The board is at {served.url}\nThe address is its key. Ctrl-C ends it."
+        output.result(as_json, words, url=served.url)
+        if not no_open:
+            served.open_in_browser()
+        served.run()

@@ -1,0 +1,280 @@
+"""What each move means for each kind of card."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bus import Bus
+from bus.errors import BusError, LimitError, NotFoundError, RefusedError, UsageError
+from bus.mail.cards.model import COLUMNS
+from tests.board.scene import work, write_task
+
+
+def places(bus, **filters):
+    return {card.subject: name for name, cards in bus.cards(**filters).items() for card in cards}
+
+
+def job_from_alice(home, to="bob"):
+    home.register("alice")
+    with home.api("alice") as alice:
+        return alice.send(to, "All of it.", kind="delegate", subject="Port the parser").id
+
+
+def outcomes(home, job):
+    return [message.outcome for message in home.log(thread=job) if message.outcome]
+
+
+@pytest.mark.parametrize("assignee", [None, "bob", "queue:tests"])
+def test_a_new_card_rings_nobody_and_is_not_delivered(home, person, assignee):
+    bob = home.session("bob", armed=True)
+    bob.bus("join", "tests")
+    with person.store.signals.listen(home.agent("bob").agent_id) as bell:
+        person.add_card("Port the parser", agent=assignee)
+        assert not bell.wait(0)
+    assert person.claim("tests") == []
+    assert places(person) == {"Port the parser": "pending"}
+    assert (bob.prompt().context, bob.stop().context, person.unread()) == ("", "", 0)
+
+
+def test_a_started_card_wakes_its_agent_and_moves_by_itself_when_it_replies(home, person):
+    bob = home.session("bob", armed=True)
+    monitor = bob.monitor()
+    card = person.add_card("Port the parser", "All of it.", agent="bob")
+    assert person.move_card(card.key, "in_progress").detail == "bob is being woken"
+    assert (person.card(card.key).column, person.card(card.key).state) == ("in_progress", "started")
+    context = bob.wake(monitor.next()).context
+    assert "job from human, now: Port the parser\n> All of it.\nWhen finished: bus reply" in context
+    bob.bus("reply", card.key, "Ported.")
+    assert (person.card(card.key).column, person.card(card.key).note) == ("completed", "Ported.")
+
+
+@pytest.mark.parametrize(
+    ("column", "words", "outcome"),
+    [
+        ("pending", "Stop work on job #1 and park it", []),
+        ("completed", "Consider job #1 done", ["done"]),
+        ("cancelled", "Abandon job #1", ["cancelled"]),
+    ],
+)
+def test_moving_a_job_in_progress_tells_its_holder_and_its_sender(
+    home, person, column, words, outcome
+):
+    bob = home.session("bob")
+    job = job_from_alice(home)
+    work(bob)
+    person.move_card(job, column)
+    context = bob.tools().context
+    assert words in context and "Port the parser" in context and "> > All of it." in context
+    assert places(person) == {"Port the parser": column}
+    assert outcomes(home, job) == outcome
+    assert bob.stop().context == ""  # It is not reminded of the job.
+
+
+def test_a_parked_job_outlives_its_agent_and_can_go_to_another(home, person):
+    bob, carol = home.session("bob"), home.session("carol")
+    job = job_from_alice(home)
+    work(bob)
+    person.move_card(job, "pending")
+    assert "parked on the board" in home.refusal("reply", job, "Done.", env=bob.env)
+    bob.crash()
+    with pytest.raises(RefusedError, match="bob has exited"):
+        person.move_card(job, "in_progress")
+    person.move_card(job, "in_progress", agent="carol")
+    assert "job from alice" in work(carol)
+    carol.bus("reply", job, "Ported.")
+    assert outcomes(home, job) == ["done"]
+
+
+def test_a_sender_can_cancel_its_parked_job_without_mail_to_the_person(home, person):
+    bob = home.session("bob")
+    job = job_from_alice(home)
+    work(bob)
+    person.move_card(job, "pending")
+    home.bus("cancel", job, "--me", "alice")
+    assert (places(person), person.unread()) == ({"Port the parser": "cancelled"}, 0)
+
+
+def test_starting_a_quiet_job_makes_it_wake(home, person):
+    bob = home.session("bob", armed=True)
+    monitor = bob.monitor()
+    job = person.send("bob", "Tidy up.", kind="delegate", urgency="quiet", ttl="1h")
+    person.move_card(job.id, "in_progress")
+    assert "Tidy up." in monitor.next()
+    assert person.show(job).expires_at is None
+
+
+def test_a_queued_job_is_started_by_the_readiest_session_and_stays_the_queues(home, person):
+    busy, free = home.session("busy"), home.session("free", armed=True)
+    for session in (busy, free):
+        session.bus("join", "tests")
+    busy.prompt()
+    free.monitor()
+    person.enqueue("tests", "First in line.")
+    job = person.enqueue("tests", "Run the slow suite.", subject="Slow suite")
+    person.move_card(job.id, "in_progress")
+    assert person.card(job.id).agent == "free"
+    context = work(free)
+    assert f"Start job #{job.id} now" in context and "Run the slow suite." in context
+    assert person.jobs().queues["tests"]["claimed"] == 1
+    free.bus("reply", job.id, "Green.")
+    assert person.card(job.id).column == "completed"
+
+
+def test_a_queue_of_scripts_gets_a_started_job_first_and_never_a_parked_one(home, person):
+    home.register("worker")
+    first, second = person.enqueue("tests", "One."), person.enqueue("tests", "Two.")
+    assert "first in line" in person.move_card(second.id, "in_progress").detail
+    with home.api("worker") as worker:
+        [claimed] = worker.claim("tests")
+        assert claimed.id == second.id
+        person.move_card(second.id, "pending")
+        with pytest.raises(RefusedError, match="parked"):
+            worker.ack(claimed)
+        assert [job.id for job in worker.claim("tests", limit=5)] == [first.id]
+        assert worker.unread() == 0
+
+
+def test_of_several_unread_moves_only_the_newest_is_delivered(home, person):
+    bob = home.session("bob")
+    job = job_from_alice(home)
+    work(bob)
+    for column in ("pending", "in_progress", "cancelled", "in_progress", "pending", "completed"):
+        person.move_card(job, column)
+    assert home.agent("bob").unread == 1
+    context = bob.tools().context
+    assert "Done: Port the parser" in context and "Abandon" not in context
+
+
+def test_moves_that_cancel_out_before_the_agent_knew_of_the_card_tell_it_nothing(home, person):
+    bob = home.session("bob")
+    card = person.add_card("Port the parser", agent="bob")
+    for column in ("in_progress", "pending", "in_progress", "cancelled"):
+        person.move_card(card.key, column)
+    assert work(bob) == ""
+
+
+@pytest.mark.parametrize("arrival", ["resumes", "takes the name"])
+@pytest.mark.parametrize("leaving", ["exit", "crash"])
+def test_a_move_is_not_replayed_to_a_session_that_arrives_later(home, person, leaving, arrival):
+    bob = home.session("bob")
+    bob.bus("join", "tests")
+    held = person.send("bob", "Held job.", kind="delegate")
+    work(bob)
+    write_task(bob, 1, "A task")
+    shown = person.add_card("Shown, but never confirmed", agent="bob")
+    person.move_card(shown.key, "in_progress")
+    assert "never confirmed" in bob.tools().context
+    person.move_card(held.id, "cancelled")
+    person.move_card(person.add_card("A card", agent="bob").key, "in_progress")
+    person.move_card(person.enqueue("tests", "Queued job.").id, "in_progress")
+    person.move_card(f"task:{bob.id}:1", "in_progress")
+    person.send("bob", "Ordinary mail.")
+    getattr(bob, leaving)()
+
+    if arrival == "resumes":
+        later = home.session("bob", id=bob.id, source="resume")
+    else:
+        later = home.session("bob")
+    context = later.started.context + work(later)
+    assert "Ordinary mail." in context and context.count("\n#") == 1
+    now = places(person)
+    assert now["A card"] == now["Queued job."] == now["Shown, but never confirmed"] == "pending"
+
+
+def test_a_move_for_a_script_is_not_replayed_to_a_session_that_takes_its_mailbox(home, person):
+    home.register("bob")
+    person.move_card(person.add_card("A card", agent="bob").key, "in_progress")
+    assert work(home.session("bob")) == ""
+    assert places(person) == {"A card": "pending"}
+
+
+def test_a_failed_job_is_marked_and_a_drag_takes_it_up_again_as_one_card(home, person):
+    bob = home.session("bob")
+    job = job_from_alice(home)
+    work(bob)
+    bob.bus("reply", job, "--fail", "No grammar.")
+    [failed] = person.cards()["cancelled"]
+    assert (failed.state, failed.note) == ("failed", "No grammar.")
+    with pytest.raises(RefusedError, match="move it to Pending"):
+        person.move_card(job, "completed")
+    again = person.move_card(job, "in_progress").key
+    assert [card.key for cards in person.cards().values() for card in cards] == [again]
+    assert f"#{again} job from alice" in bob.tools().context
+
+
+def test_a_move_that_cannot_be_made_says_why_and_changes_nothing(home, person):
+    home.register("bob")
+    nobodys, done = person.add_card("Nobody's"), person.add_card("Finished")
+    person.move_card(done.key, "completed")
+    mail, before = person.send("bob", "Hello."), home.log()
+    for error, words, arguments in [
+        (RefusedError, "no agent yet", (nobodys.key, "in_progress")),
+        (RefusedError, "already", (nobodys.key, "pending")),
+        (RefusedError, "final", (done.key, "in_progress")),
+        (UsageError, "unknown column", (nobodys.key, "later")),
+        (NotFoundError, "no card", (mail.id, "completed")),
+        (NotFoundError, "no card", ("task:../..:1", "completed")),
+        (NotFoundError, "no card", ("9" * 5000, "completed")),
+    ]:
+        with pytest.raises(error, match=words):
+            person.move_card(*arguments)
+    with pytest.raises(UsageError, match="subject is empty"):
+        person.add_card("  ")
+    with pytest.raises(LimitError, match="200"):
+        person.add_card("x" * 201)
+    with home.api("bob") as bob, pytest.raises(RefusedError, match="the person's"):
+        bob.move_card(nobodys.key, "cancelled")
+    assert home.log() == before
+
+
+def test_a_move_of_the_largest_card_fits_a_message(home, person):
+    bob = home.session("bob")
+    card = person.add_card("s" * 200, "\n" * ((1 << 20) - 1) + "x", agent="bob")
+    person.move_card(card.key, "in_progress")
+    work(bob)
+    person.move_card(card.key, "pending")
+    move = home.log()[-1]
+    assert len(move.subject) == 200 and move.body.endswith("(cut; `bus show 1` prints it all)")
+
+
+def test_cards_are_filtered_by_agent_and_project_before_the_limit(home, person):
+    for name, project in {"bob": "shop", "carol": "guide"}.items():
+        person.register(name, cwd=str(home.root / project))
+    home.bus("join", "tests", "--me", "bob")
+    person.add_card("For bob", agent="bob")
+    person.enqueue("tests", "For bob's queue")
+    for number in range(5):
+        person.add_card(f"For carol {number}", agent="carol")
+    assert set(places(person, agent="bob", limit=2)) == {"For bob", "For bob's queue"}
+    assert set(places(person, project="guide", limit=1)) == {"For carol 4"}
+    assert places(person, project="guide", agent="bob") == {}
+
+
+def test_any_run_of_moves_leaves_one_card_one_instruction_and_one_outcome_a_job(home):
+    runs = iter(range(1000))
+
+    @settings(max_examples=30)
+    @given(st.lists(st.sampled_from([*COLUMNS, "read", "finish", "fail"]), max_size=12))
+    def check(steps):
+        path = home.root / f"{next(runs)}.db"
+        with Bus(path) as person, Bus(path, me="bob") as bob:
+            person.register("alice"), person.register("bob")
+            with Bus(path, me="alice") as alice:
+                alice.send("bob", "Port it.", kind="delegate")
+            for step in steps:
+                [card] = [card for cards in person.cards().values() for card in cards]
+                try:
+                    if step in COLUMNS:
+                        assert person.card(person.move_card(card.key, step).key).column == step
+                    elif step == "read":
+                        bob.inbox()
+                    else:
+                        bob.reply(int(card.key), "Report.", fail=step == "fail")
+                except BusError:
+                    assert person.card(card.key) == card
+                assert bob.unread() <= 1
+            log = person.log(limit=1000)
+            ended = [job.id for job in log if job.is_job and not job.is_unfinished]
+            assert [message.reply_to for message in log if message.outcome] == ended
+
+    check()
