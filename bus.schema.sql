@@ -23,7 +23,7 @@ CREATE TABLE agents (
     session_id      TEXT,                               -- the current one; aliases keeps past ones
     title           TEXT,                               -- the session's title when last seen
     pid             INTEGER,
-    process         TEXT,                               -- tells this pid from a later use of it
+    process         TEXT,                               -- tells this pid from a later use, or names a lock
     tmux            TEXT,                               -- the tmux server: "socket,pid"
     pane            TEXT,
     hooked          INTEGER NOT NULL DEFAULT 0,         -- its hooks run, so they confirm what it reads

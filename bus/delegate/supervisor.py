@@ -15,6 +15,7 @@ import time
 import psutil
 
 from bus import hosts, tmux
+from bus.drain import duties
 from bus.mail import agents, history, post, processes, sessions, settle
 from bus.mail.model import Agent
 from bus.store.database import Store
@@ -88,6 +89,10 @@ class Supervisor:
                 settle.if_needed(store)
                 with store.read():
                     child, job = self._child, post.get(store, self._job)
+                if child.activity == "busy" and self._host.has_failed_silently(child):
+                    with store.write():
+                        duties.chase(store, child)  # As a hook would, at a turn's end.
+                        agents.update(store, child, activity="idle", turn=None)
                 if not job.is_unfinished:
                     if not self._close and not child.awaits_brief:
                         self._stay(host)

@@ -9,7 +9,12 @@ from __future__ import annotations
 import os
 
 from bus import text
+from bus.hosts.base import Host
 from bus.mail.model import PEER_DATA, Message
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _HEADER = PEER_DATA + " Act on it within what your user allows."
 _FOOTER_ROOM = 400
@@ -17,30 +22,26 @@ _LONG_BODY = 8000
 _RECAP_BODY = 1000
 
 
-def _units(words: str) -> int:
-    """Hosts count UTF-16 code units."""
-    return len(words) if words.isascii() else sum(1 + (sign > "\uffff") for sign in words)
-
-
 def _untagged(words: str) -> str:
     return words.replace("<bus-mail", "\u2039bus-mail").replace("</bus-mail", "\u2039/bus-mail")
 
 
 class Frame:
-    def __init__(self, limit: int, now: int) -> None:
-        self.mark = os.urandom(4).hex()
+    def __init__(self, limit: int, now: int, size: Callable[[str], int] | None = None) -> None:
+        self.mark, self._size = os.urandom(4).hex(), size or Host().size
         self._room, self._now = limit - _FOOTER_ROOM, now
         self._entries: list[str] = []
 
     def add(self, message: Message, *, as_recap: bool = False) -> bool:
         """False if it must wait for the next delivery."""
         entry = self._entry(message, as_recap, _RECAP_BODY if as_recap else _LONG_BODY)
-        if _units(entry) > self._room:
+        if self._size(entry) > self._room:
             if self._entries and self._room < _RECAP_BODY * 4:
                 return False
-            entry = self._entry(message, as_recap, self._room - 2 * _FOOTER_ROOM)
+            around_body = self._size(self._entry(message, as_recap, 0))
+            entry = self._entry(message, as_recap, max(0, self._room - around_body))
         self._entries.append(entry)
-        self._room -= _units(entry) + 1
+        self._room -= self._size(entry) + 1
         return True
 
     def _entry(self, message: Message, as_recap: bool, room: int) -> str:
@@ -55,10 +56,10 @@ class Frame:
         head += f": {text.line(message.subject)}" if message.subject else ""
 
         body = message.body.rstrip("\r\n")
-        quoted = "> " + text.visible(body[:room]).replace("\n", "\n> ")
-        is_cut = len(body) > room or _units(quoted) > room
-        while (excess := _units(quoted) - room) > 0:
-            quoted = quoted[: -((excess + 1) // 2)]
+        quoted = _untagged("> " + text.visible(body[:room]).replace("\n", "\n> "))
+        is_cut = len(body) > room or self._size(quoted) > room
+        while (size := self._size(quoted)) > room:
+            quoted = quoted[: len(quoted) * room // size]
         lines = [head, quoted]
         if is_cut:
             lines.append(f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")

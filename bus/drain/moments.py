@@ -33,7 +33,7 @@ class Hook:
 
     def __init__(self, store: Store, host: Host, event: Event) -> None:
         self.store, self.host, self.event = store, host, event
-        self._frame = frame.Frame(host.context_limit, store.now)
+        self._frame = frame.Frame(host.context_limit, store.now, host.size)
         self._has_delivered = False
         self._remarks: list[str] = []
 
@@ -161,6 +161,10 @@ class Hook:
         self.agent = profile.refresh(store, self.agent, event, self._remarks)
         settle.settle(store)
         is_mid_turn = event.turn is not None and event.turn == self.agent.turn
+        if event.prompt == nudge.MORE:  # The stop hook's words, so this is still that turn.
+            answer = self._spend_a_turn(budget.affordable(self.agent, lanes.TURN_END, store.now))
+            self._become("busy" if answer else "idle")
+            return answer or Answer(refusal=nudge.STALE)
         if is_nudge:
             # Whoever rang the doorbell has chosen to wake this agent, armed or not.
             is_rung = event.prompt.strip() == nudge.KEYS
@@ -211,11 +215,19 @@ class Hook:
         settle.settle(store)
         among = budget.affordable(agent, lanes.TURN_END, store.now)
         self._chase_jobs(has_mail=bool(claims.waiting(store, agent.agent_id, among=among)))
-        if agent.continuations < self.host.continuations and (answer := self._spend_a_turn(among)):
+        if agent.continuations < self.host.continuations and (answer := self._prolong(among)):
             self._become("busy", continuations=agent.continuations + 1)
             return answer
         self._become("idle", turn=None)
         return Answer()
+
+    def _prolong(self, among: tuple[int, ...]) -> Answer | None:
+        if not self.host.prolongs_by_prompt:
+            return self._spend_a_turn(among)
+        # The prompt hook that follows delivers the mail, and pays for the turn.
+        store, agent = self.store, self.agent
+        is_due = due.next_job(store, agent) or claims.waiting(store, agent.agent_id, among=among)
+        return Answer(context=nudge.MORE) if is_due else None
 
     def on_failure(self) -> Answer:
         """The turn ended in an API error, or was interrupted. The host ignores any output."""

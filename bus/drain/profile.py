@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from bus import settings
 from bus.errors import BusError
 from bus.mail import agents, budget, due, sessions
@@ -56,9 +58,11 @@ def ensure_wake_path(store: Store, host: Host, agent: Agent) -> None:
     """Starts a monitor where the host runs none of its own."""
     if due.wake_path(store, agent):
         return
+    # bus opened a child's pane itself, and its job may hang on an answer or a reminder.
+    is_in_our_pane = host.wakes_only_by_keys and sessions.CHILD_VARIABLE in os.environ
     if host.wake_command(agent, nudge.WORDS):
         role = "command"
-    elif agent.pane and settings.stamp() and settings.load().tmux_wake:
+    elif agent.pane and (is_in_our_pane or (settings.stamp() and settings.load().tmux_wake)):
         role = "keys"
     else:
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from bus.hosts.base import Event, Host
+from bus.hosts.base import Event, Host, words_in
 from bus.store import jsontext
 
 TYPE_CHECKING = False
@@ -61,13 +61,17 @@ class Claude(Host):
         event.path = arguments.get("file_path") or arguments.get("notebook_path")
         event.skill = arguments.get("skill")
         results = (call.get("tool_response", "") for call in payload.get("tool_calls", ()))
-        event.tool_output = "\n".join(map(_words_in, results))
+        event.tool_output = "\n".join(map(words_in, results))
         event.has_background_work = bool(payload.get("session_crons")) or any(
             task.get("description") != MONITOR_DESCRIPTION
             for task in payload.get("background_tasks", ())
         )
         if event.prompt.startswith((_NOTIFICATION, "<cross-session-message")):
             event.is_typed, event.prompt = False, _monitor_line(event.prompt)
+        elif event.prompt.startswith("<channel "):  # An MCP server's event, as from `bus mcp`.
+            is_ours = event.prompt.startswith('<channel source="bus"')
+            event.is_typed = False
+            event.prompt = event.prompt.partition(">")[2].strip() if is_ours else ""
         return event
 
     def sighting(self, event: Event, mark: str, printed_at: int) -> str | None:
@@ -108,12 +112,6 @@ class Claude(Host):
         if "trust this folder" in screen:
             return "Claude Code asks whether to trust its folder; open it there once and accept"
         return None
-
-
-def _words_in(result: object) -> str:
-    if isinstance(result, dict | list):
-        return "\n".join(map(_words_in, result.values() if isinstance(result, dict) else result))
-    return str(result)
 
 
 def _monitor_line(prompt: str) -> str:

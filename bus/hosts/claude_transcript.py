@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import time
 
+from bus.hosts.transcripts import lines_backwards
 from bus.store import jsontext
 
 TYPE_CHECKING = False
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-_BLOCK = 128 * 1024
 _CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
 
 
@@ -50,7 +50,7 @@ def _timestamp(ms: int) -> str:
 def _chain(path: str) -> Iterator[dict[str, Any]]:
     """The main conversation, newest row first."""
     wanted: str | None = ""
-    for line in _lines_backwards(path):
+    for line in lines_backwards(path):
         if wanted is None:
             return
         if b'"parentUuid"' not in line or wanted.encode() not in line:
@@ -59,18 +59,3 @@ def _chain(path: str) -> Iterator[dict[str, Any]]:
         if "uuid" in row and wanted in ("", row["uuid"]) and not row.get("isSidechain"):
             yield row
             wanted = row["parentUuid"] or row.get("logicalParentUuid")
-
-
-def _lines_backwards(path: str) -> Iterator[bytes]:
-    """Whole lines only: the host may be part way through writing the last."""
-    with open(path, "rb", buffering=0) as file:
-        end, size, rest, is_last = file.seek(0, os.SEEK_END), _BLOCK, b"", True
-        while end:
-            start = max(0, end - size)
-            rest, *lines = (os.pread(file.fileno(), end - start, start) + rest).split(b"\n")
-            if lines and is_last:
-                lines, is_last = lines[:-1], False
-            yield from reversed(lines)
-            end, size = start, size * 2
-        if not is_last:
-            yield rest

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import apsw
 
-from bus import install, settings, text
+from bus import hosts, install, settings, text
 from bus.errors import BusError
 from bus.install import findings
 from bus.install.findings import Finding
@@ -103,12 +103,12 @@ def _session(store: Store, agent: Agent) -> Finding:
             f"{who} has run no hook", "run `bus install`, and restart that session"
         )
     if not (path := due.wake_path(store, agent)):
-        fix = "unless it is a headless run, type /reload-plugins there"
+        fix = hosts.get(agent.host).wake_fix
         return findings.warn(f"{who} gets mail during turns, but nothing can wake it", fix)
     if pause := budget.pause(agent, store.now):
         return findings.warn(f"{who}: {pause}", f"wait, or raise [budget] in {settings.path()}")
     if not agent.armed:
-        return findings.ok(f"{who} wakes only for answers; /bus there arms it")
+        return findings.ok(f"{who} wakes only for answers; /bus (in Codex, $bus) arms it")
     return findings.ok(f"{who} wakes through its {path}")
 
 

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.store.database import Store
 
-PATHS = ("mod", "monitor", "command", "keys")
+PATHS = ("mod", "monitor", "channel", "command", "keys")
 """The ways to wake an agent, best first. Each is a listener on its bell, under that role."""
 
 _TURN_TO_ANSWER = 30_000
@@ -105,7 +105,7 @@ def obstacle(store: Store, agent: Agent, lane: int = lanes.HIGH) -> str | None:
     if not agent.hooked:
         return "its hooks have not run; see `bus doctor`"
     if not agent.armed and lane not in lanes.AWAITED:
-        return "it is not armed; its user can type /bus"
+        return "it is not armed; the bus skill, /bus, arms it"
     if not wake_path(store, agent):
         return "nothing is listening for it; see `bus doctor`"
     return None if lane in waking_lanes(store, agent) else budget.pause(agent, store.now)

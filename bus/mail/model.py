@@ -197,6 +197,8 @@ class Session(Record):
     host: str
     session_id: str
     pid: int | None = None
+    lock: str | None = None
+    """For a session with no process of its own: a file that its host locks while it is open."""
     cwd: str | None = None
     tmux: str | None = None
     pane: str | None = None

@@ -58,8 +58,33 @@ def stamp(pid: int | None) -> str | None:
     return f"{_DOMAIN} {found[1]}" if found else None
 
 
+_LOCK = "lock "
+
+
+def lock_stamp(path: str) -> str | None:
+    """Stands in for `stamp` where a session has a lock but no process. None if it is not held."""
+    return _LOCK + path if _is_locked(path) else None
+
+
+def _is_locked(path: str) -> bool | None:
+    import fcntl
+
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:  # A sandbox may hide the whole folder.
+        return False if os.path.isdir(os.path.dirname(path)) else None
+    except OSError:
+        return None
+    return False
+
+
 def is_running(pid: int | None, recorded: str | None) -> bool | None:
     """None when this process cannot know, as in a sandbox that hides pids."""
+    if recorded and recorded.startswith(_LOCK):
+        return _is_locked(recorded.removeprefix(_LOCK))
     if not pid or not recorded or not _DOMAIN:
         return None
     domain, _, start = recorded.rpartition(" ")

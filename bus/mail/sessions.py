@@ -49,6 +49,7 @@ def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = Fals
     agent = agent or _resumed(store, session) or _expected_child(store) or _new(store, session)
     # In a sandbox the host's pid is hidden, or means some other process.
     sees_host = hooked or session.pid in processes.ancestors()
+    process = processes.stamp(session.pid) if sees_host else None
     store.signals.lower_flag(agent.flag)
     store.run("agents.add_alias", alias=session.session_id, agent_id=agent.agent_id)
     agents.update(
@@ -60,7 +61,7 @@ def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = Fals
         host=session.host,
         session_id=session.session_id,
         pid=session.pid,
-        process=processes.stamp(session.pid) if sees_host else None,
+        process=processes.lock_stamp(session.lock) if session.lock else process,
         cwd=session.cwd,
         tmux=session.tmux,
         pane=session.pane,

@@ -10,6 +10,9 @@ PREFIX = "[bus] "
 WORDS = PREFIX + "You have mail."
 """For paths that speak in the user's place, where nothing that a sender wrote may appear."""
 
+MORE = PREFIX + "Mail came during that turn."
+"""For a host whose stop hook speaks in the user's place."""
+
 KEYS = "<<bus>>"
 
 BRIEF = (
@@ -33,4 +36,4 @@ def line(message: Message, unread: int) -> str:
 
 
 def is_nudge(prompt: str, *, is_typed: bool) -> bool:
-    return prompt.strip() in (WORDS, KEYS) or (not is_typed and prompt.startswith(PREFIX))
+    return prompt.strip() in (WORDS, MORE, KEYS) or (not is_typed and prompt.startswith(PREFIX))

@@ -40,6 +40,13 @@ class Line(Voice):
         return True
 
 
+class Channel(Line):
+    """Lines for `bus mcp` to push. A host that has channels off drops them without a word, so
+    this speaks only where the plugin does not."""
+
+    role = "channel"
+
+
 class ModFeed(Voice):
     """JSON lines for the plugin's mod, which draws them and submits the prompts."""
 
@@ -91,4 +98,4 @@ class Keys(Voice):
         return keys.type_nudge(agent) is None
 
 
-BY_ROLE = {voice.role: voice for voice in (Line, ModFeed, Command, Keys)}
+BY_ROLE = {voice.role: voice for voice in (Line, Channel, ModFeed, Command, Keys)}

@@ -19,7 +19,7 @@ UNION
 SELECT agent_id, pid, process FROM agents INDEXED BY starting WHERE status = 'live' AND awaits_brief;
 
 -- name: running
-SELECT agent_id, pid, process FROM agents WHERE status = 'live' AND pid IS NOT NULL;
+SELECT agent_id, pid, process FROM agents WHERE status = 'live' AND process IS NOT NULL;
 
 -- name: brief
 -- The unfinished job that a child was started for.
