@@ -40,7 +40,7 @@ UPDATE agents SET last_seen = :heard_at WHERE kind = 'remote' AND status = 'live
 -- name: roster
 -- This machine's live agents, once for each of their groups.
 SELECT name, substr(queue, 7) FROM agents LEFT JOIN members USING (agent_id)
-WHERE status = 'live' AND kind IN ('session', 'script') ORDER BY number, queue;
+WHERE status = 'live' AND kind IN ('session', 'script') ORDER BY number, queue LIMIT :limit;
 
 -- name: unpacked
 -- Mail for other machines that is newer than :scanned. Only their mailboxes have '@' in their ids.
@@ -53,8 +53,7 @@ ORDER BY id LIMIT :limit;
 -- The same for one machine, without reading local mail.
 SELECT id FROM agents CROSS JOIN messages INDEXED BY waiting ON to_agent = agent_id
 WHERE agents.kind IN ('remote', 'queue') AND agent_id GLOB '*@' || :machine
-    AND messages.status = 'new' AND id > (SELECT scanned FROM link)
-    AND NOT EXISTS (SELECT 1 FROM crossings WHERE message = id);
+    AND messages.status = 'new' AND id > (SELECT scanned FROM link);
 
 -- name: cross
 INSERT INTO crossings VALUES (:message, :machine, :origin, 'new');
@@ -81,8 +80,8 @@ FROM (
         WHEN status = 'done' AND kind = 'request' AND answered_at IS NULL THEN 'read'
         ELSE status END AS state
     FROM crossings INDEXED BY watched CROSS JOIN messages ON id = message
-    WHERE told IS NOT NULL AND message >= :first)
-WHERE state != told LIMIT :limit;
+    WHERE told IS NOT NULL)
+WHERE state != told;
 
 -- name: told
 UPDATE crossings SET told = :told WHERE message = :message;

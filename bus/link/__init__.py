@@ -1,0 +1,36 @@
+"""Carries mail between the buses of several machines, through NATS JetStream. See docs/link.md.
+
+    access     which server, and with what credentials        server     every call to NATS
+    wire       what crosses, and its validation               carrier    the running link
+    machines   this bus's name, and who else is there         health     `status` and `doctor`
+    outgoing   local changes become frames
+    incoming   frames become local mail                       receipts   and the fate of sent mail
+
+Only `server` and `carrier` need the `link` extra.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from bus.errors import BusError
+
+if TYPE_CHECKING:
+    from bus.link.access import Access
+    from bus.store.database import Store
+
+
+def run(
+    store: Store, access: Access, name: str, *, afresh: bool = False, say: Callable[[str], None]
+) -> None:
+    """Carries mail as machine `name` until it is refused. It may be killed at any moment."""
+    if not (find_spec("nats") and find_spec("nkeys")):
+        raise BusError(
+            "`bus link run` needs nats-py; reinstall bus with its `link` extra, "
+            "as in `uv tool install '.[link]'`"
+        )
+    from bus.link.carrier import Link
+
+    Link(store, access, name, afresh=afresh, say=say).run()

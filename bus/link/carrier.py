@@ -1,0 +1,274 @@
+"""The running link. All that matters is in the database, so it recovers by starting over."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import suppress
+
+from filelock import FileLock, Timeout
+
+from bus.errors import RefusedError, StoreError
+from bus.link import incoming, machines, wire
+from bus.link.access import Access
+from bus.link.health import HEARTBEAT
+from bus.link.outgoing import Packer
+from bus.link.server import FAULTS, RejectedError, Server
+from bus.mail import remote, settle
+from bus.store import clock, errorlog
+from bus.store.database import Store
+from bus.store.signals import ANY_CHANGE
+
+# In seconds.
+_ANNOUNCE_GAP = 0.5
+_SAFETY_LOOK = 1.0
+_RESEND_AFTER = 2.0
+_FIRST_RETRY, _LONGEST_RETRY = 0.1, 5.0
+
+_RESTORED = "this bus was restored from an earlier copy"
+
+
+class Link:
+    """Connects again and again."""
+
+    def __init__(
+        self, store: Store, access: Access, name: str, *, afresh: bool, say: Callable[[str], None]
+    ) -> None:
+        self.store, self.access, self.name = store, access, machines.checked_name(name)
+        self.may_take_name = afresh
+        self._say = say
+        self._last_words: str | None = None
+        self._has_connected = False
+        self._retry = _FIRST_RETRY
+
+    def run(self) -> None:
+        store = self.store
+        # It warns, to no purpose, each time a server closes a TLS connection.
+        logging.getLogger("asyncio").setLevel(logging.ERROR)
+        try:
+            with FileLock(store.path + "-link.lock", timeout=1, mode=0o600):
+                with store.write():
+                    machines.enrol(store, self.name, afresh=self.may_take_name)
+                with store.signals.listen(remote.TOPIC, "running"):
+                    while True:
+                        self._attempt()
+        except Timeout:
+            raise RefusedError(
+                "this bus has a link running already; see `bus link status`"
+            ) from None
+
+    def _attempt(self) -> None:
+        try:
+            asyncio.run(_Connection(self).carry())
+        except RefusedError as refusal:
+            self._record(str(refusal))
+            raise
+        except (*FAULTS, StoreError) as fault:
+            trouble = str(fault).removeprefix("nats: ") or "the server does not answer"
+            # Once it has worked, distrust is more likely a hotel's network than a wrong flag.
+            if isinstance(fault, RejectedError) and not self._has_connected:
+                self._record(trouble)
+                raise RefusedError(trouble) from None
+            self.report(trouble)
+        time.sleep(self._retry * random.uniform(0.5, 1))
+        self._retry = min(self._retry * 1.5, _LONGEST_RETRY)
+
+    def report(self, trouble: str | None) -> None:
+        """Tells the person, and `bus link status`, of each change."""
+        url = self.access.url
+        words = (
+            f"{url}: {trouble} (trying again)" if trouble else f"connected to {url} as {self.name}"
+        )
+        if words != self._last_words:
+            self._last_words = words
+            self._record(trouble)
+            self._say(words)
+        if trouble is None:
+            self._has_connected, self._retry = True, _FIRST_RETRY
+
+    def _record(self, trouble: str | None) -> None:
+        with suppress(StoreError), self.store.write() as store:  # The trouble may be the disk.
+            store.run("link.connection", server=self.access.url, trouble=trouble, now=store.now)
+
+    def begin_life(self, why: str) -> None:
+        with self.store.write() as store:
+            machines.begin_life(store, self.name, why)
+        self.may_take_name = True  # The server still has the old life under this name.
+        self._say(f"{why}, so the mail that it had open with other machines has failed")
+
+
+class _Connection:
+    """Four loops that share one thread, so that no transaction spans an `await`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link, self._store = link, link.store
+        self._server = Server(link.access, link.name)
+        self._neighbours = machines.Neighbours(link.store)
+        self._to_send, self._to_announce = asyncio.Event(), asyncio.Event()
+        # By a machine's name and life.
+        self._published: dict[tuple[str, str], int] = {}
+        self._oldest: dict[tuple[str, str], int] = {}
+
+    async def carry(self) -> None:
+        """Ends only by raising."""
+        try:
+            await self._server.connect()
+            await _first_to_fail(self._server.until_lost(), self._serve())
+        finally:
+            await self._server.close()
+
+    async def _serve(self) -> None:
+        await self._claim_name()
+        presences = self._server.presences()
+        while entry := await anext(presences):
+            self._hear(*entry)
+        await self._server.listen()
+        self._life = machines.here(self._store).life
+        self._packer = Packer(self._store)
+        signals, loop = self._store.signals, asyncio.get_running_loop()
+        with signals.listen(ANY_CHANGE) as self._bell, signals.listen(remote.TOPIC, "connected"):
+            self._link.report(None)
+            loop.add_reader(self._bell, self._on_change)
+            try:
+                await _first_to_fail(
+                    self._send(), self._receive(), self._announce(), self._follow(presences)
+                )
+            finally:
+                loop.remove_reader(self._bell)
+
+    async def _claim_name(self) -> None:
+        link, store = self._link, self._store
+        if await self._server.is_name_in_use():
+            raise RefusedError(f"another machine is linked as {link.name}; choose another name")
+        if value := await self._server.own_presence():
+            try:
+                earlier = wire.presence(value)
+            except wire.MalformedError:
+                earlier = None
+            if earlier and earlier.life == machines.here(store).life:
+                if machines.is_behind(store, earlier):
+                    link.begin_life(_RESTORED)
+            elif not link.may_take_name:
+                raise RefusedError(
+                    f"the name {link.name} belongs to another machine's bus; choose another, "
+                    "or add --afresh if that one is gone for good"
+                )
+            elif store.column("link.machines"):  # The others have forgotten what it remembers.
+                link.begin_life(f"this bus took back the name {link.name}")
+        await self._server.announce(machines.presence(store))
+        link.may_take_name = False
+
+    def _on_change(self) -> None:
+        self._bell.wait(0)
+        self._to_send.set()
+        self._to_announce.set()
+
+    def _hear(self, name: str, value: bytes, heard_at: int) -> None:
+        try:
+            said = wire.presence(value)
+        except wire.MalformedError as error:
+            errorlog.write(self._store.path, f"link cannot read what {name} says: {error}")
+            return
+        if not self._neighbours.hear(name, said, min(heard_at, clock.now())):
+            self._link.begin_life(_RESTORED)
+            raise ConnectionError("starting over")
+
+    async def _follow(self, presences: AsyncIterator[tuple[str, bytes, int] | None]) -> None:
+        async for entry in presences:
+            if entry:
+                self._hear(*entry[:2], clock.now())  # The server's clock may differ from this one.
+
+    async def _receive(self) -> None:
+        while True:
+            batch = await self._server.arrivals()
+            incoming.land(self._store, [(m.subject.rpartition(".")[2], m.data) for m in batch])
+            for arrival in batch:
+                await arrival.ack()
+            self._on_change()
+            await asyncio.sleep(0)
+
+    async def _announce(self) -> None:
+        """Presence carries the roster, and the confirmations that let senders drop their frames."""
+        store, said = self._store, None
+        beat_at = time.monotonic() + HEARTBEAT
+        while True:
+            self._to_announce.clear()
+            if time.monotonic() >= beat_at:
+                said, beat_at = None, time.monotonic() + HEARTBEAT
+                await self._server.check()
+                with store.write():
+                    settle.settle(store, everyone=True)
+                    store.run("link.scanned", scanned=self._packer.scanned)
+            with store.read():
+                presence = machines.presence(store)
+            if presence != said:
+                await self._server.announce(presence)
+                said = presence
+            await asyncio.sleep(_ANNOUNCE_GAP)
+            await _wait(self._to_announce, beat_at - time.monotonic())
+
+    async def _send(self) -> None:
+        packer, review_at, is_full = self._packer, 0.0, False
+        while True:
+            self._to_send.clear()
+            if time.monotonic() >= review_at:
+                if self._store.is_replaced() or not self._bell.is_in_place():
+                    raise machines.replaced(self._store)
+                await self._rewind_for_lost_frames()
+                review_at, is_full = time.monotonic() + _RESEND_AFTER, False
+            is_busy = packer.step()
+            if not is_full:
+                published, is_full = await self._publish()
+                is_busy |= published
+            has_swept = packer.sweep()
+            if is_busy or packer.has_news:
+                await asyncio.sleep(0)
+            else:
+                await _wait(self._to_send, _SAFETY_LOOK if has_swept else packer.rest)
+
+    async def _publish(self) -> tuple[bool, bool]:
+        """One frame for each machine. Says whether any went, and whether the server is full."""
+        has_published = False
+        for machine in remote.known(self._store):
+            key = (machine.name, machine.life)
+            after = self._published.get(key, 0)
+            for number, data in self._store.rows("link.next_frame", machine=key[0], after=after):
+                frame = wire.Frame(self._life, machine.life, number, data)
+                refusal = await self._server.publish(machine.name, frame)
+                self._link.report(refusal and f"the server takes no more ({refusal})")
+                if refusal:
+                    return has_published, True
+                self._published[key], has_published = number, True
+        return has_published, False
+
+    async def _rewind_for_lost_frames(self) -> None:
+        """Frames that are neither confirmed nor on the server are published again."""
+        for machine in remote.known(self._store):
+            key = (machine.name, machine.life)
+            oldest = self._store.value("link.first_frame", machine=machine.name)
+            if oldest and key not in self._published:
+                last = await self._server.last_frame_for(machine.name)
+                is_ours = last and last[:2] == (self._life, machine.life)
+                self._published[key] = last.number if last and is_ours else 0
+            is_stuck = oldest and oldest == self._oldest.get(key)
+            if is_stuck and not await self._server.holds_frames_for(machine.name):
+                self._published[key] = 0
+            self._oldest[key] = oldest
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+async def _first_to_fail(*loops: Coroutine[None, None, None]) -> None:
+    try:
+        async with asyncio.TaskGroup() as group:
+            for loop in loops:
+                group.create_task(loop)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -1,0 +1,187 @@
+"""Turns frames into local mail, exactly once and in order, trusting nothing in them.
+
+A frame's number is committed with its effects. So a repeat is dropped, and so is a frame that
+follows a gap, which its sender will send again along with the missing ones.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+import apsw
+
+from bus import text
+from bus.errors import BusError, NotFoundError
+from bus.link import machines, outgoing, receipts, wire
+from bus.mail import addressing, agents, endings, lanes, post, remote
+from bus.mail.model import SYSTEM, Agent, Draft, Message
+from bus.store import errorlog
+from bus.store.database import Store
+
+
+def land(store: Store, payloads: list[tuple[str, bytes]]) -> None:
+    """Takes each machine's payloads in one transaction. After it, all may be acknowledged."""
+    faults = []
+    with store.write():
+        life = machines.here(store).life
+        for name, payload in payloads:
+            frame, machine = wire.frame(payload), remote.find(store, name)
+            if frame is None:
+                faults.append(f"from {name}: not a frame")
+            elif machine and frame[:3] == (machine.life, life, machine.landed + 1):
+                faults += _Landing(store, name).take(frame)
+    if faults:
+        errorlog.write(store.path, f"link dropped {text.count(len(faults), 'item')}, {faults[0]}")
+
+
+class _Landing:
+    """One frame's arrival."""
+
+    def __init__(self, store: Store, machine: str) -> None:
+        self._store, self._machine = store, machine
+        self._answers: list[wire.Event] = []
+        self._faults: list[str] = []
+        # A frame's letters mostly share their two ends.
+        self._sender = cache(lambda name: remote.stand_in(store, name, machine))
+        self._mailbox = cache(self._find_mailbox)
+
+    def take(self, frame: wire.Frame) -> list[str]:
+        """Returns what was wrong with the lines that could not even be sent back."""
+        store, machine = self._store, self._machine
+        *lines, partial = (store.value("link.partial", machine=machine) + frame.data).split(b"\n")
+        if len(partial) > wire.MAX_LINE:
+            self._refuse(None, "a line over the limit")
+            partial = b""
+        for line in lines:
+            try:
+                self._apply(wire.event(line))
+            except wire.MalformedError as error:
+                self._refuse(error.letter, f"malformed ({error})")
+        store.run("link.landed", machine=machine, number=frame.number, partial=partial)
+        outgoing.pack(store, machine, self._answers)
+        return self._faults
+
+    def _apply(self, event: wire.Event) -> None:
+        try:
+            with self._store.connection:  # A savepoint, so that a refusal leaves nothing behind.
+                if isinstance(event, wire.Letter):
+                    self._deliver(event)
+                elif isinstance(event, wire.Receipt):
+                    receipts.apply(self._store, self._machine, event)
+                else:
+                    self._withdraw(event)
+        except (BusError, apsw.ConstraintError) as error:
+            self._sender.cache_clear()
+            self._mailbox.cache_clear()
+            cause = str(error).partition("; ")[0]  # Its next step would be for this machine.
+            self._refuse(event.id if isinstance(event, wire.Letter) else None, cause)
+
+    def _refuse(self, letter: int | None, why: str) -> None:
+        if letter is None:
+            self._faults.append(f"from {self._machine}: {why}")
+        else:
+            self._answers.append(wire.Receipt(type="receipt", id=letter, state="refused", note=why))
+
+    def _twin(self, origin: int | None) -> Message | None:
+        found = self._store.value("link.by_origin", machine=self._machine, origin=origin)
+        return post.get(self._store, found) if found else None
+
+    def _find_mailbox(self, name: str, is_queued: bool) -> Agent:
+        """Only by name or id: looking at tmux windows and folders would start programs."""
+        if is_queued:
+            return agents.queue(self._store, agents.queue_id(name))
+        agent = addressing.identify(self._store, name) if wire.is_name(name) else None
+        if agent is None or agent.kind not in ("session", "script", "human"):
+            raise NotFoundError(f"it has no agent {text.line(name, 80)!r}")
+        return agent
+
+    def _deliver(self, letter: wire.Letter) -> None:
+        store = self._store
+        draft = _draft(letter, store.now)
+        post.check(draft)
+        ours = letter.follows_yours and receipts.sent_to(store, self._machine, letter.follows_yours)
+        if ours and letter.is_for_its_sender:
+            message_id = self._answer(letter, draft, ours)
+        else:
+            recipient = self._mailbox(letter.to, letter.is_queued)
+            about = ours or (self._twin(letter.follows_mine) if letter.follows_mine else None)
+            message_id = self._put(letter, recipient, draft, about)
+        if message_id:
+            store.run("link.cross", message=message_id, machine=self._machine, origin=letter.id)
+
+    def _put(
+        self,
+        letter: wire.Letter,
+        recipient: Agent,
+        draft: Draft,
+        about: Message | None,
+        lane: int | None = None,
+    ) -> int:
+        store, sender = self._store, self._sender(letter.sender).agent_id
+        arranged = dict(store.after_commit)
+        endings.note_if_empty(store, recipient)
+        try:
+            message_id = post.put(store, sender, recipient, draft, about=about, lane=lane)
+            post.check_room(store, recipient)
+        except BusError:
+            store.after_commit = arranged  # Nobody is to be told of mail that was not kept.
+            raise
+        return message_id
+
+    def _answer(self, letter: wire.Letter, draft: Draft, ours: Message) -> int | None:
+        """A follow-up to a message of ours, which it may end."""
+        store, author = self._store, self._sender(letter.sender)
+        recipient = agents.get(store, ours.from_agent)
+        if letter.ends and ours.is_job and ours.is_open:
+            self._end(ours, letter, letter.ends)
+            return post.put(
+                store,
+                author.agent_id,
+                recipient,
+                draft.but(kind="reply"),
+                about=ours,
+                lane=lanes.OUTCOME,
+                outcome=letter.ends,
+            )
+        if ours.is_job and letter.ends in ("expired", "cancelled"):
+            # Both sides gave it up, and its sender knows already.
+            self._answers.append(wire.Receipt(type="receipt", id=letter.id, state="done"))
+            return None
+        if recipient.kind == "system":
+            raise NotFoundError(f"{recipient.name} reads no mail")
+        is_awaited = bool(letter.ends and ours.is_open and ours.kind == "request")
+        if letter.ends and not ours.is_job:
+            self._end(ours, letter, letter.ends)
+        return self._put(letter, recipient, draft, ours, lanes.ANSWER if is_awaited else None)
+
+    def _end(self, ours: Message, letter: wire.Letter, status: str) -> None:
+        store = self._store
+        reader = None if letter.sender == SYSTEM else self._sender(letter.sender)
+        endings.end(store, [ours], status, reader=reader, note=letter.note)
+        if reader:
+            store.run("endings.answered", id=ours.id, now=store.now)
+
+    def _withdraw(self, withdrawal: wire.Withdrawal) -> None:
+        message = self._twin(withdrawal.id)
+        if message is None or not message.is_open:
+            return
+        why = f"on {self._machine}, {withdrawal.note}"
+        status = "expired" if withdrawal.is_expired and message.status == "new" else "cancelled"
+        endings.end(self._store, [message], status, note=why)
+        if message.status != "new" and message.via != "parked":
+            endings.tell_holder_to_stop(self._store, message, why)
+
+
+def _draft(letter: wire.Letter, now: int) -> Draft:
+    return Draft(
+        body=letter.body,
+        queue=letter.to if letter.is_queued else None,
+        kind=letter.kind,
+        subject=letter.subject,
+        urgency=letter.urgency,
+        latest=letter.latest,
+        ttl=None if letter.expires_at is None else max(0, letter.expires_at - now) / 1000,
+        priority=letter.priority,
+        tries=letter.tries,
+        timeout=None if letter.timeout is None else letter.timeout / 1000,
+    )

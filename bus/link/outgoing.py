@@ -1,0 +1,196 @@
+"""Turns local changes into frames: new mail for other machines, then news of mail that crossed.
+
+Both are found by looking, so a local send or read does nothing for the link's sake.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import defaultdict
+from typing import Any
+
+from bus.link import machines, receipts, wire
+from bus.mail import agents, history, post, remote, settle
+from bus.mail.model import SYSTEM, Message
+from bus.record import Record
+from bus.store.database import Store
+
+_PAGE = 500
+_PAGE_BYTES = 1 << 20
+_OPEN = ("new", "claimed", "read")
+
+# A sweep reads every open crossing, so it rests for a multiple of the time that it took.
+_SWEEP_REST = 10
+_SWEEP_GAP = 0.02
+
+
+def pack(store: Store, machine: str, events: list[wire.Event]) -> None:
+    data = wire.lines(events)
+    letters = sum(isinstance(event, wire.Letter) for event in events)
+    for start in range(0, len(data), wire.FRAME_DATA):
+        end = start + wire.FRAME_DATA
+        count = letters if end >= len(data) else 0
+        store.run("link.add_frame", machine=machine, letters=count, data=data[start:end])
+
+
+class _Change(Record):
+    id: int
+    machine: str
+    origin: int | None
+    state: Any
+    note: str | None
+    is_read: int
+    holder: str | None
+
+
+class Packer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.scanned = machines.here(store).scanned
+        """Ahead of the stored figure, so that local mail costs the link no commit."""
+        self._changes: list[_Change] = []
+        self._changes_as_of = 0
+        self._next_sweep = 0.0
+
+    @property
+    def rest(self) -> float:
+        """Seconds until a sweep is allowed."""
+        return max(0.0, self._next_sweep - time.monotonic())
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._changes)
+
+    def step(self) -> bool:
+        """Packs a page of each kind, in short transactions. True if there was any mail."""
+        had_mail = self._pack_mail()
+        # A reply must cross before the receipt which says that there is one.
+        if self._changes and self.scanned >= self._changes_as_of:
+            page = self._changes[:_PAGE]
+            del self._changes[:_PAGE]
+            self._pack_changes(page)
+        return had_mail
+
+    def sweep(self) -> bool:
+        """Looks for news for `step` to pack. False if it is too soon."""
+        if self._changes or self.rest:
+            return False
+        store = self._store
+        settle.if_needed(store)  # On a machine that nobody is using, no other writer would come by.
+        began = time.thread_time()
+        with store.read():
+            self._changes = store.all(_Change, "link.changed")
+            self._changes_as_of = history.last_id(store)
+        rest = max(_SWEEP_GAP, (time.thread_time() - began) * _SWEEP_REST)
+        self._next_sweep = time.monotonic() + rest
+        return True
+
+    def _pack_mail(self) -> bool:
+        with self._store.read() as store:
+            first = store.value("link.unpacked", scanned=self.scanned, limit=1)
+            self.scanned = first - 1 if first else max(self.scanned, history.last_id(store))
+        if not first:
+            return False
+        with store.write():
+            labels = self._page()
+            reachable = {machine.name for machine in remote.known(store)}
+            letters: dict[str, list[wire.Event]] = defaultdict(list)
+            for message in post.get_all(store, labels):
+                if (machine := remote.machine_of(message.to_agent)) in reachable:
+                    letters[machine].append(_letter(store, machine, message, labels[message.id]))
+                    store.run("link.cross", message=message.id, machine=machine, origin=None)
+                else:
+                    receipts.bounce(store, message, f"the machine {machine} is no longer known")
+            for machine, events in letters.items():
+                pack(store, machine, events)
+            scanned = max(labels, default=self.scanned)
+            store.run("link.scanned", scanned=scanned)
+        self.scanned = scanned
+        return True
+
+    def _page(self) -> dict[int, str | None]:
+        """The next messages' ids, each with its `latest` label."""
+        page, size = {}, 0
+        for message_id, length, label in self._store.rows(
+            "link.unpacked", scanned=self.scanned, limit=_PAGE
+        ):
+            page[message_id] = label
+            if (size := size + length) > _PAGE_BYTES:
+                break
+        return page
+
+    def _pack_changes(self, changes: list[_Change]) -> None:
+        news: dict[str, list[wire.Event]] = defaultdict(list)
+        with self._store.write() as store:
+            for change in changes:
+                told = change.state if change.state in _OPEN else None
+                is_kept = store.run("link.told", message=change.id, told=told)
+                if is_kept and (event := _news(change)):
+                    news[change.machine].append(event)
+            for machine, events in news.items():
+                pack(store, machine, events)
+
+
+def _news(change: _Change) -> wire.Event | None:
+    if change.origin is not None:
+        return wire.Receipt(
+            type="receipt",
+            id=change.origin,
+            state=change.state,
+            is_read=bool(change.is_read),
+            holder=change.holder and _wire_name(change.holder),
+            note=change.note,
+        )
+    if change.state in ("cancelled", "expired", "failed"):
+        is_expired = change.state == "expired"
+        return wire.Withdrawal(
+            type="withdrawal", id=change.id, is_expired=is_expired, note=change.note
+        )
+    return None
+
+
+def _wire_name(name: str) -> str:
+    return agents.slug(name) or "unnamed"
+
+
+def _letter(store: Store, machine: str, message: Message, latest: str | None) -> wire.Letter:
+    letter = wire.Letter(
+        type="letter",
+        id=message.id,
+        sender=_wire_name(message.from_name),
+        to=(message.queue or message.to_name).rpartition("@")[0],
+        is_queued=message.queue is not None,
+        kind=message.kind,
+        urgency=message.urgency,
+        subject=message.subject,
+        body=message.body,
+        latest=latest,
+        expires_at=message.expires_at,
+        priority=message.priority,
+        tries=message.tries,
+        timeout=message.timeout,
+    )
+    earlier = message.reply_to and receipts.crossing(store, machine, message.reply_to)
+    if earlier and earlier.origin is None:
+        letter.follows_mine = earlier.message
+    elif earlier:
+        _as_follow_up(letter, message, post.get(store, earlier.message), earlier.origin)
+    return letter
+
+
+def _as_follow_up(
+    letter: wire.Letter, message: Message, about: Message, origin: int | None
+) -> None:
+    letter.follows_yours = origin
+    letter.is_for_its_sender = message.to_agent == about.from_agent
+    is_answer = message.kind == "reply" and about.answered_at and not about.is_job
+    if letter.is_for_its_sender and (message.outcome or is_answer):
+        ending: Any = about.status
+        letter.ends, letter.note = ending, about.note
+    # Where bus itself wrote an id, the reader needs the one that the message has over there.
+    if message.subject == f"failed: #{about.id}":
+        letter.subject = f"failed: #{origin}"
+    is_stock = message.body == f"Job #{about.id} {message.outcome}, with no report."
+    if message.outcome and (is_stock or message.from_agent == SYSTEM):
+        letter.body = re.sub(rf"(^Job #|`bus retry ){about.id}\b", rf"\g<1>{origin}", message.body)

@@ -1,0 +1,84 @@
+"""Makes a message that was sent to another machine follow the fate of its twin there.
+
+The sender's own bus decides how its message ended: the first ending to be committed here stands.
+Word that comes after that changes only the message's note.
+"""
+
+from __future__ import annotations
+
+from bus.link import wire
+from bus.mail import agents, endings, lanes, post, remote
+from bus.mail.model import Message
+from bus.record import Record
+from bus.store.database import Store
+
+
+class Crossing(Record):
+    message: int
+    machine: str
+    origin: int | None
+
+
+def crossing(store: Store, machine: str, message_id: int | None) -> Crossing | None:
+    return store.one(Crossing, "link.crossing", machine=machine, message=message_id)
+
+
+def sent_to(store: Store, machine: str, message_id: int | None) -> Message | None:
+    """A machine has a say only in the messages that were sent to it."""
+    found = crossing(store, machine, message_id)
+    return post.get(store, found.message) if found and found.origin is None else None
+
+
+def bounce(store: Store, message: Message, why: str) -> bool:
+    """Fails a message and tells its sender. False if it had ended already."""
+    if message.is_job:
+        return endings.fail(store, message, why)
+    if not endings.end(store, [message], "failed", note=why):
+        return False
+    lane = lanes.ANSWER if message.kind == "request" else lanes.HIGH
+    words = f"#{message.id} to {message.to_name} failed: {why}."
+    post.notice(store, message.from_agent, words, about=message, lane=lane)
+    return True
+
+
+def apply(store: Store, machine: str, receipt: wire.Receipt) -> None:
+    message = sent_to(store, machine, receipt.id)
+    if message is None:
+        return
+    store.ring(message.to_agent)
+    if not message.is_open:
+        _note_if_too_late(store, machine, message, receipt)
+    elif receipt.state == "refused":
+        bounce(store, message, f"{machine} refused it: {receipt.note}")
+    elif message.is_job:
+        _follow_job(store, machine, message, receipt)
+    elif receipt.state not in ("new", "claimed"):
+        status = "done" if receipt.state == "read" else receipt.state
+        reader = agents.get(store, message.to_agent) if receipt.is_read else None
+        endings.end(store, [message], status, reader=reader, note=receipt.note)
+        if receipt.state == "done" and message.kind == "request":
+            store.run("endings.answered", id=message.id, now=store.now)
+
+
+def _follow_job(store: Store, machine: str, job: Message, receipt: wire.Receipt) -> None:
+    """An outcome crosses ahead of its receipt, so a job that ends here had none to send."""
+    if receipt.state == "new":
+        store.run("claims.put_back", id=job.id, lane=job.lane, note=receipt.note)
+    elif receipt.state in ("failed", "cancelled", "expired"):
+        endings.fail(store, job, f"on {machine}, {receipt.note}", status=receipt.state)
+    elif receipt.holder:
+        holder = remote.stand_in(store, receipt.holder, machine)
+        if job.status == "new" or job.holder != holder.agent_id:
+            store.run("link.hold", id=job.id, holder=holder.agent_id, now=store.now)
+        if receipt.state == "done":
+            endings.ack(store, holder, {job.id: None}, failed=False)
+
+
+def _note_if_too_late(store: Store, machine: str, message: Message, receipt: wire.Receipt) -> None:
+    if not receipt.is_read or message.status in ("done", receipt.state):
+        return
+    note = message.note
+    if receipt.state in ("done", "failed"):
+        fate = receipt.state if message.is_job else "read"
+        note = f"{note}, but it was {fate} on {machine} before word of that arrived"
+    store.run("link.too_late", id=message.id, note=note, now=store.now)

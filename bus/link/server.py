@@ -1,0 +1,226 @@
+"""One connection to NATS, and what the link keeps there.
+
+    stream BUS             bus.frames.TO.FROM, each kept until its machine acknowledges it
+    bucket BUS_MACHINES    each machine's presence, under its name
+    bus.running.NAME       answered by the link that runs under that name
+
+Nothing there is the only copy, so the server may lose any of it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+import nats.errors
+import nkeys  # type: ignore[import-untyped]
+from nats.aio.client import Client, RawCredentials
+from nats.aio.msg import Msg
+from nats.js import api, errors
+
+from bus.errors import RefusedError
+from bus.link import wire
+from bus.link.access import Access
+
+STREAM = "BUS"
+BUCKET = "BUS_MACHINES"
+
+_KEPT = 30 * 86_400  # Seconds.
+_STREAM_BYTES = 1 << 30
+_UNACKNOWLEDGED = 32
+_PATIENCE = 10
+
+FAULTS = (nats.errors.Error, OSError)
+"""What a connection that is worth trying again may raise."""
+
+
+class RejectedError(ConnectionError):
+    """The server and the link do not trust each other."""
+
+
+def subject(to: str, sender: str) -> str:
+    return f"bus.frames.{to}.{sender}"
+
+
+class Server:
+    def __init__(self, access: Access, name: str) -> None:
+        self._access, self._name = access, name
+        self._client = Client()
+        self._jetstream = self._client.jetstream(timeout=_PATIENCE)
+        self._arrivals: asyncio.Queue[Msg] = asyncio.Queue()
+        self._revision: int | None = None
+        self._fault: Exception | None = None
+        self._closed = asyncio.Event()
+
+    async def connect(self) -> None:
+        async def on_error(error: Exception) -> None:
+            self._fault = error
+
+        async def on_closed() -> None:
+            self._closed.set()
+
+        access = self._access
+        secrets: dict[str, Any] = dict(access.secrets)
+        if creds := secrets.get("user_credentials"):
+            secrets["user_credentials"] = RawCredentials(creds + "\n")
+        try:
+            # The link reconnects by starting over, and so only ever to the address it was given.
+            await self._client.connect(
+                access.url,
+                name=f"bus link {self._name}",
+                tls=access.tls,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                connect_timeout=_PATIENCE,
+                error_cb=on_error,
+                closed_cb=on_closed,
+                **secrets,
+            )
+        except FAULTS as error:
+            raise _explained(self._fault or error, self._greeting) from None
+        except (ValueError, nkeys.NkeysError):
+            raise RefusedError("the seed in --nkey or --creds is not valid; correct it") from None
+        is_guarded = self._greeting.get("auth_required") or self._greeting.get("tls_verify")
+        if access.has_credentials and not is_guarded:
+            raise RejectedError(
+                "the server asks for no credentials, so anyone could send mail through it; "
+                "turn on its authorization"
+            )
+        if self._client.max_payload < 2 * wire.FRAME_DATA:
+            raise RejectedError("the server's max_payload is too small; make it at least 256KB")
+        await self._prepare()
+
+    @property
+    def _greeting(self) -> dict[str, Any]:
+        return self._client._server_info  # nats-py has no public view of the server's INFO.
+
+    async def _prepare(self) -> None:
+        """What exists is left as it is, so that an operator can give it replicas or more room."""
+        try:
+            await self._jetstream.stream_info(STREAM)
+        except errors.ServiceUnavailableError:
+            raise ConnectionError("JetStream does not answer; start the server with -js") from None
+        except errors.NotFoundError:
+            await self._jetstream.add_stream(
+                name=STREAM,
+                subjects=[subject("*", "*")],
+                retention=api.RetentionPolicy.WORK_QUEUE,
+                storage=api.StorageType.FILE,
+                discard=api.DiscardPolicy.NEW,
+                max_bytes=_STREAM_BYTES,
+                max_age=_KEPT,
+            )
+        try:
+            self._bucket = await self._jetstream.key_value(BUCKET)
+        except errors.BucketNotFoundError:
+            self._bucket = await self._jetstream.create_key_value(bucket=BUCKET, ttl=_KEPT)
+
+    async def close(self) -> None:
+        with suppress(*FAULTS):
+            await asyncio.wait_for(self._client.close(), 1)
+
+    async def until_lost(self) -> None:
+        await self._closed.wait()
+        raise ConnectionError("the connection was lost")
+
+    async def is_name_in_use(self) -> bool:
+        try:
+            await self._client.request(f"bus.running.{self._name}", timeout=2)
+        except (nats.errors.NoRespondersError, TimeoutError):
+            return False
+        return True
+
+    async def own_presence(self) -> bytes | None:
+        try:
+            entry = await self._bucket.get(self._name)
+        except errors.KeyNotFoundError:
+            return None
+        self._revision = entry.revision
+        return entry.value
+
+    async def announce(self, presence: wire.Presence) -> None:
+        """Fails if another link has written under this name since this one last looked."""
+        value = presence.model_dump_json().encode()
+        if self._revision is None:
+            self._revision = await self._bucket.create(self._name, value)
+        else:
+            self._revision = await self._bucket.update(self._name, value, last=self._revision)
+
+    async def presences(self) -> AsyncIterator[tuple[str, bytes, int] | None]:
+        """Name, value and time for each machine; then None; then every update."""
+        watcher = await self._bucket.watchall(ignore_deletes=True, inactive_threshold=30)
+        async for entry in watcher:
+            if entry is None:
+                yield None
+            elif entry.key != self._name and wire.MACHINE_NAME.fullmatch(entry.key):
+                yield entry.key, entry.value or b"", round(entry.created.timestamp() * 1000)
+
+    async def listen(self) -> None:
+        """A new consumer starts at the oldest frame at once; the old one would wait for acks."""
+
+        async def answer(question: Msg) -> None:
+            await question.respond(b"")
+
+        await self._client.subscribe(f"bus.running.{self._name}", cb=answer)
+        inbox = self._client.new_inbox()
+        await self._client.subscribe(inbox, cb=self._arrivals.put)
+        with suppress(errors.NotFoundError):
+            await self._jetstream.delete_consumer(STREAM, self._name)
+        await self._jetstream.add_consumer(
+            STREAM,
+            durable_name=self._name,
+            filter_subject=subject(self._name, "*"),
+            deliver_subject=inbox,
+            ack_policy=api.AckPolicy.EXPLICIT,
+            max_ack_pending=_UNACKNOWLEDGED,
+        )
+
+    async def check(self) -> None:
+        """Fails if the consumer has been deleted, which nothing else would show."""
+        await self._jetstream.consumer_info(STREAM, self._name)
+
+    async def arrivals(self) -> list[Msg]:
+        """At least one, and about a frame's worth at most, to keep their transaction short."""
+        batch = [await self._arrivals.get()]
+        while not self._arrivals.empty() and sum(len(m.data) for m in batch) < wire.FRAME_DATA:
+            batch.append(self._arrivals.get_nowait())
+        return batch
+
+    async def publish(self, machine: str, frame: wire.Frame) -> str | None:
+        """Returns the reason if the server has no room for it."""
+        try:
+            await self._jetstream.publish(subject(machine, self._name), frame.encode())
+        except errors.APIError as error:
+            return error.description or "no reason given"
+        return None
+
+    async def holds_frames_for(self, machine: str) -> bool:
+        info = await self._jetstream.stream_info(STREAM, subject(machine, self._name))
+        return bool(info.state.subjects)
+
+    async def last_frame_for(self, machine: str) -> wire.Frame | None:
+        try:
+            last = await self._jetstream.get_last_msg(STREAM, subject(machine, self._name))
+        except errors.NotFoundError:
+            return None
+        return wire.frame(last.data or b"")
+
+
+def _explained(error: Exception, greeting: dict[str, Any]) -> Exception:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return RejectedError(
+            f"the server's certificate is not trusted ({error.verify_message}); "
+            "use the host name that it is for, and give its authority with --ca"
+        )
+    if isinstance(error, nats.errors.SecureConnWantedError):
+        return RejectedError("the server does not offer TLS; give it a certificate")
+    if "authorization violation" in str(error).lower():
+        return RejectedError("the server refused the credentials; give those that it expects")
+    # Under TLS 1.3 a client learns that its certificate was refused only by being cut off.
+    if greeting.get("tls_verify") and not isinstance(error, TimeoutError):
+        return RejectedError("the server wants a client certificate that it trusts; give --cert")
+    return error

@@ -1,0 +1,77 @@
+"""Two buses whose frames the test carries by hand, so that it decides every race."""
+
+import json
+
+from bus.link import incoming, machines, wire
+from bus.link.outgoing import Packer
+from bus.mail import remote
+from bus.store import clock
+from tests.rig.home import Home
+
+
+class End(Home):
+    def __init__(self, root, name, *agents):
+        super().__init__(root)
+        self.name, self._buses = name, {}
+        self.register(*agents)
+        self.store = self["human"].store
+        with self.store.write():
+            machines.enrol(self.store, name, afresh=False)
+
+    def __getitem__(self, agent):
+        if agent not in self._buses:
+            self._buses[agent] = self.api(agent)
+        return self._buses[agent]
+
+    def close(self):
+        for bus in self._buses.values():
+            bus.close()
+        super().close()
+
+    @property
+    def life(self):
+        return machines.here(self.store).life
+
+    def hear(self, other):
+        said = wire.presence(machines.presence(other.store).model_dump_json())
+        assert machines.Neighbours(self.store).hear(other.name, said, clock.now() + 1)
+
+    def payloads(self, other):
+        """Packs all that there is, and returns the unconfirmed frames."""
+        packer = Packer(self.store)
+        packer.sweep()
+        while packer.step() or packer.has_news:
+            pass
+        rows = self.sql("SELECT number, data FROM frames WHERE machine = ? ORDER BY 1", other.name)
+        return [(self.name, wire.Frame(self.life, other.life, *row).encode()) for row in rows]
+
+    def carry_to(self, other):
+        payloads = self.payloads(other)
+        incoming.land(other.store, payloads)
+        self.hear(other)
+        return len(payloads)
+
+    def take(self, machine, *lines):
+        """Lands made-up lines as that machine's next frame."""
+        known = remote.find(self.store, machine)
+        data = b"".join(
+            (n if isinstance(n, bytes) else json.dumps(n).encode()) + b"\n" for n in lines
+        )
+        frame = wire.Frame(known.life, self.life, known.landed + 1, data)
+        incoming.land(self.store, [(machine, frame.encode())])
+
+    def run_out_of_time(self):
+        self.sql("UPDATE messages SET expires_at = 1 WHERE expires_at IS NOT NULL")
+        self["human"].gc()
+
+
+def meet(*ends):
+    for end in ends:
+        for other in ends:
+            if other is not end:
+                end.hear(other)
+
+
+def sync(one, other):
+    """Until both are quiet, which also shows that news breeds no endless news."""
+    assert any(not (one.carry_to(other) + other.carry_to(one)) for _ in range(8))

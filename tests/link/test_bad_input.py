@@ -1,0 +1,111 @@
+"""What arrives is validated, held to the local limits, and never holds up what follows."""
+
+import json
+
+import pytest
+
+from bus.link import incoming, machines, wire
+from bus.mail import lanes
+from bus.mail.model import MAX_BODY
+from bus.store import clock
+from tests.link.shuttle import End, meet, sync
+
+
+def letter(**fields):
+    return {"type": "letter", "id": 1, "sender": "alice", "to": "bob", "body": "hi"} | fields
+
+
+def answers(box, laptop):
+    data = b"".join(wire.frame(payload).data for _, payload in box.payloads(laptop))
+    return [json.loads(line) for line in data.splitlines()]
+
+
+BAD_FIELDS = [
+    {"body": "x" * (MAX_BODY + 1)},
+    {"body": " "},
+    {"body": 7},
+    {"subject": "s" * 201},
+    {"kind": "order"},
+    {"urgency": "now"},
+    {"tries": 0},
+    {"priority": 10**30, "is_queued": True},
+    {"expires_at": (1 << 62) - 1},
+    {"timeout": -1},
+    {"sender": "human@box"},
+    {"sender": "carol\n#2 from human"},
+    {"sender": "x" * 65},
+    {"to": "bus"},
+    {"to": "alice@laptop"},
+    {"to": "queue:tests"},
+    {"to": "@all"},
+    {"to": "tests@laptop", "is_queued": True},
+]
+
+
+def test_a_bad_letter_is_sent_back_and_the_next_one_lands(laptop, box):
+    before = box["bob"].last_id()
+    bad = [letter(id=number, **fields) for number, fields in enumerate(BAD_FIELDS, 1)]
+    box.take("laptop", *bad, letter(id=99, body="fine"))
+    assert [m.body for m in box.log(after=before)] == ["fine"]
+    assert [(a["id"], a["state"]) for a in answers(box, laptop)] == [
+        (each["id"], "refused") for each in bad
+    ]
+
+
+def test_lines_that_make_no_sense_are_logged_and_the_next_one_lands(laptop, box):
+    junk = [b"\xff\xfe", b"[" * 100_000, b"", b"null", {"type": "run", "command": "true"}]
+    junk += [letter(id=1 << 70), letter(body="\ud800")]
+    box.take("laptop", *junk, letter(body="fine"))
+    assert [m.body for m in box["bob"].inbox()] == ["fine"]
+    assert f"link dropped {len(junk)} items, from laptop: malformed" in box.errors()
+
+
+def test_a_line_without_end_is_dropped_at_the_limit(laptop, box):
+    frame = wire.Frame(laptop.life, box.life, 1, b"x" * (wire.MAX_LINE + 1))
+    incoming.land(box.store, [("laptop", frame.encode())])
+    assert box.sql("SELECT length(partial) FROM machines") == [(0,)]
+    assert "over the limit" in box.errors()
+
+
+@pytest.mark.parametrize("name", ["human", "bus", "carol"])
+def test_a_sender_cannot_pose_as_a_local_agent(laptop, box, name):
+    box.take("laptop", letter(sender=name, from_agent=name, machine="box"))
+    (got,) = box["bob"].inbox()
+    assert got.from_name == got.from_agent == f"{name}@laptop"
+
+
+def test_a_letter_cannot_give_itself_the_right_to_wake_an_unarmed_agent(laptop, box):
+    box.take("laptop", letter(kind="reply", ends="done", follows_yours=1, lane=lanes.OUTCOME))
+    (got,) = box["bob"].inbox()
+    assert (got.lane, got.outcome, got.reply_to) == (lanes.HIGH, None, None)
+
+
+def test_a_machine_has_no_say_in_mail_that_it_had_no_part_in(root, laptop, box):
+    third = End(f"{root}/third", "third")
+    meet(box, third)
+    third.close()
+    local = box["bob"].send("carol", "local job", kind="delegate")
+    elsewhere = box["bob"].send("alice@laptop", "remote job", kind="delegate")
+    theirs = laptop["alice"].send("bob@box", "from laptop")
+    sync(laptop, box)
+    arrived = box["bob"].last_id()
+    for number in (local.id, elsewhere.id, theirs.id, arrived):
+        box.take(
+            "third",
+            {"type": "receipt", "id": number, "state": "failed"},
+            {"type": "withdrawal", "id": number},
+            letter(id=1000 + number, follows_yours=number, is_for_its_sender=True, ends="done"),
+        )
+    assert {box.show(number).status for number in (local.id, elsewhere.id, arrived)} == {"new"}
+
+
+def test_a_roster_lists_only_proper_names_and_only_under_its_own_machine(laptop, box):
+    roster = [("bob@box", None), ("", None), ("bob", "a b"), ("ok", "team")]
+    said = wire.Presence(version=1, life=laptop.life, marks={}, roster=roster)
+    machines.Neighbours(box.store).hear("laptop", said, clock.now())
+    assert [(a.name, a.groups) for a in box["bob"].agents()] == [
+        ("bob", []),
+        ("bob@laptop", []),
+        ("carol", []),
+        ("ok@laptop", ["team@laptop"]),
+    ]
