@@ -66,7 +66,9 @@ def _table(*headings: str) -> Table:
 
 def _gist(message: Message) -> Text:
     subject = Text(text.line(message.subject) + " ", "bold") if message.subject else Text()
-    return Text.assemble(subject, text.line(message.body, 100))
+    return Text.assemble(
+        subject, "" if message.body == message.subject else text.line(message.body, 100)
+    )
 
 
 def _letter(message: Message, *, token: bool = False) -> Text:
@@ -184,12 +186,14 @@ def _job_tree(found: Jobs) -> RenderableType:
 
     def add(parent: int | None, depth: int) -> None:
         for job in below.get(parent, ()):
-            holder = job.to_name if job.status == "new" else job.holder_name or job.to_name
+            is_parked = job.via == "parked"
+            is_taken = job.status != "new" and job.holder != HUMAN
+            holder = (is_taken and job.holder_name) or job.to_name
             child = found.children.get(job.id)
-            why = Text(f" ({text.line(job.note)})", "dim") if job.note else ""
+            why = Text(f" ({text.line(job.note)})", "dim") if job.note and not is_parked else ""
             table.add_row(
                 Text(f"{'  ' * (depth - 1)}{'└ ' * bool(depth)}#{job.id}", "bold"),
-                _state(job.status),
+                _state("parked" if is_parked else job.status),
                 Text(text.line(f"{job.from_name} → {holder}")),
                 Text(_age(job.ts), "dim"),
                 Text(text.line(child.window or "") if child else ""),
