@@ -61,8 +61,9 @@ def doctor(as_json: AsJson = None) -> int:
       bus doctor
     """
     from bus.install import doctor as checks
+    from bus.link import health
 
-    findings = checks.examine()
+    findings = checks.examine(health.examine)
     is_healthy = all(finding.state != "fail" for finding in findings)
     if as_json:
         output.json(healthy=is_healthy, checks=[finding.as_json() for finding in findings])

@@ -186,6 +186,11 @@ class Agent(Record):
         return self.kind == "session"
 
     @property
+    def is_remote(self) -> bool:
+        """It stands for an agent or a queue on another machine."""
+        return self.kind == "remote" or (self.kind == "queue" and "@" in self.agent_id)
+
+    @property
     def flag(self) -> str:
         """The file that hooks/gate.sh tests. Two hosts can share a session id, hence the pid."""
         return f"{self.host}.{self.session_id}.{self.pid}"

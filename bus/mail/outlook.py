@@ -21,7 +21,7 @@ def of(store: Store, message: Message) -> Outlook:
     if message.status != "new":
         return Outlook(next=message.status, detail=f"it is already {message.status}")
     agent = agents.get(store, message.to_agent)
-    if agent.kind == "remote" or "@" in (message.queue or ""):
+    if agent.is_remote:
         from bus.mail import remote
 
         return Outlook(next="link", detail="stored; " + remote.outlook(store, agent))

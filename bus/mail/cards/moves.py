@@ -85,7 +85,7 @@ def move_job(store: Store, job: Message, column: str, chosen: str | None) -> Mov
         job = post.get(store, endings.retry(store, job))
     recipient = agents.get(store, job.to_agent)
     store.ring(SYSTEM)  # For the board: a move need not ring anybody else.
-    if recipient.kind == "remote":
+    if recipient.is_remote:
         detail = _move_remote(store, job, column)
     elif recipient.awaits_brief and column in (PENDING, IN_PROGRESS):
         raise RefusedError(f"{recipient.name} is still starting; try again once it has")
