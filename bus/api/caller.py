@@ -39,6 +39,9 @@ def session_agent(store: Store) -> Agent | None:
         return None
     if agent := sessions.running(store, session):
         return agent
+    # A status line's command can have the new session id before the hook of a /clear has run.
+    if (agent := sessions.of_process(store, session.pid)) and agent.hooked:
+        return agent
     with store.write():
         # A command that outlives its session still speaks for it, but does not revive it.
         past = store.one(Agent, "agents.by_alias", alias=session.session_id)

@@ -118,6 +118,15 @@ def test_c4_mail_that_was_printed_before_a_clear_comes_again(home):
     assert (bob.info["name"], bob.info["armed"]) == ("bob", True)
 
 
+def test_c4_a_command_that_runs_before_the_hook_of_a_clear_is_the_same_agent(home):
+    bob = home.session("bob")
+    bob.hook("SessionEnd", reason="clear")
+    bob.id = "after-the-clear"
+    assert bob.info["name"] == "bob"
+    bob.hook("SessionStart", source="clear")
+    assert bob.info["name"] == "bob"
+
+
 def test_switching_conversation_inside_a_host_switches_agent(home):
     other = home.session("other")
     other.exit()
