@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -41,6 +42,7 @@ def _run(words: list[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Or the collector runs many times over what is being imported.
     try:
         status = _run(sys.argv[1:])
         sys.stdout.flush()

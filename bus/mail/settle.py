@@ -46,10 +46,11 @@ def settle(store: Store, *, everyone: bool = False) -> dict[str, int]:
     dead = departed(store, everyone=everyone)
     for agent in dead:
         bury(store, agent, "crashed or was killed")
-    lapsed = [m for m in _overdue_messages(store) if m.status == "claimed"]
-    for message in lapsed:
-        _lapse(store, message)
-    expired = _overdue_messages(store)  # What was put back may be past its time as well.
+    expired = _overdue_messages(store)
+    if lapsed := [message for message in expired if message.status == "claimed"]:
+        for message in lapsed:
+            _lapse(store, message)
+        expired = _overdue_messages(store)  # What was put back may be past its time as well.
     if expired:
         endings.expire(store, expired)
     return {"dead": len(dead), "lapsed": len(lapsed), "expired": len(expired)}

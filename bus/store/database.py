@@ -84,7 +84,7 @@ class Store:
         formats.check(self.connection, self.path, may_migrate=not self.read_only)
         self.connection.execute(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
-            "PRAGMA journal_size_limit = 8388608"
+            "PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 4000"
         ).fetchall()
         self.signals = Signals(self.path)
 

@@ -43,6 +43,8 @@ def create(path: str) -> None:
         _remove(draft)
         os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
         connection = apsw.Connection(draft, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_NOFOLLOW)
+        # A commit logs a whole page for each index that it touches, so small pages commit faster.
+        connection.pragma("page_size", 1024)
         with open(assets.path("bus.schema.sql"), encoding="utf-8") as schema, connection:
             connection.execute(schema.read())
             for pending in sorted(os.listdir(folder := os.path.dirname(__file__) + "/sql")):
