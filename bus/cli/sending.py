@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 Words = Annotated[
-    str | None, Argument(metavar="[BODY]", help="The body; else --body, else stdin (also -).")
+    str | None, Argument(metavar="BODY", help="The body; else --body, else stdin (also -).")
 ]
 Body = Annotated[str | None, Option("--body", metavar="TEXT", help="The body.")]
 Key = Annotated[

@@ -5,7 +5,7 @@ from bus.cli import output
 from bus.cli.params import Annotated, Argument, AsJson, Option
 
 HostName = Annotated[
-    str | None, Argument(metavar="[HOST]", help="One host; else all that are found.")
+    str | None, Argument(metavar="HOST", help="One host; else all that are found.")
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would change.")]
 
