@@ -48,7 +48,9 @@ def is_present() -> bool:
 def install(plan: Plan) -> None:
     if not _is_ours() and any(_plugin().glob("*")):
         raise RefusedError(f"{_plugin()} holds another skill; move it away, and install again")
-    plan.write_folder(_plugin(), _files(), "the plugin, with its hooks, monitor and /bus skill")
+    plan.write_folder(
+        _plugin(), _files(), "the plugin, with its hooks, mod, monitor and /bus skill"
+    )
     what = f"allow the mail commands, and let the sandbox write {shipped.state_folder()}"
     json_settings.set_entries(plan, "claude", _settings(), _entries(), what)
     plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in _conflicts()]

@@ -1,18 +1,21 @@
-"""The ways in which a monitor can say that mail is due. Each role is one of `due.PATHS`."""
+"""The ways in which a monitor can say that mail is due. `due.PATHS` ranks their roles."""
 
 from __future__ import annotations
 
 import os
 
 from bus import hosts, text
-from bus.mail import agents, post
+from bus.mail import agents, claims, due, post
 from bus.store import jsontext
 from bus.wake import nudge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.mail.model import Agent
+    from bus.mail.model import Agent, Message
     from bus.store.database import Store
+
+_LISTED = 10
+_HANDOVER = 2000  # Milliseconds. The host takes a few hundred to make a turn of a monitor's line.
 
 
 class Voice:
@@ -48,30 +51,64 @@ class Channel(Line):
 
 
 class ModFeed(Voice):
-    """JSON lines for the plugin's mod, which draws them and submits the prompts."""
+    """JSON lines for the plugin's mod, which draws them and submits the prompts.
+
+    {"prompt": WORDS}                     wake the agent, unless a later line has `due` false
+    {"unread", "due", "mail", "news"}     the mailbox has changed
+    """
 
     role = "mod"
 
     def __init__(self) -> None:
         self._shown: tuple[object, ...] = ()
+        self._gists: dict[int, str] = {}
+        self._announced = 0
+        self._first_seen: dict[str, int] = {}
+        self._has_just_nudged = False
 
     def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
+        if self._is_taking_over(store, agent):
+            return False
         _say(jsontext.dumps({"prompt": nudge.WORDS}))
+        self._has_just_nudged = True
         return True
 
+    def _is_taking_over(self, store: Store, agent: Agent) -> bool:
+        """A nudge that another path gave before this feed began may still be in flight."""
+        if store.tick - self._first_seen.get(agent.agent_id, store.tick) >= _HANDOVER:
+            return False
+        roles = {name.partition(".")[0] for name in store.signals.listeners(agent.agent_id)}
+        return any(path in roles for path in due.PATHS if path != self.role)
+
     def show(self, store: Store, agent: Agent, *, is_due: bool) -> None:
-        unread = agents.unread(store, agent.agent_id)
-        newest = store.value("monitor.newest", agent_id=agent.agent_id)
-        if self._shown == (state := (agent.agent_id, unread, is_due, newest)):
+        self._first_seen.setdefault(agent.agent_id, store.tick)
+        if self._has_just_nudged:  # Drawing now would slow the wake, and be gone in a moment.
+            self._has_just_nudged, self._shown = False, ()
             return
-        news = None
-        if newest and newest not in self._shown[3:]:
-            message = post.get(store, newest)
-            news = text.line(f"{message.from_name}: {message.subject or message.body}", 100)
-        self._shown = state
-        _say(
-            jsontext.dumps({"agent": agent.agent_id, "unread": unread, "due": is_due, "news": news})
-        )
+        with store.read():
+            unread = agents.unread(store, agent.agent_id)
+            first = claims.waiting(store, agent.agent_id, limit=_LISTED) if unread else []
+            newest = store.value("monitor.newest", agent_id=agent.agent_id) if unread else None
+            if self._shown == (state := (unread, is_due, first, newest)):
+                return
+            self._gists = {n: self._gists.get(n) or _gist(post.get(store, n)) for n in first}
+            news = None
+            if newest and newest > self._announced:
+                self._announced, news = newest, _gist(post.get(store, newest))
+        self._shown, mail = state, list(self._gists.values())
+        _say(jsontext.dumps({"unread": unread, "due": is_due, "mail": mail, "news": news}))
+
+
+class ModDisplay(ModFeed):
+    """The feed while the host refuses the mod's prompts. It is no wake path, so it never speaks."""
+
+    role = "display"
+
+
+def _gist(message: Message) -> str:
+    kind = "job" if message.is_job else message.kind
+    words = text.line(message.subject or message.body, 100)
+    return f"#{message.id} {kind} from {text.line(message.from_name, 64)}: {words}"
 
 
 class Command(Voice):
@@ -98,4 +135,4 @@ class Keys(Voice):
         return keys.type_nudge(agent) is None
 
 
-BY_ROLE = {voice.role: voice for voice in (Line, Channel, ModFeed, Command, Keys)}
+BY_ROLE = {voice.role: voice for voice in (Line, Channel, ModFeed, ModDisplay, Command, Keys)}
