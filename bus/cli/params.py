@@ -54,7 +54,7 @@ AsJson = Annotated[
     bool | None,
     Option("--json/--text", help="Force one line of JSON, or text.", show_default=False),
 ]
-Ids = Annotated[list[int] | None, Argument(metavar="N...", help="Message ids.")]
+Ids = Annotated[list[int] | None, Argument(metavar="N", help="Message ids.")]
 Limit = Annotated[int | None, Option("--limit", metavar="N", help="At most this many.")]
 Wait = Annotated[bool, Option("--wait", help="Block until there is something.")]
 Timeout = Annotated[

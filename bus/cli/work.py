@@ -19,7 +19,7 @@ from bus.cli.params import (
 from bus.errors import UsageError
 
 Patterns = Annotated[
-    list[str] | None, Argument(metavar="PATH...", help="Files, folders, globs or plain labels.")
+    list[str] | None, Argument(metavar="PATH", help="Files, folders, globs or plain labels.")
 ]
 
 
@@ -113,7 +113,7 @@ def delegate(
     name: Annotated[str, Option("--name", metavar="KID", help="The child's name.")],
     words: Annotated[
         list[str] | None,
-        Argument(metavar="BRIEF -- HOST_ARGS...", help="The job; else --body, else stdin."),
+        Argument(metavar="BRIEF -- HOST_ARG", help="The job; else --body, else stdin."),
     ] = None,
     body: Annotated[str | None, Option("--body", metavar="TEXT", help="The brief.")] = None,
     subject: Subject = None,
