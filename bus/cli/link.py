@@ -18,7 +18,7 @@ def _file(flag: str, about: str) -> Option:
 
 
 def run(
-    server: Annotated[str, Argument(metavar="nats://HOST[:PORT]", help="A server with JetStream.")],
+    server: Annotated[str, Argument(metavar="URL", help="A JetStream server: nats://HOST[:PORT].")],
     name: Annotated[str, Option("--as", metavar="MACHINE", help="This machine's name.")],
     creds: Annotated[str | None, _file("--creds", "A NATS .creds file.")] = None,
     nkey: Annotated[str | None, _file("--nkey", "Holds a user's nkey seed.")] = None,

@@ -24,6 +24,7 @@ from bus.store.signals import ANY_CHANGE
 
 # In seconds.
 _ANNOUNCE_GAP = 0.5
+_GATHER = 0.005  # After a page, so that a run of sends shares the link's commits.
 _SAFETY_LOOK = 1.0
 _RESEND_AFTER = 2.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.1, 5.0
@@ -219,13 +220,13 @@ class _Connection:
                     raise machines.replaced(self._store)
                 await self._rewind_for_lost_frames()
                 review_at, is_full = time.monotonic() + _RESEND_AFTER, False
-            is_busy = packer.step()
+            is_busy = had_mail = packer.step()
             if not is_full:
                 published, is_full = await self._publish()
                 is_busy |= published
             has_swept = packer.sweep()
             if is_busy or packer.has_news:
-                await asyncio.sleep(0)
+                await asyncio.sleep(_GATHER if had_mail else 0)
             else:
                 await _wait(self._to_send, _SAFETY_LOOK if has_swept else packer.rest)
 

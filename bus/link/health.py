@@ -70,7 +70,7 @@ def status(store: Store) -> Status:
             return Status(
                 state="unlinked", name=None, server=None, trouble=None, machines=[], as_of=store.now
             )
-        homes = [remote.machine_of(a.agent_id) for a in agents.listed(store) if a.kind == "remote"]
+        homes = [remote.machine_of(a.agent_id) for a in agents.listed(store) if a.is_remote]
         return Status(
             state=remote.link_state(store),
             name=own.name,

@@ -62,6 +62,7 @@ class _Landing:
         return self._faults
 
     def _apply(self, event: wire.Event) -> None:
+        arranged = dict(self._store.after_commit)
         try:
             with self._store.connection:  # A savepoint, so that a refusal leaves nothing behind.
                 if isinstance(event, wire.Letter):
@@ -71,6 +72,7 @@ class _Landing:
                 else:
                     self._withdraw(event)
         except (BusError, apsw.ConstraintError) as error:
+            self._store.after_commit = arranged
             self._sender.cache_clear()
             self._mailbox.cache_clear()
             cause = str(error).partition("; ")[0]  # Its next step would be for this machine.
@@ -118,14 +120,9 @@ class _Landing:
         lane: int | None = None,
     ) -> int:
         store, sender = self._store, self._sender(letter.sender).agent_id
-        arranged = dict(store.after_commit)
         endings.note_if_empty(store, recipient)
-        try:
-            message_id = post.put(store, sender, recipient, draft, about=about, lane=lane)
-            post.check_room(store, recipient)
-        except BusError:
-            store.after_commit = arranged  # Nobody is to be told of mail that was not kept.
-            raise
+        message_id = post.put(store, sender, recipient, draft, about=about, lane=lane)
+        post.check_room(store, recipient)
         return message_id
 
     def _answer(self, letter: wire.Letter, draft: Draft, ours: Message) -> int | None:

@@ -171,26 +171,36 @@ def _letter(store: Store, machine: str, message: Message, latest: str | None) ->
         tries=message.tries,
         timeout=message.timeout,
     )
-    earlier = message.reply_to and receipts.crossing(store, machine, message.reply_to)
-    if earlier and earlier.origin is None:
-        letter.follows_mine = earlier.message
-    elif earlier:
-        _as_follow_up(letter, message, post.get(store, earlier.message), earlier.origin)
+    if message.reply_to:
+        _relate(store, machine, letter, message)
     return letter
 
 
-def _as_follow_up(
-    letter: wire.Letter, message: Message, about: Message, origin: int | None
-) -> None:
-    letter.follows_yours = origin
+def _relate(store: Store, machine: str, letter: wire.Letter, message: Message) -> None:
+    """Ties a follow-up to what it follows or, if that never crossed, to the start of its thread."""
+    followed = receipts.crossing(store, machine, message.reply_to)
+    _renumber(store, letter, message, followed.origin if followed else None)
+    earlier = followed or receipts.crossing(store, machine, message.thread)
+    if earlier is None:
+        return
+    if earlier.origin is None:
+        letter.follows_mine = earlier.message
+        return
+    about = post.get(store, earlier.message)
+    letter.follows_yours = earlier.origin
     letter.is_for_its_sender = message.to_agent == about.from_agent
     is_answer = message.kind == "reply" and about.answered_at and not about.is_job
-    if letter.is_for_its_sender and (message.outcome or is_answer):
+    if followed and letter.is_for_its_sender and (message.outcome or is_answer):
         ending: Any = about.status
         letter.ends, letter.note = ending, about.note
-    # Where bus itself wrote an id, the reader needs the one that the message has over there.
-    if message.subject == f"failed: #{about.id}":
-        letter.subject = f"failed: #{origin}"
-    is_stock = message.body == f"Job #{about.id} {message.outcome}, with no report."
+
+
+def _renumber(store: Store, letter: wire.Letter, message: Message, origin: int | None) -> None:
+    """Where bus itself wrote an id, the reader needs its own, or to know whose id this is."""
+    local = message.reply_to
+    theirs = origin or f"{local}@{machines.here(store).name}"
+    if message.subject == f"failed: #{local}":
+        letter.subject = f"failed: #{theirs}"
+    is_stock = message.body == f"Job #{local} {message.outcome}, with no report."
     if message.outcome and (is_stock or message.from_agent == SYSTEM):
-        letter.body = re.sub(rf"(^Job #|`bus retry ){about.id}\b", rf"\g<1>{origin}", message.body)
+        letter.body = re.sub(rf"(^Job #|`bus retry ){local}\b", rf"\g<1>{theirs}", message.body)

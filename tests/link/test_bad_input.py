@@ -60,6 +60,13 @@ def test_lines_that_make_no_sense_are_logged_and_the_next_one_lands(laptop, box)
     assert f"link dropped {len(junk)} items, from laptop: malformed" in box.errors()
 
 
+def test_a_letter_that_reuses_an_id_leaves_nothing_behind(laptop, box):
+    before = box["bob"].last_id()
+    box.take("laptop", letter(), letter(to="human", sender="other"))
+    assert [m.to_name for m in box.log(after=before)] == ["bob"]
+    assert "other@laptop" not in [agent.name for agent in box["bob"].agents(everyone=True)]
+
+
 def test_a_line_without_end_is_dropped_at_the_limit(laptop, box):
     frame = wire.Frame(laptop.life, box.life, 1, b"x" * (wire.MAX_LINE + 1))
     incoming.land(box.store, [("laptop", frame.encode())])

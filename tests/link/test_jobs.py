@@ -73,6 +73,19 @@ def test_tries_are_spent_there_and_a_retry_from_here_crosses_again(laptop, box):
     assert [m.body for m in box["bob"].claim("tests")] == ["flaky"]
 
 
+def test_a_job_retried_over_there_reports_in_its_thread_and_says_whose_id_it_quotes(laptop, box):
+    job = delegated(laptop, box)
+    (held,) = box["bob"].claim()
+    box["bob"].reply(held, "no disk", fail=True)
+    (again,) = box["bob"].retry(held)
+    box["bob"].ack(*box["bob"].claim())
+    sync(laptop, box)
+    assert [(m.body, m.reply_to, m.outcome) for m in laptop["alice"].inbox()] == [
+        ("no disk", job.id, "failed"),
+        (f"Job #{again}@box done, with no report.", job.id, None),
+    ]
+
+
 def test_a_holders_death_fails_the_job_on_the_senders_machine(laptop, box):
     session = box.session("dave")
     job = laptop["alice"].send("dave@box", "build it", kind="delegate")
