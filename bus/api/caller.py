@@ -11,32 +11,36 @@ from bus.mail.model import HUMAN, Agent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bus.hosts.base import Host
     from bus.store.database import Store
 
 
 def identify(store: Store, named: str | None) -> str:
-    own = session_agent(store)
     if named := named or os.environ.get("BUS_AGENT_ID"):
         agent = addressing.identify(store, named)
         if agent is None:
             raise addressing.unknown(store, named)
         if agent.kind not in ("session", "script", "human"):
             raise RefusedError(f"nobody can act as {agent.name}; name an agent from `bus list`")
-        if own and agent.kind != "script" and agent.agent_id != own.agent_id:
+        own = None if agent.kind == "script" else session_agent(store)
+        if own and agent.agent_id != own.agent_id:
             raise RefusedError(
                 f"this session is {own.name} and cannot act as {agent.name}; "
                 "leave out --me, and unset BUS_AGENT_ID"
             )
         return agent.agent_id
-    agent = own or _pane_agent(store)
+    agent = session_agent(store) or _pane_agent(store)
     return agent.agent_id if agent else HUMAN
 
 
 def session_agent(store: Store) -> Agent | None:
     """The agent of the host session around this process, made now if no hook has made it."""
-    session = hosts.session_here()
-    if session is None:
+    host = hosts.here()
+    if host is None:
         return None
+    session = host.own_session()
+    if session is None:
+        return _ancestor_agent(store, host)
     if agent := sessions.running(store, session):
         return agent
     # A status line's command can have the new session id before the hook of a /clear has run.
@@ -48,6 +52,18 @@ def session_agent(store: Store) -> Agent | None:
         if past and session.pid not in processes.ancestors():
             return past
         return sessions.running(store, session) or sessions.attach(store, session, hooked=False)
+
+
+def _ancestor_agent(store: Store, host: Host) -> Agent:
+    """For a host that does not name the session. Where its process is hidden, the pane tells."""
+    found = (sessions.of_process(store, pid) for pid in processes.ancestors())
+    agent = next(filter(None, found), None) or _pane_agent(store)
+    if agent is None or agent.host != host.name:
+        raise RefusedError(
+            f"this {host.title} session is not on the bus; run `bus install {host.name}` and "
+            "restart it, or name a script's mailbox with --me"
+        )
+    return agent
 
 
 def _pane_agent(store: Store) -> Agent | None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bus.hosts.base import Host
     from bus.mail.model import Session
 
-MARKERS = {"claude": "CLAUDE_CODE_SESSION_ID"}
+MARKERS = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID", "gemini": "GEMINI_CLI"}
 """Each host's module, and a variable that the host sets for the commands that it runs."""
 
 
@@ -22,7 +22,28 @@ def get(name: str | None) -> Host:
     return host
 
 
+def here() -> Host | None:
+    """The host that is running this command, if any."""
+    marked = [get(name) for name, marker in MARKERS.items() if os.environ.get(marker)]
+    return _innermost(marked) if len(marked) > 1 else next(iter(marked), None)
+
+
+def _innermost(marked: list[Host]) -> Host:
+    """A host that was started from another's shell passes that one's variables on."""
+    import psutil
+
+    for ancestor in psutil.Process().parents():
+        try:
+            command = ancestor.cmdline()
+        except psutil.Error:
+            continue
+        for host in marked:
+            if command and host.is_own_process(ancestor.pid, command):
+                return host
+    return marked[0]  # Claude Code's sandbox shows none of the processes outside it.
+
+
 def session_here() -> Session | None:
-    """The host session that is running this command, if any."""
-    inside = (get(name) for name, marker in MARKERS.items() if os.environ.get(marker))
-    return next((host.session(os.environ[MARKERS[host.name]]) for host in inside), None)
+    """The host session that is running this command, if its host says which that is."""
+    host = here()
+    return host.own_session() if host else None

@@ -1,9 +1,10 @@
-"""Adds entries to lists in a host's JSON settings, and later takes out only what it added."""
+"""Adds entries to lists in a host's settings, and later takes out only what it added."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +47,26 @@ def _receipt_path(host: str) -> Path:
 
 def set_entries(plan: Plan, host: str, path: Path, wanted: Entries, what: str) -> None:
     """Makes bus's entries be `wanted`. With none, restores the file to what it held before."""
+    edit(plan, host, path, load, _dumps_like, wanted, what)
+
+
+def edit(
+    plan: Plan,
+    host: str,
+    path: Path,
+    parse: Callable[[Path], dict[str, Any]],
+    dumps: Callable[[Any, str], str],
+    wanted: Entries,
+    what: str,
+) -> None:
+    """As `set_entries`, in any format. `dumps` is given the document and the text it came from."""
     receipts = load(_receipt_path(host))
-    original = read_text(path)
-    document, receipt = load(path), receipts.pop(str(path), None)
+    receipt = receipts.pop(str(path), None)
+    if not wanted and not receipt:  # Whatever state that file is in, nothing in it is ours.
+        return
+    original, document = read_text(path), parse(path)
     receipt = receipt or {"added": {}, "made": [], "had_no_file": original is None}
-    before = json.dumps(document)
+    before = dumps(document, original or "\n")
 
     for dotted, values in receipt["added"].items():
         held = lookup(document, dotted)
@@ -61,7 +77,8 @@ def set_entries(plan: Plan, host: str, path: Path, wanted: Entries, what: str) -
     for dotted, values in wanted.items():
         held = _list_at(document, dotted, receipt["made"], path)
         missing = [value for value in values if value not in held]
-        held += missing
+        for value in missing:
+            held.append(value)
         added = receipt["added"].setdefault(dotted, [])
         added += [value for value in missing if value not in added]
     for dotted in reversed(receipt["made"]):
@@ -75,8 +92,8 @@ def set_entries(plan: Plan, host: str, path: Path, wanted: Entries, what: str) -
         plan.write(_receipt_path(host), json.dumps(receipts, indent=2) + "\n", None)
     if not document and receipt["had_no_file"]:
         plan.remove(path, what)
-    elif json.dumps(document) != before:
-        plan.write(path, _dumps_like(document, original or "\n"), what)
+    elif (after := dumps(document, original or "\n")) != before:
+        plan.write(path, after, what)
     if not wanted and receipts:
         plan.write(_receipt_path(host), json.dumps(receipts, indent=2) + "\n", None)
     elif not wanted:

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from string import Template
 from bus import assets
 from bus.install import findings
 from bus.install.findings import Finding
+from bus.install.plan import Plan
 from bus.mail import agents, post
 from bus.store.database import Store, locate
 
@@ -36,17 +38,42 @@ def folder(name: str) -> dict[str, str]:
     return {inner: filled(f"{name}/{inner}") for inner in names}
 
 
+def hook_table(host: str, gate: Path) -> str:
+    """For a host that gives each command to a shell. With `exec`, the host is the gate's parent."""
+    guard = '[ -r "$0" ] || exit 1; . "$0"'  # sh exits 2 on a missing script, which would block.
+    command = "exec " + shlex.join(["/bin/sh", "-c", guard, str(gate), sys.executable])
+    return filled(f"hooks/{host}.json").replace("@GATE@", json.dumps(command)[1:-1])
+
+
+def instructions(request: str, note: str) -> tuple[str, str]:
+    """The one skill's description and text, with a host's own way to give the user's request."""
+    _, head, body = filled("plugin/skills/bus/SKILL.md").split("---\n", 2)
+    fields = dict(line.split(": ", 1) for line in head.splitlines())
+    body = body.replace('"$ARGUMENTS"', request).strip()
+    return fields["description"], f"{body}\n\n{note}\n"
+
+
+def skill(request: str, note: str) -> str:
+    description, body = instructions(request, note)
+    return f"---\nname: bus\ndescription: {description}\n---\n\n{body}"
+
+
 def state_folder() -> str:
     return os.path.dirname(locate())
 
 
 def try_hook(table: Path, **variables: str) -> Finding:
-    """Runs an installed prompt hook, as its host would, on a database of its own."""
+    """Tries the prompt hook of an installed table, whose hooks are a program and its arguments."""
     hook = json.loads(table.read_bytes())["hooks"]["UserPromptSubmit"][0]["hooks"][0]
     command = [
         Template(word).safe_substitute(variables) for word in [hook["command"], *hook["args"]]
     ]
-    event = {"hook_event_name": "UserPromptSubmit", "session_id": "trial", "prompt": "hello"}
+    return try_command(command, "UserPromptSubmit")
+
+
+def try_command(command: list[str], event_name: str) -> Finding:
+    """Runs a prompt hook, as its host would, on a database of its own."""
+    event = {"hook_event_name": event_name, "session_id": "trial", "prompt": "hello"}
     with tempfile.TemporaryDirectory() as scratch:
 
         def run() -> subprocess.CompletedProcess[str]:
@@ -69,3 +96,16 @@ def try_hook(table: Path, **variables: str) -> Finding:
     if "a trial message" in done.stdout:
         return findings.ok("the installed hook delivers a trial message")
     return findings.fail(f"the installed hook delivers nothing: {done.stderr}", "run `bus install`")
+
+
+def missing_command(title: str) -> list[Finding]:
+    """For a host that cannot add a folder to its shell's PATH."""
+    words = f"`bus` is not on PATH, so {title} cannot send"
+    fix = f"add {Path(sys.executable).parent} to PATH in your shell's profile"
+    return [] if shutil.which("bus") else [findings.warn(words, fix)]
+
+
+def report(title: str, place: Path, plan: Plan) -> list[Finding]:
+    """Given what installing again would do."""
+    stale = [findings.warn(f"out of date: {what}", "run `bus install`") for what in plan.changes]
+    return stale or [findings.ok(f"{title} is set up, in {place}")]

@@ -19,6 +19,8 @@ WHEELS = CACHE / "wheels"
 # The npm package of each host, and where its program is inside it.
 HOSTS = {
     "claude": ("@anthropic-ai/claude-code@2.1.358", "@anthropic-ai/claude-code-*/claude"),
+    "codex": ("@openai/codex@0.177.4", "@openai/codex-*/vendor/*/bin/codex"),
+    "gemini": ("@google/gemini-cli@0.72.0", "@google/gemini-cli/bundle/gemini.js"),
 }
 
 

@@ -1,0 +1,124 @@
+"""Codex CLI. docs/hosts.md has the version that these facts were checked against.
+
+Its sessions share one daemon, whose environment and pane are those of whichever session started
+it. So a session is known by its thread id alone.
+"""
+
+from __future__ import annotations
+
+import os
+
+from bus.hosts.base import Answer, Event, Host, words_in
+from bus.mail.model import Session
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.mail.model import Agent
+
+
+def config_folder() -> str:
+    return os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+
+
+class Codex(Host):
+    name = "codex"
+    title = "Codex"
+    session_variables = (
+        "CODEX_CI",
+        "CODEX_PERMISSION_PROFILE",
+        "CODEX_SANDBOX",
+        "CODEX_SANDBOX_NETWORK_DISABLED",
+        "CODEX_SESSION_ID",
+        "CODEX_THREAD_ID",
+        "CODEX_TOOL_CALL_ID",
+    )
+    moments = {  # noqa: RUF012
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "PostToolUse": "tools",
+        "PermissionRequest": "unanswered_dialog",  # No later event says that it is still open.
+        "Stop": "stop",
+        "Interrupt": "failure",
+        "SessionEnd": "end",
+    }
+    wake_fix = "start Codex with `codex` on its PATH"
+    startup_dialogs = {  # noqa: RUF012
+        "Hooks need review": "Codex asks whether to trust the hooks; start it once and accept",
+        "Trust this folder?": "Codex asks whether to trust its folder; open it there and accept",
+        "Sign in with ChatGPT": "Codex asks you to sign in; run `codex login`",
+    }
+
+    def size(self, words: str) -> int:
+        """It allows 2,500 tokens, and takes four bytes for a token."""
+        return len(words.encode(errors="replace"))
+
+    def session(self, session_id: str, cwd: str | None = None) -> Session:
+        lock = f"{config_folder()}/thread-writer-locks/{session_id}.lock"
+        return Session(host=self.name, session_id=session_id, lock=lock, cwd=cwd or os.getcwd())
+
+    def own_session(self) -> Session:
+        # A subagent has a thread of its own, but is in its parent's session.
+        return self.session(os.environ.get("CODEX_SESSION_ID") or os.environ["CODEX_THREAD_ID"])
+
+    def is_own_process(self, pid: int, command: list[str]) -> bool:
+        return os.path.basename(command[0]).startswith("codex")  # Its sandbox's first one too.
+
+    def event(self, payload: dict[str, Any]) -> Event:
+        event = super().event(payload)
+        event.in_subagent = "agent_id" in payload
+        event.turn = payload.get("turn_id")
+        event.tool_output = words_in(payload.get("tool_response", ""))
+        if event.prompt.startswith("$"):  # Its way to name a skill.
+            event.prompt = "/" + event.prompt[1:]
+        return event
+
+    def output(self, event: Event, answer: Answer) -> dict[str, Any]:
+        if event.moment == "stop":  # It takes no context, but marks a reason as being a hook's.
+            answer = Answer(refusal=answer.context, notice=answer.notice)
+        return super().output(event, answer)
+
+    def has_failed_silently(self, agent: Agent) -> bool:
+        from bus.hosts import codex_rollout
+
+        return codex_rollout.has_completed(config_folder(), agent)
+
+    def is_idle(self, agent: Agent) -> bool:
+        return self.has_failed_silently(agent)  # A hook reports every other end of a turn.
+
+    def wake_command(self, agent: Agent, words: str) -> list[str] | None:
+        import shutil
+
+        program = shutil.which("codex")
+        options = [f"--thread={agent.session_id}", f"--message={words}"]
+        return [program, "queue", *options] if program else None
+
+    def permission_of(self, agent: Agent) -> str:
+        # Its hooks say bypassPermissions of any session that never asks, sandboxed or not.
+        from bus.hosts import codex_rollout
+
+        return codex_rollout.permission(config_folder(), self.own_session().session_id)
+
+    def limits(self, parent_mode: str) -> list[str]:
+        from bus.store import jsontext
+        from bus.store.database import locate
+
+        asks = "never" if parent_mode in ("plan", "dontAsk") else "on-request"
+        state = os.path.dirname(locate())
+        if parent_mode in ("acceptEdits", "auto"):
+            sandbox = ["--sandbox", "workspace-write", "--add-dir", state]
+        else:  # Like --sandbox read-only, under which the child could not report.
+            access = f'{{":root" = "read", {jsontext.dumps(state)} = "write"}}'
+            sandbox = ["--config", 'default_permissions="bus-child"']
+            sandbox += ["--config", f"permissions.bus-child.filesystem={access}"]
+        return [*sandbox, "--ask-for-approval", asks]
+
+    def launch(
+        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
+    ) -> list[str]:
+        # In the daemon it would have another session's environment, and outlive its window.
+        return ["codex", "--no-daemon", *self.confined(parent_mode, extra), "--", prompt]
+
+
+HOST = Codex()

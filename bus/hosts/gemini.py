@@ -1,0 +1,115 @@
+"""Gemini CLI. docs/hosts.md has the version that these facts were checked against."""
+
+from __future__ import annotations
+
+import os
+
+from bus import tmux
+from bus.hosts import gemini_transcript
+from bus.hosts.base import Answer, Event, Host, words_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.mail.model import Agent
+
+COMMAND_LINE = "/bus {{args}}\n\n"
+"""Opens the prompt of the /bus command, since hooks see what a command expands to."""
+
+_EMPTY_PROMPTS = (" >   Type your message", " *   Type your message")  # The star is for YOLO.
+
+
+def config_folder() -> str:
+    return os.path.join(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"), ".gemini")
+
+
+class Gemini(Host):
+    name = "gemini"
+    title = "Gemini CLI"
+    pid_variable = "BUS_HOST_PID"  # From hooks/gate.sh.
+    session_variables = (
+        "GEMINI_CLI",
+        "GEMINI_CLI_IN_SHELL",
+        "GEMINI_CLI_NESTED_SESSION",
+        "GEMINI_CLI_NO_RELAUNCH",
+    )
+    moments = {  # noqa: RUF012
+        "SessionStart": "start",
+        "BeforeAgent": "prompt",
+        "BeforeTool": "edit",
+        "AfterTool": "tools",
+        "Notification": "unanswered_dialog",  # No later event says that it is still open.
+        "AfterAgent": "stop",
+        "SessionEnd": "end",
+    }
+    prolongs_by_prompt = True
+    wakes_only_by_keys = True
+    wake_fix = "run it in tmux, after `bus install --tmux-wake`"
+    startup_dialogs = {  # noqa: RUF012
+        "Do you trust the files": "Gemini asks whether to trust its folder; start it there once",
+        "How would you like to authenticate": "Gemini asks you to sign in; start it once and do so",
+    }
+
+    def size(self, words: str) -> int:
+        """It escapes angle brackets before it cuts a tool's output, where the context may be."""
+        return super().size(words) + 3 * (words.count("<") + words.count(">"))
+
+    def own_session(self) -> None:
+        return None
+
+    def is_own_process(self, pid: int, command: list[str]) -> bool:
+        script = next((word for word in command[1:] if not word.startswith("-")), "")
+        return any(os.path.basename(word).startswith("gemini") for word in (command[0], script))
+
+    def event(self, payload: dict[str, Any]) -> Event:
+        event = super().event(payload)
+        arguments, result = payload.get("tool_input") or {}, payload.get("tool_response") or {}
+        event.last_words = payload.get("prompt_response")
+        event.tool_output = words_in(result.get("llmContent", ""))
+        if path := arguments.get("file_path"):
+            event.path = os.path.join(event.session.cwd or "", path)
+        if event.prompt.startswith("/bus "):
+            event.prompt = event.prompt.partition("\n")[0]
+        if event.moment == "stop" and gemini_transcript.ends_in_error(event.transcript or ""):
+            event.moment, event.last_words = "failure", None
+        elif event.moment == "tools":
+            # Context that is added to a failed call is dropped, so that takes no mail either.
+            event.in_subagent = bool(result.get("error")) or gemini_transcript.is_subagents_turn(
+                event.transcript or "", event.session.session_id
+            )
+            if payload.get("tool_name") == "activate_skill":
+                event.moment, event.skill = "skill", arguments.get("name")
+        return event
+
+    def output(self, event: Event, answer: Answer) -> dict[str, Any]:
+        reason = answer.context if event.moment == "stop" else answer.refusal
+        output = super().output(event, Answer(notice=answer.notice) if reason else answer)
+        return output | {"decision": "block", "reason": reason} if reason else output
+
+    def is_idle(self, agent: Agent) -> bool | None:
+        """By the title that it gives its pane, unless its user has turned that off."""
+        if not (agent.tmux and agent.pane):
+            return None
+        try:
+            title = tmux.run(agent.tmux, "display-message", "-p", "-t", agent.pane, "#{pane_title}")
+        except tmux.TmuxError:
+            return None
+        return {"\u25c7": True, "\u2726": False, "\u270b": False}.get("".join(title)[:1])
+
+    def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
+        # Once the nudge has been typed and taken out again, the placeholder is gone too.
+        line = screen[row] if row < len(screen) else ""
+        return column == 3 and (line.startswith(_EMPTY_PROMPTS) or line.rstrip() in (" >", " *"))
+
+    def limits(self, parent_mode: str) -> list[str]:
+        modes = {"plan": "plan", "dontAsk": "plan", "acceptEdits": "auto_edit", "auto": "auto_edit"}
+        return ["--approval-mode", modes.get(parent_mode, "default")]
+
+    def launch(
+        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
+    ) -> list[str]:
+        return ["gemini", *self.confined(parent_mode, extra), "--prompt-interactive", prompt]
+
+
+HOST = Gemini()

@@ -1,0 +1,258 @@
+"""Mail reaches the real Codex and Gemini, and crosses between all three hosts."""
+
+import html
+import re
+import threading
+import time
+
+import psutil
+
+from bus import Draft
+from bus.mail.model import PEER_DATA
+from bus.wake import nudge
+from tests.rig.codex_gemini_model import Call, Shell
+from tests.rig.home import wait_until
+from tests.rig.lab import bash
+from tests.rig.mock_model import ApiError
+
+
+def wait_until_read(lab, message_id):
+    wait_until(lambda: lab.show(message_id).status == "done", "the receipt")
+
+
+def id_in(request):
+    return re.search(r"#(\d+) request", request.new_text)[1]
+
+
+def test_claude_asks_codex_which_asks_gemini_and_each_answer_wakes_the_asker(mixed):
+    codex, gemini = mixed.session_of("codex").arm(), mixed.session_of("gemini").arm()
+    claude = mixed.start("claude")
+    asked = []
+
+    def pass_on(request):
+        asked.append(id_in(request))
+        return Shell("bus send --to gemini --kind request 'six times seven?'")
+
+    mixed.when("find out", bash("bus send --to codex --kind request 'what is the answer?'"))
+    codex.model.when("what is the answer?", pass_on)
+    codex.model.when("it is 42", lambda _: Shell(f"bus reply {asked[0]} 'Gemini says 42'"))
+
+    def answer(request):
+        codex.wait_until_idle()  # So that the answer has to wake it.
+        return Shell(f"bus reply {id_in(request)} 'it is 42'")
+
+    gemini.model.when("six times seven?", answer)
+    claude.type("find out")
+    assert "reply from codex" in claude.request("Gemini says 42").new_text
+    assert "request from claude" in codex.request("what is the answer?").new_text
+    assert "request from codex" in gemini.request("six times seven?").new_text
+    woken = codex.request("it is 42").new_text
+    assert nudge.WORDS in woken and "reply from gemini" in woken
+    for session in (codex, gemini):
+        session.wait_until_idle()
+        session.command("off")
+        assert not session.info.armed
+
+
+def test_an_unarmed_agent_gets_its_mail_at_the_next_prompt(mixed, agent):
+    sent = mixed.bus("send", "--to", agent.host, "lunch is ready")["message"]
+    assert sent["next"] == "prompt"
+    seen = agent.say("any news").new_text
+    assert "lunch is ready" in seen and PEER_DATA in seen
+    wait_until_read(mixed, sent["id"])
+
+
+def test_mail_arrives_after_a_tool_call_in_the_same_turn(mixed, agent):
+    sent = []
+    agent.model.when(
+        "get to work",
+        lambda _: sent.append(mixed.send(agent.host, "mind the gap")) or Shell("bus whoami"),
+    )
+    since = time.time()
+    agent.type("get to work")
+    assert agent.agent_id in agent.request("mind the gap", since=since).new_text
+    wait_until_read(mixed, sent[0])
+    assert len(agent.requests(since)) == 2
+
+
+def test_mail_prolongs_a_turn_at_the_price_of_one_and_never_as_the_users_words(mixed, agent):
+    sent = []
+    agent.model.when(
+        "think hard", lambda _: sent.append(mixed.send(agent.host, "p.s.", "--urgency", "low"))
+    )
+    since = time.time()
+    agent.type("think hard")
+    seen = agent.request("p.s.", since=since).new_text
+    assert re.search(r"<hook_(prompt|context)[^<]*p\.s\.[^<]*</hook_", seen)
+    assert seen.count("p.s.") == 1
+    wait_until_read(mixed, sent[0])
+    agent.wait_until_idle()
+    assert len(agent.requests(since)) == 2
+    assert mixed.sql("SELECT wakes FROM agents WHERE agent_id = ?", agent.agent_id) == [(1,)]
+
+
+def test_mail_read_by_bus_inbox_is_confirmed_and_not_shown_again(mixed, agent):
+    body, sent = "a long <line> " * 40 + '\nand "another"', []
+    agent.model.when(
+        "read your mail",
+        lambda _: sent.append(mixed.send(agent.host, body)) or Shell("bus inbox"),
+    )
+    since = time.time()
+    agent.type("read your mail")
+    assert PEER_DATA in agent.request("a long <line>", since=since).new_text
+    wait_until_read(mixed, sent[0])
+    assert mixed.show(sent[0]).deliveries == 1
+
+
+def test_a_full_mailbox_fits_the_hosts_cap_whatever_its_characters(mixed, agent):
+    bodies = [f"{n}:{sign * 700}:{n}" for n, sign in enumerate("a<語😀" * 5)] + ["語" * 9000]
+    ids = []
+
+    def flood(_):
+        with mixed.api() as bus:
+            ids.extend(bus.post_many(Draft(to=agent.host, body=body) for body in bodies))
+        return Shell("bus whoami")
+
+    agent.model.when("brace yourself", flood)
+    since = time.time()
+    agent.type("brace yourself")
+    wait_until_read(mixed, wait_until(lambda: ids)[-1])
+    seen = html.unescape("\n".join(request.new_text for request in agent.requests(since)))
+    assert [seen.count(body) for body in bodies[:-1]] == [1] * 20
+    assert f"`bus show {ids[-1]}` prints all 9,000" in seen and "語" * 2000 in seen
+    assert "truncated" not in seen and "omitted" not in seen
+
+
+def test_mail_that_came_with_a_failed_request_comes_again(mixed, agent):
+    def refuse(_):
+        raise ApiError("overloaded")
+
+    agent.model.when("this will fail", refuse)
+    sent = mixed.send(agent.host, "do not lose me")
+    agent.type("this will fail")
+    agent.wait_for_screen("overloaded")
+    agent.model.rules.clear()
+    assert "(repeat)" in agent.say("once more").new_text
+    wait_until_read(mixed, sent)
+
+
+def test_a_second_codex_session_is_woken_alone_and_no_pane_or_pid_is_recorded(mixed):
+    first, second = mixed.session_of("codex"), mixed.open("codex", "second").arm()
+    second.model.when("who are you", Shell("bus send --to human 'the second'"))
+    since = time.time()
+    mixed.send("second", "who are you")
+    wait_until(lambda: mixed.log(search="the second"))
+    assert mixed.log(search="the second")[0].from_name == "second"
+    assert first.requests(since) == []
+    assert {(a.info.pid, a.info.pane) for a in (first, second)} == {(None, None)}
+
+
+OUTER_SESSIONS = {"CLAUDE_CODE_SESSION_ID": "outer", "CLAUDE_PID": "4000000"}
+
+
+def test_in_codexs_sandbox_an_outer_hosts_variables_do_not_change_the_caller(mixed):
+    codex = mixed.session_of("codex")
+    variables = " ".join(f"{name}={value}" for name, value in OUTER_SESSIONS.items())
+    codex.model.when("look inward", Shell(f"{variables} GEMINI_CLI=1 bus whoami"))
+    since = time.time()
+    codex.type("look inward")
+    assert '"name":"codex"' in codex.request("agent_id", since=since).new_text
+    codex.wait_until_idle()
+
+
+def test_a_second_gemini_is_its_own_caller_across_clear_until_it_quits(mixed):
+    mixed.session_of("gemini")
+    inner = mixed.open("gemini", "inner", env=OUTER_SESSIONS)
+    before = inner.info.session_id
+    inner.type("/clear")
+    wait_until(lambda: inner.info.session_id != before)
+    inner.model.when("speak up", Shell("bus send --to human 'after clear'"))
+    inner.type("speak up")
+    assert wait_until(lambda: mixed.log(search="after clear"))[0].from_name == "inner"
+    inner.wait_until_idle()
+    inner.type("/quit")
+    wait_until(lambda: inner.info.status == "dead")
+
+
+def test_keys_never_answer_geminis_dialog_or_submit_a_draft(mixed):
+    gemini = mixed.session_of("gemini").arm()
+    gemini.model.when("make a file", Shell("touch made"))
+    gemini.type("make a file")
+    gemini.wait_for_screen("Allow execution")
+    gemini.model.rules.clear()
+    wait_until(lambda: gemini.info.activity == "blocked")
+    sent = mixed.send("gemini", "knock knock", "--urgency", "normal")
+    assert gemini.info.wake == "keys"
+    mixed.sql("UPDATE agents SET activity = 'idle' WHERE name = 'gemini'")
+    time.sleep(1)  # Absence has no condition to poll for.
+    assert "Allow execution" in gemini.screen()
+    mixed.bus("cancel", sent)
+    gemini.press("Escape")
+    gemini.wait_for_screen("Request cancelled")
+    gemini.press("-l", "my draft")
+    gemini.wait_for_screen("my draft")
+    since = time.time()
+    sent = mixed.send("gemini", "anybody there")
+    time.sleep(1)
+    assert gemini.requests(since) == [] and "my draft<" not in gemini.screen()
+    gemini.press("C-u")
+    assert nudge.KEYS in gemini.request("anybody there").new_text
+    wait_until_read(mixed, sent)
+    assert not (mixed.project / "made").exists()
+    gemini.command("off")
+
+
+def test_a_gemini_subagent_takes_none_of_its_parents_mail(mixed):
+    gemini, sent = mixed.session_of("gemini"), []
+    gemini.model.when("get help", Call("invoke_agent", agent_name="generalist", prompt="assist"))
+    gemini.model.when(
+        "assist", lambda _: sent.append(mixed.send("gemini", "private")) or Shell("bus whoami")
+    )
+    gemini.type("get help")
+    assert "get help" in gemini.request("private").all_text
+    wait_until_read(mixed, sent[0])
+    assert mixed.show(sent[0]).deliveries == 1
+
+
+def test_a_codex_subagent_speaks_as_its_parent_and_takes_none_of_its_mail(mixed):
+    codex, sent = mixed.session_of("codex"), []
+    codex.model.when("get help", Call("multi_agent_v1.spawn_agent", message="assist me"))
+
+    def assist(_):
+        codex.wait_until_idle()
+        sent.append(mixed.send("codex", "private"))
+        return Shell("bus send --to human 'from below'")
+
+    codex.model.when("assist me", assist)
+    codex.type("get help")
+    after = codex.model.wait_for_request(lambda request: "from below" in request.new_text)
+    assert mixed.log(search="from below")[0].from_name == "codex"
+    assert "private" not in after.new_text and mixed.show(sent[0]).status == "new"
+    codex.model.rules.clear()
+    assert "private" in codex.say("anything new").new_text
+    wait_until_read(mixed, sent[0])
+
+
+def test_doctor_passes_once_codex_trusts_the_hooks(mixed):
+    mixed.session_of("codex")
+    checks = mixed.bus("doctor", "--json")["checks"]
+    assert [check for check in checks if check["state"] != "ok"] == []
+
+
+def test_when_the_codex_daemon_dies_its_sessions_end_and_so_do_their_monitors(mixed):
+    codex = mixed.session_of("codex")
+    job = mixed.send("codex", "a long job", "--kind", "delegate")
+    codex.model.when("a long job", Shell("bus whoami"))
+    release = threading.Event()
+    codex.model.when(codex.agent_id, lambda _: release.wait(60) and "too late")
+    codex.type("begin")
+    wait_until(lambda: mixed.show(job).via == "held")
+    with mixed.api() as bus:
+        listeners = lambda: bus.store.signals.listeners(codex.agent_id)  # noqa: E731
+        assert listeners()
+        for process in (psutil.Process(codex.pid), *mixed.codex_daemons()):
+            process.kill()
+        wait_until(lambda: not listeners(), "the monitor to end")
+    release.set()
+    assert (codex.info.status, mixed.show(job).status) == ("dead", "failed")
+    del mixed.sessions["codex"]

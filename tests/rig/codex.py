@@ -1,0 +1,61 @@
+"""The real Codex CLI, against a scripted stand-in for the Responses API."""
+
+import json
+import uuid
+
+from tests.rig.codex_gemini_model import Call, Model, Request, Shell
+
+
+class CodexRequest(Request):
+    @property
+    def session_id(self):
+        return self.body.get("prompt_cache_key", "")
+
+    @property
+    def entries(self):
+        return self.body["input"]
+
+    @staticmethod
+    def is_the_models(entry):
+        return entry.get("role") == "assistant" or entry["type"] == "function_call"
+
+
+class CodexModel(Model):
+    request_type = CodexRequest
+
+    def events(self, reply):
+        if isinstance(reply, Shell):
+            reply = Call("exec_command", cmd=reply.command, yield_time_ms=30_000, **reply.options)
+        if isinstance(reply, Call):
+            namespace, _, name = reply.tool.rpartition(".")
+            item = {"type": "function_call", "name": name, "call_id": uuid.uuid4().hex}
+            item |= {"namespace": namespace or None, "arguments": json.dumps(reply.arguments)}
+        else:
+            content = [{"type": "output_text", "text": reply}]
+            item = {"type": "message", "role": "assistant", "content": content}
+        response = {"id": uuid.uuid4().hex}
+        yield {"type": "response.created", "response": response}
+        yield {"type": "response.output_item.done", "item": item}
+        yield {"type": "response.completed", "response": response}
+
+
+def set_up(lab, url):
+    (lab.home / ".codex").mkdir()
+    (lab.home / ".codex" / "config.toml").write_text(f"""\
+model = "mock"
+model_provider = "mock"
+check_for_update_on_startup = false
+
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+
+[sandbox_workspace_write]
+exclude_slash_tmp = true  # The lab is in /tmp, and its home must be read-only as a real one is.
+
+[projects."{lab.project}"]
+trust_level = "trusted"
+""")

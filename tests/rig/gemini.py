@@ -1,0 +1,46 @@
+"""The real Gemini CLI, against a scripted stand-in for its API."""
+
+import json
+
+from tests.rig.codex_gemini_model import Call, Model, Request, Shell
+
+
+class GeminiRequest(Request):
+    @property
+    def is_turn(self):
+        return any(tool.get("functionDeclarations") for tool in self.body.get("tools", ()))
+
+    @property
+    def entries(self):
+        return self.body["contents"]
+
+    @staticmethod
+    def is_the_models(entry):
+        return entry["role"] == "model"
+
+
+class GeminiModel(Model):
+    request_type = GeminiRequest
+
+    def events(self, reply):
+        part = {"text": reply}
+        if isinstance(reply, Shell):
+            reply = Call("run_shell_command", command=reply.command, **reply.options)
+        if isinstance(reply, Call):
+            part = {"functionCall": {"name": reply.tool, "args": reply.arguments}}
+        content = {"role": "model", "parts": [part]}
+        yield {"candidates": [{"content": content, "finishReason": "STOP"}]}
+
+
+def set_up(lab, url):
+    folder = lab.home / ".gemini"
+    folder.mkdir()
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "model": {"name": "gemini-2.5-flash"},
+    }
+    (folder / "settings.json").write_text(json.dumps(settings))
+    (folder / "trustedFolders.json").write_text(json.dumps({str(lab.project): "TRUST_FOLDER"}))
+    lab.env |= {"GEMINI_API_KEY": "made-up-key", "GOOGLE_GEMINI_BASE_URL": url}
