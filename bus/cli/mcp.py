@@ -1,0 +1,27 @@
+"""The MCP server's command."""
+
+from bus.cli.params import Annotated, Option
+from bus.errors import BusError
+
+
+def mcp(
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="The client's mailbox; else its host session's."),
+    ] = None,
+    channel: Annotated[
+        bool, Option("--channel", help="Also push nudges, as a Claude Code channel.")
+    ] = False,
+) -> None:
+    """Serve mail as MCP tools, on stdin and stdout.
+
+    Example:
+      bus mcp --name desktop
+    """
+    try:
+        from bus.mcp import server
+    except ImportError as error:
+        raise BusError(
+            f"`bus mcp` needs the MCP SDK ({error.msg}); install bus-for-agents[mcp]"
+        ) from None
+    server.serve(name, channel=channel)

@@ -1,0 +1,185 @@
+"""`bus mcp`, driven by the SDK's own client, by raw JSON-RPC, and by the real Claude Code."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+
+from bus.mail.model import PEER_DATA
+from tests.rig.home import BIN, Lines, wait_until
+from tests.rig.mock_model import tool
+
+
+@contextmanager
+def sdk_client(home, *options, env=None, mode="auto"):
+    """Yields a function that calls a tool, and returns its JSON or else its error's words."""
+    server = StdioServerParameters(
+        command=str(BIN / "bus"),
+        args=["mcp", *options],
+        env=home.env | (env or {}),
+        cwd=home.project,
+    )
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(Client(server, mode=mode)) as client,
+    ):
+
+        def call(name, **arguments):
+            result = portal.call(client.call_tool, name, arguments)
+            words = result.content[0].text
+            return words if result.is_error else json.loads(words)
+
+        yield call
+
+
+class RawClient:
+    """Speaks the handshake that Claude Code's channels reference describes."""
+
+    def __init__(self, home, *options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        self.process = home.spawn("bus", "mcp", "--name", "desk", *options, **pipes)
+        client = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        self.say("initialize", 0, protocolVersion="2025-06-18", **client)
+        self.server = json.loads(self.process.stdout.readline())["result"]
+        self.say("notifications/initialized")
+
+    def say(self, method, id=None, **params):
+        message = {"jsonrpc": "2.0", "method": method, "params": params}
+        print(json.dumps(message | ({} if id is None else {"id": id})), file=self.process.stdin)
+        self.process.stdin.flush()
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_client_sends_reads_and_replies_as_its_mailbox(home, mode):
+    home.register("ci")
+    with sdk_client(home, "--name", "desk", mode=mode) as call:
+        listed = call("list_agents")
+        assert (listed["you"], [a["name"] for a in listed["agents"]]) == ("desk", ["ci", "desk"])
+        for body in ('{"looks": "like JSON"}', "null", "12"):
+            (sent,) = call("send", to="ci", body=body, subject=body)["sent"]
+            stored = home.show(sent["id"])
+            assert (stored.from_name, stored.body, stored.subject) == ("desk", body, body)
+
+        asked = home.send("desk", "green? 語", "--kind", "request", "--me", "ci")
+        page = call("inbox")
+        assert (page["trust"], [m["body"] for m in page["messages"]]) == (PEER_DATA, ["green? 語"])
+        wait_until(lambda: home.show(asked).status == "done")
+        assert call("inbox") == {"messages": []}
+        assert [m["id"] for m in call("inbox", still_open=True)["messages"]] == [asked]
+        (answer,) = call("reply", id=asked, body="yes")["sent"]
+        assert call("show", id=asked)["replies"] == [answer["id"]]
+        assert home.bus("wait", asked, "--me", "ci")["messages"][0]["body"] == "yes"
+
+
+def test_a_client_works_a_queue_pages_long_mail_and_is_told_its_mistakes(home):
+    with sdk_client(home, "--name", "desk") as call:
+        job = call("send", queue="tests", body="run them")["sent"][0]["id"]
+        (claimed,) = call("claim", queue="tests", lease="1h")["messages"]
+        assert (claimed["id"], call("claim", queue="tests", wait=0.1)["messages"]) == (job, [])
+        assert call("ack", ids=[job], token=claimed["token"]) == {"acked": [job]}
+        assert home.show(job).status == "done"
+
+        long, short = home.send("desk", "x" * 20_000 + "the end"), home.send("desk", "next")
+        page = call("inbox")
+        assert (page["more"], [m["continues_at"] for m in page["messages"]]) == (1, [20_000])
+        assert call("show", id=long, start=20_000)["message"]["body"] == "the end"
+        assert [m["id"] for m in call("inbox")["messages"]] == [short]
+
+        assert "desk" in call("send", to="dusk", body="hello")
+        assert "either `to` or `queue`" in call("send", body="hello")
+        assert "999" in call("reply", id=999, body="hello")
+        assert "less than" in call("show", id=2**70)
+
+
+def test_mail_is_offered_again_if_the_reply_cannot_be_written(home):
+    client = RawClient(home)
+    sent = home.send("desk", "keep me")
+    client.process.stdout.close()
+    client.say("tools/call", 1, name="inbox")
+    wait_until(lambda: home.show(sent).deliveries == 1)
+    client.process.stdin.close()
+    assert (client.process.wait(30), client.process.stderr.read()) == (0, "")
+    assert home.show(sent).status == "new"
+
+
+def test_mail_is_offered_again_if_the_server_is_killed_before_its_reply_is_out(home):
+    client = RawClient(home)
+    sent = [home.send("desk", "😀" * 19_000)]  # More than a pipe holds, and nobody reads it.
+    client.say("tools/call", 1, name="inbox")
+    wait_until(lambda: home.show(sent[0]).status == "claimed")
+    client.process.kill()
+    client.process.wait()
+    home.lapse()
+    assert [m["id"] for m in home.bus("inbox", "--me", "desk")["messages"]] == sent
+
+
+def test_a_wait_ends_when_mail_comes_and_a_cancelled_one_takes_none(home):
+    client = RawClient(home)
+    replies = Lines(client.process)
+    client.say("tools/call", 1, name="inbox", arguments={"wait": 60})
+    client.say("notifications/cancelled", requestId=1)
+    client.say("tools/call", 2, name="inbox", arguments={"wait": 60})
+    client.say("ping", 3)
+    while json.loads(replies.next())["id"] != 3:
+        pass
+    home.send("desk", "at last")
+    reply = json.loads(replies.next())
+    assert reply["id"] == 2 and "at last" in reply["result"]["content"][0]["text"]
+
+
+def test_a_channel_pushes_a_nudge_and_takes_no_mail(home):
+    client = RawClient(home, "--channel")
+    assert client.server["capabilities"]["experimental"] == {"claude/channel": {}}
+    lines = Lines(client.process)
+    client.say("tools/list", 1)
+    assert len(json.loads(lines.next())["result"]["tools"]) == 7
+    sent = home.send("desk", "main is red")
+    pushed = json.loads(lines.next())
+    assert pushed["method"] == "notifications/claude/channel" and "id" not in pushed
+    assert pushed["params"]["content"].startswith(f"[bus] #{sent} notify from human: main is red")
+    assert home.show(sent).status == "new"
+    client.process.stdin.close()
+    assert (client.process.wait(30), client.process.stderr.read()) == (0, "")
+    with home.api("desk") as bus:
+        wait_until(lambda: not bus.store.signals.listeners(bus.me.agent_id), "the monitor to end")
+
+
+def test_a_channels_nudge_brings_a_session_its_mail_and_spends_its_budget(home):
+    bob = home.session("bob", armed=True)
+    home.send("bob", "main is red")
+    woken = bob.prompt('<channel source="bus">\n[bus] #1 notify from human\n</channel>')
+    assert "> main is red" in woken.context
+    assert bob.info["budget"] == 29
+
+
+def test_a_client_never_speaks_as_the_person_or_as_a_live_session(home):
+    assert "--name" in home.refusal("mcp", status=2)
+    assert "reserved" in home.refusal("mcp", "--name", "human", status=2)
+    home.session("bob")
+    assert "already named bob" in home.refusal("mcp", "--name", "bob")
+
+
+def test_without_the_sdk_the_error_names_the_extra(home):
+    program = "import sys; sys.modules['mcp'] = None; from bus.cli import main; main()"
+    done = home.run(sys.executable, "-c", program, "mcp", "--name", "desk")
+    assert done.returncode == 1 and done.stderr.endswith("install bus-for-agents[mcp]\n")
+
+
+def test_started_by_the_real_claude_code_it_speaks_for_that_session(lab):
+    servers = {"mcpServers": {"bus": {"command": str(BIN / "bus"), "args": ["mcp"]}}}
+    sent = []
+    lab.when(
+        "read it",
+        lambda _: sent.append(lab.send("bob", 'a "quoted"\nline')) or [tool("mcp__bus__inbox")],
+    )
+    bob = lab.start("bob", "--mcp-config", json.dumps(servers), "--allowedTools", "mcp__bus")
+    wait_until(lambda: "mcp__bus__inbox" in json.dumps(bob.say("ready?").body), "the tools")
+    bob.wait_until_idle()
+    bob.type("read it")
+    assert PEER_DATA in bob.request("quoted").new_text
+    wait_until(lambda: lab.show(sent[0]).status == "done")
+    assert lab.show(sent[0]).deliveries == 1
