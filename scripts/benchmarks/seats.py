@@ -1,0 +1,84 @@
+"""Sessions of the real Claude Code that differ only in what is installed beside it."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import psutil
+
+from scripts.benchmarks.peers import keep_hcom_from_updating
+from scripts.benchmarks.timing import run
+from tests.host.test_mod import MODS_OFF
+from tests.rig.home import Home, wait_until
+from tests.rig.lab import Lab, Session
+from tests.rig.mock_model import Request
+
+PLAIN, MOD, MONITOR, HCOM = "the plain host", "bus", "bus with mods off", "hcom"
+
+
+class Seat:
+    """One session, in a home and against a scripted model of its own."""
+
+    def __init__(self, lab: Lab, product: str) -> None:
+        self.lab, self.product = lab, product
+        if product == HCOM:
+            keep_hcom_from_updating(lab)
+        elif product != PLAIN:
+            lab.configure("[budget]\nturns = 1000")
+            lab.bus("install", "claude", "--always-wake")
+        launch = {HCOM: ("hcom", "claude"), MONITOR: ("claude", *MODS_OFF)}.get(product, ["claude"])
+        window = ("new-window", "-dP", "-F", "#{pane_id} #{pane_pid}", "-c", lab.project)
+        pane, pid = lab.tmux(*window, "env", f"PATH={lab.env['PATH']}", *launch).split()
+        self.session = Session(lab, pane, int(pid))
+        self.session.wait_for_screen(" mode on")
+        self.wait_until_idle()
+
+    def _hcom_agent(self) -> dict:
+        return next(iter(json.loads(self.lab.run("hcom", "list", "--json").stdout)), {})
+
+    def _is_idle(self) -> bool:
+        if "esc to interrupt" in self.session.screen():
+            return False
+        if self.product == HCOM:
+            agent = self._hcom_agent()
+            self.name = agent.get("name")
+            return agent.get("status") == "listening" and agent["hooks_bound"]
+        if self.product != PLAIN:
+            agent = self.session.info
+            self.name = agent and agent.name
+            path = "mod" if self.product == MOD else "monitor"
+            return bool(agent) and (agent.activity, agent.wake) == ("idle", path)
+        return True
+
+    def wait_until_idle(self) -> None:
+        wait_until(self._is_idle, f"{self.product} to be idle", 60)
+
+    def send(self, words: str) -> float:
+        """Returns the time at which the command was launched."""
+        hcom = ("hcom", "send", "--from", "human", f"@{self.name}", "--")
+        argv = hcom if self.product == HCOM else ("bus", "send", "--to", self.name)
+        launched_at = time.time()
+        run(self.lab, *argv, words)
+        return launched_at
+
+    def request(self, words: str, since: float = 0) -> Request:
+        return self.lab.model.wait_for_request(lambda r: words in r.new_text, since=since)
+
+    def say(self, prompt: str) -> Request:
+        since = time.time()
+        self.session.type(prompt)
+        return self.request(prompt, since)
+
+    def processes(self) -> list[psutil.Process]:
+        first = psutil.Process(self.session.pid)
+        return [first, *first.children(recursive=True)]
+
+
+@contextmanager
+def seats(home: Home, *products: str) -> Iterator[list[Seat]]:
+    with ExitStack() as stack:
+        roots = [home.root / f"{number:02}" for number in range(len(products))]
+        labs = [stack.enter_context(closing(Lab(root))) for root in roots]
+        yield [Seat(lab, product) for lab, product in zip(labs, products, strict=True)]
+        assert not any(lab.errors() for lab in labs)
