@@ -34,9 +34,11 @@ FROM (SELECT 1) LEFT JOIN monitor_items ON monitor = :monitor AND key = :key WHE
 ON CONFLICT DO UPDATE SET times = times + 1;
 
 -- name: unread
--- The monitor's message that this agent has not been handed yet, or 0.
-SELECT coalesce(max(id), 0) FROM messages INDEXED BY replaceable
-WHERE from_agent = :sender AND to_agent = :recipient AND latest = :latest AND status = 'new';
+-- The monitor's message that this agent has yet to be handed, if its changes are still on file.
+SELECT id, latest FROM messages INDEXED BY replaceable
+WHERE from_agent = :sender AND to_agent = :recipient AND latest IS NOT NULL AND status = 'new'
+    AND EXISTS (SELECT 1 FROM monitor_changes WHERE monitor = :monitor AND message = id)
+ORDER BY id DESC LIMIT 1;
 
 -- name: changes
 -- The changes not yet mailed, on top of those in an unread message. SQLite takes the bare column

@@ -1,0 +1,128 @@
+"""Where a stream's events come from: a command, a WebSocket or standard input."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from bus import text
+from bus.errors import UsageError
+from bus.record import Record
+from bus.watch import batches, groups, redaction
+
+_LARGEST_FRAME = 16 << 20
+_MATCHED = 1 << 16  # Characters of a frame that are looked at.
+
+Take = Callable[[list[str]], None]
+
+
+class Ending(Record):
+    words: str
+    stderr: tuple[str, ...] = ()
+    is_quiet: bool = False
+    """Nobody needs waking for it."""
+
+
+class Feed:
+    """Standard input."""
+
+    label = "a pipe"
+    group: int | None = None
+    redact: redaction.Redactor
+
+    def __init__(self) -> None:
+        self.redact = redaction.Redactor()
+
+    def start(self) -> None:
+        """Raises what the person who is adding the watch should hear at once."""
+
+    def follow(self, take: Take) -> Ending:
+        """Blocks until the source ends."""
+        for lines in batches.lines_of(0):
+            take(lines)
+        return Ending(words="its input ended")
+
+    def close(self) -> None:
+        """Called from another thread than `follow`."""
+
+
+class Command(Feed):
+    def __init__(self, command: list[str]) -> None:
+        self._command = command
+        self.label = text.line(os.path.basename(command[0].partition(" ")[0]), 60)
+        self.redact = redaction.Redactor(redaction.in_command(command))
+        self._stderr: deque[str] = deque(maxlen=10)
+        self._readers: list[threading.Thread] = []
+
+    def start(self) -> None:
+        self._process = groups.start(self._command)
+        self.group = self._process.pid
+
+    def follow(self, take: Take) -> Ending:
+        def read(descriptor: int, into: Take) -> None:
+            for lines in batches.lines_of(descriptor):
+                into(lines)
+
+        process = self._process
+        assert process.stdout and process.stderr
+        for pipe, into in ((process.stdout, take), (process.stderr, self._stderr.extend)):
+            reader = threading.Thread(target=read, args=(pipe.fileno(), into), daemon=True)
+            reader.start()
+            self._readers.append(reader)
+        status = process.wait()
+        self._drain()  # What it piped its output through may still be writing.
+        stderr = tuple(batches.cut(self.redact(line), 400) for line in self._stderr.copy())
+        return Ending(words=f"{self.label} {groups.how_it_ended(status)}", stderr=stderr)
+
+    def close(self) -> None:
+        groups.end(self._process)
+        self._drain()
+
+    def _drain(self) -> None:
+        for reader in self._readers:
+            reader.join(1)  # A process that left the group can hold the pipe open for ever.
+
+
+class Socket(Feed):
+    def __init__(self, url: str, subprotocols: list[str]) -> None:
+        from websockets.exceptions import InvalidURI
+        from websockets.headers import validate_subprotocols
+        from websockets.typing import Subprotocol
+        from websockets.uri import parse_uri
+
+        self._url, self._subprotocols = url, [Subprotocol(name) for name in subprotocols]
+        try:
+            parse_uri(url)
+        except (InvalidURI, ValueError):
+            raise UsageError(
+                "--ws is not a WebSocket URL; write ws://HOST/PATH or wss://"
+            ) from None
+        try:
+            validate_subprotocols(self._subprotocols)
+        except ValueError:
+            raise UsageError("a subprotocol is one word; repeat --protocol for each") from None
+        self.label = redaction.origin(url)
+        # Some servers take a bearer token as a subprotocol, which is then far longer than a name.
+        tokens = [name for name in subprotocols if len(name) > 24]
+        self.redact = redaction.Redactor([url, *redaction.in_url(url), *tokens])
+
+    def follow(self, take: Take) -> Ending:
+        from websockets.exceptions import ConnectionClosed, WebSocketException
+        from websockets.sync.client import connect
+
+        try:
+            with connect(
+                self._url,
+                subprotocols=self._subprotocols or None,
+                max_size=_LARGEST_FRAME,
+                max_queue=2,
+            ) as socket:
+                while True:
+                    frame = socket.recv()
+                    if isinstance(frame, bytes):
+                        frame = f"(a binary frame of {text.count(len(frame), 'byte')})"
+                    take([frame[:_MATCHED]])
+        except ConnectionClosed as closed:
+            return Ending(words=f"the socket to {self.label} closed: {closed}")
+        except (OSError, WebSocketException) as error:
+            return Ending(words=f"could not connect to {self.label}: {error}")

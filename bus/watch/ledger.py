@@ -1,0 +1,117 @@
+"""A monitor's baseline, and the changes that it has not yet mailed.
+
+A change and the baseline that includes it commit together, as do a message and the clearing of
+what it tells. So a runner that is killed at any point loses nothing and repeats nothing.
+"""
+
+import os
+from typing import NamedTuple
+
+from bus.record import Record
+from bus.store.database import Store
+from bus.watch.sources.base import Found, Item
+
+
+class State(Record):
+    """A row of `monitors`."""
+
+    id: int
+    place: str
+    scope: str | None
+    failure: str | None
+    looked_at: int
+    first_at: int | None
+    last_at: int | None
+    sent_at: int
+
+
+class Change(NamedTuple):
+    """An item's net change. A digest is None where the item does not exist."""
+
+    key: str
+    times: int
+    before: str | None
+    after: str | None
+    message: int
+
+    @property
+    def verb(self) -> str:
+        return "modified" if self.before and self.after else "created" if self.after else "deleted"
+
+
+def state_of(store: Store, place: str) -> State | None:
+    return store.one(State, "watch_monitors.by_place", place=place)
+
+
+def digests(store: Store, state: State) -> dict[str, str]:
+    return dict(store.rows("watch_monitors.digests", monitor=state.id))
+
+
+class Ledger:
+    """After a failed write, make a new one: this one's copy of the baseline is then ahead."""
+
+    def __init__(self, store: Store, place: str) -> None:
+        self.store = store
+        with store.write():
+            self.state = store.all(State, "watch_monitors.open", place=place, now=store.now)[0]
+        self.known = digests(store, self.state)
+        self._own = {"monitor": self.state.id}
+
+    def save(self, **changes: object) -> None:
+        """Call inside a write."""
+        self.state = self.state.but(looked_at=self.store.now, **changes)
+        self.store.run("watch_monitors.save", **vars(self.state))
+
+    def start_afresh(self) -> None:
+        with self.store.write():
+            self.store.run("watch_monitors.clear", **self._own)
+            self.save(scope=None, first_at=None, last_at=None)
+        self.known = {}
+
+    def record(self, found: Found, scope: str) -> None:
+        """The first look under a scope sets the baseline, in silence."""
+        has_baseline, has_news = self.state.scope == scope, False
+        with self.store.write() as store:
+            for key, item in found.items():
+                if has_baseline and (item is None or item.is_news):
+                    store.run("watch_monitors.note_change", key=key, **self._own)
+                    has_news = True
+                if item is None:
+                    store.run("watch_monitors.remove_item", key=key, **self._own)
+                    del self.known[key]
+                else:
+                    held = {"key": key, "digest": item.digest, "content": item.content}
+                    store.run("watch_monitors.put_item", **held, **self._own)
+                    self.known[key] = item.digest
+            times = {"first_at": self.state.first_at or store.now, "last_at": store.now}
+            self.save(scope=scope, **times if has_news else {})
+
+    def holds_a_deletion(self) -> bool:
+        return bool(self.store.value("watch_monitors.holds_a_deletion", **self._own))
+
+    def unread(self, sender: str, recipient: str) -> tuple[int, str]:
+        """The message that the next one should replace, or 0; and the `latest` that does so."""
+        ends = {"sender": sender, "recipient": recipient}
+        rows = self.store.rows("watch_monitors.unread", **ends, **self._own)
+        return (rows[0][0], rows[0][1]) if rows else (0, os.urandom(8).hex())
+
+    def changes(self, unread: int) -> list[Change]:
+        """All that a reader has not seen, given its unread message from this monitor, or 0."""
+        rows = self.store.rows("watch_monitors.changes", unread=unread, **self._own)
+        return [Change(*row) for row in rows]
+
+    def items(self, change: Change) -> tuple[Item | None, Item | None]:
+        where = {"message": change.message, "key": change.key}
+        before, after = self.store.rows("watch_monitors.contents", **where, **self._own)[0]
+        return (
+            Item(change.before, before) if change.before else None,
+            Item(change.after, after) if change.after else None,
+        )
+
+    def mailed(self, replacements: dict[int, int]) -> None:
+        """Call in the write that stored these messages, each with the unread one it replaces."""
+        for message, unread in replacements.items():
+            self.store.run("watch_monitors.attach", message=message, unread=unread, **self._own)
+        self.store.run("watch_monitors.forget_told", **self._own)
+        sent_at = self.store.now if replacements else self.state.sent_at
+        self.save(first_at=None, last_at=None, sent_at=sent_at)

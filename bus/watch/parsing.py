@@ -1,0 +1,100 @@
+"""Reads one MONITOR.md. A complaint names the key and the fix, and never quotes a value."""
+
+import difflib
+import re
+import warnings
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from bus import text
+from bus.errors import UsageError
+from bus.watch import schema
+
+LARGEST = 64 * 1024
+
+_LAYOUT = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+_BLOCKS = [kind for kind in vars(schema).values() if isinstance(kind, type(schema.Block))]
+_KEYS = {name.replace("_", "-") for kind in _BLOCKS for name in kind.model_fields}
+_TAGS = {"file-fingerprint", "api-poll", "command-poll", "schedule", "incoming-changes"}
+_TAGS |= {"debounce", "throttle", "rollup", "bearer", "basic"}
+_FIXES = {
+    "missing": "is missing; add it",
+    "string_type": "must be text; put it in quotes",
+    "string_too_short": "is empty; fill it in",
+    "string_pattern_mismatch": "has a character that cannot go there; remove it",
+    "too_short": "is empty; list at least one",
+    "list_type": "must be a list; write it as [a, b]",
+    **dict.fromkeys(
+        ("dict_type", "model_type", "model_attributes_type"),
+        "must be a block; put its `key: value` lines below it, indented",
+    ),
+}
+
+
+def parse(content: bytes) -> tuple[schema.FrontMatter, str]:
+    """The front matter and the instructions."""
+    if len(content) > LARGEST:
+        raise UsageError("is over the limit of 64 KiB; move long notes to a file that it names")
+    try:
+        words = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UsageError("is not UTF-8 text; save it as UTF-8") from None
+    if not (layout := _LAYOUT.match(words)):
+        raise UsageError("has no front matter; start it with a `watch:` block between --- lines")
+    blanks, front, body = layout.groups()
+    fields = _yaml(front, first_line=blanks.count("\n") + 2)
+    try:
+        return schema.FrontMatter.model_validate(fields or {}), body.strip()
+    except ValidationError as error:
+        complaints = [_complaint(details) for details in error.errors()[:8]]
+        raise UsageError(". ".join(complaints)) from None
+
+
+def _yaml(front: str, first_line: int) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Its warnings quote the file.
+            return YAML(typ="safe", pure=True).load(front)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        # A value that it quotes could be a token.
+        problem = re.sub(
+            r""" with value .*| (['"])\S{3,}\1$""", "", error.problem or "", flags=re.S
+        )
+        raise UsageError(
+            f"line {first_line + (mark.line if mark else 0)}: {text.line(problem)}; indent with "
+            "spaces, and quote values that hold *, : or #"
+        ) from None
+    except (YAMLError, ValueError, TypeError, RecursionError):
+        raise UsageError(
+            "its front matter is not plain YAML; quote dates, and remove control characters, "
+            "tags and deep nesting"
+        ) from None
+
+
+def _complaint(error: ErrorDetails) -> str:
+    kind, context = error["type"], error.get("ctx", {})
+    *above, last = [str(step) for step in error["loc"]] or ["front matter"]
+    steps = [step for step in above if step not in _TAGS]
+    steps += [last] if kind == "extra_forbidden" or last not in _TAGS else []
+    if kind.startswith("union_tag"):
+        steps.append(context["discriminator"].strip("'"))
+    if kind == "extra_forbidden":
+        close = difflib.get_close_matches(last.lower(), _KEYS - {last}, n=1, cutoff=0.75)
+        fix = f"did you mean {close[0]}?" if close else "remove it, or check its indentation"
+        words = f"is not a supported key; {fix}"
+    elif kind == "union_tag_invalid":
+        tag = text.line(context["tag"], 40)
+        words = f"{tag!r} is not supported; use one of {context['expected_tags']}"
+    elif kind == "union_tag_not_found":
+        words = _FIXES["missing"]
+    elif kind == "literal_error":
+        words = (
+            f"{text.line(str(error['input']), 40)!r} is not supported; use {context['expected']}"
+        )
+    else:
+        words = _FIXES.get(kind) or str(context.get("error", error["msg"]))
+    return f"{text.line('.'.join(steps), 80)}: {words}"

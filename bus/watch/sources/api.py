@@ -1,0 +1,111 @@
+"""`api-poll`: a web address's text, JSON or status."""
+
+import base64
+import os
+import time
+
+import httpx
+
+from bus.errors import BusError
+from bus.watch import redaction, schema
+from bus.watch.sources import replies
+from bus.watch.sources.base import LARGEST_REPLY, Item, Known, Source
+
+_MOST_REDIRECTS = 10
+
+
+class Api(Source):
+    def __init__(self, watch: schema.ApiPoll) -> None:
+        self._watch, self._origin = watch, redaction.origin(watch.url)
+        self._client: httpx.Client | None = None
+        self._scheme, self._credential, secrets = "", "", [*redaction.in_url(watch.url)]
+        if isinstance(auth := watch.auth, schema.Basic):
+            login = base64.b64encode(f"{auth.username}:{auth.password}".encode()).decode()
+            self._scheme, self._credential = "Basic", login
+            secrets.append(auth.password)
+        elif auth:
+            token = auth.token or os.environ.get(auth.token_env or "", "")
+            self._scheme, self._credential = "Bearer", token.strip()
+        secrets += [self._credential, *redaction.by_name(watch.headers.items())]
+        super().__init__(watch.interval, secrets)
+
+    def read(self, known: Known) -> dict[str, Item]:
+        detection = self._watch.change_detection
+        deadline = time.monotonic() + self._watch.timeout / 1000
+        try:
+            response = self._ask(deadline)
+            try:
+                if detection.strategy == "status-code":
+                    return {self._origin: Item.of(f"status {response.status_code}")}
+                if not response.is_success:
+                    phrase = httpx.codes.get_reason_phrase(response.status_code)
+                    raise BusError(f"{self._origin} answered {response.status_code} {phrase}")
+                reply = self._body(response, deadline)
+            finally:
+                response.close()
+        except httpx.TimeoutException:
+            raise BusError(f"{self._origin} did not answer in time; see `timeout`") from None
+        except (httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError):  # These quote values.
+            raise BusError(
+                "the URL, a header or the token has a character that HTTP bars"
+            ) from None
+        except httpx.HTTPError as error:
+            raise BusError(f"cannot reach {self._origin}: {error}") from None
+        media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        looks_like_json = media_type.endswith(("/json", "+json"))
+        as_json = detection.strategy == "json-diff" or (looks_like_json and not detection.strategy)
+        return replies.items(self._origin, reply, as_json, detection, self.redact)
+
+    def _headers(self) -> httpx.Headers:
+        headers, auth = httpx.Headers(self._watch.headers), self._watch.auth
+        if isinstance(auth, schema.Bearer) and not self._credential:
+            raise BusError(
+                "the variable that auth.token-env names is not set for the runner; the user can "
+                "export it and run `bus watch restart`"
+            )
+        if auth:
+            headers["Authorization"] = f"{self._scheme} {self._credential}"
+        return headers
+
+    def _ask(self, deadline: float) -> httpx.Response:
+        """Follows redirects itself, because httpx would carry custom headers to another host."""
+        client = self._client = self._client or httpx.Client()
+        method: str = self._watch.method
+        url, headers = httpx.URL(self._watch.url), self._headers()
+        client.cookies.clear()
+        for _ in range(_MOST_REDIRECTS):
+            timeout = max(deadline - time.monotonic(), 0.001)
+            request = client.build_request(method, url, headers=headers, timeout=timeout)
+            response = client.send(request, stream=True)
+            if not (onward := response.next_request):
+                return response
+            response.close()
+            if not _is_same_server(url, onward.url):
+                if self.redact(str(onward.url)) != str(onward.url):
+                    raise BusError(
+                        f"{self._origin} redirects to another host with a token in the URL"
+                    )
+                headers = httpx.Headers({"Accept": headers.get("Accept", "*/*")})
+                client.cookies.clear()
+            method, url = onward.method, onward.url
+        raise BusError(f"{self._origin} redirects over {_MOST_REDIRECTS} times; correct the URL")
+
+    def _body(self, response: httpx.Response, deadline: float) -> str:
+        pieces, size = [], 0
+        for piece in response.iter_text():
+            pieces.append(piece)
+            if (size := size + len(piece)) > LARGEST_REPLY:
+                raise BusError(f"the reply of {self._origin} is over 10 MiB; ask for less")
+            if time.monotonic() > deadline:
+                raise httpx.ReadTimeout("")
+        return "".join(pieces).removeprefix("\ufeff")
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+
+def _is_same_server(old: httpx.URL, new: httpx.URL) -> bool:
+    """An upgrade from http to https on the usual ports counts as the same."""
+    is_as_safe = old.scheme == new.scheme or (new.scheme == "https" and new.port is None)
+    return is_as_safe and (old.host, old.port) == (new.host, new.port)

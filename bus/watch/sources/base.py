@@ -1,0 +1,70 @@
+"""What every source does: it says which of its items differ from those last seen."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, Self
+
+from bus.watch import diffs
+from bus.watch.redaction import Redactor
+
+LARGEST_REPLY = 10 << 20
+
+
+class Item(NamedTuple):
+    digest: str
+    content: str | None = None
+    is_news: bool = True
+    """False moves the baseline without a word."""
+
+    @classmethod
+    def of(cls, content: str) -> Self:
+        raw = content.encode(errors="replace")
+        return cls(hashlib.sha256(raw).hexdigest(), raw.decode())
+
+
+Known = Mapping[str, str]
+"""Each item's digest, by key."""
+Found = dict[str, Item | None]
+"""The items that differ from what is known. None stands for one that is gone."""
+
+
+class Source:
+    def __init__(self, interval: int, secrets: Iterable[str] = ()) -> None:
+        self.redact = Redactor(secrets)
+        self._interval = interval / 1000
+        self._looked_at: float | None = None
+
+    def follow(self, wake: Callable[[], None]) -> None:
+        """From now on, calls `wake` when a look has become due early."""
+
+    def wait(self) -> float:
+        """Seconds until the next look. By the date, so that a machine that wakes looks at once."""
+        if self._looked_at is None or (passed := time.time() - self._looked_at) < 0:
+            return 0
+        return self._interval - passed
+
+    def look(self, known: Known) -> Found:
+        """Raises BusError if it cannot see, and the baseline then stays."""
+        try:
+            items = self.read(known)
+        finally:
+            self._looked_at = time.time()
+        gone: Found = dict.fromkeys(known.keys() - items.keys())
+        return gone | {key: item for key, item in items.items() if item.digest != known.get(key)}
+
+    def read(self, known: Known) -> dict[str, Item]:
+        """Every item, as it is now."""
+        raise NotImplementedError
+
+    def describe(self, key: str, before: Item | None, after: Item | None) -> list[str]:
+        old, new = (item.content if item else "" for item in (before, after))
+        return [] if old is None or new is None else diffs.between(old, new)
+
+    def close(self) -> None:
+        pass
+
+
+def folder(root: str, cwd: str) -> str:
+    return os.path.normpath(os.path.join(root, os.path.expanduser(cwd)))

@@ -1,0 +1,69 @@
+"""Turns what a server or a command said into items that can be compared."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from bus import text
+from bus.errors import BusError
+from bus.watch import schema
+from bus.watch.sources.base import Item
+
+_MOST_ELEMENTS = 50_000
+
+
+def items(
+    key: str, reply: str, as_json: bool, detection: schema.Detection, redact: Callable[[str], str]
+) -> dict[str, Item]:
+    def item(value: Any) -> Item:
+        return Item.of(redact(json.dumps(value, indent=1, sort_keys=True, ensure_ascii=False)))
+
+    if as_json:
+        try:
+            document = _without(json.loads(reply, parse_float=_number), detection.ignore_paths)
+            if not detection.collection:
+                return {key: item(document)}
+            elements = _elements(document, detection.collection)
+            return {text.line(redact(name), 300): item(each) for name, each in elements.items()}
+        except (ValueError, RecursionError):
+            if detection.collection:
+                raise BusError("the reply is not JSON; a collection needs that") from None
+    return {key: Item.of(redact(reply))}
+
+
+def _number(spelling: str) -> float:
+    """1.0 is the same JSON number as 1."""
+    number = float(spelling)
+    return int(number) if number.is_integer() else number
+
+
+def _names(path: str) -> list[str]:
+    return [] if path == "$" else path.removeprefix("$.").split(".")
+
+
+def _at(value: Any, names: list[str]) -> Any:
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _without(value: Any, paths: list[str]) -> Any:
+    for names in filter(None, map(_names, paths)):
+        if isinstance(holder := _at(value, names[:-1]), dict):
+            holder.pop(names[-1], None)
+    return value
+
+
+def _elements(document: Any, collection: schema.Collection) -> dict[str, Any]:
+    listed, key = _at(document, _names(collection.path)), collection.key
+    if not isinstance(listed, list):
+        raise BusError(f"the reply has no list at {collection.path}; correct collection.path")
+    if len(listed) > _MOST_ELEMENTS:
+        raise BusError(f"the list has over {_MOST_ELEMENTS:,} elements; ask for fewer")
+    elements = {}
+    for element in listed:
+        identity = _at(element, [key])
+        if identity is None or (name := f"{key} {json.dumps(identity)}") in elements:
+            raise BusError(f"not every element has a {key} of its own; correct collection.key")
+        elements[name] = _without(element, collection.ignore_paths)
+    return elements

@@ -1,0 +1,165 @@
+"""The record of running streams, and the one message that ends each."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from bus import text
+from bus.drain.watching import STREAM_TOPIC, lost_streams
+from bus.errors import LimitError, NotFoundError, RefusedError
+from bus.mail import agents, processes
+from bus.mail.model import Agent
+from bus.record import Record
+from bus.store.database import Store
+from bus.watch import letters
+from bus.watch.feeds import Ending
+
+MOST = 100
+
+KILLED = Ending(
+    words="its watcher was killed, and later events are not seen (a sandbox or a reboot does "
+    "that too); add it again if it is still needed"
+)
+
+
+class Request(Record):
+    """What a watcher is to do. It travels by pipe, and is never stored."""
+
+    name: str
+    owner: str
+    recipients: list[str]
+    urgency: str
+    match: str | None
+    timeout: int | None
+    command: list[str] | None = None
+    ws: str | None = None
+    subprotocols: list[str] | None = None
+
+
+class Stream(Record):
+    """A row of `streams`."""
+
+    id: int
+    name: str
+    owner: str
+    recipients: str
+    urgency: str
+    source: str
+    pid: int
+    started_at: int
+    events: int
+    stopped_by: str | None
+
+    @property
+    def sender(self) -> str:
+        return letters.sender_id("watch", self.name)
+
+
+class StreamInfo(Record):
+    """A stream as lists show it."""
+
+    id: int
+    name: str
+    to: list[str]
+    urgency: str
+    source: str
+    pid: int
+    started_at: int
+    events: int
+
+
+def info(store: Store, stream: Stream) -> StreamInfo:
+    shown: dict[str, Any] = {name: vars(stream).get(name) for name in StreamInfo.__annotations__}
+    shown["to"] = [agent.name for agent in recipients(store, stream)]
+    return StreamInfo(**shown)
+
+
+def listed(store: Store) -> list[Stream]:
+    return store.all(Stream, "watch.streams")
+
+
+def find(store: Store, stream_id: int) -> Stream | None:
+    return store.one(Stream, "watch.stream", id=stream_id)
+
+
+def _is_owned_by(store: Store, stream: Stream, agent_id: str) -> bool:
+    owner = agents.find(store, stream.owner)  # By an alias, if it has since taken another name.
+    return owner is not None and owner.agent_id == agent_id
+
+
+def named(store: Store, name: str, caller: str) -> Stream:
+    """The caller's own of that name, else the only one, else the one with that id."""
+    running = listed(store)
+    matches = [stream for stream in running if stream.name.casefold() == name.casefold()]
+    matches = [stream for stream in matches if _is_owned_by(store, stream, caller)] or matches
+    matches = matches or [stream for stream in running if str(stream.id) == name]
+    if len(matches) > 1:
+        ids = ", ".join(str(stream.id) for stream in matches)
+        raise NotFoundError(f"several agents have a watch named {name}; give its id: {ids}")
+    if not matches:
+        raise NotFoundError(f"no watch {text.line(name, 80)!r} is running; see `bus watch list`")
+    return matches[0]
+
+
+def register(store: Store, request: Request, source: str) -> Stream:
+    settle(store)
+    running = listed(store)
+    if len(running) >= MOST:
+        raise LimitError(f"{MOST} watches are running, which is the limit; `bus watch stop` one")
+    for stream in running:
+        is_namesake = stream.name.casefold() == request.name.casefold()
+        if is_namesake and _is_owned_by(store, stream, request.owner):
+            raise RefusedError(
+                f"you have a watch named {stream.name}; choose another name, or run "
+                f"`bus watch stop {stream.name}`"
+            )
+    stream_id = store.insert(
+        "watch.add_stream",
+        name=request.name,
+        owner=request.owner,
+        recipients="\n".join(request.recipients),
+        urgency=request.urgency,
+        source=source,
+        pid=os.getpid(),
+        now=store.now,
+    )
+    return store.all(Stream, "watch.stream", id=stream_id)[0]
+
+
+def recipients(store: Store, stream: Stream) -> list[Agent]:
+    found = (agents.find(store, agent_id) for agent_id in stream.recipients.split("\n"))
+    return list({agent.agent_id: agent for agent in found if agent}.values())
+
+
+def is_present(agent: Agent) -> bool:
+    return agent.is_live and processes.is_running(agent.pid, agent.process) is not False
+
+
+def finish(store: Store, stream: Stream, ending: Ending) -> None:
+    """Call inside a write. Whoever removes the row sends the message, so there is one."""
+    if not store.run("watch.remove_stream", id=stream.id):
+        return
+    store.ring(STREAM_TOPIC)
+    body = f"Watch {stream.name} has ended: {text.line(ending.words, 500)}."
+    if ending.stderr:
+        body += f"\nIts last lines on stderr:\n{letters.observed(ending.stderr)}"
+    urgency = "quiet" if ending.is_quiet else stream.urgency
+    for recipient in recipients(store, stream):
+        if recipient.agent_id != stream.stopped_by:
+            letters.send(store, stream.sender, recipient, "ended", body, urgency)
+
+
+def settle(store: Store) -> None:
+    """Call inside a write. Reports the streams whose watcher has gone without a word."""
+    for stream_id in lost_streams(store):
+        if stream := find(store, stream_id):
+            finish(store, stream, KILLED)
+
+
+def report_killed(database: str, stream_id: str) -> None:
+    """What a watcher's guard runs."""
+    if os.path.exists(database):
+        with Store(database) as store, store.write():
+            if stream := find(store, int(stream_id)):
+                finish(store, stream, KILLED)

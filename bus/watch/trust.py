@@ -1,0 +1,51 @@
+"""Which project monitors the user has approved. Kept where no sandbox can write."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from bus import hosts, settings
+from bus.errors import BusError, RefusedError
+from bus.mail import processes, sessions
+from bus.store.database import Store
+from bus.watch.catalog import Declared
+
+
+def _approval(monitor: Declared) -> Path:
+    """One file for each monitor of each checkout, so that no two writers share one."""
+    name = hashlib.sha256(monitor.place.encode()).hexdigest()[:32]
+    return Path(settings.folder(), "trusted", name)
+
+
+def _entry(monitor: Declared) -> bytes:
+    return f"{monitor.digest} {monitor.place}\n".encode()
+
+
+def is_approved(monitor: Declared) -> bool:
+    try:
+        return monitor.is_users or _approval(monitor).read_bytes() == _entry(monitor)
+    except OSError:
+        return False
+
+
+def insist_on_the_user(store: Store, what: str) -> None:
+    """Looks at the ancestry too, since a command can be run without the host's variables."""
+    if hosts.session_here() or any(sessions.of_process(store, p) for p in processes.ancestors()):
+        raise RefusedError(
+            f"an agent's session cannot do this; ask your user to run `bus watch {what}` in a "
+            "terminal of their own"
+        )
+
+
+def approve(monitor: Declared) -> None:
+    """Approves the content that was loaded, whatever the file holds by now."""
+    path = _approval(monitor)
+    try:
+        os.makedirs(path.parent, 0o700, exist_ok=True)
+        path.write_bytes(_entry(monitor))
+    except OSError as error:
+        raise BusError(f"cannot write {path} ({error.strerror}); check its folder") from None
+
+
+def revoke(monitor: Declared) -> None:
+    _approval(monitor).unlink(missing_ok=True)

@@ -1,0 +1,211 @@
+"""The process that follows one stream and mails what it sees."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from bus import text
+from bus.drain.watching import STREAM_TOPIC
+from bus.errors import BusError
+from bus.mail import agents, post
+from bus.store import errorlog
+from bus.store.database import Store
+from bus.watch import batches, feeds, letters, streams
+from bus.watch.feeds import Ending
+
+_SAFETY_LOOK = 2.0  # Seconds. A recipient can die without ringing.
+
+# A process cannot report its own SIGKILL, so a shell waits on a pipe from it. If the pipe closes
+# before a line comes, the shell kills the command's group, and becomes the process that reports.
+_GUARD = 'group=$1; shift; read -r _ && exit; [ -z "$group" ] || kill -KILL "-$group"; exec "$@"'
+_REPORT = "import sys; from bus.watch.streams import report_killed; report_killed(*sys.argv[1:])"
+
+
+class Watcher:
+    def __init__(self, store: Store, request: streams.Request, feed: feeds.Feed) -> None:
+        self._store, self._request, self._feed = store, request, feed
+        self._matches = re.compile(request.match).search if request.match else None
+        self._allowance = batches.Allowance(time.monotonic())
+        self._ending: Ending | None = None
+        self._lock = threading.Lock()  # Over the next two, which the feed's thread fills.
+        self._batch: batches.Batch | None = None
+        self._due = 0.0
+        self._is_closed = False
+
+    def start(self) -> streams.Stream:
+        with self._store.write() as store:
+            self._stream = streams.register(store, self._request, self._feed.label)
+            self._bell = store.signals.listen(STREAM_TOPIC, str(self._stream.id))
+            self._feed.start()
+            store.ring(STREAM_TOPIC)
+        report = [sys.executable, "-I", "-c", _REPORT, store.path, str(self._stream.id)]
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, "bus-watch-guard", str(self._feed.group or ""), *report],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        return self._stream
+
+    def run(self, *, catching_signals: bool = True) -> Ending:
+        """Returns once the stream has ended and its last message is stored."""
+
+        def handle(number: int, _: object) -> None:
+            self._end(Ending(words=f"its watcher was killed by {signal.Signals(number).name}"))
+
+        numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if catching_signals else ()
+        earlier = {number: signal.signal(number, handle) for number in numbers}
+        try:
+            return self._run()
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    def _run(self) -> Ending:
+        threading.Thread(target=self._follow, daemon=True).start()
+        timeout = self._request.timeout
+        deadline = float("inf") if timeout is None else time.monotonic() + timeout / 1000
+        while not self._ending:
+            wake_at = min(deadline, self._due) if self._batch else deadline
+            self._bell.wait(min(wake_at - time.monotonic(), _SAFETY_LOOK))
+            try:
+                if self._batch and time.monotonic() >= self._due:
+                    self._mail()
+                self._look()
+            except BusError as error:
+                errorlog.write(self._store.path, f"watch {self._stream.name}: {error}")
+            if timeout is not None and time.monotonic() >= deadline:
+                self._end(Ending(words=f"its timeout of {text.span(timeout)} passed"))
+        self._feed.close()
+        if not self._store.is_replaced():
+            self._mail(self._ending)
+        self._guard.communicate(b"\n")
+        with self._lock:
+            self._bell.close()
+            self._is_closed = True
+        return self._ending
+
+    def _end(self, ending: Ending) -> None:
+        """The first reason stands. Safe from any thread, and from a signal handler."""
+        if not self._ending:
+            self._ending = ending
+            self._wake()
+
+    def _wake(self) -> None:
+        with suppress(BlockingIOError):
+            if not self._is_closed:
+                os.write(self._bell.fileno(), b"!")
+
+    def _follow(self) -> None:
+        try:
+            ending = self._feed.follow(self._take)
+        except Exception as error:
+            ending = Ending(words=f"its watcher failed: {error!r}")
+        self._end(ending.but(words=self._feed.redact(ending.words)))
+
+    def _take(self, events: list[str]) -> None:
+        if self._matches:
+            events = list(filter(self._matches, events))
+        if not events:
+            return
+        with self._lock:
+            if not self._batch:
+                now = time.monotonic()
+                is_flood = self._allowance.is_spent(now)
+                room = batches.FLOOD_ROOM if is_flood else batches.ROOM
+                self._due = now + (batches.FLOOD_WINDOW if is_flood else batches.WINDOW)
+                self._batch = batches.Batch(room, self._feed.redact)
+                self._wake()
+            self._batch.add(events)
+
+    def _look(self) -> None:
+        store = self._store
+        stream = None if store.is_replaced() else streams.find(store, self._stream.id)
+        if stream is None:
+            self._end(Ending(words="its record is gone"))
+        elif stream.stopped_by:
+            stopper = agents.find(store, stream.stopped_by)
+            self._end(Ending(words=f"{stopper.name if stopper else 'somebody'} stopped it"))
+        elif not any(map(streams.is_present, streams.recipients(store, stream))):
+            self._end(Ending(words="its recipient exited", is_quiet=True))
+
+    def _mail(self, ending: Ending | None = None) -> None:
+        if not ending and self._store.is_replaced():
+            return
+        with self._lock:
+            batch, self._batch = self._batch, None
+        try:
+            with self._store.write() as store:
+                stream = streams.find(store, self._stream.id)
+                if batch:
+                    self._put(batch, is_last=bool(ending))
+                if ending and stream:
+                    streams.finish(store, stream, ending)
+        except BusError:
+            # A full mailbox or disk loses no count: the batch goes on folding until there is room.
+            with self._lock:
+                if batch and self._batch:
+                    batch.absorb(self._batch)
+                self._batch, self._due = batch, time.monotonic() + _SAFETY_LOOK
+            raise
+
+    def _put(self, batch: batches.Batch, *, is_last: bool) -> None:
+        store, stream, body = self._store, self._stream, batch.body(letters.observed)
+        everyone = streams.recipients(store, stream)
+        for recipient in list(filter(streams.is_present, everyone)) or everyone:
+            letters.send(store, stream.sender, recipient, batch.subject, body, stream.urgency)
+            if not is_last:
+                post.check_room(store, recipient)
+        store.run("watch.count_events", id=stream.id, events=batch.events)
+        self._allowance.spend(len(body), time.monotonic())
+
+
+def detach(store: Store, request: streams.Request) -> streams.Stream:
+    """Starts a watcher with this process's rights, folder and environment."""
+    start = "from bus.watch.watcher import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-I", "-c", start, store.path],
+        input=json.dumps(vars(request)).encode(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        check=False,
+    )
+    answer = json.loads(done.stdout or '{"error": "the watcher did not start; run `bus doctor`"}')
+    if "error" in answer:
+        kinds = {kind.__name__: kind for kind in BusError.__subclasses__()}
+        raise kinds.get(answer.get("kind"), BusError)(answer["error"])
+    return streams.Stream(**answer)
+
+
+def main() -> None:
+    request = streams.Request(**json.load(sys.stdin))
+    if os.fork():  # The caller reaps the parent at once, so a long-lived caller gets no zombie.
+        os._exit(0)
+    try:
+        feed: feeds.Feed
+        if request.command:
+            feed = feeds.Command(request.command)
+        else:
+            feed = feeds.Socket(request.ws or "", request.subprotocols or [])
+        watcher = Watcher(Store(sys.argv[1]), request, feed)
+        stream = watcher.start()
+    except BusError as error:
+        print(json.dumps({"error": str(error), "kind": type(error).__name__}))
+        return
+    with suppress(BrokenPipeError):
+        print(json.dumps(vars(stream)), flush=True)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    try:
+        watcher.run()
+    finally:
+        os._exit(0)  # A library's thread may still be blocked on its socket.

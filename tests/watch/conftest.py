@@ -1,0 +1,21 @@
+import pytest
+
+from tests.watch.rig import Site, Watching, end_watchers
+
+
+@pytest.fixture
+def watching(home):
+    yield Watching(home)
+    end_watchers(home)
+
+
+@pytest.fixture
+def site():
+    with Site() as server:
+        yield server
+
+
+@pytest.fixture
+def other_site():
+    with Site() as server:
+        yield server

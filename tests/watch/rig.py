@@ -1,0 +1,159 @@
+"""Monitor files, a web server on loopback, and the processes that `bus watch` leaves running."""
+
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import psutil
+
+from bus.store.signals import ANY_CHANGE
+from bus.watch import catalog, trust
+from bus.watch.worker import Worker
+from tests.rig.home import wait_until
+
+
+def watchers(home, entry="bus.watch"):
+    """Those of this home: each has the home's own database on its command line."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if str(home.db) in (words := process.info["cmdline"] or ()) and entry in " ".join(words)
+    ]
+
+
+def end_watchers(home):
+    found = watchers(home)
+    for process in found:
+        with suppress(psutil.NoSuchProcess):
+            for each in (*process.children(recursive=True), process):
+                each.kill()
+    wait_until(lambda: not any(map(is_running, found)), "the watchers to end")
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def observed(message):
+    return [line[2:] for line in message.body.split("\n") if line.startswith("| ")]
+
+
+class Watching:
+    def __init__(self, home):
+        self.home, self.project = home, home.project
+
+    def write(self, name, content, root=None):
+        """Atomically, so that no look meets half a file."""
+        path, draft = (root or self.project) / name, self.home.root / "draft"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return draft.replace(path)
+
+    def declare(self, watch, more="", *, id="m", body="Do the thing.", root=None, approved=True):
+        content = f"---\nwatch: {watch}\n{more}\n---\n{body}\n"
+        path = self.write(f".claude/monitors/{id}.md", content, root)
+        monitor = catalog.load(path, str(root or self.project))
+        if approved:
+            assert monitor.problem is None
+            trust.approve(monitor)
+        return monitor
+
+    def mail(self, sender="monitor:m", to=None):
+        log = self.home.log()
+        return [m for m in log if m.from_name == sender and to in (None, m.to_name)]
+
+    def wait_for(self, words, sender="monitor:m", to=None):
+        def find():
+            found = self.mail(sender, to)
+            return next((m for m in found if words in f"{m.subject}\n{m.body}"), None)
+
+        try:
+            return wait_until(find, repr(words))
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}: {self.home.log()} {self.home.errors()}") from None
+
+    def read(self, name="ann"):
+        with self.home.api(name) as bus:
+            return bus.inbox()
+
+    def wait_for_baseline(self, monitor):
+        query = "SELECT 1 FROM monitors WHERE place = ? AND scope = ?"
+        values = monitor.place, monitor.front.watch.scope
+        wait_until(lambda: self.home.sql(query, *values), "the baseline")
+
+    def wait_until_held(self, times):
+        query = "SELECT coalesce(sum(times), 0) FROM monitor_changes WHERE message = 0"
+        wait_until(lambda: self.home.sql(query) == [(times,)], f"{times} held changes")
+
+    def ring(self):
+        """Spares the wait for the runner's next look."""
+        with self.home.api() as bus:
+            bus.store.signals.listeners(ANY_CHANGE, ring=True)
+
+    def runners(self):
+        return watchers(self.home, "bus.watch.runner")
+
+    def running(self, monitor, *, baseline=True):
+        """The runner's own thread for one monitor, in this process, with `ann` as its audience."""
+        return _Running(self, monitor, baseline)
+
+
+class _Running:
+    def __init__(self, watching, monitor, baseline):
+        self.watching, self.monitor, self.baseline = watching, monitor, baseline
+
+    def __enter__(self):
+        home = self.watching.home
+        home.register("ann")
+        self.worker = Worker(str(home.db), self.monitor, None)
+        self.worker.address([home.agent("ann").agent_id])
+        self.worker.start()
+        if self.baseline:
+            self.watching.wait_for_baseline(self.monitor)
+
+    def __exit__(self, *_):
+        self.worker.stop()
+        self.worker.join(30)
+        assert self.watching.home.errors() == ""
+
+
+class Site(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.answer("hello")
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def answer(self, body, status=200, **headers):
+        self.reply = body.encode(), status, {k.replace("_", "-"): v for k, v in headers.items()}
+
+    def wait_for_looks(self):
+        """Until the present reply has been fetched, and acted on."""
+        seen = len(self.requests)
+        wait_until(lambda: len(self.requests) >= seen + 2, "two more requests")
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self)
+        body, status, headers = self.server.reply
+        self.send_response(status)
+        for name, value in (headers | {"content-length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        with suppress(ConnectionError):
+            self.wfile.write(body)
+
+    def do_POST(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,186 @@
+"""The shared runner, as hooks start it: trust, audience, edits, restarts and kills."""
+
+import os
+import pty
+import sys
+
+from bus.install import shipped
+from tests.rig.home import wait_until
+from tests.watch.rig import is_running, observed
+
+FILES = "{type: file-fingerprint, globs: '*.txt', interval: 0.2s}"
+
+
+def marking(name):
+    return f"{{type: command-poll, command: [touch, {name}], interval: 0.1s}}"
+
+
+def test_a_cloned_monitor_runs_only_once_approved_and_asks_again_when_it_changes(home, watching):
+    watching.declare(marking("first"), approved=False)
+    ann = home.session("ann")
+    asked = watching.wait_for("is not approved", "bus", "ann")
+    assert asked.urgency == "quiet" and "bus watch trust" in asked.body
+    assert "is not approved" in home.refusal("watch", "test", "m")
+    assert "ask your user" in home.refusal("watch", "trust", "--yes", env=ann.env)
+    assert "add --yes" in home.refusal("watch", "trust", status=2)
+    assert not (home.project / "first").exists()
+
+    assert home.bus("watch", "trust", "--yes")["approved"] == ["m"]
+    wait_until((home.project / "first").exists)
+    watching.declare(marking("second"), approved=False)
+    watching.ring()
+    wait_until(lambda: len(watching.mail("bus", "human")) == 2, "the second request")
+    assert home.bus("watch", "list", "--json")["monitors"][0]["state"] == "unapproved"
+    assert not (home.project / "second").exists()
+    assert "watch" not in shipped.MAIL_COMMANDS
+
+
+def test_an_agent_cannot_approve_by_hiding_its_session(home, watching):
+    """The shell plays the host: it starts a session, then runs a command without its variables."""
+    watching.declare(marking("ran"), approved=False)
+    script = "CLAUDE_CODE_SESSION_ID=s CLAUDE_PID=$$ bus whoami; bus watch trust --yes; exit $?"
+    done = home.run("sh", "-c", script)
+    assert done.returncode == 1 and "ask your user" in done.stderr
+
+
+def test_approval_shows_the_file_and_covers_the_scripts_beside_it(home, watching):
+    def answer(word):
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, word + b"\n")
+        trust = home.spawn("bus", "watch", "trust", stdin=terminal, stdout=-1, stderr=-1)
+        approved, shown = trust.communicate(timeout=60)
+        os.close(keyboard), os.close(terminal)
+        assert "touch" in shown and "check.sh" in shown and "\x1b" not in shown
+        return approved
+
+    watching.declare(marking("ran"), id="m/MONITOR", body="\x1b[2Jhidden", approved=False)
+    watching.write(".claude/monitors/m/check.sh", "true")
+    assert '"approved":[]' in answer(b"")
+    assert '"approved":["m"]' in answer(b"y")
+    assert home.bus("watch", "test", "m")["items"] == 1
+    watching.write(".claude/monitors/m/check.sh", "false")
+    assert "is not approved" in home.refusal("watch", "test", "m")
+    watching.write(".claude/monitors/m/check.sh", "true")
+    assert home.bus("watch", "trust", "--revoke")["revoked"] == ["m"]
+    assert "is not approved" in home.refusal("watch", "test", "m")
+
+
+def test_events_go_to_the_projects_agents_or_for_user_scope_to_all(home, watching):
+    identity = "-c", "user.name=Tester", "-c", "user.email=tester@example.com"
+    for words in (["init"], ["commit", "--allow-empty", "-m", "a"], ["worktree", "add", "../w"]):
+        assert home.run("git", *identity, *words).returncode == 0
+    own = watching.declare(FILES)
+    users = watching.declare(FILES, id="u", root=home.home, approved=False)
+    watching.declare("{type: nonsense}", id="broken", approved=False)
+    for name, cwd in {"ann": "project/src", "kid": "w", "far": "elsewhere"}.items():
+        (home.root / cwd).mkdir(exist_ok=True)
+        home.session(name, cwd=home.root / cwd)
+    home.register("script")
+    watching.wait_for("broken.md: watch.type: 'nonsense' is not supported", "bus", "ann")
+    watching.wait_for_baseline(own)
+    watching.wait_for_baseline(users)
+
+    def reached(sender, root):
+        watching.write("a.txt", os.urandom(4).hex(), root)
+        return {message.to_name for message in watching.mail(sender)}
+
+    wait_until(lambda: reached("monitor:u", home.home) == {"ann", "kid", "far"})
+    wait_until(lambda: reached("monitor:m", home.project) == {"ann", "kid"})
+    wait_until(lambda: len(watching.runners()) == 1, "one runner to be left")
+
+
+def test_what_happened_while_nobody_ran_reaches_the_next_agent_as_a_net_change(home, watching):
+    watching.write("a.txt", "0")
+    monitor = watching.declare(FILES)
+    ann = home.session("ann")
+    watching.wait_for_baseline(monitor)
+    ann.exit()
+    wait_until(lambda: not watching.runners(), "the runner to end")
+    for content in "12":
+        watching.write("a.txt", content)
+    bob = home.session("bob")
+    assert observed(watching.wait_for("1 change", to="bob")) == ["modified a.txt", "  -0", "  +2"]
+    assert "Do the thing." not in bob.tools().context
+    assert "Do the thing." in bob.hook("SessionStart", source="compact").context
+    assert "> Do the thing." in bob.stop().context
+    assert len(watching.mail()) == 1 and home.errors() == ""
+
+
+def test_monitors_added_and_edited_mid_session_take_effect(home, watching):
+    ann = home.session("ann")
+    assert not watching.runners()
+    monitor = watching.declare(FILES, root=home.home, approved=False)
+    ann.stop()
+    watching.wait_for_baseline(monitor)
+    [runner] = watching.runners()
+    edited = watching.declare(FILES.replace("txt", "log"), root=home.home, body="New words.")
+    watching.wait_for_baseline(edited)
+    watching.write("a.log", "1", home.home)
+    assert "New words." in watching.wait_for("created a.log").body
+    assert watching.runners() == [runner]
+    edited.path.unlink()
+    watching.ring()
+    wait_until(lambda: not is_running(runner), "the runner to end")
+
+
+def test_restart_gives_the_runner_a_new_environment_but_no_session(home, watching):
+    echo = 'echo "$WORD.$CLAUDE_CODE_SESSION_ID."'
+    monitor = watching.declare(f"{{type: command-poll, command: [sh, -c, '{echo}']}}")
+    home.session("ann", env={"WORD": "old"})
+    watching.wait_for_baseline(monitor)
+    home.bus("watch", "restart", env={"WORD": "new"})
+    assert observed(watching.wait_for("1 change"))[1:] == ["  -old..", "  +new.."]
+    wait_until(lambda: len(watching.runners()) == 1)
+
+
+DOOMED_RUNNER = """
+import os, sys
+from bus.store.database import Store, Transaction
+from bus.watch import runner
+
+database, query, when = sys.argv[1:]
+run, announce, is_doomed = Store.run, Transaction._announce, False
+
+def spied(store, name, /, **values):
+    global is_doomed
+    changed = run(store, name, **values)
+    is_doomed |= name == query
+    if is_doomed and when == "before":
+        os.kill(os.getpid(), 9)
+    return changed
+
+Store.run = spied
+Transaction._announce = lambda self: os.kill(os.getpid(), 9) if is_doomed else announce(self)
+runner.main(database, "runner")
+"""
+
+
+def test_a_runner_killed_at_each_step_of_an_event_loses_and_repeats_nothing(home, watching):
+    ann = home.session("ann")
+    watching.write("a.txt", "0")
+    with_baseline = watching.declare(FILES)
+    ann.stop()
+    watching.wait_for_baseline(with_baseline)
+    watching.runners()[0].kill()
+    watching.write("a.txt", "1")
+    for query in ("watch_monitors.put_item", "watch_monitors.forget_told"):
+        for when in ("before", "after"):  # Its commit.
+            assert watching.mail() == []
+            assert (
+                home.run(sys.executable, "-c", DOOMED_RUNNER, home.db, query, when).returncode == -9
+            )
+    [message] = watching.read()
+    assert observed(message) == ["modified a.txt", "  -0", "  +1"]
+    watching.write("b.txt", "")
+    ann.stop()
+    assert observed(watching.wait_for("b.txt")) == ["created b.txt"]
+    assert len(watching.mail()) == 2
+
+
+def test_trying_a_monitor_shows_what_it_sees_and_stores_nothing(home, watching):
+    watching.declare(FILES)
+    assert "m.md: watch.globs: no file matches" in home.refusal("watch", "test", "m")
+    watching.write("a.txt", "words")
+    trial = home.bus("watch", "test", "m")
+    assert trial["items"] == 1 and trial["preview"].endswith("| a.txt\n|   +words")
+    assert home.sql("SELECT * FROM monitors") == home.log() == []

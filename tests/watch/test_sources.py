@@ -1,0 +1,288 @@
+"""Each source and strategy, on real files, repositories, commands and loopback servers."""
+
+import base64
+import json
+import os
+import shutil
+import threading
+import time
+
+import pytest
+
+from bus.errors import BusError
+from bus.store import clock
+from bus.watch import cron, sources
+from tests.rig.home import wait_until
+from tests.watch.rig import observed
+
+
+def files(globs, more=""):
+    """The interval is so long that only file events can explain what is noticed."""
+    return f"{{type: file-fingerprint, interval: 1d, globs: {globs}, {more}}}"
+
+
+def api(site, more=""):
+    return f"{{type: api-poll, url: '{site.url}/x', interval: 0.1s, {more}}}"
+
+
+def command(script, more=""):
+    return f"{{type: command-poll, command: [sh, -c, '{script}'], interval: 0.1s, {more}}}"
+
+
+def look(watching, watch):
+    source = sources.make(watching.declare(watch), str(watching.home.db), threading.Event())
+    try:
+        return source.look({})
+    finally:
+        source.close()
+
+
+def test_a_change_of_content_is_mailed_with_its_diff_and_a_touch_is_not(watching):
+    for name in ("a.md", "same.md", "gone.md", "built/x.md"):
+        watching.write(f"docs/{name}", "one\ntwo\n")
+    with watching.running(watching.declare(files("'**/*.md'", "ignore: docs/built"))):
+        assert watching.mail() == []
+        watching.write("docs/same.md", "one\ntwo\n")
+        watching.write("docs/built/x.md", "ignored")
+        watching.write("docs/a.txt", "not matched")
+        watching.write("docs/a.md", "one\n2\n")
+        (watching.project / "docs/gone.md").unlink()
+        watching.write("docs/new/deep/b.md", b"\0binary")
+        message = watching.wait_for("3 changes")
+    assert observed(message) == [
+        *["modified docs/a.md", "   one", "  -two", "  +2"],
+        *["deleted docs/gone.md", "  -one", "  -two"],
+        "created docs/new/deep/b.md",
+    ]
+    assert ".claude/monitors/m.md:\nDo the thing.\n\nObserved" in message.body
+    assert message.urgency == "normal"
+
+
+def test_a_folder_that_comes_goes_and_comes_again_stays_watched(watching):
+    with watching.running(watching.declare(files("'out/logs/**'"))):
+        watching.write("out/logs/day/a", "1")
+        watching.wait_for("created out/logs/day/a")
+        watching.read()
+        (watching.project / "out/logs/day").rename(watching.project / "away")
+        watching.wait_for("deleted out/logs/day/a")
+        shutil.rmtree(watching.project / "out")
+        watching.write("out/logs/b", "1")
+        watching.wait_for("created out/logs/b")
+        watching.write("out/logs/c", "1")
+        watching.wait_for("created out/logs/c")
+
+
+def test_links_pipes_and_odd_names_do_not_stop_a_look(home, watching):
+    real = watching.write("real/a", "1", home.root).parent
+    (watching.project / "notes").symlink_to(real)
+    (real / "loop").symlink_to(real)
+    (real / "dangling").symlink_to("nowhere")
+    os.mkfifo(real / "pipe")
+    with watching.running(watching.declare(files("'notes/**'"))):
+        watching.write("a", "2", real)
+        assert observed(watching.wait_for("modified")) == ["modified notes/a", "  -1", "  +2"]
+        watching.write("line\nfeed", "", real)
+        assert "| created notes/line\n| feed" in watching.wait_for("feed").body
+
+
+@pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux allows such a name")
+def test_a_file_whose_name_is_not_utf8_is_reported(watching):
+    with watching.running(watching.declare("{type: file-fingerprint, globs: '*', interval: 1s}")):
+        watching.write(os.fsdecode(b"caf\xe9"), "1")
+        watching.wait_for(r"created caf\xe9")
+
+
+def test_json_is_compared_by_meaning_and_text_as_it_is(watching, site):
+    site.answer('{"a": 1, "b": [1, 2]}', content_type="application/ld+json; charset=utf-8")
+    with watching.running(watching.declare(api(site))):
+        site.answer('{"b":[1,2],"a":1.0}', content_type="application/json")
+        site.wait_for_looks()
+        assert watching.mail() == []
+        site.answer('{"b":[1,2],"a":2}', content_type="application/json")
+        assert '  + "a": 2,' in observed(watching.wait_for("1 change"))
+    with watching.running(watching.declare(api(site, "change-detection: {strategy: text-diff}"))):
+        site.answer('{"a":2,"b":[1,2]}', content_type="application/json")
+        watching.wait_for('+{"a":2,"b":[1,2]}')
+
+
+def test_with_status_code_an_error_reply_is_the_change(watching, site):
+    more = "method: POST, change-detection: {strategy: status-code}"
+    with watching.running(watching.declare(api(site, more))):
+        site.answer("other words")
+        site.wait_for_looks()
+        site.answer("", 503)
+        assert observed(watching.wait_for("1 change"))[1:] == ["  -status 200", "  +status 503"]
+    assert site.requests[0].command == "POST"
+
+
+def test_an_error_reply_keeps_the_baseline_and_is_reported_once_as_is_recovery(watching, site):
+    with watching.running(watching.declare(api(site))):
+        for status in (500, 502):
+            site.answer("oops", status)
+            site.wait_for_looks()
+        site.answer("hello again")
+        watching.wait_for("1 change")
+    failing, recovered, change = watching.mail()
+    assert (failing.subject, recovered.subject) == ("m: failing", "m: recovered")
+    assert observed(failing) == [f"{site.url} answered 500 Internal Server Error"]
+    assert observed(change)[1:] == ["  -hello", "  +hello again"]
+
+
+def test_tokens_are_sent_but_never_stored_even_when_echoed(home, watching, site, monkeypatch):
+    monkeypatch.setenv("FOR_THE_API", "made-up-bearer\n")
+    more = "auth: {type: bearer, token-env: FOR_THE_API}, headers: {X-Api-Key: made-up-header}"
+    watch = api(site, more).replace("/x", "/x?access_token=made-up-query")
+    with watching.running(watching.declare(watch)):
+        site.answer("you sent made-up-bearer, made-up-header and made-up-query")
+        watching.wait_for("you sent [redacted], [redacted] and [redacted]")
+        site.answer("made-up-bearer is refused", 401)
+        watching.wait_for("401")
+    headers = site.requests[0].headers
+    assert (headers["Authorization"], headers["X-Api-Key"]) == (
+        "Bearer made-up-bearer",
+        "made-up-header",
+    )
+    stored = b"".join(path.read_bytes() for path in home.db.parent.iterdir() if path.is_file())
+    assert b"[redacted]" in stored and b"made-up" not in stored
+
+
+def test_a_redirect_to_another_server_carries_no_credentials(watching, site, other_site):
+    more = "auth: {type: basic, username: u, password: made-up}, headers: {X-Plain: made-up}"
+    site.answer("", 302, location=other_site.url, set_cookie="session=made-up")
+    assert look(watching, api(site, more))[site.url].content == "hello"
+    login = base64.b64encode(b"u:made-up").decode()
+    assert site.requests[0].headers["Authorization"] == f"Basic {login}"
+    assert not {"authorization", "x-plain", "cookie"} & {
+        name.lower() for name in other_site.requests[0].headers
+    }
+    site.answer("", 302, location=f"{other_site.url}/?next=made-up")
+    with pytest.raises(BusError, match="another host with a token"):
+        look(watching, api(site, more))
+    assert len(other_site.requests) == 1
+
+
+def test_a_poll_that_cannot_be_made_names_the_cause(watching, site):
+    with pytest.raises(BusError, match="token-env names is not set"):
+        look(watching, api(site, "auth: {type: bearer, token-env: NOT_SET}"))
+    with pytest.raises(BusError, match="a character that HTTP bars"):
+        look(watching, api(site, r'headers: {X-A: "a\nb"}'))
+    site.answer("", 307, location="/again")
+    with pytest.raises(BusError, match="redirects over 10 times"):
+        look(watching, api(site))
+    site.answer("x" * (11 << 20))
+    with pytest.raises(BusError, match="over 10 MiB"):
+        look(watching, api(site))
+
+
+@pytest.mark.parametrize(
+    ("script", "detection", "same", "different", "line"),
+    [
+        ("cat f", "text-diff", "1", "2", "  +2"),
+        ("cat f", "json-diff", " 1.0\n", "[]", "  +[]"),
+        ("grep 1 f", "exit-code", "11", "2", "  +exited with status 1"),
+    ],
+)
+def test_a_command_is_compared_by_its_strategy(watching, script, detection, same, different, line):
+    looks = watching.write("looks", "")
+    watching.write("f", "1")
+    watch = command(f"echo >> looks; {script}", f"change-detection: {{strategy: {detection}}}")
+    with watching.running(watching.declare(watch)):
+        watching.write("f", same)
+        before = looks.stat().st_size
+        wait_until(lambda: looks.stat().st_size >= before + 2)
+        watching.write("f", different)
+        assert line in observed(watching.wait_for("1 change"))
+    assert len(watching.mail()) == 1
+
+
+def test_a_collection_is_compared_element_by_element(watching):
+    def tasks(*rows):
+        listed = [dict(zip(("id", "state", "at"), row, strict=True)) for row in rows]
+        watching.write("f", json.dumps({"tasks": listed}))
+
+    tasks((1, "open", 0), (2, "open", 0), (3, "open", 0))
+    collection = "{path: $.tasks, key: id, ignore-paths: [at]}"
+    more = f"change-detection: {{strategy: json-diff, collection: {collection}}}"
+    with watching.running(watching.declare(command("cat f", more))):
+        tasks((4, "open", 9), (2, "late", 9), (1, "open", 9))
+        lines = observed(watching.wait_for("3 changes"))
+    assert [line for line in lines if line[0] != " "] == [
+        "modified id 2",
+        "deleted id 3",
+        "created id 4",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("script", "more", "words"),
+    [
+        ("echo no login >&2; exit 4", "", "exited with status 4\nno login"),
+        ("sleep 600", "timeout: 0.2s", "did not finish in time"),
+        ("yes", "", "over 10 MiB"),
+        ("true", "cwd: nowhere", "nowhere: No such file"),
+    ],
+)
+def test_a_command_that_gives_no_answer_is_a_failure_and_not_a_change(
+    watching, script, more, words
+):
+    with pytest.raises(BusError, match=words):
+        look(watching, command(script, more))
+
+
+def test_a_schedule_starts_in_silence_and_catches_up_once(home, watching):
+    this_hour = time.gmtime().tm_hour
+    watch = f"{{type: schedule, cron: '0 {(this_hour + 12) % 24} * * *', label: Stand-up}}"
+    with watching.running(monitor := watching.declare(watch)):
+        assert watching.mail() == []
+    home.sql("UPDATE monitor_items SET digest = ?", str(clock.now() - 3 * 86_400_000))
+    with watching.running(monitor):
+        assert observed(watching.wait_for("Stand-up"))[0].startswith("due 3 times since ")
+    assert len(watching.mail()) == 1
+
+
+def test_a_schedule_fires_when_its_minute_comes(watching, monkeypatch):
+    real = clock.now
+    with watching.running(monitor := watching.declare("{type: schedule, cron: '0 0 1 7 *'}")):
+        july = next(cron.after("0 0 1 7 *", "UTC", real()))
+    ahead = july - real() - 700
+    monkeypatch.setattr(clock, "now", lambda: real() + ahead)
+    with watching.running(monitor):
+        message = watching.wait_for("-07-01 00:00 UTC")
+    assert message.ts >= july
+
+
+def test_what_a_pull_brought_is_mailed_but_not_other_paths_or_a_checkout(home, watching):
+    upstream = home.root / "upstream"
+
+    def git(folder, *words):
+        identity = "-c", "user.name=Tester", "-c", "user.email=tester@example.com"
+        assert home.run("git", "-C", folder, *identity, *words).returncode == 0
+
+    def commit(name, content, subject):
+        watching.write(name, content, upstream)
+        git(upstream, "add", ".")
+        git(upstream, "commit", "-m", subject)
+
+    def wait_for_a_look():
+        head = home.run("git", "rev-parse", "HEAD").stdout.strip()
+        wait_until(lambda: home.sql("SELECT 1 FROM monitor_items WHERE digest = ?", head))
+
+    git(home.root, "init", "-b", "main", upstream)
+    commit("specs/a.md", "old\n", "First")
+    commit("specs/a.md", "v1\n", "Second")
+    git(home.root, "clone", upstream, home.project)
+    watch = "{type: incoming-changes, paths: 'specs/**', interval: 0.1s}"
+    with watching.running(watching.declare(watch)):
+        git(home.project, "switch", "-c", "older", "HEAD~")
+        wait_for_a_look()
+        git(home.project, "switch", "main")
+        commit("code.py", "", "Unrelated")
+        git(home.project, "pull")
+        wait_for_a_look()
+        commit("specs/a.md", "v2\n", "Revise the spec")
+        git(home.project, "pull")
+        lines = observed(watching.wait_for("1 change"))
+    assert lines[:2] == ["modified branch main", "  M\tspecs/a.md"]
+    assert lines[2].endswith("Tester: Revise the spec")
+    assert lines[-2:] == ["  -v1", "  +v2"]
+    assert len(watching.mail()) == 1
