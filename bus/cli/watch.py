@@ -29,7 +29,7 @@ Urgency = Annotated[str, Option("--urgency", metavar="U", help="high, normal or 
 def add(
     name: Name,
     command: Annotated[
-        list[str] | None, Argument(metavar="[-- COMMAND...]", help="Run without a shell.")
+        list[str] | None, Argument(metavar="COMMAND", help="After --. Run without a shell.")
     ] = None,
     ws: Annotated[
         str | None, Option("--ws", metavar="URL", help="Watch a WebSocket instead.")
@@ -90,7 +90,7 @@ def pipe(
 
 
 def list_(as_json: AsJson = None) -> None:
-    """Show the running streams, and this project's and your own monitors.
+    """Show streams, and the monitors that apply here.
 
     Example:
       bus watch list --json
@@ -214,7 +214,7 @@ def trust(
 
 
 def restart(as_json: AsJson = None) -> None:
-    """Start the monitors' runner afresh, with this shell's environment.
+    """Give the monitors' runner this shell's environment.
 
     Example:
       API_TOKEN=... bus watch restart

@@ -85,6 +85,8 @@ class Command(Feed):
 
 class Socket(Feed):
     def __init__(self, url: str, subprotocols: list[str]) -> None:
+        # Read when the library loads. It would offer the subprotocols to wherever it is sent.
+        os.environ["WEBSOCKETS_MAX_REDIRECTS"] = "1"
         from websockets.exceptions import InvalidURI
         from websockets.headers import validate_subprotocols
         from websockets.typing import Subprotocol
@@ -107,7 +109,7 @@ class Socket(Feed):
         self.redact = redaction.Redactor([url, *redaction.in_url(url), *tokens])
 
     def follow(self, take: Take) -> Ending:
-        from websockets.exceptions import ConnectionClosed, WebSocketException
+        from websockets.exceptions import ConnectionClosed, SecurityError, WebSocketException
         from websockets.sync.client import connect
 
         try:
@@ -124,5 +126,7 @@ class Socket(Feed):
                     take([frame[:_MATCHED]])
         except ConnectionClosed as closed:
             return Ending(words=f"the socket to {self.label} closed: {closed}")
+        except SecurityError:
+            return Ending(words=f"{self.label} redirects, which is not followed; give the new URL")
         except (OSError, WebSocketException) as error:
             return Ending(words=f"could not connect to {self.label}: {error}")

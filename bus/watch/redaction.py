@@ -10,6 +10,10 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 _SECRET_NAME = re.compile(
     r"(token|secret|pass(word|wd)?|key|auth(orization)?|cookie|sig(nature)?|credentials?)$", re.I
 )
+_SECRET_FILE = re.compile(
+    r"/(\.env[^/]*|[^/]*\.(env|pem|key)|id_\w+|\.(net|npm|pypi)rc|\.?(secrets|credentials)[^/]*)$",
+    re.I,
+)
 
 
 class Redactor:
@@ -56,6 +60,11 @@ def in_command(command: list[str]) -> list[str]:
     for word in command:
         pairs += re.findall(r"""([\w-]{1,64})(?:=|: *)((?:Bearer |Basic )?[^\s'"&]+)""", word)
     return list(by_name(pairs))
+
+
+def is_secret_file(path: str) -> bool:
+    """Its changes are reported, but never its content."""
+    return bool(_SECRET_FILE.search(path))
 
 
 def origin(url: str) -> str:

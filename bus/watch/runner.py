@@ -13,7 +13,7 @@ from bus import hosts, text
 from bus.drain import watching
 from bus.errors import BusError
 from bus.mail import agents, places, settle
-from bus.mail.model import HUMAN, Agent
+from bus.mail.model import HUMAN, SYSTEM, Agent
 from bus.store import errorlog, formats
 from bus.store.database import Store
 from bus.store.signals import ANY_CHANGE
@@ -35,7 +35,7 @@ class Runner:
         self._catalogs: dict[str, Catalog] = {}
         self._workers: dict[str, Worker] = {}
         self._kin: dict[tuple[str, str], bool] = {}
-        self._told: set[tuple[str, str]] = set()
+        self._told: dict[str, tuple[str, list[str]]] = {}
 
     def run(self) -> None:
         store = self._store
@@ -92,12 +92,11 @@ class Runner:
         present = self._present()
         roots = self._roots(present)
         self._catalogs = {root: self._catalogs.get(root) or Catalog(root) for root in roots}
-        ready: list[Declared] = []
-        for root, catalog in self._catalogs.items():
-            declared = catalog.monitors()
-            approved = [each for each in declared if each.front and trust.is_approved(each)]
-            self._tell([each for each in declared if each not in approved], roots[root])
-            ready += approved
+        declared = {root: catalog.monitors() for root, catalog in self._catalogs.items()}
+        ready = [m for each in declared.values() for m in each if m.front and trust.is_approved(m)]
+        for root, monitors in declared.items():
+            idle = [each for each in monitors if not self._is_served(each, ready, roots[root][0])]
+            self._tell(root, idle, roots[root])
         wanted = {monitor.place: monitor for monitor in ready}
         for place, worker in self._workers.items():
             if wanted.get(place) != worker.monitor:
@@ -132,29 +131,41 @@ class Runner:
             self._kin[pair] = bool(places.in_project([agent], root))
         return self._kin[pair]
 
-    def _tell(self, idle: list[Declared], audience: list[Agent]) -> None:
-        """Says once why monitors do not run. Nothing unapproved may wake anyone."""
-        if not idle:
-            return
-        reasons = [
-            f"{printable(str(each.path))}: {each.problem or 'is not approved'}" for each in idle
-        ]
-        mark = hashlib.sha256(repr([reasons, [each.digest for each in idle]]).encode()).hexdigest()
-        untold = [agent for agent in audience if (agent.agent_id, mark) not in self._told]
-        if not untold:
+    def _is_served(self, monitor: Declared, ready: list[Declared], agent: Agent) -> bool:
+        """It runs, or the same file does in another worktree, whose events this agent gets."""
+        return any(
+            each is monitor or (each.digest == monitor.digest and self._is_kin(agent, each.root))
+            for each in ready
+            if each.id == monitor.id
+        )
+
+    def _tell(self, root: str, idle: list[Declared], audience: list[Agent]) -> None:
+        """Says once why monitors do not run, and takes that back if unread when they do."""
+        reasons = [f"{printable(str(m.path))}: {m.problem or 'is not approved'}" for m in idle]
+        mark = _hash([reasons, [monitor.digest for monitor in idle]])
+        told = mark, [agent.agent_id for agent in audience]
+        if self._told.get(root) == told:
             return
         more = [f"and {len(idle) - 10} more"] if len(idle) > 10 else []
         body = "These monitors are not running:\n" + letters.observed(reasons[:10] + more)
-        is_asking = any(each.front for each in idle)
-        if is_asking:
+        if is_asking := any(monitor.front for monitor in idle):
             body += "\nOnly the user can approve them: `bus watch trust`, in their own terminal."
-        subject = f"{text.count(len(idle), 'monitor')} not running"
+        subject, latest = f"{text.count(len(idle), 'monitor')} not running", _hash(root)
         with self._store.write() as store:
-            for agent in untold + ([agents.get(store, HUMAN)] if is_asking else []):
-                urgency = "low" if agent.agent_id == HUMAN else "quiet"
-                latest = hashlib.sha256(os.fsencode(idle[0].root)).hexdigest()
-                letters.send(store, "bus", agent, subject, body, urgency, latest=latest, once=mark)
-        self._told |= {(agent.agent_id, mark) for agent in untold}
+            for agent in (*audience, agents.get(store, HUMAN)):
+                is_human = agent.agent_id == HUMAN
+                if is_asking if is_human else idle:
+                    urgency = "low" if is_human else "quiet"  # Nothing unapproved wakes an agent.
+                    letter = subject, body, urgency
+                    letters.send(store, SYSTEM, agent, *letter, latest=latest, once=mark)
+                else:
+                    ends = {"sender": SYSTEM, "recipient": agent.agent_id}
+                    store.run("post.withdraw_older", latest=latest, now=store.now, **ends)
+        self._told[root] = told
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
 def has_listener(store: Store, role: str) -> bool:

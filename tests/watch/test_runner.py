@@ -27,6 +27,7 @@ def test_a_cloned_monitor_runs_only_once_approved_and_asks_again_when_it_changes
 
     assert home.bus("watch", "trust", "--yes")["approved"] == ["m"]
     wait_until((home.project / "first").exists)
+    assert home.show(asked.id).status == "cancelled"
     watching.declare(marking("second"), approved=False)
     watching.ring()
     wait_until(lambda: len(watching.mail("bus", "human")) == 2, "the second request")
@@ -72,6 +73,7 @@ def test_events_go_to_the_projects_agents_or_for_user_scope_to_all(home, watchin
     own = watching.declare(FILES)
     users = watching.declare(FILES, id="u", root=home.home, approved=False)
     watching.declare("{type: nonsense}", id="broken", approved=False)
+    watching.declare(FILES, root=home.root / "w", approved=False)
     for name, cwd in {"ann": "project/src", "kid": "w", "far": "elsewhere"}.items():
         (home.root / cwd).mkdir(exist_ok=True)
         home.session(name, cwd=home.root / cwd)
@@ -87,6 +89,7 @@ def test_events_go_to_the_projects_agents_or_for_user_scope_to_all(home, watchin
     wait_until(lambda: reached("monitor:u", home.home) == {"ann", "kid", "far"})
     wait_until(lambda: reached("monitor:m", home.project) == {"ann", "kid"})
     wait_until(lambda: len(watching.runners()) == 1, "one runner to be left")
+    assert watching.mail("bus", "kid") == []
 
 
 def test_what_happened_while_nobody_ran_reaches_the_next_agent_as_a_net_change(home, watching):

@@ -87,9 +87,31 @@ def test_links_pipes_and_odd_names_do_not_stop_a_look(home, watching):
 
 @pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux allows such a name")
 def test_a_file_whose_name_is_not_utf8_is_reported(watching):
-    with watching.running(watching.declare("{type: file-fingerprint, globs: '*', interval: 1s}")):
+    with watching.running(watching.declare(files("'*'"))):
         watching.write(os.fsdecode(b"caf\xe9"), "1")
         watching.wait_for(r"created caf\xe9")
+        watching.write("later", "1")
+        watching.wait_for("created later")
+
+
+def test_a_file_of_secrets_is_reported_without_its_content(home, watching):
+    watching.write(".env.local", "DATABASE=made-up-1")
+    with watching.running(watching.declare(files("'.env*'"))):
+        watching.write(".env.local", "DATABASE=made-up-2")
+        assert observed(watching.wait_for("1 change")) == ["modified .env.local"]
+    assert home.sql("SELECT content FROM monitor_items") == [(None,)]
+
+
+def test_without_file_events_a_monitor_polls_and_says_so_once(home, watching, monkeypatch):
+    def over_the_limit(*_, **__):
+        raise OSError("OS file watch limit reached")
+
+    monkeypatch.setattr("watchfiles.watch", over_the_limit)
+    with watching.running(watching.declare("{type: file-fingerprint, globs: a, interval: 0.1s}")):
+        watching.write("a", "1")
+        watching.wait_for("created a")
+        assert home.errors().count("watch limit reached), so it is polled") == 1
+        os.unlink(f"{home.db}-errors.log")
 
 
 def test_json_is_compared_by_meaning_and_text_as_it_is(watching, site):

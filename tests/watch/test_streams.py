@@ -162,6 +162,13 @@ def test_frames_are_events_and_a_closed_socket_is_reported_without_its_token(hom
     assert not any(b"made-up" in path.read_bytes() for path in home.db.parent.glob("bus.db-wal"))
 
 
+def test_a_socket_is_not_followed_to_another_server(home, watching, site, other_site):
+    site.answer("", 302, location=other_site.url.replace("http", "ws"))
+    add(home, ws=site.url.replace("http", "ws"), subprotocols=["made-up-token"])
+    assert "redirects, which is not followed" in until_the_end(watching)[0].body
+    assert other_site.requests == []
+
+
 def test_a_socket_that_does_not_open_is_reported(home, watching):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

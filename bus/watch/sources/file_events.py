@@ -10,7 +10,10 @@ _STEP = 250  # Milliseconds. watchfiles wakes this often to look for events, eve
 
 
 class Listener(threading.Thread):
-    """Listening by the time that it has been made, unless it has a `failure`."""
+    """Listening by the time that it has been made, unless it has a `failure`.
+
+    If it stops later, it reports its folders themselves as touched.
+    """
 
     def __init__(
         self, folders: list[str], is_deep: bool, heard: Callable[[set[str]], None]
@@ -42,8 +45,10 @@ class Listener(threading.Thread):
             ):
                 self._heard({path for _, path in changes})
         except (OSError, RuntimeError, ValueError) as error:
-            self.failure = str(error)
-            self._heard(set())
+            if self._listening.is_set():  # One odd event, such as a name that is not UTF-8.
+                self._heard(set(self._folders))
+            else:
+                self.failure = str(error)
         finally:
             self._listening.set()
 

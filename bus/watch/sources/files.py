@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 from bus.errors import BusError
 from bus.store import errorlog
-from bus.watch import globs, schema
+from bus.watch import globs, redaction, schema
 from bus.watch.catalog import printable
 from bus.watch.sources import file_events
 from bus.watch.sources.base import Found, Item, Known, Source, folder
@@ -29,7 +29,9 @@ class Files(Source):
         self._folder, self._database, self._stopped = folder(root, watch.cwd), database, stopped
         self._wanted = globs.Globs(watch.globs, self._folder)
         self._ignored = globs.Globs(watch.ignore, self._folder, hidden=True)
-        self._asked_interval = self._interval
+        self._is_interval_chosen = "interval" in watch.model_fields_set
+        self._least_interval = self._interval
+        self._is_scan_owed = True
         self._stamps: dict[str, int] = {}
         self._folders: set[str] = set()
         self._text_sizes: dict[str, int] = {}
@@ -48,9 +50,11 @@ class Files(Source):
             listener.close()
 
     def wait(self) -> float:
-        if any(listener.failure for listener in self._listeners):
-            self._interval = self._asked_interval
         return 0 if self._touched else super().wait()
+
+    @property
+    def _is_deaf(self) -> bool:
+        return any(listener.failure for listener in self._listeners)
 
     def _heard(self, paths: set[str]) -> None:
         with self._lock:
@@ -63,14 +67,15 @@ class Files(Source):
         plan = file_events.plan(self._wanted.bases)
         # A folder that is deleted and made again can get the same inode, but not the same watch.
         is_shaken = any(listened in touched for listened, _, _ in self._plan)
-        if not self._wake or (plan == self._plan and not is_shaken):
+        was_deaf = self._is_deaf
+        if not self._wake or (plan == self._plan and not is_shaken and not was_deaf):
             return False
         self.close()
         self._plan, self._listeners = plan, []
         for depth in {is_deep for _, is_deep, _ in plan}:
             folders = [listened for listened, is_deep, _ in plan if is_deep == depth]
             self._listeners.append(listener := file_events.Listener(folders, depth, self._heard))
-            if listener.failure and all(map(os.path.isdir, folders)):
+            if listener.failure and not was_deaf and all(map(os.path.isdir, folders)):
                 words = f"no file events in {folders[0]} ({listener.failure}), so it is polled"
                 errorlog.write(self._database, words)
         if file_events.plan(self._wanted.bases) != plan:  # As in the middle of `mkdir -p`.
@@ -80,18 +85,18 @@ class Files(Source):
     def look(self, known: Known) -> Found:
         with self._lock:
             touched, self._touched = self._touched, set()
-        is_scan = self._listen(touched) or super().wait() <= 0 or len(touched) > _STORM
+        self._is_scan_owed |= self._listen(touched) or super().wait() <= 0 or len(touched) > _STORM
         paths = set(self._as_globbed(touched))
         for path in paths & self._stamps.keys():
             self._stamps[path] = 0  # A write within one tick of the clock leaves the same stamp.
-        if is_scan:
+        if self._is_scan_owed:
             return self._scan(known)
         present = {each for path in paths for each in self._at(path)}
         found = self._compare(present, known)
         if emptied := tuple(path + "/" for path in paths & self._folders):
             paths |= {path for path in self._stamps if path.startswith(emptied)}
         for path in (paths - present) & self._stamps.keys():
-            del self._stamps[path]
+            self._forget(path)
         keys = (self._key(path) for path in paths if path not in self._stamps)
         return found | dict.fromkeys(key for key in keys if key in known)
 
@@ -100,10 +105,13 @@ class Files(Source):
         self._folders = set()
         present = {each for base in self._wanted.bases for each in self._at(base, is_base=True)}
         walking = time.thread_time() - began
-        self._stamps = {path: stamp for path, stamp in self._stamps.items() if path in present}
+        for path in self._stamps.keys() - present:
+            self._forget(path)
         found = self._compare(present, known)
-        # Comparing stamps costs about as much again as the walk.
-        self._interval = max(self._asked_interval, 2 * walking / _SCAN_SHARE)
+        self._is_scan_owed, self._interval = False, self._least_interval
+        if not (self._is_interval_chosen or self._is_deaf):
+            # Comparing stamps costs about as much again as the walk.
+            self._interval = max(self._interval, 2 * walking / _SCAN_SHARE)
         return found | dict.fromkeys(known.keys() - map(self._key, self._stamps))
 
     def _as_globbed(self, touched: set[str]) -> Iterator[str]:
@@ -150,6 +158,10 @@ class Files(Source):
                         raise BusError(f"over {MOST_FILES:,} files match; narrow `globs`")
                     yield entry.path
 
+    def _forget(self, path: str) -> None:
+        self._stamps.pop(path, None)
+        self._text_room += self._text_sizes.pop(path, 0)
+
     def _key(self, path: str) -> str:
         return printable(path.removeprefix(self._folder + "/"))
 
@@ -164,7 +176,7 @@ class Files(Source):
             except OSError:
                 facts = None
             if not facts or not stat.S_ISREG(facts.st_mode):
-                self._stamps.pop(path, None)
+                self._forget(path)
                 continue
             stamp = hash((facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
             if stamp != self._stamps.get(path):
@@ -184,7 +196,8 @@ class Files(Source):
         except OSError:
             return Item("unreadable")
         self._text_room += self._text_sizes.pop(path, 0)
-        if len(start) > min(_LARGEST_TEXT, self._text_room) or b"\0" in start:
+        is_short_text = len(start) <= min(_LARGEST_TEXT, self._text_room) and b"\0" not in start
+        if not is_short_text or redaction.is_secret_file(path):
             return Item(digest.hexdigest()[:32])
         self._text_sizes[path] = len(start)
         self._text_room -= len(start)
