@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 COMMAND_LINE = "/bus {{args}}\n\n"
 """Opens the prompt of the /bus command, since hooks see what a command expands to."""
 
+_KEPT_OUTPUT = 32_000  # Hooks see a tool's output whole; of a long one, the model sees the end.
 _EMPTY_PROMPTS = (" >   Type your message", " *   Type your message")  # The star is for YOLO.
 
 
@@ -66,7 +67,7 @@ class Gemini(Host):
         event = super().event(payload)
         arguments, result = payload.get("tool_input") or {}, payload.get("tool_response") or {}
         event.last_words = payload.get("prompt_response")
-        event.tool_output = words_in(result.get("llmContent", ""))
+        event.tool_output = words_in(result.get("llmContent", ""))[-_KEPT_OUTPUT:]
         if path := arguments.get("file_path"):
             event.path = os.path.join(event.session.cwd or "", path)
         if event.prompt.startswith("/bus "):

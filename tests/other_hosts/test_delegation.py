@@ -5,6 +5,7 @@ import re
 import psutil
 import pytest
 
+from bus import hosts
 from tests.rig.codex_gemini_model import Shell
 from tests.rig.home import wait_until
 from tests.rig.lab import bash
@@ -28,6 +29,14 @@ def outcome_of(lab, host, job):
     wait_until(is_closed, "the child's window to close", 90)
     (outcome,) = [message for message in lab.log(thread=job) if message.outcome]
     return outcome
+
+
+def permission_of(lab, name, monkeypatch):
+    """As `bus delegate` finds it, when run by that Codex session."""
+    agent = lab.agent(name)
+    monkeypatch.setenv("CODEX_HOME", str(lab.home / ".codex"))
+    monkeypatch.setenv("CODEX_THREAD_ID", agent.session_id)
+    return hosts.get("codex").permission_of(agent)
 
 
 def job_in(request):
@@ -69,7 +78,7 @@ def test_a_child_in_a_folder_that_its_host_distrusts_fails_with_the_reason(mixed
     assert outcome.outcome == "failed" and "whether to trust its folder" in outcome.body
 
 
-def test_a_codex_child_of_a_claude_that_must_ask_can_report_but_not_write(mixed):
+def test_a_codex_child_of_a_claude_that_must_ask_can_report_but_not_write(mixed, monkeypatch):
     mixed.session_of("codex")
     mixed.when("hand it over", bash("bus delegate --host codex --name codex-kid --close 'try it'"))
     mixed.models["codex"].when(
@@ -79,3 +88,18 @@ def test_a_codex_child_of_a_claude_that_must_ask_can_report_but_not_write(mixed)
     parent.type("hand it over")
     assert "(job done)" in parent.request("Read-only file system").new_text
     assert not (mixed.project / "unasked").exists()
+    assert permission_of(mixed, "codex-kid", monkeypatch) == "default"
+
+
+@pytest.mark.parametrize(
+    ("option", "mode"),
+    [
+        ("--ask-for-approval=never", "acceptEdits"),
+        ("--dangerously-bypass-approvals-and-sandbox", "bypassPermissions"),
+    ],
+)
+def test_a_codex_parent_is_judged_by_its_sandbox_not_by_its_hooks(mixed, monkeypatch, option, mode):
+    mixed.open("codex", mode, option)
+    recorded = mixed.sql("SELECT permission_mode FROM agents WHERE name = ?", mode)
+    assert recorded == [("bypassPermissions",)]
+    assert permission_of(mixed, mode, monkeypatch) == mode

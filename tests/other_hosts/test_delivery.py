@@ -104,6 +104,17 @@ def test_mail_read_by_bus_inbox_is_confirmed_and_not_shown_again(mixed, agent):
     assert mixed.show(sent[0]).deliveries == 1
 
 
+def test_mail_that_the_host_cut_from_bus_inbox_comes_again(mixed, agent):
+    body, sent = "\n".join(f"line {number:095}" for number in range(600)), []
+    agent.model.when(
+        "read it all", lambda _: sent.append(mixed.send(agent.host, body)) or Shell("bus inbox")
+    )
+    since = time.time()
+    agent.type("read it all")
+    assert "`bus show" in agent.request("(repeat)", since=since).new_text
+    wait_until_read(mixed, sent[0])
+
+
 def test_a_full_mailbox_fits_the_hosts_cap_whatever_its_characters(mixed, agent):
     bodies = [f"{n}:{sign * 700}:{n}" for n, sign in enumerate("a<語😀" * 5)] + ["語" * 9000]
     ids = []

@@ -32,13 +32,13 @@ class MixedLab(Lab):
             self.sessions[host] = self.open(host, host)
         return self.sessions[host]
 
-    def open(self, host, name, env=None):
+    def open(self, host, name, *args, env=None):
         """Starts a session in a new window, and gives it a first prompt and then its name."""
         with self.api() as bus:
             known = {agent.agent_id for agent in bus.agents()}
         variables = (f"{key}={value}" for key, value in (self.env | (env or {})).items())
         window = ["new-window", "-dP", "-F", "#{pane_id} #{pane_pid}", "-c", self.project]
-        pane, pid = self.tmux(*window, "env", *variables, host).split()
+        pane, pid = self.tmux(*window, "env", *variables, host, *args).split()
         session = OtherSession(self, pane, int(pid), host)
         if host == "codex" and not self._has_trusted_hooks:
             session.accept_hooks()
