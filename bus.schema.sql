@@ -35,6 +35,8 @@ CREATE TABLE agents (
     turn            TEXT,                               -- the host's id of the running turn
     continuations   INTEGER NOT NULL DEFAULT 0,         -- times that mail has prolonged this turn
     last_words      TEXT,                               -- how its last turn ended, while it holds a job
+    scheduled       TEXT,                               -- how its own timed prompts start, one a line
+    resting_until   INTEGER NOT NULL DEFAULT 0,         -- Unix time; it takes no queue's job before
     awaits_brief    INTEGER NOT NULL DEFAULT 0,         -- a child that has not had its first prompt
     recap           INTEGER NOT NULL DEFAULT 0,         -- it must be shown its open work again
 
@@ -177,7 +179,7 @@ CREATE TABLE reservations (
     agent_id   TEXT NOT NULL REFERENCES agents (agent_id) ON DELETE CASCADE,
     ts         INTEGER NOT NULL,
     expires_at INTEGER,
-    warned     TEXT NOT NULL DEFAULT '',                -- agents already told of it, one id a line
+    warned     TEXT NOT NULL DEFAULT '',                -- agents told of it, a line each; "?" if unheard
     PRIMARY KEY (pattern, agent_id)
 ) STRICT, WITHOUT ROWID;
 

@@ -21,7 +21,7 @@ class AgentsApi(Connection):
     def _describe(self, agent: Agent) -> AgentInfo:
         from bus.mail import roster
 
-        return roster.describe(self.store, agent)
+        return roster.describe(self.store, self._as_it_is(agent))
 
     def whoami(self) -> AgentInfo:
         with self._settled():
@@ -34,6 +34,7 @@ class AgentsApi(Connection):
 
     def agents(self, *, everyone: bool = False) -> list[AgentInfo]:
         """The live agents, and with `everyone` those that have exited."""
+        self._follow_renames()
         with self._settled(everyone=True) as store:
             return [self._describe(agent) for agent in agents.listed(store, everyone=everyone)]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 
-from bus import text
+from bus import hosts, text
 from bus.api import caller
-from bus.errors import UsageError
-from bus.mail import agents, post, settle
+from bus.errors import BusError, UsageError
+from bus.mail import agents, post, sessions, settle
 from bus.mail.model import Message, Sent
 from bus.store.database import Store
 from bus.store.signals import ANY_CHANGE
@@ -70,8 +70,30 @@ class Connection:
         settle.if_needed(self.store, everyone=everyone)
         return self.store.read()
 
+    def _as_it_is(self, agent: Agent) -> Agent:
+        """Corrects "busy" for a turn that was interrupted, of which no hook tells."""
+        seems_busy = agent.hooked and agent.activity != "idle"
+        is_settled = self.store.now - agent.activity_at > 2000  # The host's word lags a hook's.
+        if seems_busy and is_settled and hosts.get(agent.host).is_idle(agent):
+            return agent.but(activity="idle")
+        return agent
+
+    def _follow_renames(self) -> bool:
+        """Renaming a session runs no hook. Returns whether any name has changed."""
+        has_changed = False
+        for agent in agents.listed(self.store):
+            title = hosts.get(agent.host).title_of(agent) if agent.hooked else None
+            if title and title != agent.title:
+                try:
+                    with self.store.write() as store:
+                        sessions.follow_title(store, agents.get(store, agent.agent_id), title)
+                    has_changed = True
+                except BusError:
+                    continue  # Its user is told at the next prompt.
+        return has_changed
+
     def _get(self, message: Ref) -> Message:
-        return post.get(self.store, message if isinstance(message, int) else message.id)
+        return post.get(self.store, id_of(message))
 
     def changes(self, timeout: Duration | None = None, topic: str = ANY_CHANGE) -> Iterator[None]:
         """Yields now, then whenever something may have changed, and last at the timeout."""
@@ -87,10 +109,20 @@ class Connection:
                 bell.wait(min(end - time.monotonic(), _SAFETY_LOOK))
 
 
+def id_of(message: Ref) -> int:
+    if not isinstance(message, Ref):
+        raise UsageError(f"{text.line(repr(message), 40)} is not a message; give one, or its id")
+    return message if isinstance(message, int) else message.id
+
+
+def token_of(message: Ref) -> str | None:
+    return message.token if isinstance(message, Message) else None
+
+
 def ids_of(messages: Iterable[Ref]) -> list[int]:
     """Without repeats. What was sent to several stands for all of its copies."""
     copies = (copy for m in messages for copy in (m.copies if isinstance(m, Sent) else [m]))
-    return list(dict.fromkeys(copy if isinstance(copy, int) else copy.id for copy in copies))
+    return list(dict.fromkeys(map(id_of, copies)))
 
 
 def check_limit(limit: int | None) -> None:

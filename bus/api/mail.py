@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bus import text
-from bus.api.connection import Connection, Ref, check_limit, ids_of
+from bus.api.connection import Connection, Ref, check_limit, ids_of, token_of
 from bus.errors import NotFoundError, UsageError
 from bus.mail import addressing, agents, claims, endings, lanes, post, sending, settle
 from bus.mail.model import STATUSES, Draft, Message, Sent
@@ -40,15 +40,19 @@ class MailApi(Connection):
 
     def post(self, draft: Draft) -> Sent:
         """Sends one draft, to agents or to a queue."""
-        with self._write() as store:
-            copies = [post.get(store, n) for n in sending.send(store, self.me, [draft])]
+        copies = [post.get(self.store, n) for n in self.post_many([draft])]
         return Sent(copies=copies, **vars(copies[0]))
 
     def post_many(self, drafts: Iterable[Draft]) -> list[int]:
         """Sends all in one transaction, or none, and returns the ids."""
         batch = list(drafts)  # The write lock is not held while the caller's code runs.
-        with self._write() as store:
-            return sending.send(store, self.me, batch)
+        while True:
+            try:
+                with self._write() as store:
+                    return sending.send(store, self.me, batch)
+            except NotFoundError:
+                if not self._follow_renames():
+                    raise
 
     def stored(self, ids: Iterable[int]) -> list[Message]:
         """Those of these messages that are still kept, in id order."""
@@ -59,7 +63,8 @@ class MailApi(Connection):
         from bus.mail import outlook
 
         with self.store.read() as store:
-            return outlook.of(store, self._get(message) if isinstance(message, int) else message)
+            sent = message if isinstance(message, Message) else self._get(message)
+            return outlook.of(store, sent, self._as_it_is(agents.get(store, sent.to_agent)))
 
     def advice_for_asker(self) -> str | None:
         """What to do instead, if an answer would not wake the calling agent."""
@@ -95,10 +100,10 @@ class MailApi(Connection):
         """Answers the sender. This finishes a job, or with `fail` fails it."""
         draft = Draft(body=body, subject=subject, key=key)
         post.check(draft)
-        token = token or (None if isinstance(message, int) else message.token)
+        token = token or token_of(message)
         with self._write() as store:
             me, original = self.me, self._get(message)
-            sender = agents.get(store, original.from_agent)
+            sender, draft.reply_to = agents.get(store, original.from_agent), original.id
             settle.is_alive(store, sender)
             return self._get(
                 post.already_sent(store, me.agent_id, sender, draft)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bus import text
-from bus.api.connection import Ref, check_limit, ids_of
+from bus.api.connection import Ref, check_limit, id_of, ids_of, token_of
 from bus.api.mail import MailApi
 from bus.errors import UsageError
 from bus.mail import agents, claims, endings, settle
@@ -70,17 +70,14 @@ class WorkApi(MailApi):
 
     def ack(self, *messages: Ref, fail: bool = False, token: str | None = None) -> list[int]:
         """Finishes what the caller holds: all of it, or none. A `Message` brings its own token."""
-        tokens = {
-            (m if isinstance(m, int) else m.id): token or (None if isinstance(m, int) else m.token)
-            for m in messages
-        }
+        tokens = {id_of(message): token or token_of(message) for message in messages}
         with self._write() as store:
             endings.ack(store, self.me, tokens, failed=fail)
         return list(tokens)
 
     def renew(self, message: Ref, *, lease: Duration = "5m", token: str | None = None) -> Message:
         """Makes the lease run that long from now, though never past the try's timeout."""
-        token = token or (None if isinstance(message, int) else message.token)
+        token = token or token_of(message)
         with self._write() as store:
             claims.renew(store, self.me, self._get(message), _lease(lease), token)
             return self._get(message)

@@ -33,6 +33,7 @@ def command(name: str) -> Callable[..., int | None] | None:
 
 def _run(words: list[str]) -> int:
     function = command(words[0]) if words else None
+    words = [words[0], *shortcut.with_dashed_body_named(function, words[1:])] if function else words
     arguments = shortcut.parse(function, words[1:]) if function else None
     if function and arguments is not None:
         return function(**arguments) or 0

@@ -2,12 +2,14 @@
 
 import os
 import sys
+import time
 
 from bus.errors import LimitError, UsageError
 from bus.mail.model import MAX_BODY
 
-SILENCE = 5
-"""Seconds without input after which stdin is taken to be one that will never close."""
+# Seconds of silence, and in all, after which a pipe is taken to be one that will never close.
+_SILENCE = 5
+_LONGEST = 10
 
 
 def choose(argument: str | None, option: str | None) -> str | None:
@@ -26,18 +28,26 @@ def from_stdin(*, is_asked: bool = False) -> str:
 
 
 def read_stdin(most: int, advice: str | None) -> bytes:
-    """Stops just past `most` bytes. Given `advice` for the error, does not wait on a silent one."""
-    import select
-
     if sys.stdin is None or (advice and os.isatty(0)):
         raise UsageError(f"no input: stdin is closed or a terminal; {advice or 'pipe it in'}")
-    data = bytearray()
+    return read(0, "stdin", most, advice)
+
+
+def read(source: int, name: str, most: int, advice: str | None) -> bytes:
+    """Stops just past `most` bytes. Given `advice` for the error, does not wait for long."""
+    import select
+
+    data, give_up = bytearray(), time.monotonic() + _LONGEST
     while len(data) <= most:
-        if not select.select([0], [], [], SILENCE if advice else None)[0]:
-            raise UsageError(
-                f"stdin is open but silent for {SILENCE} s, so nothing was sent; {advice}"
+        is_ready = select.select([source], [], [], _SILENCE if advice else None)[0]
+        if advice and (not is_ready or time.monotonic() > give_up):
+            state = (
+                f"has not closed in {_LONGEST} s"
+                if is_ready
+                else f"is open but silent for {_SILENCE} s"
             )
-        if not (chunk := os.read(0, 1 << 16)):
+            raise UsageError(f"{name} {state}, so nothing was sent; {advice}")
+        if not (chunk := os.read(source, 1 << 16)):
             break
         data += chunk
     return bytes(data)

@@ -12,6 +12,7 @@ from bus.mail import places
 from bus.mail.model import MAX_UNREAD, Agent
 
 MAX_BYTES = 128 << 20
+_SLOW_PIPE = "write the envelope to a file and give its path"
 _NEXT = re.compile(r"\S")
 
 
@@ -44,7 +45,7 @@ def read(
 
 def _load(source: str, session: Agent | None) -> bytes:
     if source == "-":
-        return bodies.read_stdin(MAX_BYTES, "write the envelope to a file and give its path")
+        return bodies.read_stdin(MAX_BYTES, _SLOW_PIPE)
     path = os.path.realpath(source)
     if (
         session
@@ -55,8 +56,8 @@ def _load(source: str, session: Agent | None) -> bytes:
         if not any(os.path.commonpath([top, path]) == top for top in (root, os.getcwd())):
             raise RefusedError(f"{source} is outside the project; use `--envelope - < FILE`")
     try:
-        with open(source, "rb") as file:
-            return file.read(MAX_BYTES + 1)
+        with open(os.open(source, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return bodies.read(file.fileno(), source, MAX_BYTES, _SLOW_PIPE)
     except OSError as error:
         raise UsageError(f"cannot read {source} ({error.strerror}); check the path") from None
 

@@ -107,7 +107,7 @@ def send(
 
 
 def reply(
-    number: Annotated[int | None, Argument(metavar="N", help="The message to answer.")] = None,
+    number: Annotated[str | None, Argument(metavar="N", help="The message to answer.")] = None,
     words: Words = None,
     to_msg: Annotated[int | None, Option("--to-msg", metavar="N", help="The same as N.")] = None,
     body: Body = None,
@@ -127,15 +127,18 @@ def reply(
     Example:
       bus reply 12 'Yes: the migration is reversible.'
     """
-    order, *others = _orders(reply, locals()).values()
-    answered = {order[name] for name in ("number", "to_msg") if name in order}
-    if len(answered) != 1 or others:
+    if to_msg is not None and words is None:
+        number, words = None, number
+    if number is not None and to_msg is None and number.isdecimal():
+        number, to_msg = None, int(number[:30])
+    orders = list(_orders(reply, locals()).values()) if number is None else []
+    if len(orders) != 1 or "to_msg" not in (order := orders[0]):
         raise UsageError("name one message to answer, as in `bus reply 12 'Done.'`")
     with Bus(me=order.get("me")) as bus:
         options = {
             name: order[name] for name in ("subject", "fail", "token", "key") if name in order
         }
-        answer = bus.reply(answered.pop(), order.get("body", ""), **options)
+        answer = bus.reply(order["to_msg"], order.get("body", ""), **options)
         _print(as_json, _report(bus, [answer], ring=order.get("doorbell", False)))
 
 
@@ -147,7 +150,7 @@ def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int
     if (body := bodies.choose(flags["words"], flags["body"])) is not None:
         given["body"] = body
     if flags["envelope"] is None:
-        is_addressed = given.keys() & {"to", "queue", "number", "to_msg"}
+        is_addressed = given.keys() & {"to", "queue", "to_msg"}
         if body is None and is_addressed:
             given["body"] = bodies.from_stdin()
         return {1: given}
@@ -157,6 +160,9 @@ def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int
         session = caller.session_agent(bus.store)
     found = envelopes.read(flags["envelope"], command, session)
     orders = {line: fields | given for line, fields in found.items()}
+    for flag in ("wait", "doorbell"):
+        if len({order.get(flag, False) for order in orders.values()}) > 1:
+            raise UsageError(f"only some envelope lines have {flag!r}; give --{flag} for them all")
     if len({order.get("me") for order in orders.values()}) > 1:
         raise UsageError("the envelope's lines have different senders; send each one's separately")
     return orders

@@ -17,6 +17,21 @@ def declarations(function: Callable[..., Any]) -> dict[str, tuple[Any, Declared]
     return {name: said for name, said in function.__annotations__.items() if name != "return"}
 
 
+def with_dashed_body_named(function: Callable[..., Any], words: list[str]) -> list[str]:
+    """Lets a body such as "- item one" stand as an argument: no option has a space in its name."""
+    declared = declarations(function)
+    takes_value = {
+        flag for kind, said in declared.values() for flag in said.flags if not _is_switch(kind)
+    }
+    for index, word in enumerate(words if "body" in declared else ()):
+        if word == "--":
+            break
+        is_prose = word.startswith("-") and len(word.partition("=")[0].split()) > 1
+        if is_prose and not (index and words[index - 1] in takes_value):
+            return [*words[:index], f"--body={word}", *words[index + 1 :]]
+    return words
+
+
 def parse(function: Callable[..., Any], words: list[str]) -> dict[str, Any] | None:
     """The keyword arguments that the words give, or None to leave them to typer."""
     declared = declarations(function)
@@ -42,7 +57,7 @@ def parse(function: Callable[..., Any], words: list[str]) -> dict[str, Any] | No
                 del positions[0]
         elif flag not in flags:
             return None
-        elif declared[flags[flag][0]][0] in (bool, bool | None):
+        elif _is_switch(declared[flags[flag][0]][0]):
             if equals:
                 return None
             values[flags[flag][0]] = flags[flag][1]
@@ -63,6 +78,10 @@ def parse(function: Callable[..., Any], words: list[str]) -> dict[str, Any] | No
 
     required = list(declared)[: len(declared) - len(function.__defaults__ or ())]
     return values if all(name in values for name in required) else None
+
+
+def _is_switch(kind: object) -> bool:
+    return kind in (bool, bool | None)
 
 
 def _is_list(kind: object) -> bool:

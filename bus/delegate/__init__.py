@@ -10,8 +10,8 @@ import time
 from bus import hosts, tmux
 from bus.delegate import worktrees
 from bus.errors import BusError, LimitError, UsageError
-from bus.mail import agents, endings, history, post, processes, sessions, settle
-from bus.mail.model import Agent, Draft, Message
+from bus.mail import agents, claims, endings, history, post, processes, sessions, settle
+from bus.mail.model import MAX_UNREAD, SYSTEM, Agent, Draft, Message
 from bus.record import Record
 from bus.store.database import Store
 from bus.wake import nudge
@@ -46,21 +46,35 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
         raise UsageError(f"{folder} is not a folder; correct --cwd")
     mode = hosts.get(session.host).permission_of(session) if session else None
     command = hosts.get(order.host).launch(order.name, mode, order.host_arguments, nudge.BRIEF)
+    is_same_host = session is not None and session.host == order.host
+
+    def launch(folder: str) -> list[str]:
+        limits = (
+            hosts.get(order.host).limits_of(session, folder) if session and is_same_host else []
+        )
+        return [command[0], *limits, *command[1:]]
+
+    launch(folder)  # Any refusal comes now, before anything is stored.
     repository = worktrees.repository(folder) if order.worktree else None
     remarks = []
     with store.write():
         job, child = _enlist(store, parent, order, folder)
     try:
-        place: dict[str, str | None] = {"worktree": None, "branch": None}
         if repository:
             if worktrees.is_dirty(repository):
                 remarks.append("your uncommitted changes are not in the child's worktree")
             root, branch = worktrees.add(repository, f"{order.name}-{job}")
-            place = {"worktree": root, "branch": branch}
+            with store.write():
+                store.run("delegate.set_worktree", job=job, worktree=root, branch=branch)
             inside = os.path.join(root, os.path.relpath(os.path.realpath(folder), repository))
             folder = os.path.normpath(inside) if os.path.isdir(inside) else root
         supervisor = [sys.executable, "-I", "-m", "bus.delegate.supervisor", store.path, str(job)]
-        supervisor += [str(os.getpid()), order.host, "close" if order.close else "stay", *command]
+        supervisor += [
+            str(os.getpid()),
+            order.host,
+            "close" if order.close else "stay",
+            *launch(folder),
+        ]
         window = _open_window(order.name, job, folder, supervisor)
     except BusError:
         with store.write():  # The caller gets this error, so it needs no outcome as well.
@@ -70,7 +84,7 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
     if not tmux.here()[0]:
         remarks.append(f"to watch it: tmux attach -t {shlex.quote(window.partition(':')[0])}")
     with store.write():
-        store.run("delegate.place", job=job, window=window, **place)
+        store.run("delegate.set_window", job=job, window=window)
     _await_handover(store, child)
     placed = history.child(store, job)
     assert placed
@@ -79,7 +93,8 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
 
 def _enlist(store: Store, parent: Agent, order: Order, folder: str) -> tuple[int, Agent]:
     settle.settle(store, everyone=True)
-    depth = (store.value("delegate.depth", agent_id=parent.agent_id) or 0) + 1
+    as_child = store.one(history.Child, "delegate.latest", agent_id=parent.agent_id)
+    depth = as_child.depth + 1 if as_child else 1
     if depth > MAX_DEPTH:
         raise LimitError(f"delegation is limited to {MAX_DEPTH} levels; do this job yourself")
     if store.value("delegate.live_children", parent=parent.agent_id) >= MAX_CHILDREN:
@@ -88,6 +103,11 @@ def _enlist(store: Store, parent: Agent, order: Order, folder: str) -> tuple[int
             "one's window, or delegate with --close"
         )
     child = sessions.mailbox(store, "session", order.name)
+    if store.one(history.Child, "delegate.latest", agent_id=child.agent_id):
+        stale = post.get_all(store, claims.waiting(store, child.agent_id, limit=MAX_UNREAD))
+        why = "it was for an earlier child of that name"
+        for message in stale:
+            endings.overrule(store, agents.get(store, SYSTEM), message, "cancelled", why)
     # Until the supervisor takes over, this process stands for the child, so that its death
     # at any point still gives the parent an outcome.
     stand_in = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}

@@ -43,7 +43,16 @@ def _screen() -> str:
         lines = tmux.run(server, "capture-pane", "-p", "-J", "-t", f"{pane}")
     except tmux.TmuxError:
         return ""
-    return "\n".join([line.strip() for line in lines if line.strip(" ─")][-25:])
+    shown = [line.strip() for line in lines if line.strip(" ─")][-25:]
+    return "\n".join(["(its screen)", *shown]) if shown else ""
+
+
+def _end(host: subprocess.Popen[bytes]) -> None:
+    host.terminate()
+    try:
+        host.wait(5)
+    except subprocess.TimeoutExpired:
+        host.kill()
 
 
 class Supervisor:
@@ -72,13 +81,12 @@ class Supervisor:
         except OSError as error:
             self._report(f"could not run `{command[0]}` ({error.strerror}); install it on PATH")
             return
-        if how := self._watch(host):
+        how = self._watch(host)
+        if self._is_hung_up:  # The screen is gone, so its own last hook can say more.
+            _end(host)
+        if how:
             self._report(how)
-        host.terminate()
-        try:
-            host.wait(5)
-        except subprocess.TimeoutExpired:
-            host.kill()
+        _end(host)
 
     def _watch(self, host: subprocess.Popen[bytes]) -> str | None:
         """Returns when the host has ended or should; says how, unless the job was over by then."""
@@ -93,6 +101,11 @@ class Supervisor:
                     with store.write():
                         duties.chase(store, child)  # As a hook would, at a turn's end.
                         agents.update(store, child, activity="idle", turn=None)
+                if job.is_unfinished and (job.deadline or 1 << 62) - store.tick < 1500:
+                    screen = _screen()  # Any process may be the one that finds its time is up.
+                    with store.write():
+                        agents.update(store, child, last_words=screen)
+                    time.sleep(0.25)  # That rang this bell.
                 if not job.is_unfinished:
                     if not self._close and not child.awaits_brief:
                         self._stay(host)
@@ -120,8 +133,10 @@ class Supervisor:
     def _report(self, how: str) -> None:
         screen = _screen()
         with self._store.write() as store:
-            if (child := self._child).is_live:
-                settle.bury(store, child, how, last_words=screen and f"(its screen)\n{screen}")
+            child = self._child
+            latest = store.one(history.Child, "delegate.latest", agent_id=child.agent_id)
+            if child.is_live and latest and latest.job == self._job:
+                settle.bury(store, child, how, last_words=screen)
 
 
 def main(path: str, job: str, caller: str, host: str, afterwards: str, *command: str) -> None:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 def chase(store: Store, agent: Agent) -> None:
     """At the end of a turn: reminds once, then takes back what nobody is there to finish."""
     for job in claims.held(store, agent):
-        if job.via != "held" or store.value("duties.is_waiting", holder=agent.agent_id, job=job.id):
+        since = {"holder": agent.agent_id, "job": job.id, "since": job.claimed_at}
+        if job.via != "held" or store.value("duties.is_waiting", **since):
             continue
         why = f"{agent.name} stopped without reporting"
         if not job.reminded:
@@ -28,8 +29,12 @@ def chase(store: Store, agent: Agent) -> None:
 
 def report_blocked(store: Store, agent: Agent) -> None:
     """The person hears of every dialog. The parent hears of one, since each costs it a turn."""
+    from bus.mail import places
+
     for job in claims.held(store, agent):
         if child := history.child(store, job.id):
+            for _, pane in places.windows([agent]):  # tmux may have renumbered it.
+                child.window = f"{pane.session}:{pane.window_index}"
             words = (
                 f"{agent.name} is blocked on a permission dialog in job #{job.id}. A person must "
                 f"answer it in tmux window {child.window}."

@@ -26,6 +26,7 @@ class Evidence:
         self._sightings: dict[str | None, str | None] = {}
         self._seen: list[Message] = []
         self._unseen: list[Message] = []
+        self._shelved: list[Message] = []
         for message in claims.unconfirmed(store, agent):
             verdict = self._was_seen(message)
             if verdict is not None:
@@ -33,10 +34,12 @@ class Evidence:
 
     def record(self, agent: Agent) -> None:
         store = self._store
+        for message in self._shelved:
+            store.run("claims.await_next_turn", id=message.id)
         if self._seen:
             claims.confirm(store, agent, claims.still_held(store, self._seen))
         for message in claims.still_held(store, self._unseen) if self._unseen else ():
-            claims.put_back(store, message, "there was no sign that the model saw it")
+            claims.put_back(store, message, f"there was no sign that {agent.name} saw it")
 
     def _was_seen(self, message: Message) -> bool | None:
         """None if it is too early to say."""
@@ -45,7 +48,9 @@ class Evidence:
         if message.via == "printing":  # That hook was killed, or could not write.
             return False
         if message.via == "shell":
-            return _shows(event.tool_output, message)
+            return _shows(event.tool_output, message) or _shows(
+                self._host.users_output(event, message.claimed_at or 0), message
+            )
         if message.token not in self._sightings:
             self._sightings[message.token] = self._sighting(message, wait=model_has_spoken)
         sighting = self._sightings[message.token]
@@ -54,8 +59,15 @@ class Evidence:
         if model_has_spoken:
             # The transcript is searched by time, so its silence means nothing if the date fell.
             return sighting != "absent" or self._store.now >= (message.claimed_at or 0)
-        if event.moment != "prompt" or claims.has_lapsed(self._store, message):
+        if event.moment != "prompt":
             return False
+        if claims.has_lapsed(self._store, message):
+            # Its user stopped the turn. The model has the mail, and nobody wants it woken again.
+            was_stopped = sighting == "present" and self._agent.activity != "idle"
+            if not was_stopped or message.is_job:
+                return False
+            self._shelved.append(message)
+            return None
         # Several notifications can share one request, each running this hook on the way.
         is_in_flight = self._store.now - (message.claimed_at or 0) < _IN_FLIGHT
         return None if sighting == "present" or (is_in_flight and not event.is_typed) else False

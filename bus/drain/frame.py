@@ -36,7 +36,7 @@ class Frame:
         """False if it must wait for the next delivery."""
         entry = self._entry(message, as_recap, _RECAP_BODY if as_recap else _LONG_BODY)
         if self._size(entry) > self._room:
-            if self._entries and self._room < _RECAP_BODY * 4:
+            if self._entries:
                 return False
             around_body = self._size(self._entry(message, as_recap, 0))
             entry = self._entry(message, as_recap, max(0, self._room - around_body))
@@ -82,8 +82,8 @@ def more_unread(count: int) -> str | None:
     return f"({count:,} more unread; it follows, or `bus inbox` reads it now)" if count else None
 
 
-def more_open(count: int) -> str | None:
-    return "(more is open; see `bus inbox --open`)" if count else None
+def more_open(is_so: bool) -> str | None:
+    return "(more is open; see `bus inbox --open`)" if is_so else None
 
 
 def paused(why: str | None) -> str | None:

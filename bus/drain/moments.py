@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bus.drain import frame, profile, watching
+from bus.drain.delivery import Delivery
 from bus.drain.evidence import Evidence
 from bus.hosts.base import Answer
-from bus.mail import agents, budget, claims, due, lanes, post, sessions, settle
+from bus.mail import agents, budget, claims, due, lanes, sessions, settle
 from bus.wake import nudge
 
 TYPE_CHECKING = False
@@ -16,15 +17,15 @@ if TYPE_CHECKING:
     from bus.mail.model import Agent
     from bus.store.database import Store
 
-_MOST_MESSAGES = 300
-_MOST_BYTES = 200_000
 _LAST_WORDS = 4000
+_REST = 300_000
+"""How long a worker takes no job after a failed turn, or an outage would fail a whole queue."""
 
 
 def concerns_us(event: Event) -> bool:
     """A subagent takes none of its parent's mail, but its edits and dialogs are the parent's."""
     if event.in_subagent:
-        return event.moment in ("edit", "dialog", "unanswered_dialog")
+        return event.moment in ("edit", "tools", "dialog", "unanswered_dialog")
     return event.moment != "skill" or event.skill in profile.SKILL_NAMES
 
 
@@ -33,8 +34,7 @@ class Hook:
 
     def __init__(self, store: Store, host: Host, event: Event) -> None:
         self.store, self.host, self.event = store, host, event
-        self._frame = frame.Frame(host.context_limit, store.now, host.size)
-        self._has_delivered = False
+        self._delivery = Delivery(store, host)
         self._remarks: list[str] = []
 
     def run(self) -> Answer:
@@ -42,7 +42,9 @@ class Hook:
         known = sessions.running(store, event.session)
         if not known and event.moment == "end":
             return Answer()
-        weighs = known and event.moment in ("start", "prompt", "tools", "stop")
+        weighs = (
+            event.moment in ("start", "prompt", "tools", "stop", "end") and not event.in_subagent
+        )
         evidence = Evidence(store, self.host, event, known) if known and weighs else None
         with store.write():
             agent = sessions.running(store, event.session)
@@ -50,6 +52,8 @@ class Hook:
                 is_cleared = event.moment != "start" or event.cause == "clear"
                 agent = sessions.attach(store, event.session, hooked=True, cleared=is_cleared)
             self.agent = agent
+            if event.permission_mode not in (None, agent.permission_mode):
+                self._update(permission_mode=event.permission_mode)
             if evidence:
                 evidence.record(agent)
             answer = HANDLERS[event.moment](self)
@@ -60,10 +64,7 @@ class Hook:
     def finish(self) -> None:
         """Called once the answer has been written out."""
         store, moment = self.store, self.event.moment
-        if self._has_delivered:
-            with store.write():
-                store.run("claims.printed", holder=self.agent.agent_id, token=self._frame.mark)
-        elif moment in ("start", "prompt", "tools"):
+        if not self._delivery.record_as_printed() and moment in ("start", "prompt", "tools"):
             self._lower_flag_if_quiet()
         if moment in ("start", "stop"):
             profile.ensure_wake_path(store, self.host, self.agent)
@@ -93,51 +94,8 @@ class Hook:
     def _become(self, activity: str, **columns: object) -> None:
         self._update(activity=activity, activity_at=self.store.now, **columns)
 
-    def _unread(self, among: tuple[int, ...] = lanes.ALL) -> list[int]:
-        mailbox = self.agent.agent_id
-        return claims.waiting(
-            self.store, mailbox, among=among, limit=_MOST_MESSAGES, size=_MOST_BYTES
-        )
-
-    def _deliver(self, ids: list[int], *, pause: str | None = None) -> Answer:
-        """Frames open work if that is owed, then claims as many of these as fit."""
-        store, agent = self.store, self.agent
-        unshown = 0
-        if agent.recap:
-            from bus.mail import history
-
-            work = history.open_work(store, agent, limit=6)
-            unshown = len(work) - sum(self._frame.add(m, as_recap=True) for m in work[:4])
-            if self.event.cause == "compact":  # Shown, not taken: each still comes in its lane.
-                events = store.column("watch.unread_events", agent_id=agent.agent_id, limit=4)
-                for message in post.get_all(store, events):
-                    self._frame.add(message, as_recap=True)
-            self._update(recap=0)
-        shown = []
-        for message_id in ids:
-            if not self._frame.add(message := post.get(store, message_id)):
-                break
-            shown.append(message)
-        claims.take(store, agent, [m.id for m in shown], "printing", token=self._frame.mark)
-        self._has_delivered = bool(shown)
-        left = agents.unread(store, agent.agent_id) if len(shown) < len(ids) else 0
-        footers = frame.more_open(unshown), frame.more_unread(left), frame.paused(pause)
-        return Answer(
-            context=self._frame.render(*footers),
-            notice=frame.for_the_person(shown) if shown else None,
-        )
-
-    def _spend_a_turn(self, among: tuple[int, ...]) -> Answer | None:
-        """Delivers, if something in these lanes or a queue's job is worth a model call."""
-        store, agent = self.store, self.agent
-        job = due.next_job(store, agent)
-        if not job and not claims.waiting(store, agent.agent_id, among=among):
-            return None
-        is_work = bool(job or claims.waiting(store, agent.agent_id, among=lanes.WORK))
-        # With the budget spent, only work gets through. Otherwise the rest rides along.
-        ids = self._unread(budget.affordable(agent, lanes.ALL, store.now))
-        pause = budget.spend(store, agent, on_work=is_work)
-        return self._deliver(job + ids, pause=pause)
+    def _lanes_at_turn_end(self) -> tuple[int, ...]:
+        return budget.affordable(self.agent, lanes.TURN_END, self.store.now)
 
     def on_start(self) -> Answer:
         store, event = self.store, self.event
@@ -147,73 +105,83 @@ class Hook:
         self.agent = profile.refresh(store, self.agent, event, self._remarks)
         if event.cause in ("clear", "resume"):
             self._become("idle", turn=None)
-        self._update(recap=1)
-        answer = self._deliver([])
+        answer = self._delivery.of_recap(self.agent, with_events=event.cause == "compact")
         answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None
         return answer
 
     def on_prompt(self) -> Answer:
         store, event = self.store, self.event
         is_nudge = nudge.is_nudge(event.prompt, is_typed=event.is_typed)
-        if event.is_typed and not is_nudge and event.prompt != nudge.BRIEF:
+        if not is_nudge and profile.is_from_its_user(self.agent, event):
             self._update(wakes=0, prompted_at=store.now)
             profile.obey(store, self.agent, event.prompt, self._remarks)
         self.agent = profile.refresh(store, self.agent, event, self._remarks)
         settle.settle(store)
-        is_mid_turn = event.turn is not None and event.turn == self.agent.turn
         if event.prompt == nudge.MORE:  # The stop hook's words, so this is still that turn.
-            answer = self._spend_a_turn(budget.affordable(self.agent, lanes.TURN_END, store.now))
+            answer = self._delivery.at_the_cost_of_a_turn(self.agent, self._lanes_at_turn_end())
             self._become("busy" if answer else "idle")
             return answer or Answer(refusal=nudge.STALE)
-        if is_nudge:
-            # Whoever rang the doorbell has chosen to wake this agent, armed or not.
-            is_rung = event.prompt.strip() == nudge.KEYS
-            answer = self._spend_a_turn(due.waking_lanes(store, self.agent, as_armed=is_rung))
-            if answer is None:
-                self._update()
-                return Answer(refusal=nudge.STALE)
-        elif is_mid_turn and event.is_typed:
+        is_mid_turn = event.turn is not None and event.turn == self.agent.turn
+        if is_mid_turn and event.is_typed and not is_nudge:
             # The user may yet take this prompt back, and the running turn's hooks come sooner.
             return Answer()
-        else:
-            answer = self._deliver(self._unread())
-        if not is_mid_turn:
+        answer = self._on_nudge() if is_nudge else self._delivery.of_unread(self.agent)
+        if answer is None:
+            self._update()
+        elif not is_mid_turn:
             self._become("busy", turn=event.turn, continuations=0, awaits_brief=0)
-        return answer
+        return answer or Answer(refusal=nudge.STALE)
+
+    def _on_nudge(self) -> Answer | None:
+        store, agent = self.store, self.agent
+        # Whoever rang the doorbell has chosen to wake this agent, armed or not.
+        is_rung = self.event.prompt.strip() == nudge.KEYS
+        among = due.waking_lanes(store, agent, as_armed=is_rung)
+        if due.abandoned_job(store, agent) and not self._delivery.is_worth_a_turn(agent, among):
+            self._chase_jobs(has_mail=False)  # Its turn was interrupted, which ran no hook.
+            self._become("idle", turn=None)
+        return self._delivery.at_the_cost_of_a_turn(agent, among)
 
     def on_skill(self) -> Answer:
-        self._update(armed=1)
+        profile.obey(self.store, self.agent, f"/bus {self.event.prompt}", self._remarks)
         return Answer()
 
     def on_tools(self) -> Answer:
-        if self.agent.activity != "busy":
+        self.store.run("reservations.heard", agent_id=self.agent.agent_id)
+        if self.event.in_subagent:
+            if self.agent.activity == "blocked":
+                self._update(activity="busy")
+            return Answer()
+        answer = self._delivery.of_unread(self.agent, lanes.MID_TURN)
+        if answer.context or self.agent.activity != "busy":
             self._update(activity="busy")
-        return self._deliver(self._unread(lanes.MID_TURN))
+        return answer
 
     def on_edit(self) -> Answer:
         from bus.mail import reservations
 
         path = self.event.path
-        holds = reservations.warn_once(self.store, self.agent, path) if path else []
+        holds = reservations.warn(self.store, self.agent, path) if path else []
         return Answer(refusal=frame.reserved(holds) if holds else None)
 
     def on_dialog(self) -> Answer:
-        self._become("blocked")
-        agents.alert(self.store, self.agent)  # The next tool hook marks it busy again.
+        if self.agent.activity != "idle" or not self.event.in_subagent:
+            self._become("blocked")
+            agents.alert(self.store, self.agent)  # The next tool hook marks it busy again.
         return Answer()
 
     def on_unanswered_dialog(self) -> Answer:
         from bus.drain import duties
 
-        if self.agent.activity != "blocked":
+        if self.agent.activity == "busy":
             self.on_dialog()
         duties.report_blocked(self.store, self.agent)
         return Answer()
 
     def on_stop(self) -> Answer:
-        store, agent = self.store, self.agent
+        store, agent, among = self.store, self.agent, self._lanes_at_turn_end()
         settle.settle(store)
-        among = budget.affordable(agent, lanes.TURN_END, store.now)
+        self._update(resting_until=0, scheduled=self.event.scheduled)
         self._chase_jobs(has_mail=bool(claims.waiting(store, agent.agent_id, among=among)))
         if agent.continuations < self.host.continuations and (answer := self._prolong(among)):
             self._become("busy", continuations=agent.continuations + 1)
@@ -223,32 +191,40 @@ class Hook:
 
     def _prolong(self, among: tuple[int, ...]) -> Answer | None:
         if not self.host.prolongs_by_prompt:
-            return self._spend_a_turn(among)
+            return self._delivery.at_the_cost_of_a_turn(self.agent, among)
         # The prompt hook that follows delivers the mail, and pays for the turn.
-        store, agent = self.store, self.agent
-        is_due = due.next_job(store, agent) or claims.waiting(store, agent.agent_id, among=among)
+        is_due = self._delivery.is_worth_a_turn(self.agent, among)
         return Answer(context=nudge.MORE) if is_due else None
 
     def on_failure(self) -> Answer:
         """The turn ended in an API error, or was interrupted. The host ignores any output."""
+        store, agent = self.store, self.agent
         self._chase_jobs(has_mail=False)
-        self._become("idle", turn=None)
+        for job in claims.unconfirmed(store, agent):
+            if job.queue:
+                claims.put_back(store, job, f"the turn of {agent.name} failed")
+        self._become("idle", turn=None, resting_until=store.now + _REST)
         return Answer()
 
     def _chase_jobs(self, *, has_mail: bool) -> None:
-        if not claims.holds_a_job(self.store, self.agent):
-            if self.agent.last_words:
-                self._update(last_words=None)
-            return
-        from bus.drain import duties
+        if self._keep_last_words() and not has_mail and not self.event.has_background_work:
+            from bus.drain import duties
 
-        if self.event.last_words:
-            self._update(last_words=self.event.last_words[-_LAST_WORDS:])
-        if not has_mail and not self.event.has_background_work:
             duties.chase(self.store, self.agent)
+
+    def _keep_last_words(self) -> bool:
+        """For the outcome of a job that it never reports on. False if it holds none."""
+        holds_a_job = claims.holds_a_job(self.store, self.agent)
+        words = self.event.last_words or self.agent.last_words if holds_a_job else None
+        if words != self.agent.last_words:
+            self._update(last_words=words and words[-_LAST_WORDS:])
+        return holds_a_job
 
     def on_end(self) -> Answer:
         if self.event.cause != "clear":
+            if claims.holds_a_job(self.store, self.agent):
+                self.event.last_words = self.host.last_words(self.event)
+                self._keep_last_words()
             settle.bury(self.store, self.agent, "was closed")
         return Answer()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from bus import settings
+from bus import settings, text
 from bus.errors import BusError
 from bus.mail import agents, budget, due, sessions
 from bus.wake import nudge
@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from bus.store.database import Store
 
 SKILL_NAMES = ("bus", "bus:bus")
+
+
+def is_from_its_user(agent: Agent, event: Event) -> bool:
+    """A child's brief and a session's own timers arrive just as typed prompts do."""
+    is_scheduled = agent.scheduled and text.line(event.prompt) in agent.scheduled.split("\n")
+    return event.is_typed and event.prompt != nudge.BRIEF and not is_scheduled
 
 
 def obey(store: Store, agent: Agent, prompt: str, remarks: list[str]) -> None:
@@ -30,15 +36,13 @@ def obey(store: Store, agent: Agent, prompt: str, remarks: list[str]) -> None:
 
 def refresh(store: Store, agent: Agent, event: Event, remarks: list[str]) -> Agent:
     """Returns the agent, which is another one if its new title took over a mailbox."""
-    if event.permission_mode not in (None, agent.permission_mode):
-        agents.update(store, agent, permission_mode=event.permission_mode)
-    if event.title and event.title != agent.title:
+    if event.cause == "fork":  # It inherits the title, not the mailbox.
         agents.update(store, agent, title=event.title)
-        if event.cause != "fork":  # A fork inherits the title, not the mailbox.
-            try:
-                agent = sessions.take_name(store, agent, agents.slug(event.title))
-            except BusError as error:
-                remarks.append(f"bus: {error}. On the bus this session is {agent.name}.")
+    try:
+        agent = sessions.follow_title(store, agent, event.title)
+    except BusError as error:
+        agents.update(store, agent, title=event.title)  # So that it is told once.
+        remarks.append(f"bus: {error}. On the bus this session is {agent.name}.")
     is_new = event.moment == "start" and event.cause in ("startup", "resume", "fork")
     stamp = settings.stamp()
     if stamp != agent.settings_stamp or (stamp and is_new):

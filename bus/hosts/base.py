@@ -41,6 +41,8 @@ class Event(Record):
     tool_output: str = ""
     last_words: str | None = None
     has_background_work: bool = False
+    scheduled: str | None = None
+    """How the prompts start that the session has set itself for later, one a line."""
     transcript: str | None = None
 
 
@@ -131,6 +133,22 @@ class Host:
         None: the transcript cannot tell.
         """
         return None
+
+    def last_words(self, event: Event) -> str | None:
+        """What the model last said, for a session that ends in the middle of a turn."""
+        return None
+
+    def users_output(self, event: Event, since: int) -> str:
+        """What commands that the user ran have put in the conversation since then."""
+        return ""
+
+    def title_of(self, agent: Agent) -> str | None:
+        """The name that its user has given the session, which hooks learn only at a prompt."""
+        return None
+
+    def limits_of(self, parent: Agent, folder: str) -> list[str]:
+        """Options that put a child of the same host, in that folder, under the parent's rules."""
+        return []
 
     def is_idle(self, agent: Agent) -> bool | None:
         """The host's own word, if it gives one. Hooks miss an interrupted turn."""

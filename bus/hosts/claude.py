@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from bus import text
 from bus.hosts.base import Event, Host, words_in
 from bus.store import jsontext
 
@@ -38,6 +39,9 @@ class Claude(Host):
         "CLAUDE_PID",
         "CLAUDE_PROJECT_DIR",
     )
+    startup_dialogs = {  # noqa: RUF012
+        "trust this folder": "Claude Code asks whether to trust its folder; open it and accept"
+    }
     moments = {  # noqa: RUF012
         "SessionStart": "start",
         "UserPromptSubmit": "prompt",
@@ -60,6 +64,10 @@ class Claude(Host):
         arguments = payload.get("tool_input") or {}
         event.path = arguments.get("file_path") or arguments.get("notebook_path")
         event.skill = arguments.get("skill")
+        event.prompt = str(arguments.get("args") or "") if event.skill else event.prompt
+        event.is_typed &= payload.get("source") not in ("loop_wakeup", "schedule_wakeup")
+        timers = payload.get("session_crons") or ()
+        event.scheduled = "\n".join(text.line(timer.get("prompt", "")) for timer in timers) or None
         results = (call.get("tool_response", "") for call in payload.get("tool_calls", ()))
         event.tool_output = "\n".join(map(words_in, results))
         event.has_background_work = bool(payload.get("session_crons")) or any(
@@ -79,14 +87,28 @@ class Claude(Host):
 
         return claude_transcript.sighting(event.transcript or "", mark, printed_at)
 
+    def last_words(self, event: Event) -> str | None:
+        from bus.hosts import claude_transcript
+
+        return claude_transcript.last_words(event.transcript or "")
+
+    def users_output(self, event: Event, since: int) -> str:
+        from bus.hosts import claude_transcript
+
+        return claude_transcript.users_output(event.transcript or "", since)
+
+    def title_of(self, agent: Agent) -> str | None:
+        status = _status(agent)
+        return status.get("name") if status.get("nameSource") == "user" else None
+
     def is_idle(self, agent: Agent) -> bool | None:
-        # The file behind `claude agents`. Its format is internal, so it is only a hint.
-        try:
-            with open(f"{config_folder()}/sessions/{agent.pid}.json", encoding="utf-8") as file:
-                status = jsontext.loads(file.read())["status"]
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-        return {"idle": True, "shell": True, "busy": False, "waiting": False}.get(status)
+        meanings = {"idle": True, "shell": True, "busy": False, "waiting": False}
+        return meanings.get(str(_status(agent).get("status")))
+
+    def limits_of(self, parent: Agent, folder: str) -> list[str]:
+        from bus.hosts import claude_permissions
+
+        return claude_permissions.inherited(parent.cwd or folder, folder)
 
     def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
         # The prompt is one line between two rules, with the cursor just after its sign.
@@ -108,10 +130,14 @@ class Claude(Host):
         # Without the "--", an option that takes a list would swallow the prompt.
         return ["claude", "--name", name, *options, "--", prompt]
 
-    def startup_obstacle(self, screen: str) -> str | None:
-        if "trust this folder" in screen:
-            return "Claude Code asks whether to trust its folder; open it there once and accept"
-        return None
+
+def _status(agent: Agent) -> dict[str, Any]:
+    """The file behind `claude agents`. Its format is internal, so it is only a hint."""
+    try:
+        with open(f"{config_folder()}/sessions/{agent.pid}.json", encoding="utf-8") as file:
+            return dict(jsontext.loads(file.read()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def _monitor_line(prompt: str) -> str:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import time
 
+from bus.hosts.base import words_in
 from bus.hosts.transcripts import lines_backwards
 from bus.store import jsontext
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+_NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
 _CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
 
 
@@ -38,9 +40,36 @@ def sighting(path: str, mark: str, printed_at: int) -> str | None:
                 break
     except FileNotFoundError:  # It is made at the first prompt that gets through.
         return "absent" if path and os.path.isdir(os.path.dirname(path)) else None
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except _NOT_UNDERSTOOD:
         return None
     return ("missed" if spoke else "absent") if is_understood else None
+
+
+def last_words(path: str) -> str | None:
+    try:
+        for row in _chain(path):
+            blocks = row["message"]["content"] if row["type"] == "assistant" else ()
+            if words := "\n".join(block["text"] for block in blocks if block["type"] == "text"):
+                return words
+    except _NOT_UNDERSTOOD:
+        pass
+    return None
+
+
+def users_output(path: str, since: int) -> str:
+    """That of `! COMMAND`, which is not a tool result."""
+    earliest, found = _timestamp(since - _CLOCK_SLACK), []
+    try:
+        for row in _chain(path):
+            if row["timestamp"] < earliest:
+                break
+            if "<bash-stdout>" in (
+                words := words_in(row["message"]) if row["type"] == "user" else ""
+            ):
+                found.append(words)
+    except _NOT_UNDERSTOOD:
+        pass
+    return "\n".join(found)
 
 
 def _timestamp(ms: int) -> str:

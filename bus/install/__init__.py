@@ -14,7 +14,9 @@ from bus import assets, hosts, settings
 from bus.errors import NotFoundError
 from bus.install.findings import Finding
 from bus.install.plan import Plan, read_text
-from bus.store.database import Store
+from bus.mail import agents
+from bus.store import formats
+from bus.store.database import Store, locate
 
 
 class Installer(Protocol):
@@ -77,6 +79,13 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     with _lock() as lock:
         plan = draw_up().apply()
         os.unlink(lock.lock_file)
+    if formats.exists(
+        locate()
+    ):  # Running sessions have lost their hooks, so a wake would be wasted.
+        with Store() as store, store.write():
+            for agent in agents.listed(store):
+                if agent.hooked and host in (None, agent.host):
+                    agents.update(store, agent, hooked=0)
     if not os.listdir(settings.folder()):
         os.rmdir(settings.folder())
     return plan

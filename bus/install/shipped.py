@@ -11,6 +11,7 @@ from pathlib import Path
 from string import Template
 
 from bus import assets
+from bus.errors import UsageError
 from bus.install import findings
 from bus.install.findings import Finding
 from bus.install.plan import Plan
@@ -59,7 +60,18 @@ def skill(request: str, note: str) -> str:
 
 
 def state_folder() -> str:
-    return os.path.dirname(locate())
+    """Sandboxes are allowed to write all of it, so it must hold nothing else."""
+    folder, name = os.path.split(locate())
+    chosen = os.environ.get("BUS_DB")
+    if chosen and not os.path.isabs(os.path.expanduser(chosen)):
+        raise UsageError("BUS_DB is relative, so each project would have its own; make it absolute")
+    others = [path.name for path in Path(folder).glob("*") if not path.name.startswith(name)]
+    if chosen and (others or Path.home().resolve().is_relative_to(folder)):
+        raise UsageError(
+            f"sandboxed commands would be allowed to write all of {folder}; "
+            "give BUS_DB a folder of its own"
+        )
+    return folder
 
 
 def try_hook(table: Path, **variables: str) -> Finding:

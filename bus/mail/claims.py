@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bus import text
+from bus.errors import RefusedError
 from bus.mail import agents, endings, lanes, post
 from bus.mail.model import HUMAN, UNCONFIRMED, Agent, Message
 from bus.store.database import array
@@ -120,7 +121,9 @@ def put_back(store: Store, message: Message, why: str) -> None:
     """Offers a claimed message again, unless it has had its tries."""
     # A job's sender is waiting for an outcome, so a job fails where mail would go quiet.
     if message.is_job and message.deliveries >= message.tries:
-        endings.fail(store, message, f"{why}, after {text.count(message.deliveries, 'attempt')}")
+        holder = agents.find(store, message.holder or "")
+        why += f", after {text.count(message.deliveries, 'attempt')}"
+        endings.fail(store, message, why, last_words=holder.last_words if holder else None)
         return
     recipient, lane = agents.get(store, message.to_agent), message.lane
     is_fruitless = message.via in UNCONFIRMED and message.deliveries >= FRUITLESS
@@ -138,4 +141,6 @@ def put_back(store: Store, message: Message, why: str) -> None:
 
 def renew(store: Store, holder: Agent, message: Message, lease: int, token: str | None) -> None:
     endings.insist_on_holder(message, holder, token)
+    if message.deadline is not None and message.deadline <= store.tick:
+        raise RefusedError(f"#{message.id} has run out of time; stop work on it")
     store.run("claims.renew", id=message.id, lease=lease, tick=store.tick)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 PATHS = ("mod", "monitor", "channel", "command", "keys")
 """The ways to wake an agent, best first. Each is a listener on its bell, under that role."""
 
+SILENCE = 20_000
+
 _TURN_TO_ANSWER = 30_000
 """How long a job waits for the worker whose turn it is, before the others are woken too."""
 
@@ -56,6 +58,14 @@ def reason_to_wake(store: Store, agent: Agent) -> int | None:
     return None
 
 
+def abandoned_job(store: Store, agent: Agent) -> int | None:
+    """A job whose turn may have been interrupted, since no hook has run for a while."""
+    if agent.activity == "idle" or store.now - agent.last_seen < SILENCE:
+        return None
+    job: int | None = store.value("due.unattended", agent_id=agent.agent_id)
+    return job
+
+
 def _unsettled(store: Store) -> list[int]:
     ids = settle.overdue(store)
     for agent in settle.departed(store):
@@ -66,7 +76,8 @@ def _unsettled(store: Store) -> list[int]:
 
 def is_free_for_work(store: Store, agent: Agent) -> bool:
     is_allowed = bool(agent.armed) and not budget.is_at_ceiling(agent)
-    return is_allowed and not claims.holds_a_job(store, agent)
+    is_resting = 0 < agent.resting_until - store.now < 3_600_000  # More: the date was set back.
+    return is_allowed and not is_resting and not claims.holds_a_job(store, agent)
 
 
 def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> int | None:

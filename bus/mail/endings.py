@@ -164,6 +164,14 @@ def overrule(store: Store, caller: Agent, message: Message, status: str, why: st
         fail(store, message, why, status=status)
     else:
         end(store, [message], status, note=why)
+        if message.queue and caller.agent_id != message.from_agent:
+            words = (
+                f"Job #{message.id} in queue {message.queue} is {status}: {why}. See `bus jobs`."
+            )
+            once = f"overruled {message.queue} {store.now}"  # One for a whole queue's worth.
+            post.notice(
+                store, message.from_agent, words, about=message, lane=lanes.OUTCOME, once=once
+            )
 
 
 def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:
@@ -179,6 +187,11 @@ def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:
             about=message,
             lane=lanes.QUIET if is_idle else lanes.HIGH,
         )
+
+
+def withdraw_stop(store: Store, holder: Agent, job: int) -> None:
+    """For a worker that is handed a job again before it has read that it should stop."""
+    store.run("endings.withdraw_stop", holder=holder.agent_id, job=job, now=store.now)
 
 
 def retry(store: Store, job: Message) -> int:

@@ -167,6 +167,8 @@ class Agent(Record):
     turn: str | None
     continuations: int
     last_words: str | None
+    scheduled: str | None
+    resting_until: int
     awaits_brief: int
     recap: int
     budget_turns: int

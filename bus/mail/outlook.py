@@ -17,10 +17,11 @@ class Outlook(Record):
     detail: str
 
 
-def of(store: Store, message: Message) -> Outlook:
+def of(store: Store, message: Message, agent: Agent | None = None) -> Outlook:
+    """`agent` is its recipient, if the caller knows that better than the database does."""
     if message.status != "new":
         return Outlook(next=message.status, detail=f"it is already {message.status}")
-    agent = agents.get(store, message.to_agent)
+    agent = agent or agents.get(store, message.to_agent)
     if agent.is_remote:
         from bus.mail import remote
 

@@ -55,6 +55,8 @@ def check(draft: Draft) -> None:
         raise UsageError("priority must be from -1,000,000 to 1,000,000")
     if draft.timeout is not None and not (draft.queue or draft.kind == "delegate"):
         raise UsageError("--timeout goes with a job or with --wait; for unread mail, use --ttl")
+    if draft.timeout is not None and not text.milliseconds(draft.timeout, "timeout"):
+        raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
     if draft.priority and not draft.queue:
         raise UsageError("a mailbox is read in order; priority goes with --queue")
 
@@ -67,6 +69,8 @@ def check_body(body: str) -> None:
 
 
 def _size(words: str, what: str) -> int:
+    if not isinstance(words, str):
+        raise UsageError(f"the {what} is {type(words).__name__}; give it as a string")
     try:
         return len(words.encode())
     except UnicodeEncodeError:
@@ -89,11 +93,19 @@ def already_sent(store: Store, sender: str, recipient: Agent, draft: Draft) -> i
     sent: int | None = store.value(
         "post.by_key", sender=sender, key=draft.key, recipient=recipient.agent_id
     )
-    if sent and get(store, sent).body != draft.body:
+    if sent and not _is_same(get(store, sent), draft):
         raise RefusedError(
-            f"key {draft.key!r} was used for #{sent}, which has another body; use a new key"
+            f"key {draft.key!r} was used for #{sent}, which says something else; use a new key"
         )
     return sent
+
+
+def _is_same(message: Message, draft: Draft) -> bool:
+    """A child's outcome has its worktree added to what it said."""
+    has_body = (
+        message.body.startswith(draft.body) if message.outcome else message.body == draft.body
+    )
+    return has_body and message.reply_to == draft.reply_to
 
 
 def put(

@@ -49,6 +49,11 @@ def overlap(first: str, second: str) -> bool:
     if not (first.startswith("/") and second.startswith("/")):
         return first == second
 
+    if not any(sign in first + second for sign in "*?"):
+        return f"{first}/".startswith(f"{second.rstrip('/')}/") or second.startswith(
+            f"{first.rstrip('/')}/"
+        )
+
     def names_overlap(one: str, other: str) -> bool:
         if one == other or not any(sign in one + other for sign in "*?"):
             return one == other
@@ -128,13 +133,17 @@ def release(store: Store, agent: Agent, wanted: list[str]) -> list[str]:
     return patterns
 
 
-def warn_once(store: Store, agent: Agent, path: str) -> list[str]:
-    """Other agents' holds on the path that this agent has not yet been told of."""
+def warn(store: Store, agent: Agent, path: str) -> list[str]:
+    """Other agents' holds on the path that this agent's model has not yet heard of.
+
+    It hears when the batch of tool calls ends, so every edit in that batch is stopped.
+    """
     clashes = _against(store, agent, [os.path.realpath(path)])
     news = [held for held in clashes if agent.agent_id not in held.warned.split("\n")]
     for held in news:
         where = {"pattern": held.pattern, "agent_id": held.agent_id}
         store.run("reservations.warn", warned=agent.agent_id, **where)
+        agents.alert(store, agent)
     return [describe(store, held) for held in news]
 
 

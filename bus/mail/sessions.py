@@ -98,6 +98,14 @@ def _new(store: Store, session: Session) -> Agent:
     return agents.create(store, "session", agent_id, name)
 
 
+def follow_title(store: Store, agent: Agent, title: str | None) -> Agent:
+    """Takes a session's title as its name, when the title is new."""
+    if title and title != agent.title:
+        agent = take_name(store, agent, agents.slug(title))
+        agents.update(store, agent, title=title)
+    return agent
+
+
 def take_name(store: Store, agent: Agent, name: str) -> Agent:
     """Renames the agent. If an exited agent or a script has the name, takes over that mailbox."""
     owner = agents.named(store, agents.check_name(name))
@@ -132,8 +140,17 @@ def mailbox(store: Store, kind: str, name: str, agent_id: str | None = None) -> 
     if kind != owner.kind:
         settle.forget_moves(store, owner)
     unread = dict.fromkeys(("host", "session_id", "title", "pid", "process", "tmux", "pane"))
+    unread |= dict.fromkeys(("last_words", "turn", "scheduled"))
     agents.update(
-        store, owner, kind=kind, status="live", activity="idle", hooked=0, armed=0, **unread
+        store,
+        owner,
+        kind=kind,
+        status="live",
+        activity="idle",
+        hooked=0,
+        armed=0,
+        wakes=0,
+        **unread,
     )
     if agent_id:
         store.run("agents.add_alias", alias=agent_id, agent_id=owner.agent_id)

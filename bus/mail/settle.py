@@ -85,7 +85,7 @@ def is_alive(store: Store, agent: Agent) -> bool:
 
 def bury(store: Store, agent: Agent, how: str, *, last_words: str | None = None) -> None:
     """Records an agent's exit. Its mail stays; its work goes back, or is reported as failed."""
-    why, last_words = f"{agent.name} {how}", agent.last_words or last_words
+    why, last_words = f"{agent.name} {how}", last_words or agent.last_words
     unreported = (
         f"{agent.name} never started: it {how}" if agent.awaits_brief else f"{why} before reporting"
     )

@@ -46,15 +46,17 @@ def type_nudge(agent: Agent) -> str | None:
     """Returns why nothing was submitted, or None if it was."""
     if not (agent.tmux and agent.pane and agent.is_session):
         return "nothing was typed: it is not in a tmux pane"
-    send = ("send-keys", "-t", agent.pane)
     try:
         if doubt := _doubt(agent, agent.pane, typed=""):
             return f"nothing was typed: {doubt}"
-        tmux.run(agent.tmux, *send, "-l", nudge.KEYS)
+        # As a paste, which an editor in vim's normal mode inserts where it would obey keys.
+        buffer = f"bus-{os.getpid()}"
+        tmux.run(agent.tmux, "set-buffer", "-b", buffer, nudge.KEYS)
+        tmux.run(agent.tmux, "paste-buffer", "-dp", "-b", buffer, "-t", agent.pane)
         time.sleep(_PASTE_GAP)
         if doubt := _doubt(agent, agent.pane, typed=nudge.KEYS):
             return f"the keys were typed but not submitted, because {doubt}"
-        tmux.run(agent.tmux, *send, "Enter")
+        tmux.run(agent.tmux, "send-keys", "-t", agent.pane, "Enter")
     except (tmux.TmuxError, psutil.Error, OSError) as error:
         return f"its pane cannot be checked ({error})"
     return None

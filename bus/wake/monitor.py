@@ -16,7 +16,7 @@ from bus.store import errorlog, formats
 from bus.store.database import Store, locate
 from bus.store.signals import ANY_CHANGE, Bell
 from bus.wake import voices
-from bus.wake.pacing import Pacing
+from bus.wake.pacing import Pacing, is_idle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,13 +37,16 @@ class Monitor:
         find_agent: Callable[[Store], Agent | None],
         is_wanted: Callable[[], bool] = lambda: True,
         path: str | None = None,
+        *,
+        is_by_hand: bool = False,
     ) -> None:
+        self._is_by_hand = is_by_hand
         self._voice, self._find_agent, self._is_wanted = voice, find_agent, is_wanted
         self._path = locate(path)
         self._store: Store | None = None
         self._bell: Bell | None = None
         self._topic: str | None = None
-        self._pacing = Pacing()
+        self._pacing = Pacing(sees_turns=self._voice.role == "mod")
         self._relayed: int | None = None
         self._last_error = ""
 
@@ -79,8 +82,7 @@ class Monitor:
                 return 0  # Look again, now that no ring can be missed.
             if agent is None:
                 return SAFETY_LOOK
-            agent.armed |= not agent.hooked  # Running a monitor by hand is arming it.
-            reason = due.reason_to_wake(store, agent)
+            reason = self._reason(store, agent)
         self._pacing.note(agent, reason, store.tick)
         speaks = self._bell is not None and due.speaker(store, agent) == self._bell.name
         if speaks and reason and self._pacing.is_time(agent, store.now, store.tick):
@@ -88,6 +90,14 @@ class Monitor:
         self._voice.show(store, agent, is_due=reason is not None)
         self._relay_mail_for_the_person(store, agent, aloud=speaks)
         return 2 * _SOON if reason else SAFETY_LOOK
+
+    def _reason(self, store: Store, agent: Agent) -> int | None:
+        if not agent.hooked:
+            agent.armed = 1  # Running a monitor by hand is arming it.
+            return due.reason_to_wake(store, agent) if self._is_by_hand else None
+        job = due.abandoned_job(store, agent)
+        is_stalled = self._pacing.is_stalled(bool(job and is_idle(agent)), store.tick)
+        return due.reason_to_wake(store, agent) or (job if is_stalled else None)
 
     def _listen_for(self, store: Store, agent: Agent | None) -> bool:
         """Moves the bell if the agent is new or has changed, and says whether it did."""
@@ -147,7 +157,7 @@ class Monitor:
             if resource:
                 resource.close()
         self._bell = self._store = None
-        self._pacing = Pacing()
+        self._pacing = Pacing(sees_turns=self._voice.role == "mod")
 
 
 def _installation() -> int | None:
@@ -186,7 +196,10 @@ def _for_agent(voice: voices.Voice, agent_id: str) -> None:
         )
         return None if has_exited else agent
 
-    Monitor(voice, find_agent, lambda: not has_exited and formats.exists(locate())).run()
+    def is_wanted() -> bool:
+        return not has_exited and formats.exists(locate())
+
+    Monitor(voice, find_agent, is_wanted, is_by_hand=voice.role == "monitor").run()
 
 
 def detach(role: str, agent: Agent) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bus import hosts
 from bus.mail.claims import FRUITLESS
+from bus.mail.due import SILENCE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,18 +14,26 @@ BACK_OFF = (5_000, 30_000, 30_000)
 
 # How long "busy" delays a nudge, by what the host itself says. It never cancels one, because an
 # interrupted turn runs no hook.
-_PATIENCE = {True: 0, None: 15_000, False: 600_000}
+_PATIENCE = {True: 0, None: 15_000, False: 30_000}
+_LONGEST_TURN = 600_000
 _TURN_START = 2000  # The host's word lags a hook's by a moment.
+
+
+def is_idle(agent: Agent) -> bool | None:
+    return hosts.get(agent.host).is_idle(agent)
 
 
 class Pacing:
     """All that a monitor remembers. It keeps nudges apart; it never decides what is due."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, sees_turns: bool = False) -> None:
+        """A voice that `sees_turns` holds a nudge by itself until no turn is running."""
+        self._sees_turns = sees_turns
+        self._stalled_since: int | None = None
         self.reason: int | None = None
         self._attempts = 0
         self._due_since = self._not_before = self._agent_seen = self._high_water = 0
-        self._has_given_up = False
+        self._has_given_up = self._is_behind_a_turn = False
 
     def note(self, agent: Agent, reason: int | None, tick: int) -> None:
         if reason != self.reason:
@@ -33,16 +42,24 @@ class Pacing:
                 self._due_since = self._not_before = tick
         if agent.last_seen != self._agent_seen:  # A hook has run, so no nudge is outstanding.
             self._due_since = self._not_before = tick
+            self._is_behind_a_turn = False
         self.reason, self._agent_seen = reason, agent.last_seen
 
     def is_time(self, agent: Agent, now: int, tick: int) -> bool:
+        if self._is_behind_a_turn and is_idle(agent):
+            self._is_behind_a_turn, self._not_before = False, tick + BACK_OFF[0]
         if self.reason is None or tick < self._not_before:
             return False
         if agent.activity == "idle":
             return True
         if 0 <= now - agent.activity_at < _TURN_START:
             return False
-        return tick - self._due_since >= _PATIENCE[hosts.get(agent.host).is_idle(agent)]
+        return self._sees_turns or tick - self._due_since >= _PATIENCE[is_idle(agent)]
+
+    def is_stalled(self, seems_so: bool, tick: int) -> bool:
+        """True once it has seemed so for long enough that its user is not just about to type."""
+        self._stalled_since = (self._stalled_since or tick) if seems_so else None
+        return tick - (self._stalled_since or tick) >= SILENCE
 
     def is_exhausted(self, agent: Agent, newest: int) -> bool:
         """Without hooks nothing is expected to come of a nudge, so one is enough."""
@@ -54,6 +71,10 @@ class Pacing:
         return is_news
 
     def nudged(self, agent: Agent, newest: int, tick: int) -> None:
+        if agent.activity != "idle" and is_idle(agent) is False:
+            # It waits behind a turn that is really running, so it has not failed.
+            self._is_behind_a_turn, self._not_before = True, tick + _LONGEST_TURN
+            return
         pause = BACK_OFF[min(self._attempts, len(BACK_OFF) - 1)] if agent.hooked else 1000
         self._attempts, self._high_water, self._not_before = (
             self._attempts + 1,

@@ -7,6 +7,7 @@ import time
 from bus import Bus, RefusedError, StoreError
 
 POISON_EVERY = 500
+SLOW_EVERY = 400
 
 
 def record(*entry):
@@ -59,13 +60,16 @@ def worker(name, how):
         while True:
             [job] = bus.claim("work", lease="1h" if how == "pid" else 2, wait=True)
             record("took", job.id, job.deliveries, os.getpid(), job.lease_from, job.lease_until)
-            time.sleep(0.01)
+            is_slow = how == "lease" and job.deliveries == 1 and int(job.body) % SLOW_EVERY < 4
+            time.sleep(2.5 if is_slow else 0.01)  # A slow one outlives its lease.
             if int(job.body) % POISON_EVERY == 7:
                 record("poisoned", os.getpid(), time.monotonic_ns() // 1_000_000)
                 os.kill(os.getpid(), 9)
             try:
                 bus.ack(job)
             except RefusedError:
+                assert time.monotonic() * 1000 >= job.lease_until, "refused within its lease"
+                record("late")
                 continue
             record("acked", job.id, job.deliveries)
 

@@ -38,6 +38,8 @@ def _audit(home, herd, count):
     }
     assert failed >= {job for job, (number, _, _) in jobs.items() if number % POISON_EVERY == 7}
 
+    assert all(jobs[job][2] == 3 for job in failed) and len(failed) <= count / 100
+
     claims, died_by = defaultdict(list), herd.died_by | dict(herd.entries("poisoned"))
     for job, *claim in herd.entries("took"):
         claims[job].append(claim)
@@ -53,5 +55,5 @@ def _audit(home, herd, count):
     again = sum(tries > 1 for _, _, tries in jobs.values())
     return (
         f"{count:,} jobs, {count - len(failed):,} done, {len(failed)} visibly failed, "
-        f"{again} tried again, {herd.kills} kills"
+        f"{again} tried again, {len(herd.entries('late'))} late reports refused, {herd.kills} kills"
     )

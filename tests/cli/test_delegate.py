@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pytest
 
 from tests.rig import tools
@@ -36,7 +37,7 @@ def test_a_child_gets_no_more_permission_than_its_parent_is_known_to_have(
     parent = home.session("parent")
     parent.prompt(permission_mode=parent_mode)
     parent.bus("delegate", "--name", "kid", "--", "--model", "x", input="from stdin")
-    assert arguments(home, "kid")[2:7] == ["--permission-mode", child_mode, "--model", "x", "--"]
+    assert arguments(home, "kid")[2:6] == ["--permission-mode", child_mode, "--model=x", "--"]
     assert home.show(1).body == "from stdin"
 
 
@@ -87,3 +88,27 @@ def test_a_child_that_dies_with_its_supervisor_before_starting_wakes_its_parent(
     monitor = parent.monitor()
     home.run("kill", "-9", home.agent("kid").pid)
     assert "kid never started" in parent.wake(monitor.next()).context
+
+
+def test_the_next_child_of_a_name_inherits_neither_the_last_ones_fate_nor_its_mail(home):
+    home.bus("delegate", "--name", "kid", "first")
+    old, follow_up = psutil.Process(home.agent("kid").pid), home.send("kid", "delete the branch")
+    arguments(home, "kid")
+    home.sql("UPDATE agents SET process = process || '0' WHERE name = 'kid'")  # As if it had died.
+    home.bus("delegate", "--name", "kid", "second")
+    wait_until(lambda: not old.is_running() or old.status() == "zombie")
+    assert [job.status for job in home.log() if job.is_job] == ["failed", "new"]
+    assert home.show(follow_up).status == "cancelled"
+
+
+def test_an_options_value_cannot_pass_for_the_childs_mode(home):
+    trick = ["--append-system-prompt", "--permission-mode=plan"]
+    home.session("parent").bus("delegate", "--name", "kid", "work", "--", *trick)
+    assert arguments(home, "kid")[2:5] == ["--permission-mode", "default", "=".join(trick)]
+
+
+def test_a_child_is_not_sent_to_a_folder_whose_settings_allow_more(home):
+    (home.project / "lax" / ".claude").mkdir(parents=True)
+    (home.project / "lax/.claude/settings.json").write_text('{"permissions": {"allow": ["Bash"]}}')
+    command = ["delegate", "--name", "kid", "work", "--cwd", "lax"]
+    assert "allow Bash" in home.refusal(*command, env=home.session("parent").env)

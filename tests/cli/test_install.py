@@ -153,3 +153,11 @@ def test_doctor_follows_each_link_and_names_the_fix(home, settings):
     assert "out of date" in report() and "fail the installed hook delivers nothing" in report()
     home.bus("install")
     assert home.bus("doctor", "--json")["healthy"]
+
+
+@pytest.mark.parametrize("database", ["~/bus.db", "{project}/bus.db", "state/bus.db"])
+def test_install_never_opens_a_folder_of_other_things_to_the_sandbox(home, settings, database):
+    (home.project / "Makefile").touch()
+    env = {"BUS_DB": database.format(project=home.project)}
+    assert "BUS_DB" in home.refusal("install", env=env, status=2)
+    assert files(home) == {}

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from bus import Draft, LimitError
+from bus import Draft, LimitError, UsageError
 from bus.mail import post
 from tests.rig.home import wait_until
 
@@ -113,7 +113,7 @@ def test_a_request_stays_open_until_answered_and_show_has_its_receipts(home):
 
 def test_d4_a_retry_with_a_key_gives_the_same_message(home):
     assert {home.send("bob", "once", "--key", "k") for _ in range(2)} == {1}
-    assert "has another body" in home.refusal("send", "--to", "bob", "--key", "k", "twice")
+    assert "says something else" in home.refusal("send", "--to", "bob", "--key", "k", "twice")
     assert home.send("bob", "once", "--key", "k", "--me", "human") == 2
     replies = [home.bus("reply", "1", "ok", "--key", "r", "--me", "bob") for _ in range(2)]
     assert [reply["message"]["id"] for reply in replies] == [3, 3]
@@ -233,7 +233,7 @@ SEND = ["send", "--to", "bob"]
         (["register", "--name", "Human"], b"", 2, "reserved"),
         (["register", "--name", "n" * 65], b"", 1, "at most 64"),
         (["show", "5"], b"", 1, "no message #5"),
-        (["reply", "hello"], b"", 2, "integer"),
+        (["reply", "hello"], b"", 2, "name one message"),
         (["inbox", "--limit", "0"], b"", 2, "from 1 to"),
         (["wait"], b"", 2, "nothing to wait for"),
         (["ack", "--ids", "1,x"], b"", 2, "give the ids"),
@@ -248,9 +248,21 @@ def test_bad_input_gets_one_clear_line_and_stores_nothing(home, argv, stdin, sta
 def test_send_never_hangs_on_a_terminal_a_silent_pipe_or_an_endless_one(home):
     (_, terminal), (silent, held) = pty.openpty(), os.pipe()
     endless = home.spawn("yes", stdout=subprocess.PIPE).stdout
-    causes = {terminal: "a terminal", silent: "open but silent", endless: "1 MiB"}
-    for stdin, cause in causes.items():
-        sender = home.spawn("bus", *SEND, stdin=stdin, stderr=subprocess.PIPE)
+    dripping = home.spawn(
+        "sh", "-c", "while echo x; do sleep 1; done", stdout=subprocess.PIPE
+    ).stdout
+    causes = {
+        terminal: "a terminal",
+        silent: "but silent",
+        endless: "1 MiB",
+        dripping: "not closed",
+    }
+    senders = {
+        c: home.spawn("bus", *SEND, stdin=s, stderr=subprocess.PIPE) for s, c in causes.items()
+    }
+    os.mkfifo(home.project / "pipe")
+    senders["pipe is open"] = home.spawn("bus", *SEND, "--envelope", "pipe", stderr=subprocess.PIPE)
+    for cause, sender in senders.items():
         assert cause in sender.communicate(timeout=30)[1] and sender.returncode
     os.close(held)
     assert home.log() == []
@@ -286,3 +298,21 @@ def test_ctrl_c_ends_a_wait_quietly(home):
     wait_until(lambda: list(home.db.parent.glob("*-signals/to-*/waiter.*")))
     waiter.send_signal(2)
     assert (waiter.communicate()[1], waiter.returncode) == ("", 130)
+
+
+def test_a_body_can_start_with_a_dash_or_follow_to_msg(home):
+    home.bus("send", "--subject", "- a list", "--to", "bob", "- item one")
+    home.bus("reply", "--to-msg", "1", "42", "--me", "bob")
+    home.bus("reply", "1", "-- signed, bob", "--me", "bob")
+    assert [(m.subject, m.body) for m in home.log()] == [
+        ("- a list", "- item one"),
+        (None, "42"),
+        (None, "-- signed, bob"),
+    ]
+
+
+def test_the_api_names_an_argument_of_the_wrong_type(home):
+    with home.api() as bus:
+        for call in (lambda: bus.send("bob", b"x"), lambda: bus.show("1"), lambda: bus.wait([1])):
+            with pytest.raises(UsageError):
+                call()

@@ -11,7 +11,7 @@ from bus import Draft
 from tests.rig import tools
 from tests.rig.home import wait_until
 from tests.rig.lab import Session, bash
-from tests.rig.mock_model import text
+from tests.rig.mock_model import text, tool
 
 MAY_DELEGATE = {"permissions": {"allow": ["Bash(bus delegate *)"]}}
 
@@ -106,16 +106,18 @@ def test_f1_a_missing_command_is_reported_as_never_started(lab, delegate):
 
 
 @pytest.mark.parametrize("how", ["window", "everything", "timeout"])
-def test_f2_a_child_that_is_closed_or_runs_out_of_time_is_reported(lab, delegate, thinking, how):
-    child = delegate("SLOW", *(["--timeout", "2"] if how == "timeout" else []))["child"]
-    lab.model.wait_for_request(lambda request: "> SLOW" in request.new_text, timeout=60)
+def test_f2_a_child_that_is_closed_or_runs_out_of_time_is_reported(lab, delegate, how):
+    lab.when("> DIG", [text("FOUND THE BUG"), *bash("bus inbox --wait")])
+    child = delegate("DIG", *(["--timeout", "6"] if how == "timeout" else []))["child"]
+    wait_until(lambda: any("FOUND" in p.read_text() for p in lab.config.glob("projects/*/*.jsonl")))
     if how == "window":
         lab.tmux("kill-window", "-t", child["window"])
     elif how == "everything":
         host = psutil.Process(lab.agent("kid").pid)
         host.parent().kill(), host.kill()
     cause = {"window": "was closed", "everything": "was killed", "timeout": "ran out of time"}[how]
-    assert cause in lab.bus("wait", "1", status=1)["messages"][0]["body"]
+    body = lab.bus("wait", "1", status=1)["messages"][0]["body"]
+    assert cause in body and ("FOUND THE BUG" in body or how == "everything")
     assert len(outcomes(lab)) == 1
 
 
@@ -243,3 +245,51 @@ class TestDoorbell:
         assert bob.info.wake == "keys"
         lab.send("bob", "by keys")
         assert "<<bus>>" in bob.request("> by keys").new_text
+
+
+def test_a_child_whose_dialog_is_dismissed_is_reminded_and_then_reported(lab, delegate):
+    lab.when("> RISKY", bash("touch made-by-child"))
+    delegate("RISKY")
+    kid = session_of(lab, "kid")
+    kid.wait_for_screen("Do you want to proceed"), kid.press("Escape")
+    wait_until(
+        lambda: lab.sql("UPDATE agents SET last_seen = 0") or outcomes(lab), "an outcome", 90
+    )
+    assert "stopped without reporting" in outcome(lab).body
+
+
+def test_a_child_has_its_parents_denials_and_its_mode_as_it_is_now(lab):
+    (lab.project / "sub").mkdir(), (lab.project / ".claude").mkdir()
+    (lab.project / "sub" / "secret").write_text("SWORDFISH")
+    rules = '{"permissions": {"deny": ["Read(./sub/secret)"]}}'
+    (lab.project / ".claude" / "settings.json").write_text(rules)
+
+    def tighten_and_delegate(_):
+        while (before := mode()) != "manual mode on":
+            parent.press("BTab")
+            wait_until(lambda shown=before: mode() != shown)
+        return bash("true && bus delegate --name kid --cwd sub PEEK")
+
+    def mode():
+        return re.search(r"\w+ \w+ on", parent.screen().rpartition("──")[2])[0]
+
+    lab.when("go ahead", tighten_and_delegate)
+    lab.when("> PEEK", [tool("Read", file_path=str(lab.project / "sub" / "secret"))])
+    limits = ["--permission-mode", "acceptEdits", "--disallowedTools", "Write", "NotebookEdit"]
+    parent = lab.start("parent", *limits, settings={"permissions": {"allow": ["Bash"]}})
+    parent.type("go ahead")
+    outcome(lab)
+    requests = session_of(lab, "kid").requests()
+    assert not {"Write", "NotebookEdit"} & {
+        offered["name"] for offered in requests[0].body["tools"]
+    }
+    assert "denied" in requests[1].new_text and "SWORDFISH" not in requests[-1].all_text
+    assert lab.sql("SELECT permission_mode FROM agents WHERE name = 'kid'") == [("default",)]
+
+
+def test_the_doorbell_gives_no_commands_to_a_prompt_in_vims_normal_mode(lab):
+    bob = lab.start("bob", settings={"editorMode": "vim"})
+    bob.wait_for_screen("-- INSERT --"), bob.press("Escape")
+    wait_until(lambda: "-- INSERT --" not in bob.screen())
+    assert lab.bus("send", "--to", "bob", "--doorbell", "knock")["doorbell"] == {"rung": True}
+    bob.request("> knock")

@@ -142,7 +142,7 @@ def test_b6_mail_wakes_an_agent_whose_turn_was_interrupted(lab):
     bob.say("think long")
     bob.press("Escape")
     wait_until(lambda: "esc to interrupt" not in bob.screen())
-    assert bob.info.activity == "busy"
+    assert lab.sql("SELECT activity FROM agents WHERE name = 'bob'") == [("busy",)]
     lab.rules.clear()
     sent = lab.send("bob", "after the interruption")
     bob.request("> after the interruption", timeout=14)
@@ -251,7 +251,8 @@ def test_a6_a_full_mailbox_fits_the_hosts_cap_and_follows_by_itself(lab):
 def test_b2_the_monitor_does_not_outlive_a_killed_host(lab):
     bob = lab.start("bob").arm()
     host = psutil.Process(bob.pid)
-    monitors = [p for p in host.children(recursive=True) if "bus.wake" in " ".join(p.cmdline())]
+    commands = {p: p.as_dict(["cmdline"])["cmdline"] or [] for p in host.children(recursive=True)}
+    monitors = [p for p, command in commands.items() if "bus.wake" in " ".join(command)]
     assert monitors
     host.kill()
     wait_until(
@@ -278,3 +279,18 @@ def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
 def test_the_plugin_validates(lab):
     done = lab.run("claude", "plugin", "validate", lab.config / "skills" / "bus")
     assert done.returncode == 0, done.stdout
+
+
+def test_a_renamed_session_is_reached_by_its_new_name_at_once(lab):
+    bob = lab.start("bob").arm()
+    bob.type("/rename carol")
+    wait_until(lambda: lab.run("bus", "send", "--to", "carol", "hello carol").returncode == 0)
+    bob.request("> hello carol")
+
+
+def test_b1_send_tells_the_truth_about_an_unarmed_agent_that_was_interrupted(lab):
+    release = held_open(lab, "think long")
+    bob = lab.start("bob")
+    bob.say("think long"), bob.press("Escape"), bob.wait_until_idle()
+    assert "not armed" in lab.bus("send", "--to", "bob", "hi")["message"]["detail"]
+    release.set()

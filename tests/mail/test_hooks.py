@@ -253,3 +253,26 @@ def test_the_tmux_servers_death_kills_no_agent(home):
     home.tmux("kill-server")
     assert home.bus("gc")["dead"] == 0
     assert home.bus("send", "--to", "bob", "hi")["message"]["next"] == "prompt"
+
+
+def test_a_message_that_fits_the_next_drain_is_not_cut_to_fit_this_one(home, bob):
+    home.send("bob", "a" * 5000), home.send("bob", "b" * 5000)
+    assert "bbb" not in bob.prompt().context
+    assert "b" * 5000 in bob.tools().context
+
+
+def test_mail_that_the_model_acted_on_does_not_come_again_after_an_exit(home, bob):
+    transcript, sent = Transcript(bob), home.send("bob", "deploy now")
+    transcript.attach(bob.prompt().context), transcript.add("assistant")
+    bob.exit()
+    assert home.show(sent).status == "done"
+
+
+def test_a_woken_turn_that_its_user_stopped_is_not_started_again(home):
+    bob = home.session("bob", armed=True)
+    transcript, sent = Transcript(bob), home.send("bob", "drop the table")
+    transcript.attach(bob.wake().context), home.lapse()
+    assert bob.wake().is_blocked
+    assert bob.prompt().context == ""
+    transcript.add("assistant"), bob.stop()
+    assert (home.show(sent).status, home.show(sent).deliveries) == ("done", 1)

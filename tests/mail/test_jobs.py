@@ -269,6 +269,8 @@ def test_an_agent_is_told_once_who_holds_a_path_before_it_edits(home):
     path = home.project / "src" / "app.py"
     assert edit(alice, path) is edit(bob, home.project / "src" / "deep" / "app.py") is None
     assert "alice reserved" in edit(bob, path)
+    assert "alice reserved" in edit(bob, home.project / "src" / "in_the_same_batch.py")
+    bob.tools()
     assert edit(bob, path) is None
 
 
@@ -295,3 +297,54 @@ def test_two_patterns_that_match_one_path_overlap(names, data):
 
     assert overlap(blurred(), blurred())
     assert not overlap("/x" + blurred(), "/y" + blurred())
+
+
+@pytest.mark.parametrize("end", ["a plain answer", "an earlier job's", "a dead agent's"])
+def test_a_question_that_nobody_will_answer_does_not_excuse_a_silent_worker(home, end):
+    quiet, expert = worker(home, "quiet"), home.session("expert")
+    enqueue(home), enqueue(home), quiet.wake(), quiet.tools()
+    quiet.send("expert", "how?", "--kind", "request")
+    assert quiet.stop() == {}
+    if end == "a plain answer":
+        expert.send("quiet", "like this")
+    elif end == "a dead agent's":
+        expert.exit()
+    else:
+        quiet.bus("reply", "1", "done"), quiet.wake(), quiet.tools()
+    quiet.prompt()
+    assert "Your turn ended with job" in quiet.stop().context
+
+
+def test_a_worker_that_is_handed_its_overrun_job_again_is_not_also_told_to_stop(home):
+    slow = worker(home, "slow")
+    enqueue(home, "work", "--timeout", "1h"), slow.wake(), slow.tools()
+    home.sql("UPDATE messages SET lease_until = 1, deadline = 1")
+    assert "run out of time" in home.refusal("renew", "1", env=slow.env)
+    context = slow.stop().context
+    assert "(repeat)" in context and "Stop work" not in context
+
+
+def test_an_outage_does_not_eat_a_queue_and_is_named_in_the_outcome(home):
+    unlucky = worker(home, "unlucky")
+    enqueue(home, "work", "--tries", "1"), enqueue(home)
+    unlucky.wake(), unlucky.hook("StopFailure", last_assistant_message="API Error: 529")
+    assert outcomes(home)[0][2].endswith("Last words of unlucky:\nAPI Error: 529")
+    assert unlucky.wake().is_blocked
+    home.sql("UPDATE agents SET resting_until = resting_until - 300000")
+    assert "#2 job" in unlucky.wake().context
+
+
+def test_a_sender_hears_once_when_somebody_else_cancels_its_queue(home):
+    sender = home.session("sender")
+    for _ in range(3):
+        sender.bus("send", "--queue", "q", "work")
+    home.bus("cancel", "--queue", "q")
+    assert sender.wake().context.count("human cancelled it") == 1
+
+
+def test_a_replaced_job_is_no_failure_and_a_key_answers_one_job_only(home):
+    enqueue(home, "old", "--latest", "k"), enqueue(home, "new", "--latest", "k"), enqueue(home)
+    first, second = (job["id"] for job in claim(home, "--limit", "2"))
+    home.bus("reply", first, "done", "--key", "r")
+    assert "use a new key" in home.refusal("reply", second, "done", "--key", "r")
+    home.bus("ack", second), home.bus("wait", "--queue", "q")

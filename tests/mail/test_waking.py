@@ -266,3 +266,30 @@ def test_mail_for_the_person_reaches_tmux_and_their_notifier_as_text(home, sende
     wait_until(lambda: words in home.tmux("capture-pane", "-p", server="screen.sock"))
     assert wait_until(lambda: told.exists() and told.read_text()).count(words) == 1
     assert not (home.project / "ran").exists()
+
+
+def test_a_sessions_own_timer_does_not_reset_the_ceiling(home, bob):
+    home.send("bob", "hi")
+    bob.wake(), bob.stop(session_crons=[{"prompt": "check\nthe build"}])
+    bob.prompt("check\nthe build")
+    assert home.sql("SELECT wakes FROM agents WHERE name = 'bob'") == [(1,)]
+
+
+def test_the_model_loading_the_skill_with_off_disarms(bob):
+    bob.hook("PostToolUse", tool_input={"skill": "bus", "args": "off"})
+    assert not bob.info["armed"]
+
+
+def test_a_background_subagents_dialog_does_not_hold_up_its_idle_parent(home, bob):
+    monitor = bob.monitor()
+    bob.hook("PermissionRequest", agent_id="sub"), bob.hook("Notification")
+    assert home.bus("send", "--to", "bob", "hi")["message"]["next"] == "wake"
+    assert "#1" in monitor.next(timeout=10)
+
+
+def test_after_uninstall_a_running_session_is_not_woken_in_vain(home, bob):
+    home.bus("install", "claude")
+    monitor = bob.monitor()
+    home.bus("uninstall")
+    assert home.bus("send", "--to", "bob", "hi")["message"]["next"] == "inbox"
+    assert monitor.is_silent()

@@ -17,6 +17,9 @@ WHERE id IN carray(:ids) AND +status = 'new';
 -- name: printed
 UPDATE messages SET via = 'hook' WHERE holder = :holder AND status = 'claimed' AND via = 'printing' AND token = :token;
 
+-- name: await_next_turn
+UPDATE messages SET lease_until = NULL WHERE id = :id AND via = 'hook';
+
 -- name: unconfirmed
 SELECT * FROM mail WHERE id IN (
     SELECT id FROM messages WHERE holder = :holder AND status = 'claimed' AND via IN ('printing', 'hook', 'shell'))

@@ -1,11 +1,15 @@
 -- name: add
 INSERT INTO children (job, agent_id, parent, depth) VALUES (:job, :agent_id, :parent, :depth);
 
--- name: place
-UPDATE children SET window = coalesce(:window, window), worktree = :worktree, branch = :branch WHERE job = :job;
+-- name: set_window
+UPDATE children SET window = :window WHERE job = :job;
 
--- name: depth
-SELECT depth FROM children WHERE agent_id = :agent_id ORDER BY job DESC LIMIT 1;
+-- name: set_worktree
+UPDATE children SET worktree = :worktree, branch = :branch WHERE job = :job;
+
+-- name: latest
+-- A name can be given to one child after another.
+SELECT * FROM children WHERE agent_id = :agent_id ORDER BY job DESC LIMIT 1;
 
 -- name: live_children
 SELECT count(DISTINCT agent_id) FROM children JOIN agents USING (agent_id)

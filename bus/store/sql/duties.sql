@@ -1,6 +1,11 @@
 -- name: is_waiting
--- Since taking the job, has its holder asked or delegated something that is still open?
-SELECT 1 FROM messages INDEXED BY sent
-WHERE from_agent = :holder AND id > :job AND (kind = 'request' OR kind = 'delegate')
-    AND (status = 'new' OR status = 'claimed' OR kind = 'request' AND status = 'done' AND answered_at IS NULL)
+-- Since taking the job, has its holder delegated work that is unfinished, or asked a question of
+-- a live agent that has sent it nothing since?
+SELECT 1 FROM messages AS own INDEXED BY sent
+WHERE from_agent = :holder AND id > :job AND ts >= :since AND (
+    kind = 'delegate' AND (status = 'new' OR status = 'claimed')
+    OR kind = 'request' AND (status = 'new' OR status = 'claimed' OR status = 'done' AND answered_at IS NULL)
+        AND (SELECT status FROM agents WHERE agent_id = own.to_agent) = 'live'
+        AND NOT EXISTS (SELECT 1 FROM messages INDEXED BY received
+                        WHERE to_agent = :holder AND id > own.id AND from_agent = own.to_agent))
 LIMIT 1;

@@ -8,14 +8,19 @@ WHERE id IN carray(:ids)
 -- name: answered
 UPDATE messages SET answered_at = coalesce(answered_at, :now) WHERE id = :id;
 
+-- name: withdraw_stop
+UPDATE messages INDEXED BY threads SET status = 'cancelled', ended_at = :now, note = 'the job was handed back'
+WHERE thread = (SELECT coalesce(thread, id) FROM messages WHERE id = :job) AND reply_to = :job
+    AND from_agent = 'bus' AND to_agent = :holder AND status = 'new' AND outcome IS NULL;
+
 -- name: retried
 UPDATE messages SET retried_as = :retry WHERE id = :id;
 
 -- name: in_queue
--- A queue's jobs in one state, apart from those that were retried.
+-- A queue's jobs in one state, apart from those that were retried or replaced.
 SELECT id FROM messages INDEXED BY jobs
 WHERE kind = 'delegate' AND status = :status AND to_agent = :queue AND retried_as IS NULL
-    AND coalesce(ended_at, :since) >= :since;
+    AND coalesce(ended_at, :since) >= :since AND NOT (status = 'cancelled' AND note LIKE 'replaced %');
 
 -- name: workplace
 SELECT worktree, branch FROM children WHERE job = :job AND worktree IS NOT NULL;

@@ -13,4 +13,7 @@ ON CONFLICT DO UPDATE SET expires_at = :expires_at;
 DELETE FROM reservations WHERE pattern = :pattern AND agent_id = :agent_id;
 
 -- name: warn
-UPDATE reservations SET warned = warned || :warned || char(10) WHERE pattern = :pattern AND agent_id = :agent_id;
+UPDATE reservations SET warned = warned || :warned || '?' || char(10) WHERE pattern = :pattern AND agent_id = :agent_id;
+
+-- name: heard
+UPDATE reservations SET warned = replace(warned, :agent_id || '?', :agent_id) WHERE instr(warned, :agent_id || '?');
