@@ -132,8 +132,9 @@ def reply(
     if number is not None and to_msg is None and number.isdecimal():
         number, to_msg = None, int(number[:30])
     orders = list(_orders(reply, locals()).values()) if number is None else []
-    if len(orders) != 1 or "to_msg" not in (order := orders[0]):
+    if len(orders) != 1 or "to_msg" not in orders[0]:
         raise UsageError("name one message to answer, as in `bus reply 12 'Done.'`")
+    [order] = orders
     with Bus(me=order.get("me")) as bus:
         options = {
             name: order[name] for name in ("subject", "fail", "token", "key") if name in order

@@ -62,8 +62,9 @@ def doctor(as_json: AsJson = None) -> int:
     """
     from bus.install import doctor as checks
     from bus.link import health
+    from bus.watch import monitors
 
-    findings = checks.examine(health.examine)
+    findings = checks.examine(health.examine, monitors.examine)
     is_healthy = all(finding.state != "fail" for finding in findings)
     if as_json:
         output.json(healthy=is_healthy, checks=[finding.as_json() for finding in findings])
