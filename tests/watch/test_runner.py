@@ -5,6 +5,7 @@ import pty
 import sys
 
 from bus.install import shipped
+from bus.watch import monitors
 from tests.rig.home import wait_until
 from tests.watch.rig import is_running, observed
 
@@ -187,3 +188,16 @@ def test_trying_a_monitor_shows_what_it_sees_and_stores_nothing(home, watching):
     trial = home.bus("watch", "test", "m")
     assert trial["items"] == 1 and trial["preview"].endswith("| a.txt\n|   +words")
     assert home.sql("SELECT * FROM monitors") == home.log() == []
+
+
+def test_doctor_names_the_fix_for_each_monitor_that_does_not_run(home, watching, monkeypatch):
+    watching.declare("{type: nonsense}", id="broken", approved=False)
+    watching.declare(FILES, id="cloned", approved=False)
+    watching.declare("{type: command-poll, command: [no-such-program]}")
+    home.session("ann")
+    watching.wait_for("m: failing")
+    monkeypatch.chdir(home.project)
+    broken, cloned, failing = monitors.examine()
+    assert "'nonsense' is not supported" in broken.words and "watch validate" in broken.fix
+    assert cloned.fix == "run `bus watch trust`"
+    assert "cannot run no-such-program" in failing.words and "watch test m" in failing.fix
