@@ -9,7 +9,7 @@ from bus import text
 from bus.mail import agents, history, post
 from bus.mail.cards import model
 from bus.mail.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Task
-from bus.mail.model import SYSTEM, Agent, Message
+from bus.mail.model import HUMAN, SYSTEM, Agent, Message
 
 if TYPE_CHECKING:
     from bus.store.database import Store
@@ -56,7 +56,7 @@ def place_of(store: Store, job: Message) -> tuple[str, str]:
 def of_job(store: Store, job: Message) -> Card:
     column, state = place_of(store, job)
     if job.queue:
-        worker = None if column == PENDING else job.holder
+        worker = None if column == PENDING or job.holder == HUMAN else job.holder
     else:
         worker = None if job.to_agent == SYSTEM else job.to_agent
     agent = agents.find(store, worker) if worker else None

@@ -42,7 +42,7 @@ def current(store: Store, limit: int) -> list[Need]:
     failed = store.column("cards.failed", window=model.WINDOW, limit=limit)
     for job in post.get_all(store, failed):
         words = f"{text.line(job.subject or job.body, 80)}: {text.line(job.note or 'no reason')}"
-        worker, ts = job.holder_name or job.to_name, job.ended_at or job.ts
+        worker, ts = (job.queue and job.holder_name) or job.to_name, job.ended_at or job.ts
         needs.append(Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts))
     keys = dict(store.rows("cards.for_person", limit=limit))
     for mail in post.get_all(store, keys):
