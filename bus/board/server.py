@@ -24,7 +24,7 @@ class Board:
     """Listens from the moment it is made, so its address works as soon as it is printed."""
 
     def __init__(self, port: int = 0, path: str | os.PathLike[str] | None = None) -> None:
-        if hosts.session_here():
+        if hosts.here():
             raise RefusedError(
                 "the board acts as the person, which an agent's session never does; "
                 "ask the person to run `bus board` in a terminal of their own"

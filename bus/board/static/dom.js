@@ -68,7 +68,8 @@ export const sentence = (words) => words[0].toUpperCase() + words.slice(1);
 
 export function age(ts) {
   const date = new Date(ts);
-  return el("time", { datetime: date.toISOString(), title: date.toLocaleString() }, since(ts));
+  const onpointerenter = ({ target }) => (target.title = date.toLocaleString()); // Slow, so only if wanted.
+  return el("time", { datetime: date.toISOString(), onpointerenter }, since(ts));
 }
 
 function since(ts) {
