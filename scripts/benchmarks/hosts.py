@@ -1,73 +1,82 @@
-"""The hooks of Codex and Gemini, each given to a shell as its host does, beside bare Python."""
+"""The hooks of Codex and Gemini, whole process.
 
+These hosts give every hook, a peer's too, to a shell first. That shell is timed on its own.
+"""
+
+import shlex
 import shutil
-import subprocess
-import sys
-import time
-from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
 
-from scripts.benchmarks.figures import Figure, median, percentile
+from scripts.benchmarks.figures import Figure
+from scripts.benchmarks.peers import Broker, Hcom, bare_python
+from scripts.benchmarks.timing import Trial, duration, fresh_words, interleave, ratio, rounds, run
 from tests.rig.codex_gemini_played import PlayedSession
+from tests.rig.home import Home
 
-ROUNDS = 40
-GATE = "per-tool hook, no mail"
-RESULT = {"tool_response": {"llmContent": "a line of a tool's output\n" * 400}}
+_RESULT = {"tool_response": {"llmContent": "a line of a tool's output\n" * 40}}
 
 
-def measure(home):
-    # With a `codex` to run, its session has a monitor, as in real use. Unarmed, it never runs it.
-    (home.root / "codex").symlink_to(shutil.which("true"))
-    home.env["PATH"] += f":{home.root}"
-    for host, title in (("codex", "Codex"), ("gemini", "Gemini")):
+class Hooks:
+    """Each trial leaves the session mid-turn with its flag down."""
+
+    def __init__(self, home: Home, host: str) -> None:
         home.bus("install", host)
-        times = _times(home, PlayedSession(home, host))
-        bare, shell = median(times.pop("python")), median(times.pop("shell"))
-        claudes = median(times.pop("Claude Code's gate"))
-        for what, samples in times.items():
-            # The shell is the host's own cost, the same for any hook.
-            own = median(samples) - shell
-            detail = (
-                f"{median(samples):.1f} ms, p99 {percentile(samples, 99):.1f}; the host's shell "
-                f"{shell:.1f} ms of that; bare Python {bare:.1f} ms"
-            )
-            if what == GATE:
-                yield Figure(
-                    f"{title}: {what}", own, "ms", f"{detail}; Claude Code's {claudes:.1f}"
-                )
-            else:
-                yield Figure(f"{title}: {what}", own / bare, "x bare Python", detail, at_most=2)
+        self.home, self.session = home, PlayedSession(home, host)
+        self.prompt()
+
+    def _hook(self, event: str, shows: str = "", **fields: object) -> float:
+        _exec, *command = shlex.split(self.session.command(event)[-1])
+        payload = self.session.payload(event, **fields)
+        took, output = run(self.home, *command, stdin=payload, env=self.session.hook_env)
+        assert (shows in output if shows else not output) and not self.home.errors(), output
+        return took
+
+    def prompt(self) -> float:
+        return self._hook("prompt", prompt="carry on")
+
+    def quiet_tool(self) -> float:
+        return self._hook("tools", **_RESULT)
+
+    def _deliver_and_confirm(self) -> tuple[float, float]:
+        with self.home.api() as bus:
+            sent = bus.send(self.session.id, words := fresh_words())
+        took = self._hook("tools", words, **_RESULT), self._hook("stop")
+        assert self.home.show(sent).status == "done"
+        self.prompt()
+        return took
+
+    def in_python(self) -> dict[str, Trial]:
+        return {
+            "prompt hook, no mail": self.prompt,
+            "per-tool hook, one message": lambda: self._deliver_and_confirm()[0],
+            "stop hook, confirming it": lambda: self._deliver_and_confirm()[1],
+        }
 
 
-def _times(home, session):
-    times = defaultdict(list)
-    claude = home.session()
-    claude.prompt()
-    claudes_gate = claude.command("PostToolBatch")
-    environment = home.env | session.hook_env | claude.env
-
-    def timed(what, command, payload="", shows=""):
-        start = time.perf_counter()
-        # With a timeout, subprocess would poll for the exit, and round short times up.
-        done = subprocess.run(
-            command, input=payload, env=environment, capture_output=True, text=True, check=True
-        )
-        times[what].append((time.perf_counter() - start) * 1000)
-        if shows not in done.stdout or (done.stdout and not shows) or home.errors():
-            raise RuntimeError(f"{what} printed {done.stdout!r}; the log has {home.errors()!r}")
-
-    def hook(what, event, shows="", **fields):
-        timed(what, session.command(event), session.payload(event, **fields), shows)
-
-    with home.api() as bus:
-        for _ in range(ROUNDS):
-            timed("python", [sys.executable, "-c", "pass"])
-            timed("shell", ["bash", "-c", ":"])
-            timed("Claude Code's gate", claudes_gate)
-            hook("prompt hook, no mail", "prompt", prompt="go")
-            hook(GATE, "tools", **RESULT)
-            sent = bus.send(session.id, "main is red")
-            hook("per-tool hook that delivers", "tools", "main is red", **RESULT)
-            hook("stop hook that confirms", "stop")
-            if bus.show(sent).status != "done":
-                raise RuntimeError("the stop hook did not confirm the delivery")
-    return times
+def measure(home: Home) -> Iterator[Figure]:
+    # With a `codex` to run, its session has a monitor, as in real use. Unarmed, it never runs it.
+    (home.root / "codex").symlink_to(f"{shutil.which('true')}")
+    home.env["PATH"] += f":{home.root}"
+    hosts = {"Codex": Hooks(home, "codex"), "Gemini": Hooks(home, "gemini")}
+    in_shell = {f"{host} per-tool hook, no mail": hooks.quiet_tool for host, hooks in hosts.items()}
+    in_python = {
+        f"{host} {name}": trial
+        for host, hooks in hosts.items()
+        for name, trial in hooks.in_python().items()
+    }
+    yardsticks = {
+        "shell": lambda: run(home, "bash", "-c", ":")[0],
+        "python": partial(bare_python, home),
+        "simplebroker": Broker(home).read,
+        "hcom": Hcom(home).tool_hook,
+    }
+    took = interleave(yardsticks | in_shell | in_python, rounds(30))
+    yield duration("The host's own shell around any hook", took["shell"])
+    for name in in_shell:
+        yield ratio(f"{name} / hcom", took[name], took["hcom"], 1 / 3)
+    for name in in_python:
+        yield ratio(f"{name} / bare Python", took[name], took["python"], 2)
+    slowest = max(in_python, key=lambda name: duration(name, took[name]).value)
+    name = f"The slowest of those ({slowest}) / simplebroker"
+    yield ratio(name, took[slowest], took["simplebroker"], 1 / 4)
