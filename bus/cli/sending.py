@@ -130,7 +130,7 @@ def reply(
     if to_msg is not None and words is None:
         number, words = None, number
     if number is not None and to_msg is None and number.isdecimal():
-        number, to_msg = None, int(number[:30])
+        to_msg, number = int(number[:30]), None
     orders = list(_orders(reply, locals()).values()) if number is None else []
     if len(orders) != 1 or "to_msg" not in orders[0]:
         raise UsageError("name one message to answer, as in `bus reply 12 'Done.'`")
