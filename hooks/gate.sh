@@ -27,7 +27,8 @@ if [ -n "$flag" ]; then
 fi
 
 # -I keeps a project's own bus/ folder off the import path. Status 2 would block the user's prompt.
+start='import gc, sys; gc.disable(); import bus.drain; bus.drain.main(sys.argv[1])'
 drain() {
-    BUS_HOST_PID=$PPID "$python" -I -c 'import sys, bus.drain; bus.drain.main(sys.argv[1])' "$host"
+    BUS_HOST_PID=$PPID "$python" -I -c "$start" "$host"
 }
 if [ -z "$head" ]; then drain; else { printf %s "$head"; cat; } | drain; fi || exit 1

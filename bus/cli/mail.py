@@ -11,6 +11,7 @@ from bus.cli.params import (
     Ids,
     Limit,
     Me,
+    OfQueue,
     Option,
     Timeout,
     Wait,
@@ -164,9 +165,7 @@ def wait_and_print(
 
 def cancel(
     ids: Ids = None,
-    queue: Annotated[
-        str | None, Option("--queue", metavar="Q", help="All of this queue's unfinished jobs.")
-    ] = None,
+    queue: OfQueue = None,
     me: Me = None,
     as_json: AsJson = None,
 ) -> None:

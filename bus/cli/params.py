@@ -55,6 +55,7 @@ AsJson = Annotated[
     Option("--json/--text", help="Force one line of JSON, or text.", show_default=False),
 ]
 Ids = Annotated[list[int] | None, Argument(metavar="N", help="Message ids.")]
+OfQueue = Annotated[str | None, Option("--queue", metavar="Q", help="All such jobs of this queue.")]
 Limit = Annotated[int | None, Option("--limit", metavar="N", help="At most this many.")]
 Wait = Annotated[bool, Option("--wait", help="Block until there is something.")]
 Timeout = Annotated[

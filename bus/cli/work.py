@@ -10,6 +10,7 @@ from bus.cli.params import (
     Ids,
     Limit,
     Me,
+    OfQueue,
     Option,
     Subject,
     Timeout,
@@ -91,9 +92,7 @@ def renew(
 
 def retry(
     ids: Ids = None,
-    queue: Annotated[
-        str | None, Option("--queue", metavar="Q", help="All of this queue's failed jobs.")
-    ] = None,
+    queue: OfQueue = None,
     me: Me = None,
     as_json: AsJson = None,
 ) -> None:

@@ -6,7 +6,6 @@ import os
 
 import apsw
 
-from bus import assets
 from bus.errors import StoreError
 
 TYPE_CHECKING = False
@@ -32,6 +31,8 @@ def exists(path: str) -> bool:
 
 def create(path: str) -> None:
     """Builds it aside and renames it, so that no process meets half a database."""
+    from bus import assets
+
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     with _lock(path):
         if exists(path):
