@@ -6,8 +6,8 @@ import time
 
 from bus import hosts, text
 from bus.api import caller
-from bus.errors import BusError, UsageError
-from bus.mail import agents, post, sessions, settle
+from bus.errors import UsageError
+from bus.mail import agents, post, settle
 from bus.mail.model import Message, Sent
 from bus.store.database import Store
 from bus.store.signals import ANY_CHANGE
@@ -79,18 +79,9 @@ class Connection:
         return agent
 
     def _follow_renames(self) -> bool:
-        """Renaming a session runs no hook. Returns whether any name has changed."""
-        has_changed = False
-        for agent in agents.listed(self.store):
-            title = hosts.get(agent.host).title_of(agent) if agent.hooked else None
-            if title and title != agent.title:
-                try:
-                    with self.store.write() as store:
-                        sessions.follow_title(store, agents.get(store, agent.agent_id), title)
-                    has_changed = True
-                except BusError:
-                    continue  # Its user is told at the next prompt.
-        return has_changed
+        from bus.hosts import renames
+
+        return renames.follow(self.store)
 
     def _get(self, message: Ref) -> Message:
         return post.get(self.store, id_of(message))

@@ -13,6 +13,22 @@ if TYPE_CHECKING:
     from bus.store.database import Store
 
 
+# Stock words that quote an id. `bus link` writes them again, with the id on the reader's machine.
+
+
+def failure_report(job_id: int | str, status: str, why: str | None, *, is_queued: bool) -> str:
+    hint = f" `bus retry {job_id}` offers it again." if is_queued else ""
+    return f"Job #{job_id} {status}: {why}.{hint}"
+
+
+def empty_report(job_id: int | str, status: str) -> str:
+    return f"Job #{job_id} {status}, with no report."
+
+
+def failure_subject(message_id: int | str) -> str:
+    return f"failed: #{message_id}"
+
+
 def end(
     store: Store,
     messages: list[Message],
@@ -50,9 +66,7 @@ def fail(
     """Ends a job that its holder did not end. False if it had ended already."""
     if not end(store, [job], status, note=why):
         return False
-    body = f"Job #{job.id} {status}: {why}."
-    if job.queue:
-        body += f" `bus retry {job.id}` offers it again."
+    body = failure_report(job.id, status, why, is_queued=bool(job.queue))
     if last_words:
         body += f"\n\nLast words of {job.holder_name or job.to_name}:\n{last_words}"
     _mail_outcome(store, job, status, SYSTEM, Draft(body=body, subject=job.subject))
@@ -114,7 +128,7 @@ def reply(
     store.run("endings.answered", id=original.id, now=store.now)
     if original.is_job:
         return _mail_outcome(store, original, status, author.agent_id, draft)
-    subject = draft.subject or (f"failed: #{original.id}" if failed else None)
+    subject = draft.subject or (failure_subject(original.id) if failed else None)
     answer = draft.but(kind="reply", subject=subject)
     lane = lanes.ANSWER if was_awaited and original.kind == "request" else None
     reply_id = post.put(store, author.agent_id, sender, answer, about=original, lane=lane)
@@ -137,7 +151,7 @@ def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: b
     end(store, ending, status, reader=holder, note=why)
     for job in ending:
         if job.is_job and (failed or not job.queue):
-            words = Draft(body=f"Job #{job.id} {status}, with no report.", subject=job.subject)
+            words = Draft(body=empty_report(job.id, status), subject=job.subject)
             _mail_outcome(store, job, status, holder.agent_id, words)
 
 
