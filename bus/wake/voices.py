@@ -88,12 +88,14 @@ class ModFeed(Voice):
         with store.read():
             unread = agents.unread(store, agent.agent_id)
             first = claims.waiting(store, agent.agent_id, limit=_LISTED) if unread else []
+            if len(first) < _LISTED:
+                unread = len(first)  # The tally counts expired mail until a writer settles it.
             newest = store.value("monitor.newest", agent_id=agent.agent_id) if unread else None
             if self._shown == (state := (unread, is_due, first, newest)):
                 return
             self._gists = {n: self._gists.get(n) or _gist(post.get(store, n)) for n in first}
             news = None
-            if newest and newest > self._announced:
+            if newest and newest != self._announced:
                 self._announced, news = newest, _gist(post.get(store, newest))
         self._shown, mail = state, list(self._gists.values())
         _say(jsontext.dumps({"unread": unread, "due": is_due, "mail": mail, "news": news}))

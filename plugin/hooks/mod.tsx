@@ -33,7 +33,8 @@ function show($: EngineInterface, next: Mailbox | undefined) {
   const { unread, due, mail, news } = next ?? EMPTY
   mailbox = next
   if (!due) heldPrompt = undefined
-  if (news && news !== lastNews) $.ui.toast(`✉ ${(lastNews = news)}`)
+  if (news && news !== lastNews) $.ui.toast(`✉ ${news}`)
+  lastNews = news ?? lastNews // A new feed repeats it.
   if (unread === before.unread && mail[0] === before.mail[0]) return
   $.ui.status(unread ? count(unread) : undefined)
   $.ui.invalidate('ui.render')
@@ -155,8 +156,10 @@ export const register: Register = on => {
     return {}
   })
 
-  on('ui.render', { component: 'AbovePrompt' }, ($, e, next) => {
-    if (!mailbox?.unread || e.props.hasSurvey || e.props.isWorking) return next(e)
+  // Matched rather than tested for, so that the start of a turn makes no call into this module.
+  const props = { isWorking: false, hasSurvey: false }
+  on('ui.render', { component: 'AbovePrompt', props }, ($, e, next) => {
+    if (!mailbox?.unread) return next(e)
     const { Box, Button, Text } = $.ui.resolve(e)
     return (
       <Box gap={1}>

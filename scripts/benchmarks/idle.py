@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -16,13 +17,15 @@ _EACH = 3
 _SETTLE = 20  # Seconds for the host's work after a start to end.
 
 
-def _cpu_seconds(seat: Seat) -> float:
-    """Of the host and all around it, with the children that have ended."""
-    total = 0.0
+def _cpu_seconds(seat: Seat) -> tuple[float, float]:
+    """Of all the session's processes, with those that have ended; and of the host alone."""
+    total = host = 0.0
     for process in seat.processes():
         with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
+            times = process.cpu_times()
+            total += sum(times[:4])
+            host += times.user + times.system if process.name() == "claude" else 0
+    return total, host
 
 
 def _memory(seat: Seat, kind: str) -> float:
@@ -40,9 +43,10 @@ def measure(home: Home) -> Iterator[Figure]:
         time.sleep(_SETTLE)
         before = [_cpu_seconds(seat) for seat in everyone]
         time.sleep(seconds)
-        found = {product: {"cpu": [], "rss": [], "pss": []} for product in (PLAIN, MOD, HCOM)}
-        for seat, cpu in zip(everyone, before, strict=True):
-            found[seat.product]["cpu"].append((_cpu_seconds(seat) - cpu) * 60 / seconds)
+        found = {product: defaultdict(list) for product in (PLAIN, MOD, HCOM)}
+        for seat, start in zip(everyone, before, strict=True):
+            for kind, old, new in zip(("cpu", "host"), start, _cpu_seconds(seat), strict=True):
+                found[seat.product][kind].append((new - old) * 60 / seconds)
             for kind in ("rss", "pss"):
                 found[seat.product][kind].append(_memory(seat, kind))
         for seat in everyone:
@@ -55,9 +59,8 @@ def measure(home: Home) -> Iterator[Figure]:
 
     for product in found:
         each = ", ".join(f"{cpu:.2f}" for cpu in found[product]["cpu"])
-        yield Figure(
-            f"CPU: {product}", middle(product, "cpu"), "s/min", f"{each}, over {seconds} s"
-        )
+        detail = f"{each}, over {seconds} s; the host's own share is {middle(product, 'host'):.2f}"
+        yield Figure(f"CPU: {product}", middle(product, "cpu"), "s/min", detail)
     ours, theirs = (middle(product, "cpu") - middle(PLAIN, "cpu") for product in (MOD, HCOM))
     assert theirs > 0, "the machine is too noisy to tell hcom from the plain host"
     detail = f"{ours:.3f} s/min against {theirs:.3f}"

@@ -130,14 +130,16 @@ def test_after_esc_the_monitor_wakes_until_the_person_types(lab):
 def test_the_person_sees_lists_and_reads_mail_unarmed(lab):
     bob = on_path(lab.start("bob"), "mod")
     lab.send("bob", "first \x1b[31mwords")
+    bob.wait_for_screen("✉ #1 notify from human: first")
     lab.send("bob", "second words", "--urgency", "quiet")
+    lab.send("bob", "soon stale", "--ttl", "3s")
+    bob.wait_for_screen("bus: ✉ 3 unread")
     bob.wait_for_screen("bus: ✉ 2 unread")
     bob.wait_for_screen("✉ 2 unread [ Read ] #1 notify from human: first ␛[31mwords")
-    bob.wait_for_screen("✉ #2 notify from human: second words")
 
     bob.type("/mail")
     bob.wait_for_screen("bus: #2 notify from human: second words")
-    assert lab.turns() == [] and bob.info.unread == 2
+    assert lab.turns() == [] and lab.show(2).status == "new"
 
     bob.press("C-x", "Tab")
     bob.press("r")
