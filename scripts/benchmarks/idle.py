@@ -1,4 +1,4 @@
-"""Idle sessions of the real Claude Code, side by side, each after one turn."""
+"""Idle sessions of the real Claude Code, side by side, from 65 s after their one turn."""
 
 import statistics
 import time
@@ -14,7 +14,7 @@ from scripts.benchmarks.timing import fresh_words, rounds
 from tests.rig.home import Home
 
 _EACH = 3
-_SETTLE = 20  # Seconds for the host's work after a start to end.
+_SETTLE = 65  # Seconds. The host does one-off work until its idle notice, a minute after a turn.
 
 
 def _cpu_seconds(seat: Seat) -> tuple[float, float]:
