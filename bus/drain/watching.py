@@ -14,9 +14,14 @@ RUNNER_TOPIC = "monitors"
 STREAM_TOPIC = "streams"
 
 
+def may_be_monitor(name: str) -> bool:
+    """Of an entry in a monitors folder."""
+    return name[0] != "." and name.lower() not in ("monitor.md", "readme.md")
+
+
 def _has_monitors(root: str) -> bool:
     try:
-        return bool(os.listdir(os.path.join(root, FOLDER)))
+        return any(map(may_be_monitor, os.listdir(os.path.join(root, FOLDER))))
     except OSError:
         return False
 

@@ -15,13 +15,19 @@ import time
 from bus import text
 from bus.drain.watching import STREAM_TOPIC
 from bus.errors import BusError, RefusedError, UsageError
-from bus.mail import addressing, agents, post
+from bus.mail import addressing, agents, post, processes
 from bus.mail.model import Agent, Draft
 from bus.store.database import Store
 from bus.watch import feeds, streams, watcher
 from bus.watch.streams import StreamInfo
 
 _STOPPING = 15.0  # Seconds.
+
+
+def _is_sandboxed(caller: Agent) -> bool:
+    """A command that cannot see its own host has pids of its own, which all end with it."""
+    has_host = caller.is_session and caller.pid and caller.process
+    return bool(has_host) and processes.is_running(caller.pid, caller.process) is None
 
 
 class Streams:
@@ -47,6 +53,11 @@ class Streams:
             raise UsageError("say what to watch, with either `-- COMMAND...` or --ws URL")
         if subprotocols and not ws:
             raise UsageError("--protocol goes with --ws; leave it out")
+        if _is_sandboxed(self._caller):
+            raise RefusedError(
+                "this sandbox would end the watch when this command ends; instead, run "
+                "`COMMAND | bus watch pipe --name N` as a background task"
+            )
         request = self._request(name, to, match, timeout, urgency)
         request = request.but(command=command, ws=ws, subprotocols=subprotocols)
         return streams.info(self._store, watcher.detach(self._store, request))

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from bus import text
@@ -13,7 +14,8 @@ from bus.watch import parsing, schema
 
 MOST = 100
 _MOST_ASSETS = 200
-_LARGEST_ASSET = 8 << 20
+_ASSET_ROOM = 8 << 20  # Bytes, for all that lies beside one monitor.
+_MOST_FOLDERS = 1000  # The monitors folder of a cloned repository can be a link to /.
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,12 @@ def is_folder_form(path: Path) -> bool:
 def paths_in(folder: Path) -> list[Path]:
     """Each `<id>.md`, and each `<id>/MONITOR.md` at any depth."""
     found = []
-    for above, folders, names in os.walk(folder, followlinks=True):
+    for above, folders, names in islice(os.walk(folder, followlinks=True), _MOST_FOLDERS):
         is_top = above == str(folder)
         here = [Path(above, name) for name in sorted(names) if name[0] != "."]
         if is_top:
             here = [path for path in here if path.suffix.lower() == ".md"]
-            found += [path for path in here if path.stem.lower() not in ("monitor", "readme")]
+            found += [path for path in here if watching.may_be_monitor(path.name)]
         elif own := list(filter(is_folder_form, here)):
             found += own
             folders.clear()
@@ -111,9 +113,10 @@ def load(path: Path, root: str) -> Declared:
         if len(beside) >= _MOST_ASSETS:
             raise UsageError(f"its folder has {_MOST_ASSETS} files or more; move some elsewhere")
         assets = {str(each.relative_to(path.parent)): each for each in beside if not each.is_dir()}
+        room = _ASSET_ROOM
         for name, asset in assets.items():
-            if len(held := _read(asset, _LARGEST_ASSET)) > _LARGEST_ASSET:
-                raise UsageError(f"{text.line(name)} beside it is over 8 MiB; move it elsewhere")
+            if (room := room - len(held := _read(asset, room))) < 0:
+                raise UsageError("the files beside it are over 8 MiB; move some elsewhere")
             digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(held).digest())
     except UsageError as error:
         return replace(found, problem=str(error))

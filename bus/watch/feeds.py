@@ -104,8 +104,7 @@ class Socket(Feed):
         except ValueError:
             raise UsageError("a subprotocol is one word; repeat --protocol for each") from None
         self.label = redaction.origin(url)
-        # Some servers take a bearer token as a subprotocol, which is then far longer than a name.
-        tokens = [name for name in subprotocols if len(name) > 24]
+        tokens = redaction.like_tokens(subprotocols)
         self.redact = redaction.Redactor([url, *redaction.in_url(url), *tokens])
 
     def follow(self, take: Take) -> Ending:

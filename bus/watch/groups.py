@@ -5,9 +5,11 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 from bus import text
 from bus.errors import BusError
+from bus.mail import processes
 
 _GRACE = 2.0
 
@@ -26,26 +28,40 @@ def start(
             bufsize=0,
             start_new_session=True,
         )
-    except OSError as error:
-        # The first word only: a whole command line given as one argument may hold a token.
-        culprit = text.line(str(error.filename or command[0]).partition(" ")[0])
-        raise BusError(
-            f"cannot run {culprit}: {error.strerror}; check the name, and write a pipeline "
-            "as sh -c '...'"
-        ) from None
+    except (OSError, ValueError) as error:
+        raise BusError(_why_not(command[0], error)) from None
+
+
+def _why_not(program: str, error: OSError | ValueError) -> str:
+    if not isinstance(error, OSError):
+        return f"cannot run the command ({error}); correct it, or its `env`"
+    # The first word only: a whole command line given as one argument may hold a token.
+    culprit, _, more = str(error.filename or program).partition(" ")
+    if more and error.filename == program:
+        fix = "give each word as an argument of its own, or write sh -c '...'"
+        return f"cannot run '{text.line(culprit)} ...' as one word: {error.strerror}; {fix}"
+    return f"cannot run {text.line(culprit)}: {error.strerror}; check the name"
 
 
 def end(process: subprocess.Popen[bytes]) -> None:
     """Asks every member to end, then kills what is left."""
     deadline = time.monotonic() + _GRACE
-    is_left = _signal(process, signal.SIGTERM)
-    while is_left and time.monotonic() < deadline:
-        time.sleep(0.01)
-        process.poll()
-        is_left = _signal(process, 0)
-    if is_left:
+    if _signal(process, signal.SIGTERM):
+        while time.monotonic() < deadline and _has_live_member(process.pid):
+            time.sleep(0.02)
         _signal(process, signal.SIGKILL)
     process.wait()
+
+
+def _has_live_member(group: int) -> bool:
+    """Zombies take signals too, and in a container they may never be reaped."""
+    import psutil
+
+    for pid in psutil.pids():
+        with suppress(OSError):
+            if os.getpgid(pid) == group and processes.stamp(pid):
+                return True
+    return False
 
 
 def _signal(process: subprocess.Popen[bytes], number: int) -> bool:

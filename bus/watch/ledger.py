@@ -7,9 +7,12 @@ what it tells. So a runner that is killed at any point loses nothing and repeats
 import os
 from typing import NamedTuple
 
+from bus.mail import agents, settle
 from bus.record import Record
 from bus.store.database import Store
 from bus.watch.sources.base import Found, Item
+
+_LONG_AGO = 1  # Changes held since then are due, whatever `notify` says.
 
 
 class State(Record):
@@ -19,6 +22,7 @@ class State(Record):
     place: str
     scope: str | None
     failure: str | None
+    failed_at: int | None
     looked_at: int
     first_at: int | None
     last_at: int | None
@@ -112,6 +116,19 @@ class Ledger:
         """Call in the write that stored these messages, each with the unread one it replaces."""
         for message, unread in replacements.items():
             self.store.run("watch_monitors.attach", message=message, unread=unread, **self._own)
-        self.store.run("watch_monitors.forget_told", **self._own)
         sent_at = self.store.now if replacements else self.state.sent_at
+        self.store.run("watch_monitors.forget_told", sent_at=sent_at, **self._own)
         self.save(first_at=None, last_at=None, sent_at=sent_at)
+
+    def hold_again_if_abandoned(self) -> None:
+        """Call inside a write. If all who got the last message exited without reading it, its
+        changes are due again. Their copies stay, since they may resume."""
+        store = self.store
+        copies = store.rows("watch_monitors.last_mailing", sent_at=self.state.sent_at, **self._own)
+        for _, recipient, status in copies:
+            agent = agents.find(store, recipient)
+            if status not in ("new", "claimed") or (agent and settle.is_alive(store, agent)):
+                return
+        if copies:
+            store.run("watch_monitors.hold_again", message=copies[0][0], **self._own)
+            self.save(first_at=_LONG_AGO, last_at=self.state.last_at or _LONG_AGO, sent_at=0)

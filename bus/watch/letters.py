@@ -44,11 +44,23 @@ def send(
     """Call inside a write. With `once`, a later message under that key is dropped."""
     if not agents.find(store, sender):
         agents.create(store, "system", sender, sender)
-    to = recipient.agent_id
-    if once and (sent := store.value("post.by_key", sender=sender, key=once, recipient=to)):
-        return int(sent)
+    if once and (sent := already_sent(store, sender, recipient, once)):
+        return sent
     subject, body = (
         words.encode(errors="replace").decode() for words in (text.line(subject, MAX_SUBJECT), body)
     )
     draft = Draft(subject=subject, body=body, urgency=urgency, latest=latest, key=once)
     return post.put(store, sender, recipient, draft)
+
+
+def already_sent(store: Store, sender: str, recipient: Agent, once: str) -> int:
+    """The message that was sent with this `once`, or 0."""
+    return int(
+        store.value("post.by_key", sender=sender, key=once, recipient=recipient.agent_id) or 0
+    )
+
+
+def withdraw(store: Store, sender: str, recipient: Agent, latest: str) -> None:
+    """Takes back the message that was sent with this `latest`, if it is unread."""
+    ends = {"sender": sender, "recipient": recipient.agent_id}
+    store.run("post.withdraw_older", latest=latest, now=store.now, **ends)

@@ -3,18 +3,20 @@
 import difflib
 import re
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError
 
 from bus import text
 from bus.errors import UsageError
 from bus.watch import schema
 
 LARGEST = 64 * 1024
+_DEEPEST = 20
 
 _LAYOUT = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _BLOCKS = [kind for kind in vars(schema).values() if isinstance(kind, type(schema.Block))]
@@ -57,7 +59,9 @@ def parse(content: bytes) -> tuple[schema.FrontMatter, str]:
 def _yaml(front: str, first_line: int) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):  # Its warnings quote the file.
-            return YAML(typ="safe", pure=True).load(front)
+            yaml = YAML(typ="safe", pure=True)
+            _refuse_aliases_and_depth(yaml.parse(front))
+            return yaml.load(front)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         # A value that it quotes could be a token.
@@ -68,16 +72,32 @@ def _yaml(front: str, first_line: int) -> Any:
             f"line {first_line + (mark.line if mark else 0)}: {text.line(problem)}; indent with "
             "spaces, and quote values that hold *, : or #"
         ) from None
-    except (YAMLError, ValueError, TypeError, RecursionError):
+    except Exception:  # On an odd tag or escape, the library lets any kind of error through.
         raise UsageError(
             "its front matter is not plain YAML; quote dates, and remove control characters, "
-            "tags and deep nesting"
+            "odd escapes and tags"
         ) from None
+
+
+def _refuse_aliases_and_depth(parsed: Iterable[events.Event]) -> None:
+    """With either, a small file that nobody has approved could take hours to load."""
+    depth = 0
+    for event in parsed:
+        depth += isinstance(event, events.CollectionStartEvent)
+        depth -= isinstance(event, events.CollectionEndEvent)
+        if isinstance(event, events.AliasEvent) or depth > _DEEPEST:
+            problem = "it is nested too deeply" if depth > _DEEPEST else "aliases are not supported"
+            raise MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+
+
+def _first_word(given: object) -> str:
+    """What follows it may be a token, as in `token:abc` or `type: Bearer abc`."""
+    return text.line(re.sub(r"(?s)([\s:=]).+", r"\1…", str(given)), 40)
 
 
 def _complaint(error: ErrorDetails) -> str:
     kind, context = error["type"], error.get("ctx", {})
-    *above, last = [str(step) for step in error["loc"]] or ["front matter"]
+    *above, last = [_first_word(step) for step in error["loc"]] or ["front matter"]
     steps = [step for step in above if step not in _TAGS]
     steps += [last] if kind == "extra_forbidden" or last not in _TAGS else []
     if kind.startswith("union_tag"):
@@ -87,14 +107,12 @@ def _complaint(error: ErrorDetails) -> str:
         fix = f"did you mean {close[0]}?" if close else "remove it, or check its indentation"
         words = f"is not a supported key; {fix}"
     elif kind == "union_tag_invalid":
-        tag = text.line(context["tag"], 40)
+        tag = _first_word(context["tag"])
         words = f"{tag!r} is not supported; use one of {context['expected_tags']}"
     elif kind == "union_tag_not_found":
         words = _FIXES["missing"]
     elif kind == "literal_error":
-        words = (
-            f"{text.line(str(error['input']), 40)!r} is not supported; use {context['expected']}"
-        )
+        words = f"{_first_word(error['input'])!r} is not supported; use {context['expected']}"
     else:
         words = _FIXES.get(kind) or str(context.get("error", error["msg"]))
     return f"{text.line('.'.join(steps), 80)}: {words}"

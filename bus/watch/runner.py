@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from bus import hosts, text
 from bus.drain import watching
-from bus.errors import BusError
+from bus.errors import BusError, StoreError
 from bus.mail import agents, places, settle
 from bus.mail.model import HUMAN, SYSTEM, Agent
 from bus.store import errorlog, formats
@@ -63,8 +63,11 @@ class Runner:
             while not self._store.is_replaced() and presence.is_in_place():
                 if presence.wait(0) and has_listener(self._store, SUCCESSOR):
                     break
-                if not self._look():
-                    return True
+                try:
+                    if not self._look():
+                        return True
+                except StoreError as error:  # A full disk passes, and idle agents start no runner.
+                    errorlog.write(self._store.path, f"monitor runner: {error}")
                 if bell.wait(_LOOK):
                     time.sleep(_BREATH)
         return False
@@ -159,8 +162,7 @@ class Runner:
                     letter = subject, body, urgency
                     letters.send(store, SYSTEM, agent, *letter, latest=latest, once=mark)
                 else:
-                    ends = {"sender": SYSTEM, "recipient": agent.agent_id}
-                    store.run("post.withdraw_older", latest=latest, now=store.now, **ends)
+                    letters.withdraw(store, SYSTEM, agent, latest)
         self._told[root] = told
 
 

@@ -4,7 +4,7 @@ import threading
 
 from bus import text
 from bus.errors import BusError
-from bus.mail import agents, post, settle
+from bus.mail import agents, settle
 from bus.mail.model import Agent
 from bus.store import clock, errorlog
 from bus.store.database import Store
@@ -15,6 +15,11 @@ from bus.watch.ledger import Ledger
 _LONGEST_WAIT = 10.0  # Seconds. Timers stand still while the machine sleeps, but the date does not.
 _RETRY = 2.0
 _PROOF_OF_USE = 86_400_000  # A monitor that has not been looked at for long is pruned.
+
+_HEALTH = {
+    "failing": "cannot look, and keeps its baseline until it can:",
+    "recovered": "works again. It had failed with:",
+}
 
 Letter = tuple[str, str, str]
 """A subject, a body and an urgency."""
@@ -61,10 +66,12 @@ class Worker(threading.Thread):
     def _work(self) -> None:
         ledger, source = self._ledger, self._source
         if ledger.state.scope not in (None, self._front.watch.scope):
+            self._brief()
             if ledger.state.first_at:  # Held under the old definition, which alone could detail it.
                 self._mail(None)
             ledger.start_afresh()
         source.follow(self._woken.set)
+        briefed: list[str] = []
         while not self.stopped.is_set():
             self._woken.clear()
             if source.wait() <= 0:
@@ -73,6 +80,9 @@ class Worker(threading.Thread):
                     self.stopped.wait(_RETRY)
                     continue
                 self._look()
+            if briefed != (audience := self._audience):
+                self._brief()
+                briefed = audience
             wait = min(source.wait(), _LONGEST_WAIT)
             is_deletion = self._can_escalate() and ledger.holds_a_deletion()
             now = clock.now()
@@ -95,8 +105,8 @@ class Worker(threading.Thread):
             found, failure = {}, printable(self._source.redact(str(error)))
         if self.stopped.is_set():
             return
-        if bool(failure) != bool(ledger.state.failure):
-            self._report_health(failure)
+        if failure != ledger.state.failure:
+            self._note_health(failure)
         is_overdue = clock.now() - ledger.state.looked_at > _PROOF_OF_USE
         if not failure and (found or is_overdue or ledger.state.scope is None):
             ledger.record(found, scope)
@@ -107,24 +117,45 @@ class Worker(threading.Thread):
         found = (agents.find(store, agent_id) for agent_id in self._audience)
         return list({a.agent_id: a for a in found if a and settle.is_alive(store, a)}.values())
 
-    def _report_health(self, failure: str | None) -> None:
+    def _brief(self) -> None:
+        """Gives the agents who are here now what earlier ones took with them."""
         ledger = self._ledger
-        if failure:
-            news, words = "failing", "cannot look, and keeps its baseline until it can:"
-        else:
-            news, words = "recovered", "works again. It had failed with:"
-        cause = letters.observed([failure or ledger.state.failure or ""])
-        body = f"Monitor {self.monitor.id} {words}\n{cause}"
-        subject, urgency = f"{self._title}: {news}", self._front.urgency[0]
+        with ledger.store.write():
+            recipients = self._recipients()
+            if recipients:
+                ledger.hold_again_if_abandoned()
+            for recipient in recipients if ledger.state.failure else ():
+                self._tell_health(recipient, "failing", "quiet")
+
+    def _note_health(self, failure: str | None) -> None:
+        """A failure is reported once, however its cause changes, and so is recovery."""
+        ledger, urgency = self._ledger, self._front.urgency[0]
         with ledger.store.write() as store:
-            if recipients := self._recipients():
-                ledger.save(failure=failure)
-            for recipient in recipients:
-                latest = f"{ledger.state.id} {news}"  # One that flaps leaves two messages unread.
-                letters.send(store, self._sender, recipient, subject, body, urgency, latest=latest)
+            if failure:
+                ledger.save(failure=failure, failed_at=ledger.state.failed_at or store.now)
+            for recipient in self._recipients():
+                if failure:
+                    self._tell_health(recipient, "failing", urgency)
+                elif letters.already_sent(store, self._sender, recipient, self._once("failing")):
+                    self._tell_health(recipient, "recovered", urgency)
+            if not failure:
+                ledger.save(failure=None, failed_at=None)
+
+    def _once(self, news: str) -> str:
+        state = self._ledger.state
+        return f"{state.id} {news} {state.failed_at}"
+
+    def _tell_health(self, recipient: Agent, news: str, urgency: str) -> None:
+        store, state = self._ledger.store, self._ledger.state
+        cause = letters.observed([state.failure or ""])
+        body = f"Monitor {self.monitor.id} {_HEALTH[news]}\n{cause}"
+        letter = f"{self._title}: {news}", body, urgency
+        latest = f"{state.id} {news}"  # One that flaps leaves two messages unread.
+        letters.send(store, self._sender, recipient, *letter, latest=latest, once=self._once(news))
 
     def _mail(self, describe: reports.Describe | None) -> None:
         """Each recipient is left with one unread message, which has all that it has not seen."""
+        self._brief()  # An agent may have come or gone since the runner last looked.
         written: dict[int, Letter | None] = {}
         # Diffs take time, so they are written outside the lock, and the readers looked at again.
         while unwritten := self._post(written):
@@ -143,7 +174,8 @@ class Worker(threading.Thread):
                 if letter := written[unread]:
                     sent = letters.send(store, self._sender, agent, *letter, latest=latest)
                     replacements[sent] = unread
-                    post.check_room(store, agent)
+                else:
+                    letters.withdraw(store, self._sender, agent, latest)
             ledger.mailed(replacements)
         return set()
 
@@ -152,7 +184,7 @@ class Worker(threading.Thread):
         front, monitor, changes = self._front, self.monitor, self._ledger.changes(unread)
         net = [change for change in changes if change.before != change.after]
         # Changes that cancel out matter only to a reader who was promised a count of them.
-        if not (unread or isinstance(front.notify, schema.Throttle | schema.Rollup)):
+        if not isinstance(front.notify, schema.Throttle | schema.Rollup):
             changes = net
         if not changes:
             return None

@@ -4,7 +4,9 @@ from tests.watch.rig import Site, Watching, end_watchers
 
 
 @pytest.fixture
-def watching(home):
+def watching(home, monkeypatch):
+    # Only for workers in this process. A runner keeps the real pace.
+    monkeypatch.setattr("bus.watch.sources.file_events._STEP", 20)
     yield Watching(home)
     end_watchers(home)
 

@@ -1,11 +1,13 @@
 """Monitor files, a web server on loopback, and the processes that `bus watch` leaves running."""
 
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 
+from bus.drain.watching import STREAM_TOPIC
+from bus.mail import agents, settle
 from bus.store.signals import ANY_CHANGE
 from bus.watch import catalog, trust
 from bus.watch.worker import Worker
@@ -89,35 +91,34 @@ class Watching:
         wait_until(lambda: self.home.sql(query) == [(times,)], f"{times} held changes")
 
     def ring(self):
-        """Spares the wait for the runner's next look."""
+        """Spares the wait for the next look of the runner, and of each stream's watcher."""
         with self.home.api() as bus:
-            bus.store.signals.listeners(ANY_CHANGE, ring=True)
+            for topic in (ANY_CHANGE, STREAM_TOPIC):
+                bus.store.signals.listeners(topic, ring=True)
 
     def runners(self):
         return watchers(self.home, "bus.watch.runner")
 
-    def running(self, monitor, *, baseline=True):
-        """The runner's own thread for one monitor, in this process, with `ann` as its audience."""
-        return _Running(self, monitor, baseline)
+    @contextmanager
+    def running(self, monitor, *audience):
+        """The runner's own thread for one monitor, in this process. By default it mails `ann`."""
+        home, audience = self.home, audience or ["ann"]
+        home.register(*audience)
+        worker = Worker(str(home.db), monitor, None)
+        worker.address([home.agent(name).agent_id for name in audience])
+        worker.start()
+        try:
+            self.wait_for_baseline(monitor)
+            yield
+        finally:
+            worker.stop()
+            worker.join(30)
+        assert home.errors() == ""
 
-
-class _Running:
-    def __init__(self, watching, monitor, baseline):
-        self.watching, self.monitor, self.baseline = watching, monitor, baseline
-
-    def __enter__(self):
-        home = self.watching.home
-        home.register("ann")
-        self.worker = Worker(str(home.db), self.monitor, None)
-        self.worker.address([home.agent("ann").agent_id])
-        self.worker.start()
-        if self.baseline:
-            self.watching.wait_for_baseline(self.monitor)
-
-    def __exit__(self, *_):
-        self.worker.stop()
-        self.worker.join(30)
-        assert self.watching.home.errors() == ""
+    def exit(self, *names):
+        with self.home.api() as bus, bus.store.write() as store:
+            for name in names:
+                settle.bury(store, agents.named(store, name), "exited")
 
 
 class Site(ThreadingHTTPServer):
@@ -135,6 +136,9 @@ class Site(ThreadingHTTPServer):
         """Until the present reply has been fetched, and acted on."""
         seen = len(self.requests)
         wait_until(lambda: len(self.requests) >= seen + 2, "two more requests")
+
+    def handle_error(self, *_):
+        """A client that has seen enough hangs up."""
 
     def __exit__(self, *_):
         self.shutdown()

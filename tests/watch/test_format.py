@@ -6,6 +6,7 @@ from itertools import islice
 
 import pytest
 
+from bus.drain.watching import project_root
 from bus.errors import UsageError
 from bus.watch import catalog, cron, diffs, globs, parsing
 
@@ -78,9 +79,15 @@ API = "watch: {type: api-poll, url: 'http://127.0.0.1', "
             API + "auth: {token: made-up-1, token: made-up-2}}",
             'line 2: found duplicate key "token"',
         ),
-        (API + "auth: {token: *made-up}}", "line 2: found undefined alias;"),
+        (API + "auth: {token: *made-up}}", "line 2: aliases are not supported;"),
         ("name: x\nwatch:\n\ttype: schedule", "line 4: "),
-        ("watch: " + "[" * 600, "not plain YAML"),
+        ("tags: [&a [x, x], &b [*a, *a], &c [*b, *b]]", "aliases are not supported"),
+        ("watch: " + "[" * 60, "nested too deeply"),
+        ("name: !!bool x", "not plain YAML"),
+        ("name: !!int ''", "not plain YAML"),
+        (r'name: "\UFFFFFFFF"', "not plain YAML"),
+        (API + "auth: {type: bearer, token:made-up}}", "watch.auth.token:…: is not a supp"),
+        (API + "auth: {type: Bearer made-up}}", "watch.auth.type: 'Bearer …' is not supp"),
     ],
     ids=lambda value: value[:40],
 )
@@ -109,6 +116,24 @@ def test_both_layouts_are_found_and_a_bad_file_spoils_only_itself(home, watching
         "large": "is over the lim",
         "pipe": "pipe.md is not ",
     }
+
+
+def test_a_folder_with_only_a_placeholder_starts_no_runner_and_hides_no_monitor(home, watching):
+    for name in (".gitkeep", "README.md"):
+        watching.write(f"part/.claude/monitors/{name}", "")
+    assert project_root(str(home.project / "part")) is None
+    watching.write(".claude/monitors/m.md", CLEAN)
+    assert project_root(str(home.project / "part")) == str(home.project)
+
+
+def test_what_is_read_before_any_approval_is_bounded(home, watching, monkeypatch):
+    monkeypatch.setattr(catalog, "_MOST_FOLDERS", 3)
+    for name in "abc":
+        watching.write(f".claude/monitors/{name}/MONITOR.md", CLEAN)
+    for name in "12":
+        watching.write(f".claude/monitors/a/{name}", bytes(5 << 20))
+    a, b = catalog.around(str(home.project))
+    assert "beside it are over 8 MiB" in a.problem and b.front
 
 
 def test_validate_names_the_file_and_fails_if_any_is_wrong(home, watching):

@@ -2,6 +2,7 @@
 
 import time
 
+from tests.rig import tools
 from tests.rig.home import wait_until
 from tests.rig.lab import bash
 from tests.watch.rig import end_watchers, watchers
@@ -32,3 +33,20 @@ def test_an_error_appended_to_a_followed_log_wakes_an_idle_agent(lab):
         wait_until(lambda: not watchers(lab), "the watch to end with its recipient")
     finally:
         end_watchers(lab)
+
+
+def test_in_the_hosts_sandbox_add_is_refused_and_what_it_advises_works(lab):
+    tools.need("bwrap"), tools.need("socat")
+    sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
+    log = lab.project / "app.log"
+    log.touch()
+    piped = bash("tail -F app.log | bus watch pipe --name log", run_in_background=True)
+    lab.when("follow the log", bash("bus watch add --name log -- tail -F app.log"))
+    lab.when("`COMMAND | bus watch pipe --name N` as a background task", piped)
+    bob = lab.start("bob", settings={"sandbox": sandbox, "permissions": {"allow": ["Bash"]}}).arm()
+    bob.type("follow the log")
+    wait_until(lambda: lab.sql("SELECT 1 FROM streams WHERE source = 'a pipe'"), "the pipe")
+    bob.wait_until_idle()
+    log.write_text("ERROR the disk is full\n")
+    bob.request("> | ERROR the disk is full")
+    assert len(lab.log()) == 1

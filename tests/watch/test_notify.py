@@ -102,6 +102,44 @@ def test_unread_events_are_coalesced_and_those_handed_over_are_left_alone(home, 
     assert diffs == [["  -0", "  +2"], ["  -2", "  +4"]]
 
 
+def test_an_unread_message_is_withdrawn_once_its_change_is_undone(home, watching):
+    with watching.running(watching.declare(WATCH)):
+        path = watching.write("a.txt", "0")
+        message = watching.wait_for("created")
+        path.unlink()
+        wait_until(lambda: home.show(message.id).status == "cancelled")
+    assert watching.read() == []
+
+
+@pytest.mark.parametrize("more", ["", "notify: {strategy: throttle, suppress-for: 1h}"])
+def test_what_all_its_readers_left_unread_goes_to_the_next_agent_once(watching, more):
+    watching.write("a.txt", "0")
+    with watching.running(monitor := watching.declare(WATCH, more)):
+        watching.write("a.txt", "1")
+        watching.wait_for("+1")
+    watching.exit("ann")
+    watching.write("a.txt", "2")
+    for name in ("bob", "cy"):
+        with watching.running(monitor, name):
+            message = watching.wait_for("+2", to=name)
+        assert observed(message) == ["modified a.txt (2 changes)", "  -0", "  +2"]
+        watching.exit(name)
+    assert [(m.to_name, m.status) for m in watching.mail()] == [
+        (name, "new") for name in ("ann", "bob", "cy")
+    ]
+
+
+def test_what_one_of_its_readers_has_read_is_not_passed_on(watching):
+    with watching.running(monitor := watching.declare(WATCH), "ann", "bob"):
+        watching.write("a.txt", "0")
+        watching.wait_for("a.txt")
+        watching.read("bob")
+    watching.exit("ann", "bob")
+    watching.write("b.txt", "")
+    with watching.running(monitor, "cy"):
+        assert observed(watching.wait_for("b.txt")) == ["created b.txt"]
+
+
 def test_a_deletion_takes_the_top_of_an_urgency_band(watching):
     with watching.running(watching.declare(WATCH, "urgency: low..normal")):
         path = watching.write("a.txt", "0")

@@ -4,8 +4,9 @@ import os
 import pty
 import sys
 
+from bus.errors import StoreError
 from bus.install import shipped
-from bus.watch import monitors
+from bus.watch import monitors, runner
 from tests.rig.home import wait_until
 from tests.watch.rig import is_running, observed
 
@@ -98,16 +99,19 @@ def test_what_happened_while_nobody_ran_reaches_the_next_agent_as_a_net_change(h
     monitor = watching.declare(FILES)
     ann = home.session("ann")
     watching.wait_for_baseline(monitor)
+    watching.write("a.txt", "left unread")
+    watching.wait_for("left unread", to="ann")
     ann.exit()
     wait_until(lambda: not watching.runners(), "the runner to end")
     for content in "12":
         watching.write("a.txt", content)
     bob = home.session("bob")
-    assert observed(watching.wait_for("1 change", to="bob")) == ["modified a.txt", "  -0", "  +2"]
+    lines = observed(watching.wait_for("2 changes", to="bob"))
+    assert lines == ["modified a.txt (2 changes)", "  -0", "  +2"]
     assert "Do the thing." not in bob.tools().context
     assert "Do the thing." in bob.hook("SessionStart", source="compact").context
     assert "> Do the thing." in bob.stop().context
-    assert len(watching.mail()) == 1 and home.errors() == ""
+    assert len(watching.mail(to="bob")) == 1 and home.errors() == ""
 
 
 def test_monitors_added_and_edited_mid_session_take_effect(home, watching):
@@ -116,15 +120,16 @@ def test_monitors_added_and_edited_mid_session_take_effect(home, watching):
     monitor = watching.declare(FILES, root=home.home, approved=False)
     ann.stop()
     watching.wait_for_baseline(monitor)
-    [runner] = watching.runners()
+    [process] = watching.runners()
     edited = watching.declare(FILES.replace("txt", "log"), root=home.home, body="New words.")
+    watching.ring()
     watching.wait_for_baseline(edited)
     watching.write("a.log", "1", home.home)
     assert "New words." in watching.wait_for("created a.log").body
-    assert watching.runners() == [runner]
+    assert watching.runners() == [process]
     edited.path.unlink()
     watching.ring()
-    wait_until(lambda: not is_running(runner), "the runner to end")
+    wait_until(lambda: not is_running(process), "the runner to end")
 
 
 def test_restart_gives_the_runner_a_new_environment_but_no_session(home, watching):
@@ -179,6 +184,20 @@ def test_a_runner_killed_at_each_step_of_an_event_loses_and_repeats_nothing(home
     ann.stop()
     assert observed(watching.wait_for("b.txt")) == ["created b.txt"]
     assert len(watching.mail()) == 2
+
+
+def test_a_runner_outlasts_a_write_that_fails(home, monkeypatch):
+    def look(_):
+        if not home.errors():
+            raise StoreError("the disk is full")
+        looks.append("again")
+
+    looks = []
+    monkeypatch.setattr(runner.Runner, "_look", look)
+    monkeypatch.setattr(runner, "_LOOK", 0)
+    with home.api() as bus:
+        runner.Runner(bus.store).run()
+    assert looks == ["again"] and "the disk is full" in home.errors()
 
 
 def test_trying_a_monitor_shows_what_it_sees_and_stores_nothing(home, watching):

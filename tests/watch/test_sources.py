@@ -150,6 +150,20 @@ def test_an_error_reply_keeps_the_baseline_and_is_reported_once_as_is_recovery(w
     assert observed(change)[1:] == ["  -hello", "  +hello again"]
 
 
+def test_a_later_agent_hears_quietly_of_a_failure_and_nobody_of_one_that_is_over(watching, site):
+    with watching.running(monitor := watching.declare(api(site))):
+        site.answer("", 500)
+        watching.wait_for("500")
+        site.answer("", 401)
+        site.wait_for_looks()
+    with watching.running(monitor, "ann", "bob"):
+        assert watching.wait_for("401", to="bob").urgency == "quiet"
+    site.answer("hello")
+    with watching.running(monitor, "bob", "cy"):
+        watching.wait_for("recovered", to="bob")
+    assert [message.to_name for message in watching.mail()] == ["ann", "bob", "bob"]
+
+
 def test_tokens_are_sent_but_never_stored_even_when_echoed(home, watching, site, monkeypatch):
     monkeypatch.setenv("FOR_THE_API", "made-up-bearer\n")
     more = "auth: {type: bearer, token-env: FOR_THE_API}, headers: {X-Api-Key: made-up-header}"
@@ -241,6 +255,7 @@ def test_a_collection_is_compared_element_by_element(watching):
         ("echo no login >&2; exit 4", "", "exited with status 4\nno login"),
         ("sleep 600", "timeout: 0.2s", "did not finish in time"),
         ("yes", "", "over 10 MiB"),
+        ("true", "env: {A=B: c}", "illegal environment variable name"),
         ("true", "cwd: nowhere", "nowhere: No such file"),
     ],
 )
@@ -301,10 +316,11 @@ def test_what_a_pull_brought_is_mailed_but_not_other_paths_or_a_checkout(home, w
         commit("code.py", "", "Unrelated")
         git(home.project, "pull")
         wait_for_a_look()
+        watching.write("specs/z.env", "made-up", upstream)
         commit("specs/a.md", "v2\n", "Revise the spec")
         git(home.project, "pull")
         lines = observed(watching.wait_for("1 change"))
-    assert lines[:2] == ["modified branch main", "  M\tspecs/a.md"]
-    assert lines[2].endswith("Tester: Revise the spec")
+    assert lines[:3] == ["modified branch main", "  M\tspecs/a.md", "  A\tspecs/z.env"]
+    assert lines[3].endswith("Tester: Revise the spec")
     assert lines[-2:] == ["  -v1", "  +v2"]
     assert len(watching.mail()) == 1

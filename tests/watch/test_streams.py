@@ -13,7 +13,7 @@ import pytest
 from websockets.sync.server import serve
 
 from bus.errors import BusError
-from bus.watch import Streams, batches, letters
+from bus.watch import Streams, batches, letters, redaction
 from tests.rig.home import wait_until
 from tests.watch.rig import end_watchers, is_running, observed, watchers
 
@@ -96,6 +96,7 @@ def test_a_stream_ends_with_its_recipient(home, watching):
     add(home, *FAMILY, to=["ann"])
     sleeper = grandchild(watching)
     ann.crash()
+    watching.ring()
     assert until_the_end(watching)[1].urgency == "quiet"
     assert not is_running(sleeper)
     with pytest.raises(BusError, match="ann has exited"):
@@ -186,11 +187,39 @@ def test_neither_the_command_nor_its_tokens_are_stored(home, watching):
 
 
 @pytest.mark.parametrize(
+    ("command", "variable", "seen", "kept"),
+    [
+        ("", "", "to postgres://me:made-up@db/x", "to postgres://me:[redacted]@db/x"),
+        ("", "", "http://db:5432/a@b ssh://git@host", "http://db:5432/a@b ssh://git@host"),
+        ("curl -u me:made-up-1 x", "", "me made-up-1", "me [redacted]"),
+        ("docker run -u 1000:1000 x", "", "1000 rows", None),
+        ("git fetch https://{long}@host/x", "", "{long}@host", "[redacted]@host"),
+        (
+            "python -u a_script_with_a_very_long_name.py",
+            "",
+            "a_script_with_a_very_long_name.py",
+            None,
+        ),
+        ("", "/made+up/base64", "is /made+up/base64", "is [redacted]"),
+        ("", "/dev/null", "reads /dev/null", None),
+        ("", "BEGIN\n{long}\nEND", "{long}", "[redacted]"),
+    ],
+)
+def test_a_secret_is_hidden_wherever_it_was_given(monkeypatch, command, variable, seen, kept):
+    long = "made-up-" * 5
+    monkeypatch.setattr(os, "environ", {"MY_KEY": variable.format(long=long)})
+    redact = redaction.Redactor(redaction.in_command(command.format(long=long).split()))
+    assert redact(seen.format(long=long)) == (kept or seen)
+
+
+@pytest.mark.parametrize(
     ("command", "options", "words"),
     [
         ([], {}, "say what to watch"),
         (["true"], {"ws": "ws://127.0.0.1"}, "say what to watch"),
         (["no-such-program"], {}, "cannot run no-such-program"),
+        (["tail -F log"], {}, "cannot run 'tail ...' as one word"),
+        (["echo", "\0"], {}, "cannot run the command"),
         ([], {"ws": "feed"}, "not a WebSocket URL"),
         (["true"], {"match": "("}, "not a regular expression"),
         (["true"], {"timeout": "soon"}, "timeout 'soon' is not valid"),

@@ -17,7 +17,8 @@ CREATE TABLE monitors (
     id        INTEGER PRIMARY KEY,
     place     TEXT NOT NULL UNIQUE,                     -- its monitors folder, a slash, and its id
     scope     TEXT,                                     -- a hash of what it watches, once it has a baseline
-    failure   TEXT,                                     -- why its last look failed, as reported
+    failure   TEXT,                                     -- why its last look failed
+    failed_at INTEGER,                                  -- when its looks began to fail
     looked_at INTEGER NOT NULL,
     first_at  INTEGER,                                  -- the first and last change not yet mailed
     last_at   INTEGER,

@@ -6,8 +6,8 @@ ON CONFLICT DO UPDATE SET looked_at = :now RETURNING *;
 SELECT * FROM monitors WHERE place = :place;
 
 -- name: save
-UPDATE monitors SET scope = :scope, failure = :failure, looked_at = :looked_at,
-    first_at = :first_at, last_at = :last_at, sent_at = :sent_at
+UPDATE monitors SET scope = :scope, failure = :failure, failed_at = :failed_at,
+    looked_at = :looked_at, first_at = :first_at, last_at = :last_at, sent_at = :sent_at
 WHERE id = :id;
 
 -- name: prune
@@ -63,5 +63,19 @@ SELECT monitor, :message, key, times, digest, content FROM (
     WHERE monitor = :monitor AND message IN (0, :unread) GROUP BY key);
 
 -- name: forget_told
-DELETE FROM monitor_changes WHERE monitor = :monitor
-    AND NOT EXISTS (SELECT 1 FROM messages WHERE id = message AND status = 'new');
+-- Those of the last mailing stay, as the record of whether anybody has read it.
+DELETE FROM monitor_changes WHERE monitor = :monitor AND NOT EXISTS (
+    SELECT 1 FROM messages WHERE id = message AND (status = 'new' OR ts = :sent_at));
+
+-- name: last_mailing
+-- The copies of the monitor's latest message.
+SELECT id, to_agent, status FROM messages
+WHERE id IN (SELECT message FROM monitor_changes WHERE monitor = :monitor) AND ts = :sent_at
+ORDER BY id;
+
+-- name: hold_again
+-- Puts a message's changes back among those not yet mailed, as the earlier ones.
+INSERT INTO monitor_changes
+SELECT monitor, 0, key, times, digest, content FROM monitor_changes
+WHERE monitor = :monitor AND message = :message
+ON CONFLICT DO UPDATE SET times = times + excluded.times, digest = excluded.digest, content = excluded.content;

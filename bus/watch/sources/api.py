@@ -22,7 +22,7 @@ class Api(Source):
         if isinstance(auth := watch.auth, schema.Basic):
             login = base64.b64encode(f"{auth.username}:{auth.password}".encode()).decode()
             self._scheme, self._credential = "Basic", login
-            secrets.append(auth.password)
+            secrets += redaction.of_login(auth.username, auth.password)
         elif auth:
             token = auth.token or os.environ.get(auth.token_env or "", "")
             self._scheme, self._credential = "Bearer", token.strip()

@@ -2,10 +2,11 @@
 
 import re
 import subprocess
+from collections.abc import Iterator
 
 from bus import text
 from bus.errors import BusError
-from bus.watch import batches, schema
+from bus.watch import batches, redaction, schema
 from bus.watch.sources.base import Found, Item, Known, Source, folder
 
 _MOST_LINES = 5000
@@ -49,7 +50,8 @@ class Incoming(Source):
         try:
             old, new = _ids(before.digest, after.digest)
             log = ("log", "--no-show-signature", "--format=%h %an: %s", "-20", f"{old}..{new}")
-            lines += self._git(*log, *paths) + self._git(*_DIFF, "-p", "-U2", old, new, *paths)
+            lines += self._git(*log, *paths)
+            lines += _without_secret_files(self._git(*_DIFF, "-p", "-U2", old, new, *paths))
         except BusError:
             pass  # The first line already says so.
         return [self.redact(line) for line in lines]
@@ -74,6 +76,15 @@ class Incoming(Source):
         if git.returncode:
             raise BusError(f"git says: {text.line(complaint)}")
         return lines
+
+
+def _without_secret_files(patch: list[str]) -> Iterator[str]:
+    is_secret = False
+    for line in patch:
+        if line.startswith("diff --git "):
+            is_secret = redaction.is_secret_file(line.rstrip('"'))
+        if not is_secret:
+            yield line
 
 
 def _ids(*commits: str) -> tuple[str, ...]:
