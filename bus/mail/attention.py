@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus import settings, text, tmux
 from bus.errors import BusError
-from bus.mail import agents, due, post
+from bus.mail import agents, due, post, processes
 from bus.store import errorlog
 
 TYPE_CHECKING = False
@@ -41,11 +41,6 @@ def tell(store: Store, words: str) -> None:
             continue
     try:
         if command := settings.load().notify:
-            import subprocess
-
-            quiet = subprocess.DEVNULL
-            subprocess.Popen(
-                [*command, words], stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
-            )
+            processes.detach([*command, words])
     except (OSError, BusError) as error:
         errorlog.write(store.path, f"the notify command did not start: {error}")

@@ -104,3 +104,20 @@ def ancestors() -> list[int]:
     while (found := _look(pids[-1])) and found[0] > 0:
         pids.append(found[0])
     return pids
+
+
+def calling(function: str, *arguments: str) -> list[str]:
+    """The command that calls `module:name`. Isolated, so a project's `bus/` is never imported."""
+    module, _, name = function.partition(":")
+    call = f"import sys; from {module} import {name}; {name}(*sys.argv[1:])"
+    return [sys.executable, "-I", "-c", call, *arguments]
+
+
+def detach(command: list[str], cwd: str | None = None) -> None:
+    """Starts a process that outlives this one, and holds none of its pipes open."""
+    import subprocess
+
+    quiet = subprocess.DEVNULL
+    subprocess.Popen(
+        command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=cwd, start_new_session=True
+    )

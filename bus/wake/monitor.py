@@ -204,14 +204,4 @@ def _for_agent(voice: voices.Voice, agent_id: str) -> None:
 
 def detach(role: str, agent: Agent) -> None:
     """Starts a monitor for a host that has no way to run one. It ends when the agent does."""
-    import subprocess
-
-    start = "import sys; from bus.wake.monitor import main; main(*sys.argv[1:])"
-    quiet = subprocess.DEVNULL
-    subprocess.Popen(
-        [sys.executable, "-I", "-c", start, role, agent.agent_id],
-        stdin=quiet,
-        stdout=quiet,
-        stderr=quiet,
-        start_new_session=True,
-    )
+    processes.detach(processes.calling("bus.wake.monitor:main", role, agent.agent_id))
