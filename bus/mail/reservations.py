@@ -37,8 +37,8 @@ class Reservation(Record):
 
 def pattern_of(words: str) -> str:
     """A path is made absolute. A bare word that names no file here is a label."""
-    if not words.strip() or len(words) > _LONGEST or text.line(words, _LONGEST) != words:
-        raise UsageError(f"a reservation is one line of at most {_LONGEST:,} characters")
+    if not words.strip() or len(words) > _LONGEST or not words.isprintable():
+        raise UsageError(f"a reservation must be one line of 1 to {_LONGEST:,} characters")
     if any(sign in words for sign in "/.*?~") or os.path.lexists(words):
         return os.path.realpath(os.path.expanduser(words))
     return words.casefold()
