@@ -75,6 +75,7 @@ def _address(url: str) -> tuple[str, str, int]:
         parts = urlsplit(url if "://" in url else f"nats://{url}")
         is_bare = not (parts.path.strip("/") or parts.query or parts.fragment)
         if parts.scheme in ("nats", "tls") and parts.hostname and is_bare:
+            parts.hostname.encode("idna")  # As the socket will.
             return parts.scheme, parts.hostname, parts.port or 4222
     except ValueError:
         pass

@@ -12,11 +12,12 @@ from contextlib import suppress
 from filelock import FileLock, Timeout
 
 from bus.errors import RefusedError, StoreError
+from bus.hosts import renames
 from bus.link import incoming, machines, wire
 from bus.link.access import Access
 from bus.link.health import HEARTBEAT
 from bus.link.outgoing import Packer
-from bus.link.server import FAULTS, RejectedError, Server
+from bus.link.server import FAULTS, Announcement, RejectedError, Server
 from bus.mail import remote, settle
 from bus.store import clock, errorlog
 from bus.store.database import Store
@@ -26,10 +27,8 @@ from bus.store.signals import ANY_CHANGE
 _ANNOUNCE_GAP = 0.5
 _GATHER = 0.005  # After a page, so that a run of sends shares the link's commits.
 _SAFETY_LOOK = 1.0
-_RESEND_AFTER = 2.0
+_REVIEW_GAP = 2.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.1, 5.0
-
-_RESTORED = "this bus was restored from an earlier copy"
 
 
 class Link:
@@ -97,7 +96,6 @@ class Link:
     def begin_life(self, why: str) -> None:
         with self.store.write() as store:
             machines.begin_life(store, self.name, why)
-        self.may_take_name = True  # The server still has the old life under this name.
         self._say(f"{why}, so the mail that it had open with other machines has failed")
 
 
@@ -109,9 +107,9 @@ class _Connection:
         self._server = Server(link.access, link.name)
         self._neighbours = machines.Neighbours(link.store)
         self._to_send, self._to_announce = asyncio.Event(), asyncio.Event()
-        # By a machine's name and life.
+        # Frame numbers, by a machine's name and life.
         self._published: dict[tuple[str, str], int] = {}
-        self._oldest: dict[tuple[str, str], int] = {}
+        self._confirmed: dict[tuple[str, str], int] = {}  # As of the last review.
 
     async def carry(self) -> None:
         """Ends only by raising."""
@@ -125,7 +123,7 @@ class _Connection:
         await self._claim_name()
         presences = self._server.presences()
         while entry := await anext(presences):
-            self._hear(*entry)
+            self._hear(entry, min(entry.made_at, clock.now()))
         await self._server.listen()
         self._life = machines.here(self._store).life
         self._packer = Packer(self._store)
@@ -141,46 +139,47 @@ class _Connection:
                 loop.remove_reader(self._bell)
 
     async def _claim_name(self) -> None:
-        link, store = self._link, self._store
-        if await self._server.is_name_in_use():
+        link, store, server = self._link, self._store, self._server
+        if await server.is_running(link.name):
             raise RefusedError(f"another machine is linked as {link.name}; choose another name")
-        if value := await self._server.own_presence():
-            try:
-                earlier = wire.presence(value)
-            except wire.MalformedError:
-                earlier = None
-            if earlier and earlier.life == machines.here(store).life:
-                if machines.is_behind(store, earlier):
-                    link.begin_life(_RESTORED)
-            elif not link.may_take_name:
-                raise RefusedError(
-                    f"the name {link.name} belongs to another machine's bus; choose another, "
-                    "or add --afresh if that one is gone for good"
-                )
-            elif store.column("link.machines"):  # The others have forgotten what it remembers.
-                link.begin_life(f"this bus took back the name {link.name}")
-        await self._server.announce(machines.presence(store))
+        holder = await server.holder_of(link.name)
+        if why := machines.claim(store, link.name, holder, afresh=link.may_take_name):
+            if (old_name := machines.here(store).name) != link.name:
+                await self._give_up(old_name)
+            link.begin_life(why)
+        await server.announce(machines.presence(store))
         link.may_take_name = False
+
+    async def _give_up(self, name: str) -> None:
+        """Unless this bus is only a copy of the one that has the name, as on a cloned machine."""
+        holder = await self._server.holder_of(name)
+        if holder is None or holder.life != machines.here(self._store).life:
+            return
+        if not (machines.is_behind(self._store, holder) or await self._server.is_running(name)):
+            await self._server.give_up(name)
 
     def _on_change(self) -> None:
         self._bell.wait(0)
         self._to_send.set()
         self._to_announce.set()
 
-    def _hear(self, name: str, value: bytes, heard_at: int) -> None:
-        try:
-            said = wire.presence(value)
-        except wire.MalformedError as error:
-            errorlog.write(self._store.path, f"link cannot read what {name} says: {error}")
+    def _hear(self, entry: Announcement, heard_at: int) -> None:
+        if entry.value is None:
+            self._neighbours.hear_of_leaving(entry.name)
             return
-        if not self._neighbours.hear(name, said, min(heard_at, clock.now())):
-            self._link.begin_life(_RESTORED)
+        try:
+            said = wire.presence(entry.value)
+        except wire.MalformedError as error:
+            errorlog.write(self._store.path, f"link cannot read what {entry.name} says: {error}")
+            return
+        if not self._neighbours.hear(entry.name, said, heard_at):
+            self._link.begin_life(machines.RESTORED)
             raise ConnectionError("starting over")
 
-    async def _follow(self, presences: AsyncIterator[tuple[str, bytes, int] | None]) -> None:
+    async def _follow(self, presences: AsyncIterator[Announcement | None]) -> None:
         async for entry in presences:
             if entry:
-                self._hear(*entry[:2], clock.now())  # The server's clock may differ from this one.
+                self._hear(entry, clock.now())  # The server's clock may differ from this one.
 
     async def _receive(self) -> None:
         while True:
@@ -216,10 +215,8 @@ class _Connection:
         while True:
             self._to_send.clear()
             if time.monotonic() >= review_at:
-                if self._store.is_replaced() or not self._bell.is_in_place():
-                    raise machines.replaced(self._store)
-                await self._rewind_for_lost_frames()
-                review_at, is_full = time.monotonic() + _RESEND_AFTER, False
+                await self._review()
+                review_at, is_full = time.monotonic() + _REVIEW_GAP, False
             is_busy = had_mail = packer.step()
             if not is_full:
                 published, is_full = await self._publish()
@@ -245,19 +242,32 @@ class _Connection:
                 self._published[key], has_published = number, True
         return has_published, False
 
-    async def _rewind_for_lost_frames(self) -> None:
-        """Frames that are neither confirmed nor on the server are published again."""
-        for machine in remote.known(self._store):
+    async def _review(self) -> None:
+        """Looks for what happens without a ring."""
+        if self._store.is_replaced() or not self._bell.is_in_place():
+            raise machines.replaced(self._store)
+        renames.follow(self._store)
+        for machine in remote.ever_heard(self._store):
             key = (machine.name, machine.life)
-            oldest = self._store.value("link.first_frame", machine=machine.name)
-            if oldest and key not in self._published:
-                last = await self._server.last_frame_for(machine.name)
-                is_ours = last and last[:2] == (self._life, machine.life)
-                self._published[key] = last.number if last and is_ours else 0
-            is_stuck = oldest and oldest == self._oldest.get(key)
-            if is_stuck and not await self._server.holds_frames_for(machine.name):
+            if machine.confirmed == machine.packed:
+                continue
+            if machine.forgotten_at is None:
+                await self._rewind_if_lost(machine)
+            elif self._published.get(key) != 0:  # Its frames take room that the others need.
+                await self._server.drop_frames_for(machine.name)
                 self._published[key] = 0
-            self._oldest[key] = oldest
+
+    async def _rewind_if_lost(self, machine: remote.Machine) -> None:
+        """Frames that are neither confirmed nor on the server are published again."""
+        key = (machine.name, machine.life)
+        if key not in self._published:
+            last = await self._server.last_frame_for(machine.name)
+            is_ours = last and last[:2] == (self._life, machine.life)
+            self._published[key] = last.number if last and is_ours else 0
+        is_stuck = machine.confirmed == self._confirmed.get(key)
+        if is_stuck and not await self._server.holds_frames_for(machine.name):
+            self._published[key] = 0
+        self._confirmed[key] = machine.confirmed
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -6,6 +6,7 @@ follows a gap, which its sender will send again along with the missing ones.
 
 from __future__ import annotations
 
+import zlib
 from functools import cache
 
 import apsw
@@ -29,7 +30,7 @@ def land(store: Store, payloads: list[tuple[str, bytes]]) -> None:
             if frame is None:
                 faults.append(f"from {name}: not a frame")
             elif machine and frame[:3] == (machine.life, life, machine.landed + 1):
-                faults += _Landing(store, name).take(frame)
+                faults += _Landing(store, name).take(frame, machine.landed_crc)
     if faults:
         errorlog.write(store.path, f"link dropped {text.count(len(faults), 'item')}, {faults[0]}")
 
@@ -45,7 +46,7 @@ class _Landing:
         self._sender = cache(lambda name: remote.stand_in(store, name, machine))
         self._mailbox = cache(self._find_mailbox)
 
-    def take(self, frame: wire.Frame) -> list[str]:
+    def take(self, frame: wire.Frame, crc: int) -> list[str]:
         """Returns what was wrong with the lines that could not even be sent back."""
         store, machine = self._store, self._machine
         *lines, partial = (store.value("link.partial", machine=machine) + frame.data).split(b"\n")
@@ -57,7 +58,8 @@ class _Landing:
                 self._apply(wire.event(line))
             except wire.MalformedError as error:
                 self._refuse(error.letter, f"malformed ({error})")
-        store.run("link.landed", machine=machine, number=frame.number, partial=partial)
+        crc = zlib.crc32(frame.data, crc)
+        store.run("link.landed", machine=machine, number=frame.number, crc=crc, partial=partial)
         outgoing.pack(store, machine, self._answers)
         return self._faults
 
@@ -111,58 +113,43 @@ class _Landing:
         if message_id:
             store.run("link.cross", message=message_id, machine=self._machine, origin=letter.id)
 
-    def _put(
-        self,
-        letter: wire.Letter,
-        recipient: Agent,
-        draft: Draft,
-        about: Message | None,
-        lane: int | None = None,
-    ) -> int:
+    def _put(self, letter: wire.Letter, to: Agent, draft: Draft, about: Message | None) -> int:
         store, sender = self._store, self._sender(letter.sender).agent_id
-        endings.note_if_empty(store, recipient)
-        message_id = post.put(store, sender, recipient, draft, about=about, lane=lane)
-        post.check_room(store, recipient)
+        endings.note_if_empty(store, to)
+        message_id = post.put(store, sender, to, draft, about=about)
+        post.check_room(store, to)
         return message_id
 
     def _answer(self, letter: wire.Letter, draft: Draft, ours: Message) -> int | None:
         """A follow-up to a message of ours, which it may end."""
         store, author = self._store, self._sender(letter.sender)
         recipient = agents.get(store, ours.from_agent)
-        if letter.ends and ours.is_job and ours.is_open:
-            self._end(ours, letter, letter.ends)
-            return post.put(
-                store,
-                author.agent_id,
-                recipient,
-                draft.but(kind="reply"),
-                about=ours,
-                lane=lanes.OUTCOME,
-                outcome=letter.ends,
-            )
-        if ours.is_job and letter.ends in ("expired", "cancelled"):
+        if ours.is_job and not ours.is_open and letter.ends in ("expired", "cancelled"):
             # Both sides gave it up, and its sender knows already.
             self._answers.append(wire.Receipt(type="receipt", id=letter.id, state="done"))
             return None
+        is_awaited = letter.ends and ours.is_open and ours.kind in ("request", "delegate")
+        if letter.ends and (ours.is_open or not ours.is_job):
+            reader = None if letter.sender == SYSTEM else author
+            note = receipts.marked(self._machine, letter.note)
+            endings.end(store, [ours], letter.ends, reader=reader, note=note)
+            if reader:
+                store.run("endings.answered", id=ours.id, now=store.now)
+        if is_awaited:  # It was asked for, so a full mailbox does not turn it away.
+            lane, outcome = (lanes.OUTCOME, letter.ends) if ours.is_job else (lanes.ANSWER, None)
+            answer = draft.but(kind="reply")
+            return post.put(
+                store, author.agent_id, recipient, answer, about=ours, lane=lane, outcome=outcome
+            )
         if recipient.kind == "system":
             raise NotFoundError(f"{recipient.name} reads no mail")
-        is_awaited = bool(letter.ends and ours.is_open and ours.kind == "request")
-        if letter.ends and not ours.is_job:
-            self._end(ours, letter, letter.ends)
-        return self._put(letter, recipient, draft, ours, lanes.ANSWER if is_awaited else None)
-
-    def _end(self, ours: Message, letter: wire.Letter, status: str) -> None:
-        store = self._store
-        reader = None if letter.sender == SYSTEM else self._sender(letter.sender)
-        endings.end(store, [ours], status, reader=reader, note=letter.note)
-        if reader:
-            store.run("endings.answered", id=ours.id, now=store.now)
+        return self._put(letter, recipient, draft, ours)
 
     def _withdraw(self, withdrawal: wire.Withdrawal) -> None:
         message = self._twin(withdrawal.id)
         if message is None or not message.is_open:
             return
-        why = f"on {self._machine}, {withdrawal.note}"
+        why = receipts.marked(self._machine, withdrawal.note) or f"{self._machine} withdrew it"
         status = "expired" if withdrawal.is_expired and message.status == "new" else "cancelled"
         endings.end(self._store, [message], status, note=why)
         if message.status != "new" and message.via != "parked":

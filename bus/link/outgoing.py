@@ -5,13 +5,13 @@ Both are found by looking, so a local send or read does nothing for the link's s
 
 from __future__ import annotations
 
-import re
 import time
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from bus.link import machines, receipts, wire
-from bus.mail import agents, history, post, remote, settle
+from bus.mail import agents, endings, history, lanes, post, remote, settle
 from bus.mail.model import SYSTEM, Message
 from bus.record import Record
 from bus.store.database import Store
@@ -98,6 +98,7 @@ class Packer:
             letters: dict[str, list[wire.Event]] = defaultdict(list)
             for message in post.get_all(store, labels):
                 if (machine := remote.machine_of(message.to_agent)) in reachable:
+                    letters[machine] += _claim_behind(store, message)
                     letters[machine].append(_letter(store, machine, message, labels[message.id]))
                     store.run("link.cross", message=message.id, machine=machine, origin=None)
                 else:
@@ -150,6 +151,19 @@ def _news(change: _Change) -> wire.Event | None:
     return None
 
 
+def _claim_behind(store: Store, message: Message) -> list[wire.Event]:
+    """A holder's question wakes its job's sender only if word of the claim gets there first."""
+    if message.kind != "request" or message.lane != lanes.ANSWER:
+        return []
+    claims: list[wire.Event] = []
+    ends = {"sender": message.from_agent, "recipient": message.to_agent}
+    for job, origin in store.rows("link.held_for", **ends):
+        store.run("link.told", message=job, told="claimed")
+        holder = _wire_name(message.from_name)
+        claims.append(wire.Receipt(type="receipt", id=origin, state="claimed", holder=holder))
+    return claims
+
+
 def _wire_name(name: str) -> str:
     return agents.slug(name) or "unnamed"
 
@@ -197,10 +211,12 @@ def _relate(store: Store, machine: str, letter: wire.Letter, message: Message) -
 
 def _renumber(store: Store, letter: wire.Letter, message: Message, origin: int | None) -> None:
     """Where bus itself wrote an id, the reader needs its own, or to know whose id this is."""
-    local = message.reply_to
-    theirs = origin or f"{local}@{machines.here(store).name}"
-    if message.subject == f"failed: #{local}":
-        letter.subject = f"failed: #{theirs}"
-    is_stock = message.body == f"Job #{local} {message.outcome}, with no report."
-    if message.outcome and (is_stock or message.from_agent == SYSTEM):
-        letter.body = re.sub(rf"(^Job #|`bus retry ){local}\b", rf"\g<1>{theirs}", message.body)
+    for about in post.get_all(store, [message.reply_to or 0]):  # Unless it has been pruned.
+        theirs = origin or f"{about.id}@{machines.here(store).name}"
+        if message.subject == endings.failure_subject(about.id):
+            letter.subject = endings.failure_subject(theirs)
+        if status := message.outcome:
+            failure = partial(endings.failure_report, why=about.note, is_queued=bool(about.queue))
+            report = failure if message.from_agent == SYSTEM else endings.empty_report
+            if message.body.startswith(stock := report(about.id, status=status)):
+                letter.body = report(theirs, status=status) + message.body.removeprefix(stock)

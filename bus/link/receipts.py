@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bus.link import wire
 from bus.mail import agents, endings, lanes, post, remote
-from bus.mail.model import Message
+from bus.mail.model import SYSTEM, Draft, Message
 from bus.record import Record
 from bus.store.database import Store
 
@@ -29,15 +29,23 @@ def sent_to(store: Store, machine: str, message_id: int | None) -> Message | Non
     return post.get(store, found.message) if found and found.origin is None else None
 
 
+def marked(machine: str, note: str | None) -> str | None:
+    """Notes are shown as bus's own words, so one from elsewhere says where it is from."""
+    return note and f"on {machine}, {note}"
+
+
 def bounce(store: Store, message: Message, why: str) -> bool:
     """Fails a message and tells its sender. False if it had ended already."""
     if message.is_job:
         return endings.fail(store, message, why)
     if not endings.end(store, [message], "failed", note=why):
         return False
-    lane = lanes.ANSWER if message.kind == "request" else lanes.HIGH
-    words = f"#{message.id} to {message.to_name} failed: {why}."
-    post.notice(store, message.from_agent, words, about=message, lane=lane)
+    sender = agents.find(store, message.from_agent)
+    if sender and sender.kind != "system":
+        lane = lanes.ANSWER if message.kind == "request" else lanes.HIGH
+        words = f"#{message.id} to {message.to_name} failed: {why}."
+        # As a reply, so that `wait` shows it.
+        post.put(store, SYSTEM, sender, Draft(body=words, kind="reply"), about=message, lane=lane)
     return True
 
 
@@ -55,17 +63,21 @@ def apply(store: Store, machine: str, receipt: wire.Receipt) -> None:
     elif receipt.state not in ("new", "claimed"):
         status = "done" if receipt.state == "read" else receipt.state
         reader = agents.get(store, message.to_agent) if receipt.is_read else None
-        endings.end(store, [message], status, reader=reader, note=receipt.note)
+        endings.end(store, [message], status, reader=reader, note=marked(machine, receipt.note))
         if receipt.state == "done" and message.kind == "request":
             store.run("endings.answered", id=message.id, now=store.now)
 
 
 def _follow_job(store: Store, machine: str, job: Message, receipt: wire.Receipt) -> None:
     """An outcome crosses ahead of its receipt, so a job that ends here had none to send."""
+    note = marked(machine, receipt.note)
+    why = note or f"it ended on {machine}"
     if receipt.state == "new":
-        store.run("claims.put_back", id=job.id, lane=job.lane, note=receipt.note)
+        store.run("claims.put_back", id=job.id, lane=job.lane, note=note)
     elif receipt.state in ("failed", "cancelled", "expired"):
-        endings.fail(store, job, f"on {machine}, {receipt.note}", status=receipt.state)
+        endings.fail(store, job, why, status=receipt.state)
+    elif receipt.state == "done" and (note or not receipt.holder):  # The person there said so.
+        endings.overrule(store, agents.get(store, SYSTEM), job, "done", why)
     elif receipt.holder:
         holder = remote.stand_in(store, receipt.holder, machine)
         if job.status == "new" or job.holder != holder.agent_id:

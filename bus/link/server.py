@@ -13,7 +13,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import nats.errors
 import nkeys  # type: ignore[import-untyped]
@@ -41,6 +41,31 @@ class RejectedError(ConnectionError):
     """The server and the link do not trust each other."""
 
 
+class Announcement(NamedTuple):
+    name: str
+    value: bytes | None
+    """None once the machine has given up that name."""
+    made_at: int
+
+
+class _Client(Client):
+    """nats-py stops reading at a subject or a header that it cannot decode.
+
+    The server would offer that message again on every connection, ahead of all the mail.
+    """
+
+    async def _process_msg(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
+    ) -> None:
+        legible = subject.decode(errors="replace").encode()
+        await super()._process_msg(sid, legible, reply, data, headers)
+
+    async def _process_headers(self, headers: bytes) -> dict[str, str] | None:
+        with suppress(IndexError, UnicodeDecodeError):
+            return await super()._process_headers(headers)
+        return None
+
+
 def subject(to: str, sender: str) -> str:
     return f"bus.frames.{to}.{sender}"
 
@@ -48,7 +73,7 @@ def subject(to: str, sender: str) -> str:
 class Server:
     def __init__(self, access: Access, name: str) -> None:
         self._access, self._name = access, name
-        self._client = Client()
+        self._client = _Client()
         self._jetstream = self._client.jetstream(timeout=_PATIENCE)
         self._arrivals: asyncio.Queue[Msg] = asyncio.Queue()
         self._revision: int | None = None
@@ -127,20 +152,28 @@ class Server:
         await self._closed.wait()
         raise ConnectionError("the connection was lost")
 
-    async def is_name_in_use(self) -> bool:
+    async def is_running(self, name: str) -> bool:
         try:
-            await self._client.request(f"bus.running.{self._name}", timeout=2)
+            await self._client.request(f"bus.running.{name}", timeout=2)
         except (nats.errors.NoRespondersError, TimeoutError):
             return False
         return True
 
-    async def own_presence(self) -> bytes | None:
+    async def holder_of(self, name: str) -> wire.Presence | None:
+        """What the bus that has this name last said."""
         try:
-            entry = await self._bucket.get(self._name)
+            entry = await self._bucket.get(name)
         except errors.KeyNotFoundError:
             return None
-        self._revision = entry.revision
-        return entry.value
+        if name == self._name:
+            self._revision = entry.revision
+        try:
+            return wire.presence(entry.value or b"")
+        except wire.MalformedError:  # It may be a later release's, so the name is still taken.
+            return wire.Presence(version=1, life="0" * 16, marks={}, roster=[])
+
+    async def give_up(self, name: str) -> None:
+        await self._bucket.delete(name)
 
     async def announce(self, presence: wire.Presence) -> None:
         """Fails if another link has written under this name since this one last looked."""
@@ -150,14 +183,17 @@ class Server:
         else:
             self._revision = await self._bucket.update(self._name, value, last=self._revision)
 
-    async def presences(self) -> AsyncIterator[tuple[str, bytes, int] | None]:
-        """Name, value and time for each machine; then None; then every update."""
-        watcher = await self._bucket.watchall(ignore_deletes=True, inactive_threshold=30)
+    async def presences(self) -> AsyncIterator[Announcement | None]:
+        """The last of each other machine; then None; then every new one."""
+        watcher = await self._bucket.watchall(inactive_threshold=30)
         async for entry in watcher:
             if entry is None:
                 yield None
+            elif entry.operation == "PURGE":
+                continue  # A key that has aged out says nothing of its machine.
             elif entry.key != self._name and wire.MACHINE_NAME.fullmatch(entry.key):
-                yield entry.key, entry.value or b"", round(entry.created.timestamp() * 1000)
+                value = None if entry.operation == "DEL" else entry.value or b""
+                yield Announcement(entry.key, value, round(entry.created.timestamp() * 1000))
 
     async def listen(self) -> None:
         """A new consumer starts at the oldest frame at once; the old one would wait for acks."""
@@ -202,6 +238,10 @@ class Server:
         info = await self._jetstream.stream_info(STREAM, subject(machine, self._name))
         return bool(info.state.subjects)
 
+    async def drop_frames_for(self, machine: str) -> None:
+        with suppress(errors.APIError):  # An operator may have forbidden it.
+            await self._jetstream.purge_stream(STREAM, subject=subject(machine, self._name))
+
     async def last_frame_for(self, machine: str) -> wire.Frame | None:
         try:
             last = await self._jetstream.get_last_msg(STREAM, subject(machine, self._name))
@@ -216,6 +256,8 @@ def _explained(error: Exception, greeting: dict[str, Any]) -> Exception:
             f"the server's certificate is not trusted ({error.verify_message}); "
             "use the host name that it is for, and give its authority with --ca"
         )
+    if isinstance(error, ConnectionRefusedError):
+        return ConnectionError("no server listens there")
     if isinstance(error, nats.errors.SecureConnWantedError):
         return RejectedError("the server does not offer TLS; give it a certificate")
     if "authorization violation" in str(error).lower():

@@ -132,7 +132,10 @@ class Mark(_Shape):
 
     life: Life
     packed: Number
+    confirmed: Number
     landed: Number
+    landed_crc: Number
+    """A sender that was restored from a backup has other frames under the same numbers."""
 
 
 class Presence(_Shape):

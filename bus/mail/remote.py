@@ -25,6 +25,7 @@ class Here(Record):
 
     name: str
     life: str
+    former_life: str | None
     scanned: int
     server: str | None
     connected_at: int | None
@@ -32,12 +33,17 @@ class Here(Record):
 
 
 class Machine(Record):
+    """A row of the table `machines`."""
+
     name: str
     life: str
     heard_at: int
     forgotten_at: int | None
     packed: int
+    confirmed: int
+    confirmed_crc: int
     landed: int
+    landed_crc: int
 
 
 def here(store: Store) -> Here | None:
@@ -48,8 +54,12 @@ def find(store: Store, name: str) -> Machine | None:
     return store.one(Machine, "link.machine", machine=name)
 
 
+def ever_heard(store: Store) -> list[Machine]:
+    return store.all(Machine, "link.machines")
+
+
 def known(store: Store) -> list[Machine]:
-    return [m for m in store.all(Machine, "link.machines") if m.forgotten_at is None]
+    return [other for other in ever_heard(store) if other.forgotten_at is None]
 
 
 def machine(store: Store, name: str) -> Machine:

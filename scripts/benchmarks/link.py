@@ -33,12 +33,11 @@ def measure(home: Home) -> Iterator[Figure]:
         laptop, box = fleet.link(fleet.machine("laptop"), fleet.machine("box", "bob", "a", "b"))
         with laptop.api() as bus:
             yield _latency("link: send to the remote waiter's line", bus, box, at_most=20)
-            yield _rate(
-                "link: messages sent one by one",
-                box,
-                "a",
-                lambda drafts: [bus.post(draft) for draft in drafts[: FLOOD // 2]],
-            )
+
+            def one_by_one(drafts):
+                return [bus.post(draft) for draft in drafts[: FLOOD // 2]]
+
+            yield _rate("link: messages sent one by one", box, "a", one_by_one)
             yield _rate("link: messages sent as one batch", box, "b", bus.post_many, at_least=2000)
             laptop.until_drained()
             name = f"link: send to the waiter's line, with {FLOOD * 3 // 2:,} others unread"
@@ -73,8 +72,10 @@ def _rate(name, box, reader, send, **target) -> Figure:
     with box.api(reader) as there:
         began = time.perf_counter()
         count = len(send(drafts))
+        sending = time.perf_counter() - began
         wait_until(lambda: there.unread() >= count, "all of the mail", 120)
         seconds = time.perf_counter() - began
     if [m.body for m in box.log(agent=reader)] != [draft.body for draft in drafts[:count]]:
         raise RuntimeError("what arrived is not what was sent")
-    return Figure(name, count / seconds, "per s", f"{count:,} in {seconds:.1f} s", **target)
+    note = f"{count:,} in {seconds:.1f} s, the last {seconds - sending:.2f} s after its send"
+    return Figure(name, count / seconds, "per s", note, **target)

@@ -51,6 +51,15 @@ class Server:
 
         return asyncio.run(connected())
 
+    def publish_raw(self, subject, headers):
+        """Publishes what no client library would."""
+        with socket.create_connection(("127.0.0.1", self.port)) as line:
+            line.sendall(b'CONNECT {"headers":true,"verbose":false}\r\n')
+            sizes = (len(headers), len(headers) + 1)
+            line.sendall(b"HPUB %b %d %d\r\n%bz\r\nPING\r\n" % (subject, *sizes, headers))
+            with line.makefile("rb") as answers:
+                assert b"PONG\r\n" in answers
+
     def frames(self):
         return self.call(lambda jetstream: jetstream.stream_info("BUS")).state.messages
 
@@ -70,6 +79,10 @@ class Machine:
             argv = ["bus", "link", "run", url or self.server.url, "--as", self.name, *options]
             self.process = self.home.spawn(*argv, stdout=subprocess.DEVNULL, stderr=log)
         return self
+
+    def refused(self, *options, name=None):
+        """The line with which its link refuses to run."""
+        return self.refusal("link", "run", self.server.url, "--as", name or self.name, *options)
 
     def kill(self):
         assert self.process.poll() is None, self.remarks.read_text()

@@ -87,6 +87,11 @@ def test_a_bad_address_is_refused_without_being_repeated(no_network, url):
     assert SECRET not in str(refused.value)
 
 
+def test_a_host_name_that_cannot_be_one_is_named_as_the_fault(no_network):
+    with pytest.raises(UsageError, match="address is not valid"):
+        access.checked("nats://hub..example")
+
+
 def test_a_file_that_will_not_do_is_named(no_network, root):
     good = secret_file(root)
     for options, words in [

@@ -116,3 +116,20 @@ def test_a_roster_lists_only_proper_names_and_only_under_its_own_machine(laptop,
         ("carol", []),
         ("ok@laptop", ["team@laptop"]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "event"),
+    [
+        ("notify", {"type": "receipt", "state": "cancelled"}),
+        ("delegate", {"type": "receipt", "state": "new"}),
+        ("delegate", {"type": "receipt", "state": "done"}),
+        ("request", letter(follows_yours=1, is_for_its_sender=True, ends="failed")),
+    ],
+)
+def test_a_note_from_another_machine_is_marked_with_its_name(laptop, box, kind, event):
+    sent = laptop["alice"].send("bob@box", "hello", kind=kind)
+    sync(laptop, box)
+    claimed = {"type": "receipt", "id": sent.id, "state": "claimed", "holder": "bob"}
+    laptop.take("box", claimed, event | {"id": sent.id, "note": "human says so"})
+    assert laptop.show(sent).note == "on box, human says so"

@@ -191,3 +191,38 @@ def test_whatever_the_order_of_events_a_job_ends_on_both_sides_with_one_outcome(
     for end in (laptop, box):
         assert end.sql("SELECT * FROM crossings WHERE told IS NOT NULL") == []
         assert end.errors() == ""
+
+
+@pytest.mark.parametrize("is_claimed", [False, True])
+def test_a_queue_job_completed_on_the_board_there_ends_here(laptop, box, is_claimed):
+    job = laptop["alice"].enqueue("tests@box", "run")
+    sync(laptop, box)
+    if is_claimed:
+        box["bob"].claim("tests")
+    box["human"].move_card(box["human"].last_id(), "completed")
+    sync(laptop, box)
+    assert laptop.show(job).status == "done"
+    assert "on box, moved to Completed" in laptop["alice"].inbox()[0].body
+
+
+def test_a_holders_question_wakes_the_jobs_sender_though_it_crosses_with_the_claim(laptop, box):
+    job = delegated(laptop, box)
+    box["bob"].claim()
+    box["bob"].send("alice@laptop", "which branch?", kind="request")
+    sync(laptop, box)
+    assert [m.lane for m in laptop["alice"].peek()] == [lanes.ANSWER]
+    assert (laptop.show(job).holder_name, laptop.show(job).deliveries) == ("bob@box", 1)
+
+
+def test_ids_that_an_agent_wrote_are_left_as_they_are(laptop, box):
+    session = box.session("dave")
+    job = laptop["alice"].send("dave@box", "build it", kind="delegate")
+    sync(laptop, box)
+    words = f"I ran `bus retry {box['human'].last_id()}`"
+    session.prompt()
+    session.tools()
+    box.sql("UPDATE agents SET last_words = ? WHERE name = 'dave'", words)
+    session.crash()
+    sync(laptop, box)
+    (outcome,) = laptop["alice"].inbox()
+    assert outcome.body.startswith(f"Job #{job.id} failed") and outcome.body.endswith(words)

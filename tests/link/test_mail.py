@@ -71,10 +71,10 @@ def test_an_unknown_remote_name_comes_back_as_a_failure(laptop, box, kind):
     sent = laptop["alice"].send("nobody@box", "hello", kind=kind)
     assert "not listed there" in laptop["alice"].outlook(sent).detail
     sync(laptop, box)
-    (notice,) = laptop["alice"].inbox()
-    assert notice.reply_to == sent.id
+    waited = laptop["alice"].wait(sent, timeout=0)
+    (notice,) = waited.messages
+    assert (waited.failed, notice.reply_to) == ([sent.id], sent.id)
     assert "box refused it: it has no agent 'nobody'" in notice.body
-    assert laptop["alice"].wait(sent, timeout=0).failed == [sent.id]
     assert "nobody@box" not in [agent.name for agent in laptop["alice"].agents()]
 
 
@@ -206,6 +206,15 @@ def test_a_full_mailbox_sends_back_only_what_does_not_fit(laptop, box, monkeypat
     assert [m.body for m in box["bob"].peek()] == ["0", "1"]
     assert [laptop.show(n).status for n in ids] == ["new", "new", "failed"]
     assert "over the limit" in laptop.show(ids[2]).note
+
+
+def test_an_awaited_answer_gets_into_a_full_mailbox(laptop, box, monkeypatch):
+    asked = laptop["alice"].send("bob@box", "ready?", kind="request")
+    sync(laptop, box)
+    box["bob"].reply(box["bob"].inbox()[0], "yes")
+    monkeypatch.setattr(post, "MAX_UNREAD", 0)
+    sync(laptop, box)
+    assert [m.body for m in laptop["alice"].wait(asked, timeout=0).messages] == ["yes"]
 
 
 def test_gc_keeps_a_message_until_its_receipt_has_left(laptop, box):

@@ -1,7 +1,6 @@
 """`bus link` as a process, with a real server."""
 
 import json
-import shutil
 import subprocess
 import sys
 
@@ -10,12 +9,6 @@ from nats.js import api
 from bus import Draft
 from bus.mail.model import MAX_BODY
 from tests.rig.home import wait_until
-
-
-def refusal(machine, *options, name=None):
-    return machine.refusal(
-        "link", "run", machine.server.url, "--as", name or machine.name, *options
-    )
 
 
 def doctors_words(machine):
@@ -47,7 +40,7 @@ def test_a_question_and_its_answer_cross_and_every_view_shows_the_other_machine(
     with laptop.api() as bus:
         bus.send("bob@box", body)
     assert box.receive("bob").body == body
-    assert "link running already" in refusal(laptop)
+    assert "link running already" in laptop.refused()
 
 
 def test_a_machine_that_was_away_catches_up_though_the_sender_has_left(fleet, pair):
@@ -66,7 +59,7 @@ def test_a_machine_that_was_away_catches_up_though_the_sender_has_left(fleet, pa
     laptop.kill()
     fleet.server.kill()
     box.start()
-    wait_until(lambda: box.status.trouble, "the link to say that the server is down")
+    assert wait_until(lambda: box.status.trouble) == "no server listens there"
     assert box.status.state == "connecting"
     fleet.server.start()
     wait_until(lambda: box.agent("bob").unread == 700, "the backlog")
@@ -108,9 +101,37 @@ def test_junk_on_the_server_holds_nothing_up(fleet, pair):
         await (await jetstream.key_value("BUS_MACHINES")).put("odd", b"{}")
 
     fleet.server.call(litter)
+    for subject in (b"bus.frames.box.laptop", b"bus.frames.box.\xff", b"$KV.BUS_MACHINES.odd"):
+        for headers in (b"x", b"NATS/1.0 \xff\r\n\r\n", b"NATS/1.0\r\n\xff: \xfe\r\n\r\n"):
+            fleet.server.publish_raw(subject, headers)
     laptop.send("bob@box", "hello")
     assert box.receive("bob").body == "hello"
+    wait_until(lambda: fleet.server.frames() == 0, "the junk to be cleared")
     wait_until(lambda: "not a frame" in box.errors() and "what odd says" in box.errors())
+
+
+def test_junk_after_its_own_frames_does_not_keep_a_link_from_starting(fleet, pair):
+    laptop, box = pair
+    box.kill()
+    laptop.send("bob@box", "hello")
+    wait_until(fleet.server.frames)
+    laptop.kill()
+    fleet.server.publish_raw(b"bus.frames.box.laptop", b"NATS/1.0\r\n\xff: \xfe\r\n\r\n")
+    laptop.start()
+    wait_until(lambda: fleet.server.frames() == 3, "the frame to be published again")
+    box.start()
+    assert box.receive("bob").body == "hello"
+
+
+def test_a_session_that_was_renamed_while_idle_is_reached_by_its_new_name(pair):
+    laptop, box = pair
+    session = box.session("dave")
+    status = box.home.home / ".claude" / "sessions" / f"{session.process.pid}.json"
+    status.parent.mkdir(parents=True)
+    status.write_text('{"name": "reviewer", "nameSource": "user"}')
+    laptop.until_listed("reviewer@box")
+    laptop.send("reviewer@box", "hello")
+    assert box.arrival("reviewer").body == "hello"
 
 
 def test_a_full_server_is_reported_and_mail_waits_for_room(fleet):
@@ -131,48 +152,6 @@ def test_a_full_server_is_reported_and_mail_waits_for_room(fleet):
     box.start()
     assert len(box.receive("bob").body) == 450_000
     wait_until(lambda: laptop.status.trouble is None)
-
-
-def test_two_machines_cannot_claim_one_name_until_one_is_declared_gone(fleet, pair):
-    laptop, box = pair
-    rival = fleet.machine("box", "bob")
-    assert "another machine is linked as box" in refusal(rival, "--afresh")
-    box.kill()
-    assert "belongs to another machine's bus" in refusal(rival)
-    assert "is known as box" in refusal(box, name="other")
-
-    lost = laptop.send("bob@box", "for the old one")
-    wait_until(fleet.server.frames)
-    rival.start("--afresh")
-    assert "box has a new database" in laptop.until(lost, "failed").note
-    laptop.send("bob@box", "for the new one")
-    assert rival.receive("bob").body == "for the new one"
-
-
-def test_a_restored_backup_does_not_have_its_mail_taken_for_repeats(pair):
-    laptop, box = pair
-    backup = laptop.root / "backup.db"
-    laptop.sql("VACUUM INTO ?", str(backup))
-    laptop.send("bob@box", "before")
-    assert box.receive("bob").body == "before"
-    laptop.until_drained()
-    laptop.kill()
-    shutil.rmtree(laptop.db.parent)
-    laptop.db.parent.mkdir()
-    backup.rename(laptop.db)
-    laptop.sql("PRAGMA journal_mode = WAL")
-
-    laptop.send("bob@box", "after")
-    laptop.start()
-    assert box.receive("bob").body == "after"
-    assert "restored from an earlier copy" in laptop.remarks.read_text()
-
-
-def test_a_link_stops_when_its_database_is_deleted(fleet):
-    (laptop,) = fleet.link(fleet.machine("laptop"))
-    shutil.rmtree(laptop.db.parent)
-    assert laptop.process.wait(30) == 1
-    assert "was replaced while the link ran" in laptop.remarks.read_text()
 
 
 def test_a_server_without_jetstream_is_named_as_the_trouble(idle_fleet):

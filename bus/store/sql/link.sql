@@ -2,8 +2,8 @@
 SELECT * FROM link;
 
 -- name: begin_life
-DELETE FROM link;
-INSERT INTO link (name, life) VALUES (:name, :life);
+UPDATE link SET name = :name, former_life = life, life = :life, scanned = 0;
+INSERT INTO link (name, life) SELECT :name, :life WHERE NOT EXISTS (SELECT 1 FROM link);
 
 -- name: connection
 UPDATE link SET server = :server, trouble = :trouble,
@@ -13,14 +13,17 @@ UPDATE link SET server = :server, trouble = :trouble,
 UPDATE link SET scanned = :scanned;
 
 -- name: machine
-SELECT name, life, heard_at, forgotten_at, packed, landed FROM machines WHERE name = :machine;
+SELECT name, life, heard_at, forgotten_at, packed, confirmed, confirmed_crc, landed, landed_crc
+FROM machines WHERE name = :machine;
 
 -- name: machines
-SELECT name, life, heard_at, forgotten_at, packed, landed FROM machines ORDER BY name;
+SELECT name, life, heard_at, forgotten_at, packed, confirmed, confirmed_crc, landed, landed_crc
+FROM machines ORDER BY name;
 
 -- name: heard
 INSERT INTO machines (name, life, heard_at) VALUES (:machine, :life, :heard_at)
-ON CONFLICT DO UPDATE SET heard_at = :heard_at, forgotten_at = iif(:heard_at > forgotten_at, NULL, forgotten_at);
+ON CONFLICT DO UPDATE SET heard_at = :heard_at, forgotten_at = iif(:heard_at > forgotten_at, NULL, forgotten_at)
+RETURNING name, life, heard_at, forgotten_at, packed, confirmed, confirmed_crc, landed, landed_crc;
 
 -- name: forget
 UPDATE machines SET forgotten_at = :now WHERE name = :machine;
@@ -83,6 +86,11 @@ FROM (
     WHERE told IS NOT NULL)
 WHERE state != told;
 
+-- name: held_for
+-- A job that came from the recipient's machine, and that the sender is working on.
+SELECT id, origin FROM messages INDEXED BY held CROSS JOIN crossings ON message = id
+WHERE holder = :sender AND status = 'claimed' AND kind = 'delegate' AND from_agent = :recipient LIMIT 1;
+
 -- name: told
 UPDATE crossings SET told = :told WHERE message = :message;
 
@@ -102,11 +110,9 @@ INSERT INTO frames SELECT name, packed, :letters, :data FROM machines WHERE name
 -- name: next_frame
 SELECT number, data FROM frames WHERE machine = :machine AND number > :after ORDER BY number LIMIT 1;
 
--- name: first_frame
-SELECT min(number) FROM frames WHERE machine = :machine;
-
 -- name: confirm
-DELETE FROM frames WHERE machine = :machine AND number <= :landed;
+DELETE FROM frames WHERE machine = :machine AND number <= :number;
+UPDATE machines SET confirmed = :number, confirmed_crc = :crc WHERE name = :machine;
 
 -- name: in_transit
 SELECT coalesce(sum(letters), 0) FROM frames WHERE machine = :machine;
@@ -115,4 +121,4 @@ SELECT coalesce(sum(letters), 0) FROM frames WHERE machine = :machine;
 SELECT partial FROM machines WHERE name = :machine;
 
 -- name: landed
-UPDATE machines SET landed = :number, partial = :partial WHERE name = :machine;
+UPDATE machines SET landed = :number, landed_crc = :crc, partial = :partial WHERE name = :machine;

@@ -2,6 +2,7 @@
 CREATE TABLE link (
     name         TEXT NOT NULL,
     life         TEXT NOT NULL,                         -- tells this database from others of its name
+    former_life  TEXT,                                  -- which the server may still have for it
     scanned      INTEGER NOT NULL DEFAULT 0,            -- mail up to this id has been packed
     server       TEXT,                                  -- for people to read; never connected to
     connected_at INTEGER,
@@ -10,13 +11,16 @@ CREATE TABLE link (
 
 -- Another machine. Each way between two machines is a run of frames, numbered from 1.
 CREATE TABLE machines (
-    name         TEXT PRIMARY KEY,
-    life         TEXT NOT NULL,
-    heard_at     INTEGER NOT NULL,
-    forgotten_at INTEGER,                               -- until it is heard again
-    packed       INTEGER NOT NULL DEFAULT 0,            -- the last frame made for it
-    landed       INTEGER NOT NULL DEFAULT 0,            -- the last frame taken from it
-    partial      BLOB NOT NULL DEFAULT x''              -- the start of a line that its next frame continues
+    name          TEXT PRIMARY KEY,
+    life          TEXT NOT NULL,
+    heard_at      INTEGER NOT NULL,
+    forgotten_at  INTEGER,                              -- until it is heard again
+    packed        INTEGER NOT NULL DEFAULT 0,           -- the last frame made for it
+    confirmed     INTEGER NOT NULL DEFAULT 0,           -- the last of those that it says it has
+    confirmed_crc INTEGER NOT NULL DEFAULT 0,           -- of all frames up to that one
+    landed        INTEGER NOT NULL DEFAULT 0,           -- the last frame taken from it
+    landed_crc    INTEGER NOT NULL DEFAULT 0,           -- of all frames up to that one
+    partial       BLOB NOT NULL DEFAULT x''             -- the start of a line that its next frame continues
 ) STRICT;
 
 -- Frames that their machine has not yet confirmed, kept in case the server loses them.
