@@ -6,8 +6,16 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from bus import text
 from bus.api import Bus
 from bus.mail import waiting
+from bus.mail.model import Message
 
 _NAMED = 4
+
+
+def _standing(message: Message) -> str:
+    if message.is_parked:
+        return f"#{message.id} (parked on the board)"
+    doing = "unread" if message.status == "new" else "working"
+    return f"#{message.id} {message.holder_name or message.to_name} ({doing})"
 
 
 class Display:
@@ -27,10 +35,7 @@ class Display:
     def __call__(self, progress: waiting.Progress) -> None:
         left = len(progress.pending) + progress.left_in_queue
         self._total = max(self._total, len(progress.ids), left)
-        names = [
-            f"#{m.id} {m.holder_name or m.to_name} ({'unread' if m.status == 'new' else 'working'})"
-            for m in self._bus.stored(progress.pending[:_NAMED])
-        ]
+        names = map(_standing, self._bus.stored(progress.pending[:_NAMED]))
         words = text.line(", ".join(names) or f"{left:,} left")
         self._bar.update(
             self._task, total=self._total, completed=self._total - left, description=words

@@ -47,6 +47,10 @@ def _print(*parts: RenderableType, wrap: bool = True) -> None:
     sys.stdout.buffer.flush()
 
 
+def _state_of(message: Message) -> Text:
+    return _state("parked" if message.is_parked else message.status)
+
+
 def _state(word: str) -> Text:
     return Text(word, _COLOURS.get(word, "dim"))
 
@@ -94,7 +98,7 @@ def messages(found: list[Message], *, tokens: bool, hint: str | None) -> None:
 def story(message: Message, replies: list[Message], outlook: Outlook) -> None:
     steps = ", ".join(f"{step['event']} {_age(step['ts'])}" for step in message.history)
     note = outlook.detail if message.status == "new" else message.note
-    state = Text.assemble(_state(message.status), text.line(f"; to {message.to_name}; {steps}"))
+    state = Text.assemble(_state_of(message), text.line(f"; to {message.to_name}; {steps}"))
     state.append(f" ({text.line(note, 400)})" if note else "")
     _print(Text(PEER_DATA, "dim"), _letter(message), state, *map(_letter, replies), wrap=False)
 
@@ -106,7 +110,7 @@ def _log_cells(message: Message) -> list[Text]:
         Text(_age(message.ts), "dim"),
         Text(text.line(f"{message.from_name} → {message.to_name}")),
         Text(message.kind),
-        Text("open", "yellow") if is_awaiting else _state(message.status),
+        Text("open", "yellow") if is_awaiting else _state_of(message),
         _gist(message),
     ]
 
@@ -186,14 +190,14 @@ def _job_tree(found: Jobs) -> RenderableType:
 
     def add(parent: int | None, depth: int) -> None:
         for job in below.get(parent, ()):
-            is_parked = job.via == "parked"
             is_taken = job.status != "new" and job.holder != HUMAN
             holder = (is_taken and job.holder_name) or job.to_name
             child = found.children.get(job.id)
-            why = Text(f" ({text.line(job.note)})", "dim") if job.note and not is_parked else ""
+            note = None if job.is_parked else job.note
+            why = Text(f" ({text.line(note)})", "dim") if note else ""
             table.add_row(
                 Text(f"{'  ' * (depth - 1)}{'└ ' * bool(depth)}#{job.id}", "bold"),
-                _state("parked" if is_parked else job.status),
+                _state_of(job),
                 Text(text.line(f"{job.from_name} → {holder}")),
                 Text(_age(job.ts), "dim"),
                 Text(text.line(child.window or "") if child else ""),

@@ -152,7 +152,7 @@ class _Landing:
         why = receipts.marked(self._machine, withdrawal.note) or f"{self._machine} withdrew it"
         status = "expired" if withdrawal.is_expired and message.status == "new" else "cancelled"
         endings.end(self._store, [message], status, note=why)
-        if message.status != "new" and message.via != "parked":
+        if message.status != "new" and not message.is_parked:
             endings.tell_holder_to_stop(self._store, message, why)
 
 

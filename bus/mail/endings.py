@@ -88,11 +88,13 @@ def is_for(message: Message, agent: Agent) -> bool:
 def insist_on_holder(message: Message, agent: Agent, token: str | None) -> None:
     """Refuses a report from anyone but the holder of the present claim."""
     is_same_claim = message.holder == agent.agent_id and token in (None, message.token)
-    if message.status == "claimed" and is_same_claim:
+    if message.status == "claimed" and is_same_claim and not message.is_parked:
         return
     because = f" ({message.note})" if message.note else ""
     if not message.is_unfinished:
         cause, step = f"is already {message.status}{because}", f"see `bus show {message.id}`"
+    elif message.is_parked:
+        cause, step = "is parked on the board", "leave it until it is started there, or cancel it"
     elif message.status == "new":
         cause, step = f"is not claimed{because}", "take it with `bus claim` first"
     elif message.holder == agent.agent_id:
@@ -168,7 +170,7 @@ def cancel(store: Store, caller: Agent, message: Message) -> None:
         raise RefusedError(f"#{message.id} is already {state}; send a new message instead")
     why = f"{caller.name} cancelled it"
     overrule(store, caller, message, "cancelled", why)
-    if message.status != "new" and message.via != "parked":
+    if message.status != "new" and not message.is_parked:
         tell_holder_to_stop(store, message, why)
 
 
@@ -191,6 +193,7 @@ def overrule(store: Store, caller: Agent, message: Message, status: str, why: st
 def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:
     holder = agents.find(store, message.holder or message.to_agent)
     if holder and holder.is_live and (holder.is_session or not message.queue):
+        store.run("endings.withdraw_start", holder=holder.agent_id, job=message.id, now=store.now)
         words = f"Stop work on #{message.id}: {why}. No reply is needed."
         # An idle agent is working on nothing, so this is not worth a wake.
         is_idle = holder.is_session and holder.activity == "idle" and not message.is_job

@@ -86,6 +86,11 @@ class Message(Record):
         return self.kind == "delegate"
 
     @property
+    def is_parked(self) -> bool:
+        """Held back on the board: open for its sender, and offered to nobody."""
+        return self.via == "parked"
+
+    @property
     def is_unfinished(self) -> bool:
         return self.status in ("new", "claimed")
 

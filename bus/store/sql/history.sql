@@ -21,7 +21,7 @@ SELECT id FROM messages INDEXED BY unanswered
 WHERE to_agent = :agent_id AND kind = 'request' AND status = 'done' AND answered_at IS NULL
 UNION ALL
 SELECT id FROM messages INDEXED BY held
-WHERE holder = :agent_id AND status = 'claimed' AND (kind = 'delegate' OR kind = 'request')
+WHERE holder = :agent_id AND status = 'claimed' AND via != 'parked' AND (kind = 'delegate' OR kind = 'request')
 ORDER BY 1 LIMIT :limit;
 
 -- name: jobs
