@@ -37,6 +37,7 @@ CREATE TABLE agents (
     last_words      TEXT,                               -- how its last turn ended, while it holds a job
     scheduled       TEXT,                               -- how its own timed prompts start, one a line
     resting_until   INTEGER NOT NULL DEFAULT 0,         -- Unix time; it takes no queue's job before
+    is_paused       INTEGER NOT NULL DEFAULT 0,         -- its host starts no turn until its user types
     awaits_brief    INTEGER NOT NULL DEFAULT 0,         -- a child that has not had its first prompt
     recap           INTEGER NOT NULL DEFAULT 0,         -- it must be shown its open work again
 

@@ -22,7 +22,7 @@ _RECAPPED = 4
 class Delivery:
     def __init__(self, store: Store, host: Host) -> None:
         self._store = store
-        self._frame = frame.Frame(host.context_limit, store.now, host.size)
+        self._frame = frame.Frame(host.context_limit, store.now, host.size, host.launcher())
         self._holder: str | None = None
 
     def of_unread(self, agent: Agent, among: tuple[int, ...] = lanes.ALL) -> Answer:

@@ -27,9 +27,17 @@ def _untagged(words: str) -> str:
 
 
 class Frame:
-    def __init__(self, limit: int, now: int, size: Callable[[str], int] | None = None) -> None:
+    def __init__(
+        self,
+        limit: int,
+        now: int,
+        size: Callable[[str], int] | None = None,
+        launcher: str | None = None,
+    ) -> None:
         self.mark, self._size = os.urandom(4).hex(), size or Host().size
-        self._room, self._now = limit - _FOOTER_ROOM, now
+        self._how_to_run = f"({how_to_run(launcher)})" if launcher else ""
+        self._room, self._now = limit - _FOOTER_ROOM - self._size(self._how_to_run), now
+        self._wants_an_answer = False
         self._entries: list[str] = []
 
     def add(self, message: Message, *, as_recap: bool = False) -> bool:
@@ -41,6 +49,7 @@ class Frame:
             around_body = self._size(self._entry(message, as_recap, 0))
             entry = self._entry(message, as_recap, max(0, self._room - around_body))
         self._entries.append(entry)
+        self._wants_an_answer |= message.is_job or message.kind == "request"
         self._room -= self._size(entry) + 1
         return True
 
@@ -74,8 +83,13 @@ class Frame:
     def render(self, *footers: str | None) -> str | None:
         if not self._entries:
             return None
+        footers += (self._how_to_run,) if self._wants_an_answer else ()
         lines = [f"<bus-mail {self.mark}> {_HEADER}", *self._entries, *filter(None, footers)]
         return "\n".join([*lines, f"</bus-mail {self.mark}>"])
+
+
+def how_to_run(launcher: str) -> str:
+    return f"If the shell cannot find `bus`, run it as {launcher}"
 
 
 def more_unread(count: int) -> str | None:

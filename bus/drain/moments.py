@@ -46,6 +46,7 @@ class Hook:
             event.moment in ("start", "prompt", "tools", "stop", "end") and not event.in_subagent
         )
         evidence = Evidence(store, self.host, event, known) if known and weighs else None
+        has_forgotten = known and self.host.has_compacted(event, known.last_seen)
         with store.write():
             agent = sessions.running(store, event.session)
             if not (agent and agent.hooked) or event.moment == "start":
@@ -54,6 +55,9 @@ class Hook:
             self.agent = agent
             if event.permission_mode not in (None, agent.permission_mode):
                 self._update(permission_mode=event.permission_mode)
+            if has_forgotten:
+                self._update(recap=1)
+                agents.alert(store, agent)
             if evidence:
                 evidence.record(agent)
             answer = HANDLERS[event.moment](self)
@@ -92,7 +96,7 @@ class Hook:
         agents.update(self.store, self.agent, last_seen=self.store.now, **columns)
 
     def _become(self, activity: str, **columns: object) -> None:
-        self._update(activity=activity, activity_at=self.store.now, **columns)
+        self._update(activity=activity, activity_at=self.store.now, **{"is_paused": 0} | columns)
 
     def _lanes_at_turn_end(self) -> tuple[int, ...]:
         return budget.affordable(self.agent, lanes.TURN_END, self.store.now)
@@ -203,7 +207,8 @@ class Hook:
         for job in claims.unconfirmed(store, agent):
             if job.queue:
                 claims.put_back(store, job, f"the turn of {agent.name} failed")
-        self._become("idle", turn=None, resting_until=store.now + _REST)
+        is_paused = self.host.pauses_after_failure
+        self._become("idle", turn=None, resting_until=store.now + _REST, is_paused=is_paused)
         return Answer()
 
     def _chase_jobs(self, *, has_mail: bool) -> None:

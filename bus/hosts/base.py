@@ -70,6 +70,8 @@ class Host:
     prolongs_by_prompt = False
     """What its stop hook says comes back as the user's next prompt, so it must carry no mail."""
     wakes_only_by_keys = False
+    pauses_after_failure = False
+    """After the `failure` moment, nothing but its user can start a turn."""
     wake_fix = "unless it is a headless run, type /reload-plugins there"
     """What its user can do if nothing listens for a session."""
     startup_dialogs: Mapping[str, str] = {}
@@ -78,6 +80,10 @@ class Host:
     def size(self, words: str) -> int:
         """In UTF-16 code units."""
         return len(words) if words.isascii() else sum(1 + (sign > "\uffff") for sign in words)
+
+    def launcher(self) -> str | None:
+        """The `bus` that `install` leaves if the host adds none to PATH, as a shell word."""
+        return None
 
     def own_session(self) -> Session | None:
         """The session that runs this command, if the host tells its commands that."""
@@ -133,6 +139,10 @@ class Host:
         None: the transcript cannot tell.
         """
         return None
+
+    def has_compacted(self, event: Event, since: int) -> bool:
+        """For a host that runs no start hook after it has summarized its conversation."""
+        return False
 
     def last_words(self, event: Event) -> str | None:
         """What the model last said, for a session that ends in the middle of a turn."""
@@ -203,3 +213,9 @@ def words_in(result: object) -> str:
     if isinstance(result, dict | list):
         return "\n".join(map(words_in, result.values() if isinstance(result, dict) else result))
     return str(result)
+
+
+def shell_word(path: str) -> str:
+    """As `shlex.quote`, whose import would slow every hook."""
+    is_plain = all(sign.isalnum() or sign in "/._-" for sign in path)
+    return path if is_plain else "'" + path.replace("'", "'\\''") + "'"

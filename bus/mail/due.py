@@ -32,7 +32,7 @@ def wake_path(store: Store, agent: Agent) -> str | None:
 
 def waking_lanes(store: Store, agent: Agent, *, as_armed: bool = False) -> tuple[int, ...]:
     among = lanes.WAKING if agent.armed or as_armed else lanes.AWAITED
-    return budget.affordable(agent, among, store.now)
+    return () if agent.is_paused else budget.affordable(agent, among, store.now)
 
 
 def reason_to_wake(store: Store, agent: Agent) -> int | None:
@@ -75,7 +75,7 @@ def _unsettled(store: Store) -> list[int]:
 
 
 def is_free_for_work(store: Store, agent: Agent) -> bool:
-    is_allowed = bool(agent.armed) and not budget.is_at_ceiling(agent)
+    is_allowed = bool(agent.armed) and not agent.is_paused and not budget.is_at_ceiling(agent)
     is_resting = 0 < agent.resting_until - store.now < 3_600_000  # More: the date was set back.
     return is_allowed and not is_resting and not claims.holds_a_job(store, agent)
 
@@ -117,6 +117,8 @@ def obstacle(store: Store, agent: Agent, lane: int = lanes.HIGH) -> str | None:
         return "its hooks have not run; see `bus doctor`"
     if not agent.armed and lane not in lanes.AWAITED:
         return "it is not armed; the bus skill, /bus, arms it"
+    if agent.is_paused:
+        return "its user stopped its last turn, and its host starts none until they type"
     if not wake_path(store, agent):
         return "nothing is listening for it; see `bus doctor`"
     return None if lane in waking_lanes(store, agent) else budget.pause(agent, store.now)

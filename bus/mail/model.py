@@ -174,6 +174,7 @@ class Agent(Record):
     last_words: str | None
     scheduled: str | None
     resting_until: int
+    is_paused: int
     awaits_brief: int
     recap: int
     budget_turns: int

@@ -19,7 +19,7 @@ CHILD_VARIABLE = "BUS_CHILD"
 # What a session takes along when it moves to another mailbox.
 _SESSION_COLUMNS = """kind status cwd host session_id title pid process tmux pane hooked armed
     permission_mode activity activity_at turn continuations budget_full_at wakes prompted_at
-    last_seen""".split()  # noqa: SIM905
+    last_seen is_paused""".split()  # noqa: SIM905
 
 
 def running(store: Store, session: Session) -> Agent | None:
@@ -140,7 +140,7 @@ def mailbox(store: Store, kind: str, name: str, agent_id: str | None = None) -> 
     if kind != owner.kind:
         settle.forget_moves(store, owner)
     unread = dict.fromkeys(("host", "session_id", "title", "pid", "process", "tmux", "pane"))
-    unread |= dict.fromkeys(("last_words", "turn", "scheduled"))
+    unread |= dict.fromkeys(("last_words", "turn", "scheduled", "permission_mode"))
     agents.update(
         store,
         owner,
@@ -150,6 +150,7 @@ def mailbox(store: Store, kind: str, name: str, agent_id: str | None = None) -> 
         hooked=0,
         armed=0,
         wakes=0,
+        is_paused=0,
         **unread,
     )
     if agent_id:
