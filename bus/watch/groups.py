@@ -1,10 +1,10 @@
-"""Starts a command in a process group of its own, and ends that group."""
+"""Starts a command in a process group of its own, and sees to it that the group ends."""
 
 import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from bus import text
@@ -12,6 +12,26 @@ from bus.errors import BusError
 from bus.mail import processes
 
 _GRACE = 2.0
+_GUARD = 'group=$1; shift; read -r _ && exit; [ -z "$group" ] || kill -KILL "-$group"; exec "$@"'
+
+
+class Guard:
+    """A process cannot act on its own SIGKILL, so a shell waits on a pipe from it.
+
+    If the pipe closes before a line comes, the shell kills the group, and then runs `report`.
+    """
+
+    def __init__(self, group: int | None, report: Sequence[str] = ()) -> None:
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, "bus-watch-guard", str(group or ""), *report],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def dismiss(self) -> None:
+        self._shell.communicate(b"\n")
 
 
 def start(

@@ -18,14 +18,11 @@ from bus.errors import BusError
 from bus.mail import agents, post
 from bus.store import errorlog
 from bus.store.database import Store
-from bus.watch import batches, feeds, letters, streams
+from bus.watch import batches, feeds, groups, letters, streams
 from bus.watch.feeds import Ending
 
 _SAFETY_LOOK = 2.0  # Seconds. A recipient can die without ringing.
 
-# A process cannot report its own SIGKILL, so a shell waits on a pipe from it. If the pipe closes
-# before a line comes, the shell kills the command's group, and becomes the process that reports.
-_GUARD = 'group=$1; shift; read -r _ && exit; [ -z "$group" ] || kill -KILL "-$group"; exec "$@"'
 _REPORT = "import sys; from bus.watch.streams import report_killed; report_killed(*sys.argv[1:])"
 
 
@@ -47,13 +44,7 @@ class Watcher:
             self._feed.start()
             store.ring(STREAM_TOPIC)
         report = [sys.executable, "-I", "-c", _REPORT, store.path, str(self._stream.id)]
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "bus-watch-guard", str(self._feed.group or ""), *report],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._guard = groups.Guard(self._feed.group, report)
         return self._stream
 
     def run(self, *, catching_signals: bool = True) -> Ending:
@@ -88,7 +79,7 @@ class Watcher:
         self._feed.close()
         if not self._store.is_replaced():
             self._mail(self._ending)
-        self._guard.communicate(b"\n")
+        self._guard.dismiss()
         with self._lock:
             self._bell.close()
             self._is_closed = True

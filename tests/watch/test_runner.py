@@ -186,6 +186,16 @@ def test_a_runner_killed_at_each_step_of_an_event_loses_and_repeats_nothing(home
     assert len(watching.mail()) == 2
 
 
+def test_a_killed_runner_leaves_no_command_behind(home, watching):
+    watching.declare("{type: command-poll, command: [sleep, '600']}")
+    home.session("ann")
+    [process] = wait_until(watching.runners)
+    wait_until(lambda: len(process.children()) == 2, "the command and its guard")
+    family = process.children()
+    process.kill()
+    wait_until(lambda: not any(map(is_running, family)), "them to end")
+
+
 def test_a_runner_outlasts_a_write_that_fails(home, monkeypatch):
     def look(_):
         if not home.errors():

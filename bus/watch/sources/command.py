@@ -24,10 +24,12 @@ class Command(Source):
     def read(self, known: Known) -> dict[str, Item]:
         watch, detection = self._watch, self._watch.change_detection
         with groups.start(watch.command, self._folder, os.environ | watch.env) as process:
+            guard = groups.Guard(process.pid)
             try:
                 output, errors = self._collect(process)
             finally:
                 groups.end(process)
+                guard.dismiss()
         ending = groups.how_it_ended(process.returncode)
         if detection.strategy == "exit-code":
             return {watch.key: Item.of(ending)}
