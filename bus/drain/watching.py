@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
+
+from bus.mail import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,15 +56,4 @@ def ensure_runner(store: Store, cwd: str | None) -> None:
 
 
 def start_runner(store: Store, role: str = "runner") -> None:
-    import subprocess
-
-    start = "import sys; from bus.watch.runner import main; main(*sys.argv[1:])"
-    quiet = subprocess.DEVNULL
-    subprocess.Popen(
-        [sys.executable, "-I", "-c", start, store.path, role],
-        stdin=quiet,
-        stdout=quiet,
-        stderr=quiet,
-        cwd="/",
-        start_new_session=True,
-    )
+    processes.detach(processes.calling("bus.watch.runner:main", store.path, role), cwd="/")

@@ -15,15 +15,13 @@ from contextlib import suppress
 from bus import text
 from bus.drain.watching import STREAM_TOPIC
 from bus.errors import BusError
-from bus.mail import agents, post
+from bus.mail import agents, post, processes
 from bus.store import errorlog
 from bus.store.database import Store
 from bus.watch import batches, feeds, groups, letters, streams
 from bus.watch.feeds import Ending
 
 _SAFETY_LOOK = 2.0  # Seconds. A recipient can die without ringing.
-
-_REPORT = "import sys; from bus.watch.streams import report_killed; report_killed(*sys.argv[1:])"
 
 
 class Watcher:
@@ -43,7 +41,9 @@ class Watcher:
             self._bell = store.signals.listen(STREAM_TOPIC, str(self._stream.id))
             self._feed.start()
             store.ring(STREAM_TOPIC)
-        report = [sys.executable, "-I", "-c", _REPORT, store.path, str(self._stream.id)]
+        report = processes.calling(
+            "bus.watch.streams:report_killed", store.path, str(self._stream.id)
+        )
         self._guard = groups.Guard(self._feed.group, report)
         return self._stream
 
@@ -162,9 +162,8 @@ class Watcher:
 
 def detach(store: Store, request: streams.Request) -> streams.Stream:
     """Starts a watcher with this process's rights, folder and environment."""
-    start = "from bus.watch.watcher import main; main()"
     done = subprocess.run(
-        [sys.executable, "-I", "-c", start, store.path],
+        processes.calling("bus.watch.watcher:main", store.path),
         input=json.dumps(vars(request)).encode(),
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -178,7 +177,7 @@ def detach(store: Store, request: streams.Request) -> streams.Stream:
     return streams.Stream(**answer)
 
 
-def main() -> None:
+def main(database: str) -> None:
     request = streams.Request(**json.load(sys.stdin))
     if os.fork():  # The caller reaps the parent at once, so a long-lived caller gets no zombie.
         os._exit(0)
@@ -188,7 +187,7 @@ def main() -> None:
             feed = feeds.Command(request.command)
         else:
             feed = feeds.Socket(request.ws or "", request.subprotocols or [])
-        watcher = Watcher(Store(sys.argv[1]), request, feed)
+        watcher = Watcher(Store(database), request, feed)
         stream = watcher.start()
     except BusError as error:
         print(json.dumps({"error": str(error), "kind": type(error).__name__}))

@@ -24,11 +24,15 @@ def watchers(home, entry="bus.watch"):
 
 
 def end_watchers(home):
+    """All are frozen first, so that none sees another's death and reports it."""
     found = watchers(home)
+    for process in found.copy():
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()
+            found += process.children(recursive=True)
     for process in found:
         with suppress(psutil.NoSuchProcess):
-            for each in (*process.children(recursive=True), process):
-                each.kill()
+            process.kill()
     wait_until(lambda: not any(map(is_running, found)), "the watchers to end")
 
 
