@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.mail.cards.model import Card, Moved, Task
     from bus.mail.cards.needs import Need
-    from bus.mail.model import Message
+    from bus.mail.model import Agent, Message
     from bus.store.database import Transaction
 
 
@@ -50,15 +50,15 @@ class CardsApi(Connection):
 
     def move_card(self, key: str | int, column: str, *, agent: str | None = None) -> Moved:
         """Instructs the agent concerned. On a move to in_progress, `agent` chooses who that is."""
-        from bus.hosts import claude_tasks  # noqa: F401  Slow to import under the write lock.
         from bus.mail.cards import model, moves
 
+        with self._settled(everyone=True):
+            found = self._job_or_task(key)  # It may read many files, so not under the write lock.
         with self._as_person() as store:
             settle.settle(store, everyone=True)
-            found = self._job_or_task(key)
             if isinstance(found, model.Task):
                 return moves.move_task(store, found, column, agent)
-            return moves.move_job(store, found, column, agent)
+            return moves.move_job(store, self._get(found), column, agent)
 
     def needs(self, *, limit: int = 50) -> list[Need]:
         """What waits for the person, the most pressing first."""
@@ -66,7 +66,7 @@ class CardsApi(Connection):
 
         check_limit(limit)
         with self._settled(everyone=True) as store:
-            return needs.current(store, limit)
+            return needs.current(store, self._live(), limit)
 
     def dismiss(self, *messages: Ref) -> None:
         """Marks the person's own mail as read, and failed jobs as seen. Others are left alone."""
@@ -83,7 +83,10 @@ class CardsApi(Connection):
     def _tasks(self) -> list[Task]:
         from bus.hosts import claude_tasks
 
-        return claude_tasks.of(agents.listed(self.store))
+        return claude_tasks.of(self._live())
+
+    def _live(self) -> list[Agent]:
+        return [self._as_it_is(agent) for agent in agents.listed(self.store)]
 
     def _job_or_task(self, key: str | int) -> Message | Task:
         key = str(key)

@@ -6,9 +6,11 @@ to all of its ports, and so to any other server on loopback.
 
 from __future__ import annotations
 
+import os
 import re
 import secrets
 import time
+from pathlib import Path
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, RedirectResponse, Response
@@ -18,6 +20,7 @@ MAX_REQUEST = 4 << 20
 """Room for the largest body that bus takes, once JSON has escaped it."""
 
 _TICKET_SECONDS = 120
+_TRUSTED_USERS = {os.getuid(), 0}  # On WSL, root relays the connections of a Windows browser.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")  # Any port, for `ssh -L`.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -55,10 +58,10 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        answer = self._own_answer(scope) if scope["type"] == "http" else None
+        answer = self.own_answer(scope) if scope["type"] == "http" else None
         await (answer or self._app)(scope, receive, send_with_headers)
 
-    def _own_answer(self, scope: Scope) -> Response | None:
+    def own_answer(self, scope: Scope) -> Response | None:
         """None lets the request through."""
         headers = Headers(scope=scope)
         host = headers.get("host", "")
@@ -69,6 +72,8 @@ class Guard:
         given = scope["path"].removeprefix("/").partition("/")[0].encode()
         is_ticket_valid = time.monotonic() < self._ticket_ends
         if is_ticket_valid and secrets.compare_digest(given, self._ticket.encode()):
+            if _users_behind(scope) - _TRUSTED_USERS:
+                return refusal(403, "this address is for the user who ran `bus board`; ask them")
             self._ticket_ends = 0
             return RedirectResponse(f"/{self._secret}/", 303)
         if not secrets.compare_digest(given, self._secret.encode()):
@@ -76,6 +81,14 @@ class Guard:
                 403, "the secret is missing or old; open the address `bus board` printed"
             )
         return None if scope["method"] in ("GET", "HEAD") else _check_body(headers)
+
+
+def _users_behind(scope: Scope) -> set[int]:
+    """Who owns the connection's other end. Only Linux tells, in proc_net(5)'s tables."""
+    ends = [f"{scope[end][1]:04X}" for end in ("client", "server")]
+    tables = (table.read_text().splitlines() for table in Path("/proc/net").glob("tcp*"))
+    sockets = (line.split() for lines in tables for line in lines[1:])
+    return {int(row[7]) for row in sockets if [row[1][-4:], row[2][-4:]] == ends}
 
 
 def _check_body(headers: Headers) -> Response | None:

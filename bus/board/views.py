@@ -9,12 +9,13 @@ from pydantic import BaseModel, Field
 from bus import text
 from bus.api import Bus
 from bus.errors import NotFoundError
-from bus.mail.cards.model import Card, is_parked, project_of
+from bus.mail.cards.model import Card, project_of
 from bus.mail.model import Message
 from bus.mail.roster import AgentInfo
 
 Json = dict[str, Any]
 
+_NEEDS = 50
 _SHOWN = 10_000  # Characters of a body that a thread shows until it is asked for all.
 
 
@@ -37,7 +38,7 @@ def sections(bus: Bus, look: Look) -> Json:
     return {
         "agents": [_agent(agent) for agent in bus.agents(everyone=True)],
         "queues": list(bus.jobs(limit=1).queues),
-        "needs": [need.as_json() for need in bus.needs()],
+        "needs": _needs(bus),
         "cards": _columns(bus, look),
         "threads": threads(bus, look.messages),
         "thread": _thread(bus, look.thread, look.thread_length) if look.thread else None,
@@ -49,6 +50,11 @@ def _agent(agent: AgentInfo) -> Json:
     return {field: getattr(agent, field) for field in shown.split()} | {
         "project": project_of(agent)
     }
+
+
+def _needs(bus: Bus) -> Json:
+    found = bus.needs(limit=_NEEDS + 1)
+    return {"needs": [need.as_json() for need in found[:_NEEDS]], "more": len(found) > _NEEDS}
 
 
 def _columns(bus: Bus, look: Look) -> Json:
@@ -93,7 +99,8 @@ def _thread(bus: Bus, member: int, limit: int) -> Json:
     except NotFoundError:
         found = []
     messages = [letter(bus, message, _SHOWN) for message in found[-limit:]]
-    return {"of": member, "messages": messages, "more": len(found) > limit}
+    root = (found[0].thread or found[0].id) if found else member
+    return {"of": member, "root": root, "messages": messages, "more": len(found) > limit}
 
 
 def letter(bus: Bus, message: Message, length: int | None = None) -> Json:
@@ -115,7 +122,7 @@ def _state(message: Message) -> str:
     """The status, in the words that a person would use for this kind of message."""
     if message.status == "claimed":
         if message.is_job:
-            return "parked" if is_parked(message) else "in progress"
+            return "parked" if message.is_parked else "in progress"
         return "delivered"
     if message.status == "done" and not message.is_job:
         return "open" if message.is_open else "answered" if message.answered_at else "read"

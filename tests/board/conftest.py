@@ -17,19 +17,22 @@ def board(home):
     return Served(home)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
+@pytest.fixture(scope="package")
+def tab():
+    """One serves every test, since a new one is slow and the board stores nothing in a browser."""
+    with chromium() as browser:
+        opened, faults = browser.new_context().new_page(), []
+        opened.on("pageerror", lambda error: faults.append(error))
+        opened.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
+        yield opened, faults
 
 
 @pytest.fixture
-def page(browser):
+def page(tab):
     """Fails the test if a script on the page fails, or the page breaks its own policy."""
-    context = browser.new_context(viewport={"width": 1440, "height": 900})
-    opened, faults = context.new_page(), []
-    opened.on("pageerror", faults.append)
-    opened.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    opened, faults = tab
+    faults.clear()
+    opened.set_viewport_size({"width": 1440, "height": 900})
     yield opened
-    context.close()
+    opened.unroute_all()
     assert faults == []

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from contextlib import contextmanager
+from functools import cached_property
 from urllib.parse import urlsplit
 
 import httpx
@@ -10,21 +11,34 @@ from playwright.sync_api import sync_playwright
 
 from tests.rig import tools
 
+# There is no TLS here, and loading certificates takes longer than a request.
+PLAIN = {"trust_env": False, "verify": False, "timeout": 60}
+
 
 class Served:
-    """The real command, in a throwaway home."""
+    """The real command, in a throwaway home. It starts while the test goes on."""
 
     def __init__(self, home, *argv, env=None):
-        lines = home.lines("bus", "board", *argv or ["--no-open"], env=env, stderr=subprocess.PIPE)
-        self.process = lines.process
-        self.url = json.loads(lines.next(60))["url"]
-        self.port = urlsplit(self.url).port
-        self.origin = f"http://127.0.0.1:{self.port}"
+        argv = argv or ["--no-open"]
+        self._lines = home.lines("bus", "board", *argv, env=env, stderr=subprocess.PIPE)
+        self.process = self._lines.process
+
+    @cached_property
+    def url(self):
+        return json.loads(self._lines.next(60))["url"]
+
+    @property
+    def port(self):
+        return urlsplit(self.url).port
+
+    @property
+    def origin(self):
+        return f"http://127.0.0.1:{self.port}"
 
     def ask(self, method, path, **options):
         """`path` is relative to the page, unless it starts with a slash."""
         address = (self.origin if path.startswith("/") else self.url) + path
-        return httpx.request(method, address, trust_env=False, timeout=60, **options)
+        return httpx.request(method, address, **PLAIN, **options)
 
 
 @contextmanager

@@ -18,9 +18,10 @@ def finishing(request):
 def test_a_drag_wakes_an_idle_agent_which_finishes_the_job_and_the_card_moves(lab, page):
     seen_in_progress = threading.Event()
     lab.when("Keep its errors.", lambda request: seen_in_progress.wait(60) and finishing(request))
+    board = Served(lab)
     bob = lab.start("bob").arm()
     turns = len(bob.requests())
-    page.goto(Served(lab).url)
+    page.goto(board.url)
     expect(page.get_by_title("Write to bob")).to_contain_text("Wakes on mail")
     page.get_by_role("button", name="New card").click()
     form = page.get_by_role("dialog")
@@ -49,9 +50,10 @@ def test_the_hosts_own_tasks_are_cards_that_it_moves_when_one_is_dragged(lab, pa
     lab.when("Abandon task 2 ", [tool("TaskUpdate", taskId="2", status="deleted")])
     lab.when("share a plan", [tool("TaskCreate", subject="shared", description="For all.")])
     tasks = {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
+    board = Served(lab)
     bob = lab.start("bob", env=tasks).arm()
     carol = lab.start("carol", env=tasks | {"CLAUDE_CODE_TASK_LIST_ID": "our list"})
-    page.goto(Served(lab).url)
+    page.goto(board.url)
     bob.say("make a plan"), carol.say("share a plan")
     expect(card(page, "shared", "pending")).to_contain_text("carol")
     expect(card(page, "docs", "pending")).to_be_visible()

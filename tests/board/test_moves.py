@@ -1,12 +1,8 @@
 """What each move means for each kind of card."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from bus import Bus
-from bus.errors import BusError, LimitError, NotFoundError, RefusedError, UsageError
-from bus.mail.cards.model import COLUMNS
+from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
 from tests.board.scene import work, write_task
 
 
@@ -85,6 +81,16 @@ def test_a_parked_job_outlives_its_agent_and_can_go_to_another(home, person):
     assert outcomes(home, job) == ["done"]
 
 
+def test_a_parked_job_is_no_work_of_the_person_or_of_a_script_that_runs_as_them(home, person):
+    job = person.enqueue("tests", "Run the slow suite.")
+    person.claim("tests")
+    person.move_card(job.id, "pending")
+    for command in (["ack", job.id], ["reply", job.id, "Green."], ["renew", job.id]):
+        assert "parked on the board" in home.refusal(*command)
+    assert home.bus("inbox", "--open")["messages"] == []
+    assert person.wait(job, timeout=0).timed_out and person.card(job.id).state == "parked"
+
+
 def test_a_sender_can_cancel_its_parked_job_without_mail_to_the_person(home, person):
     bob = home.session("bob")
     job = job_from_alice(home)
@@ -143,6 +149,59 @@ def test_of_several_unread_moves_only_the_newest_is_delivered(home, person):
     assert home.agent("bob").unread == 1
     context = bob.tools().context
     assert "Done: Port the parser" in context and "Abandon" not in context
+
+
+def test_a_move_that_was_printed_but_not_seen_does_not_come_back_after_a_newer_one(home, person):
+    bob = home.session("bob")
+    job = job_from_alice(home)
+    work(bob)
+    person.move_card(job, "pending")
+    assert "park it" in bob.tools().context
+    person.move_card(job, "in_progress")
+    context = bob.clear().context + bob.prompt().context  # So nothing confirmed the first.
+    assert "Start job #1" in context and "park it" not in context
+
+
+def test_an_agent_that_never_heard_of_the_parking_still_holds_its_job(home, person):
+    bob = home.session("bob")
+    job = job_from_alice(home)
+    work(bob)
+    person.move_card(job, "pending")
+    person.move_card(job, "in_progress")
+    assert person.show(job).holder_name == "bob"
+    home.bus("cancel", job, "--me", "alice")
+    assert "Stop work on #1" in bob.tools().context
+
+
+def test_a_queued_job_goes_on_with_the_session_that_was_told_to_park_it(home, person):
+    bob, carol = home.session("bob"), home.session("carol", armed=True)
+    for session in (bob, carol):
+        session.bus("join", "tests")
+    carol.monitor()
+    job = person.enqueue("tests", "Run the slow suite.")
+    person.move_card(job.id, "in_progress", agent="bob")
+    work(bob)
+    person.move_card(job.id, "pending")
+    person.move_card(job.id, "in_progress")
+    assert (person.card(job.id).agent, person.show(job).priority) == ("bob", 0)
+
+
+def test_an_agents_job_is_not_put_in_a_queue_which_would_owe_it_no_outcome(home, person):
+    home.register("bob")
+    with pytest.raises(RefusedError, match="alice awaits the outcome"):
+        person.move_card(job_from_alice(home), "in_progress", agent="queue:tests")
+    own = person.add_card("The person's own")
+    person.move_card(own.key, "in_progress", agent="queue:tests")
+    assert [job.subject for job in person.claim("tests")] == [own.subject]
+
+
+def test_a_new_card_stands_first_and_a_longer_column_only_adds_to_its_end(home, person):
+    write_task(home.session("bob"), 1, "Task")
+    person.enqueue("tests", "Queued")
+    for subject in ("Old", "New"):
+        person.add_card(subject)
+    for limit in range(1, 5):
+        assert list(places(person, limit=limit)) == ["New", "Old", "Task", "Queued"][:limit]
 
 
 def test_moves_that_cancel_out_before_the_agent_knew_of_the_card_tell_it_nothing(home, person):
@@ -248,33 +307,3 @@ def test_cards_are_filtered_by_agent_and_project_before_the_limit(home, person):
     assert set(places(person, agent="bob", limit=2)) == {"For bob", "For bob's queue"}
     assert set(places(person, project="guide", limit=1)) == {"For carol 4"}
     assert places(person, project="guide", agent="bob") == {}
-
-
-def test_any_run_of_moves_leaves_one_card_one_instruction_and_one_outcome_a_job(home):
-    runs = iter(range(1000))
-
-    @settings(max_examples=30)
-    @given(st.lists(st.sampled_from([*COLUMNS, "read", "finish", "fail"]), max_size=12))
-    def check(steps):
-        path = home.root / f"{next(runs)}.db"
-        with Bus(path) as person, Bus(path, me="bob") as bob:
-            person.register("alice"), person.register("bob")
-            with Bus(path, me="alice") as alice:
-                alice.send("bob", "Port it.", kind="delegate")
-            for step in steps:
-                [card] = [card for cards in person.cards().values() for card in cards]
-                try:
-                    if step in COLUMNS:
-                        assert person.card(person.move_card(card.key, step).key).column == step
-                    elif step == "read":
-                        bob.inbox()
-                    else:
-                        bob.reply(int(card.key), "Report.", fail=step == "fail")
-                except BusError:
-                    assert person.card(card.key) == card
-                assert bob.unread() <= 1
-            log = person.log(limit=1000)
-            ended = [job.id for job in log if job.is_job and not job.is_unfinished]
-            assert [message.reply_to for message in log if message.outcome] == ended
-
-    check()

@@ -14,7 +14,8 @@ MARKUP = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
 
 def test_an_empty_board_says_what_to_do_and_loads_nothing_from_elsewhere(board, page):
     asked = []
-    page.on("request", lambda request: asked.append(request.url))
+    page.goto("about:blank")
+    page.route("**/*", lambda route: (asked.append(route.request.url), route.continue_()))
     page.goto(board.url)
     expect(page.locator("#agents")).to_contain_text("bus install")
     expect(page.locator("#threads")).to_contain_text("bus send")
@@ -83,11 +84,19 @@ def test_a_card_is_made_started_and_parked_by_keyboard_alone(home, board, page):
     page.keyboard.press("1")
     expect(card(page, "Port the parser", "pending")).to_be_focused()
     assert "park it" in bob.tools().context
+    page.keyboard.press("4")
+    expect(card(page, "Port the parser", "cancelled")).to_be_focused()
+    page.keyboard.press("1")  # It is taken up again as a new job, and the focus follows.
+    expect(card(page, "Port the parser", "pending")).to_be_focused()
 
 
-def test_a_refused_drag_says_why_and_leaves_the_card(person, board, page):
-    person.move_card(person.add_card("Finished").key, "completed")
+def test_a_drag_shows_in_a_second_tab_and_a_refused_one_says_why(person, board, page):
+    person.add_card("Finished")
     page.goto(board.url)
+    with page.context.new_page() as other:
+        other.goto(board.url)
+        drag(other, "Finished", "completed")
+        expect(card(page, "Finished", "completed")).to_be_visible()
     drag(page, "Finished", "in_progress")
     expect(page.locator(".toast")).to_contain_text("completed, which is final")
     expect(card(page, "Finished", "completed")).to_be_visible()
@@ -114,7 +123,10 @@ def test_the_person_writes_cancels_answers_and_searches(home, person, board, pag
     page.get_by_role("textbox", name="Reply").fill("Yes, ship")
     home.send("human", "The tests are green.", "--reply-to", asked, "--me", "bob")
     expect(page.locator(".message .tag")).to_have_text(["open", "read"])
-    page.get_by_role("textbox", name="Reply").press("Control+Enter")  # News left the draft alone.
+    page.keyboard.press("Escape")
+    page.locator(".thread", has_text="The tests are green.").click()
+    expect(page.get_by_role("textbox", name="Reply")).to_have_value("Yes, ship")  # The draft.
+    page.get_by_role("textbox", name="Reply").press("Control+Enter")
     expect(page.locator(".message .tag")).to_have_text(["answered", "read", "unread"])
     expect(page.locator("#needs-section")).to_be_hidden()
     assert person.replies(asked)[-1].body == "Yes, ship"
@@ -125,6 +137,18 @@ def test_the_person_writes_cancels_answers_and_searches(home, person, board, pag
     expect(page.locator(".thread strong")).to_have_text(["Ship today?"])
     person.send("bob", "Main is green.")
     expect(page.locator(".thread strong")).to_have_text(["Main is green.", "Ship today?"])
+
+
+def test_a_flood_of_mail_is_counted_truly_and_dismissed_at_once(home, board, page):
+    home.register("bob")
+    with home.api("bob") as bob:
+        bob.send("human", "Ship today?", kind="request")
+        for number in range(50):
+            bob.send("human", f"Note {number}", urgency="quiet")
+    page.goto(board.url)
+    expect(page).to_have_title("(50+) bus board")
+    page.get_by_role("button", name="Dismiss 49").click()
+    expect(page.locator(".need strong")).to_have_text(["bob asks", "Mail from bob"])
 
 
 def test_a_team_is_shown_with_its_needs_first_filtered_and_in_any_window(home, board, page):
@@ -163,5 +187,8 @@ def test_the_page_reconnects_by_itself_and_misses_nothing(home, person, board, p
 
     board.process.terminate()
     wait_until(lambda: board.process.poll() is not None)
-    Served(home, "--no-open", "--port", board.port)  # The same port, but another secret.
+    with page.expect_response(lambda response: response.status == 403):
+        again = Served(home, "--no-open", "--port", board.port)  # The same port, another secret.
     expect(page.locator("#problem")).to_contain_text("new address")
+    page.goto(again.url)
+    expect(card(page, "Made meanwhile")).to_be_visible()

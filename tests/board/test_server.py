@@ -1,14 +1,17 @@
 """The command, and who may ask."""
 
+import os
 import re
 import signal
 import socket
+import sys
 
 import httpx
 import psutil
 import pytest
 
-from tests.board.rig import Served
+from bus.board import guard
+from tests.board.rig import PLAIN, Served
 from tests.rig.home import wait_until
 
 MAIL = {"to": "human", "body": "Hello."}
@@ -37,6 +40,7 @@ def test_only_the_boards_own_page_with_the_secret_is_answered(home, board):
 
     policy = board.ask("GET", "").headers["content-security-policy"]
     assert "default-src 'none'" in policy and "unsafe" not in policy
+    assert board.ask("GET", "").headers["referrer-policy"] == "strict-origin"
     listening = psutil.Process(board.process.pid).net_connections()
     assert {c.laddr.ip for c in listening if c.status == "LISTEN"} == {"127.0.0.1"}
 
@@ -62,9 +66,12 @@ def test_bad_input_is_refused_with_its_cause_and_the_largest_body_is_taken(home,
 
 
 def test_each_run_has_its_own_secret_which_is_stored_nowhere(home, board):
+    second = Served(home)
     secret = board.url.split("/")[-2]
     assert board.ask("POST", "cards", json={"subject": "A card"}).is_success
-    assert secret not in Served(home).url and len(secret) >= 32
+    assert secret not in second.url and len(secret) >= 32
+    process = psutil.Process(board.process.pid)
+    assert secret not in repr([process.cmdline(), process.environ()])
     files = [path for path in home.root.rglob("*") if path.is_file()]
     assert home.db in files
     assert not any(secret.encode() in path.read_bytes() or secret in str(path) for path in files)
@@ -85,6 +92,25 @@ def test_the_browser_is_opened_with_an_address_that_works_once(home):
     assert "--port" in home.refusal("board", "--no-open", "--port", port)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who owns a socket")
+def test_another_user_who_read_that_address_can_neither_use_nor_spoil_it(monkeypatch):
+    gate = guard.Guard(None, "secret")
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()) as client,
+    ):
+        request = {
+            "path": gate.issue_ticket(),
+            "headers": [(b"host", b"localhost")],
+            "client": client.getsockname(),
+            "server": server.getsockname(),
+        }
+        with monkeypatch.context() as as_another_user:
+            as_another_user.setattr(guard, "_TRUSTED_USERS", {os.getuid() + 1})
+            assert gate.own_answer(request).status_code == 403
+        assert gate.own_answer(request).headers["location"] == "/secret/"
+
+
 def test_an_agents_session_is_told_to_ask_the_person(home):
     assert "ask the person" in home.refusal("board", "--no-open", env=home.session("bob").env)
 
@@ -95,7 +121,7 @@ def test_a_port_that_cannot_be_is_a_usage_error(home, port):
 
 
 def test_ctrl_c_ends_it_quietly_while_a_page_is_open(board):
-    with httpx.stream("GET", board.url + "events", trust_env=False, timeout=60) as stream:
+    with httpx.stream("GET", board.url + "events", **PLAIN) as stream:
         lines = stream.iter_lines()
         assert next(line for line in lines if line.startswith("data: {"))
         board.process.send_signal(signal.SIGINT)

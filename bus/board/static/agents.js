@@ -13,27 +13,34 @@ const HEADLINES = {
 };
 
 export function showNeeds() {
-  const count = state.needs.length;
-  $("needs-section").hidden = !count;
+  const { needs, more } = state.needs;
+  const count = `${needs.length}${more ? "+" : ""}`;
+  $("needs-section").hidden = !needs.length;
   $("needs-count").textContent = count;
-  document.title = count ? `(${count}) bus board` : "bus board";
-  fill($("needs"), state.needs, drawNeed);
+  document.title = needs.length ? `(${count}) bus board` : "bus board";
+  $("dismiss").hidden = dismissable().length < 2;
+  $("dismiss").textContent = `Dismiss ${dismissable().length}`;
+  fill($("needs"), needs, drawNeed);
 }
+
+const mayDismiss = (need) => need.kind === "mail" || need.kind === "failed";
+const dismissable = () => state.needs.needs.filter(mayDismiss).map((need) => need.message);
+const dismiss = (ids) => attempt(post("dismiss", { ids }));
+$("dismiss").addEventListener("click", () => dismiss(dismissable()));
 
 function drawNeed({ kind, agent, words, message, ts }) {
   const button = (label, onclick) => el("button.plain", { onclick, "data-focus": `${label} ${message}` }, label);
-  const dismiss = () => attempt(post("dismiss", { ids: [message] }));
   return el(
     "li.need",
     { "data-kind": kind },
-    el("div.row", {}, el("strong", {}, HEADLINES[kind](agent)), age(ts)),
+    el("div.row", {}, el("strong.clamp", {}, HEADLINES[kind](agent)), age(ts)),
     el("p.clamp", { title: words }, message ? words : sentence(words)),
     message &&
       el(
         "div.links",
         {},
         button(kind === "question" ? "Answer" : "Open", () => openThread(message)),
-        kind !== "question" && button("Dismiss", dismiss),
+        mayDismiss({ kind }) && button("Dismiss", () => dismiss([message])),
       ),
   );
 }
@@ -50,7 +57,7 @@ export function showAgents() {
 function drawAgent(agent) {
   const doing = agent.status === "dead" ? "exited" : (agent.activity ?? agent.kind);
   const turns = agent.budget == null ? null : `${agent.budget} ${agent.budget === 1 ? "turn" : "turns"} left`;
-  const facts = [agent.project, ...agent.groups.map((group) => `@${group}`), turns];
+  const facts = [agent.project, turns, ...agent.groups.map((group) => `@${group}`)];
   return el(
     "li",
     {},

@@ -15,6 +15,7 @@ const MOST_CARDS = 2000;
 
 let dragged = null;
 let opened = null;
+let retried = null; // The new key of a card that was taken up again, until the focus has followed it.
 
 const sections = Object.fromEntries(Object.keys(COLUMNS).map((name) => [name, drawColumn(name)]));
 $("columns").append(...Object.values(sections));
@@ -62,6 +63,7 @@ export function showCards() {
       hasMore && look.cards < MOST_CARDS && more("Show more", `more ${name}`, showMore),
     );
   }
+  if (retried && focusOn(`card ${retried}`)) retried = null;
 }
 
 const number = (card) => (card.kind === "task" ? `task ${card.key.split(":").at(-1)}` : `#${card.key}`);
@@ -132,13 +134,17 @@ function request(card, column) {
 }
 
 async function move(card, column, agent = null) {
-  const { detail } = await post("move", { key: card.key, column, agent });
+  const { key, detail } = await post("move", { key: card.key, column, agent });
+  if (key !== card.key) {
+    card.key = retried = key;
+    showCards();
+  }
   toast(`${COLUMNS[column][1]}: ${detail}.`);
 }
 
 const named = (agents) => agents.map(({ name, project }) => [name, project ? `${name} (${project})` : name]);
 const workers = () => liveAgents().filter((agent) => agent.kind !== "remote");
-const queues = () => state.queues.map((name) => [`queue:${name}`, `queue ${name}`]);
+const queues = () => state.queues.filter((name) => !name.includes("@")).map((name) => [`queue:${name}`, `queue ${name}`]);
 
 async function open(key) {
   const card = (opened = await get("card", { key }));
@@ -158,7 +164,7 @@ async function open(key) {
   const mayChoose = !isFinal && card.column !== "in_progress" && ["direct", "queued"].includes(card.kind);
   const usual = card.queue ? "The readiest worker of its queue" : (who(card.agent) ?? "Choose an agent");
   const others = workers().filter((agent) => (card.queue ? agent.kind === "session" : agent.name !== card.agent));
-  offer(dialog.querySelector("select"), [["", usual], ...named(others), ...(card.queue ? [] : queues())], "");
+  offer(dialog.querySelector("select"), [["", usual], ...named(others), ...(card.queue || card.sender !== "human" ? [] : queues())], "");
   $("card-choice").hidden = !mayChoose;
   dialog.showModal();
 }

@@ -41,8 +41,11 @@ export function keepingFocus(redraw) {
   if (name && document.activeElement === document.body) focusOn(name);
 }
 
+/** Returns the node, if there is one. */
 export function focusOn(name) {
-  document.querySelector(`[data-focus="${CSS.escape(name)}"]`)?.focus();
+  const node = document.querySelector(`[data-focus="${CSS.escape(name)}"]`);
+  node?.focus();
+  return node;
 }
 
 /** Sets a select's `[value, label]` options, and keeps its choice if that is still among them. */

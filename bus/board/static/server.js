@@ -26,7 +26,7 @@ export function connect(listener = onNews) {
   stream.onerror = () => {
     report("lost", "Reconnecting", GONE);
     // The browser retries a broken connection by itself, but gives up on a refusal.
-    if (stream.readyState === EventSource.CLOSED) retry = setTimeout(connect, 3000);
+    if (stream.readyState === EventSource.CLOSED) retry = setTimeout(connect, 1000);
   };
 }
 

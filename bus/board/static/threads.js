@@ -11,7 +11,7 @@ let matches = null;
 let isSearching = false;
 let isSearchStale = false;
 let cameFrom = null;
-const drafts = new Map(); // Unsent replies, by the message that their thread was opened at.
+const drafts = new Map(); // Unsent replies, by thread.
 
 const words = () => $("search").value.trim();
 const further = (count) => Math.min(count * 3, MOST_MESSAGES);
@@ -63,10 +63,9 @@ function drawThread(latest) {
 
 /** Opens the thread of this message or, given "", goes back to the list. */
 export function openThread(message) {
-  drafts.set(look.thread, reply.body.value);
+  if (!$("reply").hidden) drafts.set(state.thread?.root, reply.body.value);
   if (!look.thread) cameFrom = document.activeElement.dataset.focus;
   lookAt({ thread: Number(message) || "", thread_length: 100 });
-  reply.body.value = drafts.get(look.thread) ?? "";
   $("reply").querySelector(".error").textContent = "";
   $("threads").hidden = $("search").hidden = Boolean(message);
   $("thread").hidden = $("back").hidden = !message;
@@ -81,6 +80,7 @@ export function showThread() {
   const { messages, more: hasMore } = state.thread;
   const list = $("thread");
   const isNew = !list.children.length;
+  if (isNew) reply.body.value = drafts.get(state.thread.root) ?? "";
   const isAtEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 40;
   const earlier = () => lookAt({ thread_length: further(look.thread_length) });
   const draw = (message) => (message ? drawMessage(message) : more("Show earlier", "earlier", earlier));

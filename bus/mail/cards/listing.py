@@ -32,20 +32,24 @@ def columns(
         ids += store.column("cards.ended", status=status, window=model.WINDOW, **scope)
 
     found: dict[str, list[Card]] = {column: [] for column in model.COLUMNS}
+    jobs = sorted(post.get_all(store, ids), key=_rank)
+    cards = of_tasks(store, tasks) + [of_job(store, job) for job in jobs]
     # Parked jobs wait for the person, so they stand before those that wait for a worker.
-    jobs = sorted(post.get_all(store, ids), key=lambda j: (not model.is_parked(j), -j.priority))
-    cards = [of_job(store, job) for job in jobs]
-    cards[:0] = of_tasks(store, tasks)
-    for card in cards:
+    for card in sorted(cards, key=lambda card: card.state != "parked"):
         found[card.column].append(card)
     for column in (COMPLETED, CANCELLED):
         found[column].sort(key=lambda card: -card.ts)
     return {column: listed[:limit] for column, listed in found.items()}
 
 
-def place_of(store: Store, job: Message) -> tuple[str, str]:
+def _rank(job: Message) -> tuple[int, int]:
+    """Unread jobs as they stand in line; then the newest first, so that a new card is in sight."""
+    return (0, -job.priority) if job.status == "new" else (1, -job.id)
+
+
+def _place_of(store: Store, job: Message) -> tuple[str, str]:
     """The job's column and state."""
-    if model.is_parked(job):
+    if job.is_parked:
         return PENDING, "parked"
     if job.status == "new":
         is_started = not job.queue and store.value("cards.is_started", id=job.id)
@@ -54,7 +58,7 @@ def place_of(store: Store, job: Message) -> tuple[str, str]:
 
 
 def of_job(store: Store, job: Message) -> Card:
-    column, state = place_of(store, job)
+    column, state = _place_of(store, job)
     if job.queue:
         worker = None if column == PENDING or job.holder == HUMAN else job.holder
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from bus.mail.model import Agent, Message
+from bus.mail.model import Agent
 from bus.mail.roster import AgentInfo
 from bus.record import Record
 
@@ -63,10 +63,6 @@ class Moved(Record):
 def label(key: str | int) -> str:
     """Marks a message as a move of this card, which the card's next move withdraws."""
     return f"bus-board {key}"
-
-
-def is_parked(job: Message) -> bool:
-    return job.via == "parked"
 
 
 def project_of(agent: Agent | AgentInfo | None) -> str | None:

@@ -63,7 +63,8 @@ def move_task(store: Store, task: Task, column: str, chosen: str | None) -> Move
     """Only asks: the host's files are the host's to change."""
     [card] = listing.of_tasks(store, [task])
     _insist_on_change(card, column)
-    agent = _present(store, agents.get(store, task.agent.agent_id))
+    agent = agents.get(store, task.agent.agent_id)
+    _insist_on_present(store, agent)
     if chosen and _assignee(store, chosen).agent_id != agent.agent_id:
         raise RefusedError(f"this task is in {agent.name}'s own list; make a card for {chosen}")
     words = _TO_TASK_OWNER[column].format(task.number)
@@ -103,10 +104,9 @@ def _insist_on_change(card: Card, column: str) -> None:
         raise RefusedError("the card is in that column already; move it to another")
 
 
-def _present(store: Store, agent: Agent) -> Agent:
+def _insist_on_present(store: Store, agent: Agent) -> None:
     if not settle.is_alive(store, agent):
         raise RefusedError(f"{agent.name} has exited; open the card and choose another agent")
-    return agent
 
 
 def _move_remote(store: Store, job: Message, column: str) -> str:
@@ -123,21 +123,30 @@ def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
         raise RefusedError(f"#{job.id} has no agent yet; open the card and choose one")
     if worker.agent_id != recipient.agent_id and history.child(store, job.id):
         raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
-    if job.queue and worker.kind != "queue":
-        return _hand_over(store, job, _present(store, worker))
     if worker.kind == "queue":
-        endings.note_if_empty(store, worker)
-        _offer(store, job, worker, _FRONT_OF_QUEUE)
-        if member := _readiest(store, worker):
-            return _hand_over(store, post.get(store, job.id), member)
-        return f"no session has joined {worker.name}, so it is first in line for `bus claim`"
-    # The job is its own instruction, so all that is left of earlier moves is to withdraw them.
-    _park(store, job.id, job.to_agent)  # Or it would go with them.
-    ends = {"sender": HUMAN, "recipient": _present(store, worker).agent_id, "now": store.now}
-    store.run("post.withdraw_older", latest=_label(store, job), **ends)
-    _offer(store, job, worker, 0)
+        return _start_in_queue(store, job, worker)
+    _insist_on_present(store, worker)
+    if job.queue:
+        return _hand_over(store, job, recipient, worker)
+    if _withdraw_moves(store, worker, _label(store, job)) and worker.is_session:
+        # It never heard that it should stop, so it is still at work, and the job is still its own.
+        return _hand_over(store, job, worker, worker)
+    _offer(store, job, worker, 0)  # The job is its own instruction.
     post.check_room(store, worker)
     return _outlook(store, job.id)
+
+
+def _start_in_queue(store: Store, job: Message, queue: Agent) -> str:
+    if not job.queue and job.from_agent != HUMAN:
+        raise RefusedError(
+            f"{job.from_name} awaits the outcome of #{job.id}, which a queue need not send; "
+            "choose an agent"
+        )
+    endings.note_if_empty(store, queue)
+    if member := _readiest(store, queue, _who_knows_of(store, job)):
+        return _hand_over(store, job, queue, member)
+    _offer(store, job, queue, _FRONT_OF_QUEUE)
+    return f"no session has joined {queue.name}, so it is first in line for `bus claim`"
 
 
 def _offer(store: Store, job: Message, mailbox: Agent, priority: int) -> None:
@@ -147,13 +156,14 @@ def _offer(store: Store, job: Message, mailbox: Agent, priority: int) -> None:
     )
 
 
-def _readiest(store: Store, queue: Agent) -> Agent | None:
-    """The session in the queue's group that will get to a job soonest."""
+def _readiest(store: Store, queue: Agent, earlier: Agent | None) -> Agent | None:
+    """The session of the queue's group that had the job `earlier`, or will get to it soonest."""
     members = agents.members(store, queue.agent_id)
     return min(
         (member for member in members if member.is_session and settle.is_alive(store, member)),
         key=lambda member: (
             member.activity == "idle" and bool(due.obstacle(store, member, lanes.JOB)),
+            earlier is None or member.agent_id != earlier.agent_id,
             claims.holds_a_job(store, member),
             member.activity != "idle",
         ),
@@ -161,20 +171,20 @@ def _readiest(store: Store, queue: Agent) -> Agent | None:
     )
 
 
-def _hand_over(store: Store, job: Message, worker: Agent) -> str:
-    """Claims a queue's job for the worker. It stays the queue's, for whoever waits on that."""
+def _hand_over(store: Store, job: Message, mailbox: Agent, worker: Agent) -> str:
+    """Claims the job on the worker's behalf, so a queue's stays there for whoever waits on that."""
     if not worker.is_session:
         raise RefusedError(f"{worker.name} is a script, and claims its own jobs; choose a session")
-    _offer(store, job, agents.get(store, job.to_agent), job.priority)
+    _offer(store, job, mailbox, job.priority)
     claims.take(store, worker, [job.id], "lease")
     return _instruct_worker(store, worker, job, IN_PROGRESS)
 
 
 def _stop(store: Store, job: Message, column: str) -> str:
     worker = _who_knows_of(store, job)
-    if column == PENDING:
+    if column == PENDING or job.holder is None:  # A link reports no job as done by nobody.
         _park(store, job.id, job.to_agent)
-    else:
+    if column != PENDING:
         status = "done" if column == COMPLETED else "cancelled"
         why = f"moved to {column.title()} on the board"
         endings.overrule(store, agents.get(store, HUMAN), job, status, why)
@@ -186,7 +196,7 @@ def _stop(store: Store, job: Message, column: str) -> str:
 def _who_knows_of(store: Store, job: Message) -> Agent | None:
     """Who has the job, or was last told of it. A queue's script reads no mail; its ack fails."""
     known = job.holder
-    if job.status == "new" or model.is_parked(job):
+    if job.status == "new" or job.is_parked:
         known = store.value(
             "cards.last_told", label=_label(store, job), thread=job.thread or job.id
         )
@@ -199,6 +209,11 @@ def _who_knows_of(store: Store, job: Message) -> Agent | None:
 def _label(store: Store, job: Message) -> str:
     """A job and those that took its place are one card, so their moves replace one another."""
     return model.label(store.value("cards.first_try", id=job.id))
+
+
+def _withdraw_moves(store: Store, agent: Agent, label: str) -> bool:
+    """Whether there were any that it had yet to see."""
+    return bool(store.column("cards.withdraw", agent_id=agent.agent_id, label=label, now=store.now))
 
 
 def _instruct_worker(store: Store, worker: Agent, job: Message, column: str) -> str:
@@ -216,6 +231,7 @@ def _instruct(
         body += f"\n(cut; `bus show {about.id}` prints it all)" if about else "\n(cut)"
     subject = text.line(f"{model.VERBS[column]}: {card.subject}", MAX_SUBJECT)
     label = _label(store, about) if about else model.label(card.key)
+    _withdraw_moves(store, agent, label)
     draft = Draft(subject=subject, body=body, latest=label)
     return _outlook(store, post.put(store, HUMAN, agent, draft, about=about, lane=lanes.JOB))
 

@@ -16,21 +16,21 @@ if TYPE_CHECKING:
 
 class Need(Record):
     kind: str
-    """blocked, question, failed, budget or mail: the most pressing first"""
+    """blocked, question, budget, failed or mail: the most pressing first"""
     agent: str
     words: str
     message: int | None
     ts: int
 
 
-_ORDER = ("blocked", "question", "failed", "budget", "mail")
+_ORDER = ("blocked", "question", "budget", "failed", "mail")
 
 
-def current(store: Store, limit: int) -> list[Need]:
+def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
     """Each matter once: while it lasts, it stands in for the mail that reported it."""
     needs = []
     reports = []
-    for agent in agents.listed(store):
+    for agent in live:
         if agent.activity == "blocked":
             needs.append(_blocked(store, agent))
             reports += [f"blocked {job.id} " for job in claims.held(store, agent)]
@@ -65,10 +65,13 @@ def _blocked(store: Store, agent: Agent) -> Need:
 
 def dismiss(store: Store, messages: list[Message]) -> None:
     """The person has seen these: their own mail is read, and a failed job is no longer news."""
-    for job in [message for message in messages if message.is_job and message.status == "failed"]:
-        store.run("cards.dismiss", job=job.id)
-        store.ring(HUMAN)
-        messages = messages + post.get_all(store, store.column("cards.outcome", job=job.id))
+    outcomes = []
+    for job in messages:
+        if job.is_job and job.status == "failed":
+            store.run("cards.dismiss", job=job.id)
+            store.ring(HUMAN)
+            outcomes += store.column("cards.outcome", job=job.id)
     person = agents.get(store, HUMAN)
-    unread = [m.id for m in messages if m.to_agent == HUMAN and m.status == "new"]
+    seen = messages + post.get_all(store, outcomes)
+    unread = [m.id for m in seen if m.to_agent == HUMAN and m.status == "new"]
     claims.confirm(store, person, claims.take(store, person, unread, "lease"))

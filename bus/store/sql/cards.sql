@@ -79,6 +79,19 @@ UPDATE messages SET status = 'new', via = NULL, holder = NULL, to_agent = :recip
     latest = 'bus-board ' || id
 WHERE id = :id;
 
+-- name: withdraw
+-- The moves of one card that an agent has not provably seen, any of which could yet reach it.
+UPDATE messages SET status = 'cancelled', via = NULL, lease_until = NULL, ended_at = :now,
+    note = 'replaced by a later move'
+WHERE kind = 'notify' AND id IN (
+    SELECT id FROM messages INDEXED BY replaceable
+    WHERE from_agent = 'human' AND to_agent = :agent_id AND status = 'new' AND latest = :label
+    UNION ALL
+    SELECT id FROM messages INDEXED BY held
+    WHERE holder = :agent_id AND status = 'claimed' AND via IN ('printing', 'hook', 'shell')
+        AND from_agent = 'human' AND latest = :label)
+RETURNING id;
+
 -- name: forget_moves
 -- A move is for the reader that the person saw. When that reader goes, a job that a move offered
 -- it is parked again, and its other unread moves are withdrawn.
@@ -90,17 +103,18 @@ SET status = 'cancelled', ended_at = :now, note = 'its agent left before reading
 WHERE from_agent = 'human' AND to_agent = :agent_id AND status = 'new' AND latest GLOB 'bus-board *';
 
 -- name: for_person
--- The person's latest unread mail, and what they have read but still owe an answer to.
+-- What the person owes an answer to, read or not, and then their other unread mail; the latest first.
 SELECT id, key FROM (
-    SELECT id FROM messages INDEXED BY waiting WHERE to_agent = 'human' AND status = 'new'
+    SELECT id, kind = 'request' OR kind = 'delegate' AS is_owed FROM messages INDEXED BY waiting
+    WHERE to_agent = 'human' AND status = 'new'
     UNION ALL
-    SELECT id FROM messages INDEXED BY unanswered
+    SELECT id, 1 FROM messages INDEXED BY unanswered
     WHERE to_agent = 'human' AND kind = 'request' AND status = 'done' AND answered_at IS NULL
     UNION ALL
-    SELECT id FROM messages INDEXED BY held
+    SELECT id, 1 FROM messages INDEXED BY held
     WHERE holder = 'human' AND status = 'claimed' AND via = 'held'
-    ORDER BY id DESC LIMIT :limit)
-JOIN messages USING (id) ORDER BY id DESC;
+    ORDER BY is_owed DESC, id DESC LIMIT :limit)
+JOIN messages USING (id);
 
 -- name: failed
 -- Of the latest failed jobs, those that were neither retried nor dismissed.
