@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import signal
 import sys
 import tempfile
 import time
@@ -91,6 +92,7 @@ def main() -> None:
     if not Path(bus.__file__).is_relative_to(sys.prefix):
         parser.error(f"{bus.__file__} is not from the installed wheel")
     timing.is_quick = options.quick
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its sessions end with it.
     # Calls made in this process must not see the caller's own session or settings either.
     for variable in set(os.environ) - {"PATH", "LANG", "TMPDIR"}:
         del os.environ[variable]
