@@ -24,4 +24,4 @@ def mcp(
         raise BusError(
             f"`bus mcp` needs the MCP SDK ({error.msg}); install bus-for-agents[mcp]"
         ) from None
-    server.serve(name, channel=channel)
+    server.serve(name, as_channel=channel)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import anyio
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from pydantic import Field
 
 from bus.api import Bus
@@ -62,6 +62,27 @@ class Tools:
 
     def __init__(self, bus: Bus, handover: Handover) -> None:
         self._bus, self._handover = bus, handover
+        self._registry = MCPServer("bus", log_level="WARNING")
+        looking = (self.show, self.list_agents)
+        for tool in (self.send, self.inbox, self.reply, *looking, self.claim, self.ack):
+            hints = ToolAnnotations(read_only_hint=tool in looking, destructive_hint=False)
+            self._registry.add_tool(_as_text(tool), annotations=hints, structured_output=False)
+
+    async def listed(self) -> list[Tool]:
+        return await self._registry.list_tools()
+
+    async def call(self, name: str, arguments: Json) -> Any:
+        try:
+            for tool in await self.listed():
+                # The SDK would drop these, and `failed` for `fail` would report a job as done.
+                known = tool.input_schema["properties"]
+                if tool.name == name and (unknown := arguments.keys() - known):
+                    takes = ", ".join(known) or "none"
+                    raise ToolError(f"{name} has no argument {min(unknown)!r}; it takes {takes}")
+            return await self._registry.call_tool(name, arguments)
+        except ToolError as error:
+            words = TextContent(type="text", text=str(error))
+            return CallToolResult(content=[words], is_error=True)
 
     async def send(
         self,
@@ -93,7 +114,7 @@ class Tools:
         """Read a page of your new mail, which marks it as read. `more` counts what is left."""
         bus = self._bus
         if still_open:
-            work = bus.open_work(limit=_PAGE_MESSAGES)
+            work = bus.open_work()
             shown = work[: _fitting(work)]
             return _page(shown, tokens=False) | {"more": len(work) - len(shown) or None}
         await self._until(bus.unread, wait)
@@ -147,14 +168,6 @@ class Tools:
                     await anyio.wait_readable(bell.fileno())
                 bell.wait(0)
         return found
-
-    def registry(self) -> MCPServer:
-        registry = MCPServer("bus", log_level="WARNING")
-        looking = (self.show, self.list_agents)
-        for tool in (self.send, self.inbox, self.reply, *looking, self.claim, self.ack):
-            hints = ToolAnnotations(read_only_hint=tool in looking, destructive_hint=False)
-            registry.add_tool(_as_text(tool), annotations=hints, structured_output=False)
-        return registry
 
 
 def _as_text(tool: Callable[..., Awaitable[Json]]) -> Callable[..., Awaitable[str]]:

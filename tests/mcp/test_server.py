@@ -92,6 +92,7 @@ def test_a_client_works_a_queue_pages_long_mail_and_is_told_its_mistakes(home):
         assert "desk" in call("send", to="dusk", body="hello")
         assert "either `to` or `queue`" in call("send", body="hello")
         assert "999" in call("reply", id=999, body="hello")
+        assert "no argument 'failed'" in call("reply", id=short, body="no", failed=True)
         assert "less than" in call("show", id=2**70)
 
 
@@ -117,6 +118,15 @@ def test_mail_is_offered_again_if_the_server_is_killed_before_its_reply_is_out(h
     assert [m["id"] for m in home.bus("inbox", "--me", "desk")["messages"]] == sent
 
 
+def test_a_server_that_its_client_stops_gives_back_at_once_what_it_has_not_written(home):
+    client = RawClient(home)
+    sent = home.send("desk", "😀" * 19_000)
+    client.say("tools/call", 1, name="inbox")
+    wait_until(lambda: home.show(sent).status == "claimed")
+    client.process.terminate()
+    assert (client.process.wait(30), home.show(sent).status) == (0, "new")
+
+
 def test_a_wait_ends_when_mail_comes_and_a_cancelled_one_takes_none(home):
     client = RawClient(home)
     replies = Lines(client.process)
@@ -131,7 +141,8 @@ def test_a_wait_ends_when_mail_comes_and_a_cancelled_one_takes_none(home):
     assert reply["id"] == 2 and "at last" in reply["result"]["content"][0]["text"]
 
 
-def test_a_channel_pushes_a_nudge_and_takes_no_mail(home):
+def test_a_channel_pushes_nudges_within_the_budget_and_takes_no_mail(home):
+    home.configure('[budget]\nturns = 1\nrefill = "1h"\n')
     client = RawClient(home, "--channel")
     assert client.server["capabilities"]["experimental"] == {"claude/channel": {}}
     lines = Lines(client.process)
@@ -142,6 +153,11 @@ def test_a_channel_pushes_a_nudge_and_takes_no_mail(home):
     assert pushed["method"] == "notifications/claude/channel" and "id" not in pushed
     assert pushed["params"]["content"].startswith(f"[bus] #{sent} notify from human: main is red")
     assert home.show(sent).status == "new"
+    home.send("desk", "and again")
+    assert lines.is_silent(2)  # The monitor keeps nudges a second apart.
+    assert "its wake budget is spent" in home.log(search="Mail for desk")[0].body
+    job = home.send("desk", "work is not held up", "--kind", "delegate")
+    assert f"#{job} " in lines.next()
     client.process.stdin.close()
     assert (client.process.wait(30), client.process.stderr.read()) == (0, "")
     with home.api("desk") as bus:
@@ -159,6 +175,7 @@ def test_a_channels_nudge_brings_a_session_its_mail_and_spends_its_budget(home):
 def test_a_client_never_speaks_as_the_person_or_as_a_live_session(home):
     assert "--name" in home.refusal("mcp", status=2)
     assert "reserved" in home.refusal("mcp", "--name", "human", status=2)
+    assert "the person" in home.refusal("mcp", env={"BUS_AGENT_ID": "human"}, status=2)
     home.session("bob")
     assert "already named bob" in home.refusal("mcp", "--name", "bob")
 

@@ -1,0 +1,57 @@
+"""Pushes nudges to Claude Code as channel events. An ordinary monitor decides what is due."""
+
+import sys
+from typing import Any
+
+import anyio
+from anyio.streams.text import TextReceiveStream
+from mcp import types
+from mcp.shared.message import SessionMessage
+
+from bus import settings
+from bus.api import Bus
+from bus.errors import BusError
+from bus.mail import budget, claims, lanes, processes
+
+CAPABILITY = "claude/channel"
+
+
+async def push_nudges(
+    bus: Bus, mailbox: str | None, outgoing: Any, is_listening: anyio.Event
+) -> None:
+    """With no `mailbox`, for the session that started this server."""
+    await is_listening.wait()
+    # A script's mailbox has no hooks to arm it or to count its turns.
+    is_script = bool(mailbox) and not bus.me.is_session
+    if is_script:
+        _adopt_the_users_budget(bus)
+    command = processes.calling("bus.wake.monitor:main", "monitor" if is_script else "channel")
+    command += [bus.me.agent_id] if mailbox else []
+    async with await anyio.open_process(command, stderr=None) as monitor:
+        assert monitor.stdout
+        async for line in TextReceiveStream(monitor.stdout):  # It writes each line whole.
+            if is_script:
+                _pay_for_a_turn(bus)
+            nudge = types.JSONRPCNotification(
+                jsonrpc="2.0",
+                method=f"notifications/{CAPABILITY}",
+                params={"content": line.strip()},
+            )
+            await outgoing.send(SessionMessage(nudge))
+
+
+def _adopt_the_users_budget(bus: Bus) -> None:
+    try:
+        chosen = settings.load()
+    except BusError as error:  # The limits stay as they were, as a session's would.
+        print(f"bus: {error}", file=sys.stderr)
+        return
+    with bus.store.write() as store:
+        budget.adopt(store, bus.me, chosen)
+
+
+def _pay_for_a_turn(bus: Bus) -> None:
+    with bus.store.write() as store:
+        me = bus.me
+        is_work = bool(claims.waiting(store, me.agent_id, among=lanes.WORK))
+        budget.spend(store, me, on_work=is_work)
