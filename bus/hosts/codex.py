@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import os
 
-from bus.hosts.base import Answer, Event, Host, words_in
+from bus.errors import RefusedError
+from bus.hosts.base import Answer, Event, Host, shell_word, words_in
 from bus.mail.model import Session
 
 TYPE_CHECKING = False
@@ -43,6 +44,7 @@ class Codex(Host):
         "Interrupt": "failure",
         "SessionEnd": "end",
     }
+    pauses_after_failure = True  # Only Esc runs that hook, and it pauses the queue.
     wake_fix = "start Codex with `codex` on its PATH"
     startup_dialogs = {  # noqa: RUF012
         "Hooks need review": "Codex asks whether to trust the hooks; start it once and accept",
@@ -53,6 +55,9 @@ class Codex(Host):
     def size(self, words: str) -> int:
         """It allows 2,500 tokens, and takes four bytes for a token."""
         return len(words.encode(errors="replace"))
+
+    def launcher(self) -> str:
+        return shell_word(os.path.join(config_folder(), "skills", "bus", "bus"))
 
     def session(self, session_id: str, cwd: str | None = None) -> Session:
         lock = f"{config_folder()}/thread-writer-locks/{session_id}.lock"
@@ -98,12 +103,18 @@ class Codex(Host):
         # Its hooks say bypassPermissions of any session that never asks, sandboxed or not.
         from bus.hosts import codex_rollout
 
-        return codex_rollout.permission(config_folder(), self.own_session().session_id)
+        # By thread, since a subagent may be allowed less than its session.
+        return codex_rollout.permission(config_folder(), os.environ["CODEX_THREAD_ID"])
 
     def limits(self, parent_mode: str) -> list[str]:
         from bus.store import jsontext
         from bus.store.database import locate
 
+        if _profile_hides_files():
+            raise RefusedError(
+                f"the permission profile in {config_folder()}/config.toml hides files that a "
+                "Codex child's sandbox would show; ask your user to run the command"
+            )
         asks = "never" if parent_mode in ("plan", "dontAsk") else "on-request"
         state = os.path.dirname(locate())
         if parent_mode in ("acceptEdits", "auto"):
@@ -119,6 +130,23 @@ class Codex(Host):
     ) -> list[str]:
         # In the daemon it would have another session's environment, and outlive its window.
         return ["codex", "--no-daemon", *self.confined(parent_mode, extra), "--", prompt]
+
+
+def _profile_hides_files() -> bool:
+    """Whether the user's own profile, or one that it extends, denies a path."""
+    import tomllib
+
+    try:
+        with open(f"{config_folder()}/config.toml", encoding="utf-8-sig") as file:
+            config = tomllib.loads(file.read())
+        name, profiles = config.get("default_permissions"), config.get("permissions", {})
+        while profile := profiles.pop(name, None):
+            if {"deny", "none"} & set(words_in(profile.get("filesystem")).split("\n")):
+                return True
+            name = profile.get("extends")
+    except (OSError, ValueError, TypeError, AttributeError):
+        pass  # There is none, or Codex will refuse to start.
+    return False
 
 
 HOST = Codex()

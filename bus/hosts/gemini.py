@@ -6,7 +6,7 @@ import os
 
 from bus import tmux
 from bus.hosts import gemini_transcript
-from bus.hosts.base import Answer, Event, Host, words_in
+from bus.hosts.base import Answer, Event, Host, shell_word, words_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ COMMAND_LINE = "/bus {{args}}\n\n"
 
 _KEPT_OUTPUT = 32_000  # Hooks see a tool's output whole; of a long one, the model sees the end.
 _EMPTY_PROMPTS = (" >   Type your message", " *   Type your message")  # The star is for YOLO.
+_DRAFT_INDENT = 40  # Text that starts further right is the footer's.
 
 
 def config_folder() -> str:
@@ -56,6 +57,9 @@ class Gemini(Host):
         """It escapes angle brackets before it cuts a tool's output, where the context may be."""
         return super().size(words) + 3 * (words.count("<") + words.count(">"))
 
+    def launcher(self) -> str:
+        return shell_word(os.path.join(config_folder(), "extensions", "bus", "bus"))
+
     def own_session(self) -> None:
         return None
 
@@ -88,6 +92,10 @@ class Gemini(Host):
         output = super().output(event, Answer(notice=answer.notice) if reason else answer)
         return output | {"decision": "block", "reason": reason} if reason else output
 
+    def has_compacted(self, event: Event, since: int) -> bool:
+        # Its PreCompress hook is no help: that runs before every request, needed or not.
+        return gemini_transcript.has_summary(event.transcript or "", since)
+
     def is_idle(self, agent: Agent) -> bool | None:
         """By the title that it gives its pane, unless its user has turned that off."""
         if not (agent.tmux and agent.pane):
@@ -99,9 +107,15 @@ class Gemini(Host):
         return {"\u25c7": True, "\u2726": False, "\u270b": False}.get("".join(title)[:1])
 
     def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
-        # Once the nudge has been typed and taken out again, the placeholder is gone too.
-        line = screen[row] if row < len(screen) else ""
-        return column == 3 and (line.startswith(_EMPTY_PROMPTS) or line.rstrip() in (" >", " *"))
+        line, *below = screen[row:] or [""]
+        # With the nudge typed and taken out again, the placeholder is gone too. But so it is in
+        # a draft whose first line is empty, and whose other lines are indented.
+        is_draft = any(other.startswith("   ") and other[:_DRAFT_INDENT].strip() for other in below)
+        is_bare = line.rstrip() in (" >", " *") and not is_draft
+        return column == 3 and (line.startswith(_EMPTY_PROMPTS) or is_bare)
+
+    def permission_of(self, agent: Agent) -> str:
+        return "default"  # Its hooks report no mode, so a recorded one is not its own.
 
     def limits(self, parent_mode: str) -> list[str]:
         modes = {"plan": "plan", "dontAsk": "plan", "acceptEdits": "auto_edit", "auto": "auto_edit"}

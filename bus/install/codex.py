@@ -10,6 +10,7 @@ import re
 import shutil
 from pathlib import Path
 
+from bus.drain import frame
 from bus.errors import RefusedError
 from bus.hosts.codex import HOST, config_folder
 from bus.install import findings, json_settings, shipped, toml_settings
@@ -47,11 +48,13 @@ def is_present() -> bool:
 def install(plan: Plan) -> None:
     if not _is_ours() and any(_skill().glob("*")):
         raise RefusedError(f"{_skill()} holds another skill; move it away, and install again")
+    note = f"{_NOTE} {frame.how_to_run(HOST.launcher())}"
     files = {
+        "bus": shipped.filled("plugin/bin/bus"),
         "gate.sh": shipped.filled("hooks/gate.sh"),
-        "SKILL.md": shipped.skill("what follows `$bus`", _NOTE),
+        "SKILL.md": shipped.skill("what follows `$bus`", note),
     }
-    plan.write_folder(_skill(), files, "the $bus skill, and the script that the hooks run")
+    plan.write_folder(_skill(), files, "the $bus skill, and the scripts that it and the hooks run")
     json_settings.set_entries(plan, "codex-hooks", _table(), _hooks(), "add the hooks")
     roots = {"sandbox_workspace_write.writable_roots": [shipped.state_folder()]}
     what = f"let the sandbox write {shipped.state_folder()}"
@@ -98,7 +101,7 @@ def _distrust() -> list[Finding]:
 
 
 def _conflicts() -> list[Finding]:
-    found, chosen = shipped.missing_command(HOST.title), toml_settings.load(_settings())
+    found, chosen = [], toml_settings.load(_settings())
     if json_settings.lookup(chosen, "features.hooks") is False:
         found.append(findings.fail(f"{_settings()} turns all hooks off", "remove features.hooks"))
     state = shipped.state_folder()

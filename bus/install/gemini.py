@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 from importlib.metadata import version
 from pathlib import Path
 
 import tomlkit
 
-from bus.errors import BusError, RefusedError
+from bus.drain import frame
+from bus.errors import RefusedError
 from bus.hosts.gemini import COMMAND_LINE, HOST, config_folder
 from bus.install import findings, json_settings, shipped
 from bus.install.findings import Finding
@@ -17,6 +19,7 @@ from bus.install.plan import Plan, read_text
 
 _NOTE = "In Gemini CLI a heredoc needs permission, so put several lines in quotes too."
 _POLICY_HEAD = "# Written by `bus install`, and removed by `bus uninstall`.\n"
+_STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
 
 
 def _extension() -> Path:
@@ -37,20 +40,23 @@ def _is_our_policy() -> bool:
 
 
 def _files() -> dict[str, str]:
-    description, body = shipped.instructions('"{{args}}"', _NOTE)
+    note = f"{_NOTE} {frame.how_to_run(HOST.launcher())}"
+    description, body = shipped.instructions('"{{args}}"', note)
     manifest = {"name": "bus", "version": version("bus-for-agents"), "description": description}
     command = {"description": description, "prompt": COMMAND_LINE + body}
     return {
+        "bus": shipped.filled("plugin/bin/bus"),
         "gate.sh": shipped.filled("hooks/gate.sh"),
         "gemini-extension.json": json.dumps(manifest, indent=2) + "\n",
         "hooks/hooks.json": shipped.hook_table("gemini", _extension() / "gate.sh"),
         "commands/bus.toml": tomlkit.dumps(command),
-        "skills/bus/SKILL.md": shipped.skill("their last prompt", _NOTE),
+        "skills/bus/SKILL.md": shipped.skill("their last prompt", note),
     }
 
 
 def _rules() -> str:
-    prefixes = [f"bus {command}" for command in shipped.MAIL_COMMANDS]
+    programs = ("bus", HOST.launcher())
+    prefixes = [f"{bus} {command}" for bus in programs for command in shipped.MAIL_COMMANDS]
     rule = {"toolName": "run_shell_command", "commandPrefix": prefixes, "decision": "allow"}
     # At the lowest priority, any rule of the user's own comes first.
     return _POLICY_HEAD + tomlkit.dumps({"rule": [rule | {"priority": 0}]})
@@ -95,11 +101,11 @@ def examine() -> list[Finding]:
 
 
 def _conflicts() -> list[Finding]:
-    found, path = shipped.missing_command(HOST.title), Path(config_folder(), "settings.json")
-    try:
-        chosen = json_settings.load(path)
-    except BusError:  # It may hold comments, which Gemini allows.
-        return found
+    found, path = [], Path(config_folder(), "settings.json")
+    try:  # Gemini allows comments in it.
+        chosen = json.loads(re.sub(_STRING_OR_COMMENT, r"\1", read_text(path) or "{}"))
+    except (ValueError, RecursionError):  # Gemini itself will say what is wrong.
+        return []
     is_off = json_settings.lookup(chosen, "hooksConfig.enabled") is False
     if is_off or "bus" in (json_settings.lookup(chosen, "hooksConfig.disabled") or ()):
         found.append(findings.fail(f"{path} turns the hooks off", "correct hooksConfig there"))

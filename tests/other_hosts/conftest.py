@@ -9,7 +9,7 @@ from tests.rig.codex_gemini_lab import MixedLab
 @pytest.fixture(scope="package")
 def shared_lab():
     """One for all tests, since these hosts take seconds to start."""
-    folder = tempfile.mkdtemp(prefix="bus-")
+    folder = tempfile.mkdtemp(prefix="bus ")  # Every path has a space in it.
     made = MixedLab(folder)
     made.bus("install", "--tmux-wake")
     yield made
@@ -20,8 +20,7 @@ def shared_lab():
 @pytest.fixture
 def mixed(shared_lab, root):
     yield shared_lab
-    for model in (shared_lab, *shared_lab.models.values()):
-        model.rules.clear()
+    shared_lab.forget_rules()
     assert shared_lab.errors() == ""
 
 

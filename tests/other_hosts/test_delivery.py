@@ -147,6 +147,52 @@ def test_mail_that_came_with_a_failed_request_comes_again(mixed, agent):
     wait_until_read(mixed, sent)
 
 
+def test_with_no_bus_on_its_path_an_agent_is_told_how_to_answer_and_needs_no_permission(
+    mixed, agent
+):
+    def answer(request):
+        launcher = re.search(r"cannot find `bus`, run it as (.*)\)", request.new_text)[1]
+        return Shell(f"{launcher} reply {id_in(request)} 'found it'")
+
+    agent.model.when("can you answer?", answer)
+    asked = mixed.send(agent.host, "can you answer?", "--kind", "request")
+    agent.type("see to your mail")
+    reply = wait_until(lambda: mixed.log(thread=asked)[1:] and mixed.log(search="found it"))
+    assert agent.host in {message.from_name for message in reply}
+    agent.wait_until_idle()
+
+
+def test_open_work_is_shown_once_more_after_compaction(mixed, agent):
+    asked = mixed.send(agent.host, "still owed", "--kind", "request")
+    agent.say("read this")
+    agent.wait_until_idle()
+    agent.type({"codex": "/compact", "gemini": "/compress"}[agent.host])
+    agent.wait_for_screen({"codex": "compacted", "gemini": "compressed from"}[agent.host])
+    assert f"#{asked} request from human (still open)" in agent.say("where were we").new_text
+    agent.wait_until_idle()
+    assert "still open" not in agent.say("and so").new_text
+
+
+def test_after_esc_codex_is_not_nudged_and_senders_are_told_so_until_its_user_types(mixed):
+    codex, release = mixed.session_of("codex").arm(), threading.Event()
+    codex.model.when("take your time", lambda _: release.wait(60) and "too late")
+    codex.say("take your time")
+    codex.press("Escape")
+    codex.wait_until_idle()
+    release.set()
+    codex.model.rules.clear()
+    sent = mixed.bus("send", "--to", "codex", "are you there")["message"]
+    assert sent["next"] == "prompt" and "its user stopped its last turn" in sent["detail"]
+    assert not codex.info.will_wake
+    assert "are you there" in codex.say("back again").new_text
+    codex.wait_until_idle()
+    assert mixed.bus("send", "--to", "codex", "and now")["message"]["next"] == "wake"
+    assert nudge.WORDS in codex.request("and now").new_text
+    assert nudge.STALE not in codex.screen()  # No nudge was left in the paused queue.
+    codex.wait_until_idle()
+    codex.command("off")
+
+
 def test_a_second_codex_session_is_woken_alone_and_no_pane_or_pid_is_recorded(mixed):
     first, second = mixed.session_of("codex"), mixed.open("codex", "second").arm()
     second.model.when("who are you", Shell("bus send --to human 'the second'"))
@@ -176,7 +222,7 @@ def test_a_second_gemini_is_its_own_caller_across_clear_until_it_quits(mixed):
     inner = mixed.open("gemini", "inner", env=OUTER_SESSIONS)
     before = inner.info.session_id
     inner.type("/clear")
-    wait_until(lambda: inner.info.session_id != before)
+    wait_until(lambda: inner.info.session_id != before and "hello inner" not in inner.screen())
     inner.model.when("speak up", Shell("bus send --to human 'after clear'"))
     inner.type("speak up")
     assert wait_until(lambda: mixed.log(search="after clear"))[0].from_name == "inner"
@@ -200,13 +246,15 @@ def test_keys_never_answer_geminis_dialog_or_submit_a_draft(mixed):
     mixed.bus("cancel", sent)
     gemini.press("Escape")
     gemini.wait_for_screen("Request cancelled")
+    gemini.press("C-j")  # With the cursor on an empty first line, it looks like no draft.
     gemini.press("-l", "my draft")
     gemini.wait_for_screen("my draft")
+    gemini.press("Up")
     since = time.time()
     sent = mixed.send("gemini", "anybody there")
     time.sleep(1)
-    assert gemini.requests(since) == [] and "my draft<" not in gemini.screen()
-    gemini.press("C-u")
+    assert gemini.requests(since) == [] and nudge.KEYS not in gemini.screen().split("cancelled")[-1]
+    gemini.press("C-c")
     assert nudge.KEYS in gemini.request("anybody there").new_text
     wait_until_read(mixed, sent)
     assert not (mixed.project / "made").exists()

@@ -95,6 +95,53 @@ def test_of_hosts_in_each_others_shells_the_innermost_is_the_caller(home, inner)
     assert json.loads(done.stdout)["host"] == inner, done.stderr
 
 
+@pytest.mark.parametrize(
+    ("lines", "is_empty"),
+    [
+        ([" >   Type your message or @path/to/file", "", " workspace"], True),
+        ([" >", "", " workspace"], True),
+        ([" >", "", " " * 90 + "gemini-2.5-flash"], True),
+        ([" > a draft", ""], False),
+        ([" >", "", "       a draft after two empty lines"], False),
+        ([" !   Type your shell command"], False),
+        ([], False),
+    ],
+)
+def test_only_geminis_empty_prompt_is_taken_for_one(lines, is_empty):
+    assert hosts.get("gemini").is_at_empty_prompt(["", *lines], 3, 1) == is_empty
+
+
+def test_a_mode_in_the_state_folder_does_not_widen_what_a_gemini_may_delegate(home):
+    session = played(home, "gemini")
+    home.sql("UPDATE agents SET permission_mode = 'bypassPermissions'")
+    order = ["delegate", "--host", "gemini", "--name", "kid", "go", "--", "--yolo"]
+    assert "more permission" in home.refusal(*order, env=session.env)
+
+
+def test_a_codex_subagent_is_judged_by_its_own_thread(tmp_path, monkeypatch):
+    (day := tmp_path / "sessions/2030/01/01").mkdir(parents=True)
+    for thread, asks in (("main", "never"), ("sub", "untrusted")):
+        turn = {"approval_policy": asks, "sandbox_policy": {"type": "danger-full-access"}}
+        row = json.dumps({"type": "turn_context", "payload": turn}, separators=(",", ":"))
+        (day / f"rollout-0-{thread}.jsonl").write_text(row + "\n")
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    monkeypatch.setenv("CODEX_SESSION_ID", "main")
+    for thread, mode in (("main", "bypassPermissions"), ("sub", "default")):
+        monkeypatch.setenv("CODEX_THREAD_ID", thread)
+        assert hosts.get("codex").permission_of(None) == mode
+
+
+def test_a_codex_child_is_not_started_without_the_users_own_denials(tmp_path, monkeypatch, root):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    (tmp_path / "config.toml").write_text(
+        'default_permissions = "mine"\npermissions.mine.extends = "base"\n'
+        '[permissions.base.filesystem]\n":workspace_roots" = {"**/.env" = "deny"}\n'
+    )
+    with pytest.raises(RefusedError, match="hides files"):
+        hosts.get("codex").launch("kid", "acceptEdits", [], "go")
+    assert hosts.get("codex").launch("kid", None, [], "go") == ["codex", "--no-daemon", "--", "go"]
+
+
 def test_gemini_is_known_by_its_script_whatever_options_node_is_given():
     is_gemini = hosts.get("gemini").is_own_process
     assert is_gemini(1, ["/usr/bin/node", "--max-old-space-size=1", "/opt/bin/gemini", "-i", "x"])

@@ -71,9 +71,16 @@ def test_install_finds_both_hosts_repeats_safely_and_leaves_nothing_behind(home)
         tomllib.loads((extension / "commands/bus.toml").read_text())["prompt"],
     ):
         assert commands and all(line in text for line in commands) and "$ARGUMENTS" not in text
+        assert f"cannot find `bus`, run it as {home.home}" in text
 
     (rule,) = tomllib.loads((home.home / ".gemini/policies/bus.toml").read_text())["rule"]
-    assert rule["commandPrefix"] == [f"bus {command}" for command in shipped.MAIL_COMMANDS]
+    assert rule["commandPrefix"] == [
+        f"{bus} {command}"
+        for bus in ("bus", extension / "bus")
+        for command in shipped.MAIL_COMMANDS
+    ]
+    for launcher in (home.home / ".codex/skills/bus/bus", extension / "bus"):
+        assert '"name":"human"' in home.run(launcher, "whoami", env={"PATH": "/nowhere"}).stdout
     assert not (home.home / ".codex/rules").exists()  # A rule there would lift the sandbox.
     home.bus("uninstall")
     assert files(home) == before
@@ -105,8 +112,8 @@ def test_a_broken_file_of_a_host_that_was_never_set_up_does_not_stop_uninstall(h
 
 def test_doctor_names_the_settings_that_would_keep_mail_from_a_host(home):
     put(home, ".codex/config.toml", 'sandbox_mode = "read-only"\n[features]\nhooks = false\n')
-    off = {"hooksConfig": {"enabled": False}, "security": {"toolSandboxing": True}}
-    put(home, ".gemini/settings.json", json.dumps(off))
+    off = {"url": "a//b", "hooksConfig": {"enabled": False}, "security": {"toolSandboxing": True}}
+    put(home, ".gemini/settings.json", f'\ufeff// "mine\r\n{json.dumps(off)} /* too */')
     assert "Codex does not have the hooks" in complaints(home, status=1)
     home.bus("install")
     found = complaints(home, status=1)

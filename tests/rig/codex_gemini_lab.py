@@ -1,6 +1,7 @@
 """The lab with real, interactive sessions of Codex and Gemini beside Claude Code's."""
 
 import json
+import shlex
 import time
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ class MixedLab(Lab):
         for name, program in programs.items():
             (self.root / "bin" / name).symlink_to(program)
         # Codex runs commands in a login shell, which sets PATH afresh.
-        (self.home / ".bash_profile").write_text(f"PATH={self.env['PATH']}\n")
+        (self.home / ".bash_profile").write_text(f"PATH={shlex.quote(self.env['PATH'])}\n")
         self.models = {"codex": codex.CodexModel(), "gemini": gemini.GeminiModel()}
         codex.set_up(self, self.models["codex"].url)
         gemini.set_up(self, self.models["gemini"].url)
@@ -55,6 +56,10 @@ class MixedLab(Lab):
         session.wait_until_idle()
         self.bus("register", "--me", session.agent_id, "--name", name)
         return session
+
+    def forget_rules(self):
+        for model in (self, *self.models.values()):
+            model.rules.clear()
 
     def codex_daemons(self):
         """By the pid files in this lab's home, and only if their program is in it too."""

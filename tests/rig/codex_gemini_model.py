@@ -63,5 +63,7 @@ class Model(mock_model.MockModel):
         except mock_model.ApiError as failure:
             error = {"code": 400, "message": str(failure), "status": "INVALID_ARGUMENT"}
             return 400, "application/json", json.dumps({"error": error})
+        if path.endswith(":generateContent"):  # Gemini asks for a summary without streaming.
+            return 200, "application/json", json.dumps(next(self.events(reply)))
         stream = (f"data: {json.dumps(event)}\n\n" for event in self.events(reply))
         return 200, "text/event-stream", "".join(stream)

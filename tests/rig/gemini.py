@@ -29,7 +29,8 @@ class GeminiModel(Model):
         if isinstance(reply, Call):
             part = {"functionCall": {"name": reply.tool, "args": reply.arguments}}
         content = {"role": "model", "parts": [part]}
-        yield {"candidates": [{"content": content, "finishReason": "STOP"}]}
+        usage = {"promptTokenCount": 100_000}  # So that any summary shortens the history.
+        yield {"candidates": [{"content": content, "finishReason": "STOP"}], "usageMetadata": usage}
 
 
 def set_up(lab, url):
