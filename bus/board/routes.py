@@ -148,7 +148,6 @@ def application(workers: Workers, prefix: str) -> Starlette:
 
 async def _stream(workers: Workers, look: views.Look) -> AsyncIterator[str]:
     """Server-sent events. The first has every section, so a page that reconnects misses nothing."""
-    yield "retry: 500\n\n"
     sent: Json = {}
     async for _ in workers.changes():
         began = time.monotonic()

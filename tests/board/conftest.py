@@ -35,4 +35,6 @@ def page(tab):
     opened.set_viewport_size({"width": 1440, "height": 900})
     yield opened
     opened.unroute_all()
+    # Its port may soon be another's, and leaving the page would cost the tab its process.
+    opened.evaluate("void (window.EventSource = class { close() {} })")
     assert faults == []

@@ -14,7 +14,6 @@ MARKUP = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
 
 def test_an_empty_board_says_what_to_do_and_loads_nothing_from_elsewhere(board, page):
     asked = []
-    page.goto("about:blank")
     page.route("**/*", lambda route: (asked.append(route.request.url), route.continue_()))
     page.goto(board.url)
     expect(page.locator("#agents")).to_contain_text("bus install")

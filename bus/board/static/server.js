@@ -25,8 +25,8 @@ export function connect(listener = onNews) {
   };
   stream.onerror = () => {
     report("lost", "Reconnecting", GONE);
-    // The browser retries a broken connection by itself, but gives up on a refusal.
-    if (stream.readyState === EventSource.CLOSED) retry = setTimeout(connect, 1000);
+    stream.close(); // The browser's own retries are slow, and end at a refusal.
+    retry = setTimeout(connect, 500);
   };
 }
 
