@@ -184,5 +184,109 @@ CREATE TABLE reservations (
     PRIMARY KEY (pattern, agent_id)
 ) STRICT, WITHOUT ROWID;
 
+-- The person, and the sender of bus's own notices.
 INSERT INTO agents (agent_id, name, name_key, kind, started_at, last_seen)
 VALUES ('human', 'human', 'human', 'human', 0, 0), ('bus', 'bus', 'bus', 'system', 0, 0);
+
+-- ---------------------------------------------------------------------------------- bus board
+
+-- A failed job that the person has seen, so that the board no longer puts it first.
+CREATE TABLE dismissed (
+    job INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE
+) STRICT;
+
+-- ---------------------------------------------------------------------------------- bus watch
+
+-- A running `bus watch add` or `bus watch pipe`. It holds no command: its watcher alone knows that.
+CREATE TABLE streams (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,       -- its watcher listens on the bell "streams" under this
+    name       TEXT NOT NULL,
+    owner      TEXT NOT NULL,                           -- who added it
+    recipients TEXT NOT NULL,                           -- agent ids, one a line
+    urgency    TEXT NOT NULL,
+    source     TEXT NOT NULL,                           -- a program's name or a URL's origin, for lists
+    pid        INTEGER NOT NULL,                        -- the watcher's, for lists
+    started_at INTEGER NOT NULL,
+    events     INTEGER NOT NULL DEFAULT 0,
+    stopped_by TEXT                                     -- who has asked it to end
+) STRICT;
+
+-- What outlasts the runner of a declared monitor. Its definition is only ever read from its file.
+CREATE TABLE monitors (
+    id        INTEGER PRIMARY KEY,
+    place     TEXT NOT NULL UNIQUE,                     -- its monitors folder, a slash, and its id
+    scope     TEXT,                                     -- a hash of what it watches, once it has a baseline
+    failure   TEXT,                                     -- why its last look failed
+    failed_at INTEGER,                                  -- when its looks began to fail
+    looked_at INTEGER NOT NULL,
+    first_at  INTEGER,                                  -- the first and last change not yet mailed
+    last_at   INTEGER,
+    sent_at   INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+-- Each thing that a monitor watches (a file, a reply, a branch), as last seen.
+CREATE TABLE monitor_items (
+    monitor INTEGER NOT NULL REFERENCES monitors (id) ON DELETE CASCADE,
+    key     TEXT NOT NULL,
+    digest  TEXT NOT NULL,
+    content TEXT,                                       -- kept for a diff, where it is short text
+    PRIMARY KEY (monitor, key)
+) STRICT;
+
+-- What an item was before the changes that nobody has read, so that they add up to a net change.
+CREATE TABLE monitor_changes (
+    monitor INTEGER NOT NULL REFERENCES monitors (id) ON DELETE CASCADE,
+    message INTEGER NOT NULL,                           -- the message that tells of it; 0 until there is one
+    key     TEXT NOT NULL,
+    times   INTEGER NOT NULL,
+    digest  TEXT,                                       -- null if it did not exist
+    content TEXT,
+    PRIMARY KEY (monitor, message, key)
+) STRICT;
+
+-- ----------------------------------------------------------------------------------- bus link
+
+-- This bus as `bus link` presents it to other machines: one row, once it has been run.
+CREATE TABLE link (
+    name         TEXT NOT NULL,
+    life         TEXT NOT NULL,                         -- tells this database from others of its name
+    former_life  TEXT,                                  -- which the server may still have for it
+    scanned      INTEGER NOT NULL DEFAULT 0,            -- mail up to this id has been packed
+    server       TEXT,                                  -- for people to read; never connected to
+    connected_at INTEGER,
+    trouble      TEXT                                   -- why it is not carrying mail
+) STRICT;
+
+-- Another machine. Each way between two machines is a run of frames, numbered from 1.
+CREATE TABLE machines (
+    name          TEXT PRIMARY KEY,
+    life          TEXT NOT NULL,
+    heard_at      INTEGER NOT NULL,
+    forgotten_at  INTEGER,                              -- until it is heard again
+    packed        INTEGER NOT NULL DEFAULT 0,           -- the last frame made for it
+    confirmed     INTEGER NOT NULL DEFAULT 0,           -- the last of those that it says it has
+    confirmed_crc INTEGER NOT NULL DEFAULT 0,           -- of all frames up to that one
+    landed        INTEGER NOT NULL DEFAULT 0,           -- the last frame taken from it
+    landed_crc    INTEGER NOT NULL DEFAULT 0,           -- of all frames up to that one
+    partial       BLOB NOT NULL DEFAULT x''             -- the start of a line that its next frame continues
+) STRICT;
+
+-- Frames that their machine has not yet confirmed, kept in case the server loses them.
+CREATE TABLE frames (
+    machine TEXT NOT NULL,
+    number  INTEGER NOT NULL,
+    letters INTEGER NOT NULL,                           -- how many messages end in it
+    data    BLOB NOT NULL,
+    PRIMARY KEY (machine, number)
+) STRICT;
+
+-- A message that has a twin on another machine.
+CREATE TABLE crossings (
+    message INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
+    machine TEXT NOT NULL,
+    origin  INTEGER,                                    -- its id there, if it came from there
+    told    TEXT                                        -- its state as last reported; null once final
+) STRICT;
+
+CREATE UNIQUE INDEX arrived ON crossings (machine, origin) WHERE origin IS NOT NULL;
+CREATE INDEX watched ON crossings (message, told) WHERE told IS NOT NULL;

@@ -48,10 +48,6 @@ def create(path: str) -> None:
         connection.pragma("page_size", 1024)
         with open(assets.path("bus.schema.sql"), encoding="utf-8") as schema, connection:
             connection.execute(schema.read())
-            for pending in sorted(os.listdir(folder := os.path.dirname(__file__) + "/sql")):
-                if pending.endswith(".tables.sql"):
-                    with open(f"{folder}/{pending}", encoding="utf-8") as tables:
-                        connection.execute(tables.read())
             connection.pragma("application_id", APPLICATION_ID)
             connection.pragma("user_version", current())
         connection.pragma("journal_mode", "wal")
