@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -108,13 +107,6 @@ def try_command(command: list[str], event_name: str) -> Finding:
     if "a trial message" in done.stdout:
         return findings.ok("the installed hook delivers a trial message")
     return findings.fail(f"the installed hook delivers nothing: {done.stderr}", "run `bus install`")
-
-
-def missing_command(title: str) -> list[Finding]:
-    """For a host that cannot add a folder to its shell's PATH."""
-    words = f"`bus` is not on PATH, so {title} cannot send"
-    fix = f"add {Path(sys.executable).parent} to PATH in your shell's profile"
-    return [] if shutil.which("bus") else [findings.warn(words, fix)]
 
 
 def report(title: str, place: Path, plan: Plan) -> list[Finding]:

@@ -147,7 +147,8 @@ class Home:
         for process in self._processes:
             process.kill()
             process.wait()
-        for server in self._tmux_servers:
+        # TMUX_TMPDIR puts the server that `bus delegate` may have started in this home too.
+        for server in [*self._tmux_servers, *self.root.glob("tmp/tmux-*/*")]:
             self.run("tmux", "-S", self.root / server, "kill-server")
 
 
