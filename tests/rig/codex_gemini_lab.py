@@ -103,6 +103,13 @@ class OtherSession(Session):
         wait_until(is_chosen, "the choice to trust the hooks")
         self.press("Enter")
 
+    def type(self, prompt):
+        """As a paste, after which these hosts need less of a gap before Enter."""
+        self.lab.tmux("set-buffer", "--", prompt, ";", "paste-buffer", "-dp", "-t", self.pane)
+        self.wait_for_screen(prompt[-30:])
+        time.sleep(0.15 if self.host == "gemini" else 0)
+        self.press("Enter")
+
     def _is_own(self, request):
         """Gemini's requests do not name their session."""
         return self.host == "gemini" or f"codex-{request.session_id}" == self.agent_id
