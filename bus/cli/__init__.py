@@ -19,6 +19,8 @@ MODULES = {
     "work": ("claim", "ack", "renew", "retry", "delegate", "jobs", "reserve", "release"),
     "agents": ("list", "whoami", "register", "join", "leave", "unread", "monitor"),
     "setup": ("install", "uninstall", "doctor", "gc", "init"),
+    "board": ("board",),
+    "mcp": ("mcp",),
 }
 """Where each command is defined, in the order of `--help`."""
 

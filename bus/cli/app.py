@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -43,9 +42,12 @@ def _for_typer(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def add(app: typer.Typer, function: Callable[..., Any]) -> None:
-    about, _, example = (inspect.getdoc(function) or "").partition("\n\nExample:")
-    name = function.__name__.rstrip("_")
-    app.command(name, help=about, epilog=f"\b\nExample:{example}")(_for_typer(function))
+    app.command(function.__name__.rstrip("_"), **_help(function))(_for_typer(function))
+
+
+def _help(documented: object) -> dict[str, Any]:
+    about, _, example = (inspect.getdoc(documented) or "").partition("\n\nExample:")
+    return {"help": about, "epilog": f"\b\nExample:{example}"}
 
 
 def _show_version(wanted: bool) -> None:
@@ -56,45 +58,47 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def build() -> typer.Typer:
+def _top_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def build(first_word: str | None = None) -> typer.Typer:
+    """If the first word is a command, leaves out all else, which takes time to declare and parse."""
+    names = [name for names in cli.MODULES.values() for name in names] + list(GROUPS)
+    chosen = [name for name in names if name == first_word]
     app = typer.Typer(
         help=HELP,
+        callback=(lambda: None) if chosen else _top_options,
+        add_completion=not chosen,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-
-    @app.callback()
-    def options(
-        version: Annotated[
-            bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-        ] = False,
-    ) -> None:
-        pass
-
-    for names in cli.MODULES.values():
-        for function in filter(None, map(cli.command, names)):
+    for name in chosen or names:
+        if function := cli.command(name):
             add(app, function)
-    for name in ("board", "mcp"):
-        if find_spec(f"bus.cli.{name}"):
-            add(app, getattr(import_module(f"bus.cli.{name}"), name))
-    for name in GROUPS:
-        if not find_spec(f"bus.cli.{name}"):
-            continue
-        module = import_module(f"bus.cli.{name}")
-        about, _, example = (module.__doc__ or "").partition("\n\nExample:")
-        group = typer.Typer(help=about, epilog=f"\b\nExample:{example}", rich_markup_mode=None)
-        for function in module.SUBCOMMANDS:
-            add(group, function)
-        app.add_typer(group, name=name)
+        else:
+            _add_group(app, name)
     return app
+
+
+def _add_group(app: typer.Typer, name: str) -> None:
+    module = import_module(f"bus.cli.{name}")
+    group = typer.Typer(rich_markup_mode=None, **_help(module))
+    for function in module.SUBCOMMANDS:
+        add(group, function)
+    app.add_typer(group, name=name)
 
 
 def run(words: list[str]) -> int:
     if words[:1] in ([], ["help"]) or (len(words) == 1 and words[0] in GROUPS):
         words = [*(word for word in words if word != "help"), "--help"]
     try:
-        return int(build()(words, prog_name="bus", standalone_mode=False) or 0)
+        return int(build(words[0])(words, prog_name="bus", standalone_mode=False) or 0)
     except typer.TyperException as error:
         problem: Any = error
         where = problem.ctx.command_path if getattr(problem, "ctx", None) else "bus"

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_COSMETIC = {"autocompletion", "help", "hidden", "metavar", "show_default"}
+"""The settings of a parameter that have no bearing on how it is parsed."""
+
 
 def declarations(function: Callable[..., Any]) -> dict[str, tuple[Any, Declared]]:
     return {name: said for name, said in function.__annotations__.items() if name != "return"}
@@ -38,6 +41,8 @@ def parse(function: Callable[..., Any], words: list[str]) -> dict[str, Any] | No
     flags: dict[str, tuple[str, bool]] = {}
     positions = []
     for name, (_, declaration) in declared.items():
+        if not declaration.settings.keys() <= _COSMETIC:
+            return None
         if not isinstance(declaration, Option):
             positions.append(name)
         for spelling in declaration.flags:

@@ -5,10 +5,7 @@ from __future__ import annotations
 import compileall
 import os
 from importlib import import_module
-from typing import Protocol
-
-import tomlkit
-from filelock import FileLock
+from typing import TYPE_CHECKING, Protocol
 
 from bus import assets, hosts, settings
 from bus.errors import NotFoundError
@@ -17,6 +14,9 @@ from bus.install.plan import Plan, read_text
 from bus.mail import agents
 from bus.store import formats
 from bus.store.database import Store, locate
+
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 
 class Installer(Protocol):
@@ -92,6 +92,8 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
 
 
 def _lock() -> FileLock:
+    from filelock import FileLock
+
     os.makedirs(settings.folder(), 0o700, exist_ok=True)
     return FileLock(os.path.join(settings.folder(), "install.lock"), timeout=60)
 
@@ -99,6 +101,8 @@ def _lock() -> FileLock:
 def _choose(plan: Plan, **choices: bool | None) -> None:
     settings.load()  # A broken file is reported, not overwritten.
     if given := {key: value for key, value in choices.items() if value is not None}:
+        import tomlkit
+
         document = tomlkit.parse(read_text(settings.path()) or "")
         document.update(given)
         what = ", ".join(f"{key} = {str(value).lower()}" for key, value in given.items())

@@ -32,11 +32,16 @@ def measure(home: Home) -> Iterator[Figure]:
         "hcom `send`": hcom.send,
         "hcom `listen`": hcom.read,
     }
+    alone = interleave(bare | {"`send`": mail_path["`send`"]}, rounds(40))
+    InstalledSession(home, "bystander").monitor()  # As any session has; it keeps the database open.
     took = interleave(yardsticks | mail_path, rounds(40))
     for name in yardsticks:
         yield duration(name, took[name])
     for name in mail_path:
         yield ratio(f"{name} / bare Python", took[name], took["bare Python"], 2)
+    yield ratio(
+        "`send` with no session running / bare Python", alone["`send`"], alone["bare Python"], 2
+    )
     for name in mail_path:
         rival = "write" if name.startswith(("`send", "`reply")) else "read"
         yield ratio(f"{name} / simplebroker", took[name], took[f"simplebroker `{rival}`"], 1 / 4)

@@ -44,6 +44,7 @@ class Hooks:
         self.session = InstalledSession(home, "hooked", armed=True)
         self.behind = InstalledSession(home, "behind")
         home.register("peer")
+        self.behind.monitor()  # A real session has one, which keeps the database open.
 
     def in_shell(self) -> dict[str, Trial]:
         return {

@@ -14,8 +14,8 @@ WITH RECURSIVE holders (id) AS (
     UNION ALL
     SELECT (SELECT min(holder) FROM messages INDEXED BY held WHERE status = 'claimed' AND holder > holders.id)
     FROM holders WHERE id IS NOT NULL)
-SELECT agent_id, pid, process FROM holders JOIN agents ON agent_id = id WHERE process IS NOT NULL
-UNION
+SELECT agent_id, pid, process FROM holders JOIN agents ON agent_id = id WHERE process IS NOT NULL AND NOT awaits_brief
+UNION ALL
 SELECT agent_id, pid, process FROM agents INDEXED BY starting WHERE status = 'live' AND awaits_brief;
 
 -- name: running
