@@ -93,6 +93,6 @@ class AgentsApi(Connection):
     def gc(self, *, keep: Duration = settle.KEEP / 1000) -> dict[str, int]:
         """Settles what is overdue and deletes finished messages older than `keep`."""
         age = text.milliseconds(keep, "keep")
-        with self.store.write() as store:
-            found = settle.settle(store, everyone=True)
-        return found | {"pruned": settle.prune(store, age)}
+        return settle.if_needed(self.store, everyone=True) | {
+            "pruned": settle.prune(self.store, age)
+        }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from bus import text
 from bus.api.connection import Connection, Ref, check_limit, ids_of, token_of
 from bus.errors import NotFoundError, UsageError
@@ -201,6 +203,8 @@ class MailApi(Connection):
                 on_progress(progress)
             if progress.is_met or progress.questions:
                 break
+            # A look costs time for each message, so with thousands it is not made at every commit.
+            time.sleep(min(len(progress.pending) / 20_000, 1))
         with self._write() as store:
             return Waited(store, self.me, progress)
 

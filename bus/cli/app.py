@@ -67,7 +67,7 @@ def _top_options(
 
 
 def build(first_word: str | None = None) -> typer.Typer:
-    """If the first word is a command, leaves out all else, which takes time to declare and parse."""
+    """If the first word is a command, leaves out all else, which takes time to set up."""
     names = [name for names in cli.MODULES.values() for name in names] + list(GROUPS)
     chosen = [name for name in names if name == first_word]
     app = typer.Typer(

@@ -58,6 +58,6 @@ def decode(data: bytes, source: str) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UsageError(
-            f"{source} is not UTF-8 text (byte {error.start}); convert it with iconv, "
-            "or send the file's path"
+            f"{source} is not UTF-8 text (byte {error.start}); save it as UTF-8, "
+            "or convert it with iconv"
         ) from None

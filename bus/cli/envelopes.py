@@ -10,6 +10,7 @@ from bus.cli import bodies, shortcut
 from bus.errors import LimitError, RefusedError, UsageError
 from bus.mail import places
 from bus.mail.model import MAX_UNREAD, Agent
+from bus.store import jsontext
 
 MAX_BYTES = 128 << 20
 _SLOW_PIPE = "write the envelope to a file and give its path"
@@ -63,7 +64,9 @@ def _load(source: str, session: Agent | None) -> bytes:
 
 
 def _objects(content: str) -> Iterator[tuple[int, object]]:
-    decoder, line, counted, end = json.JSONDecoder(), 1, 0, 0
+    # A number stays as it was typed, or the body 1.10 would be sent as 1.1.
+    decoder = json.JSONDecoder(parse_float=str, object_pairs_hook=jsontext.without_repeats)
+    line, counted, end = 1, 0, 0
     while start := _NEXT.search(content, end):
         line, counted = line + content.count("\n", counted, start.start()), start.start()
         try:
@@ -73,7 +76,9 @@ def _objects(content: str) -> Iterator[tuple[int, object]]:
             raise UsageError(
                 f"envelope line {line} is not JSON ({error.msg} {where}); nothing was sent"
             ) from None
-        except (RecursionError, ValueError):
+        except ValueError as error:
+            raise UsageError(f"envelope line {line}: {error}; fix it") from None
+        except (RecursionError, MemoryError):
             raise UsageError(f"envelope line {line} has too deep or long a value; fix it") from None
         yield line, value
 
@@ -94,7 +99,7 @@ def _arguments(
             wanted, fits = "a whole number", value is not None
         else:
             several = value if isinstance(value, list) and name == "to" else [value]
-            wanted, fits = "a string", all(type(item) in (str, int, float) for item in several)
+            wanted, fits = "a string", all(type(item) in (str, int) for item in several)
             value = [str(item) for item in several] if name == "to" else str(value)
         if not fits:
             raise UsageError(f"envelope line {line}: {key!r} must be {wanted}; nothing was sent")

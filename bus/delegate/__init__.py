@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
-import sys
+import tempfile
 import time
 
-from bus import hosts, tmux
+from bus import hosts, settings, tmux
 from bus.delegate import worktrees
 from bus.errors import BusError, LimitError, UsageError
 from bus.mail import agents, claims, endings, history, post, processes, sessions, settle
@@ -44,17 +45,7 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
     folder = os.path.abspath(os.path.expanduser(order.cwd or "."))
     if not os.path.isdir(folder):
         raise UsageError(f"{folder} is not a folder; correct --cwd")
-    mode = hosts.get(session.host).permission_of(session) if session else None
-    command = hosts.get(order.host).launch(order.name, mode, order.host_arguments, nudge.BRIEF)
-    is_same_host = session is not None and session.host == order.host
-
-    def launch(folder: str) -> list[str]:
-        limits = (
-            hosts.get(order.host).limits_of(session, folder) if session and is_same_host else []
-        )
-        return [command[0], *limits, *command[1:]]
-
-    launch(folder)  # Any refusal comes now, before anything is stored.
+    _command(session, order, folder)  # Any refusal comes now, before anything is stored.
     repository = worktrees.repository(folder) if order.worktree else None
     remarks = []
     with store.write():
@@ -63,32 +54,55 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
         if repository:
             if worktrees.is_dirty(repository):
                 remarks.append("your uncommitted changes are not in the child's worktree")
-            root, branch = worktrees.add(repository, f"{order.name}-{job}")
-            with store.write():
-                store.run("delegate.set_worktree", job=job, worktree=root, branch=branch)
-            inside = os.path.join(root, os.path.relpath(os.path.realpath(folder), repository))
-            folder = os.path.normpath(inside) if os.path.isdir(inside) else root
-        supervisor = [sys.executable, "-I", "-m", "bus.delegate.supervisor", store.path, str(job)]
-        supervisor += [
-            str(os.getpid()),
-            order.host,
-            "close" if order.close else "stay",
-            *launch(folder),
-        ]
-        window = _open_window(order.name, job, folder, supervisor)
-    except BusError:
+            folder = _move_to_worktree(store, job, repository, folder, f"{order.name}-{job}")
+        _launch(store, job, child, order, folder, _command(session, order, folder))
+    except BusError as error:
         with store.write():  # The caller gets this error, so it needs no outcome as well.
             endings.cancel(store, parent, post.get(store, job))
             settle.bury(store, child, "could not be started")
+        if (left := history.child(store, job)) and left.worktree:
+            error.args = (f"{error}. Its unused worktree is {left.worktree}",)
         raise
-    if not tmux.here()[0]:
-        remarks.append(f"to watch it: tmux attach -t {shlex.quote(window.partition(':')[0])}")
-    with store.write():
-        store.run("delegate.set_window", job=job, window=window)
-    _await_handover(store, child)
     placed = history.child(store, job)
-    assert placed
+    assert placed and placed.window
+    if not tmux.here()[0]:
+        remarks.append(
+            f"to watch it: tmux attach -t {shlex.quote(placed.window.partition(':')[0])}"
+        )
     return Delegated(message=post.get(store, job), child=placed, remarks=remarks)
+
+
+def _command(session: Agent | None, order: Order, folder: str) -> list[str]:
+    host = hosts.get(order.host)
+    mode = hosts.get(session.host).permission_of(session) if session else None
+    program, *options = host.launch(order.name, mode, order.host_arguments, nudge.BRIEF)
+    limits = host.limits_of(session, folder) if session and session.host == order.host else []
+    return [program, *limits, *options]
+
+
+def _move_to_worktree(store: Store, job: int, repository: str, folder: str, label: str) -> str:
+    """Returns the folder's counterpart there."""
+    root, branch = worktrees.add(repository, label)
+    with store.write():
+        store.run("delegate.set_worktree", job=job, worktree=root, branch=branch)
+    inside = os.path.join(root, os.path.relpath(os.path.realpath(folder), repository))
+    return os.path.normpath(inside) if os.path.isdir(inside) else root
+
+
+def _launch(
+    store: Store, job: int, child: Agent, order: Order, folder: str, command: list[str]
+) -> None:
+    """The command goes by file, since tmux takes 16 KB at most; and not in the state folder."""
+    os.makedirs(settings.folder(), 0o700, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=settings.folder(), prefix="launch-") as orders:
+        facts = {"path": store.path, "job": job, "caller": os.getpid(), "command": command}
+        json.dump(facts | {"host": order.host, "close": order.close}, orders)
+        orders.flush()
+        supervisor = processes.calling("bus.delegate.supervisor:main", orders.name)
+        window = _open_window(order.name, job, folder, supervisor)
+        with store.write():
+            store.run("delegate.set_window", job=job, window=window)
+        _await_handover(store, child)
 
 
 def _enlist(store: Store, parent: Agent, order: Order, folder: str) -> tuple[int, Agent]:

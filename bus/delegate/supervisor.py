@@ -6,10 +6,10 @@ that it started itself. If it is killed too, the parent's own monitor finds the 
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import subprocess
-import sys
 import time
 
 import psutil
@@ -139,10 +139,9 @@ class Supervisor:
                 settle.bury(store, child, how, last_words=screen)
 
 
-def main(path: str, job: str, caller: str, host: str, afterwards: str, *command: str) -> None:
-    with Store(path) as store:
-        Supervisor(store, int(job), host, close=afterwards == "close").run(int(caller), [*command])
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def main(orders_path: str) -> None:
+    with open(orders_path, encoding="utf-8") as file:
+        orders = json.load(file)
+    with Store(orders["path"]) as store:
+        supervisor = Supervisor(store, orders["job"], orders["host"], close=orders["close"])
+        supervisor.run(orders["caller"], orders["command"])

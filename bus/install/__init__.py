@@ -5,13 +5,14 @@ from __future__ import annotations
 import compileall
 import os
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from bus import assets, hosts, settings
 from bus.errors import NotFoundError
 from bus.install.findings import Finding
-from bus.install.plan import Plan, read_text
-from bus.mail import agents
+from bus.install.plan import Plan
+from bus.mail import agents, settle
 from bus.store import formats
 from bus.store.database import Store, locate
 
@@ -79,16 +80,23 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     with _lock() as lock:
         plan = draw_up().apply()
         os.unlink(lock.lock_file)
-    if formats.exists(
-        locate()
-    ):  # Running sessions have lost their hooks, so a wake would be wasted.
-        with Store() as store, store.write():
-            for agent in agents.listed(store):
-                if agent.hooked and host in (None, agent.host):
-                    agents.update(store, agent, hooked=0)
+    if running := _unhook(host):
+        plan.remarks.append(f"Restart {', '.join(running)}, whose hooks will fail until then.")
     if not os.listdir(settings.folder()):
         os.rmdir(settings.folder())
     return plan
+
+
+def _unhook(host: str | None) -> list[str]:
+    """Running sessions have lost their hooks, so a wake would be wasted. Returns their names."""
+    if not formats.exists(locate()):
+        return []
+    with Store() as store, store.write():
+        settle.settle(store, everyone=True)
+        running = [a for a in agents.listed(store) if a.hooked and host in (None, a.host)]
+        for agent in running:
+            agents.update(store, agent, hooked=0)
+    return [agent.name for agent in running]
 
 
 def _lock() -> FileLock:
@@ -103,7 +111,9 @@ def _choose(plan: Plan, **choices: bool | None) -> None:
     if given := {key: value for key, value in choices.items() if value is not None}:
         import tomlkit
 
-        document = tomlkit.parse(read_text(settings.path()) or "")
+        from bus.install import toml_settings
+
+        document = toml_settings.load(Path(settings.path()))
         document.update(given)
         what = ", ".join(f"{key} = {str(value).lower()}" for key, value in given.items())
         plan.write(settings.path(), tomlkit.dumps(document), f"set {what}")

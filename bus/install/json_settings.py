@@ -11,21 +11,16 @@ from typing import Any
 from bus import settings
 from bus.errors import BusError
 from bus.install.plan import Plan, read_text
+from bus.store import jsontext
 
 Entries = dict[str, list[Any]]
 """Values for lists, by dotted path, such as `permissions.allow`."""
 
 
 def load(path: Path) -> dict[str, Any]:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        keys = [key for key, _ in pairs]
-        if len(set(keys)) < len(keys):
-            raise ValueError(f"the key {max(keys, key=keys.count)!r} appears twice")
-        return dict(pairs)
-
     try:
         found = json.loads(
-            (read_text(path) or "").strip() or "{}", object_pairs_hook=without_repeats
+            (read_text(path) or "").strip() or "{}", object_pairs_hook=jsontext.without_repeats
         )
         if not isinstance(found, dict):
             raise ValueError("it is not an object")

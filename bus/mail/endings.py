@@ -75,10 +75,19 @@ def fail(
 
 def expire(store: Store, messages: list[Message]) -> None:
     why = "its time to live ran out before it was read"
-    end(store, [message for message in messages if not message.is_job], "expired", note=why)
+    end(store, [m for m in messages if m.queue or not m.is_job], "expired", note=why)
     for job in messages:
-        if job.is_job:
+        if job.queue:
+            _tell_sender_once(store, job, "expired", why)
+        elif job.is_job:
             fail(store, job, why, status="expired")
+
+
+def _tell_sender_once(store: Store, job: Message, status: str, why: str) -> None:
+    """A whole queue can end at a stroke, which must not fill its sender's mailbox."""
+    words = f"Job #{job.id} in queue {job.queue} is {status}: {why}. See `bus jobs` for others."
+    once = f"{status} {job.queue} {store.now // 60_000}"
+    post.notice(store, job.from_agent, words, about=job, lane=lanes.OUTCOME, once=once)
 
 
 def is_for(message: Message, agent: Agent) -> bool:
@@ -181,13 +190,7 @@ def overrule(store: Store, caller: Agent, message: Message, status: str, why: st
     else:
         end(store, [message], status, note=why)
         if message.queue and caller.agent_id != message.from_agent:
-            words = (
-                f"Job #{message.id} in queue {message.queue} is {status}: {why}. See `bus jobs`."
-            )
-            once = f"overruled {message.queue} {store.now}"  # One for a whole queue's worth.
-            post.notice(
-                store, message.from_agent, words, about=message, lane=lanes.OUTCOME, once=once
-            )
+            _tell_sender_once(store, message, status, why)
 
 
 def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:

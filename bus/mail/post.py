@@ -65,7 +65,7 @@ def check_body(body: str) -> None:
     if _size(body, "body") > MAX_BODY:
         raise LimitError("the body is over the limit of 1 MiB; put it in a file and send the path")
     if not body or body.isspace():
-        raise UsageError("the body is empty; give it as an argument, with --body, or on stdin")
+        raise UsageError("the body is empty; give some text to send")
 
 
 def _size(words: str, what: str) -> int:

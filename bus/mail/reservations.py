@@ -20,6 +20,7 @@ FLAG = "reserved"
 """Raised while any path may be reserved. Without it, the edit hook starts no Python."""
 
 MOST = 1000
+_MOST_GLOBS = 100  # Each may have to be compared in full with every other reservation.
 _LONGEST = 1000
 
 
@@ -49,10 +50,10 @@ def overlap(first: str, second: str) -> bool:
     if not (first.startswith("/") and second.startswith("/")):
         return first == second
 
-    if not any(sign in first + second for sign in "*?"):
-        return f"{first}/".startswith(f"{second.rstrip('/')}/") or second.startswith(
-            f"{first.rstrip('/')}/"
-        )
+    # Most pairs differ before the first glob sign, which is quick to see.
+    start, other_start = _literal_start(first), _literal_start(second)
+    if not (start.startswith(other_start) or other_start.startswith(start)):
+        return False
 
     def names_overlap(one: str, other: str) -> bool:
         if one == other or not any(sign in one + other for sign in "*?"):
@@ -60,6 +61,11 @@ def overlap(first: str, second: str) -> bool:
         return _meet(list(one), list(other), "*", lambda a, b: a == b or "?" in (a, b))
 
     return _meet(_names(first), _names(second), "**", names_overlap)
+
+
+def _literal_start(pattern: str) -> str:
+    start = pattern.partition("*")[0].partition("?")[0]
+    return start.rstrip("/") + "/" if start == pattern else start
 
 
 def _names(pattern: str) -> list[str]:
@@ -105,8 +111,12 @@ def describe(store: Store, held: Reservation) -> str:
 
 def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> list[Reservation]:
     patterns = [pattern_of(words) for words in wanted]
-    if len({held.pattern for held in current(store)} | set(patterns)) > MOST:
-        raise LimitError(f"over the limit of {MOST:,} reservations; reserve a folder or a glob")
+    afterwards = {held.pattern for held in current(store)} | set(patterns)
+    globs = [pattern for pattern in afterwards if "*" in pattern or "?" in pattern]
+    if len(afterwards) > MOST or len(globs) > _MOST_GLOBS:
+        raise LimitError(
+            f"over the limit of {MOST:,} reservations or {_MOST_GLOBS} globs; reserve a folder"
+        )
     if clashes := _against(store, agent, patterns):
         raise RefusedError(
             f"{'; '.join(describe(store, held) for held in clashes[:5])}. Nothing was reserved; "

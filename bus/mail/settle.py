@@ -14,11 +14,12 @@ if TYPE_CHECKING:
 KEEP = 30 * 86_400_000
 """How long finished messages are kept."""
 
-_PRUNE_BATCH = 2000
+_BATCH = 2000
 
 
 def overdue(store: Store) -> list[int]:
-    return store.column("settle.overdue", tick=store.tick, now=store.now)
+    """One batch, so that a hook never holds the write lock for long."""
+    return store.column("settle.overdue", tick=store.tick, now=store.now, limit=_BATCH)
 
 
 def departed(store: Store, *, everyone: bool = False) -> list[Agent]:
@@ -32,17 +33,22 @@ def departed(store: Store, *, everyone: bool = False) -> list[Agent]:
     ]
 
 
-def if_needed(store: Store, *, everyone: bool = False) -> None:
-    """For callers outside a transaction. Takes the write lock only if there is work for it."""
-    with store.read():
-        is_needed = overdue(store) or departed(store, everyone=everyone)
-    if is_needed:
+def if_needed(store: Store, *, everyone: bool = False) -> dict[str, int]:
+    """Settles all there is, for callers outside a transaction. Usually it takes no write lock."""
+    totals = {"dead": 0, "lapsed": 0, "expired": 0}
+    while True:
+        with store.read():
+            if not (overdue(store) or departed(store, everyone=everyone)):
+                return totals
         with store.write():
-            settle(store, everyone=everyone)
+            found = settle(store, everyone=everyone)
+        if not any(found.values()):
+            return totals
+        totals = {kind: totals[kind] + count for kind, count in found.items()}
 
 
 def settle(store: Store, *, everyone: bool = False) -> dict[str, int]:
-    """Returns what it found, by kind."""
+    """Settles one batch, and returns what it found, by kind."""
     dead = departed(store, everyone=everyone)
     for agent in dead:
         bury(store, agent, "crashed or was killed")
@@ -50,7 +56,8 @@ def settle(store: Store, *, everyone: bool = False) -> dict[str, int]:
     if lapsed := [message for message in expired if message.status == "claimed"]:
         for message in lapsed:
             _lapse(store, message)
-        expired = _overdue_messages(store)  # What was put back may be past its time as well.
+        # What was put back may be past its time as well.
+        expired = [message for message in _overdue_messages(store) if message.status == "new"]
     if expired:
         endings.expire(store, expired)
     return {"dead": len(dead), "lapsed": len(lapsed), "expired": len(expired)}
@@ -113,10 +120,10 @@ def prune(store: Store, keep: int = KEEP, *, batches: int = 1 << 30) -> int:
     for _ in range(batches):
         with store.write():
             cutoff = store.now - keep
-            rows = store.rows("settle.oldest", after=after, cutoff=cutoff, limit=_PRUNE_BATCH)
+            rows = store.rows("settle.oldest", after=after, cutoff=cutoff, limit=_BATCH)
             if ids := [message_id for message_id, _, may_go in rows if may_go]:
                 deleted += store.run("settle.prune", ids=array(ids))
-            if not rows or rows[-1][1] > cutoff or len(rows) < _PRUNE_BATCH:
+            if not rows or rows[-1][1] > cutoff or len(rows) < _BATCH:
                 for agent_id in store.column("settle.prune_agents", cutoff=cutoff):
                     store.signals.forget(agent_id)
                 store.run("settle.prune_tallies")

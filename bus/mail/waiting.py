@@ -5,6 +5,7 @@ from __future__ import annotations
 from bus.mail import agents, endings, history, post
 from bus.mail.model import HUMAN, Agent, Message
 from bus.mail.reading import Reading
+from bus.store.database import array
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,10 +32,10 @@ class Progress:
         return not self.pending and not self.left_in_queue
 
     def look(self, store: Store, waiter: Agent) -> None:
-        messages = post.get_all(store, self.pending)
-        self.pending = [m.id for m in messages if m.is_open]
-        self.failed += [m.id for m in messages if not m.is_open and m.status != "done"]
-        self._owing = {m.holder or m.to_agent for m in messages if m.is_open}
+        rows = store.rows("history.standings", ids=array(self.pending))
+        self.pending = [n for n, is_open, _, _ in rows if is_open]
+        self.failed += [n for n, is_open, is_done, _ in rows if not is_open and not is_done]
+        self._owing = {owing for _, is_open, _, owing in rows if is_open}
         if self.queue:
             self.left_in_queue = endings.unfinished_in(store, self.queue)
         if self.queue and not self.left_in_queue:

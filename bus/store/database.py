@@ -82,8 +82,10 @@ class Store:
         self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # It may be foreign.
         self.connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
         formats.check(self.connection, self.path, may_migrate=not self.read_only)
+        # On macOS only fullfsync reaches the drive; elsewhere it means nothing.
         self.connection.execute(
-            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON;"
+            "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
             "PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 4000"
         ).fetchall()
         self.signals = Signals(self.path)

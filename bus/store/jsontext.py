@@ -29,3 +29,13 @@ def loads(text: str) -> Any:
         import json
 
         return json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` for what people wrote, where neither of two keys may be lost."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {key!r} appears twice")
+        found[key] = value
+    return found

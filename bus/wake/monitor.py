@@ -61,7 +61,7 @@ class Monitor:
                 except Exception as error:
                     self._park(error)
                     pause = SAFETY_LOOK
-                    if _installation() not in (installed, None):  # bus has been upgraded.
+                    if _installation() != installed and _is_installed():  # An upgrade.
                         os.execv(sys.executable, sys.orig_argv)
                 if not self._sleep(pause):
                     return
@@ -136,7 +136,7 @@ class Monitor:
     def _sleep(self, seconds: float) -> bool:
         """False if whoever reads stdout has gone."""
         poller = select.poll()
-        poller.register(1, 0)  # Hang-ups and errors are reported unasked.
+        poller.register(1, select.POLLHUP)  # Linux reports it unasked; macOS does not.
         if self._bell:
             poller.register(self._bell, select.POLLIN)
         ready = dict(poller.poll(seconds * 1000))
@@ -165,6 +165,12 @@ def _installation() -> int | None:
         return os.stat(__file__).st_ctime_ns
     except FileNotFoundError:
         return None
+
+
+def _is_installed() -> bool:
+    """Perhaps in another place, if the upgrade changed the version of Python."""
+    trial = [sys.executable, "-I", "-c", "import os; os.close(2); import bus.wake.monitor"]
+    return os.path.exists(sys.executable) and os.spawnv(os.P_WAIT, sys.executable, trial) == 0
 
 
 def main(role: str, agent_id: str | None = None) -> None:

@@ -112,3 +112,9 @@ def test_a_child_is_not_sent_to_a_folder_whose_settings_allow_more(home):
     (home.project / "lax/.claude/settings.json").write_text('{"permissions": {"allow": ["Bash"]}}')
     command = ["delegate", "--name", "kid", "work", "--cwd", "lax"]
     assert "allow Bash" in home.refusal(*command, env=home.session("parent").env)
+
+
+def test_a_hosts_arguments_may_be_longer_than_tmux_takes(home):
+    home.bus("delegate", "--name", "kid", "work", "--me", "human", "--", "--model", "x" * 30_000)
+    assert arguments(home, "kid")[3] == "x" * 30_000
+    assert list((home.home / ".config" / "bus").iterdir()) == []

@@ -224,6 +224,7 @@ SEND = ["send", "--to", "bob"]
         ([*SEND, "x", "--reply-to", "9" * 30], b"", 1, "no message"),
         ([*SEND, "x", "--me", "nobody"], b"", 1, "no agent 'nobody'"),
         ([*SEND, "--envelope", "-"], b'{"body": "x",}', 2, "line 1 is not JSON"),
+        ([*SEND, "--envelope", "-"], b'{"body": "a", "body": "b"}', 2, "appears twice"),
         ([*SEND, "--envelope", "-"], b"", 2, "envelope is empty"),
         ([*SEND, "--envelope", "-"], b"[" * 100_000, 2, "too deep"),
         ([*SEND, "--envelope", "-"], b'{"body": {"a": 1}}', 2, "must be a string"),
@@ -316,3 +317,8 @@ def test_the_api_names_an_argument_of_the_wrong_type(home):
         for call in (lambda: bus.send("bob", b"x"), lambda: bus.show("1"), lambda: bus.wait([1])):
             with pytest.raises(UsageError):
                 call()
+
+
+def test_a_number_in_an_envelope_is_sent_as_it_was_typed(home):
+    home.bus(*SEND, "--envelope", "-", input='{"body": 1.10}')
+    assert inbox(home) == ["1.10"]

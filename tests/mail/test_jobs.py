@@ -348,3 +348,13 @@ def test_a_replaced_job_is_no_failure_and_a_key_answers_one_job_only(home):
     home.bus("reply", first, "done", "--key", "r")
     assert "use a new key" in home.refusal("reply", second, "done", "--key", "r")
     home.bus("ack", second), home.bus("wait", "--queue", "q")
+
+
+def test_a_queue_that_expires_at_a_stroke_is_settled_in_batches_and_reported_once(home):
+    bob = home.session("bob")
+    with home.api() as bus:
+        bus.post_many([Draft(queue="q", body="work", ttl=0)] * 5000)
+    bob.prompt()
+    assert home.sql("SELECT count(*) FROM messages WHERE status = 'expired'") == [(2000,)]
+    assert home.bus("jobs", "--json")["queues"]["q"]["expired"] == 5000
+    assert len(home.bus("inbox")["messages"]) in (1, 2)  # One a minute, and it may have turned.

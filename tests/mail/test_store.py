@@ -20,8 +20,8 @@ def test_it_is_private_durable_and_marked(home):
     for path in (home.db.parent, *home.db.parent.rglob("*")):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
     with home.api() as bus:
-        pragmas = ("journal_mode", "synchronous", "application_id", "user_version")
-        assert [*map(bus.store.connection.pragma, pragmas)] == ["wal", 2, 0x42555321, 1]
+        pragmas = ("journal_mode", "synchronous", "fullfsync", "application_id", "user_version")
+        assert [*map(bus.store.connection.pragma, pragmas)] == ["wal", 2, 1, 0x42555321, 1]
 
 
 def test_h2_many_processes_make_it_at_once(home):
@@ -60,7 +60,7 @@ def test_h1_a_full_disk_is_named_and_loses_nothing_accepted(home):
     script = """
         mkdir ~/.bus && mount -t tmpfs -o size=1m none ~/.bus && bus send --to human kept >/dev/null
         head -c 1000000 /dev/zero | tr '\\0' x | bus send --to human
-        mount -o remount,size=9m ~/.bus && bus inbox
+        mount --options-mode ignore -o remount,size=9m ~/.bus && bus inbox
     """
     done = in_mount_namespace(home, script)
     assert "is full; free some space" in done.stderr

@@ -290,6 +290,6 @@ def test_a_background_subagents_dialog_does_not_hold_up_its_idle_parent(home, bo
 def test_after_uninstall_a_running_session_is_not_woken_in_vain(home, bob):
     home.bus("install", "claude")
     monitor = bob.monitor()
-    home.bus("uninstall")
+    assert "Restart bob" in home.bus("uninstall")["remarks"][0]
     assert home.bus("send", "--to", "bob", "hi")["message"]["next"] == "inbox"
     assert monitor.is_silent()

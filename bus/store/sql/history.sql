@@ -32,6 +32,12 @@ ORDER BY id DESC LIMIT :limit;
 -- name: children
 SELECT * FROM children WHERE job IN carray(:ids);
 
+-- name: standings
+-- For each message: is it open, did it succeed, and who owes it. Bodies are left unread.
+SELECT id, status = 'new' OR status = 'claimed' OR kind = 'request' AND status = 'done' AND answered_at IS NULL,
+    status = 'done', coalesce(holder, to_agent)
+FROM messages WHERE id IN carray(:ids) ORDER BY id;
+
 -- name: questions
 -- Requests to the agent that are unread, or else unanswered and later than message :after.
 SELECT id FROM messages INDEXED BY waiting

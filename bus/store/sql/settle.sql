@@ -5,7 +5,8 @@ SELECT id FROM messages WHERE lease_until <= :tick AND (via = 'lease' OR via = '
 UNION ALL
 SELECT id FROM messages INDEXED BY leased WHERE lease_from > :tick + 60000 AND lease_until IS NOT NULL AND (via = 'lease' OR via = 'held')
 UNION ALL
-SELECT id FROM messages INDEXED BY expiring WHERE status = 'new' AND expires_at <= :now;
+SELECT id FROM messages INDEXED BY expiring WHERE status = 'new' AND expires_at <= :now
+LIMIT :limit;
 
 -- name: holders
 -- Agents that hold anything, found by skipping through the index, and children yet to start work.
