@@ -45,9 +45,13 @@ class Evidence:
         """None if it is too early to say."""
         event = self._event
         model_has_spoken = event.moment in ("tools", "stop")
-        if message.via == "printing":  # That hook was killed, or could not write.
-            return False
+        is_in_flight = self._store.now - (message.claimed_at or 0) < _IN_FLIGHT
+        has_siblings = event.moment == "tools" and self._host.hooks_each_call
+        if message.via == "printing":  # Unless it still runs, that hook was killed or cut off.
+            return None if has_siblings and is_in_flight else False
         if message.via == "shell":
+            if has_siblings and f"{message.token}" not in event.tool_output:
+                return None  # Another call's hook may yet show it.
             return _shows(event.tool_output, message) or _shows(
                 self._host.users_output(event, message.claimed_at or 0), message
             )
@@ -69,7 +73,6 @@ class Evidence:
             self._shelved.append(message)
             return None
         # Several notifications can share one request, each running this hook on the way.
-        is_in_flight = self._store.now - (message.claimed_at or 0) < _IN_FLIGHT
         return None if sighting == "present" or (is_in_flight and not event.is_typed) else False
 
     def _sighting(self, message: Message, *, wait: bool) -> str | None:

@@ -69,6 +69,8 @@ class Host:
     """Times in a row that a hook may prolong a turn."""
     prolongs_by_prompt = False
     """What its stop hook says comes back as the user's next prompt, so it must carry no mail."""
+    hooks_each_call = False
+    """Calls that run side by side each run the tool hook, at once or in any order."""
     wakes_only_by_keys = False
     pauses_after_failure = False
     """After the `failure` moment, nothing but its user can start a turn."""
