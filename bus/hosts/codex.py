@@ -44,6 +44,7 @@ class Codex(Host):
         "Interrupt": "failure",
         "SessionEnd": "end",
     }
+    hooks_each_call = True
     pauses_after_failure = True  # Only Esc runs that hook, and it pauses the queue.
     wake_fix = "start Codex with `codex` on its PATH"
     startup_dialogs = {  # noqa: RUF012

@@ -45,6 +45,7 @@ class Gemini(Host):
         "AfterAgent": "stop",
         "SessionEnd": "end",
     }
+    hooks_each_call = True
     prolongs_by_prompt = True
     wakes_only_by_keys = True
     wake_fix = "run it in tmux, after `bus install --tmux-wake`"

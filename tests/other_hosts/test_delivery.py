@@ -62,15 +62,16 @@ def test_an_unarmed_agent_gets_its_mail_at_the_next_prompt(mixed, agent):
     wait_until_read(mixed, sent["id"])
 
 
-def test_mail_arrives_after_a_tool_call_in_the_same_turn(mixed, agent):
+def test_mail_arrives_once_after_tool_calls_in_the_same_turn(mixed, agent):
     sent = []
     agent.model.when(
         "get to work",
-        lambda _: sent.append(mixed.send(agent.host, "mind the gap")) or Shell("bus whoami"),
+        lambda _: sent.append(mixed.send(agent.host, "mind the gap")) or [Shell("bus whoami")] * 3,
     )
     since = time.time()
     agent.type("get to work")
-    assert agent.agent_id in agent.request("mind the gap", since=since).new_text
+    seen = agent.request("mind the gap", since=since).new_text
+    assert agent.agent_id in seen and seen.count("mind the gap") == 1
     wait_until_read(mixed, sent[0])
     assert len(agent.requests(since)) == 2
 

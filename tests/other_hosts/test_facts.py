@@ -30,6 +30,27 @@ def test_the_gate_starts_python_only_for_this_sessions_mail(home, host):
     assert "> for you" in session.hook("tools", tool_response={"llmContent": "x" * 200_000}).context
 
 
+@each_host
+def test_the_hook_of_a_call_that_runs_beside_another_does_not_repeat_that_ones_mail(home, host):
+    session = played(home, host)
+    printed = home.send(session.id, "being printed")
+    assert session.hook("tools").context
+    home.sql("UPDATE messages SET via = 'printing', claimed_at = claimed_at + 60000")
+    assert session.hook("tools") == {}
+    home.sql("UPDATE messages SET claimed_at = 0")  # By now, that hook must have been killed.
+    assert f"#{printed} notify from human (repeat)" in session.hook("tools").context
+
+    read = home.send(session.id, "read by a command")
+    output = home.run("bus", "inbox", env=session.env).stdout
+    assert session.hook("tools", tool_response={"llmContent": "another call's"}) == {}
+    assert session.hook("tools", tool_response={"llmContent": output}) == {}
+    assert (home.show(read).status, home.show(read).deliveries) == ("done", 1)
+
+    home.send(session.id, "sent to /dev/null")
+    home.bus("inbox", env=session.env)
+    assert session.hook("tools") == {} and session.hook("stop").is_blocked
+
+
 def test_codexs_gate_leaves_an_event_that_it_cannot_read_to_python(home):
     session = played(home, "codex")
     home.send(session.id, "for you")

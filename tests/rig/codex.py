@@ -23,20 +23,23 @@ class CodexRequest(Request):
 class CodexModel(Model):
     request_type = CodexRequest
 
-    def events(self, reply):
-        if isinstance(reply, Shell):
-            reply = Call("exec_command", cmd=reply.command, yield_time_ms=30_000, **reply.options)
-        if isinstance(reply, Call):
-            namespace, _, name = reply.tool.rpartition(".")
-            item = {"type": "function_call", "name": name, "call_id": uuid.uuid4().hex}
-            item |= {"namespace": namespace or None, "arguments": json.dumps(reply.arguments)}
-        else:
-            content = [{"type": "output_text", "text": reply}]
-            item = {"type": "message", "role": "assistant", "content": content}
+    def events(self, replies):
         response = {"id": uuid.uuid4().hex}
         yield {"type": "response.created", "response": response}
-        yield {"type": "response.output_item.done", "item": item}
+        for reply in replies:
+            yield {"type": "response.output_item.done", "item": _item(reply)}
         yield {"type": "response.completed", "response": response}
+
+
+def _item(reply):
+    if isinstance(reply, Shell):
+        reply = Call("exec_command", cmd=reply.command, yield_time_ms=30_000, **reply.options)
+    if not isinstance(reply, Call):
+        content = [{"type": "output_text", "text": reply}]
+        return {"type": "message", "role": "assistant", "content": content}
+    namespace, _, name = reply.tool.rpartition(".")
+    item = {"type": "function_call", "name": name, "call_id": uuid.uuid4().hex}
+    return item | {"namespace": namespace or None, "arguments": json.dumps(reply.arguments)}
 
 
 def set_up(lab, url):

@@ -41,7 +41,7 @@ def _strings(node):
 
 
 class Model(mock_model.MockModel):
-    """A subclass gives its `request_type`, and the `events` that stream a reply."""
+    """A subclass gives its `request_type`, and the `events` that stream a list of replies."""
 
     def __init__(self):
         super().__init__()
@@ -63,7 +63,8 @@ class Model(mock_model.MockModel):
         except mock_model.ApiError as failure:
             error = {"code": 400, "message": str(failure), "status": "INVALID_ARGUMENT"}
             return 400, "application/json", json.dumps({"error": error})
+        events = self.events(reply if isinstance(reply, list) else [reply])
         if path.endswith(":generateContent"):  # Gemini asks for a summary without streaming.
-            return 200, "application/json", json.dumps(next(self.events(reply)))
-        stream = (f"data: {json.dumps(event)}\n\n" for event in self.events(reply))
+            return 200, "application/json", json.dumps(next(events))
+        stream = (f"data: {json.dumps(event)}\n\n" for event in events)
         return 200, "text/event-stream", "".join(stream)

@@ -22,15 +22,18 @@ class GeminiRequest(Request):
 class GeminiModel(Model):
     request_type = GeminiRequest
 
-    def events(self, reply):
-        part = {"text": reply}
-        if isinstance(reply, Shell):
-            reply = Call("run_shell_command", command=reply.command, **reply.options)
-        if isinstance(reply, Call):
-            part = {"functionCall": {"name": reply.tool, "args": reply.arguments}}
-        content = {"role": "model", "parts": [part]}
+    def events(self, replies):
+        content = {"role": "model", "parts": [_part(reply) for reply in replies]}
         usage = {"promptTokenCount": 100_000}  # So that any summary shortens the history.
         yield {"candidates": [{"content": content, "finishReason": "STOP"}], "usageMetadata": usage}
+
+
+def _part(reply):
+    if isinstance(reply, Shell):
+        reply = Call("run_shell_command", command=reply.command, **reply.options)
+    if isinstance(reply, Call):
+        return {"functionCall": {"name": reply.tool, "args": reply.arguments}}
+    return {"text": reply}
 
 
 def set_up(lab, url):
