@@ -53,7 +53,7 @@ class Channel(Line):
 class ModFeed(Voice):
     """JSON lines for the plugin's mod, which draws them and submits the prompts.
 
-    {"prompt": WORDS}                     wake the agent, unless a later line has `due` false
+    {"prompt", "ifStale"}                 wake the agent, unless a later line has `due` false
     {"unread", "due", "mail", "news"}     the mailbox has changed
     """
 
@@ -69,7 +69,7 @@ class ModFeed(Voice):
     def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
         if self._is_taking_over(store, agent):
             return False
-        _say(jsontext.dumps({"prompt": nudge.WORDS}))
+        _say(jsontext.dumps({"prompt": nudge.WORDS, "ifStale": nudge.STALE}))
         self._has_just_nudged = True
         return True
 

@@ -4,7 +4,9 @@ import type { EngineInterface, Register } from 'claude-code'
 
 /** `mail` and `news` hold a sender's words. They are for the person, and never for the model. */
 type Mailbox = { unread: number; due: boolean; mail: string[]; news: string | null }
-type FeedLine = Mailbox | { prompt: string }
+/** `ifStale` is what the prompt hook says as it drops a prompt whose mail has gone. */
+type Prompt = { prompt: string; ifStale?: string }
+type FeedLine = Mailbox | Prompt
 
 /** As `display` the feed asks for no prompts, and so leaves the waking to the plugin's monitor. */
 type Role = 'mod' | 'display'
@@ -12,7 +14,7 @@ type Role = 'mod' | 'display'
 const EMPTY: Mailbox = { unread: 0, due: false, mail: [], news: null }
 
 // Not the nudge's words, so the prompt hook takes it as the person's and adds all unread mail.
-const READ = 'Read your mail.'
+const READ: Prompt = { prompt: 'Read your mail.' }
 
 const FIRST_PAUSE_MS = 1_000
 const LONGEST_PAUSE_MS = 60_000
@@ -21,7 +23,7 @@ let mailbox: Mailbox | undefined // Unknown while there is no feed.
 let role: Role = 'mod'
 let endFeed = () => {}
 let lastNews: string | undefined
-let heldPrompt: string | undefined
+let heldPrompt: Prompt | undefined
 let isIdle = true
 let isStopped = false // By Esc, after which the host takes no mod's prompt until the person types.
 let isSubmitting = false
@@ -47,12 +49,13 @@ function changeRole(next: Role) {
 }
 
 /** One at a time, since a prompt that the host has queued cannot be taken back. */
-async function submit($: EngineInterface, text: string) {
+async function submit($: EngineInterface, { prompt: text, ifStale }: Prompt) {
   if (isSubmitting) return
   isSubmitting = true
   const { drop } = await $.prompt.submit({ text }).catch(error => ({ drop: String(error) }))
   isSubmitting = false
-  if (drop !== undefined) changeRole('display')
+  const isRefused = drop !== undefined && !(ifStale && drop.includes(ifStale))
+  if (isRefused) changeRole('display')
 }
 
 function wakeIfIdle($: EngineInterface) {
@@ -77,7 +80,7 @@ async function readFeed($: EngineInterface) {
     unfinished = lines.pop() ?? ''
     for (const line of lines) {
       const said: FeedLine = JSON.parse(line)
-      if ('prompt' in said) heldPrompt = said.prompt
+      if ('prompt' in said) heldPrompt = said
       else show($, said)
     }
     wakeIfIdle($)

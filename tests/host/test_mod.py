@@ -91,6 +91,26 @@ def test_mail_read_mid_turn_leaves_no_stale_nudge(lab):
     assert "Prompt from the bus plugin" not in bob.screen()
 
 
+def test_mail_withdrawn_behind_a_picker_costs_no_request_and_leaves_the_mod_waking(lab):
+    bob = on_path(lab.start("bob").arm(), "mod")
+    since = time.time()
+    bob.type("/model")
+    bob.wait_for_screen("Select model")
+    lab.send("bob", "withdrawn")
+    bob.wait_for_screen(nudge.WORDS)
+    lab.bus("cancel", 1)
+    bob.press("Escape")
+    bob.wait_for_screen(nudge.STALE)
+
+    bob.press("-l", "half typed")
+    bob.wait_for_screen("half typed")
+    lab.send("bob", "wanted")
+    seen = bob.request("> wanted").all_text
+    assert MONITOR_LINE not in seen and "withdrawn" not in seen and "half typed" not in seen
+    bob.wait_until_idle()
+    assert len(bob.requests(since)) == 1 and "half typed" in bob.screen()
+
+
 def test_the_mod_wakes_an_agent_that_waits_for_its_subagent(lab):
     release = threading.Event()
     task = {"description": "look", "prompt": "SUBTASK", "subagent_type": "general-purpose"}
