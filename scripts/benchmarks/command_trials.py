@@ -11,6 +11,7 @@ from tests.rig import tools
 from tests.rig.home import Home, HookedSession
 
 MAIL_PATH = ("send", "reply", "inbox", "claim", "ack")
+_SERVERS = ("board", "mcp", "watch", "link")  # They do not exit, so only their help is timed here.
 
 
 class Commands:
@@ -60,6 +61,8 @@ class Commands:
             "release": lambda: self._reserve_and_release()[1],
             "join": lambda: self._join_and_leave()[0],
             "leave": lambda: self._join_and_leave()[1],
+            "uninstall claude": lambda: self._uninstall_and_install()[0],
+            "install claude": lambda: self._uninstall_and_install()[1],
             "unread": self.unread,
             "monitor, to its first line": self.monitor,
         }
@@ -68,14 +71,13 @@ class Commands:
             "list --json": "swamped",
             "whoami": self.me,
             f"register --name {self.me}": self.me,
-            "install claude": '"changes":[]',
-            "uninstall claude --dry-run": "remove the plugin",
             "doctor": "trial message",
             "gc": "pruned",
             "init": "bus.db",
             "--help": "Example:",
             "send --help": "--to",
             "--version": "bus ",
+            **{f"{name} --help": f"bus {name}" for name in _SERVERS},
         }
         trials |= {
             line: partial(self._bus, shown, *line.split()) for line, shown in printed.items()
@@ -217,9 +219,21 @@ class Commands:
     def _join_and_leave(self) -> list[float]:
         return [self._bus('["team"]', "join", "team"), self._bus('"groups":[]', "leave", "team")]
 
+    def _uninstall_and_install(self) -> list[float]:
+        hooks = self.home.home / ".claude" / "skills" / "bus" / "hooks" / "hooks.json"
+        removing = self._bus("remove the plugin", "uninstall", "claude")
+        assert not hooks.exists()
+        installing = self._bus('"ok":true', "install", "claude")
+        assert hooks.exists()
+        return [removing, installing]
+
     def unread(self) -> float:
         self.send("swamped")
-        return self._bus("unread", "unread", "--me", "swamped")
+        ((count,),) = self.home.sql(
+            "SELECT count(*) FROM messages JOIN agents ON agent_id = to_agent"
+            " WHERE name = 'swamped' AND messages.status = 'new'"
+        )
+        return self._bus(f"✉ {count:,} unread", "unread", "--me", "swamped")
 
     def monitor(self) -> float:
         with self.home.api("peer") as bus:

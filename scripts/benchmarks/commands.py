@@ -1,30 +1,34 @@
-"""Each command from launch to exit, run by a script unless it says "in a session"."""
+"""Each command from launch to exit, run by a script unless it says "in a session".
+Another process holds every database open, unless it says "alone"."""
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.util import find_spec
 
 from scripts.benchmarks.command_trials import Commands
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.hook_trials import InstalledSession
-from scripts.benchmarks.peers import Broker, Hcom, bare_python
-from scripts.benchmarks.timing import duration, interleave, ratio, rounds, run
+from scripts.benchmarks.peers import Broker, Hcom, bare_python, keep_open
+from scripts.benchmarks.timing import duration, interleave, ratio, rounds
 from tests.rig.home import Home
 
-_SERVERS = ("board", "mcp", "watch", "link")  # They do not exit, so only their help is timed here.
 
-
-def _help(home: Home, command: str) -> float:
-    took, output = run(home, "bus", command, "--help")
-    assert f"bus {command}" in output
-    return took
+def _beside_the_peers(
+    took: dict[str, list[float]], names: list[str], how: str = ""
+) -> Iterator[Figure]:
+    for name in names:
+        yield ratio(f"{name}{how} / bare Python", took[name], took["bare Python"], 2)
+    for name in names:
+        rival = "write" if name.startswith(("`send", "`reply")) else "read"
+        theirs = took[f"simplebroker `{rival}`"]
+        yield ratio(f"{name}{how} / simplebroker", took[name], theirs, 1 / 4)
+    yield ratio(f"`send`{how} / hcom", took["`send`"], took["hcom `send`"])
+    yield ratio(f"`inbox`{how} / hcom", took["`inbox`"], took["hcom `listen`"])
 
 
 def measure(home: Home) -> Iterator[Figure]:
     script, agent = Commands(home), Commands(home, InstalledSession(home, "agent"))
     broker, hcom = Broker(home), Hcom(home)
-    mail_path = {f"`{name}`": trial for name, trial in script.mail_path().items()}
-    mail_path |= {f"`{name}` in a session": trial for name, trial in agent.mail_path().items()}
+    in_session = {f"`{name}` in a session": trial for name, trial in agent.mail_path().items()}
     bare = {"bare Python": partial(bare_python, home)}
     yardsticks = bare | {
         "simplebroker `write`": broker.write,
@@ -32,27 +36,17 @@ def measure(home: Home) -> Iterator[Figure]:
         "hcom `send`": hcom.send,
         "hcom `listen`": hcom.read,
     }
-    alone = interleave(bare | {"`send`": mail_path["`send`"]}, rounds(40))
+    by_script = {f"`{name}`": trial for name, trial in script.mail_path().items()}
+    alone = interleave(yardsticks | by_script, rounds(40))
+    keep_open(home, broker.path, hcom.path)
     InstalledSession(home, "bystander").monitor()  # As any session has; it keeps the database open.
-    took = interleave(yardsticks | mail_path, rounds(40))
+    took = interleave(yardsticks | by_script | in_session, rounds(40))
     for name in yardsticks:
         yield duration(name, took[name])
-    for name in mail_path:
-        yield ratio(f"{name} / bare Python", took[name], took["bare Python"], 2)
-    yield ratio(
-        "`send` with no session running / bare Python", alone["`send`"], alone["bare Python"], 2
-    )
-    for name in mail_path:
-        rival = "write" if name.startswith(("`send", "`reply")) else "read"
-        yield ratio(f"{name} / simplebroker", took[name], took[f"simplebroker `{rival}`"], 1 / 4)
-    yield ratio("`send` / hcom", took["`send`"], took["hcom `send`"])
-    yield ratio("`inbox` / hcom", took["`inbox`"], took["hcom `listen`"])
+    yield from _beside_the_peers(took, [*by_script, *in_session])
+    yield from _beside_the_peers(alone, list(by_script), " alone")
 
-    others = script.others() | {
-        f"{name} --help": partial(_help, home, name)
-        for name in _SERVERS
-        if find_spec(f"bus.cli.{name}")
-    }
+    others = script.others()
     took = interleave(bare | others, rounds(15), warm_up=1)
     for name in others:
         yield ratio(f"`{name}` / bare Python", took[name], took["bare Python"], 15)

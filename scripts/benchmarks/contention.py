@@ -45,7 +45,6 @@ class Crowd:
 def measure(home: Home) -> Iterator[Figure]:
     home.register("reader")
     broker, hcom = Broker(home), Hcom(home)
-    broker.write()
     crowds = {
         "bus": Crowd(home, lambda words: ("bus", "send", "--to", "reader", words)),
         "simplebroker": Crowd(home, lambda words: (*broker.command, "write", "mail", words)),

@@ -99,17 +99,20 @@ def main() -> None:
 
     print(_setting() + (" A quick run." if options.quick else ""))
     figures: list[Figure] = []
-    failed = []
+    failed, skipped = [], []
     for name in options.names or sections():
         began = time.monotonic()
         try:
             _run(name, figures)
         except pytest.skip.Exception as reason:
             print(f"\nSkipped: {reason}.")
+            skipped.append(name)
         except Exception:
             traceback.print_exc()
             failed.append(name)
         print(f"({name} took {time.monotonic() - began:.0f} s)", file=sys.stderr)
     verdicts = [figure.is_met for figure in figures]
     print(f"\n{verdicts.count(True)} targets met, {verdicts.count(False)} missed.")
+    if unfinished := skipped + failed:
+        print(f"Not measured, or only in part: {', '.join(unfinished)}.")
     sys.exit(f"These sections failed: {', '.join(failed)}" if failed else 0)

@@ -1,22 +1,23 @@
-"""Each hook as the host runs it, from launch to exit."""
+"""Each hook as the host runs it, from launch to exit, with every database held open."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.hook_trials import Hooks
-from scripts.benchmarks.peers import Broker, Hcom, bare_python
+from scripts.benchmarks.peers import Broker, Hcom, bare_python, keep_open
 from scripts.benchmarks.timing import duration, interleave, ratio, rounds, run
 from tests.rig.home import Home
 
 
 def measure(home: Home) -> Iterator[Figure]:
-    hooks, hcom = Hooks(home), Hcom(home)
+    hooks, hcom, broker = Hooks(home), Hcom(home), Broker(home)
+    keep_open(home, hcom.path, broker.path)
     in_shell, in_python = hooks.in_shell(), hooks.in_python()
     yardsticks = {
         "`true`": lambda: run(home, "true")[0],
         "bare Python": partial(bare_python, home),
-        "simplebroker `read`": Broker(home).read,
+        "simplebroker `read`": broker.read,
         "hcom's per-tool hook, no mail": hcom.tool_hook,
         "hcom's per-tool hook, one message": partial(hcom.tool_hook, with_mail=True),
     }

@@ -15,7 +15,8 @@ from tests.rig.mock_model import tool
 
 BURST = 50
 _CALLS_IN_A_TURN = 10
-_CALM = 0.7  # Seconds for a finished turn's drawing to end, and for a stray request to show.
+_CALM = 0.7  # Seconds for a finished turn's drawing to end.
+_STALE = 3  # Seconds in which a stale nudge would come.
 
 
 def _rest(seat: Seat) -> None:
@@ -54,12 +55,19 @@ def _added_to_a_tool_call(home: Home) -> Iterator[Figure]:
                 yield Figure(f"Added to a {name} call by {product}", added, "ms", detail)
 
 
-def _wake(seat: Seat, requests_made: list[int]) -> float:
+def _wake(seat: Seat, launches: list[float]) -> float:
     launched_at = seat.send(words := fresh_words())
     took = (seat.request(words, launched_at).at - launched_at) * 1000
     _rest(seat)
-    requests_made.append(len(seat.lab.turns(launched_at)))
+    launches.append(launched_at)
     return took
+
+
+def _requests_for_each(seat: Seat, launches: list[float]) -> list[int]:
+    """Up to the next launch, so that no late second nudge falls between two counts."""
+    times = [request.at for request in seat.lab.turns()]
+    spans = pairwise([*launches, time.time()])
+    return [sum(start <= at < end for at in times) for start, end in spans]
 
 
 def _burst(seat: Seat) -> Figure:
@@ -72,7 +80,7 @@ def _burst(seat: Seat) -> Figure:
     release.set()
     seat.request("", since)
     _rest(seat)
-    time.sleep(3)  # A stale nudge would come in this time.
+    time.sleep(_STALE)
     requests = seat.lab.turns(since)
     seen = sum(body in requests[-1].all_text for body in bodies)
     assert seen == BURST or seat.product == HCOM
@@ -83,8 +91,8 @@ def _burst(seat: Seat) -> Figure:
 
 def measure(home: Home) -> Iterator[Figure]:
     with seats(home, MOD, MONITOR, HCOM) as everyone:
-        made: dict[str, list[int]] = defaultdict(list)
-        trials = {seat.product: partial(_wake, seat, made[seat.product]) for seat in everyone}
+        launches: dict[str, list[float]] = defaultdict(list)
+        trials = {seat.product: partial(_wake, seat, launches[seat.product]) for seat in everyone}
         took = interleave(trials, rounds(25))
         for product in took:
             yield duration(
@@ -92,7 +100,9 @@ def measure(home: Home) -> Iterator[Figure]:
             )
         yield ratio("That, by the mod / by the plugin's monitor", took[MOD], took[MONITOR], 1 / 3)
         yield ratio("That, by the mod / hcom", took[MOD], took[HCOM], 1.25)
-        for product, counts in made.items():
+        time.sleep(_STALE)
+        for seat in everyone:
+            product, counts = seat.product, _requests_for_each(seat, launches[seat.product])
             name = f"Model requests for one message to an idle agent: {product}"
             limit = None if product == HCOM else 1
             yield Figure(name, max(counts), "", f"the most in {len(counts)}", at_most=limit)

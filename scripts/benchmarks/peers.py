@@ -2,6 +2,7 @@
 
 import json
 import sys
+from subprocess import PIPE
 
 from simplebroker import Queue
 
@@ -13,10 +14,29 @@ def bare_python(home: Home) -> float:
     return run(home, sys.executable, "-c", "pass")[0]
 
 
+_HOLDER = """
+import sqlite3, sys
+held = sqlite3.connect(sys.argv[1])
+print(len(held.execute("SELECT name FROM sqlite_master").fetchall()), flush=True)
+sys.stdin.read()
+"""
+
+
+def keep_open(home: Home, *databases: object) -> None:
+    """Does for a peer what a session's monitor does for bus.
+
+    The last connection to close pays for a checkpoint, and the next to open for a new log.
+    """
+    for path in databases:
+        holder = home.spawn(sys.executable, "-I", "-c", _HOLDER, path, stdin=PIPE, stdout=PIPE)
+        assert int(holder.stdout.readline()) > 0, f"{path} has no tables"
+
+
 class Broker:
     def __init__(self, home: Home) -> None:
         self.home, self.path = home, str(home.root / "broker.db")
         self.command = ("broker", "--file", self.path)
+        self.write()  # Makes the database.
 
     def queue(self, name: str = "mail") -> Queue:
         """With its defaults, which commit as durably as bus does: synchronous=FULL."""
