@@ -12,6 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.store.database import Store
 
+_TOO_MANY_OUTCOMES = 20
+
 
 # Stock words that quote an id. `bus link` writes them again, with the id on the reader's machine.
 
@@ -75,9 +77,10 @@ def fail(
 
 def expire(store: Store, messages: list[Message]) -> None:
     why = "its time to live ran out before it was read"
-    end(store, [m for m in messages if m.queue or not m.is_job], "expired", note=why)
+    is_mass = sum(message.queue is not None for message in messages) > _TOO_MANY_OUTCOMES
+    end(store, [m for m in messages if (m.queue and is_mass) or not m.is_job], "expired", note=why)
     for job in messages:
-        if job.queue:
+        if job.queue and is_mass:
             _tell_sender_once(store, job, "expired", why)
         elif job.is_job:
             fail(store, job, why, status="expired")

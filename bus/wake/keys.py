@@ -47,12 +47,13 @@ def type_nudge(agent: Agent) -> str | None:
     if not (agent.tmux and agent.pane and agent.is_session):
         return "nothing was typed: it is not in a tmux pane"
     try:
-        if doubt := _doubt(agent, agent.pane, typed=""):
+        if not (doubt := _doubt(agent, agent.pane, typed="")):
+            # As a paste, which an editor in vim's normal mode inserts where it would obey keys.
+            buffer = f"bus-{os.getpid()}"
+            tmux.run(agent.tmux, "set-buffer", "-b", buffer, nudge.KEYS)
+            tmux.run(agent.tmux, "paste-buffer", "-dp", "-b", buffer, "-t", agent.pane)
+        elif _doubt(agent, agent.pane, typed=nudge.KEYS):  # Else only an earlier Enter was lost.
             return f"nothing was typed: {doubt}"
-        # As a paste, which an editor in vim's normal mode inserts where it would obey keys.
-        buffer = f"bus-{os.getpid()}"
-        tmux.run(agent.tmux, "set-buffer", "-b", buffer, nudge.KEYS)
-        tmux.run(agent.tmux, "paste-buffer", "-dp", "-b", buffer, "-t", agent.pane)
         time.sleep(_PASTE_GAP)
         if doubt := _doubt(agent, agent.pane, typed=nudge.KEYS):
             return f"the keys were typed but not submitted, because {doubt}"

@@ -201,7 +201,9 @@ class TestDoorbell:
         bob = lab.start("bob")
         assert self.ring(lab) == {"rung": True}
         assert "<<bus>>" in bob.request("> knock knock").new_text
-        bob.arm()
+        bob.wait_until_idle(), bob.press("-l", "<<bus>>")  # As if an Enter had been lost.
+        wait_until(lambda: self.ring(lab)["rung"])
+        bob.wait_until_idle(), bob.arm()
         assert "another path wakes it" in self.ring(lab)["reason"]
 
     def test_e1_e2_it_types_nothing_over_a_draft_copy_mode_a_picker_or_a_dialog(self, lab):

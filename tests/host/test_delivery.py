@@ -10,7 +10,7 @@ import pytest
 from bus import Draft
 from bus.mail.model import PEER_DATA
 from tests.rig import tools
-from tests.rig.home import wait_until
+from tests.rig.home import BIN, wait_until
 from tests.rig.lab import bash
 from tests.rig.mock_model import ApiError, text, tool
 
@@ -163,7 +163,9 @@ def test_b6_mail_wakes_an_agent_whose_turn_ended_in_an_api_error(lab):
 
 
 def test_a8_mail_on_a_prompt_that_another_hook_blocks_is_delivered_again(lab):
-    veto = {"type": "command", "command": "if grep -q forbidden; then echo vetoed >&2; exit 2; fi"}
+    once_taken = f"until '{BIN}/bus' show 1 | grep -q claimed_at; do :; done"
+    script = f"if grep -q forbidden; then {once_taken}; echo vet'oed' >&2; exit 2; fi"
+    veto = {"type": "command", "command": script}
     bob = lab.start("bob", settings={"hooks": {"UserPromptSubmit": [{"hooks": [veto]}]}})
     bob.say("hello")
     bob.wait_until_idle()

@@ -108,7 +108,7 @@ class OtherSession(Session):
         self.lab.tmux("set-buffer", "--", prompt, ";", "paste-buffer", "-dp", "-t", self.pane)
         self.wait_for_screen(prompt[-30:])
         time.sleep(0.15 if self.host == "gemini" else 0)
-        self.press("Enter")
+        self.submit(prompt)
 
     def _is_own(self, request):
         """Gemini's requests do not name their session."""

@@ -117,7 +117,22 @@ class Session:
         self.press("-l", "--", prompt)
         self.wait_for_screen(prompt[-30:])
         time.sleep(0.3)  # An Enter that arrives with the text can be taken as part of a paste.
-        self.press("Enter")
+        self.submit(prompt)
+
+    def submit(self, prompt):
+        """A busy machine can lose an Enter, so it is repeated while the prompt is still there."""
+        again = 0
+
+        def is_gone():
+            nonlocal again
+            if time.monotonic() > again:
+                self.press("Enter")
+                again = time.monotonic() + 3
+            row = self.lab.tmux("display-message", "-p", "-t", self.pane, "#{cursor_y}").strip()
+            at_cursor = ["capture-pane", "-p", "-t", self.pane, "-S", row, "-E", row]
+            return prompt[-30:].strip() not in self.lab.tmux(*at_cursor)
+
+        wait_until(is_gone, "the prompt to be submitted")
 
     def say(self, prompt):
         """Types a prompt, and returns the first request that it causes."""
