@@ -221,10 +221,13 @@ class Commands:
 
     def _uninstall_and_install(self) -> list[float]:
         hooks = self.home.home / ".claude" / "skills" / "bus" / "hooks" / "hooks.json"
+        hooked = self.home.sql("SELECT agent_id FROM agents WHERE hooked")
         removing = self._bus("remove the plugin", "uninstall", "claude")
         assert not hooks.exists()
         installing = self._bus('"ok":true', "install", "claude")
         assert hooks.exists()
+        for (agent_id,) in hooked:  # As restarting them would; later trials need them hooked.
+            self.home.sql("UPDATE agents SET hooked = 1 WHERE agent_id = ?", agent_id)
         return [removing, installing]
 
     def unread(self) -> float:
