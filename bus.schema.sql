@@ -120,8 +120,7 @@ CREATE TABLE messages (
 -- Most indexes are partial, so that history costs the commands nothing.
 CREATE INDEX waiting ON messages (to_agent, lane, priority DESC) WHERE status = 'new';
 CREATE INDEX held ON messages (holder, via) WHERE status = 'claimed';
-CREATE INDEX lapsing ON messages (lease_until) WHERE lease_until IS NOT NULL;
-CREATE INDEX leased ON messages (lease_from) WHERE lease_until IS NOT NULL;
+CREATE INDEX lapsing ON messages (lease_until, lease_from) WHERE lease_until IS NOT NULL;
 CREATE INDEX expiring ON messages (expires_at) WHERE status = 'new' AND expires_at IS NOT NULL;
 CREATE INDEX unanswered ON messages (to_agent) WHERE kind = 'request' AND status = 'done' AND answered_at IS NULL;
 CREATE INDEX jobs ON messages (status) WHERE kind = 'delegate';

@@ -26,9 +26,10 @@ if [ -n "$flag" ]; then
     [ -e "$flags/$flag" ] || exit 0
 fi
 
-# -I keeps a project's own bus/ folder off the import path. Status 2 would block the user's prompt.
+# -I keeps a project's own bus/ folder off the import path. Given -c, Python never exits with
+# status 2, which would block the user's prompt.
+export BUS_HOST_PID=$PPID
 start='import gc, sys; gc.disable(); import bus.drain; bus.drain.main(sys.argv[1])'
-drain() {
-    BUS_HOST_PID=$PPID "$python" -I -c "$start" "$host"
-}
-if [ -z "$head" ]; then drain; else { printf %s "$head"; cat; } | drain; fi || exit 1
+set -- "$python" -I -c "$start" "$host"
+[ -n "$head" ] || exec "$@"
+{ printf %s "$head"; cat; } | "$@"

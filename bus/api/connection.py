@@ -7,7 +7,7 @@ import time
 from bus import hosts, text
 from bus.api import caller
 from bus.errors import UsageError
-from bus.mail import agents, post, settle
+from bus.mail import agents, claims, post, settle
 from bus.mail.model import Message, Sent
 from bus.store.database import Store
 from bus.store.signals import ANY_CHANGE
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Ref = int | Message
 """A message, or its id."""
 
+_FRESH = 20  # Milliseconds.
 _SAFETY_LOOK = 1.0  # Seconds. Leases lapse and processes die without ringing.
 
 
@@ -36,6 +37,7 @@ class Connection:
         self.store = Store(path)
         self._named = me
         self._agent_id: str | None = None
+        self._settled_at = -_FRESH
 
     @property
     def path(self) -> str:
@@ -63,6 +65,17 @@ class Connection:
     def _write(self) -> Transaction:
         self._identify()  # It may need a transaction of its own.
         return self.store.write()
+
+    def _next_page(self, me: Agent, mailbox: str, limit: int | None) -> list[int]:
+        """In a write transaction. A busy loop of claims need not settle before each one."""
+        store = self.store
+        if 0 <= store.tick - self._settled_at < _FRESH and (
+            ids := claims.next_page(store, me, mailbox, limit)
+        ):
+            return ids
+        settle.settle(store)
+        self._settled_at = store.tick
+        return claims.next_page(store, me, mailbox, limit)
 
     def _settled(self, *, everyone: bool = False) -> Transaction:
         """A view of the database with lapses and deaths accounted for."""

@@ -116,14 +116,13 @@ class MailApi(Connection):
         self, *, limit: int | None = None, wait: bool = False, timeout: Duration | None = None
     ) -> Reading:
         """Takes a page of mail for a `with` block. If the block raises, none of it is lost."""
-        from bus.mail.reading import Reading, next_page
+        from bus.mail.reading import Reading
 
         check_limit(limit)
         for _ in self.changes(timeout, self.me.agent_id):
             with self._write() as store:
-                settle.settle(store)
                 me = self.me
-                reading = Reading(store, me, next_page(store, me, me.agent_id, limit))
+                reading = Reading(store, me, self._next_page(me, me.agent_id, limit))
                 reading.more = agents.unread(store, me.agent_id)
             if reading.messages or not wait:
                 break
@@ -138,7 +137,7 @@ class MailApi(Connection):
 
     def peek(self, *, status: str = "new", limit: int | None = None) -> list[Message]:
         """The caller's first unread mail, or its latest in another state. Consumes nothing."""
-        from bus.mail import history, reading
+        from bus.mail import history
 
         check_limit(limit)
         if status not in STATUSES:
@@ -146,18 +145,18 @@ class MailApi(Connection):
         with self._settled() as store:
             me = self.me
             if status == "new":
-                return post.get_all(store, reading.next_page(store, me, me.agent_id, limit))
+                return post.get_all(store, claims.next_page(store, me, me.agent_id, limit))
             if status == "claimed":
-                return claims.held(store, me)[: limit or reading.PAGE]
+                return claims.held(store, me)[: limit or claims.PAGE]
             return history.in_status(store, me, status, limit or 50)
 
     def open_work(self, *, limit: int | None = None) -> list[Message]:
         """Requests that the caller has read but not answered, and the jobs that it holds."""
-        from bus.mail import history, reading
+        from bus.mail import history
 
         check_limit(limit)
         with self._settled() as store:
-            return history.open_work(store, self.me, limit or reading.PAGE)
+            return history.open_work(store, self.me, limit or claims.PAGE)
 
     def show(self, message: Ref) -> Message:
         """The message as it is now."""

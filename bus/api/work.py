@@ -53,16 +53,13 @@ class WorkApi(MailApi):
         timeout: Duration | None = None,
     ) -> list[Message]:
         """Leases the caller's new mail, or a queue's next job. `ack` or `reply` finishes each."""
-        from bus.mail.reading import next_page
-
         check_limit(limit)
         length = None if lease is None else _lease(lease)
         mailbox = self.me.agent_id if queue is None else agents.queue_id(queue)
         for _ in self.changes(timeout, mailbox):
             with self._write() as store:
-                settle.settle(store)
                 me = self.me
-                ids = next_page(store, me, mailbox, limit or (1 if queue else None))
+                ids = self._next_page(me, mailbox, limit or (1 if queue else None))
                 claimed = claims.take(store, me, ids, "lease", lease=length)
             if claimed or not wait:
                 break

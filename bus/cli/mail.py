@@ -203,7 +203,8 @@ def log(
     Example:
       bus log --agent reviewer --since 2h --search migration
     """
-    from bus.cli import views
+    if not as_json:
+        from bus.cli import views
 
     with Bus(me=me) as bus:
         newest = bus.last_id()

@@ -18,6 +18,7 @@ from bus.cli.params import (
     Wait,
 )
 from bus.errors import UsageError
+from bus.mail.model import PEER_DATA
 
 Patterns = Annotated[
     list[str] | None, Argument(metavar="PATH", help="Files, folders, globs or plain labels.")
@@ -181,14 +182,13 @@ def jobs(
     Example:
       bus jobs --json
     """
-    from bus.cli import views
-    from bus.mail.model import PEER_DATA
-
     with Bus(me=me) as bus:
         found = bus.jobs(limit=limit)
     if as_json:
         output.json(trust=PEER_DATA, **found.as_json())
     else:
+        from bus.cli import views
+
         views.jobs(found)
 
 

@@ -29,10 +29,10 @@ def chase(store: Store, agent: Agent) -> None:
 
 def report_blocked(store: Store, agent: Agent) -> None:
     """The person hears of every dialog. The parent hears of one, since each costs it a turn."""
-    from bus.mail import places
-
     for job in claims.held(store, agent):
         if child := history.child(store, job.id):
+            from bus.mail import places
+
             for _, pane in places.windows([agent]):  # tmux may have renumbered it.
                 child.window = f"{pane.session}:{pane.window_index}"
             words = (

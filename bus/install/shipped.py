@@ -15,6 +15,7 @@ from bus.install import findings
 from bus.install.findings import Finding
 from bus.install.plan import Plan
 from bus.mail import agents, post
+from bus.store import formats
 from bus.store.database import Store, locate
 
 MAIL_COMMANDS = (
@@ -99,6 +100,7 @@ def try_command(command: list[str], event_name: str) -> Finding:
                 check=False,
             )
 
+        formats.build(os.path.realpath(f"{scratch}/bus.db"))
         run()
         with Store(f"{scratch}/bus.db") as store, store.write():
             if agent := agents.find(store, "trial"):

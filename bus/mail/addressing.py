@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 
 def identify(store: Store, target: str) -> Agent | None:
     """By agent id, session id or name."""
-    if agent := store.one(Agent, "agents.by_id", agent_id=target):
+    bare = target.partition("-")[2]
+    name_key = "-".join(target.split()).casefold()  # A session titled "API tests" is API-tests.
+    if agent := store.one(
+        Agent, "agents.by_id_or_name", target=target, bare=bare, name_key=name_key
+    ):
         return agent
-    _, _, bare = target.partition("-")
     sharing = store.all(Agent, "agents.by_alias", alias=target) or [
         agent
         for agent in store.all(Agent, "agents.by_alias", alias=bare)
@@ -26,8 +29,7 @@ def identify(store: Store, target: str) -> Agent | None:
     ]
     if sharing:
         return _only(target, [agent for agent in sharing if agent.is_live] or sharing[:1])
-    # A session titled "API tests" is named API-tests.
-    return agents.named(store, "-".join(target.split()))
+    return agents.named(store, name_key)
 
 
 def one(store: Store, target: str) -> Agent:

@@ -21,6 +21,10 @@ EVIDENCE_LEASE = 30_000
 FRUITLESS = 3
 """Deliveries or nudges after which a message stops waking its recipient."""
 
+PAGE = 1000
+_PAGE_BYTES = 16 << 20
+_AGENT_PAGE_BYTES = 20_000  # Claude Code cuts a command's output at 30,000 characters.
+
 
 def waiting(
     store: Store,
@@ -42,6 +46,11 @@ def waiting(
             break
         ids.append(message_id)
     return ids
+
+
+def next_page(store: Store, reader: Agent, mailbox: str, limit: int | None) -> list[int]:
+    size = _AGENT_PAGE_BYTES if reader.is_session else _PAGE_BYTES
+    return waiting(store, mailbox, limit=limit or PAGE, size=size)
 
 
 def take(

@@ -11,10 +11,6 @@ if TYPE_CHECKING:
     from bus.mail.model import Agent, Message
     from bus.store.database import Store
 
-PAGE = 1000
-_PAGE_BYTES = 16 << 20
-_AGENT_PAGE_BYTES = 20_000  # Claude Code cuts a command's output at 30,000 characters.
-
 
 class Reading:
     """Handle `messages` inside a `with` block. If the block raises, they are offered again."""
@@ -41,8 +37,3 @@ class Reading:
                 claims.confirm(store, self._reader, held)
             for message in held if error else ():
                 claims.put_back(store, message, "its reader failed before passing it on")
-
-
-def next_page(store: Store, reader: Agent, mailbox: str, limit: int | None) -> list[int]:
-    size = _AGENT_PAGE_BYTES if reader.is_session else _PAGE_BYTES
-    return claims.waiting(store, mailbox, limit=limit or PAGE, size=size)

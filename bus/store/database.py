@@ -239,6 +239,5 @@ class Transaction:
 def array(values: Iterable[int]) -> Any:
     """A parameter for `IN carray(:name)`."""
     # carray refuses an empty array, and no id or lane is negative.
-    numbers = list(values) or [-1]
-    packed = b"".join([number.to_bytes(8, sys.byteorder, signed=True) for number in numbers])
+    packed = b"".join([number.to_bytes(8, sys.byteorder) for number in values]) or b"\xff" * 8
     return apsw.carray(packed, flags=apsw.SQLITE_CARRAY_INT64)

@@ -31,8 +31,6 @@ def exists(path: str) -> bool:
 
 def create(path: str) -> None:
     """Builds it aside and renames it, so that no process meets half a database."""
-    from bus import assets
-
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     with _lock(path):
         if exists(path):
@@ -42,17 +40,24 @@ def create(path: str) -> None:
         for stale in (base + end for base in (draft, path) for end in ("-wal", "-shm", "-journal")):
             _remove(stale)
         _remove(draft)
-        os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
-        connection = apsw.Connection(draft, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_NOFOLLOW)
-        # A commit logs a whole page for each index that it touches, so small pages commit faster.
-        connection.pragma("page_size", 1024)
-        with open(assets.path("bus.schema.sql"), encoding="utf-8") as schema, connection:
-            connection.execute(schema.read())
-            connection.pragma("application_id", APPLICATION_ID)
-            connection.pragma("user_version", current())
-        connection.pragma("journal_mode", "wal")
-        connection.close()
+        build(draft)
         os.replace(draft, path)
+
+
+def build(path: str) -> None:
+    """At a path that nothing else knows of."""
+    from bus import assets
+
+    os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    connection = apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_NOFOLLOW)
+    # A commit logs a whole page for each index that it touches, so small pages commit faster.
+    connection.pragma("page_size", 1024)
+    with open(assets.path("bus.schema.sql"), encoding="utf-8") as schema, connection:
+        connection.execute(schema.read())
+        connection.pragma("application_id", APPLICATION_ID)
+        connection.pragma("user_version", current())
+    connection.pragma("journal_mode", "wal")
+    connection.close()
 
 
 def check(connection: apsw.Connection, path: str, *, may_migrate: bool) -> None:

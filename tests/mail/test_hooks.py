@@ -183,7 +183,7 @@ def test_with_no_mail_the_tool_hook_starts_no_python(home, bob):
     command = [word.replace("python", "missing") for word in bob.command("PostToolBatch")]
     assert home.run(*command, env=bob.env).returncode == 0
     home.send("bob", "again")
-    assert home.run(*command, env=bob.env).returncode == 1
+    assert home.run(*command, env=bob.env).returncode == 127
 
 
 @pytest.mark.parametrize("database", ["~/other/mail.db", "relative.db"])
@@ -205,7 +205,7 @@ def test_a_hook_never_breaks_the_session_and_doctor_shows_why(home, bob, payload
 def test_a_missing_script_or_python_does_not_block_the_prompt(home, bob):
     for part in ("gate.sh", "python"):
         command = [word.replace(part, "missing") for word in bob.command("UserPromptSubmit")]
-        assert home.run(*command, env=bob.env).returncode == 1
+        assert home.run(*command, env=bob.env).returncode in (1, 127)
 
 
 def test_half_an_emoji_in_a_tool_result_does_not_stop_delivery(home, bob):

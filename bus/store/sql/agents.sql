@@ -9,6 +9,13 @@ SELECT * FROM agents WHERE name_key = :name_key;
 SELECT agents.* FROM aliases JOIN agents USING (agent_id) WHERE alias = :alias
 ORDER BY status = 'live' DESC, number;
 
+-- name: by_id_or_name
+-- The usual address in one query. A name yields to an alias, so then this finds nothing.
+SELECT * FROM agents WHERE number = coalesce(
+    (SELECT number FROM agents WHERE agent_id = :target),
+    (SELECT number FROM agents WHERE name_key = :name_key
+        AND NOT EXISTS (SELECT 1 FROM aliases WHERE alias = :target OR alias = :bare)));
+
 -- name: by_pid
 SELECT * FROM agents WHERE pid = :pid AND status = 'live' AND kind = 'session' ORDER BY number DESC;
 

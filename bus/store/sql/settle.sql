@@ -3,7 +3,7 @@
 -- Unconfirmed deliveries are left to their agent's own hook, which can read the transcript.
 SELECT id FROM messages WHERE lease_until <= :tick AND (via = 'lease' OR via = 'held' OR deadline <= :tick)
 UNION ALL
-SELECT id FROM messages INDEXED BY leased WHERE lease_from > :tick + 60000 AND lease_until IS NOT NULL AND (via = 'lease' OR via = 'held')
+SELECT id FROM messages WHERE lease_until > :tick + 60000 AND lease_from > :tick + 60000 AND (via = 'lease' OR via = 'held')
 UNION ALL
 SELECT id FROM messages INDEXED BY expiring WHERE status = 'new' AND expires_at <= :now
 LIMIT :limit;
