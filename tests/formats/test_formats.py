@@ -1,0 +1,43 @@
+"""What users stored with any release opens, whole, in this one."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from bus import Bus
+from bus.store import formats
+from tests.formats.keep import HERE, contents
+
+RELEASED = range(1, formats.current() + 1)
+
+
+def schema(path):
+    """Without comments, quotes and layout, which a migration need not reproduce."""
+    with Bus(path) as bus:
+        rows = bus.store.connection.execute("SELECT name, sql FROM sqlite_schema WHERE sql NOTNULL")
+        return {name: re.sub(r'--.*|[\s"]', "", sql) for name, sql in rows}
+
+
+@pytest.fixture(params=RELEASED)
+def old(request, home):
+    kept = HERE / f"format-{request.param}.db"
+    return shutil.copy(kept, home.root / "old.db"), json.loads(
+        kept.with_suffix(".json").read_text()
+    )
+
+
+def test_a_released_database_holds_all_that_it_held_and_still_works(old):
+    path, expected = old
+    found = contents(path)
+    for message, was in zip(found.pop("messages"), expected.pop("messages"), strict=True):
+        assert was.items() <= message.items()
+    assert found == expected
+    with Bus(path, me="reviewer") as bus:
+        assert [message.body[:7] for message in bus.inbox()] == ["Unread:"]
+        assert bus.ack(*bus.claim("tests"))
+
+
+def test_migrating_ends_in_the_schema_of_a_new_database(old, home):
+    assert schema(old[0]) == schema(home.root / "new.db")
