@@ -79,6 +79,7 @@ class Hook:
             reservations.lower_flag_if_none(store)
         elif moment == "end":
             settle.prune(store, batches=5)
+            store.fold_log()
 
     def _lower_flag_if_quiet(self) -> None:
         """Under the write lock, so that no send is between its flag and its commit."""

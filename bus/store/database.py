@@ -102,6 +102,13 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def fold_log(self) -> None:
+        """Makes the file alone the whole database, as a last close would. A monitor's cannot."""
+        try:
+            self.connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        except apsw.BusyError:
+            pass  # Others are at work, and one of them will be last.
+
     def is_replaced(self) -> bool:
         """True once the path names another file, or none."""
         try:

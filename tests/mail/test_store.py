@@ -98,7 +98,10 @@ def test_h5_a_long_lived_connection_never_writes_to_a_deleted_file(home):
 
 
 def test_the_file_alone_is_the_whole_database_once_nothing_has_it_open(home):
+    bob = home.session("bob")
+    monitor = bob.monitor()
     home.send("human", "keep me")
+    bob.exit(), monitor.process.wait()
     copy = home.root / "backup.db"
     copy.write_bytes(home.db.read_bytes())
     with Bus(copy) as bus:
