@@ -1,8 +1,8 @@
 """The rules of mail. Functions that change anything expect the caller's write transaction.
 
-model       what a message and an agent are     lanes        when a message is due
-agents      mailboxes and groups                 addressing   what `--to` and `--me` mean
-sessions    which agent a host session is        post         storing a message
-claims      taking, confirming, putting back     endings      replies, acks and outcomes
-settle      lapses, expiry and deaths            due          what may wake an agent, and the budget
+A message's life    sending, post -> claims, reading -> endings; settle, for what nobody ends
+When it is due      lanes, due, budget
+Who is who          agents, sessions, addressing, places, processes, remote
+Looking on          history, waiting, outlook, roster
+Beside mail         attention, reservations, cards
 """

@@ -21,6 +21,13 @@ _SESSION_COLUMNS = """kind status cwd host session_id title pid process tmux pan
     permission_mode activity activity_at turn continuations budget_full_at wakes prompted_at
     last_seen is_paused""".split()  # noqa: SIM905
 
+# What a mailbox forgets when it is given to a reader that is not yet there.
+_NO_SESSION = {
+    **dict.fromkeys(("host", "session_id", "title", "pid", "process", "tmux", "pane")),
+    **dict.fromkeys(("permission_mode", "turn", "last_words", "scheduled")),
+    **dict.fromkeys(("hooked", "armed", "wakes", "is_paused"), 0),
+}
+
 
 def running(store: Store, session: Session) -> Agent | None:
     """The live agent of this very host process."""
@@ -139,20 +146,7 @@ def mailbox(store: Store, kind: str, name: str, agent_id: str | None = None) -> 
         _insist_on_exited(store, owner)
     if kind != owner.kind:
         settle.forget_moves(store, owner)
-    unread = dict.fromkeys(("host", "session_id", "title", "pid", "process", "tmux", "pane"))
-    unread |= dict.fromkeys(("last_words", "turn", "scheduled", "permission_mode"))
-    agents.update(
-        store,
-        owner,
-        kind=kind,
-        status="live",
-        activity="idle",
-        hooked=0,
-        armed=0,
-        wakes=0,
-        is_paused=0,
-        **unread,
-    )
+    agents.update(store, owner, kind=kind, status="live", activity="idle", **_NO_SESSION)
     if agent_id:
         store.run("agents.add_alias", alias=agent_id, agent_id=owner.agent_id)
     return owner

@@ -29,26 +29,30 @@ class Pacing:
     def __init__(self, *, sees_turns: bool = False) -> None:
         """A voice that `sees_turns` holds a nudge by itself until no turn is running."""
         self._sees_turns = sees_turns
+        self._reason: int | None = None
+        self._attempts = 0  # Nudges for that reason that nothing has come of.
+        self._high_water = 0  # The newest message when it last nudged.
+        self._agent_seen = 0  # The agent's `last_seen` at the last look.
+        self._has_given_up = False
+        self._is_behind_a_turn = False  # The last nudge is queued behind a running turn.
+        # Ticks.
+        self._due_since = self._not_before = 0
         self._stalled_since: int | None = None
-        self.reason: int | None = None
-        self._attempts = 0
-        self._due_since = self._not_before = self._agent_seen = self._high_water = 0
-        self._has_given_up = self._is_behind_a_turn = False
 
     def note(self, agent: Agent, reason: int | None, tick: int) -> None:
-        if reason != self.reason:
+        if reason != self._reason:
             self._attempts, self._has_given_up = 0, False
-            if self.reason is None or not agent.hooked:
+            if self._reason is None or not agent.hooked:
                 self._due_since = self._not_before = tick
         if agent.last_seen != self._agent_seen:  # A hook has run, so no nudge is outstanding.
             self._due_since = self._not_before = tick
             self._is_behind_a_turn = False
-        self.reason, self._agent_seen = reason, agent.last_seen
+        self._reason, self._agent_seen = reason, agent.last_seen
 
     def is_time(self, agent: Agent, now: int, tick: int) -> bool:
         if self._is_behind_a_turn and is_idle(agent):
             self._is_behind_a_turn, self._not_before = False, tick + BACK_OFF[0]
-        if self.reason is None or tick < self._not_before:
+        if self._reason is None or tick < self._not_before:
             return False
         if agent.activity == "idle":
             return True
@@ -76,8 +80,5 @@ class Pacing:
             self._is_behind_a_turn, self._not_before = True, tick + _LONGEST_TURN
             return
         pause = BACK_OFF[min(self._attempts, len(BACK_OFF) - 1)] if agent.hooked else 1000
-        self._attempts, self._high_water, self._not_before = (
-            self._attempts + 1,
-            newest,
-            tick + pause,
-        )
+        self._attempts += 1
+        self._high_water, self._not_before = newest, tick + pause
