@@ -11,7 +11,7 @@ from tests.rig.home import wait_until
 from tests.watch.rig import Watching, end_watchers
 
 FOLDERS, FILES_IN_EACH = 500, 100
-IDLE_SECONDS = 30
+IDLE_SECONDS = 120  # The kernel counts CPU in steps of 10 ms, which over 30 s is near the target.
 FLOOD = 1_000_000
 
 
