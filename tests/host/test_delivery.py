@@ -253,8 +253,9 @@ def test_a6_a_full_mailbox_fits_the_hosts_cap_and_follows_by_itself(lab):
 def test_b2_the_monitor_does_not_outlive_a_killed_host(lab):
     bob = lab.start("bob").arm()
     host = psutil.Process(bob.pid)
-    commands = {p: p.as_dict(["cmdline"])["cmdline"] or [] for p in host.children(recursive=True)}
-    monitors = [p for p, command in commands.items() if "bus.wake" in " ".join(command)]
+    family = {process.pid for process in host.children(recursive=True)}
+    running = (p for p in psutil.process_iter(["cmdline"]) if p.pid in family)
+    monitors = [p for p in running if "bus.wake" in " ".join(p.info["cmdline"] or ())]
     assert monitors
     host.kill()
     wait_until(
