@@ -122,8 +122,14 @@ class _Connection:
     async def _serve(self) -> None:
         await self._claim_name()
         presences = self._server.presences()
+        unheard = set(self._store.column("link.addressed")) - {self._link.name}
         while entry := await anext(presences):
+            unheard.discard(entry.name)
             self._hear(entry, min(entry.made_at, clock.now()))
+        # The replay skips an entry that is replaced meanwhile, and its machine's mail would fail.
+        for name in sorted(unheard):
+            if entry := await self._server.last_of(name):
+                self._hear(entry, min(entry.made_at, clock.now()))
         await self._server.listen()
         self._life = machines.here(self._store).life
         self._packer = Packer(self._store)

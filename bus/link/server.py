@@ -20,10 +20,12 @@ import nkeys  # type: ignore[import-untyped]
 from nats.aio.client import Client, RawCredentials
 from nats.aio.msg import Msg
 from nats.js import api, errors
+from nats.js.kv import KeyValue
 
 from bus.errors import RefusedError
 from bus.link import wire
 from bus.link.access import Access
+from bus.store import clock
 
 STREAM = "BUS"
 BUCKET = "BUS_MACHINES"
@@ -172,6 +174,12 @@ class Server:
         except wire.MalformedError:  # It may be a later release's, so the name is still taken.
             return wire.Presence(version=1, life="0" * 16, marks={}, roster=[])
 
+    async def last_of(self, name: str) -> Announcement | None:
+        try:
+            return _announcement(await self._bucket.get(name))
+        except errors.KeyNotFoundError:
+            return None
+
     async def give_up(self, name: str) -> None:
         await self._bucket.delete(name)
 
@@ -184,16 +192,18 @@ class Server:
             self._revision = await self._bucket.update(self._name, value, last=self._revision)
 
     async def presences(self) -> AsyncIterator[Announcement | None]:
-        """The last of each other machine; then None; then every new one."""
+        """The last of each other machine; then None; then every new one. Call after `announce`."""
         watcher = await self._bucket.watchall(inactive_threshold=30)
+        has_caught_up = False
         async for entry in watcher:
             if entry is None:
+                continue  # nats-py's own end marker can come while the first entries are in flight.
+            is_other = entry.key != self._name and wire.MACHINE_NAME.fullmatch(entry.key)
+            if is_other and entry.operation != "PURGE":  # An aged-out key says nothing.
+                yield _announcement(entry)
+            if not entry.delta and not has_caught_up:  # This machine's own entry ensures one.
+                has_caught_up = True
                 yield None
-            elif entry.operation == "PURGE":
-                continue  # A key that has aged out says nothing of its machine.
-            elif entry.key != self._name and wire.MACHINE_NAME.fullmatch(entry.key):
-                value = None if entry.operation == "DEL" else entry.value or b""
-                yield Announcement(entry.key, value, round(entry.created.timestamp() * 1000))
 
     async def listen(self) -> None:
         """A new consumer starts at the oldest frame at once; the old one would wait for acks."""
@@ -266,3 +276,10 @@ def _explained(error: Exception, greeting: dict[str, Any]) -> Exception:
     if greeting.get("tls_verify") and not isinstance(error, TimeoutError):
         return RejectedError("the server wants a client certificate that it trusts; give --cert")
     return error
+
+
+def _announcement(entry: KeyValue.Entry) -> Announcement:
+    value = None if entry.operation == "DEL" else entry.value or b""
+    created: Any = entry.created  # A datetime, whatever its annotation says; None from `get`.
+    made_at = round(created.timestamp() * 1000) if created else clock.now()
+    return Announcement(entry.key, value, made_at)
