@@ -19,6 +19,7 @@ from bus.drain import duties
 from bus.mail import agents, history, post, processes, sessions, settle
 from bus.mail.model import Agent
 from bus.store.database import Store
+from bus.store.signals import Bell
 
 _START_LIMIT = 60  # Seconds until the first prompt.
 _CLOSING_GRACE = 15  # Seconds that a finished child has to end its turn.
@@ -81,44 +82,45 @@ class Supervisor:
         except OSError as error:
             self._report(f"could not run `{command[0]}` ({error.strerror}); install it on PATH")
             return
-        how = self._watch(host)
-        if self._is_hung_up:  # The screen is gone, so its own last hook can say more.
-            _end(host)
-        if how:
-            self._report(how)
+        # While this listens, other processes leave the child's death for it to report.
+        with self._store.signals.listen(child.agent_id, "supervisor") as bell:
+            how = self._watch(host, bell)
+            if self._is_hung_up:  # The screen is gone, so its own last hook can say more.
+                _end(host)
+            if how:
+                self._report(how)
         _end(host)
 
-    def _watch(self, host: subprocess.Popen[bytes]) -> str | None:
+    def _watch(self, host: subprocess.Popen[bytes], bell: Bell) -> str | None:
         """Returns when the host has ended or should; says how, unless the job was over by then."""
         store, started = self._store, time.monotonic()
         close_by = float("inf")
-        with store.signals.listen(self._child.agent_id, "supervisor") as bell:
-            while host.poll() is None and not self._is_hung_up:
-                settle.if_needed(store)
-                with store.read():
-                    child, job = self._child, post.get(store, self._job)
-                if child.activity == "busy" and self._host.has_failed_silently(child):
-                    with store.write():
-                        duties.chase(store, child)  # As a hook would, at a turn's end.
-                        agents.update(store, child, activity="idle", turn=None)
-                if job.is_unfinished and (job.deadline or 1 << 62) - store.tick < 1500:
-                    screen = _screen()  # Any process may be the one that finds its time is up.
-                    with store.write():
-                        agents.update(store, child, last_words=screen)
-                    time.sleep(0.25)  # That rang this bell.
-                if not job.is_unfinished:
-                    if not self._close and not child.awaits_brief:
-                        self._stay(host)
-                        return None
-                    close_by = min(close_by, time.monotonic() + _CLOSING_GRACE)
-                    if child.activity == "idle" or time.monotonic() > close_by:
-                        return "was closed"
-                elif child.awaits_brief:
-                    if obstacle := self._host.startup_obstacle(_screen()):
-                        return f"is stuck at a dialog: {obstacle} ({child.cwd})"
-                    if time.monotonic() - started > _START_LIMIT:
-                        return f"took no prompt in {_START_LIMIT} s; check `bus doctor`"
-                bell.wait(0.5)
+        while host.poll() is None and not self._is_hung_up:
+            settle.if_needed(store)
+            with store.read():
+                child, job = self._child, post.get(store, self._job)
+            if child.activity == "busy" and self._host.has_failed_silently(child):
+                with store.write():
+                    duties.chase(store, child)  # As a hook would, at a turn's end.
+                    agents.update(store, child, activity="idle", turn=None)
+            if job.is_unfinished and (job.deadline or 1 << 62) - store.tick < 1500:
+                screen = _screen()  # Any process may be the one that finds its time is up.
+                with store.write():
+                    agents.update(store, child, last_words=screen)
+                time.sleep(0.25)  # That rang this bell.
+            if not job.is_unfinished:
+                if not self._close and not child.awaits_brief:
+                    self._stay(host)
+                    return None
+                close_by = min(close_by, time.monotonic() + _CLOSING_GRACE)
+                if child.activity == "idle" or time.monotonic() > close_by:
+                    return "was closed"
+            elif child.awaits_brief:
+                if obstacle := self._host.startup_obstacle(_screen()):
+                    return f"is stuck at a dialog: {obstacle} ({child.cwd})"
+                if time.monotonic() - started > _START_LIMIT:
+                    return f"took no prompt in {_START_LIMIT} s; check `bus doctor`"
+            bell.wait(0.5)
         if self._is_hung_up:
             return "was closed"
         status = host.returncode

@@ -110,6 +110,12 @@ class OtherSession(Session):
         time.sleep(0.15 if self.host == "gemini" else 0)
         self.submit(prompt)
 
+    def input_line(self):
+        if self.host != "gemini":
+            return super().input_line()
+        # Its cursor wanders while it redraws. The box is what follows its last rule.
+        return self.screen().rpartition("\u2500" * 40 + "\n")[2]
+
     def _is_own(self, request):
         """Gemini's requests do not name their session."""
         return self.host == "gemini" or f"codex-{request.session_id}" == self.agent_id

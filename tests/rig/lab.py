@@ -128,11 +128,13 @@ class Session:
             if time.monotonic() > again:
                 self.press("Enter")
                 again = time.monotonic() + 3
-            row = self.lab.tmux("display-message", "-p", "-t", self.pane, "#{cursor_y}").strip()
-            at_cursor = ["capture-pane", "-p", "-t", self.pane, "-S", row, "-E", row]
-            return prompt[-30:].strip() not in self.lab.tmux(*at_cursor)
+            return prompt[-30:].strip() not in self.input_line()
 
         wait_until(is_gone, "the prompt to be submitted")
+
+    def input_line(self):
+        row = self.lab.tmux("display-message", "-p", "-t", self.pane, "#{cursor_y}").strip()
+        return self.lab.tmux("capture-pane", "-p", "-t", self.pane, "-S", row, "-E", row)
 
     def say(self, prompt):
         """Types a prompt, and returns the first request that it causes."""
