@@ -107,7 +107,8 @@ class OtherSession(Session):
         """As a paste, after which these hosts need less of a gap before Enter."""
         self.lab.tmux("set-buffer", "--", prompt, ";", "paste-buffer", "-dp", "-t", self.pane)
         self.wait_for_screen(prompt[-30:])
-        time.sleep(0.15 if self.host == "gemini" else 0)
+        # Gemini's Enter takes the highlighted suggestion, which lags behind a slash command.
+        time.sleep((1 if prompt.startswith("/") else 0.15) if self.host == "gemini" else 0)
         self.submit(prompt)
 
     def input_line(self):
