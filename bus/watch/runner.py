@@ -24,7 +24,7 @@ from bus.watch.worker import Worker
 SUCCESSOR = "successor"
 """The role of a new runner that the present one should make way for."""
 
-_LOOK = 2.0  # Seconds between looks at the monitor files, and for agents that crashed.
+_LOOK = 4.0  # Seconds between looks at the monitor files, and for agents that crashed.
 _BREATH = 0.25  # Every commit rings this process, so a busy bus must not keep it busy.
 _HANDOVER = 10.0
 
