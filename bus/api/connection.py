@@ -86,8 +86,7 @@ class Connection:
     def _as_it_is(self, agent: Agent) -> Agent:
         """Corrects "busy" for a turn that was interrupted, of which no hook tells."""
         seems_busy = agent.hooked and agent.activity != "idle"
-        is_settled = self.store.now - agent.activity_at > 2000  # The host's word lags a hook's.
-        if seems_busy and is_settled and hosts.get(agent.host).is_idle(agent):
+        if seems_busy and hosts.is_idle(agent, self.store.now):
             return agent.but(activity="idle")
         return agent
 

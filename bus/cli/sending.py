@@ -51,7 +51,7 @@ def send(
         int | None, Option("--reply-to", metavar="N", help="The message that this follows.")
     ] = None,
     urgency: Annotated[
-        str | None, Option("--urgency", metavar="U", help="high (the default), normal or low.")
+        str | None, Option("--urgency", metavar="U", help="high (default), normal, low or quiet.")
     ] = None,
     key: Key = None,
     latest: Annotated[

@@ -46,7 +46,7 @@ class Hook:
             event.moment in ("start", "prompt", "tools", "stop", "end") and not event.in_subagent
         )
         evidence = Evidence(store, self.host, event, known) if known and weighs else None
-        has_forgotten = known and self.host.has_compacted(event, known.last_seen)
+        has_forgotten = known and self._has_forgotten(known)
         with store.write():
             agent = sessions.running(store, event.session)
             if not (agent and agent.hooked) or event.moment == "start":
@@ -64,6 +64,15 @@ class Hook:
         if self._remarks:
             answer.notice = " | ".join(filter(None, [answer.notice, *self._remarks]))
         return answer
+
+    def _has_forgotten(self, agent: Agent) -> bool:
+        """Its model may have lost sight of open work, with no start hook to say so."""
+        if self.host.has_compacted(self.event, agent.last_seen):
+            return True
+        owes = self.event.moment == "stop" and self.store.value(
+            "history.open", agent_id=agent.agent_id, limit=1
+        )
+        return bool(owes) and self.host.was_rewound(self.event)
 
     def finish(self) -> None:
         """Called once the answer has been written out."""

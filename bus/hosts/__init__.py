@@ -9,10 +9,12 @@ from bus.errors import UsageError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.hosts.base import Host
-    from bus.mail.model import Session
+    from bus.mail.model import Agent, Session
 
 MARKERS = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID", "gemini": "GEMINI_CLI"}
 """Each host's module, and a variable that the host sets for the commands that it runs."""
+
+_LAG = 2000  # Milliseconds by which a host's own word on a turn may trail its hook's.
 
 
 def get(name: str | None) -> Host:
@@ -47,3 +49,12 @@ def session_here() -> Session | None:
     """The host session that is running this command, if its host says which that is."""
     host = here()
     return host.own_session() if host else None
+
+
+def has_just_begun_a_turn(agent: Agent, now: int) -> bool:
+    return agent.activity != "idle" and 0 <= now - agent.activity_at < _LAG
+
+
+def is_idle(agent: Agent, now: int) -> bool | None:
+    """The host's own word, if it gives one. Hooks miss an interrupted turn."""
+    return False if has_just_begun_a_turn(agent, now) else get(agent.host).is_idle(agent)

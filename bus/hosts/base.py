@@ -146,6 +146,10 @@ class Host:
         """For a host that runs no start hook after it has summarized its conversation."""
         return False
 
+    def was_rewound(self, event: Event) -> bool:
+        """Asked at a turn's end: did its user take the conversation back before that turn?"""
+        return False
+
     def last_words(self, event: Event) -> str | None:
         """What the model last said, for a session that ends in the middle of a turn."""
         return None
@@ -163,7 +167,7 @@ class Host:
         return []
 
     def is_idle(self, agent: Agent) -> bool | None:
-        """The host's own word, if it gives one. Hooks miss an interrupted turn."""
+        """None if it does not say. Callers ask through `hosts.is_idle`."""
         return None
 
     def has_failed_silently(self, agent: Agent) -> bool:

@@ -87,6 +87,11 @@ class Claude(Host):
 
         return claude_transcript.sighting(event.transcript or "", mark, printed_at)
 
+    def was_rewound(self, event: Event) -> bool:
+        from bus.hosts import claude_transcript
+
+        return claude_transcript.was_rewound(event.transcript or "")
+
     def last_words(self, event: Event) -> str | None:
         from bus.hosts import claude_transcript
 

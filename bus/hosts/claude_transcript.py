@@ -45,6 +45,22 @@ def sighting(path: str, mark: str, printed_at: int) -> str | None:
     return ("missed" if spoke else "absent") if is_understood else None
 
 
+def was_rewound(path: str) -> bool:
+    """Has a prompt been cut from the conversation since the last turn that ended?"""
+    skipped: list[bytes] = []
+    try:
+        for row in _chain(path, skipped):
+            if row.get("subtype") == "stop_hook_summary":
+                break
+        rows = (jsontext.loads(line.decode(errors="replace")) for line in skipped)
+        return any(
+            row["type"] == "user" and "toolUseResult" not in row and not row.get("isSidechain")
+            for row in rows
+        )
+    except _NOT_UNDERSTOOD:
+        return False
+
+
 def last_words(path: str) -> str | None:
     try:
         for row in _chain(path):
@@ -76,15 +92,17 @@ def _timestamp(ms: int) -> str:
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(ms // 1000))}.{ms % 1000:03}Z"
 
 
-def _chain(path: str) -> Iterator[dict[str, Any]]:
-    """The main conversation, newest row first."""
+def _chain(path: str, skipped: list[bytes] | None = None) -> Iterator[dict[str, Any]]:
+    """The main conversation, newest row first. Rows on other branches are added to `skipped`."""
     wanted: str | None = ""
     for line in lines_backwards(path):
         if wanted is None:
             return
-        if b'"parentUuid"' not in line or wanted.encode() not in line:
+        if b'"parentUuid"' not in line:
             continue
-        row = jsontext.loads(line.decode(errors="replace"))
+        row = jsontext.loads(line.decode(errors="replace")) if wanted.encode() in line else {}
         if "uuid" in row and wanted in ("", row["uuid"]) and not row.get("isSidechain"):
             yield row
             wanted = row["parentUuid"] or row.get("logicalParentUuid")
+        elif skipped is not None:
+            skipped.append(line)

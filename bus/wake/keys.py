@@ -15,6 +15,7 @@ import psutil
 from bus import hosts, tmux
 from bus.mail import agents, budget, due, processes
 from bus.mail.model import Agent, Message
+from bus.store import clock
 from bus.store.database import Store
 from bus.wake import nudge
 
@@ -74,7 +75,7 @@ def _doubt(agent: Agent, pane: str, typed: str) -> str | None:
         return "its pane now holds something else"
     if any(unready):
         return "its pane is in copy mode, synchronized, or closed to input"
-    is_idle = host.is_idle(agent)
+    is_idle = hosts.is_idle(agent, clock.now())
     if not (agent.activity == "idle" if is_idle is None else is_idle):
         return "it is busy, or a dialog is open"
     screen = tmux.run(agent.tmux, "capture-pane", "-p", "-t", pane)

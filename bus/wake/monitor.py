@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import select
+import stat
 import sys
 
 from bus import hosts
@@ -16,7 +17,7 @@ from bus.store import errorlog, formats
 from bus.store.database import Store, locate
 from bus.store.signals import ANY_CHANGE, Bell
 from bus.wake import voices
-from bus.wake.pacing import Pacing, is_idle
+from bus.wake.pacing import Pacing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,7 +97,8 @@ class Monitor:
             agent.armed = 1  # Running a monitor by hand is arming it.
             return due.reason_to_wake(store, agent) if self._is_by_hand else None
         job = due.abandoned_job(store, agent)
-        is_stalled = self._pacing.is_stalled(bool(job and is_idle(agent)), store.tick)
+        seems_stalled = bool(job and hosts.is_idle(agent, store.now))
+        is_stalled = self._pacing.is_stalled(seems_stalled, store.tick)
         return due.reason_to_wake(store, agent) or (job if is_stalled else None)
 
     def _listen_for(self, store: Store, agent: Agent | None) -> bool:
@@ -116,7 +118,7 @@ class Monitor:
         if not self._pacing.is_exhausted(agent, newest):
             # A script may leave its backlog unread, so it hears of the latest arrival instead.
             if self._voice.nudge(store, agent, reason if agent.hooked else newest or reason):
-                self._pacing.nudged(agent, newest, store.tick)
+                self._pacing.nudged(agent, newest, store.now, store.tick)
         elif agent.hooked and self._pacing.give_up():
             from bus.mail import attention
 
@@ -136,7 +138,8 @@ class Monitor:
     def _sleep(self, seconds: float) -> bool:
         """False if whoever reads stdout has gone."""
         poller = select.poll()
-        poller.register(1, select.POLLHUP)  # Linux reports it unasked; macOS does not.
+        if not stat.S_ISCHR(os.fstat(1).st_mode):  # On macOS a poll of a device returns at once.
+            poller.register(1, select.POLLHUP)
         if self._bell:
             poller.register(self._bell, select.POLLIN)
         ready = dict(poller.poll(seconds * 1000))

@@ -16,11 +16,6 @@ BACK_OFF = (5_000, 30_000, 30_000)
 # interrupted turn runs no hook.
 _PATIENCE = {True: 0, None: 15_000, False: 30_000}
 _LONGEST_TURN = 600_000
-_TURN_START = 2000  # The host's word lags a hook's by a moment.
-
-
-def is_idle(agent: Agent) -> bool | None:
-    return hosts.get(agent.host).is_idle(agent)
 
 
 class Pacing:
@@ -50,15 +45,15 @@ class Pacing:
         self._reason, self._agent_seen = reason, agent.last_seen
 
     def is_time(self, agent: Agent, now: int, tick: int) -> bool:
-        if self._is_behind_a_turn and is_idle(agent):
+        if self._is_behind_a_turn and hosts.is_idle(agent, now):
             self._is_behind_a_turn, self._not_before = False, tick + BACK_OFF[0]
         if self._reason is None or tick < self._not_before:
             return False
         if agent.activity == "idle":
             return True
-        if 0 <= now - agent.activity_at < _TURN_START:
+        if hosts.has_just_begun_a_turn(agent, now):
             return False
-        return self._sees_turns or tick - self._due_since >= _PATIENCE[is_idle(agent)]
+        return self._sees_turns or tick - self._due_since >= _PATIENCE[hosts.is_idle(agent, now)]
 
     def is_stalled(self, seems_so: bool, tick: int) -> bool:
         """True once it has seemed so for long enough that its user is not just about to type."""
@@ -74,8 +69,8 @@ class Pacing:
         is_news, self._has_given_up = not self._has_given_up, True
         return is_news
 
-    def nudged(self, agent: Agent, newest: int, tick: int) -> None:
-        if agent.activity != "idle" and is_idle(agent) is False:
+    def nudged(self, agent: Agent, newest: int, now: int, tick: int) -> None:
+        if agent.activity != "idle" and hosts.is_idle(agent, now) is False:
             # It waits behind a turn that is really running, so it has not failed.
             self._is_behind_a_turn, self._not_before = True, tick + _LONGEST_TURN
             return

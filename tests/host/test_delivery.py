@@ -125,6 +125,30 @@ def test_c4_an_agent_keeps_its_mail_and_open_requests_across(lab, command):
     assert (bob.info.agent_id, bob.info.name) == (before.agent_id, "bob")
 
 
+def test_a_request_that_a_rewind_cuts_out_is_shown_again(lab):
+    def once_it_is_on_record(_):
+        transcript = next(lab.config.glob("projects/*/*.jsonl"))
+        wait_until(lambda: "another way" in transcript.read_text())
+
+    lab.when("another way", once_it_is_on_record)
+    bob = lab.start("bob")
+    bob.say("hello"), bob.wait_until_idle()
+    lab.send("bob", "please review", "--kind", "request")
+    for prompt in ("one way", "go on"):
+        assert "(still open)" not in bob.say(prompt).all_text
+        bob.wait_until_idle()
+    bob.type("/rewind")
+    for shown, key in (("\u276f (current)", "Up"), ("\u276f go on\n    No", "Up")):
+        bob.wait_for_screen(shown), bob.press(key)
+    bob.wait_for_screen("\u276f one way\n    No"), bob.press("Enter")
+    bob.wait_for_screen("1. Restore conversation"), bob.press("Enter")
+    wait_until(lambda: "one way" in bob.input_line())
+    bob.press("C-u")
+    assert "please review" not in bob.say("another way").all_text
+    bob.wait_until_idle()
+    assert "(still open)" in bob.say("what else").new_text
+
+
 def test_a5_mail_waits_for_a_resumed_session_and_wakes_it(lab):
     bob = lab.start().arm()
     before = bob.info

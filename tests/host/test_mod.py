@@ -6,6 +6,7 @@ import shlex
 import shutil
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -32,7 +33,11 @@ def on_path(session, path):
 
 def feeds(session):
     children = psutil.Process(session.pid).children()
-    return [p for p in children if p.status() != "zombie" and p.cmdline()[-1] in ROLES]
+    found = []
+    for child in children:
+        with suppress(psutil.NoSuchProcess):  # A hook may be ending; its command line goes first.
+            found += [child] if set(child.cmdline()[-1:]) & set(ROLES) else []
+    return found
 
 
 def assert_nothing_follows(session):

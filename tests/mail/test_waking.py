@@ -121,7 +121,7 @@ def nudge_times(activity, seconds):
     for tick in range(10_000, 10_000 + seconds * 1000, 500):
         pacing.note(agent, 1, tick)
         if pacing.is_time(agent, tick, tick) and not pacing.is_exhausted(agent, 1):
-            pacing.nudged(agent, 1, tick)
+            pacing.nudged(agent, 1, tick, tick)
             times.append(tick // 1000 - 10)
     return times
 

@@ -102,7 +102,8 @@ class Session:
             return next((a for a in bus.agents() if a.pid == self.pid), None)
 
     def screen(self):
-        return self.lab.tmux("capture-pane", "-p", "-J", "-t", self.pane)
+        shown = self.lab.tmux("capture-pane", "-p", "-J", "-t", self.pane)
+        return "".join(line.rstrip(" ") + "\n" for line in shown.splitlines())
 
     def wait_for_screen(self, words, timeout=60):
         try:
