@@ -81,7 +81,7 @@ def send(
       bus send --to reviewer --kind request 'Is PR 12 safe to merge?'
       bus send --queue tests --envelope - < jobs.jsonl
     """
-    orders = _orders(send, locals())
+    orders = _orders(send, flags=locals())
     first = next(iter(orders.values()))
     drafts = [_draft(order) for order in orders.values()]
     with Bus(me=first.get("me")) as bus:
@@ -131,7 +131,7 @@ def reply(
         number, words = None, number
     if number is not None and to_msg is None and number.isdecimal():
         to_msg, number = int(number[:30]), None
-    orders = list(_orders(reply, locals()).values()) if number is None else []
+    orders = list(_orders(reply, flags=locals()).values()) if number is None else []
     if len(orders) != 1 or "to_msg" not in orders[0]:
         raise UsageError("name one message to answer, as in `bus reply 12 'Done.'`")
     [order] = orders
@@ -144,7 +144,7 @@ def reply(
 
 
 def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int, dict[str, Any]]":
-    """What to send, by envelope line. Flags override the envelope."""
+    """What to send, by envelope line: the command's own arguments by name, over the envelope's."""
     given = {
         name: value for name, value in flags.items() if value is not None and value is not False
     }

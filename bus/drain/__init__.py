@@ -30,6 +30,8 @@ def main(host_name: str) -> None:
             hook = moments.Hook(store, host, event)
             _print(host.output(event, hook.run()))
             hook.finish()
+    except BrokenPipeError:
+        pass  # Its user has stopped the turn. What was claimed goes back at the next hook.
     except Exception as error:
         from bus.store import errorlog
 

@@ -30,13 +30,20 @@ def locate(path: str | os.PathLike[str] | None = None) -> str:
     return os.path.join(os.path.realpath(folder), name)
 
 
+# Conditions that many queries share. Under a "+", one cannot mislead SQLite's choice of index.
+_TERMS = {
+    "unfinished": "(status = 'new' OR status = 'claimed')",
+    "unanswered": "(kind = 'request' AND status = 'done' AND answered_at IS NULL)",
+}
+
+
 class _Queries(dict[str, str]):
     """`QUERIES["claims.take"]` is the SQL after `-- name: take` in `sql/claims.sql`."""
 
     def __missing__(self, name: str) -> str:
         group = name.partition(".")[0]
         with open(f"{os.path.dirname(__file__)}/sql/{group}.sql", "rb") as file:
-            for entry in file.read().decode().split("-- name: ")[1:]:
+            for entry in file.read().decode().format_map(_TERMS).split("-- name: ")[1:]:
                 short_name, _, sql = entry.partition("\n")
                 self[f"{group}.{short_name}"] = sql.rstrip().removesuffix(";")
         if name not in self:

@@ -69,6 +69,19 @@ def test_the_shortcut_agrees_with_typer_or_defers_to_it(name, data):
         }
 
 
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["send", "reply", "delegate"]),
+    st.lists(st.sampled_from(["--subject", "--me=a b", "--json", "--", "- a b", "1"]), max_size=4),
+)
+def test_naming_a_dashed_body_changes_no_line_that_typer_accepts(name, words):
+    try:
+        ROOT_COMMAND.commands[name].make_context(name, ["--name=x"] * (name == "delegate") + words)
+    except typer.TyperException:
+        return
+    assert shortcut.with_dashed_body_named(cli.command(name), words) == words
+
+
 def test_the_shell_completes_commands_and_agent_names(home):
     home.register("reviewer")
     for line, completion in (("bus inb", "inbox"), ("bus send --to rev", "reviewer")):

@@ -276,3 +276,15 @@ def test_a_woken_turn_that_its_user_stopped_is_not_started_again(home):
     assert bob.prompt().context == ""
     transcript.add("assistant"), bob.stop()
     assert (home.show(sent).status, home.show(sent).deliveries) == ("done", 1)
+
+
+def test_a_hook_that_its_host_stops_reading_logs_no_error_and_loses_nothing(home):
+    bob = home.session("bob")
+    home.send("bob", "hello")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    hook = home.spawn(*bob.command("UserPromptSubmit"), env=bob.env, **pipes)
+    hook.stdout.close()
+    with hook.stdin:
+        hook.stdin.write(bob.payload("UserPromptSubmit", prompt="go"))
+    assert (hook.wait(), home.errors()) == (0, "")
+    assert "> hello" in bob.prompt().context

@@ -108,6 +108,21 @@ def test_the_file_alone_is_the_whole_database_once_nothing_has_it_open(home):
         assert [message.body for message in bus.log()] == ["keep me"]
 
 
+def test_a_backup_is_restored_under_a_running_session(home):
+    def sqlite(command):
+        assert home.run(tools.need("sqlite3"), home.db, command).returncode == 0
+
+    monitor = home.session("bob", armed=True).monitor()
+    home.send("human", "before")
+    sqlite(".backup mail.db")
+    home.send("human", "after")
+    sqlite(".restore mail.db")
+    home.send("bob", "restored")
+    assert "restored" in monitor.next()
+    assert [message.body for message in home.log()] == ["before", "restored"]
+    assert home.sql("PRAGMA integrity_check") == [("ok",)]
+
+
 def test_a_migration_keeps_the_mail_or_changes_nothing(home, monkeypatch):
     home.send("human", "keep me")
     with home.api() as running:

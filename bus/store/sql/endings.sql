@@ -2,8 +2,7 @@
 -- The only way into a final state but for plain reading and replacement.
 UPDATE messages SET status = :status, via = NULL, lease_until = NULL, ended_at = :now, note = :note,
     holder = coalesce(:reader, holder), read_at = coalesce(read_at, iif(:reader IS NULL, NULL, :now))
-WHERE id IN carray(:ids)
-    AND (+status = 'new' OR +status = 'claimed' OR +kind = 'request' AND +status = 'done' AND answered_at IS NULL);
+WHERE id IN carray(:ids) AND +({unfinished} OR {unanswered});
 
 -- name: answered
 UPDATE messages SET answered_at = coalesce(answered_at, :now) WHERE id = :id;

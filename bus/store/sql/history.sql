@@ -18,7 +18,7 @@ ORDER BY id DESC LIMIT :limit;
 -- name: open
 -- Requests that the agent has read but not answered, and jobs that it holds.
 SELECT id FROM messages INDEXED BY unanswered
-WHERE to_agent = :agent_id AND kind = 'request' AND status = 'done' AND answered_at IS NULL
+WHERE to_agent = :agent_id AND {unanswered}
 UNION ALL
 SELECT id FROM messages INDEXED BY held
 WHERE holder = :agent_id AND status = 'claimed' AND via != 'parked' AND (kind = 'delegate' OR kind = 'request')
@@ -34,8 +34,7 @@ SELECT * FROM children WHERE job IN carray(:ids);
 
 -- name: standings
 -- For each message: is it open, did it succeed, and who owes it. Bodies are left unread.
-SELECT id, status = 'new' OR status = 'claimed' OR kind = 'request' AND status = 'done' AND answered_at IS NULL,
-    status = 'done', coalesce(holder, to_agent)
+SELECT id, {unfinished} OR {unanswered}, status = 'done', coalesce(holder, to_agent)
 FROM messages WHERE id IN carray(:ids) ORDER BY id;
 
 -- name: questions
@@ -44,5 +43,5 @@ SELECT id FROM messages INDEXED BY waiting
 WHERE to_agent = :agent_id AND status = 'new' AND lane IN (0, 1, 2, 3, 4) AND id > :seen AND priority = 0 AND kind = 'request'
 UNION ALL
 SELECT id FROM messages INDEXED BY unanswered
-WHERE to_agent = :agent_id AND kind = 'request' AND status = 'done' AND answered_at IS NULL AND id > :after
+WHERE to_agent = :agent_id AND {unanswered} AND id > :after
 ORDER BY 1;

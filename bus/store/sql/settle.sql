@@ -25,14 +25,14 @@ SELECT agent_id, pid, process FROM agents WHERE status = 'live' AND process IS N
 -- name: brief
 -- The unfinished job that a child was started for.
 SELECT id FROM children JOIN messages ON id = job
-WHERE agent_id = :agent_id AND (+status = 'new' OR +status = 'claimed');
+WHERE agent_id = :agent_id AND +{unfinished};
 
 -- name: release
 DELETE FROM reservations WHERE agent_id = :agent_id;
 
 -- name: oldest
 -- The next stretch of history, and which of it may go.
-SELECT id, ts, ended_at <= :cutoff AND NOT (kind = 'request' AND status = 'done' AND answered_at IS NULL)
+SELECT id, ts, ended_at <= :cutoff AND NOT {unanswered}
     AND NOT EXISTS (SELECT 1 FROM crossings WHERE message = id AND told IS NOT NULL)
 FROM messages WHERE id > :after ORDER BY id LIMIT :limit;
 
