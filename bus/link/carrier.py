@@ -6,7 +6,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 from filelock import FileLock, Timeout
@@ -19,7 +19,7 @@ from bus.link.health import HEARTBEAT
 from bus.link.outgoing import Packer
 from bus.link.server import FAULTS, Announcement, RejectedError, Server
 from bus.mail import remote, settle
-from bus.store import clock, errorlog
+from bus.store import errorlog
 from bus.store.database import Store
 from bus.store.signals import ANY_CHANGE
 
@@ -121,15 +121,9 @@ class _Connection:
 
     async def _serve(self) -> None:
         await self._claim_name()
-        presences = self._server.presences()
-        unheard = set(self._store.column("link.addressed")) - {self._link.name}
-        while entry := await anext(presences):
-            unheard.discard(entry.name)
-            self._hear(entry, min(entry.made_at, clock.now()))
-        # The replay skips an entry that is replaced meanwhile, and its machine's mail would fail.
-        for name in sorted(unheard):
-            if entry := await self._server.last_of(name):
-                self._hear(entry, min(entry.made_at, clock.now()))
+        # First, or mail for a machine not yet heard of would fail, and frames from it be dropped.
+        for announcement in await self._server.last_announcements():
+            self._hear(announcement)
         await self._server.listen()
         self._life = machines.here(self._store).life
         self._packer = Packer(self._store)
@@ -139,7 +133,7 @@ class _Connection:
             loop.add_reader(self._bell, self._on_change)
             try:
                 await _first_to_fail(
-                    self._send(), self._receive(), self._announce(), self._follow(presences)
+                    self._send(), self._receive(), self._announce(), self._follow()
                 )
             finally:
                 loop.remove_reader(self._bell)
@@ -169,8 +163,8 @@ class _Connection:
         self._to_send.set()
         self._to_announce.set()
 
-    def _hear(self, entry: Announcement, heard_at: int) -> None:
-        if entry.value is None:
+    def _hear(self, entry: Announcement) -> None:
+        if not entry.value:
             self._neighbours.hear_of_leaving(entry.name)
             return
         try:
@@ -178,14 +172,13 @@ class _Connection:
         except wire.MalformedError as error:
             errorlog.write(self._store.path, f"link cannot read what {entry.name} says: {error}")
             return
-        if not self._neighbours.hear(entry.name, said, heard_at):
+        if not self._neighbours.hear(entry.name, said, entry.made_at):
             self._link.begin_life(machines.RESTORED)
             raise ConnectionError("starting over")
 
-    async def _follow(self, presences: AsyncIterator[Announcement | None]) -> None:
-        async for entry in presences:
-            if entry:
-                self._hear(entry, clock.now())  # The server's clock may differ from this one.
+    async def _follow(self) -> None:
+        async for announcement in self._server.later_announcements():
+            self._hear(announcement)
 
     async def _receive(self) -> None:
         while True:

@@ -19,8 +19,7 @@ import nats.errors
 import nkeys  # type: ignore[import-untyped]
 from nats.aio.client import Client, RawCredentials
 from nats.aio.msg import Msg
-from nats.js import api, errors
-from nats.js.kv import KeyValue
+from nats.js import api, errors, kv
 
 from bus.errors import RefusedError
 from bus.link import wire
@@ -30,6 +29,7 @@ from bus.store import clock
 STREAM = "BUS"
 BUCKET = "BUS_MACHINES"
 
+_BUCKET_STREAM, _KEY = f"KV_{BUCKET}", f"$KV.{BUCKET}."
 _KEPT = 30 * 86_400  # Seconds.
 _STREAM_BYTES = 1 << 30
 _UNACKNOWLEDGED = 32
@@ -46,7 +46,7 @@ class RejectedError(ConnectionError):
 class Announcement(NamedTuple):
     name: str
     value: bytes | None
-    """None once the machine has given up that name."""
+    """Empty once the machine has given up that name."""
     made_at: int
 
 
@@ -79,6 +79,7 @@ class Server:
         self._jetstream = self._client.jetstream(timeout=_PATIENCE)
         self._arrivals: asyncio.Queue[Msg] = asyncio.Queue()
         self._revision: int | None = None
+        self._listed_at = 0
         self._fault: Exception | None = None
         self._closed = asyncio.Event()
 
@@ -174,12 +175,6 @@ class Server:
         except wire.MalformedError:  # It may be a later release's, so the name is still taken.
             return wire.Presence(version=1, life="0" * 16, marks={}, roster=[])
 
-    async def last_of(self, name: str) -> Announcement | None:
-        try:
-            return _announcement(await self._bucket.get(name))
-        except errors.KeyNotFoundError:
-            return None
-
     async def give_up(self, name: str) -> None:
         await self._bucket.delete(name)
 
@@ -191,19 +186,35 @@ class Server:
         else:
             self._revision = await self._bucket.update(self._name, value, last=self._revision)
 
-    async def presences(self) -> AsyncIterator[Announcement | None]:
-        """The last of each other machine; then None; then every new one. Call after `announce`."""
-        watcher = await self._bucket.watchall(inactive_threshold=30)
-        has_caught_up = False
-        async for entry in watcher:
-            if entry is None:
-                continue  # nats-py's own end marker can come while the first entries are in flight.
-            is_other = entry.key != self._name and wire.MACHINE_NAME.fullmatch(entry.key)
-            if is_other and entry.operation != "PURGE":  # An aged-out key says nothing.
-                yield _announcement(entry)
-            if not entry.delta and not has_caught_up:  # This machine's own entry ensures one.
-                has_caught_up = True
-                yield None
+    async def last_announcements(self) -> list[Announcement]:
+        """Asks for each by name, because nothing marks the true end of a watcher's replay.
+
+        nats-server lists what to replay and counts it at different moments. In place of an entry
+        that is replaced in between, it sends the next one twice, and then says that none is left.
+        """
+        stream = (await self._jetstream.stream_info(_BUCKET_STREAM, _KEY + "*")).state
+        self._listed_at = stream.last_seq
+        names = (key.removeprefix(_KEY) for key in stream.subjects or ())
+        found = []
+        for name in filter(self._is_neighbour, names):
+            last = await self._jetstream.get_last_msg(_BUCKET_STREAM, _KEY + name)
+            has_left = (last.headers or {}).get(kv.KV_OP) == kv.KV_DEL
+            # The server's clock may be ahead of this one.
+            made_at = min(round(last.time.timestamp() * 1000), clock.now()) if last.time else 0
+            if last.data or has_left:  # A key that was purged or has aged out says nothing.
+                found.append(Announcement(name, last.data, made_at))
+        return found
+
+    async def later_announcements(self) -> AsyncIterator[Announcement]:
+        """Those made since `last_announcements` began."""
+        async for entry in await self._bucket.watchall(inactive_threshold=30):
+            if entry is None or (entry.revision or 0) <= self._listed_at:
+                continue
+            if self._is_neighbour(entry.key) and (entry.value or entry.operation == kv.KV_DEL):
+                yield Announcement(entry.key, entry.value, clock.now())
+
+    def _is_neighbour(self, key: str) -> bool:
+        return key != self._name and bool(wire.MACHINE_NAME.fullmatch(key))
 
     async def listen(self) -> None:
         """A new consumer starts at the oldest frame at once; the old one would wait for acks."""
@@ -276,10 +287,3 @@ def _explained(error: Exception, greeting: dict[str, Any]) -> Exception:
     if greeting.get("tls_verify") and not isinstance(error, TimeoutError):
         return RejectedError("the server wants a client certificate that it trusts; give --cert")
     return error
-
-
-def _announcement(entry: KeyValue.Entry) -> Announcement:
-    value = None if entry.operation == "DEL" else entry.value or b""
-    created: Any = entry.created  # A datetime, whatever its annotation says; None from `get`.
-    made_at = round(created.timestamp() * 1000) if created else clock.now()
-    return Announcement(entry.key, value, made_at)

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import socket
 import subprocess
+import sys
 
 import nats
 
@@ -74,9 +75,12 @@ class Machine:
     def __getattr__(self, name):
         return getattr(self.home, name)
 
-    def start(self, *options, url=None):
+    def start(self, *options, prelude=None):
+        """`prelude` is Python that the link's process runs first."""
+        bus = [sys.executable, "-c", f"{prelude}\nimport bus.cli\nbus.cli.main()"]
         with self.remarks.open("a") as log:
-            argv = ["bus", "link", "run", url or self.server.url, "--as", self.name, *options]
+            argv = ["link", "run", self.server.url, "--as", self.name, *options]
+            argv[:0] = bus if prelude else ["bus"]
             self.process = self.home.spawn(*argv, stdout=subprocess.DEVNULL, stderr=log)
         return self
 

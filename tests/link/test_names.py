@@ -4,6 +4,14 @@ import shutil
 
 from tests.rig.home import wait_until
 
+# What nats-server 2.9 does when another machine announces itself just as a watcher starts: the
+# replay seems complete without that machine. Here its entry is not merely late, but never comes.
+SHORT_REPLAY = """
+from nats.js.kv import KeyValue
+watch = KeyValue.watch
+KeyValue.watchall = lambda bucket, **options: watch(bucket, {!r}, **options)
+"""
+
 
 def back_up(machine):
     backup = machine.root / "backup.db"
@@ -86,7 +94,7 @@ def test_a_restored_backup_does_not_have_its_mail_taken_for_repeats(pair):
     restore(laptop, backup)
 
     laptop.send("bob@box", "after")
-    laptop.start()
+    laptop.start(prelude=SHORT_REPLAY.format("laptop"))  # Its new life has to hear of box again.
     assert box.receive("bob").body == "after"
     assert "restored from an earlier copy" in laptop.remarks.read_text()
 
@@ -103,6 +111,18 @@ def test_mail_flows_again_after_a_bus_is_restored_and_the_server_is_lost_with_it
     assert "box has a new database" in laptop.until(lost, "failed").note
     laptop.send("bob@box", "after")
     assert box.receive("bob").body == "after"
+
+
+def test_mail_from_a_machine_that_came_and_went_unseen_lands_whatever_the_replay_omits(fleet):
+    (box,) = fleet.link(fleet.machine("box", "bob"))
+    box.kill()
+    visitor = fleet.machine("visitor").start()
+    visitor.until_knows(box)
+    visitor.send("bob@box", "hello")
+    wait_until(fleet.server.frames)
+    visitor.kill()
+    box.start(prelude=SHORT_REPLAY.format("box"))
+    assert box.receive("bob").body == "hello"
 
 
 def test_a_link_stops_when_its_database_is_deleted(fleet):

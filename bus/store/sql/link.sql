@@ -122,8 +122,3 @@ SELECT partial FROM machines WHERE name = :machine;
 
 -- name: landed
 UPDATE machines SET landed = :number, landed_crc = :crc, partial = :partial WHERE name = :machine;
-
--- name: addressed
--- Every machine that this bus has a stand-in for, even from an earlier life.
-SELECT DISTINCT substr(agent_id, instr(agent_id, '@') + 1) FROM agents
-WHERE kind IN ('remote', 'queue') AND instr(agent_id, '@');
