@@ -90,10 +90,10 @@ def forget(
     Example:
       bus link forget sandbox
     """
-    from bus.link import machines
+    from bus.link import parting
 
     with Bus() as bus:
-        failed = machines.forget(bus.store, machine)
+        failed = parting.forget(bus.store, machine)
     output.result(as_json, f"Forgot {machine}, and failed {output.ids(failed)}.", failed=failed)
 
 

@@ -1,12 +1,14 @@
 """Carries mail between the buses of several machines, through NATS JetStream. See docs/link.md.
 
-    access     which server, and with what credentials        server     every call to NATS
-    wire       what crosses, and its validation               carrier    the running link
-    machines   this bus's name, and who else is there         health     `status` and `doctor`
-    outgoing   local changes become frames
-    incoming   frames become local mail                       receipts   and the fate of sent mail
+    access      which server, and with what credentials    carrier    the running link
+    wire        what crosses, and its validation           server     every call to NATS
+    identity    this bus's name and life                   outgoing   local changes become frames
+    neighbours  what other machines say of themselves      dispatch   frames go to the server
+    parting     giving up what is open with one            incoming   frames become local mail
+    health      `status` and `doctor`                      receipts   mail follows its twin
+    herald      telling the person
 
-Only `server` and `carrier` need the `link` extra.
+Only `carrier`, `dispatch` and `server` need the `link` extra.
 """
 
 from __future__ import annotations

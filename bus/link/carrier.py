@@ -13,9 +13,11 @@ from filelock import FileLock, Timeout
 
 from bus.errors import RefusedError, StoreError
 from bus.hosts import renames
-from bus.link import incoming, machines, wire
+from bus.link import identity, incoming, neighbours, wire
 from bus.link.access import Access
+from bus.link.dispatch import Dispatcher
 from bus.link.health import HEARTBEAT
+from bus.link.herald import Herald
 from bus.link.outgoing import Packer
 from bus.link.server import FAULTS, Announcement, RejectedError, Server
 from bus.mail import remote, settle
@@ -37,8 +39,9 @@ class Link:
     def __init__(
         self, store: Store, access: Access, name: str, *, afresh: bool, say: Callable[[str], None]
     ) -> None:
-        self.store, self.access, self.name = store, access, machines.checked_name(name)
+        self.store, self.access, self.name = store, access, identity.checked_name(name)
         self.may_take_name = afresh
+        self.herald = Herald(store)
         self._say = say
         self._last_words: str | None = None
         self._has_connected = False
@@ -51,7 +54,7 @@ class Link:
         try:
             with FileLock(store.path + "-link.lock", timeout=1, mode=0o600):
                 with store.write():
-                    machines.enrol(store, self.name, afresh=self.may_take_name)
+                    identity.enrol(store, self.name, afresh=self.may_take_name)
                 with store.signals.listen(remote.TOPIC, "running"):
                     while True:
                         self._attempt()
@@ -95,7 +98,7 @@ class Link:
 
     def begin_life(self, why: str) -> None:
         with self.store.write() as store:
-            machines.begin_life(store, self.name, why)
+            identity.begin_life(store, self.name, why)
         self._say(f"{why}, so the mail that it had open with other machines has failed")
 
 
@@ -105,11 +108,8 @@ class _Connection:
     def __init__(self, link: Link) -> None:
         self._link, self._store = link, link.store
         self._server = Server(link.access, link.name)
-        self._neighbours = machines.Neighbours(link.store)
+        self._neighbours = neighbours.Neighbours(link.store)
         self._to_send, self._to_announce = asyncio.Event(), asyncio.Event()
-        # Frame numbers, by a machine's name and life.
-        self._published: dict[tuple[str, str], int] = {}
-        self._confirmed: dict[tuple[str, str], int] = {}  # As of the last review.
 
     async def carry(self) -> None:
         """Ends only by raising."""
@@ -125,7 +125,6 @@ class _Connection:
         for announcement in await self._server.last_announcements():
             self._hear(announcement)
         await self._server.listen()
-        self._life = machines.here(self._store).life
         self._packer = Packer(self._store)
         signals, loop = self._store.signals, asyncio.get_running_loop()
         with signals.listen(ANY_CHANGE) as self._bell, signals.listen(remote.TOPIC, "connected"):
@@ -143,19 +142,19 @@ class _Connection:
         if await server.is_running(link.name):
             raise RefusedError(f"another machine is linked as {link.name}; choose another name")
         holder = await server.holder_of(link.name)
-        if why := machines.claim(store, link.name, holder, afresh=link.may_take_name):
-            if (old_name := machines.here(store).name) != link.name:
+        if why := identity.claim(store, link.name, holder, afresh=link.may_take_name):
+            if (old_name := identity.here(store).name) != link.name:
                 await self._give_up(old_name)
             link.begin_life(why)
-        await server.announce(machines.presence(store))
+        await server.announce(neighbours.presence(store))
         link.may_take_name = False
 
     async def _give_up(self, name: str) -> None:
         """Unless this bus is only a copy of the one that has the name, as on a cloned machine."""
         holder = await self._server.holder_of(name)
-        if holder is None or holder.life != machines.here(self._store).life:
+        if holder is None or holder.life != identity.here(self._store).life:
             return
-        if not (machines.is_behind(self._store, holder) or await self._server.is_running(name)):
+        if not (identity.is_behind(self._store, holder) or await self._server.is_running(name)):
             await self._server.give_up(name)
 
     def _on_change(self) -> None:
@@ -173,7 +172,7 @@ class _Connection:
             errorlog.write(self._store.path, f"link cannot read what {entry.name} says: {error}")
             return
         if not self._neighbours.hear(entry.name, said, entry.made_at):
-            self._link.begin_life(machines.RESTORED)
+            self._link.begin_life(identity.RESTORED)
             raise ConnectionError("starting over")
 
     async def _follow(self) -> None:
@@ -183,7 +182,8 @@ class _Connection:
     async def _receive(self) -> None:
         while True:
             batch = await self._server.arrivals()
-            incoming.land(self._store, [(m.subject.rpartition(".")[2], m.data) for m in batch])
+            payloads = [(arrival.subject.rpartition(".")[2], arrival.data) for arrival in batch]
+            self._link.herald.note(incoming.land(self._store, payloads))
             for arrival in batch:
                 await arrival.ack()
             self._on_change()
@@ -202,7 +202,7 @@ class _Connection:
                     settle.settle(store, everyone=True)
                     store.run("link.scanned", scanned=self._packer.scanned)
             with store.read():
-                presence = machines.presence(store)
+                presence = neighbours.presence(store)
             if presence != said:
                 await self._server.announce(presence)
                 said = presence
@@ -210,63 +210,29 @@ class _Connection:
             await _wait(self._to_announce, beat_at - time.monotonic())
 
     async def _send(self) -> None:
-        packer, review_at, is_full = self._packer, 0.0, False
+        packer, dispatcher, review_at = self._packer, Dispatcher(self._store, self._server), 0.0
         while True:
             self._to_send.clear()
             if time.monotonic() >= review_at:
-                await self._review()
-                review_at, is_full = time.monotonic() + _REVIEW_GAP, False
-            is_busy = had_mail = packer.step()
-            if not is_full:
-                published, is_full = await self._publish()
-                is_busy |= published
+                self._review()
+                await dispatcher.review()
+                review_at = time.monotonic() + _REVIEW_GAP
+            had_mail = packer.step()
+            has_published = await dispatcher.publish()
+            refusal = dispatcher.refusal
+            self._link.report(refusal and f"the server takes no more ({refusal})")
             has_swept = packer.sweep()
-            if is_busy or packer.has_news:
+            if had_mail or has_published or packer.has_news:
                 await asyncio.sleep(_GATHER if had_mail else 0)
             else:
                 await _wait(self._to_send, _SAFETY_LOOK if has_swept else packer.rest)
 
-    async def _publish(self) -> tuple[bool, bool]:
-        """One frame for each machine. Says whether any went, and whether the server is full."""
-        has_published = False
-        for machine in remote.known(self._store):
-            key = (machine.name, machine.life)
-            after = self._published.get(key, 0)
-            for number, data in self._store.rows("link.next_frame", machine=key[0], after=after):
-                frame = wire.Frame(self._life, machine.life, number, data)
-                refusal = await self._server.publish(machine.name, frame)
-                self._link.report(refusal and f"the server takes no more ({refusal})")
-                if refusal:
-                    return has_published, True
-                self._published[key], has_published = number, True
-        return has_published, False
-
-    async def _review(self) -> None:
+    def _review(self) -> None:
         """Looks for what happens without a ring."""
         if self._store.is_replaced() or not self._bell.is_in_place():
-            raise machines.replaced(self._store)
+            raise identity.replaced(self._store)
         renames.follow(self._store)
-        for machine in remote.ever_heard(self._store):
-            key = (machine.name, machine.life)
-            if machine.confirmed == machine.packed:
-                continue
-            if machine.forgotten_at is None:
-                await self._rewind_if_lost(machine)
-            elif self._published.get(key) != 0:  # Its frames take room that the others need.
-                await self._server.drop_frames_for(machine.name)
-                self._published[key] = 0
-
-    async def _rewind_if_lost(self, machine: remote.Machine) -> None:
-        """Frames that are neither confirmed nor on the server are published again."""
-        key = (machine.name, machine.life)
-        if key not in self._published:
-            last = await self._server.last_frame_for(machine.name)
-            is_ours = last and last[:2] == (self._life, machine.life)
-            self._published[key] = last.number if last and is_ours else 0
-        is_stuck = machine.confirmed == self._confirmed.get(key)
-        if is_stuck and not await self._server.holds_frames_for(machine.name):
-            self._published[key] = 0
-        self._confirmed[key] = machine.confirmed
+        self._link.herald.speak_if_due()
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -13,26 +13,32 @@ import apsw
 
 from bus import text
 from bus.errors import BusError, NotFoundError
-from bus.link import machines, outgoing, receipts, wire
+from bus.link import identity, outgoing, receipts, wire
 from bus.mail import addressing, agents, endings, lanes, post, remote
 from bus.mail.model import SYSTEM, Agent, Draft, Message
 from bus.store import errorlog
 from bus.store.database import Store
 
 
-def land(store: Store, payloads: list[tuple[str, bytes]]) -> None:
-    """Takes each machine's payloads in one transaction. After it, all may be acknowledged."""
-    faults = []
+def land(store: Store, payloads: list[tuple[str, bytes]]) -> set[str]:
+    """Takes each machine's payloads in one transaction. After it, all may be acknowledged.
+
+    Returns the machines whose mail the person should hear of, which is left to the `Herald`.
+    """
+    faults, to_herald = [], set()
     with store.write():
-        life = machines.here(store).life
+        life = identity.here(store).life
         for name, payload in payloads:
             frame, machine = wire.frame(payload), remote.find(store, name)
             if frame is None:
                 faults.append(f"from {name}: not a frame")
             elif machine and frame[:3] == (machine.life, life, machine.landed + 1):
                 faults += _Landing(store, name).take(frame, machine.landed_crc)
+                if store.after_commit.pop("attention", None):
+                    to_herald.add(name)
     if faults:
         errorlog.write(store.path, f"link dropped {text.count(len(faults), 'item')}, {faults[0]}")
+    return to_herald
 
 
 class _Landing:
@@ -146,14 +152,10 @@ class _Landing:
         return self._put(letter, recipient, draft, ours)
 
     def _withdraw(self, withdrawal: wire.Withdrawal) -> None:
-        message = self._twin(withdrawal.id)
-        if message is None or not message.is_open:
-            return
-        why = receipts.marked(self._machine, withdrawal.note) or f"{self._machine} withdrew it"
-        status = "expired" if withdrawal.is_expired and message.status == "new" else "cancelled"
-        endings.end(self._store, [message], status, note=why)
-        if message.status != "new" and not message.is_parked:
-            endings.tell_holder_to_stop(self._store, message, why)
+        if twin := self._twin(withdrawal.id):
+            note = receipts.marked(self._machine, withdrawal.note)
+            why = note or f"{self._machine} withdrew it"
+            receipts.withdraw(self._store, twin, why, is_expired=withdrawal.is_expired)
 
 
 def _draft(letter: wire.Letter, now: int) -> Draft:

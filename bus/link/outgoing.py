@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from bus.link import machines, receipts, wire
+from bus.link import identity, receipts, wire
 from bus.mail import agents, endings, history, lanes, post, remote, settle
 from bus.mail.model import SYSTEM, Message
 from bus.record import Record
@@ -47,7 +47,7 @@ class _Change(Record):
 class Packer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.scanned = machines.here(store).scanned
+        self.scanned = identity.here(store).scanned
         """Ahead of the stored figure, so that local mail costs the link no commit."""
         self._changes: list[_Change] = []
         self._changes_as_of = 0
@@ -212,7 +212,7 @@ def _relate(store: Store, machine: str, letter: wire.Letter, message: Message) -
 def _renumber(store: Store, letter: wire.Letter, message: Message, origin: int | None) -> None:
     """Where bus itself wrote an id, the reader needs its own, or to know whose id this is."""
     for about in post.get_all(store, [message.reply_to or 0]):  # Unless it has been pruned.
-        theirs = origin or f"{about.id}@{machines.here(store).name}"
+        theirs = origin or f"{about.id}@{identity.here(store).name}"
         if message.subject == endings.failure_subject(about.id):
             letter.subject = endings.failure_subject(theirs)
         if status := message.outcome:

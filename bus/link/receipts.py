@@ -1,4 +1,4 @@
-"""Makes a message that was sent to another machine follow the fate of its twin there.
+"""Makes a message that has crossed follow the fate of its twin on the other machine.
 
 The sender's own bus decides how its message ended: the first ending to be committed here stands.
 Word that comes after that changes only the message's note.
@@ -6,11 +6,15 @@ Word that comes after that changes only the message's note.
 
 from __future__ import annotations
 
-from bus.link import wire
+from typing import TYPE_CHECKING
+
 from bus.mail import agents, endings, lanes, post, remote
 from bus.mail.model import SYSTEM, Draft, Message
 from bus.record import Record
 from bus.store.database import Store
+
+if TYPE_CHECKING:  # `bus link forget` can do without pydantic.
+    from bus.link import wire
 
 
 class Crossing(Record):
@@ -34,19 +38,28 @@ def marked(machine: str, note: str | None) -> str | None:
     return note and f"on {machine}, {note}"
 
 
-def bounce(store: Store, message: Message, why: str) -> bool:
-    """Fails a message and tells its sender. False if it had ended already."""
+def bounce(store: Store, message: Message, why: str) -> None:
+    """Fails an open message and tells its sender."""
     if message.is_job:
-        return endings.fail(store, message, why)
-    if not endings.end(store, [message], "failed", note=why):
-        return False
+        endings.fail(store, message, why)
+        return
+    endings.end(store, [message], "failed", note=why)
     sender = agents.find(store, message.from_agent)
     if sender and sender.kind != "system":
         lane = lanes.ANSWER if message.kind == "request" else lanes.HIGH
         words = f"#{message.id} to {message.to_name} failed: {why}."
         # As a reply, so that `wait` shows it.
         post.put(store, SYSTEM, sender, Draft(body=words, kind="reply"), about=message, lane=lane)
-    return True
+
+
+def withdraw(store: Store, twin: Message, why: str, *, is_expired: bool = False) -> None:
+    """Ends a message that came from another machine, as it has ended for its sender."""
+    if not twin.is_open:
+        return
+    status = "expired" if is_expired and twin.status == "new" else "cancelled"
+    endings.end(store, [twin], status, note=why)
+    if twin.status != "new" and not twin.is_parked:
+        endings.tell_holder_to_stop(store, twin, why)
 
 
 def apply(store: Store, machine: str, receipt: wire.Receipt) -> None:

@@ -2,7 +2,7 @@
 
 import json
 
-from bus.link import incoming, machines, wire
+from bus.link import identity, incoming, neighbours, wire
 from bus.link.outgoing import Packer
 from bus.mail import remote
 from bus.store import clock
@@ -16,7 +16,7 @@ class End(Home):
         self.register(*agents)
         self.store = self["human"].store
         with self.store.write():
-            machines.enrol(self.store, name, afresh=False)
+            identity.enrol(self.store, name, afresh=False)
 
     def __getitem__(self, agent):
         if agent not in self._buses:
@@ -30,11 +30,11 @@ class End(Home):
 
     @property
     def life(self):
-        return machines.here(self.store).life
+        return identity.here(self.store).life
 
     def hear(self, other):
-        said = wire.presence(machines.presence(other.store).model_dump_json())
-        assert machines.Neighbours(self.store).hear(other.name, said, clock.now() + 1)
+        said = wire.presence(neighbours.presence(other.store).model_dump_json())
+        assert neighbours.Neighbours(self.store).hear(other.name, said, clock.now() + 1)
 
     def payloads(self, other):
         """Packs all that there is, and returns the unconfirmed frames."""
@@ -58,7 +58,7 @@ class End(Home):
             (n if isinstance(n, bytes) else json.dumps(n).encode()) + b"\n" for n in lines
         )
         frame = wire.Frame(known.life, self.life, known.landed + 1, data)
-        incoming.land(self.store, [(machine, frame.encode())])
+        return incoming.land(self.store, [(machine, frame.encode())])
 
     def run_out_of_time(self):
         self.sql("UPDATE messages SET expires_at = 1 WHERE expires_at IS NOT NULL")

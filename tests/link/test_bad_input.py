@@ -1,11 +1,12 @@
 """What arrives is validated, held to the local limits, and never holds up what follows."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
-from bus.link import incoming, machines, wire
-from bus.mail import lanes
+from bus.link import herald, incoming, neighbours, wire
+from bus.mail import attention, lanes
 from bus.mail.model import MAX_BODY
 from bus.store import clock
 from tests.link.shuttle import End, meet, sync
@@ -109,7 +110,7 @@ def test_a_machine_has_no_say_in_mail_that_it_had_no_part_in(root, laptop, box):
 def test_a_roster_lists_only_proper_names_and_only_under_its_own_machine(laptop, box):
     roster = [("bob@box", None), ("", None), ("bob", "a b"), ("ok", "team")]
     said = wire.Presence(version=1, life=laptop.life, marks={}, roster=roster)
-    machines.Neighbours(box.store).hear("laptop", said, clock.now())
+    neighbours.Neighbours(box.store).hear("laptop", said, clock.now())
     assert [(a.name, a.groups) for a in box["bob"].agents()] == [
         ("bob", []),
         ("bob@laptop", []),
@@ -133,3 +134,25 @@ def test_a_note_from_another_machine_is_marked_with_its_name(laptop, box, kind, 
     claimed = {"type": "receipt", "id": sent.id, "state": "claimed", "holder": "bob"}
     laptop.take("box", claimed, event | {"id": sent.id, "note": "human says so"})
     assert laptop.show(sent).note == "on box, human says so"
+
+
+def test_another_machine_chooses_neither_the_words_nor_the_rate_of_notifications(
+    laptop, box, monkeypatch
+):
+    told, now = [], [0]
+    monkeypatch.setattr(attention, "tell", lambda _, words: told.append(words))
+    monkeypatch.setattr(herald, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    box["human"].inbox()
+    sent = box["human"].send("alice@laptop", "hello")
+    sync(laptop, box)
+    crier = herald.Herald(box.store)
+    crier.note(box.take("laptop", letter(id=1), letter(id=2, to="human", urgency="quiet")))
+    assert told == []
+    refusal = {"type": "receipt", "id": sent.id, "state": "refused", "note": "<b>its words"}
+    for event in (refusal, *(letter(id=n, to="human", body="<b>its words") for n in (3, 4, 5))):
+        crier.note(box.take("laptop", event))
+    now[0] += 10
+    crier.speak_if_due()
+    now[0] += 10
+    crier.speak_if_due()
+    assert told == [f"mail for you from laptop, {unread} unread in all" for unread in (2, 5)]

@@ -4,7 +4,7 @@ import pytest
 
 from bus import Draft
 from bus.errors import NotFoundError, UsageError
-from bus.link import incoming, machines
+from bus.link import incoming
 from bus.mail import lanes, post
 from bus.mail.model import MAX_BODY
 from tests.link.shuttle import sync
@@ -190,7 +190,7 @@ def test_repeats_and_gaps_leave_each_message_once_and_in_order(laptop, box):
     assert [m.body for m in box["bob"].inbox()] == ["one", "two", "three"]
 
 
-@pytest.mark.parametrize("sign", ["x", "\x01", "\U0001f68c", "\x00\r\n."])
+@pytest.mark.parametrize("sign", ["x", "\U0001f68c", "\x00\r\n" + "." * 13])
 def test_the_largest_body_crosses_whatever_it_is_made_of(laptop, box, sign):
     body = sign * (MAX_BODY // len(sign.encode()))
     laptop["alice"].send("bob@box", body)
@@ -244,31 +244,3 @@ def test_looking_for_receipts_costs_nothing_for_finished_mail(laptop, box):
     assert len(box["bob"].inbox()) == 600
     sync(laptop, box)
     assert steps() < before + 20
-
-
-def test_forgetting_a_machine_fails_its_mail_and_withdraws_that_if_it_returns(laptop, box):
-    crossed = laptop["alice"].send("bob@box", "one", kind="delegate")
-    sync(laptop, box)
-    unsent = laptop["alice"].send("bob@box", "two")
-    assert laptop.bus("link", "forget", "box")["failed"] == [crossed.id, unsent.id]
-    assert [agent.name for agent in laptop["alice"].agents()] == ["alice"]
-    assert "no machine 'box'" in laptop.refusal("send", "--to", "bob@box", "three")
-    laptop.hear(box)
-    sync(laptop, box)
-    assert box["bob"].inbox() == []
-    assert laptop.agent("bob@box").status == "live"
-
-
-def test_a_machine_with_a_new_database_fails_what_was_open_and_starts_again(laptop, box):
-    lost = laptop["alice"].send("bob@box", "one")
-    stale = laptop.payloads(box)
-    with box.store.write() as store:
-        machines.begin_life(store, "box", "a test")
-    laptop.hear(box)
-    box.hear(laptop)
-    assert laptop.show(lost).status == "failed"
-    assert "box has a new database" in laptop["alice"].inbox()[0].body
-    incoming.land(box.store, stale)
-    laptop["alice"].send("bob@box", "two")
-    sync(laptop, box)
-    assert [m.body for m in box["bob"].inbox()] == ["two"]

@@ -81,7 +81,8 @@ def test_a_forgotten_machine_takes_no_room_on_the_server_and_may_still_return(fl
     box.start()
     laptop.until_knows(box)
     laptop.send("bob@box", "welcome back")
-    wait_until(lambda: [m.status for m in box.log()] == ["cancelled", "new"], "both to land")
+    box.arrival("bob")
+    assert [m.body for m in box.log()] == ["welcome back"]
 
 
 def test_a_restored_backup_does_not_have_its_mail_taken_for_repeats(pair):

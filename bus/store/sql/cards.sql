@@ -109,7 +109,7 @@ SELECT id, key FROM (
     WHERE to_agent = 'human' AND status = 'new'
     UNION ALL
     SELECT id, 1 FROM messages INDEXED BY unanswered
-    WHERE to_agent = 'human' AND kind = 'request' AND status = 'done' AND answered_at IS NULL
+    WHERE to_agent = 'human' AND {unanswered}
     UNION ALL
     SELECT id, 1 FROM messages INDEXED BY held
     WHERE holder = 'human' AND status = 'claimed' AND via = 'held'

@@ -22,15 +22,21 @@ FROM machines ORDER BY name;
 
 -- name: heard
 INSERT INTO machines (name, life, heard_at) VALUES (:machine, :life, :heard_at)
-ON CONFLICT DO UPDATE SET heard_at = :heard_at, forgotten_at = iif(:heard_at > forgotten_at, NULL, forgotten_at)
-RETURNING name, life, heard_at, forgotten_at, packed, confirmed, confirmed_crc, landed, landed_crc;
+ON CONFLICT DO UPDATE SET heard_at = :heard_at, forgotten_at = iif(:heard_at > forgotten_at, NULL, forgotten_at);
 
 -- name: forget
 UPDATE machines SET forgotten_at = :now WHERE name = :machine;
 
--- name: erase
+-- name: part
 DELETE FROM frames WHERE machine = :machine;
 DELETE FROM crossings WHERE machine = :machine;
+
+-- name: begin_era
+UPDATE machines SET packed = :number, confirmed = :number, landed = :number,
+    confirmed_crc = 0, landed_crc = 0, partial = x''
+WHERE name = :machine;
+
+-- name: erase
 DELETE FROM machines WHERE name = :machine;
 
 -- name: clear_roster
@@ -71,6 +77,11 @@ SELECT message FROM crossings WHERE machine = :machine AND origin = :origin;
 -- What was sent to the machine and has not been seen to end.
 SELECT message FROM crossings INDEXED BY watched WHERE told IS NOT NULL AND machine = :machine AND origin IS NULL;
 
+-- name: open_arrivals
+-- What came from the machine and has not been seen to end, apart from the answers that were asked for.
+SELECT message FROM crossings INDEXED BY watched CROSS JOIN messages ON id = message
+WHERE told IS NOT NULL AND machine = :machine AND origin IS NOT NULL AND kind != 'reply';
+
 -- name: changed
 -- Open crossings whose state is not the one last reported. Delivering mail is no state of its own.
 SELECT id, state, note, read_at IS NOT NULL AS is_read,
@@ -80,7 +91,7 @@ SELECT id, state, note, read_at IS NOT NULL AS is_read,
 FROM (
     SELECT id, told, note, read_at, holder, CASE
         WHEN status = 'claimed' AND kind != 'delegate' THEN 'new'
-        WHEN status = 'done' AND kind = 'request' AND answered_at IS NULL THEN 'read'
+        WHEN {unanswered} THEN 'read'
         ELSE status END AS state
     FROM crossings INDEXED BY watched CROSS JOIN messages ON id = message
     WHERE told IS NOT NULL)
@@ -98,7 +109,7 @@ UPDATE crossings SET told = :told WHERE message = :message;
 -- A job is in progress on another machine, which keeps its lease and its deadline.
 UPDATE messages SET status = 'claimed', via = 'held', holder = :holder, deliveries = deliveries + 1,
     claimed_at = :now, read_at = coalesce(read_at, :now)
-WHERE id = :id AND (status = 'new' OR status = 'claimed');
+WHERE id = :id AND {unfinished};
 
 -- name: too_late
 UPDATE messages SET note = :note, read_at = coalesce(read_at, :now) WHERE id = :id;
