@@ -8,10 +8,10 @@ import time
 from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from bus import text
+from bus.cli.grid import Grid
 from bus.mail.model import HUMAN, PEER_DATA, Message
 from bus.store import clock
 
@@ -57,15 +57,6 @@ def _state(word: str) -> Text:
 
 def _age(moment: int) -> str:
     return text.age(clock.now() - moment)
-
-
-def _table(*headings: str) -> Table:
-    """The last column gives way in a narrow window."""
-    table = Table(box=None, pad_edge=False, header_style="dim", expand=sys.stdout.isatty())
-    for heading in headings[:-1]:
-        table.add_column(heading, no_wrap=True)
-    table.add_column(headings[-1], no_wrap=True, ratio=1)
-    return table
 
 
 def _gist(message: Message) -> Text:
@@ -116,7 +107,7 @@ def _log_cells(message: Message) -> list[Text]:
 
 
 def log(found: list[Message]) -> None:
-    table = _table("ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE")
+    table = Grid("ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE")
     for message in found:
         table.add_row(*_log_cells(message))
     _print(*([Text(PEER_DATA, "dim"), table] if found else [Text("No messages.", "dim")]))
@@ -136,7 +127,7 @@ def _waking(agent: AgentInfo) -> Text:
 
 def _overview(bus: Bus, *, everyone: bool) -> RenderableType:
     listed, me = bus.agents(everyone=everyone), bus.me
-    table = _table("NAME", "STATE", "UNREAD", "PROJECT", "GROUPS", "WAKES")
+    table = Grid("NAME", "STATE", "UNREAD", "PROJECT", "GROUPS", "WAKES")
     for agent in listed:
         if agent.kind == "remote":
             is_listed = agent.status == "live"
@@ -186,7 +177,7 @@ def _job_tree(found: Jobs) -> RenderableType:
     for job in found.jobs:
         parent = brief_of.get(job.from_agent)
         below.setdefault(parent if parent and parent < job.id else None, []).append(job)
-    table = _table("JOB", "STATE", "FROM → HOLDER", "SENT", "WINDOW", "WHAT")
+    table = Grid("JOB", "STATE", "FROM → HOLDER", "SENT", "WINDOW", "WHAT")
 
     def add(parent: int | None, depth: int) -> None:
         for job in below.get(parent, ()):

@@ -7,6 +7,7 @@ import pytest
 import typer
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rich.cells import cell_len
 
 from bus import cli
 from bus.cli import app, shortcut
@@ -135,3 +136,12 @@ def test_wait_shows_progress_on_a_terminal(home):
     wait_until(
         lambda: re.search("result 1.*result 2.*status 0", home.tmux("capture-pane", "-p"), re.S)
     )
+
+
+def test_columns_line_up_whatever_their_characters_and_the_last_gives_way(home):
+    home.register("日本語", "b")
+    home.send("日本語", "short"), home.send("b", "long " * 20)
+    shown = re.sub(r"\x1b\[[\d;]*m", "", on_terminal(home, "COLUMNS=60 bus log"))
+    rows = [line for line in shown.splitlines() if line.startswith("#")]
+    assert len({cell_len(row.partition("notify")[0]) for row in rows}) == 1
+    assert rows[0].endswith("short") and rows[1].endswith("…") and cell_len(rows[1]) == 60
