@@ -62,9 +62,9 @@ class Connection:
             self._agent_id = caller.identify(self.store, self._named)
         return self._agent_id
 
-    def _write(self) -> Transaction:
+    def _write(self, *, durable: bool = True) -> Transaction:
         self._identify()  # It may need a transaction of its own.
-        return self.store.write()
+        return self.store.write(durable=durable)
 
     def _next_page(self, me: Agent, mailbox: str, limit: int | None) -> list[int]:
         """In a write transaction. A busy loop of claims need not settle before each one."""

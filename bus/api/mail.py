@@ -120,7 +120,7 @@ class MailApi(Connection):
 
         check_limit(limit)
         for _ in self.changes(timeout, self.me.agent_id):
-            with self._write() as store:
+            with self._write(durable=False) as store:  # The receipt that follows is.
                 me = self.me
                 reading = Reading(store, me, self._next_page(me, me.agent_id, limit))
                 reading.more = agents.unread(store, me.agent_id)
@@ -204,7 +204,7 @@ class MailApi(Connection):
                 break
             # A look costs time for each message, so with thousands it is not made at every commit.
             time.sleep(min(len(progress.pending) / 20_000, 1))
-        with self._write() as store:
+        with self._write(durable=False) as store:
             return Waited(store, self.me, progress)
 
     def _queue(self, name: str) -> str:

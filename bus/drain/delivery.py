@@ -57,11 +57,8 @@ class Delivery:
     def record_as_printed(self) -> bool:
         """False if nothing was taken."""
         if self._holder:
-            # The host is still waiting, and to lose this in a power cut means only a repeat.
-            self._store.connection.pragma("synchronous", "normal")
-            with self._store.write() as store:
+            with self._store.write(durable=False) as store:
                 store.run("claims.printed", holder=self._holder, token=self._frame.mark)
-            self._store.connection.pragma("synchronous", "full")
         return self._holder is not None
 
     def _unread(self, agent: Agent, among: tuple[int, ...]) -> list[int]:

@@ -71,7 +71,7 @@ class Store:
         """The clocks as they stood when the last transaction began."""
         self.rung: set[str] = set()
         self.after_commit: dict[str, Callable[[], None]] = {}
-        """Run once the transaction is durable; a later entry replaces an earlier of its name."""
+        """Run once the transaction has committed; a later entry replaces an earlier of its name."""
         self._patience = patience
         self._waiting_since = 0.0
         try:
@@ -88,6 +88,8 @@ class Store:
         self.connection.set_busy_handler(self._wait_for_lock)
         self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # It may be foreign.
         self.connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
+        # Or a query with a bound LIMIT is planned afresh each time that it runs.
+        self.connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         formats.check(self.connection, self.path, may_migrate=not self.read_only)
         # On macOS only fullfsync reaches the drive; elsewhere it means nothing.
         self.connection.execute(
@@ -95,6 +97,7 @@ class Store:
             "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
             "PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 4000"
         ).fetchall()
+        self._is_durable = True
         self.signals = Signals(self.path)
 
     def close(self) -> None:
@@ -123,13 +126,17 @@ class Store:
         except FileNotFoundError:
             return True
 
-    def write(self) -> Transaction:
-        """Takes the write lock. Leaving the block commits durably, then rings."""
-        return Transaction(self, "BEGIN IMMEDIATE")
+    def write(self, *, durable: bool = True) -> Transaction:
+        """Takes the write lock. Leaving the block commits, then rings.
+
+        A commit that is not `durable` outlasts any crash but a power cut, and waits for no disk.
+        The next durable one, by anybody, takes it along.
+        """
+        return Transaction(self, "BEGIN IMMEDIATE", durable)
 
     def read(self) -> Transaction:
         """One consistent view for several queries."""
-        return Transaction(self, "BEGIN")
+        return Transaction(self, "BEGIN", self._is_durable)
 
     def ring(self, topic: str) -> None:
         """Rings the topic's listeners once the transaction has committed."""
@@ -204,8 +211,8 @@ class Store:
 
 
 class Transaction:
-    def __init__(self, store: Store, begin: str) -> None:
-        self._store, self._begin = store, begin
+    def __init__(self, store: Store, begin: str, is_durable: bool) -> None:
+        self._store, self._begin, self._is_durable = store, begin, is_durable
 
     def __enter__(self) -> Store:
         store = self._store
@@ -213,6 +220,9 @@ class Transaction:
             store.close()
             Store.__init__(store, store.path, read_only=store.read_only, patience=store._patience)
         try:
+            if self._is_durable != store._is_durable:
+                store.connection.pragma("synchronous", "full" if self._is_durable else "normal")
+                store._is_durable = self._is_durable
             store.connection.execute(self._begin)
             # A newer release may have migrated the file since it was opened.
             if store.connection.execute("PRAGMA user_version").get != formats.current():

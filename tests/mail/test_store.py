@@ -24,6 +24,19 @@ def test_it_is_private_durable_and_marked(home):
         assert [*map(bus.store.connection.pragma, pragmas)] == ["wal", 2, 1, 0x42555321, 1]
 
 
+def test_a_send_waits_for_the_disk_even_after_a_handover_that_does_not(home):
+    def flushes():
+        return bus.store.connection.pragma("synchronous") == 2
+
+    with home.api() as bus:
+        bus.send("human", "one")
+        with bus.read():
+            assert not flushes()
+        assert flushes()
+        bus.read(), bus.send("human", "two")
+        assert flushes()
+
+
 def test_h2_many_processes_make_it_at_once(home):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
     senders = [
