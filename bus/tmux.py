@@ -48,10 +48,10 @@ def unexpanded(words: str) -> str:
 
 def panes(server: str) -> list[Pane]:
     """Where each pane is now. Empty if the server is gone, or another has taken its socket."""
-    # Of these fields only the last can hold a colon.
-    fields = "#{pid}:#{pane_id}:#{session_name}:#{window_index}:#{window_name}"
+    gap = f"<{os.urandom(4).hex()}>"  # A name can hold any printable character.
+    fields = "#{pid} #{pane_id} #{session_name} #{window_index} #{window_name}".replace(" ", gap)
     try:
-        rows = [row.split(":", 4) for row in run(server, "list-panes", "-a", "-F", fields)]
+        rows = [row.split(gap) for row in run(server, "list-panes", "-a", "-F", fields)]
     except TmuxError:
         return []
     return [

@@ -67,7 +67,7 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
     assert placed and placed.window
     if not tmux.here()[0]:
         remarks.append(
-            f"to watch it: tmux attach -t {shlex.quote(placed.window.partition(':')[0])}"
+            f"to watch it: tmux attach -t {shlex.quote(placed.window.rpartition(':')[0])}"
         )
     return Delegated(message=post.get(store, job), child=placed, remarks=remarks)
 

@@ -31,9 +31,11 @@ def _environment(caller: int) -> dict[str, str]:
     try:
         inherited = psutil.Process(caller).environ()
     except psutil.Error:
-        inherited = dict(os.environ)
+        inherited = {}
+    inherited = inherited or dict(os.environ)  # macOS may show none, with no error.
     foreign = {name for host in hosts.MARKERS for name in hosts.get(host).session_variables}
-    foreign |= {"BUS_AGENT_ID", *_OF_THE_PANE}
+    # macOS's Python starts with the second, which would put the child's Pythons in bus's venv.
+    foreign |= {"BUS_AGENT_ID", "__PYVENV_LAUNCHER__", *_OF_THE_PANE}
     kept = {name: value for name, value in inherited.items() if name not in foreign}
     return kept | {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
 

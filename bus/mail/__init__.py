@@ -2,7 +2,7 @@
 
 A message's life    sending, post -> claims, reading -> endings; settle, for what nobody ends
 When it is due      lanes, due, budget
-Who is who          agents, sessions, addressing, places, processes, remote
+Who is who          agents, sessions, addressing, places, processes, macos, remote
 Looking on          history, waiting, outlook, roster
 Beside mail         attention, reservations, cards
 """

@@ -22,21 +22,10 @@ if sys.platform == "linux":
         return None if fields[0] in "ZX" else (int(fields[1]), fields[19])
 
 else:
+    from bus.mail.macos import parent_and_start as _parent_and_start
 
     def _domain() -> str:
-        return "- -"
-
-    def _parent_and_start(pid: int) -> tuple[int, str] | None:
-        import psutil
-
-        try:
-            process = psutil.Process(pid)
-            gone = process.status() == psutil.STATUS_ZOMBIE
-            return None if gone else (process.ppid(), f"{process.create_time():.0f}")
-        except psutil.NoSuchProcess:
-            return None
-        except psutil.AccessDenied as error:
-            raise PermissionError from error
+        return "- -"  # Its start times are dates, and it has one namespace.
 
 
 try:

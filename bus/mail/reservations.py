@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from unicodedata import normalize
 
 from bus import text
 from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
@@ -49,6 +50,8 @@ def overlap(first: str, second: str) -> bool:
     """Could one path match both? A folder covers all below it; `*` and `?` stay within a name."""
     if not (first.startswith("/") and second.startswith("/")):
         return first == second
+    # On macOS these spellings name one file. Elsewhere, to confuse two costs only a warning.
+    first, second = (normalize("NFC", pattern).casefold() for pattern in (first, second))
 
     # Most pairs differ before the first glob sign, which is quick to see.
     start, other_start = _literal_start(first), _literal_start(second)

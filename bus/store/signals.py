@@ -38,7 +38,8 @@ def _open_folder(name: str, parent: int | None = None) -> int:
 
 class Signals:
     def __init__(self, database: str) -> None:
-        self._root = _open_folder(database + "-signals")
+        self._path = database + "-signals"
+        self._root = _open_folder(self._path)
 
     def close(self) -> None:
         os.close(self._root)
@@ -63,7 +64,20 @@ class Signals:
             os.close(flags)
 
     def listen(self, topic: str, role: str = "waiter") -> Bell:
-        return Bell(_open_folder("to-" + _file_name(topic), self._root), role)
+        name = f"{role}.{time.time_ns()}-{os.urandom(3).hex()}"
+        # Made aside, since until it is open a sender would take it for a dead listener's. And by
+        # path, which is the only way in some builds of Python for macOS.
+        draft = f"{self._path}.{name}"
+        os.mkfifo(draft, 0o600)
+        fifo = os.open(draft, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
+        try:
+            folder = _open_folder("to-" + _file_name(topic), self._root)
+        except OSError:
+            os.close(fifo)
+            os.unlink(draft)
+            raise
+        os.rename(draft, name, dst_dir_fd=folder)
+        return Bell(folder, name, fifo)
 
     def listeners(self, topic: str, *, ring: bool = False) -> list[str]:
         """The names of the topic's live listeners. Works from a sandbox, where pids are hidden."""
@@ -115,21 +129,15 @@ def _remove(folder: int, name: str) -> None:
 class Bell:
     """One listener's FIFO. Open it before the first query, so that no ring falls between."""
 
-    def __init__(self, folder: int, role: str) -> None:
-        self._folder = folder
-        self.name = f"{role}.{time.time_ns()}-{os.urandom(3).hex()}"
-        # Hidden until it is open, or a sender would take it for a dead listener's.
-        hidden = "." + self.name
-        os.mkfifo(hidden, 0o600, dir_fd=folder)
-        self._fifo = os.open(hidden, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
-        os.rename(hidden, self.name, src_dir_fd=folder, dst_dir_fd=folder)
+    def __init__(self, folder: int, name: str, fifo: int) -> None:
+        self._folder, self.name, self._fifo = folder, name, fifo
 
     def fileno(self) -> int:
         return self._fifo
 
     def is_in_place(self) -> bool:
         """False once its file has been deleted, after which nobody can ring it."""
-        return os.fstat(self._fifo).st_nlink > 0
+        return os.access(self.name, os.F_OK, dir_fd=self._folder)
 
     def wait(self, seconds: float) -> bool:
         """Sleeps until the bell rings, and says whether it did."""

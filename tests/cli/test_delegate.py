@@ -1,6 +1,7 @@
 """What `bus delegate` refuses, and how it bounds a child. The host here is a shell script."""
 
 import json
+import sys
 
 import psutil
 import pytest
@@ -118,3 +119,11 @@ def test_a_hosts_arguments_may_be_longer_than_tmux_takes(home):
     home.bus("delegate", "--name", "kid", "work", "--me", "human", "--", "--model", "x" * 30_000)
     assert arguments(home, "kid")[3] == "x" * 30_000
     assert list((home.home / ".config" / "bus").iterdir()) == []
+
+
+def test_a_child_has_its_callers_variables_but_not_macos_pythons_own(home):
+    given = {"KEPT": "yes", "__PYVENV_LAUNCHER__": sys.executable}
+    home.bus("delegate", "--name", "kid", "work", env=given)
+    arguments(home, "kid")
+    host = min(psutil.Process(home.agent("kid").pid).children(), key=psutil.Process.create_time)
+    assert given.keys() & wait_until(host.environ).keys() == {"KEPT"}

@@ -299,6 +299,10 @@ def test_two_patterns_that_match_one_path_overlap(names, data):
     assert not overlap("/x" + blurred(), "/y" + blurred())
 
 
+def test_spellings_of_one_file_on_macos_overlap():
+    assert overlap("/src/Auth.py", "/SRC/a*.py") and overlap("/caf\u00e9", "/cafe\u0301/menu")
+
+
 @pytest.mark.parametrize("end", ["a plain answer", "an earlier job's", "a dead agent's"])
 def test_a_question_that_nobody_will_answer_does_not_excuse_a_silent_worker(home, end):
     quiet, expert = worker(home, "quiet"), home.session("expert")
