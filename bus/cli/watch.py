@@ -14,7 +14,7 @@ from bus.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.watch.catalog import Declared
+    from bus.watch.monitors.declared import Declared
 
 Name = Annotated[str, Option("--name", metavar="N", help="Its mail comes from watch:N.")]
 To = Annotated[
@@ -42,6 +42,9 @@ def add(
     match: Match = None,
     timeout: Timeout = None,
     urgency: Urgency = "high",
+    foreground: Annotated[
+        bool, Option("--foreground", help="Stay until it ends, as a sandbox needs.")
+    ] = False,
     me: Me = None,
     as_json: AsJson = None,
 ) -> None:
@@ -50,10 +53,11 @@ def add(
     Example:
       bus watch add --name errors --match ERROR -- tail -n0 -F app.log
     """
-    from bus.watch import Streams
+    from bus.watch.streams import Streams
 
     with Bus(me=me) as bus:
-        stream = Streams(bus.store, bus.me).add(
+        streams = Streams(bus.store, bus.me)
+        done = (streams.follow if foreground else streams.add)(
             name,
             command,
             ws=ws,
@@ -63,8 +67,11 @@ def add(
             timeout=timeout,
             urgency=urgency,
         )
-    words = f"Watching {stream.source} for {', '.join(stream.to)}; `bus watch stop {name}` ends it."
-    output.result(as_json, words, watch=stream.as_json())
+    if isinstance(done, str):
+        output.result(as_json, f"Watch {name} has ended: {done}.", ended=done)
+    else:
+        words = f"Watching {done.source} for {', '.join(done.to)}; `bus watch stop {name}` ends it."
+        output.result(as_json, words, watch=done.as_json())
 
 
 def pipe(
@@ -81,12 +88,16 @@ def pipe(
     Example:
       make 2>&1 | bus watch pipe --name build --to reviewer --match error
     """
-    from bus.watch import Streams
-
-    with Bus(me=me) as bus:
-        streams = Streams(bus.store, bus.me)
-        why = streams.pipe(name, to=to, match=match, timeout=timeout, urgency=urgency)
-    output.result(as_json, f"Watch {name} has ended: {why}.", ended=why)
+    add(
+        name,
+        to=to,
+        match=match,
+        timeout=timeout,
+        urgency=urgency,
+        foreground=True,
+        me=me,
+        as_json=as_json,
+    )
 
 
 def list_(as_json: AsJson = None) -> None:
@@ -95,8 +106,8 @@ def list_(as_json: AsJson = None) -> None:
     Example:
       bus watch list --json
     """
-    from bus.watch import Streams
     from bus.watch.monitors import Monitors
+    from bus.watch.streams import Streams
 
     with Bus() as bus:
         streams, monitors = Streams(bus.store, bus.me).running(), Monitors(bus.store).listed()
@@ -107,7 +118,7 @@ def list_(as_json: AsJson = None) -> None:
         for each in streams
     ] + [
         f"monitor {each.id} ({each.scope}, {each.type or 'no type'}): {each.state}"
-        + (f": {each.problem}" if each.problem else "")
+        + (f": {each.problem}" if each.problem else f"; {each.fix}" if each.fix else "")
         for each in monitors
     ]
     output.result(
@@ -128,7 +139,7 @@ def stop(
     Example:
       bus watch stop errors
     """
-    from bus.watch import Streams
+    from bus.watch.streams import Streams
 
     with Bus(me=me) as bus:
         stream = Streams(bus.store, bus.me).stop(name)
@@ -148,10 +159,9 @@ def validate(
       bus watch validate .claude/monitors
     """
     from bus.watch import monitors
-    from bus.watch.catalog import printable
 
     found = monitors.validate(path)
-    checked = [{"id": m.id, "path": printable(str(m.path)), "problem": m.problem} for m in found]
+    checked = [{"id": m.id, "path": m.shown_path, "problem": m.problem} for m in found]
     is_valid = not any(monitor.problem for monitor in found)
     words = "\n".join(f"{each['path']}: {each['problem'] or 'valid'}" for each in checked)
     output.result(as_json, words, valid=is_valid, monitors=checked)
@@ -179,7 +189,7 @@ def test(
 def _is_agreed(monitor: "Declared") -> bool:
     if not sys.stdin.isatty():
         raise UsageError("there is no terminal to ask on; read the files, then add --yes")
-    beside = f"\nBeside it, and approved with it: {', '.join(monitor.assets)}"
+    beside = f"\nApproved with it: {', '.join(monitor.assets)}"
     shown = f"\n== {monitor.path}\n{monitor.content.decode('utf-8-sig')}"
     shown += beside if monitor.assets else ""
     question = f"\nLet {monitor.id} run with your rights, and instruct your agents? [y/N] "

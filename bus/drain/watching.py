@@ -56,4 +56,4 @@ def ensure_runner(store: Store, cwd: str | None) -> None:
 
 
 def start_runner(store: Store, role: str = "runner") -> None:
-    processes.detach(processes.calling("bus.watch.runner:main", store.path, role), cwd="/")
+    processes.detach(processes.calling("bus.watch.monitors.runner:main", store.path, role), cwd="/")

@@ -1,14 +1,16 @@
+from contextlib import closing
+
 import pytest
 
-from tests.watch.rig import Site, Watching, end_watchers
+from tests.watch.rig import Site, Watching
 
 
 @pytest.fixture
 def watching(home, monkeypatch):
     # Only for workers in this process. A runner keeps the real pace.
-    monkeypatch.setattr("bus.watch.sources.file_events._STEP", 20)
-    yield Watching(home)
-    end_watchers(home)
+    monkeypatch.setattr("bus.watch.monitors.file_events._PERIOD", 0.02)
+    with closing(Watching(home)) as made:
+        yield made
 
 
 @pytest.fixture

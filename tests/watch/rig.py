@@ -6,11 +6,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 
-from bus.drain.watching import STREAM_TOPIC
 from bus.mail import agents, settle
-from bus.store.signals import ANY_CHANGE
-from bus.watch import catalog, trust
-from bus.watch.worker import Worker
+from bus.store.database import Store
+from bus.watch.monitors import Monitors, declared, trust
+from bus.watch.monitors.worker import Worker
 from tests.rig.home import wait_until
 
 
@@ -18,7 +17,7 @@ def watchers(home, entry="bus.watch"):
     """Those of this home: each has the home's own database on its command line."""
     return [
         process
-        for process in psutil.process_iter(["cmdline"])
+        for process in psutil.process_iter(["cmdline", "ppid"])
         if str(home.db) in (words := process.info["cmdline"] or ()) and entry in " ".join(words)
     ]
 
@@ -49,7 +48,7 @@ def observed(message):
 
 class Watching:
     def __init__(self, home):
-        self.home, self.project = home, home.project
+        self.home, self.project, self._store = home, home.project, None
 
     def write(self, name, content, root=None):
         """Atomically, so that no look meets half a file."""
@@ -61,7 +60,7 @@ class Watching:
     def declare(self, watch, more="", *, id="m", body="Do the thing.", root=None, approved=True):
         content = f"---\nwatch: {watch}\n{more}\n---\n{body}\n"
         path = self.write(f".claude/monitors/{id}.md", content, root)
-        monitor = catalog.load(path, str(root or self.project))
+        monitor = declared.load(path, str(root or self.project))
         if approved:
             assert monitor.problem is None
             trust.approve(monitor)
@@ -94,14 +93,20 @@ class Watching:
         query = "SELECT coalesce(sum(times), 0) FROM monitor_changes WHERE message = 0"
         wait_until(lambda: self.home.sql(query) == [(times,)], f"{times} held changes")
 
-    def ring(self):
-        """Spares the wait for the next look of the runner, and of each stream's watcher."""
-        with self.home.api() as bus:
-            for topic in (ANY_CHANGE, STREAM_TOPIC):
-                bus.store.signals.listeners(topic, ring=True)
-
     def runners(self):
-        return watchers(self.home, "bus.watch.runner")
+        """A child looks like its runner until it has started its own program."""
+        found = watchers(self.home, "bus.watch.monitors.runner")
+        return [each for each in found if each.info["ppid"] not in {one.pid for one in found}]
+
+    def monitors(self):
+        """What `bus watch` calls, without a process for each call."""
+        self._store = self._store or Store(self.home.db)
+        return Monitors(self._store, str(self.project))
+
+    def close(self):
+        end_watchers(self.home)
+        if self._store:
+            self._store.close()
 
     @contextmanager
     def running(self, monitor, *audience):

@@ -6,9 +6,9 @@ from itertools import islice
 
 import pytest
 
-from bus.drain.watching import project_root
 from bus.errors import UsageError
-from bus.watch import catalog, cron, diffs, globs, parsing
+from bus.watch.launch import project_root
+from bus.watch.monitors import catalog, cron, diffs, globs, parsing, validate
 
 CLEAN = """---
 name: no  # Not a boolean in YAML 1.2.
@@ -139,7 +139,7 @@ def test_what_is_read_before_any_approval_is_bounded(home, watching, monkeypatch
 def test_validate_names_the_file_and_fails_if_any_is_wrong(home, watching):
     good = watching.write(".claude/monitors/good/MONITOR.md", CLEAN)
     bad = watching.write(".claude/monitors/bad.md", CLEAN.replace("globs", "paths"))
-    assert home.bus("watch", "validate", good.parent)["valid"]
+    assert [monitor.problem for monitor in validate(str(good.parent))] == [None]
     done = home.run("bus", "watch", "validate", "--text")
     assert done.returncode == 1
     assert f"{bad}: watch.globs: is missing; add it. watch.paths: is not a supp" in done.stdout

@@ -40,12 +40,14 @@ def test_in_the_hosts_sandbox_add_is_refused_and_what_it_advises_works(lab):
     sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
     log = lab.project / "app.log"
     log.touch()
-    piped = bash("tail -F app.log | bus watch pipe --name log", run_in_background=True)
+    advised = bash(
+        "bus watch add --foreground --name log -- tail -F app.log", run_in_background=True
+    )
     lab.when("follow the log", bash("bus watch add --name log -- tail -F app.log"))
-    lab.when("`COMMAND | bus watch pipe --name N` as a background task", piped)
+    lab.when("with --foreground, as a background task", advised)
     bob = lab.start("bob", settings={"sandbox": sandbox, "permissions": {"allow": ["Bash"]}}).arm()
     bob.type("follow the log")
-    wait_until(lambda: lab.sql("SELECT 1 FROM streams WHERE source = 'a pipe'"), "the pipe")
+    wait_until(lambda: lab.sql("SELECT 1 FROM streams"), "the stream")
     bob.wait_until_idle()
     log.write_text("ERROR the disk is full\n")
     bob.request("> | ERROR the disk is full")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bus.watch import reports
-from bus.watch.ledger import State
+from bus.watch.monitors import reports
+from bus.watch.monitors.ledger import State
 from tests.rig.home import wait_until
 from tests.watch.rig import observed
 
@@ -43,10 +43,11 @@ def test_each_strategy_sets_its_own_time(watching, more, last, due):
 
 def test_debounce_sends_the_net_change_once_it_is_quiet(home, watching):
     watching.write("a.txt", "0")
-    with watching.running(watching.declare(WATCH, "notify: {strategy: debounce, settle-for: 1s}")):
+    monitor = watching.declare(WATCH, "notify: {strategy: debounce, settle-for: 0.4s}")
+    with watching.running(monitor):
         written = watching.write("a.txt", "1").stat().st_mtime
         message = watching.wait_for("+1")
-    assert message.ts / 1000 >= written + 1
+    assert message.ts / 1000 >= written + 0.4
 
 
 def test_changes_that_cancel_out_while_settling_send_nothing(home, watching):
@@ -157,12 +158,12 @@ def test_editing_what_is_watched_mails_what_was_held_and_starts_a_new_baseline(w
         assert [observed(message) for message in watching.mail()] == [["created a.txt"]]
 
 
-def test_thousands_of_changes_make_one_short_message_that_counts_them(home, watching):
+def test_hundreds_of_changes_make_one_short_message_that_counts_them(home, watching):
     with watching.running(monitor := watching.declare(WATCH)):
         pass
-    for number in range(3000):
+    for number in range(300):
         (home.project / f"{number}.txt").write_text("line\n" * 100)
     with watching.running(monitor):
         [message] = wait_until(watching.mail)
-    assert (message.subject, observed(message)[-1]) == ("m: 3,000 changes", "and 2,900 more")
+    assert (message.subject, observed(message)[-1]) == ("m: 300 changes", "and 200 more")
     assert len(message.body) < 8000

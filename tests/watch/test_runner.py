@@ -4,9 +4,12 @@ import os
 import pty
 import sys
 
-from bus.errors import StoreError
+import pytest
+
+from bus.errors import BusError, StoreError
 from bus.install import shipped
-from bus.watch import monitors, runner
+from bus.watch import monitors
+from bus.watch.monitors import runner, trust
 from tests.rig.home import wait_until
 from tests.watch.rig import is_running, observed
 
@@ -17,23 +20,27 @@ def marking(name):
     return f"{{type: command-poll, command: [touch, {name}], interval: 0.1s}}"
 
 
+def states(watching):
+    return [monitor.state for monitor in watching.monitors().listed()]
+
+
 def test_a_cloned_monitor_runs_only_once_approved_and_asks_again_when_it_changes(home, watching):
     watching.declare(marking("first"), approved=False)
     ann = home.session("ann")
     asked = watching.wait_for("is not approved", "bus", "ann")
     assert asked.urgency == "quiet" and "bus watch trust" in asked.body
-    assert "is not approved" in home.refusal("watch", "test", "m")
+    with pytest.raises(BusError, match="is not approved"):
+        watching.monitors().test("m")
     assert "ask your user" in home.refusal("watch", "trust", "--yes", env=ann.env)
     assert "add --yes" in home.refusal("watch", "trust", status=2)
     assert not (home.project / "first").exists()
 
     assert home.bus("watch", "trust", "--yes")["approved"] == ["m"]
     wait_until((home.project / "first").exists)
-    assert home.show(asked.id).status == "cancelled"
+    wait_until(lambda: home.show(asked.id).status == "cancelled", "the request to be withdrawn")
     watching.declare(marking("second"), approved=False)
-    watching.ring()
     wait_until(lambda: len(watching.mail("bus", "human")) == 2, "the second request")
-    assert home.bus("watch", "list", "--json")["monitors"][0]["state"] == "unapproved"
+    assert states(watching) == ["unapproved"]
     assert not (home.project / "second").exists()
     assert "watch" not in shipped.MAIL_COMMANDS
 
@@ -50,8 +57,8 @@ def test_approval_shows_the_file_and_covers_the_scripts_beside_it(home, watching
     def answer(word):
         keyboard, terminal = pty.openpty()
         os.write(keyboard, word + b"\n")
-        trust = home.spawn("bus", "watch", "trust", stdin=terminal, stdout=-1, stderr=-1)
-        approved, shown = trust.communicate(timeout=60)
+        asking = home.spawn("bus", "watch", "trust", stdin=terminal, stdout=-1, stderr=-1)
+        approved, shown = asking.communicate(timeout=60)
         os.close(keyboard), os.close(terminal)
         assert "touch" in shown and "check.sh" in shown and "\x1b" not in shown
         return approved
@@ -60,12 +67,32 @@ def test_approval_shows_the_file_and_covers_the_scripts_beside_it(home, watching
     watching.write(".claude/monitors/m/check.sh", "true")
     assert '"approved":[]' in answer(b"")
     assert '"approved":["m"]' in answer(b"y")
-    assert home.bus("watch", "test", "m")["items"] == 1
+    assert states(watching) == ["waiting"]
     watching.write(".claude/monitors/m/check.sh", "false")
-    assert "is not approved" in home.refusal("watch", "test", "m")
+    assert states(watching) == ["unapproved"]
     watching.write(".claude/monitors/m/check.sh", "true")
     assert home.bus("watch", "trust", "--revoke")["revoked"] == ["m"]
-    assert "is not approved" in home.refusal("watch", "test", "m")
+    assert states(watching) == ["unapproved"]
+
+
+@pytest.mark.parametrize(
+    ("command", "is_covered"),
+    [
+        ("[tools/check]", True),
+        ("[python3, -u, tools/check]", True),
+        ("[sh, -c, 'cd . && ./tools/check | sort']", True),
+        ("[./check], cwd: tools", True),
+        ("[wc, -l, tools/check]", False),
+    ],
+)
+def test_approval_covers_the_projects_scripts_that_a_command_starts(watching, command, is_covered):
+    monitor = watching.declare(f"{{type: command-poll, command: {command}}}")
+    for content in ("true", "false"):  # It arrives, and then it changes.
+        watching.write("tools/check", content)
+        assert monitor.is_current is not is_covered
+        assert states(watching) == ["unapproved" if is_covered else "waiting"]
+        [monitor] = monitors.validate(str(watching.project))
+        trust.approve(monitor)
 
 
 def test_events_go_to_the_projects_agents_or_for_user_scope_to_all(home, watching):
@@ -122,13 +149,11 @@ def test_monitors_added_and_edited_mid_session_take_effect(home, watching):
     watching.wait_for_baseline(monitor)
     [process] = watching.runners()
     edited = watching.declare(FILES.replace("txt", "log"), root=home.home, body="New words.")
-    watching.ring()
     watching.wait_for_baseline(edited)
     watching.write("a.log", "1", home.home)
     assert "New words." in watching.wait_for("created a.log").body
     assert watching.runners() == [process]
     edited.path.unlink()
-    watching.ring()
     wait_until(lambda: not is_running(process), "the runner to end")
 
 
@@ -145,7 +170,7 @@ def test_restart_gives_the_runner_a_new_environment_but_no_session(home, watchin
 DOOMED_RUNNER = """
 import os, sys
 from bus.store.database import Store, Transaction
-from bus.watch import runner
+from bus.watch.monitors import runner
 
 database, query, when = sys.argv[1:]
 run, announce, is_doomed = Store.run, Transaction._announce, False
@@ -170,7 +195,9 @@ def test_a_runner_killed_at_each_step_of_an_event_loses_and_repeats_nothing(home
     with_baseline = watching.declare(FILES)
     ann.stop()
     watching.wait_for_baseline(with_baseline)
-    watching.runners()[0].kill()
+    [process] = watching.runners()
+    process.kill()
+    wait_until(lambda: not is_running(process), "the runner to end")
     watching.write("a.txt", "1")
     for query in ("watch_monitors.put_item", "watch_monitors.forget_told"):
         for when in ("before", "after"):  # Its commit.
@@ -196,23 +223,26 @@ def test_a_killed_runner_leaves_no_command_behind(home, watching):
     wait_until(lambda: not any(map(is_running, family)), "them to end")
 
 
-def test_a_runner_outlasts_a_write_that_fails(home, monkeypatch):
+def test_a_runner_outlasts_a_write_that_fails(home, watching, monkeypatch):
     def look(_):
         if not home.errors():
             raise StoreError("the disk is full")
         looks.append("again")
+        ann.crash()
 
-    looks = []
+    looks, ann = [], home.session("ann")
+    watching.declare(FILES)
     monkeypatch.setattr(runner.Runner, "_look", look)
-    monkeypatch.setattr(runner, "_LOOK", 0)
+    monkeypatch.setattr(runner, "_SAFETY_LOOK", 0)
     with home.api() as bus:
         runner.Runner(bus.store).run()
-    assert looks == ["again"] and "the disk is full" in home.errors()
+    assert "again" in looks and "the disk is full" in home.errors()
 
 
 def test_trying_a_monitor_shows_what_it_sees_and_stores_nothing(home, watching):
     watching.declare(FILES)
-    assert "m.md: watch.globs: no file matches" in home.refusal("watch", "test", "m")
+    with pytest.raises(BusError, match=r"m\.md: watch\.globs: no file matches"):
+        watching.monitors().test("m")
     watching.write("a.txt", "words")
     trial = home.bus("watch", "test", "m")
     assert trial["items"] == 1 and trial["preview"].endswith("| a.txt\n|   +words")

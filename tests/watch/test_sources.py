@@ -6,12 +6,15 @@ import os
 import shutil
 import threading
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
+import watchfiles
 
 from bus.errors import BusError
 from bus.store import clock
-from bus.watch import cron, sources
+from bus.watch.monitors import cron, sources
 from tests.rig.home import wait_until
 from tests.watch.rig import observed
 
@@ -35,6 +38,10 @@ def look(watching, watch):
         return source.look({})
     finally:
         source.close()
+
+
+def inotify_instances():
+    return sum("inotify" in os.path.realpath(each) for each in Path("/proc/self/fd").glob("*"))
 
 
 def test_a_change_of_content_is_mailed_with_its_diff_and_a_touch_is_not(watching):
@@ -102,16 +109,40 @@ def test_a_file_of_secrets_is_reported_without_its_content(home, watching):
     assert home.sql("SELECT content FROM monitor_items") == [(None,)]
 
 
-def test_without_file_events_a_monitor_polls_and_says_so_once(home, watching, monkeypatch):
-    def over_the_limit(*_, **__):
-        raise OSError("OS file watch limit reached")
+def test_a_folder_that_the_system_refuses_to_watch_is_polled_and_that_is_said_once(
+    home, watching, monkeypatch
+):
+    def over_the_limit(*_, ignore_permission_denied, **options):
+        """As the library does: that option hides this error too."""
+        if not ignore_permission_denied:
+            raise OSError("OS file watch limit reached")
+        yield from real(home.root / "tmp", **options)
 
-    monkeypatch.setattr("watchfiles.watch", over_the_limit)
+    real = watchfiles.watch
+    monkeypatch.setattr(watchfiles, "watch", over_the_limit)
     with watching.running(watching.declare("{type: file-fingerprint, globs: a, interval: 0.1s}")):
-        watching.write("a", "1")
-        watching.wait_for("created a")
+        wait_until(home.errors)
+        for content in "12":
+            watching.write("a", content)
+            watching.wait_for(f"+{content}")
         assert home.errors().count("watch limit reached), so it is polled") == 1
         os.unlink(f"{home.db}-errors.log")
+
+
+def test_monitors_share_the_systems_watches_and_each_hears_of_its_own_files(watching):
+    with ExitStack() as running:
+        for number in range(8):
+            watching.write(f"{number}/a", "")
+            monitor = watching.declare(
+                files(f"'{number}/{'*' * (number % 2 + 1)}'"), id=f"m{number}"
+            )
+            running.enter_context(watching.running(monitor))
+        for number in range(8):
+            watching.write(f"{number}/b", "")
+        for number in range(8):
+            message = watching.wait_for("created", f"monitor:m{number}")
+            assert observed(message) == [f"created {number}/b"]
+        wait_until(lambda: inotify_instances() <= 2, "the earlier watches to close")
 
 
 def test_json_is_compared_by_meaning_and_text_as_it_is(watching, site):
@@ -281,7 +312,7 @@ def test_a_schedule_fires_when_its_minute_comes(watching, monkeypatch):
     real = clock.now
     with watching.running(monitor := watching.declare("{type: schedule, cron: '0 0 1 7 *'}")):
         july = next(cron.after("0 0 1 7 *", "UTC", real()))
-    ahead = july - real() - 700
+    ahead = july - real() - 300
     monkeypatch.setattr(clock, "now", lambda: real() + ahead)
     with watching.running(monitor):
         message = watching.wait_for("-07-01 00:00 UTC")

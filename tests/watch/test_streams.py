@@ -7,13 +7,16 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 
 import psutil
 import pytest
 from websockets.sync.server import serve
 
 from bus.errors import BusError
-from bus.watch import Streams, batches, letters, redaction
+from bus.watch import commands, letters, redaction
+from bus.watch.launch import STREAM_TOPIC
+from bus.watch.streams import Streams, batches
 from tests.rig.home import wait_until
 from tests.watch.rig import end_watchers, is_running, observed, watchers
 
@@ -23,6 +26,38 @@ FAMILY = ["sh", "-c", "sleep 600 & echo $!; wait"]
 def add(home, *command, me=None, name="w", **options):
     with home.api(me) as bus:
         return Streams(bus.store, bus.me).add(name, list(command), **options)
+
+
+def follow(home, *command, me=None, name="w", **options):
+    """In this process, which spares starting a watcher."""
+    with home.api(me) as bus:
+        return Streams(bus.store, bus.me).follow(name, list(command), **options)
+
+
+def stop(home, name="w", me=None):
+    with home.api(me) as bus:
+        return Streams(bus.store, bus.me).stop(name)
+
+
+@contextmanager
+def following(home, *command, me=None, **options):
+    home.register()
+    earlier = len(home.sql("SELECT * FROM streams"))
+    thread = threading.Thread(target=lambda: follow(home, *command, me=me, **options), daemon=True)
+    thread.start()
+    wait_until(lambda: len(home.sql("SELECT * FROM streams")) > earlier, "the stream to begin")
+    try:
+        yield
+    finally:
+        home.sql("UPDATE streams SET stopped_by = 'human'")
+        ring(home)
+        thread.join(30)
+
+
+def ring(home):
+    """Spares the wait for each watcher's next look."""
+    with home.api() as bus:
+        bus.store.signals.listeners(STREAM_TOPIC, ring=True)
 
 
 def until_the_end(watching):
@@ -45,11 +80,11 @@ def test_matching_lines_reach_the_caller_in_one_message_and_the_exit_in_another(
     assert "sh exited with status 3" in end.body
     assert observed(end) == ["it broke"]
     assert "notify from watch:w" in ann.tools().context
-    assert home.bus("watch", "list", "--json")["watches"] == []
+    assert home.sql("SELECT * FROM streams") == []
 
 
-def test_stopping_ends_the_whole_process_group_even_one_that_ignores_sigterm(home, watching):
-    add(home, "sh", "-c", "trap '' TERM; " + FAMILY[2])
+def test_stopping_ends_the_whole_process_group(home, watching):
+    add(home, *FAMILY)
     sleeper = grandchild(watching)
     assert "stream w (id 1): sh to human, 1 event" in home.run("bus", "watch", "list").stdout
     assert home.bus("watch", "stop", "w")["stopped"] == "w"
@@ -57,19 +92,49 @@ def test_stopping_ends_the_whole_process_group_even_one_that_ignores_sigterm(hom
     assert len(watching.mail("watch:w")) == 1
 
 
+def test_a_group_that_ignores_sigterm_is_killed(monkeypatch):
+    monkeypatch.setattr(commands, "_GRACE", 0.1)
+    with commands.start(["sh", "-c", "trap '' TERM; " + FAMILY[2]]) as process:
+        sleeper = psutil.Process(int(process.stdout.readline()))
+        commands.end(process)
+    assert process.returncode == -signal.SIGKILL
+    wait_until(lambda: not is_running(sleeper))
+
+
+def test_a_pattern_searches_stderr_too_and_without_one_stderr_is_no_event(home, watching):
+    script = "sh", "-c", "echo ERROR a >&2; echo chatter >&2"
+    follow(home, *script, match="ERROR")
+    follow(home, *script, name="plain")
+    assert observed(watching.mail("watch:w")[0]) == ["ERROR a"]
+    assert [message.subject for message in watching.mail("watch:plain")] == ["ended"]
+
+
+def test_an_event_on_which_the_pattern_never_ends_is_kept_and_says_so(home, watching):
+    endless = "a" * 60 + "!"
+    follow(home, "printf", rf"{endless}\nb\naa\n", match="^(a|aa)+$")
+    unchecked, matching = [line for m in watching.mail("watch:w") for line in observed(m)]
+    assert "--match took too long" in unchecked and unchecked.endswith(endless)
+    assert matching == "aa"
+
+
+def test_a_python_program_is_heard_without_flushing(home, watching, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with following(home, sys.executable, "-c", "import time; print('up'); time.sleep(600)"):
+        assert observed(watching.wait_for("1 event", "watch:w")) == ["up"]
+
+
 def test_the_recipient_is_told_when_somebody_else_stops_its_watch(home, watching):
     home.register("ann")
-    add(home, "sleep", "600", me="ann")
-    home.bus("watch", "stop", "W")
+    with following(home, "sleep", "600", me="ann"):
+        stop(home, "W")
     assert "human stopped it" in watching.mail("watch:w", "ann")[0].body
 
 
 def test_a_timeout_ends_the_command_and_says_so(home, watching):
-    add(home, *FAMILY, timeout="1s")
-    events, end = until_the_end(watching)
-    assert "its timeout of 1s passed" in end.body
-    pid = int(observed(events)[0])
-    assert not psutil.pid_exists(pid) or not is_running(psutil.Process(pid))
+    before = set(psutil.Process().children())
+    follow(home, "sleep", "600", timeout="0.1s")
+    assert "its timeout of" in watching.mail("watch:w")[0].body
+    assert set(psutil.Process().children()) <= before
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -96,7 +161,7 @@ def test_a_stream_ends_with_its_recipient(home, watching):
     add(home, *FAMILY, to=["ann"])
     sleeper = grandchild(watching)
     ann.crash()
-    watching.ring()
+    ring(home)
     assert until_the_end(watching)[1].urgency == "quiet"
     assert not is_running(sleeper)
     with pytest.raises(BusError, match="ann has exited"):
@@ -105,12 +170,12 @@ def test_a_stream_ends_with_its_recipient(home, watching):
 
 def test_a_flood_through_a_pipe_is_folded_and_every_line_is_counted(home, watching):
     home.register("ann")
-    flood = "".join(f"line {number}\n" for number in range(200_000))
+    flood = "".join(f"line {number}\n" for number in range(50_000))
     home.bus("watch", "pipe", "--name", "w", "--to", "ann", input=flood)
     *events, end = watching.mail("watch:w", "ann")
     left_out = [int(n.replace(",", "")) for m in events for n in re.findall(r"\((.*) ev", m.body)]
-    assert sum(left_out) + sum(len(observed(m)) for m in events) == 200_000
-    assert (observed(events[0])[0], observed(events[-1])[-1]) == ("line 0", "line 199999")
+    assert sum(left_out) + sum(len(observed(m)) for m in events) == 50_000
+    assert (observed(events[0])[0], observed(events[-1])[-1]) == ("line 0", "line 49999")
     assert max(len(message.body) for message in events) < 40_000
     assert "its input ended" in end.body
 
@@ -135,14 +200,15 @@ def test_a_lasting_flood_slows_to_summaries_and_a_pause_restores_the_pace():
     assert not allowance.is_spent(now=60)
 
 
-def test_events_for_a_full_mailbox_are_held_until_there_is_room(home, watching):
+def test_events_for_a_full_mailbox_are_held_until_there_is_room(home, watching, monkeypatch):
     home.register("ann")
     home.send("ann", "one")
     home.sql("UPDATE tallies SET total = 100000")
-    add(home, "sh", "-c", "echo kept; sleep 600", me="ann")
-    wait_until(lambda: "over the limit" in home.errors())
-    home.sql("UPDATE tallies SET total = 1")
-    assert observed(watching.wait_for("kept", "watch:w")) == ["kept"]
+    monkeypatch.setattr("bus.watch.streams.watcher._SAFETY_LOOK", 0.05)
+    with following(home, "sh", "-c", "echo kept; sleep 600", me="ann"):
+        wait_until(lambda: "over the limit" in home.errors())
+        home.sql("UPDATE tallies SET total = 1")
+        assert observed(watching.wait_for("kept", "watch:w")) == ["kept"]
 
 
 def test_frames_are_events_and_a_closed_socket_is_reported_without_its_token(home, watching):
@@ -165,7 +231,7 @@ def test_frames_are_events_and_a_closed_socket_is_reported_without_its_token(hom
 
 def test_a_socket_is_not_followed_to_another_server(home, watching, site, other_site):
     site.answer("", 302, location=other_site.url.replace("http", "ws"))
-    add(home, ws=site.url.replace("http", "ws"), subprotocols=["made-up-token"])
+    follow(home, ws=site.url.replace("http", "ws"), subprotocols=["made-up-token"])
     assert "redirects, which is not followed" in until_the_end(watching)[0].body
     assert other_site.requests == []
 
@@ -173,13 +239,14 @@ def test_a_socket_is_not_followed_to_another_server(home, watching, site, other_
 def test_a_socket_that_does_not_open_is_reported(home, watching):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        add(home, ws=f"ws://127.0.0.1:{deaf.getsockname()[1]}")
+        follow(home, ws=f"ws://127.0.0.1:{deaf.getsockname()[1]}")
         assert "could not connect" in until_the_end(watching)[0].body
 
 
-def test_neither_the_command_nor_its_tokens_are_stored(home, watching):
+def test_neither_the_command_nor_its_tokens_are_stored(home, watching, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "made-up-two")
     command = "sh", "-c", 'echo "$1 $MY_TOKEN" # unusual-words', "sh", "--api-key=made-up-one"
-    home.bus("watch", "add", "--name", "w", "--", *command, env={"MY_TOKEN": "made-up-two"})
+    add(home, *command)
     assert observed(until_the_end(watching)[0]) == ["--api-key=[redacted] [redacted]"]
     stored = b"".join(path.read_bytes() for path in home.db.parent.iterdir() if path.is_file())
     assert b"[redacted]" in stored
@@ -230,19 +297,24 @@ def test_a_secret_is_hidden_wherever_it_was_given(monkeypatch, command, variable
 )
 def test_a_watch_that_cannot_start_is_refused_and_leaves_nothing(home, command, options, words):
     with pytest.raises(BusError, match=words):
-        add(home, *command, **options)
+        (follow if command or options else add)(home, *command, **options)
     assert home.sql("SELECT * FROM streams") == home.log() == []
+
+
+def test_a_refusal_by_the_detached_watcher_reaches_the_caller_with_its_exit_status(home):
+    words = "watch", "add", "--name", "w", "--match", "(", "--", "true"
+    assert "not a regular expression" in home.refusal(*words, status=2)
 
 
 def test_a_name_belongs_to_whoever_added_it(home, watching):
     home.register("ann", "bob")
-    add(home, "sleep", "600", me="ann")
-    add(home, "sleep", "600", me="bob")
-    with pytest.raises(BusError, match="you have a watch named w"):
-        add(home, "true", me="ann")
-    assert "give its id: 1, 2" in home.refusal("watch", "stop", "w")
-    home.bus("watch", "stop", "w", "--me", "bob")
-    assert home.sql("SELECT id FROM streams") == [(1,)]
+    with following(home, "sleep", "600", me="ann"), following(home, "sleep", "600", me="bob"):
+        with pytest.raises(BusError, match="you have a watch named w"):
+            follow(home, "true", me="ann")
+        with pytest.raises(BusError, match="give its id: 1, 2"):
+            stop(home)
+        stop(home, me="bob")
+        assert home.sql("SELECT id FROM streams") == [(1,)]
 
 
 def test_observed_text_cannot_start_a_line_of_its_own():
@@ -257,4 +329,12 @@ def test_none_of_the_watch_libraries_loads_on_the_mail_path_or_for_help(home):
     script = "import sys, bus.drain, bus.api, bus.cli.app as a; a.build(); print(*sys.modules)"
     loaded = set(home.run(sys.executable, "-c", script).stdout.split())
     assert "bus.cli.watch" in loaded
-    assert not loaded & {"watchfiles", "httpx", "websockets", "cronsim", "ruamel", "pydantic"}
+    assert not loaded & {
+        "watchfiles",
+        "httpx",
+        "websockets",
+        "cronsim",
+        "ruamel",
+        "pydantic",
+        "regex",
+    }

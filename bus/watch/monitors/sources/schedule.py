@@ -3,8 +3,8 @@
 from itertools import islice, takewhile
 
 from bus.store import clock
-from bus.watch import cron, schema
-from bus.watch.sources.base import Found, Item, Known, Source
+from bus.watch.monitors import cron, schema
+from bus.watch.monitors.sources.base import Found, Item, Known, Source
 
 KEY = "schedule"
 _COUNTED = 1000

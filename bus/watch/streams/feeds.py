@@ -7,20 +7,12 @@ from collections.abc import Callable
 
 from bus import text
 from bus.errors import UsageError
-from bus.record import Record
-from bus.watch import batches, groups, redaction
+from bus.watch import commands, letters, redaction
+from bus.watch.streams.records import Ending, Request
 
 _LARGEST_FRAME = 16 << 20
-_MATCHED = 1 << 16  # Characters of a frame that are looked at.
 
 Take = Callable[[list[str]], None]
-
-
-class Ending(Record):
-    words: str
-    stderr: tuple[str, ...] = ()
-    is_quiet: bool = False
-    """Nobody needs waking for it."""
 
 
 class Feed:
@@ -28,7 +20,6 @@ class Feed:
 
     label = "a pipe"
     group: int | None = None
-    redact: redaction.Redactor
 
     def __init__(self) -> None:
         self.redact = redaction.Redactor()
@@ -38,7 +29,7 @@ class Feed:
 
     def follow(self, take: Take) -> Ending:
         """Blocks until the source ends."""
-        for lines in batches.lines_of(0):
+        for lines in commands.lines_of(0):
             take(lines)
         return Ending(words="its input ended")
 
@@ -47,35 +38,40 @@ class Feed:
 
 
 class Command(Feed):
-    def __init__(self, command: list[str]) -> None:
-        self._command = command
+    def __init__(self, command: list[str], *, with_stderr: bool) -> None:
+        self._command, self._with_stderr = command, with_stderr
         self.label = text.line(os.path.basename(command[0].partition(" ")[0]), 60)
         self.redact = redaction.Redactor(redaction.in_command(command))
         self._stderr: deque[str] = deque(maxlen=10)
         self._readers: list[threading.Thread] = []
 
     def start(self) -> None:
-        self._process = groups.start(self._command)
+        self._process = commands.start(self._command, env={"PYTHONUNBUFFERED": "1", **os.environ})
         self.group = self._process.pid
 
     def follow(self, take: Take) -> Ending:
         def read(descriptor: int, into: Take) -> None:
-            for lines in batches.lines_of(descriptor):
+            for lines in commands.lines_of(descriptor):
                 into(lines)
+
+        def take_stderr(lines: list[str]) -> None:
+            self._stderr.extend(lines)
+            if self._with_stderr:
+                take(lines)
 
         process = self._process
         assert process.stdout and process.stderr
-        for pipe, into in ((process.stdout, take), (process.stderr, self._stderr.extend)):
+        for pipe, into in ((process.stdout, take), (process.stderr, take_stderr)):
             reader = threading.Thread(target=read, args=(pipe.fileno(), into), daemon=True)
             reader.start()
             self._readers.append(reader)
         status = process.wait()
         self._drain()  # What it piped its output through may still be writing.
-        stderr = tuple(batches.cut(self.redact(line), 400) for line in self._stderr.copy())
-        return Ending(words=f"{self.label} {groups.how_it_ended(status)}", stderr=stderr)
+        stderr = tuple(letters.cut(self.redact(line)) for line in self._stderr.copy())
+        return Ending(words=f"{self.label} {commands.how_it_ended(status)}", stderr=stderr)
 
     def close(self) -> None:
-        groups.end(self._process)
+        commands.end(self._process)
         self._drain()
 
     def _drain(self) -> None:
@@ -85,8 +81,6 @@ class Command(Feed):
 
 class Socket(Feed):
     def __init__(self, url: str, subprotocols: list[str]) -> None:
-        # Read when the library loads. It would offer the subprotocols to wherever it is sent.
-        os.environ["WEBSOCKETS_MAX_REDIRECTS"] = "1"
         from websockets.exceptions import InvalidURI
         from websockets.headers import validate_subprotocols
         from websockets.typing import Subprotocol
@@ -109,10 +103,11 @@ class Socket(Feed):
 
     def follow(self, take: Take) -> Ending:
         from websockets.exceptions import ConnectionClosed, SecurityError, WebSocketException
-        from websockets.sync.client import connect
+        from websockets.sync import client
 
+        client.MAX_REDIRECTS = 1  # It would offer the subprotocols to wherever it is sent.
         try:
-            with connect(
+            with client.connect(
                 self._url,
                 subprotocols=self._subprotocols or None,
                 max_size=_LARGEST_FRAME,
@@ -122,10 +117,17 @@ class Socket(Feed):
                     frame = socket.recv()
                     if isinstance(frame, bytes):
                         frame = f"(a binary frame of {text.count(len(frame), 'byte')})"
-                    take([frame[:_MATCHED]])
+                    take([frame[: commands.LONGEST_READ]])
         except ConnectionClosed as closed:
             return Ending(words=f"the socket to {self.label} closed: {closed}")
         except SecurityError:
             return Ending(words=f"{self.label} redirects, which is not followed; give the new URL")
         except (OSError, WebSocketException) as error:
             return Ending(words=f"could not connect to {self.label}: {error}")
+
+
+def of(request: Request) -> Feed:
+    if request.command:
+        # Many programs log to stderr, and a pattern keeps out the chatter of the others.
+        return Command(request.command, with_stderr=bool(request.match))
+    return Socket(request.ws, request.subprotocols or []) if request.ws else Feed()

@@ -8,7 +8,7 @@ from bus import hosts, settings
 from bus.errors import BusError, RefusedError
 from bus.mail import processes, sessions
 from bus.store.database import Store
-from bus.watch.catalog import Declared
+from bus.watch.monitors.declared import Declared
 
 
 def _approval(monitor: Declared) -> Path:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from bus import text
 from bus.errors import BusError
-from bus.watch import batches, redaction, schema
-from bus.watch.sources.base import Found, Item, Known, Source, folder
+from bus.watch import commands, redaction
+from bus.watch.monitors import schema
+from bus.watch.monitors.sources.base import Found, Item, Known, Source
 
 _MOST_LINES = 5000
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv")
@@ -16,7 +17,7 @@ _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv")
 class Incoming(Source):
     def __init__(self, watch: schema.IncomingChanges, root: str) -> None:
         super().__init__(watch.interval)
-        self._watch, self._folder = watch, folder(root, watch.cwd)
+        self._watch, self._folder = watch, watch.folder(root)
 
     def look(self, known: Known) -> Found:
         # Other branches keep their place, so that checking one out is no change.
@@ -65,7 +66,7 @@ class Incoming(Source):
                 command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
             ) as git:
                 assert git.stdout and git.stderr
-                for more in batches.lines_of(git.stdout.fileno()):
+                for more in commands.lines_of(git.stdout.fileno()):
                     lines += more
                     if len(lines) > _MOST_LINES:
                         git.kill()

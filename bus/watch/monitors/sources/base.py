@@ -1,12 +1,11 @@
 """What every source does: it says which of its items differ from those last seen."""
 
 import hashlib
-import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Self
 
-from bus.watch import diffs
+from bus.watch.monitors import diffs
 from bus.watch.redaction import Redactor
 
 LARGEST_REPLY = 10 << 20
@@ -64,7 +63,3 @@ class Source:
 
     def close(self) -> None:
         pass
-
-
-def folder(root: str, cwd: str) -> str:
-    return os.path.normpath(os.path.join(root, os.path.expanduser(cwd)))

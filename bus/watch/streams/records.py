@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from bus import text
-from bus.drain.watching import STREAM_TOPIC, lost_streams
 from bus.errors import LimitError, NotFoundError, RefusedError
-from bus.mail import agents, processes
+from bus.mail import agents
 from bus.mail.model import Agent
 from bus.record import Record
 from bus.store.database import Store
 from bus.watch import letters
-from bus.watch.feeds import Ending
+from bus.watch.launch import STREAM_TOPIC, lost_streams
 
 MOST = 100
+
+
+class Ending(Record):
+    words: str
+    stderr: tuple[str, ...] = ()
+    is_quiet: bool = False
+    """Nobody needs waking for it."""
+
 
 KILLED = Ending(
     words="its watcher was killed, and later events are not seen (a sandbox or a reboot does "
@@ -32,9 +38,9 @@ class Request(Record):
     urgency: str
     match: str | None
     timeout: int | None
-    command: list[str] | None = None
-    ws: str | None = None
-    subprotocols: list[str] | None = None
+    command: list[str] | None
+    ws: str | None
+    subprotocols: list[str] | None
 
 
 class Stream(Record):
@@ -70,9 +76,9 @@ class StreamInfo(Record):
 
 
 def info(store: Store, stream: Stream) -> StreamInfo:
-    shown: dict[str, Any] = {name: vars(stream).get(name) for name in StreamInfo.__annotations__}
-    shown["to"] = [agent.name for agent in recipients(store, stream)]
-    return StreamInfo(**shown)
+    known = dict(vars(stream))
+    known["to"] = [agent.name for agent in recipients(store, stream)]
+    return StreamInfo(**{name: known[name] for name in StreamInfo.__annotations__})
 
 
 def listed(store: Store) -> list[Stream]:
@@ -103,7 +109,7 @@ def named(store: Store, name: str, caller: str) -> Stream:
 
 
 def register(store: Store, request: Request, source: str) -> Stream:
-    settle(store)
+    _finish_lost(store)
     running = listed(store)
     if len(running) >= MOST:
         raise LimitError(f"{MOST} watches are running, which is the limit; `bus watch stop` one")
@@ -128,12 +134,7 @@ def register(store: Store, request: Request, source: str) -> Stream:
 
 
 def recipients(store: Store, stream: Stream) -> list[Agent]:
-    found = (agents.find(store, agent_id) for agent_id in stream.recipients.split("\n"))
-    return list({agent.agent_id: agent for agent in found if agent}.values())
-
-
-def is_present(agent: Agent) -> bool:
-    return agent.is_live and processes.is_running(agent.pid, agent.process) is not False
+    return letters.recipients(store, stream.recipients.split("\n"))
 
 
 def finish(store: Store, stream: Stream, ending: Ending) -> None:
@@ -150,11 +151,17 @@ def finish(store: Store, stream: Stream, ending: Ending) -> None:
             letters.send(store, stream.sender, recipient, "ended", body, urgency)
 
 
-def settle(store: Store) -> None:
-    """Call inside a write. Reports the streams whose watcher has gone without a word."""
+def _finish_lost(store: Store) -> None:
     for stream_id in lost_streams(store):
         if stream := find(store, stream_id):
             finish(store, stream, KILLED)
+
+
+def settle(store: Store) -> None:
+    """Reports the streams whose watcher has gone without a word. Usually takes no lock."""
+    if lost_streams(store):
+        with store.write():
+            _finish_lost(store)
 
 
 def report_killed(database: str, stream_id: str) -> None:

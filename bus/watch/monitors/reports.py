@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from bus import text
-from bus.watch import batches, cron, schema
-from bus.watch.ledger import Change, Ledger, State
-from bus.watch.sources.base import Item
+from bus.watch import letters
+from bus.watch.monitors import cron, schema
+from bus.watch.monitors.ledger import Change, Ledger, State
+from bus.watch.monitors.sources.base import Item
 
 SETTLING = 15_000
 _LONGEST_SETTLING = 60_000
@@ -48,7 +49,7 @@ def summary(ledger: Ledger, changes: list[Change], describe: Describe | None) ->
             lines += [f"  {line}" for line in details]
     if len(changes) > _NAMED:
         lines.append(f"and {len(changes) - _NAMED:,} more")
-    return [batches.cut(line, 500) for line in lines]
+    return [letters.cut(line, 500) for line in lines]
 
 
 def fitted(lines: list[str], room: int) -> list[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bus.mail import agents, settle
 from bus.record import Record
 from bus.store.database import Store
-from bus.watch.sources.base import Found, Item
+from bus.watch.monitors.sources.base import Found, Item
 
 _LONG_AGO = 1  # Changes held since then are due, whatever `notify` says.
 

@@ -1,19 +1,29 @@
-"""What people do with declared monitors: list, check, try and approve them."""
+"""Monitors, declared in MONITOR.md files. Here is what people do with them; `runner` runs them."""
 
 import os
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bus import text
-from bus.drain import watching
 from bus.errors import BusError, NotFoundError, RefusedError, UsageError
 from bus.install import findings
 from bus.record import Record
 from bus.store.database import Store
-from bus.watch import catalog, ledger, letters, reports, runner, sources, trust
-from bus.watch.catalog import Declared
+from bus.watch import launch, letters
+from bus.watch.monitors import catalog, declared, ledger, trust
+from bus.watch.monitors.declared import Declared
+
+if TYPE_CHECKING:
+    from bus.watch.monitors.schema import AnyWatch
+
+_FIXES = {
+    "invalid": "correct it, and check with `bus watch validate`",
+    "unapproved": "run `bus watch trust`",
+    "failing": "try it with `bus watch test {id}`",
+}
 
 
 class MonitorInfo(Record):
@@ -25,6 +35,7 @@ class MonitorInfo(Record):
     state: str
     """running, waiting (for an agent, or for its first look), failing, unapproved or invalid"""
     problem: str | None
+    fix: str | None
 
 
 class Trial(Record):
@@ -43,18 +54,18 @@ def validate(path: str | None = None) -> list[Declared]:
     if path is None:
         found = catalog.around(os.getcwd())
     elif (given := Path(path).absolute()).is_dir():
-        nested = given / watching.FOLDER
-        own = [each for each in given.iterdir() if catalog.is_folder_form(each)]
+        nested = given / launch.FOLDER
+        own = [each for each in given.iterdir() if declared.is_folder_form(each)]
         folder = nested if nested.is_dir() else given
-        found = [catalog.load(each, path) for each in own] + (
+        found = [declared.load(each, path) for each in own] + (
             [] if own and folder.name != "monitors" else catalog.Catalog(path, folder).monitors()
         )
     elif os.path.lexists(given):
-        found = [catalog.load(given, str(given.parent))]
+        found = [declared.load(given, str(given.parent))]
     else:
         raise NotFoundError(f"{text.line(path)} does not exist; give a monitor's file or folder")
     if not found:
-        raise NotFoundError(f"no monitors are there; write {watching.FOLDER}/ID.md (docs/watch.md)")
+        raise NotFoundError(f"no monitors are there; write {launch.FOLDER}/ID.md (docs/watch.md)")
     return found
 
 
@@ -65,15 +76,16 @@ class Monitors:
         self._store, self._folder = store, os.path.abspath(folder or ".")
 
     def listed(self) -> list[MonitorInfo]:
-        return [self._info(monitor) for monitor in catalog.around(self._folder)]
+        has_runner = launch.is_listening(self._store, launch.RUNNER)
+        return [self._info(monitor, has_runner) for monitor in catalog.around(self._folder)]
 
-    def _info(self, monitor: Declared) -> MonitorInfo:
+    def _info(self, monitor: Declared, has_runner: bool) -> MonitorInfo:
         state, problem = ledger.state_of(self._store, monitor.place), monitor.problem
         if not monitor.front:
             word = "invalid"
         elif not trust.is_approved(monitor):
             word = "unapproved"
-        elif not state or not runner.has_listener(self._store, "runner"):
+        elif not state or not has_runner:
             word = "waiting"
         elif problem := state.failure:
             word = "failing"
@@ -81,23 +93,26 @@ class Monitors:
             word = "running" if state.scope == monitor.front.watch.scope else "waiting"
         return MonitorInfo(
             id=monitor.id,
-            path=catalog.printable(str(monitor.path)),
+            path=monitor.shown_path,
             scope="user" if monitor.is_users else "project",
             type=monitor.front.watch.type if monitor.front else None,
             state=word,
             problem=problem,
+            fix=_FIXES.get(word, "").format(id=monitor.id) or None,
         )
 
     def _named(self, ids: list[str] | None) -> list[Declared]:
         """All of them, if no ids are given. The project's come first."""
-        found = catalog.around(self._folder)
+        found = catalog.around(self._folder, ids or ())
         for wanted in ids or ():
             if all(monitor.id != wanted for monitor in found):
                 raise NotFoundError(f"no monitor {text.line(wanted, 80)!r}; see `bus watch list`")
-        return [monitor for monitor in found if not ids or monitor.id in ids]
+        return found
 
     def test(self, monitor_id: str) -> Trial:
         """Looks once, with this process's environment, and stores and mails nothing."""
+        from bus.watch.monitors import reports, sources
+
         monitor = self._named([monitor_id])[0]
         if not monitor.front:
             raise UsageError(f"{monitor.path}: {monitor.problem}")
@@ -122,17 +137,14 @@ class Monitors:
             details = source.describe(key, None, item) if len(items) == 1 else []
             lines += [key, *(f"  {line}" for line in reports.fitted(details, 1000))]
         lines += [f"and {len(items) - 20:,} more"] if len(items) > 20 else []
-        preview = letters.event(catalog.printable(str(monitor.path)), monitor.instructions, lines)
+        preview = letters.event(monitor.shown_path, monitor.instructions, lines)
         digests = {key: item.digest for key, item in items.items()}
-        changed = self._changed(monitor, digests)
+        changed = self._changed(monitor.place, monitor.front.watch, digests)
         return Trial(id=monitor.id, items=len(items), changed=changed, preview=preview)
 
-    def _changed(self, monitor: Declared, digests: dict[str, str]) -> int | None:
-        state, watch = (
-            ledger.state_of(self._store, monitor.place),
-            monitor.front and monitor.front.watch,
-        )
-        if not state or not watch or state.scope != watch.scope or watch.type == "schedule":
+    def _changed(self, place: str, watch: "AnyWatch", digests: dict[str, str]) -> int | None:
+        state = ledger.state_of(self._store, place)
+        if not state or state.scope != watch.scope or watch.type == "schedule":
             return None
         known = ledger.digests(self._store, state)
         keys = digests.keys() if watch.type == "incoming-changes" else {*known, *digests}
@@ -152,46 +164,36 @@ class Monitors:
         trust.insist_on_the_user(self._store, "trust")
         for monitor in monitors:
             trust.approve(monitor)
-        self._ring()
-        watching.ensure_runner(self._store, self._folder)
+        launch.ring_runner(self._store)
+        launch.ensure_runner(self._store, self._folder)
 
     def revoke(self, ids: list[str] | None = None) -> list[Declared]:
         found = [monitor for monitor in self._named(ids) if not monitor.is_users]
         for monitor in found:
             trust.revoke(monitor)
-        self._ring()
+        launch.ring_runner(self._store)
         return found
-
-    def _ring(self) -> None:
-        with self._store.write():
-            self._store.ring(watching.RUNNER_TOPIC)
 
     def restart(self) -> None:
         """Replaces the runner with one that has this process's environment."""
         store = self._store
         trust.insist_on_the_user(store, "restart")
-        old = set(store.signals.listeners(watching.RUNNER_TOPIC))
-        watching.start_runner(store, runner.SUCCESSOR)
+        old = set(store.signals.listeners(launch.RUNNER_TOPIC))
+        launch.start_runner(store, launch.SUCCESSOR)
         deadline = time.monotonic() + 15
-        while old & set(store.signals.listeners(watching.RUNNER_TOPIC)):
+        while old & set(store.signals.listeners(launch.RUNNER_TOPIC)):
             if time.monotonic() > deadline:
                 raise BusError("the runner does not make way; run `bus doctor`")
             time.sleep(0.05)
 
 
 def examine() -> Iterator[findings.Finding]:
-    """The lines of `bus doctor` for the monitors around the current folder."""
-    fixes = {
-        "invalid": "correct it, and check with `bus watch validate`",
-        "unapproved": "run `bus watch trust`",
-        "failing": "try it with `bus watch test {id}`",
-    }
     with Store(patience=5) as store:
         listed = Monitors(store).listed()
     for each in listed:
         words = f"monitor {each.id} is {each.state}"
-        if fix := fixes.get(each.state):
+        if each.fix:
             cause = f": {text.line(each.problem, 300)}" if each.problem else ""
-            yield findings.warn(words + cause, fix.format(id=each.id))
+            yield findings.warn(words + cause, each.fix)
         else:
             yield findings.ok(words if each.state == "running" else f"{words} for an agent's turn")

@@ -6,8 +6,8 @@ from typing import Any
 
 from bus import text
 from bus.errors import BusError
-from bus.watch import schema
-from bus.watch.sources.base import Item
+from bus.watch.monitors import schema
+from bus.watch.monitors.sources.base import Item
 
 _MOST_ELEMENTS = 50_000
 

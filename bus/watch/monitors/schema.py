@@ -1,6 +1,7 @@
 """The front matter of a MONITOR.md. A key that is not here is refused by name."""
 
 import hashlib
+import os
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
@@ -19,7 +20,7 @@ from pydantic import (
 from bus import text
 from bus.errors import UsageError
 from bus.store import clock
-from bus.watch import cron, globs
+from bus.watch.monitors import cron, globs
 
 URGENCIES = ("low", "normal", "high")
 
@@ -125,11 +126,17 @@ class Watch(Block):
         return hashlib.sha256(essentials.encode()).hexdigest()
 
 
-class FileFingerprint(Watch):
+class InFolder(Watch):
+    cwd: Word = "."
+
+    def folder(self, root: str) -> str:
+        return os.path.normpath(os.path.join(root, os.path.expanduser(self.cwd)))
+
+
+class FileFingerprint(InFolder):
     type: Literal["file-fingerprint"]
     globs: Annotated[Patterns, Field(min_length=1)]
     ignore: Patterns = []
-    cwd: Word = "."
     interval: Duration = 30_000
 
 
@@ -188,10 +195,9 @@ class ApiPoll(Watch):
     change_detection: ApiDetection = Field(default_factory=ApiDetection)
 
 
-class CommandPoll(Watch):
+class CommandPoll(InFolder):
     type: Literal["command-poll"]
     command: Annotated[list[Text], Field(min_length=1), BeforeValidator(_argv)]
-    cwd: Word = "."
     env: dict[Word, Text] = {}
     key: Word = "output"
     interval: Duration = 30_000
@@ -206,12 +212,14 @@ class Schedule(Watch):
     label: Text | None = None
 
 
-class IncomingChanges(Watch):
+class IncomingChanges(InFolder):
     type: Literal["incoming-changes"]
     paths: Annotated[list[Word], Field(min_length=1), BeforeValidator(_listed)]
     branch: Word | None = None
-    cwd: Word = "."
     interval: Duration = 10_000
+
+
+AnyWatch = FileFingerprint | ApiPoll | CommandPoll | Schedule | IncomingChanges
 
 
 class Debounce(Block):
@@ -232,10 +240,7 @@ class Rollup(Block):
 
 class FrontMatter(Block):
     name: Text | None = None
-    watch: Annotated[
-        FileFingerprint | ApiPoll | CommandPoll | Schedule | IncomingChanges,
-        Field(discriminator="type"),
-    ]
+    watch: Annotated[AnyWatch, Field(discriminator="type")]
     urgency: Annotated[tuple[str, str], BeforeValidator(_band)] = ("normal", "normal")
     """The usual level, and the level for a deleted file."""
     notify: Annotated[Debounce | Throttle | Rollup, Field(discriminator="strategy")] | None = None

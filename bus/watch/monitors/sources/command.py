@@ -8,9 +8,10 @@ import time
 
 from bus import text
 from bus.errors import BusError
-from bus.watch import groups, redaction, schema
-from bus.watch.sources import replies
-from bus.watch.sources.base import LARGEST_REPLY, Item, Known, Source, folder
+from bus.watch import commands, redaction
+from bus.watch.monitors import schema
+from bus.watch.monitors.sources import replies
+from bus.watch.monitors.sources.base import LARGEST_REPLY, Item, Known, Source
 
 _LAST_WORDS = 1 << 16
 
@@ -19,18 +20,18 @@ class Command(Source):
     def __init__(self, watch: schema.CommandPoll, root: str, stopped: threading.Event) -> None:
         secrets = [*redaction.by_name(watch.env.items()), *redaction.in_command(watch.command)]
         super().__init__(watch.interval, secrets)
-        self._watch, self._folder, self._stopped = watch, folder(root, watch.cwd), stopped
+        self._watch, self._folder, self._stopped = watch, watch.folder(root), stopped
 
     def read(self, known: Known) -> dict[str, Item]:
         watch, detection = self._watch, self._watch.change_detection
-        with groups.start(watch.command, self._folder, os.environ | watch.env) as process:
-            guard = groups.Guard(process.pid)
+        with commands.start(watch.command, self._folder, os.environ | watch.env) as process:
+            guard = commands.Guard(process.pid)
             try:
                 output, errors = self._collect(process)
             finally:
-                groups.end(process)
+                commands.end(process)
                 guard.dismiss()
-        ending = groups.how_it_ended(process.returncode)
+        ending = commands.how_it_ended(process.returncode)
         if detection.strategy == "exit-code":
             return {watch.key: Item.of(ending)}
         # grep and diff exit 1 with an answer. A complaint with no output is not an answer.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -13,47 +12,53 @@ import time
 from contextlib import suppress
 
 from bus import text
-from bus.drain.watching import STREAM_TOPIC
 from bus.errors import BusError
 from bus.mail import agents, post, processes
 from bus.store import errorlog
 from bus.store.database import Store
-from bus.watch import batches, feeds, groups, letters, streams
-from bus.watch.feeds import Ending
+from bus.watch import commands, letters
+from bus.watch.launch import STREAM_TOPIC
+from bus.watch.streams import batches, feeds, records
+from bus.watch.streams.records import Ending
 
 _SAFETY_LOOK = 2.0  # Seconds. A recipient can die without ringing.
 
 
 class Watcher:
-    def __init__(self, store: Store, request: streams.Request, feed: feeds.Feed) -> None:
-        self._store, self._request, self._feed = store, request, feed
-        self._matches = re.compile(request.match).search if request.match else None
+    def __init__(self, store: Store, request: records.Request) -> None:
+        self._store, self._request, self._feed = store, request, feeds.of(request)
+        self._pattern = None
+        if request.match:
+            from bus.watch.streams.patterns import Pattern
+
+            self._pattern = Pattern(request.match)
         self._allowance = batches.Allowance(time.monotonic())
         self._ending: Ending | None = None
-        self._lock = threading.Lock()  # Over the next two, which the feed's thread fills.
+        self._lock = threading.Lock()  # Over the next two, which the feed's threads fill.
         self._batch: batches.Batch | None = None
         self._due = 0.0
         self._is_closed = False
 
-    def start(self) -> streams.Stream:
+    def start(self) -> records.Stream:
         with self._store.write() as store:
-            self._stream = streams.register(store, self._request, self._feed.label)
+            self._stream = records.register(store, self._request, self._feed.label)
             self._bell = store.signals.listen(STREAM_TOPIC, str(self._stream.id))
             self._feed.start()
             store.ring(STREAM_TOPIC)
         report = processes.calling(
-            "bus.watch.streams:report_killed", store.path, str(self._stream.id)
+            "bus.watch.streams.records:report_killed", store.path, str(self._stream.id)
         )
-        self._guard = groups.Guard(self._feed.group, report)
+        self._guard = commands.Guard(self._feed.group, report)
         return self._stream
 
-    def run(self, *, catching_signals: bool = True) -> Ending:
+    def run(self) -> Ending:
         """Returns once the stream has ended and its last message is stored."""
 
         def handle(number: int, _: object) -> None:
             self._end(Ending(words=f"its watcher was killed by {signal.Signals(number).name}"))
 
-        numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if catching_signals else ()
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if is_main else ()
         earlier = {number: signal.signal(number, handle) for number in numbers}
         try:
             return self._run()
@@ -104,8 +109,13 @@ class Watcher:
         self._end(ending.but(words=self._feed.redact(ending.words)))
 
     def _take(self, events: list[str]) -> None:
-        if self._matches:
-            events = list(filter(self._matches, events))
+        if not self._pattern:
+            self._hold(events)
+            return
+        for event in filter(None, map(self._pattern.sift, events)):  # Each may take a while.
+            self._hold([event])
+
+    def _hold(self, events: list[str]) -> None:
         if not events:
             return
         with self._lock:
@@ -120,13 +130,13 @@ class Watcher:
 
     def _look(self) -> None:
         store = self._store
-        stream = None if store.is_replaced() else streams.find(store, self._stream.id)
+        stream = None if store.is_replaced() else records.find(store, self._stream.id)
         if stream is None:
             self._end(Ending(words="its record is gone"))
         elif stream.stopped_by:
             stopper = agents.find(store, stream.stopped_by)
             self._end(Ending(words=f"{stopper.name if stopper else 'somebody'} stopped it"))
-        elif not any(map(streams.is_present, streams.recipients(store, stream))):
+        elif not any(map(letters.is_present, records.recipients(store, stream))):
             self._end(Ending(words="its recipient exited", is_quiet=True))
 
     def _mail(self, ending: Ending | None = None) -> None:
@@ -136,11 +146,11 @@ class Watcher:
             batch, self._batch = self._batch, None
         try:
             with self._store.write() as store:
-                stream = streams.find(store, self._stream.id)
+                stream = records.find(store, self._stream.id)
                 if batch:
                     self._put(batch, is_last=bool(ending))
                 if ending and stream:
-                    streams.finish(store, stream, ending)
+                    records.finish(store, stream, ending)
         except BusError:
             # A full mailbox or disk loses no count: the batch goes on folding until there is room.
             with self._lock:
@@ -150,9 +160,9 @@ class Watcher:
             raise
 
     def _put(self, batch: batches.Batch, *, is_last: bool) -> None:
-        store, stream, body = self._store, self._stream, batch.body(letters.observed)
-        everyone = streams.recipients(store, stream)
-        for recipient in list(filter(streams.is_present, everyone)) or everyone:
+        store, stream, body = self._store, self._stream, batch.body()
+        everyone = records.recipients(store, stream)
+        for recipient in list(filter(letters.is_present, everyone)) or everyone:
             letters.send(store, stream.sender, recipient, batch.subject, body, stream.urgency)
             if not is_last:
                 post.check_room(store, recipient)
@@ -160,10 +170,10 @@ class Watcher:
         self._allowance.spend(len(body), time.monotonic())
 
 
-def detach(store: Store, request: streams.Request) -> streams.Stream:
+def detach(store: Store, request: records.Request) -> records.Stream:
     """Starts a watcher with this process's rights, folder and environment."""
     done = subprocess.run(
-        processes.calling("bus.watch.watcher:main", store.path),
+        processes.calling("bus.watch.streams.watcher:main", store.path),
         input=json.dumps(vars(request)).encode(),
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -174,20 +184,15 @@ def detach(store: Store, request: streams.Request) -> streams.Stream:
     if "error" in answer:
         kinds = {kind.__name__: kind for kind in BusError.__subclasses__()}
         raise kinds.get(answer.get("kind"), BusError)(answer["error"])
-    return streams.Stream(**answer)
+    return records.Stream(**answer)
 
 
 def main(database: str) -> None:
-    request = streams.Request(**json.load(sys.stdin))
+    request = records.Request(**json.load(sys.stdin))
     if os.fork():  # The caller reaps the parent at once, so a long-lived caller gets no zombie.
         os._exit(0)
     try:
-        feed: feeds.Feed
-        if request.command:
-            feed = feeds.Command(request.command)
-        else:
-            feed = feeds.Socket(request.ws or "", request.subprotocols or [])
-        watcher = Watcher(Store(database), request, feed)
+        watcher = Watcher(Store(database), request)
         stream = watcher.start()
     except BusError as error:
         print(json.dumps({"error": str(error), "kind": type(error).__name__}))

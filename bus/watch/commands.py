@@ -1,16 +1,21 @@
-"""Starts a command in a process group of its own, and sees to it that the group ends."""
+"""Starts a command in a process group of its own, reads it, and sees that the group ends."""
 
 import os
+import re
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from bus import text
 from bus.errors import BusError
 from bus.mail import processes
 
+LONGEST_READ = 1 << 16
+"""How much of a line or a frame is looked at."""
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _GRACE = 2.0
 _GUARD = 'group=$1; shift; read -r _ && exit; [ -z "$group" ] || kill -KILL "-$group"; exec "$@"'
 
@@ -61,6 +66,27 @@ def _why_not(program: str, error: OSError | ValueError) -> str:
         fix = "give each word as an argument of its own, or write sh -c '...'"
         return f"cannot run '{text.line(culprit)} ...' as one word: {error.strerror}; {fix}"
     return f"cannot run {text.line(culprit)}: {error.strerror}; check the name"
+
+
+def lines_of(descriptor: int) -> Iterator[list[str]]:
+    """Lines as they come. Of an endless one, the start is yielded and the rest passed over."""
+    rest, is_passing_over = b"", False
+    while chunk := os.read(descriptor, LONGEST_READ):
+        if is_passing_over:
+            _, ending, chunk = chunk.partition(b"\n")
+            is_passing_over = not ending
+        whole, _, rest = (rest + chunk).rpartition(b"\n")
+        if len(rest) > LONGEST_READ:
+            whole, rest, is_passing_over = whole + b"\n" + rest, b"", True
+        if whole:
+            yield _decoded(whole)
+    if rest:
+        yield _decoded(rest)
+
+
+def _decoded(raw: bytes) -> list[str]:
+    plain = _COLOUR.sub("", raw.decode("utf-8-sig", errors="replace"))
+    return [kept for line in plain.split("\n") if (kept := line.rstrip())]
 
 
 def end(process: subprocess.Popen[bytes]) -> None:

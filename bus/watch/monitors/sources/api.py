@@ -3,15 +3,18 @@
 import base64
 import os
 import time
+from functools import cache
 
 import httpx
 
 from bus.errors import BusError
-from bus.watch import redaction, schema
-from bus.watch.sources import replies
-from bus.watch.sources.base import LARGEST_REPLY, Item, Known, Source
+from bus.watch import redaction
+from bus.watch.monitors import schema
+from bus.watch.monitors.sources import replies
+from bus.watch.monitors.sources.base import LARGEST_REPLY, Item, Known, Source
 
 _MOST_REDIRECTS = 10
+_tls_context = cache(httpx.create_ssl_context)  # Each would load all the certificates again.
 
 
 class Api(Source):
@@ -69,7 +72,7 @@ class Api(Source):
 
     def _ask(self, deadline: float) -> httpx.Response:
         """Follows redirects itself, because httpx would carry custom headers to another host."""
-        client = self._client = self._client or httpx.Client()
+        client = self._client = self._client or httpx.Client(verify=_tls_context())
         method: str = self._watch.method
         url, headers = httpx.URL(self._watch.url), self._headers()
         client.cookies.clear()

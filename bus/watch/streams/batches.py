@@ -1,48 +1,20 @@
-"""Turns a stream's bytes into lines, and its lines into messages, in bounded memory."""
+"""Folds a stream's events into messages, in bounded memory."""
 
-import os
-import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from bus import text
+from bus.watch import letters
 
 WINDOW = 0.2
 """Seconds after an event during which others join its message."""
 FLOOD_WINDOW = 30.0
-LONGEST_LINE = 4000
 ROOM = 32_000
 FLOOD_ROOM = 6000
 """Characters of events in one message."""
 
-_READ = 1 << 16
+_LONGEST_LINE = 4000
 _LAST_LINES = 10
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-
-
-def lines_of(descriptor: int) -> Iterator[list[str]]:
-    """Lines as they come. Of an endless one, the start is yielded and the rest passed over."""
-    rest, is_passing_over = b"", False
-    while chunk := os.read(descriptor, _READ):
-        if is_passing_over:
-            _, ending, chunk = chunk.partition(b"\n")
-            is_passing_over = not ending
-        whole, _, rest = (rest + chunk).rpartition(b"\n")
-        if len(rest) > _READ:
-            whole, rest, is_passing_over = whole + b"\n" + rest, b"", True
-        if whole:
-            yield _decoded(whole)
-    if rest:
-        yield _decoded(rest)
-
-
-def _decoded(raw: bytes) -> list[str]:
-    plain = _COLOUR.sub("", raw.decode("utf-8-sig", errors="replace"))
-    return [kept for line in plain.split("\n") if (kept := line.rstrip())]
-
-
-def cut(line: str, longest: int = LONGEST_LINE) -> str:
-    return line if len(line) <= longest else f"{line[:longest]}… (cut)"
 
 
 class Batch:
@@ -56,12 +28,11 @@ class Batch:
 
     def add(self, events: list[str]) -> None:
         self.events += len(events)
-        taken = 0
-        while taken < len(events) and self._room > 0:
-            self._first.append(line := cut(self._redact(events[taken])))
+        rest = iter(events)
+        while self._room > 0 and (event := next(rest, None)) is not None:
+            self._first.append(line := letters.cut(self._redact(event), _LONGEST_LINE))
             self._room -= len(line) + 3
-            taken += 1
-        self._last.extend(cut(self._redact(line), 400) for line in events[taken:][-_LAST_LINES:])
+        self._last.extend(rest)
 
     def absorb(self, later: "Batch") -> None:
         self.add([*later._first, *later._last])
@@ -76,9 +47,10 @@ class Batch:
         counted = text.count(self.events, "event")
         return f"{counted}, {self.left_out:,} left out" if self.left_out else counted
 
-    def body(self, quote: Callable[[list[str]], str]) -> str:
+    def body(self) -> str:
         gap = f"({text.count(self.left_out, 'event')} left out here)" if self.left_out else ""
-        return "\n".join(filter(None, [quote(self._first), gap, quote(list(self._last))]))
+        last = (letters.cut(self._redact(event)) for event in self._last)
+        return "\n".join(filter(None, [letters.observed(self._first), gap, letters.observed(last)]))
 
 
 class Allowance:

@@ -3,19 +3,18 @@
 import difflib
 import re
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, events
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError
 
 from bus import text
 from bus.errors import UsageError
-from bus.watch import schema
+from bus.watch.monitors import schema
 
-LARGEST = 64 * 1024
 _DEEPEST = 20
 
 _LAYOUT = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
@@ -39,8 +38,6 @@ _FIXES = {
 
 def parse(content: bytes) -> tuple[schema.FrontMatter, str]:
     """The front matter and the instructions."""
-    if len(content) > LARGEST:
-        raise UsageError("is over the limit of 64 KiB; move long notes to a file that it names")
     try:
         words = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -56,11 +53,27 @@ def parse(content: bytes) -> tuple[schema.FrontMatter, str]:
         raise UsageError(". ".join(complaints)) from None
 
 
+class _Wary(Composer):
+    """With aliases or deep nesting, a small file that nobody has approved could take hours."""
+
+    _nesting = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.parser.peek_event()
+        if (is_alias := isinstance(event, events.AliasEvent)) or self._nesting > _DEEPEST:
+            problem = "aliases are not supported" if is_alias else "it is nested too deeply"
+            raise MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        self._nesting += 1
+        node = super().compose_node(parent, index)
+        self._nesting -= 1
+        return node
+
+
 def _yaml(front: str, first_line: int) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):  # Its warnings quote the file.
             yaml = YAML(typ="safe", pure=True)
-            _refuse_aliases_and_depth(yaml.parse(front))
+            yaml.Composer = _Wary
             return yaml.load(front)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -77,17 +90,6 @@ def _yaml(front: str, first_line: int) -> Any:
             "its front matter is not plain YAML; quote dates, and remove control characters, "
             "odd escapes and tags"
         ) from None
-
-
-def _refuse_aliases_and_depth(parsed: Iterable[events.Event]) -> None:
-    """With either, a small file that nobody has approved could take hours to load."""
-    depth = 0
-    for event in parsed:
-        depth += isinstance(event, events.CollectionStartEvent)
-        depth -= isinstance(event, events.CollectionEndEvent)
-        if isinstance(event, events.AliasEvent) or depth > _DEEPEST:
-            problem = "it is nested too deeply" if depth > _DEEPEST else "aliases are not supported"
-            raise MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
 
 
 def _first_word(given: object) -> str:

@@ -1,0 +1,85 @@
+"""Which agents are here, whose monitors apply to each, and what they hear of those not running."""
+
+import hashlib
+from functools import cache
+
+from bus import text
+from bus.mail import agents, places
+from bus.mail.model import HUMAN, SYSTEM, Agent
+from bus.store.database import Store
+from bus.watch import launch, letters
+from bus.watch.monitors.declared import Declared
+
+
+class Audience:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._present: list[Agent] = []
+        self.roots: dict[str, list[Agent]] = {}
+        """Each folder that declares monitors, and the agents that work under it."""
+        self._kin: dict[tuple[str | None, str], bool] = {}
+        self._told: dict[str, tuple[str, list[str]]] = {}
+
+    def refresh(self) -> bool:
+        """True if an agent or a folder of monitors has come or gone."""
+        before = [(a.agent_id, a.cwd) for a in self._present], self.roots.keys()
+        # A mailbox with no process would take the events that the next session should get.
+        listed = [agent for agent in agents.listed(self._store) if agent.is_session or agent.pid]
+        self._present, self.roots = list(filter(letters.is_present, listed)), {}
+        project_root = cache(launch.project_root)
+        for agent in self._present:
+            if agent.cwd and (root := project_root(agent.cwd)):
+                self.roots.setdefault(root, []).append(agent)
+        if self._present and (home := launch.user_root()):
+            self.roots[home] = self._present
+        return before != ([(a.agent_id, a.cwd) for a in self._present], self.roots.keys())
+
+    def of(self, monitor: Declared, ready: list[Declared]) -> list[str]:
+        """Agents in other worktrees and clones too, unless theirs runs a monitor of this id."""
+        own = self.roots[monitor.root]
+        twins = [each for each in ready if each.id == monitor.id and not each.is_users]
+        served = {a.agent_id for each in (monitor, *twins) for a in self.roots[each.root]}
+        others = [agent for agent in self._present if agent.agent_id not in served]
+        return [a.agent_id for a in own + [a for a in others if self._is_kin(a, monitor.root)]]
+
+    def _is_kin(self, agent: Agent, root: str) -> bool:
+        if (pair := (agent.cwd, root)) not in self._kin:
+            self._kin[pair] = bool(places.in_project([agent], root))
+        return self._kin[pair]
+
+    def _is_served(self, monitor: Declared, ready: list[Declared]) -> bool:
+        """It runs, or the same file does in another worktree, whose events its agents get."""
+        agent = self.roots[monitor.root][0]
+        return any(
+            each is monitor or (each.digest == monitor.digest and self._is_kin(agent, each.root))
+            for each in ready
+            if each.id == monitor.id
+        )
+
+    def tell_of_idle(self, root: str, declared: list[Declared], ready: list[Declared]) -> None:
+        """Says once why monitors do not run, and takes that back if unread when they do."""
+        idle = [monitor for monitor in declared if not self._is_served(monitor, ready)]
+        reasons = [f"{each.shown_path}: {each.problem or 'is not approved'}" for each in idle]
+        mark = _hash([reasons, [monitor.digest for monitor in idle]])
+        told = mark, [agent.agent_id for agent in self.roots[root]]
+        if self._told.get(root) == told:
+            return
+        more = [f"and {len(idle) - 10} more"] if len(idle) > 10 else []
+        body = "These monitors are not running:\n" + letters.observed(reasons[:10] + more)
+        if is_asking := any(monitor.front for monitor in idle):
+            body += "\nOnly the user can approve them: `bus watch trust`, in their own terminal."
+        subject, latest = f"{text.count(len(idle), 'monitor')} not running", _hash(root)
+        with self._store.write() as store:
+            for agent in (*self.roots[root], agents.get(store, HUMAN)):
+                is_human = agent.agent_id == HUMAN
+                if is_asking if is_human else idle:
+                    urgency = "low" if is_human else "quiet"  # Nothing unapproved wakes an agent.
+                    letter = subject, body, urgency
+                    letters.send(store, SYSTEM, agent, *letter, latest=latest, once=mark)
+                else:
+                    letters.withdraw(store, SYSTEM, agent, latest)
+        self._told[root] = told
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()

@@ -1,0 +1,175 @@
+"""Hears from the system which paths have been touched.
+
+One thread and two of the system's watches serve the whole process. With one for each monitor,
+a hundred monitors would use up the user's inotify instances, and each would wake to poll.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Generator
+from functools import cache
+from typing import Any, NamedTuple
+
+from bus.store import errorlog
+
+_PERIOD = 0.6  # Seconds. watchfiles has to be asked for events; it cannot block until one comes.
+_STORM = 2000  # After this many events at once, the system may have dropped others.
+
+Touched = set[str] | None
+"""Real paths; or None if any may have changed, as when listening has only just begun."""
+
+
+class _Folder(NamedTuple):
+    path: str
+    is_deep: bool
+    inode: int
+
+
+class Listener:
+    def __init__(self, database: str, heard: Callable[[Touched], None]) -> None:
+        self.database, self.heard = database, heard
+        self.bases: dict[str, bool] = {}
+        self.folders: set[_Folder] = set()
+        self.is_deaf = False
+        """The system refused to watch some folder, so events may never come."""
+
+    def listen(self, bases: dict[str, bool]) -> None:
+        """In these folders, and below those that map to True. They need not exist yet."""
+        self.bases = bases
+        _HUB.add(self)
+
+    def close(self) -> None:
+        _HUB.remove(self)
+
+
+def _folders(bases: dict[str, bool]) -> set[_Folder]:
+    """For a base that does not exist yet, the nearest folder above it."""
+    found = set()
+    for base, is_deep in bases.items():
+        path = os.path.realpath(base)
+        while not os.path.isdir(path):
+            path, is_deep = os.path.dirname(path), False
+        try:
+            found.add(_Folder(path, is_deep, os.stat(path).st_ino))
+        except OSError:
+            continue
+    return found
+
+
+class _Watch:
+    """One of the system's watches. All of its folders are deep, or none is."""
+
+    def __init__(self, is_deep: bool) -> None:
+        self.is_deep = is_deep
+        self.folders: set[_Folder] = set()
+        self.refusal: str | None = None
+        self._events: Generator[set[tuple[Any, str]], None, None] | None = None
+
+    def hear(self) -> Touched:
+        try:
+            changes = next(self._events) if self._events else ()
+        except (OSError, RuntimeError, ValueError):  # One odd event, as of a name not in UTF-8.
+            self.turn_to(set())
+            return None
+        if not changes or len(changes) > _STORM:
+            return None if changes else set()
+        real = cache(os.path.realpath)  # It follows links, and may name a file by any of them.
+        touched = {os.path.join(real(os.path.dirname(p)), os.path.basename(p)) for _, p in changes}
+        # A folder that is deleted and made again can get the same inode, but not the same watch.
+        if any(folder.path in touched for folder in self.folders):
+            self.turn_to(set())
+        return touched
+
+    def turn_to(self, folders: set[_Folder]) -> None:
+        import watchfiles
+
+        if self._events:
+            self._events.close()
+        self.folders, self.refusal, self._events = folders, None, None
+        paths = {folder.path for folder in folders}
+        # Told to ignore a denied permission, it ignores every error, the limit on watches too.
+        # So that comes last, and after a second try, in case a subfolder was just being deleted.
+        for is_best_effort in (False, False, True) if folders else ():
+            events = watchfiles.watch(
+                *paths,
+                watch_filter=None,
+                debounce=100,
+                step=10,
+                rust_timeout=1,
+                yield_on_timeout=True,
+                recursive=self.is_deep,
+                ignore_permission_denied=is_best_effort,
+            )
+            try:
+                next(events)
+            except (OSError, RuntimeError, ValueError) as error:
+                if not all(map(os.path.isdir, paths)):  # The next round chooses other folders.
+                    self.folders, self.refusal = set(), None
+                    return
+                self.refusal = str(error)
+            else:
+                self._events, self.refusal = events, self.refusal if is_best_effort else None
+                return
+
+
+class _Hub(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self._listeners: set[Listener] = set()
+        self._watches = _Watch(is_deep=True), _Watch(is_deep=False)
+        self._is_asked, self._starting = threading.Event(), threading.Lock()
+
+    def add(self, listener: Listener) -> None:
+        with self._starting:
+            if not self.ident:
+                self.start()
+        self._listeners.add(listener)
+        self._is_asked.set()
+
+    def remove(self, listener: Listener) -> None:
+        self._listeners.discard(listener)
+        self._is_asked.set()
+
+    def run(self) -> None:
+        has_turned = False
+        while True:
+            if is_asked := self._is_asked.wait(_PERIOD if self._listeners else None):
+                self._is_asked.clear()
+            heard = [watch.hear() for watch in self._watches]
+            # While it turned, more of the folders may have been made, as by `mkdir -p`.
+            if is_asked or has_turned or heard != [set(), set()]:
+                has_turned = self._pass_on(heard)
+
+    def _pass_on(self, heard: list[Touched]) -> bool:
+        """Also keeps the watches on the right folders. True if one had to start afresh."""
+        plans = {listener: _folders(listener.bases) for listener in self._listeners.copy()}
+        has_turned, news = False, {}
+        for watch, touched in zip(self._watches, heard, strict=True):
+            wanted = {
+                f for folders in plans.values() for f in folders if f.is_deep == watch.is_deep
+            }
+            if wanted != watch.folders:
+                watch.turn_to(wanted)
+                has_turned, touched = True, None
+            news[watch.is_deep] = touched
+        for listener, folders in plans.items():
+            self._check_hearing(listener, folders)
+            own = [news[depth] for depth in {folder.is_deep for folder in folders}]
+            if folders != listener.folders or None in own:
+                listener.folders = folders
+                listener.heard(None)
+                continue
+            inside = tuple(os.path.join(folder.path, "") for folder in folders)
+            if paths := {p for each in own for p in each or () if p.startswith(inside)}:
+                listener.heard(paths)
+        return has_turned
+
+    def _check_hearing(self, listener: Listener, folders: set[_Folder]) -> None:
+        refusal = next((w.refusal for w in self._watches if w.refusal and w.folders & folders), "")
+        if refusal and not listener.is_deaf:
+            words = f"no file events in {min(folders).path} ({refusal}), so it is polled"
+            errorlog.write(listener.database, words)
+        listener.is_deaf = bool(refusal)
+
+
+_HUB = _Hub()

@@ -1,0 +1,151 @@
+"""The one background process that runs declared monitors, for as long as an agent is there."""
+
+import os
+import resource
+import select
+import signal
+import sys
+import time
+from contextlib import closing, nullcontext, suppress
+
+from filelock import FileLock, Timeout
+
+from bus import hosts
+from bus.errors import BusError, StoreError
+from bus.mail import settle
+from bus.store import errorlog, formats
+from bus.store.database import Store
+from bus.store.signals import ANY_CHANGE
+from bus.watch import launch
+from bus.watch.monitors import file_events, trust
+from bus.watch.monitors.audience import Audience
+from bus.watch.monitors.catalog import Catalog
+from bus.watch.monitors.worker import Worker
+from bus.watch.streams import records
+
+_SAFETY_LOOK = 30.0  # Seconds. An agent can crash, and a file change, without a ring.
+_BREATH = 0.25  # Every commit rings this process, so a busy bus must not keep it busy.
+_HANDOVER = 10.0
+_OPEN_FILES = 10_000  # Each monitor has a connection, and macOS allows 256 files unless asked.
+
+
+class Runner:
+    def __init__(self, store: Store) -> None:
+        self._store, self._audience = store, Audience(store)
+        self._catalogs: dict[str, Catalog] = {}
+        self._workers: dict[str, Worker] = {}
+        self._edits = file_events.Listener(store.path, lambda _: launch.ring_runner(store))
+        self._due = 0.0
+
+    def run(self) -> None:
+        store = self._store
+        with store.write():
+            store.run("watch_monitors.prune", cutoff=store.now - 12 * settle.KEEP)
+        try:
+            while self._serve():
+                # A session that started just now saw the listener, and so started no runner.
+                self._audience.refresh()
+                if not self._audience.roots:
+                    return
+        finally:
+            for worker in self._workers.values():
+                worker.stop()
+            deadline = time.monotonic() + 3  # Time to end the commands that are running.
+            for worker in self._workers.values():
+                worker.join(max(0, deadline - time.monotonic()))
+
+    def _serve(self) -> bool:
+        """True once nothing is left to watch; False if this runner must go regardless."""
+        store, either, self._due = self._store, select.poll(), 0.0
+        with (
+            store.signals.listen(launch.RUNNER_TOPIC, launch.RUNNER) as own_bell,
+            store.signals.listen(ANY_CHANGE, launch.RUNNER) as commits,
+            closing(self._edits),
+        ):
+            for bell in (own_bell, commits):
+                either.register(bell, select.POLLIN)
+            while not store.is_replaced() and own_bell.is_in_place():
+                if (is_rung := own_bell.wait(0)) and launch.is_listening(store, launch.SUCCESSOR):
+                    break
+                try:
+                    if self._audience.refresh() or is_rung or time.monotonic() >= self._due:
+                        self._due = time.monotonic() + _SAFETY_LOOK
+                        self._look()
+                except StoreError as error:  # A full disk passes, and idle agents start no runner.
+                    errorlog.write(store.path, f"monitor runner: {error}")
+                    self._due = time.monotonic() + _SAFETY_LOOK / 10
+                if not self._audience.roots:
+                    return True
+                either.poll(max(0, self._due - time.monotonic()) * 1000)
+                if commits.wait(0):
+                    time.sleep(_BREATH)
+        return False
+
+    def _look(self) -> None:
+        """Brings the workers in step with the files and the agents."""
+        audience = self._audience
+        self._catalogs = {r: self._catalogs.get(r) or Catalog(r) for r in audience.roots}
+        declared = {root: catalog.monitors() for root, catalog in self._catalogs.items()}
+        self._edits.listen({f: False for each in self._catalogs.values() for f in each.folders()})
+        ready = [m for each in declared.values() for m in each if m.front and trust.is_approved(m)]
+        wanted = {monitor.place: monitor for monitor in ready}
+        for place, worker in list(self._workers.items()):
+            if wanted.get(place) != worker.monitor:
+                worker.stop()
+            if not worker.is_alive():
+                del self._workers[place]
+        for place, monitor in wanted.items():
+            last = self._workers.get(place)
+            if last and not last.stopped.is_set():
+                last.address(audience.of(monitor, ready))
+            else:
+                worker = self._workers[place] = Worker(self._store.path, monitor, last)
+                worker.address(audience.of(monitor, ready))
+                worker.start()
+        for root, monitors in declared.items():
+            audience.tell_of_idle(root, monitors, ready)
+        records.settle(self._store)
+
+
+def _forget_the_session() -> None:
+    """The runner serves every session, so its commands must not pass for the one that began it."""
+    own = [name for host in hosts.MARKERS for name in hosts.get(host).session_variables]
+    for name in (*own, *hosts.MARKERS.values(), "BUS_AGENT_ID", "BUS_CHILD", "TMUX_PANE"):
+        os.environ.pop(name, None)
+
+
+def _allow_many_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+
+
+def _take_turn(store: Store, lock: FileLock, role: str) -> bool:
+    """False if another runner is at work, and stays. One that is starting or ending is awaited."""
+    deadline, is_successor = time.monotonic() + _HANDOVER, role == launch.SUCCESSOR
+    with store.signals.listen(launch.RUNNER_TOPIC, role) if is_successor else nullcontext():
+        while time.monotonic() < deadline:
+            if is_successor:
+                launch.ring_runner(store)
+            elif launch.is_listening(store, launch.RUNNER):
+                break
+            with suppress(Timeout):
+                return bool(lock.acquire(timeout=0.2, poll_interval=0.02))
+    return False
+
+
+def main(database: str, role: str) -> None:
+    _forget_the_session()
+    os.environ["BUS_DB"] = database
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    lock = FileLock(database + "-watch.lock", mode=0o600)
+    try:
+        _allow_many_files()
+        if formats.exists(database):
+            with Store(database) as store:
+                if _take_turn(store, lock, role):
+                    Runner(store).run()
+    except Exception as error:
+        words = str(error) if isinstance(error, BusError) else repr(error)
+        errorlog.write(database, f"monitor runner: {words}")
+    finally:
+        os._exit(0)  # The lock goes with the process, and so with its last worker.

@@ -1,0 +1,130 @@
+"""Streams: each line of a command, or frame of a WebSocket, becomes mail.
+
+with Bus(me="ci") as bus:
+    Streams(bus.store, bus.me).add("errors", ["tail", "-F", "app.log"], match="ERROR")
+"""
+
+from __future__ import annotations
+
+import time
+
+from bus import text
+from bus.errors import BusError, RefusedError, UsageError
+from bus.mail import addressing, agents, post, processes
+from bus.mail.model import Agent, Draft
+from bus.store.database import Store
+from bus.watch import letters
+from bus.watch.launch import STREAM_TOPIC
+from bus.watch.streams import records
+from bus.watch.streams.records import Request, StreamInfo
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypedDict, Unpack
+
+    class Options(TypedDict, total=False):
+        ws: str | None
+        subprotocols: list[str] | None
+        to: list[str] | None
+        match: str | None
+        timeout: text.Duration | None
+        urgency: str
+
+
+_STOPPING = 15.0  # Seconds.
+_ONE_SOURCE = "say what to watch, with either `-- COMMAND...` or --ws URL"
+
+
+def _is_sandboxed(caller: Agent) -> bool:
+    """A command that cannot see its own host has pids of its own, which all end with it."""
+    has_host = caller.is_session and caller.pid and caller.process
+    return bool(has_host) and processes.is_running(caller.pid, caller.process) is None
+
+
+class Streams:
+    """Starts, lists and stops streams on behalf of one caller."""
+
+    def __init__(self, store: Store, caller: Agent) -> None:
+        self._store, self._caller = store, caller
+
+    def add(
+        self, name: str, command: list[str] | None = None, **options: Unpack[Options]
+    ) -> StreamInfo:
+        """Mails each line of a command, or each frame of a WebSocket. Returns once it has begun."""
+        from bus.watch.streams import watcher
+
+        if not (command or options.get("ws")):
+            raise UsageError(_ONE_SOURCE)
+        request = self._request(name, command, **options)
+        if _is_sandboxed(self._caller):
+            raise RefusedError(
+                "this sandbox would end the watch when this command ends; run the same command "
+                "with --foreground, as a background task"
+            )
+        return records.info(self._store, watcher.detach(self._store, request))
+
+    def follow(
+        self, name: str, command: list[str] | None = None, **options: Unpack[Options]
+    ) -> str:
+        """The same in this process, by default for standard input. Returns why it ended."""
+        from bus.watch.streams.watcher import Watcher
+
+        watcher = Watcher(self._store, self._request(name, command, **options))
+        watcher.start()
+        return watcher.run().words
+
+    def running(self) -> list[StreamInfo]:
+        """Everybody's. One whose watcher has been killed is reported now, and left out."""
+        records.settle(self._store)
+        with self._store.read() as store:
+            return [records.info(store, stream) for stream in records.listed(store)]
+
+    def stop(self, name: str) -> StreamInfo:
+        """Returns once the watcher has ended its command and mailed its last events."""
+        store, caller = self._store, self._caller.agent_id
+        with store.signals.listen(STREAM_TOPIC) as bell:
+            with store.write():
+                stream = records.named(store, name, caller)
+                store.run("watch.ask_to_stop", id=stream.id, agent_id=caller)
+                store.ring(STREAM_TOPIC)
+            deadline = time.monotonic() + _STOPPING
+            while records.find(store, stream.id):
+                if time.monotonic() > deadline:
+                    raise BusError(f"its watcher does not answer; look at process {stream.pid}")
+                bell.wait(0.5)
+                records.settle(store)
+        return records.info(store, stream)
+
+    def _request(
+        self,
+        name: str,
+        command: list[str] | None,
+        *,
+        ws: str | None = None,
+        subprotocols: list[str] | None = None,
+        to: list[str] | None = None,
+        match: str | None = None,
+        timeout: text.Duration | None = None,
+        urgency: str = "high",
+    ) -> Request:
+        if command and ws:
+            raise UsageError(_ONE_SOURCE)
+        if subprotocols and not ws:
+            raise UsageError("--protocol goes with --ws; leave it out")
+        agents.check_name(name, "watch name")
+        post.check(Draft(body=name, urgency=urgency))
+        with self._store.write() as store:
+            found = addressing.recipients(store, self._caller, to) if to else [self._caller]
+        if gone := [agent.name for agent in found if not letters.is_present(agent)]:
+            raise RefusedError(f"{gone[0]} has exited, and a watch ends with it; see `bus list`")
+        return Request(
+            name=name,
+            owner=self._caller.agent_id,
+            recipients=[agent.agent_id for agent in found],
+            urgency=urgency,
+            match=match,
+            timeout=None if timeout is None else text.milliseconds(timeout, "timeout"),
+            command=command,
+            ws=ws,
+            subprotocols=subprotocols,
+        )
