@@ -17,6 +17,7 @@ from bus.errors import BusError
 from bus.watch import commands, letters, redaction
 from bus.watch.launch import STREAM_TOPIC
 from bus.watch.streams import Streams, batches
+from tests.rig import tools
 from tests.rig.home import wait_until
 from tests.watch.rig import end_watchers, is_running, observed, watchers
 
@@ -304,6 +305,13 @@ def test_a_watch_that_cannot_start_is_refused_and_leaves_nothing(home, command, 
 def test_a_refusal_by_the_detached_watcher_reaches_the_caller_with_its_exit_status(home):
     words = "watch", "add", "--name", "w", "--match", "(", "--", "true"
     assert "not a regular expression" in home.refusal(*words, status=2)
+
+
+def test_add_is_refused_under_the_first_process_of_codexs_sandbox(home):
+    own_pids = "--dev-bind", "/", "/", "--unshare-pid", "--as-pid-1", "--proc", "/proc"
+    script = "exec -a codex-linux-sandbox sh -c 'bus watch add --name w -- true; exit $?'"
+    done = home.run(tools.need("bwrap"), *own_pids, "bash", "-c", script)
+    assert done.returncode == 1 and "with --foreground, as a background task" in done.stderr
 
 
 def test_a_name_belongs_to_whoever_added_it(home, watching):

@@ -94,7 +94,7 @@ class _Watch:
                 *paths,
                 watch_filter=None,
                 debounce=100,
-                step=10,
+                step=1,
                 rust_timeout=1,
                 yield_on_timeout=True,
                 recursive=self.is_deep,

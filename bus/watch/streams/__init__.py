@@ -7,6 +7,7 @@ with Bus(me="ci") as bus:
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 
 from bus import text
 from bus.errors import BusError, RefusedError, UsageError
@@ -36,7 +37,11 @@ _ONE_SOURCE = "say what to watch, with either `-- COMMAND...` or --ws URL"
 
 
 def _is_sandboxed(caller: Agent) -> bool:
-    """A command that cannot see its own host has pids of its own, which all end with it."""
+    """Whether this command has pids of its own, which all end with it."""
+    # Codex is known by a lock, which its sandbox can see; the sandbox's first process shows it.
+    with suppress(OSError), open("/proc/1/cmdline", "rb") as first:
+        if first.read(4096).startswith(b"codex-linux-sandbox"):
+            return True
     has_host = caller.is_session and caller.pid and caller.process
     return bool(has_host) and processes.is_running(caller.pid, caller.process) is None
 
