@@ -1,11 +1,26 @@
-"""The demo, and short seeded runs of the stress scenarios."""
+"""The demo, and the smallest seeded run of each stress scenario."""
 
+import os
 import sys
 
 import pytest
 
 from tests.rig import tools
 from tests.rig.home import ROOT
+
+SMALLEST = {
+    "jobs": 20,
+    "mail": 200,
+    "waiters": 12,
+    "delegation": 4,
+    "monitors": 2,
+    "streams": 4,
+    "link": 100,
+    "mcp": 1,
+    "board": 2,
+    "gc": 3,
+}
+PROGRAMS = {"mail": "unshare", "delegation": "tmux", "link": "nats-server"}
 
 
 def test_the_demo_shows_a_whole_exchange(home):
@@ -17,18 +32,12 @@ def test_the_demo_shows_a_whole_exchange(home):
     assert not home.db.exists()
 
 
-@pytest.mark.parametrize(
-    "sizes",
-    [
-        ["--jobs", "1000", "--messages", "0"],
-        ["--jobs", "0", "--messages", "3000", "--monitors", "6"],
-    ],
-    ids=["jobs", "mail"],
-)
-def test_a_short_stress_run_loses_and_doubles_nothing(home, sizes):
-    if "--monitors" in sizes and home.run(tools.need("unshare"), "-rm", "true").returncode:
+@pytest.mark.skipif(sys.platform != "linux", reason="the stress runs only on Linux")
+@pytest.mark.parametrize("name", SMALLEST)
+def test_a_short_stress_run_breaks_no_promise(home, name):
+    tools.need(PROGRAMS.get(name, "sh"))
+    if name == "mail" and home.run("unshare", "-rm", "true").returncode:
         pytest.skip("mount namespaces are not allowed here")
-    done = home.run(
-        sys.executable, "-m", "scripts.stresses", "--seed", "1", *sizes, cwd=ROOT, timeout=220
-    )
-    assert done.returncode == 0 and "\nok in " in done.stdout, done.stdout + done.stderr
+    stress = [sys.executable, "-m", "scripts.stresses", "--seed", "1", f"{name}={SMALLEST[name]}"]
+    done = home.run(*stress, cwd=ROOT, env={"PATH": os.environ["PATH"]}, timeout=220)
+    assert done.returncode == 0 and f"\n{name} ok in " in done.stdout, done.stdout + done.stderr

@@ -1,45 +1,76 @@
-"""Runs bus under load while its processes are killed at random, on a throwaway database."""
+"""Runs bus under load while its processes are killed at random, in a throwaway home.
+
+Each scenario is a module here. It has a usual `SIZE`, and `run(herd, size)`, which fails on a
+broken promise and otherwise says what it did.
+"""
 
 import argparse
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from importlib import import_module
 
-from scripts.stresses import jobs, mail
+from scripts.stresses.herd import Herd, check_integrity
 from tests.rig.home import Home
 
+SCENARIOS = (
+    *("jobs", "mail", "waiters", "delegation", "monitors", "streams"),
+    *("link", "mcp", "board", "gc", "install"),
+)
 OWN_MOUNTS = ["unshare", "-rm"]
 
 
+def scenario(words):
+    name, _, size = words.partition("=")
+    if name not in SCENARIOS:
+        raise ValueError(name)
+    return name, int(size or 0)
+
+
+def run(name, size, seed):
+    module = import_module(f"scripts.stresses.{name}")
+    home, started = Home(tempfile.mkdtemp(prefix="bus-")), time.monotonic()
+    path = os.environ["PATH"]  # Where the rigs look for outside programs.
+    os.environ.clear(), os.environ.update(home.env, PATH=path)
+    try:
+        with Herd(home, random.Random(seed)) as herd:
+            summary = module.run(herd, size or module.SIZE)
+            check_integrity(home)
+    except Exception as error:
+        error.add_note(f"{name} failed with seed {seed}; its home is kept in {home.root}")
+        raise
+    shutil.rmtree(home.root)
+    seconds = time.monotonic() - started
+    print(f"{name} ok in {seconds:.0f} s, {herd.kills:,} kills: {summary}", flush=True)
+
+
 def main():
-    parser = argparse.ArgumentParser(prog="scripts/stress", description=__doc__)
-    parser.add_argument("--jobs", type=int, default=10_000, help="0 skips the queue scenario")
-    parser.add_argument("--workers", type=int, default=16)
-    parser.add_argument("--messages", type=int, default=100_000, help="0 skips the mail scenario")
-    parser.add_argument("--monitors", type=int, default=200)
+    parser = argparse.ArgumentParser(prog="scripts/stress", description=__doc__.split("\n")[0])
+    parser.add_argument(
+        "scenarios",
+        nargs="*",
+        type=scenario,
+        default=[*map(scenario, SCENARIOS)],
+        metavar="NAME[=SIZE]",
+        help=f"default: all of {', '.join(SCENARIOS)}",
+    )
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--own-mounts", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.messages and not options.own_mounts:
+    if sys.platform != "linux":
+        sys.exit("only Linux keeps a detached process a descendant; run this there")
+    if "mail" in dict(options.scenarios) and not options.own_mounts:
         if subprocess.run([*OWN_MOUNTS, "true"], check=False).returncode:
-            sys.exit("the full disk needs a mount namespace; run with --messages 0 to go without")
+            sys.exit("the full disk of `mail` needs a mount namespace; name the other scenarios")
         os.execvp("unshare", [*OWN_MOUNTS, *sys.orig_argv, "--own-mounts"])
-
-    print(f"seed {options.seed}")
-    for scenario, size in ((jobs, options.jobs), (mail, options.messages)):
-        if size:
-            with tempfile.TemporaryDirectory(prefix="bus-") as root:
-                home, started = Home(root), time.monotonic()
-                os.environ.clear(), os.environ.update(home.env)
-                os.environ["TMPDIR"] = os.path.dirname(root)
-                try:
-                    summary = scenario.run(home, options, random.Random(options.seed))
-                finally:
-                    home.close()
-                print(f"ok in {time.monotonic() - started:.0f} s: {summary}", flush=True)
+    print(f"seed {options.seed}", flush=True)
+    for name, size in options.scenarios:
+        run(name, size, options.seed)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 
 from bus import Bus, RefusedError, StoreError
@@ -82,3 +83,18 @@ def reader(name):
     with _despite_the_disk(lambda: Bus(me=name)) as bus:
         while True:
             _despite_the_disk(read_a_page)
+
+
+def host(root, _, name, *arguments):
+    """Stands in for Claude Code as a delegated child: it takes its brief, reports, and stays."""
+    from tests.rig.home import Home
+
+    own = {"CLAUDE_PID": str(os.getpid()), "BUS_CHILD": os.environ["BUS_CHILD"]}
+    session = Home(root).session(name, env=own)
+    session.crash()  # This process is the session's, so the rig's is spare.
+    job = int(re.search(r"bus reply (\d+)", session.prompt(arguments[-1]).context)[1])
+    session.tools()
+    session.bus("reply", job, "did it")
+    record("reported", job)
+    session.stop()
+    time.sleep(3600)

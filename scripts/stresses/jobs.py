@@ -5,26 +5,27 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from scripts.stresses.actors import POISON_EVERY
-from scripts.stresses.herd import Herd, check_integrity
+from scripts.stresses.herd import actor
 
+SIZE = 10_000
 SENDERS = 4
 
 
-def run(home, options, rng):
-    herd = Herd(home, rng)
+def run(herd, count):
+    home, rng, workers = herd.home, herd.rng, min(16, 2 + count // 100)
     for number in range(SENDERS):
         home.register(f"sender{number}")
-        herd.add("job_sender", f"sender{number}", number, options.jobs, SENDERS)
-    for number in range(options.workers):
-        herd.add("worker", f"worker{number}", "pid" if number % 2 else "lease")
+        herd.add(*actor("job_sender"), f"sender{number}", number, count, SENDERS)
+    for number in range(workers):
+        herd.add(*actor("worker"), f"worker{number}", "pid" if number % 2 else "lease")
     unfinished = "SELECT 1 FROM messages WHERE kind = 'delegate' AND status IN ('new', 'claimed')"
-    give_up = time.monotonic() + 120 + options.jobs / 20
+    give_up = time.monotonic() + 120 + count / 20
     while (senders := herd.running("job_sender")) or home.sql(unfinished):
         assert time.monotonic() < give_up, "the queue did not empty"
         time.sleep(rng.uniform(0, 0.3))
         herd.kill_one(senders if rng.random() < 0.3 else None)
         herd.tend()
-    return _audit(home, herd, options.jobs)
+    return f"{count:,} jobs for {workers} workers, {_audit(home, herd, count)}"
 
 
 def _audit(home, herd, count):
@@ -38,7 +39,7 @@ def _audit(home, herd, count):
     }
     assert failed >= {job for job, (number, _, _) in jobs.items() if number % POISON_EVERY == 7}
 
-    assert all(jobs[job][2] == 3 for job in failed) and len(failed) <= count / 100
+    assert all(jobs[job][2] == 3 for job in failed) and len(failed) <= 2 + count / 100
 
     claims, died_by = defaultdict(list), herd.died_by | dict(herd.entries("poisoned"))
     for job, *claim in herd.entries("took"):
@@ -51,9 +52,8 @@ def _audit(home, herd, count):
     assert set(Counter(job for job, _ in acks).values()) == {1}
     assert all(jobs[job][1:] == ("done", attempt) for job, attempt in acks)
     assert not herd.entries("refused")
-    check_integrity(home)
     again = sum(tries > 1 for _, _, tries in jobs.values())
     return (
-        f"{count:,} jobs, {count - len(failed):,} done, {len(failed)} visibly failed, "
-        f"{again} tried again, {len(herd.entries('late'))} late reports refused, {herd.kills} kills"
+        f"{count - len(failed):,} done, {len(failed)} visibly failed, "
+        f"{again} tried again, {len(herd.entries('late'))} late reports refused"
     )

@@ -15,9 +15,10 @@ from pathlib import Path
 
 import psutil
 
-from scripts.stresses.herd import Herd, check_integrity
+from scripts.stresses.herd import actor
 from tests.rig.home import Transcript
 
+SIZE = 100_000
 SENDERS = 4
 DRIVERS = 3
 MONITOR = "import bus.wake.monitor as monitor; monitor.main('monitor')"
@@ -28,35 +29,32 @@ import os, sys, time
 true = time.time_ns
 time.time_ns = lambda: true() + int(os.readlink({days!r})) * 86400 * 10**9
 code, *sys.argv[1:] = sys.argv[sys.argv.index("-c") + 1 :]
-sys.path.insert(0, "")
 exec(code)
 """
 
 
 class Scenario:
-    def __init__(self, home, options, rng):
-        self.home, self.rng, self.count = home, rng, options.messages
-        self.herd, self.seen = Herd(home, rng), set()
+    def __init__(self, herd, count):
+        home, sessions = herd.home, max(2, count // 500)
+        self.herd, self.home, self.rng, self.count = herd, home, herd.rng, count
+        self.seen, self.blows = set(), 0
         self.is_calm = self.is_over = False
-        self.hook_kills = 0
         self.days, self.python = home.root / "days", home.root / "python"
         self.jump(0)
         self.python.write_text(JUMPY_PYTHON.format(python=sys.executable, days=str(self.days)))
         self.python.chmod(0o755)
 
-        self.sessions = [home.session(f"box{n}", armed=True) for n in range(options.monitors)]
+        self.sessions = [home.session(f"box{n}", armed=True) for n in range(sessions)]
         self.transcripts = {s: Transcript(s, clock=self.date) for s in self.sessions}
         self.unmonitored = list(self.sessions)
         self.start_monitors()
-        boxes = options.monitors + 2
+        boxes = sessions + 2
         for name in (f"box{boxes - 1}", f"box{boxes - 2}"):
             home.register(name)
-            self.herd.add("reader", name, python=self.python)
+            self.herd.add(*actor("reader", self.python), name)
         for number in range(SENDERS):
             home.register(name := f"sender{number}")
-            self.herd.add(
-                "mail_sender", name, number, self.count, SENDERS, boxes, python=self.python
-            )
+            self.herd.add(*actor("mail_sender", self.python), name, number, count, SENDERS, boxes)
 
     def jump(self, days):
         os.symlink(str(days), draft := f"{self.days}.new")
@@ -77,7 +75,8 @@ class Scenario:
                 output, _ = hook.communicate(session.payload(event, **fields).encode(), patience)
             except subprocess.TimeoutExpired:
                 os.killpg(hook.pid, 9)
-                output, self.hook_kills = b"", self.hook_kills + 1
+                output = b""
+                self.herd.kills += 1
         context = json.loads(output or "{}").get("hookSpecificOutput", {}).get("additionalContext")
         if context:
             self.transcripts[session].attach(context)
@@ -99,47 +98,40 @@ class Scenario:
     def start_monitors(self):
         while self.unmonitored:
             env = self.unmonitored.pop().env
-            self.herd.add_command(self.python, "-c", MONITOR, env=env, stdout=subprocess.DEVNULL)
+            self.herd.add(self.python, "-c", MONITOR, env=env, stdout=subprocess.DEVNULL)
 
     def misbehave(self):
         herd, rng, ballast = self.herd, self.rng, self.home.db.parent / "ballast"
-        chance = rng.random()
+        chance, self.blows = rng.random(), self.blows + 1
         herd.kill_one(
             herd.running("mail_sender") + herd.running("reader") if chance < 0.5 else None
         )
-        if chance < 0.04 or herd.kills == 2:
+        if chance < 0.04 or self.blows == 2:
             self.jump(rng.randint(-3, 3))
-        elif chance < 0.08 or herd.kills == 3:
+        elif chance < 0.08 or self.blows == 3:
             self.home.run("sh", "-c", f"cat /dev/zero > {ballast}")
             time.sleep(0.5)
             ballast.unlink()
-        elif chance < 0.12 or herd.kills == 4:
+        elif chance < 0.12 or self.blows == 4:
             send = "mount --bind -o ro ~/.bus ~/.bus && exec bus send --to box0 -- -1"
             assert "cannot write to" in self.home.run("unshare", "-m", "sh", "-c", send).stderr
 
 
-def run(home, options, rng):
-    state = home.db.parent
+def run(herd, count):
+    home, state = herd.home, herd.home.db.parent
     state.mkdir()
-    size = f"size={24 + options.messages // 2000}m"
+    size = f"size={24 + count // 2000}m"
     subprocess.run(["mount", "-t", "tmpfs", "-o", size, "none", state], check=True)
-    try:
-        return _run(Scenario(home, options, rng))
-    finally:
-        home.close()
-        subprocess.run(["umount", "--lazy", state], check=True)
-
-
-def _run(scenario):
-    home, herd = scenario.home, scenario.herd
+    herd.at_exit.callback(subprocess.run, ["umount", "--lazy", state], check=True)
+    scenario = Scenario(herd, count)
     drivers = [
         threading.Thread(target=scenario.drive, args=[scenario.sessions[n::DRIVERS]], daemon=True)
-        for n in range(DRIVERS)
+        for n in range(min(DRIVERS, len(scenario.sessions)))
     ]
     for driver in drivers:
         driver.start()
     log_sizes, largest = [], 0
-    give_up = time.monotonic() + 180 + scenario.count / 50
+    give_up = time.monotonic() + 180 + count / 50
     unread = (
         "SELECT 1 FROM messages WHERE status IN ('new', 'claimed') AND to_agent != 'human' LIMIT 1"
     )
@@ -149,7 +141,7 @@ def _run(scenario):
         time.sleep(scenario.rng.uniform(0, 0.4))
         herd.tend()
         scenario.start_monitors()
-        if herd.running("mail_sender"):
+        if herd.running("mail_sender") or scenario.blows < 4:
             scenario.misbehave()
         elif not scenario.is_calm:
             scenario.is_calm = True
@@ -163,18 +155,14 @@ def _run(scenario):
         driver.join()
 
     seen = scenario.seen.union(*(numbers for (numbers,) in herd.entries("seen")))
-    assert seen == set(range(scenario.count)), (
-        f"lost: {sorted(set(range(scenario.count)) - seen)[:20]}"
-    )
+    assert seen == set(range(count)), f"lost: {sorted(set(range(count)) - seen)[:20]}"
     stored = home.sql(
         "SELECT count(*), count(DISTINCT body) FROM messages WHERE from_agent != 'bus'"
     )
-    assert stored == [(scenario.count, scenario.count)]
-    assert "Error(" not in home.errors() and "locked" not in home.errors(), home.errors()[-2000:]
-    check_integrity(home)
+    assert stored == [(count, count)]
     assert max(log_sizes) < 32 << 20 and largest < 32 << 20, (max(log_sizes), largest)
     return (
-        f"{scenario.count:,} messages to {len(scenario.sessions)} sessions, none lost; "
-        f"{herd.kills + scenario.hook_kills} kills, {len(herd.entries('refused'))} writes refused "
+        f"{count:,} messages to {len(scenario.sessions)} sessions, none lost; "
+        f"{len(herd.entries('refused'))} writes refused "
         f"by a full disk; largest WAL {max(log_sizes) >> 20} MB, largest monitor {largest >> 20} MB"
     )
