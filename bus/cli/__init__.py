@@ -24,8 +24,14 @@ MODULES = {
 }
 """Where each command is defined, in the order of `--help`."""
 
+GROUPS = ("watch", "link")
+"""Modules whose `SUBCOMMANDS` sit under the module's name, with its docstring as their help."""
 
-def command(name: str) -> Callable[..., int | None] | None:
+
+def command(name: str, subname: str = "") -> Callable[..., int | None] | None:
+    if name in GROUPS:
+        functions = __import__(f"bus.cli.{name}", fromlist=["SUBCOMMANDS"]).SUBCOMMANDS
+        return next((each for each in functions if each.__name__.rstrip("_") == subname), None)
     for module, names in MODULES.items():
         if name in names:
             found = __import__(f"bus.cli.{module}", fromlist=[name])
@@ -34,11 +40,12 @@ def command(name: str) -> Callable[..., int | None] | None:
 
 
 def _run(words: list[str]) -> int:
-    function = command(words[0]) if words else None
-    words = [words[0], *shortcut.with_dashed_body_named(function, words[1:])] if function else words
-    arguments = shortcut.parse(function, words[1:]) if function else None
-    if function and arguments is not None:
-        return function(**arguments) or 0
+    path = words[:2] if words and words[0] in GROUPS else words[:1]
+    if function := command(*path) if path else None:
+        rest = shortcut.with_dashed_body_named(function, words[len(path) :])
+        if (arguments := shortcut.parse(function, rest)) is not None:
+            return function(**arguments) or 0
+        words = [*path, *rest]
     from bus.cli import app
 
     return app.run(words)

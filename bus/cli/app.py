@@ -18,9 +18,6 @@ Example:
   bus send --to reviewer --wait 'Is PR 12 safe to merge?'
 """
 
-GROUPS = ("watch", "link")
-"""Modules whose `SUBCOMMANDS` sit under the module's name, with its docstring as their help."""
-
 
 def _for_typer(function: Callable[..., Any]) -> Callable[..., Any]:
     """The same function, under a signature that holds typer's own declarations."""
@@ -68,7 +65,7 @@ def _top_options(
 
 def build(first_word: str | None = None) -> typer.Typer:
     """If the first word is a command, leaves out all else, which takes time to set up."""
-    names = [name for names in cli.MODULES.values() for name in names] + list(GROUPS)
+    names = [name for names in cli.MODULES.values() for name in names] + list(cli.GROUPS)
     chosen = [name for name in names if name == first_word]
     app = typer.Typer(
         help=HELP,
@@ -95,7 +92,7 @@ def _add_group(app: typer.Typer, name: str) -> None:
 
 
 def run(words: list[str]) -> int:
-    if words[:1] in ([], ["help"]) or (len(words) == 1 and words[0] in GROUPS):
+    if words[:1] in ([], ["help"]) or (len(words) == 1 and words[0] in cli.GROUPS):
         words = [*(word for word in words if word != "help"), "--help"]
     try:
         return int(build(words[0])(words, prog_name="bus", standalone_mode=False) or 0)

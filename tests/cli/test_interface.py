@@ -52,9 +52,10 @@ def test_the_top_help_fits_one_screen(home):
 
 
 @settings(max_examples=600)
-@given(st.sampled_from([name for names in cli.MODULES.values() for name in names]), st.data())
-def test_the_shortcut_agrees_with_typer_or_defers_to_it(name, data):
-    function, command = cli.command(name), ROOT_COMMAND.commands[name]
+@given(st.sampled_from([c for c in commands() if not hasattr(c[1], "commands")]), st.data())
+def test_the_shortcut_agrees_with_typer_or_defers_to_it(chosen, data):
+    path, command = chosen
+    function = cli.command(*path)
     flags = [flag for p in command.params for flag in p.opts + p.secondary_opts if flag[0] == "-"]
     values = st.sampled_from(["1", "07", "-3", "٣", "²", "x", "a b", "", "-", "--", "-x", "a=b"])
     word = st.one_of(
@@ -62,8 +63,8 @@ def test_the_shortcut_agrees_with_typer_or_defers_to_it(name, data):
     )
     words = data.draw(st.lists(word, max_size=5))
     if (quick := shortcut.parse(function, words)) is not None:
-        parsed = command.make_context(name, list(words)).params
-        names, defaults = list(shortcut.declarations(function)), function.__defaults__
+        parsed = command.make_context(path[-1], list(words)).params
+        names, defaults = list(shortcut.declarations(function)), function.__defaults__ or ()
         quick = dict(zip(names[len(names) - len(defaults) :], defaults, strict=True)) | quick
         assert quick == {
             k: (list(v) or None) if isinstance(v, tuple | list) else v for k, v in parsed.items()
