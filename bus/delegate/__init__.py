@@ -7,6 +7,7 @@ import os
 import shlex
 import tempfile
 import time
+from pathlib import Path
 
 from bus import hosts, settings, tmux
 from bus.delegate import worktrees
@@ -94,15 +95,18 @@ def _launch(
 ) -> None:
     """The command goes by file, since tmux takes 16 KB at most; and not in the state folder."""
     os.makedirs(settings.folder(), 0o700, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=settings.folder(), prefix="launch-") as orders:
-        facts = {"path": store.path, "job": job, "caller": os.getpid(), "command": command}
-        json.dump(facts | {"host": order.host, "close": order.close}, orders)
-        orders.flush()
-        supervisor = processes.calling("bus.delegate.supervisor:main", orders.name)
+    facts = {"path": store.path, "job": job, "caller": os.getpid(), "command": command}
+    descriptor, orders = tempfile.mkstemp(dir=settings.folder(), prefix="launch-")
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            json.dump(facts | {"host": order.host, "close": order.close}, file)
+        supervisor = processes.calling("bus.delegate.supervisor:main", orders)
         window = _open_window(order.name, job, folder, supervisor)
         with store.write():
             store.run("delegate.set_window", job=job, window=window)
         _await_handover(store, child)
+    finally:
+        Path(orders).unlink(missing_ok=True)
 
 
 def _enlist(store: Store, parent: Agent, order: Order, folder: str) -> tuple[int, Agent]:

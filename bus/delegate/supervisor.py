@@ -11,6 +11,7 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 
@@ -75,6 +76,8 @@ class Supervisor:
             signal.signal(closing, lambda *_: setattr(self, "_is_hung_up", True))
         environment = _environment(caller) | {"BUS_DB": self._store.path}
         with self._store.write() as store:
+            if not post.get(store, self._job).is_unfinished:
+                return  # Its caller was killed first, and the name may be another child's by now.
             child = self._child
             agents.update(store, child, pid=os.getpid(), process=processes.stamp(os.getpid()))
         try:
@@ -146,6 +149,7 @@ class Supervisor:
 def main(orders_path: str) -> None:
     with open(orders_path, encoding="utf-8") as file:
         orders = json.load(file)
+    Path(orders_path).unlink(missing_ok=True)  # Its caller would, but may be killed first.
     with Store(orders["path"]) as store:
         supervisor = Supervisor(store, orders["job"], orders["host"], close=orders["close"])
         supervisor.run(orders["caller"], orders["command"])

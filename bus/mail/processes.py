@@ -33,6 +33,9 @@ try:
 except OSError:  # A sandbox without /proc.
     _DOMAIN = ""
 
+GONE = f"{_DOMAIN} gone" if _DOMAIN else None
+"""The stamp of a process that ended before it could be looked at. No running one matches it."""
+
 
 def _look(pid: int) -> tuple[int, str] | None:
     try:

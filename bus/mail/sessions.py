@@ -57,6 +57,8 @@ def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = Fals
     # In a sandbox the host's pid is hidden, or means some other process.
     sees_host = hooked or session.pid in processes.ancestors()
     process = processes.stamp(session.pid) if sees_host else None
+    if hooked and session.pid and not process:  # A hook can outlive its host.
+        process = processes.GONE
     store.signals.lower_flag(agent.flag)
     store.run("agents.add_alias", alias=session.session_id, agent_id=agent.agent_id)
     agents.update(

@@ -6,6 +6,7 @@ import sys
 import psutil
 import pytest
 
+from bus.mail import processes
 from tests.rig import tools
 from tests.rig.home import wait_until
 
@@ -100,6 +101,19 @@ def test_the_next_child_of_a_name_inherits_neither_the_last_ones_fate_nor_its_ma
     wait_until(lambda: not old.is_running() or old.status() == "zombie")
     assert [job.status for job in home.log() if job.is_job] == ["failed", "new"]
     assert home.show(follow_up).status == "cancelled"
+
+
+def test_a_supervisor_that_comes_after_its_job_has_failed_starts_no_host(home):
+    """Its `bus delegate` was killed once the window was open, and the parent has been told."""
+    home.bus("delegate", "--name", "kid", "work")
+    arguments(home, "kid")
+    home.run("kill", "-9", home.agent("kid").pid)
+    home.bus("wait", "1", status=1)
+    orders, started = home.root / "orders", home.root / "started"
+    facts = {"path": str(home.db), "job": 1, "caller": 1 << 22, "host": "claude", "close": False}
+    orders.write_text(json.dumps(facts | {"command": ["touch", str(started)]}))
+    late = home.run(*processes.calling("bus.delegate.supervisor:main", str(orders)))
+    assert late.returncode == 0 and not started.exists()
 
 
 def test_an_options_value_cannot_pass_for_the_childs_mode(home):

@@ -162,6 +162,14 @@ def test_a_command_that_outlives_its_session_does_not_revive_it(home):
     assert home.agent("bob").status == "dead"
 
 
+@pytest.mark.parametrize("event", ["SessionStart", "UserPromptSubmit", "Stop"])
+def test_a_hook_that_outlives_its_session_does_not_keep_it_alive(home, event):
+    session = home.session("ann")
+    session.crash()
+    session.hook(event)
+    assert home.bus("list", "--json")["agents"] == []
+
+
 def test_c5_a_reused_pid_and_a_reboot_are_deaths(home):
     home.session("reused"), home.session("rebooted"), home.session("alive")
     home.sql("UPDATE agents SET process = process || '0' WHERE name = 'reused'")
