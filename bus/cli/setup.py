@@ -1,7 +1,5 @@
 """Setting up, checking and tidying."""
 
-import os
-
 from bus.api import Bus
 from bus.cli import output
 from bus.cli.params import Annotated, Argument, AsJson, Option
@@ -62,16 +60,10 @@ def doctor(as_json: AsJson = None) -> int:
     Example:
       bus doctor
     """
-    from bus.drain import watching
     from bus.install import doctor as checks
     from bus.link import health
 
-    more = [health.examine]
-    if watching.user_root() or watching.project_root(os.getcwd()):  # Slow to import.
-        from bus.watch import monitors
-
-        more.append(monitors.examine)
-    findings = checks.examine(*more)
+    findings = checks.examine(health.examine)
     is_healthy = all(finding.state != "fail" for finding in findings)
     if as_json:
         output.json(healthy=is_healthy, checks=[finding.as_json() for finding in findings])

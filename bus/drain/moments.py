@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from bus.drain import frame, profile, watching
+from bus.drain import frame, profile
 from bus.drain.delivery import Delivery
 from bus.drain.evidence import Evidence
 from bus.hosts.base import Answer
 from bus.mail import agents, budget, claims, due, lanes, sessions, settle
 from bus.wake import nudge
+from bus.watch import launch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ class Hook:
             self._lower_flag_if_quiet()
         if moment in ("start", "stop"):
             profile.ensure_wake_path(store, self.host, self.agent)
-            watching.ensure_runner(store, self.agent.cwd)
+            launch.ensure_runner(store, self.agent.cwd)
         elif moment == "edit":
             from bus.mail import reservations
 

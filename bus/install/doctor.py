@@ -19,13 +19,14 @@ from bus.mail import agents, budget, due, settle
 from bus.mail.model import Agent
 from bus.store import errorlog, formats
 from bus.store.database import Store, locate
+from bus.watch.monitors import Monitors
 
 _CHECKED_WHOLE = 64 << 20  # Bytes. Reading every page of a larger file would take too long.
 
 
 def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
     found: list[Finding] = []
-    for check in (_database, _settings, _hosts, _command, _sessions, *more, _errors):
+    for check in (_database, _settings, _hosts, _command, _sessions, _monitors, *more, _errors):
         try:
             found += check()
         except (BusError, OSError, apsw.Error) as error:
@@ -110,6 +111,18 @@ def _session(store: Store, agent: Agent) -> Finding:
     if not agent.armed:
         return findings.ok(f"{who} wakes only for answers; /bus (in Codex, $bus) arms it")
     return findings.ok(f"{who} wakes through its {path}")
+
+
+def _monitors() -> Iterator[Finding]:
+    with Store(patience=5) as store:
+        listed = Monitors(store).listed()
+    for each in listed:
+        words = f"monitor {each.id} is {each.state}"
+        if each.fix:
+            cause = f": {text.line(each.problem, 300)}" if each.problem else ""
+            yield findings.warn(words + cause, each.fix)
+        else:
+            yield findings.ok(words if each.state == "running" else f"{words} for an agent's turn")
 
 
 def _errors() -> Iterator[Finding]:

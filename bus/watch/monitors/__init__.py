@@ -3,13 +3,11 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bus import text
 from bus.errors import BusError, NotFoundError, RefusedError, UsageError
-from bus.install import findings
 from bus.record import Record
 from bus.store.database import Store
 from bus.watch import launch, letters
@@ -185,15 +183,3 @@ class Monitors:
             if time.monotonic() > deadline:
                 raise BusError("the runner does not make way; run `bus doctor`")
             time.sleep(0.05)
-
-
-def examine() -> Iterator[findings.Finding]:
-    with Store(patience=5) as store:
-        listed = Monitors(store).listed()
-    for each in listed:
-        words = f"monitor {each.id} is {each.state}"
-        if each.fix:
-            cause = f": {text.line(each.problem, 300)}" if each.problem else ""
-            yield findings.warn(words + cause, each.fix)
-        else:
-            yield findings.ok(words if each.state == "running" else f"{words} for an agent's turn")
