@@ -9,9 +9,12 @@ from __future__ import annotations
 import os
 import re
 import secrets
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -20,6 +23,7 @@ MAX_REQUEST = 4 << 20
 """Room for the largest body that bus takes, once JSON has escaped it."""
 
 _TICKET_SECONDS = 120
+_HAS_SOCKET_TABLES = sys.platform == "linux"
 _TRUSTED_USERS = {os.getuid(), 0}  # On WSL, root relays the connections of a Windows browser.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")  # Any port, for `ssh -L`.
 _POLICY = (
@@ -72,8 +76,10 @@ class Guard:
         given = scope["path"].removeprefix("/").partition("/")[0].encode()
         is_ticket_valid = time.monotonic() < self._ticket_ends
         if is_ticket_valid and secrets.compare_digest(given, self._ticket.encode()):
-            if _users_behind(scope) - _TRUSTED_USERS:
-                return refusal(403, "this address is for the user who ran `bus board`; ask them")
+            users = _users_behind(scope["client"], scope["server"])
+            if not users or users - _TRUSTED_USERS:
+                words = "this browser is not known to be run by the user who ran `bus board`"
+                return refusal(403, f"{words}; open the address that it printed")
             self._ticket_ends = 0
             return RedirectResponse(f"/{self._secret}/", 303)
         if not secrets.compare_digest(given, self._secret.encode()):
@@ -83,12 +89,18 @@ class Guard:
         return None if scope["method"] in ("GET", "HEAD") else _check_body(headers)
 
 
-def _users_behind(scope: Scope) -> set[int]:
-    """Who owns the connection's other end. Only Linux tells, in proc_net(5)'s tables."""
-    ends = [f"{scope[end][1]:04X}" for end in ("client", "server")]
-    tables = (table.read_text().splitlines() for table in Path("/proc/net").glob("tcp*"))
-    sockets = (line.split() for lines in tables for line in lines[1:])
-    return {int(row[7]) for row in sockets if [row[1][-4:], row[2][-4:]] == ends}
+def _users_behind(client: tuple[str, int], server: tuple[str, int]) -> set[int]:
+    """Who owns the connection's other end, as far as this user can see."""
+    ports = [client[1], server[1]]
+    if _HAS_SOCKET_TABLES:  # Those of proc_net(5) show sandboxed browsers too.
+        tables = (table.read_text().splitlines() for table in Path("/proc/net").glob("tcp*"))
+        sockets = (line.split() for lines in tables for line in lines[1:])
+        return {int(row[7]) for row in sockets if [int(e[-4:], 16) for e in row[1:3]] == ports}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):  # macOS shows a user only their own processes' sockets.
+            if any((c.laddr, c.raddr) == (client, server) for c in process.net_connections("tcp")):
+                return {process.uids().real}
+    return set()
 
 
 def _check_body(headers: Headers) -> Response | None:

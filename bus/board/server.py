@@ -23,13 +23,13 @@ from bus.mail.model import HUMAN
 class Board:
     """Listens from the moment it is made, so its address works as soon as it is printed."""
 
-    def __init__(self, port: int = 0, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, port: int) -> None:
         if hosts.here():
             raise RefusedError(
                 "the board acts as the person, which an agent's session never does; "
                 "ask the person to run `bus board` in a terminal of their own"
             )
-        with Bus(path, me=HUMAN) as bus:
+        with Bus(me=HUMAN) as bus:
             self._workers = Workers(bus.path)
         try:
             self._socket = socket.create_server(("127.0.0.1", port))

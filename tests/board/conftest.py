@@ -1,7 +1,10 @@
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.board.rig import Served, chromium
+from tests.board.rig import ServedQuickly, chromium
+from tests.link.rig import reserve_port
 
 expect.set_options(timeout=30_000)
 
@@ -13,8 +16,15 @@ def person(home):
 
 
 @pytest.fixture
-def board(home):
-    return Served(home)
+def port():
+    with reserve_port() as reserved:
+        yield reserved.getsockname()[1]
+
+
+@pytest.fixture
+def board(home, port):
+    with closing(ServedQuickly(home, "--port", port)) as served:
+        yield served
 
 
 @pytest.fixture(scope="package")

@@ -1,15 +1,20 @@
 """A running `bus board`, and the browser that looks at it."""
 
 import json
+import os
 import subprocess
+import tempfile
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 from playwright.sync_api import sync_playwright
 
+from tests.link.forked import Forked
 from tests.rig import tools
+from tests.rig.home import wait_until
 
 # There is no TLS here, and loading certificates takes longer than a request.
 PLAIN = {"trust_env": False, "verify": False, "timeout": 60}
@@ -39,6 +44,22 @@ class Served:
         """`path` is relative to the page, unless it starts with a slash."""
         address = (self.origin if path.startswith("/") else self.url) + path
         return httpx.request(method, address, **PLAIN, **options)
+
+
+class ServedQuickly(Served):
+    def __init__(self, home, *argv):
+        handle, log = tempfile.mkstemp(dir=home.root)
+        os.close(handle)
+        self._log = Path(log)
+        self.process = Forked(home, "board", "--no-open", *argv, log=self._log)
+
+    @cached_property
+    def url(self):
+        return json.loads(wait_until(self._log.read_text, "the board's address"))["url"]
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
 
 
 @contextmanager

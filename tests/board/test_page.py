@@ -1,13 +1,13 @@
 """The page, in real Chromium."""
 
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.sync_api import expect
 
-from tests.board.rig import Served, card, column, drag
+from tests.board.rig import ServedQuickly, card, column, drag
 from tests.board.scene import stage, work, write_task
-from tests.rig.home import wait_until
 
 MARKUP = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
 
@@ -54,9 +54,10 @@ def test_a_page_of_another_origin_is_refused_even_with_the_secret(home, board, p
         const asked = [fetch(url + "send", {...request, headers}), fetch(url + "search?words=a")];
         return (await Promise.allSettled(asked)).map((result) => result.status);
     }"""
-    with HTTPServer(("127.0.0.1", 0), Blank) as other:
-        threading.Thread(target=other.handle_request, daemon=True).start()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Blank) as other:
+        threading.Thread(target=other.serve_forever, args=[0.02], daemon=True).start()
         page.goto(f"http://127.0.0.1:{other.server_port}/")
+        other.shutdown()
     assert page.evaluate(ask, board.url) == ["rejected", "rejected"]
     assert page.goto(board.origin).status == 403
     assert home.log() == []
@@ -184,10 +185,22 @@ def test_the_page_reconnects_by_itself_and_misses_nothing(home, person, board, p
     expect(card(page, "Made meanwhile")).to_be_visible()
     expect(page.locator("#problem")).to_be_hidden()
 
-    board.process.terminate()
-    wait_until(lambda: board.process.poll() is not None)
-    with page.expect_response(lambda response: response.status == 403):
-        again = Served(home, "--no-open", "--port", board.port)  # The same port, another secret.
-    expect(page.locator("#problem")).to_contain_text("new address")
-    page.goto(again.url)
-    expect(card(page, "Made meanwhile")).to_be_visible()
+    port = board.port
+    board.close()
+    with closing(ServedQuickly(home, "--port", port)) as again:  # It has another secret.
+        page.wait_for_event("response", lambda response: response.status == 403)
+        expect(page.locator("#problem")).to_contain_text("new address")
+        page.goto(again.url)
+        expect(card(page, "Made meanwhile")).to_be_visible()
+
+
+def test_a_tab_that_is_out_of_sight_keeps_no_connection_but_still_counts(home, board, page):
+    with page.context.browser.new_page() as hidden:
+        hidden.clock.install()
+        hidden.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
+        with hidden.expect_event("requestfailed", lambda request: "/events" in request.url):
+            hidden.goto(board.url)
+        expect(hidden.locator("#connection")).to_have_text("Live")
+        home.send("human", "Hello.")
+        hidden.clock.fast_forward(5000)
+        expect(hidden).to_have_title("(1) bus board")

@@ -65,8 +65,8 @@ def test_bad_input_is_refused_with_its_cause_and_the_largest_body_is_taken(home,
     assert board.ask("POST", "send", json=MAIL | {"body": '"' * (1 << 20)}).is_success
 
 
-def test_each_run_has_its_own_secret_which_is_stored_nowhere(home, board):
-    second = Served(home)
+def test_each_run_has_its_own_secret_which_is_stored_nowhere(home):
+    board, second = Served(home), Served(home)
     secret = board.url.split("/")[-2]
     assert board.ask("POST", "cards", json={"subject": "A card"}).is_success
     assert secret not in second.url and len(secret) >= 32
@@ -77,12 +77,10 @@ def test_each_run_has_its_own_secret_which_is_stored_nowhere(home, board):
     assert not any(secret.encode() in path.read_bytes() or secret in str(path) for path in files)
 
 
-def test_the_browser_is_opened_with_an_address_that_works_once(home):
+def test_the_browser_is_opened_with_an_address_that_works_once(home, port):
     opener, record = home.root / "opener", home.root / "opened"
     opener.write_text(f'#!/bin/sh\necho "$1" > {record}\n')
     opener.chmod(0o700)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     board = Served(home, "--port", port, env={"BROWSER": str(opener)})
     opened = wait_until(lambda: record.exists() and record.read_text().strip())
     assert board.port == port and board.url.split("/")[-2] not in opened
@@ -92,8 +90,10 @@ def test_the_browser_is_opened_with_an_address_that_works_once(home):
     assert "--port" in home.refusal("board", "--no-open", "--port", port)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who owns a socket")
-def test_another_user_who_read_that_address_can_neither_use_nor_spoil_it(monkeypatch):
+@pytest.mark.parametrize("has_tables", sorted({False, sys.platform == "linux"}))
+def test_another_user_who_read_that_address_can_neither_use_nor_spoil_it(monkeypatch, has_tables):
+    monkeypatch.setattr(guard, "_HAS_SOCKET_TABLES", has_tables)
+    monkeypatch.setattr(psutil, "process_iter", lambda: [psutil.Process()])
     gate = guard.Guard(None, "secret")
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
@@ -105,6 +105,8 @@ def test_another_user_who_read_that_address_can_neither_use_nor_spoil_it(monkeyp
             "client": client.getsockname(),
             "server": server.getsockname(),
         }
+        unseen = request | {"client": ("127.0.0.1", 1)}
+        assert gate.own_answer(unseen).status_code == 403
         with monkeypatch.context() as as_another_user:
             as_another_user.setattr(guard, "_TRUSTED_USERS", {os.getuid() + 1})
             assert gate.own_answer(request).status_code == 403
@@ -120,7 +122,8 @@ def test_a_port_that_cannot_be_is_a_usage_error(home, port):
     assert "port" in home.refusal("board", "--no-open", "--port", port, status=2)
 
 
-def test_ctrl_c_ends_it_quietly_while_a_page_is_open(board):
+def test_ctrl_c_ends_it_quietly_while_a_page_is_open(home):
+    board = Served(home)
     with httpx.stream("GET", board.url + "events", **PLAIN) as stream:
         lines = stream.iter_lines()
         assert next(line for line in lines if line.startswith("data: {"))

@@ -1,13 +1,20 @@
 import pytest
 
+from bus import Draft
 from tests.link.rig import Fleet
 from tests.link.shuttle import End, meet
+
+BRISK = """
+from bus.link import carrier
+for gap in ("_REVIEW_GAP", "_ANNOUNCE_GAP", "_SAFETY_LOOK"):
+    setattr(carrier, gap, getattr(carrier, gap) / 10)
+"""
 
 
 @pytest.fixture
 def idle_fleet(home):
     """Its server is not yet started."""
-    made = Fleet(home)
+    made = Fleet(home, BRISK)
     yield made
     made.close()
 
@@ -33,8 +40,8 @@ def laptop(root):
 @pytest.fixture
 def box(root, laptop):
     made = End(f"{root}/box", "box", "bob", "carol")
-    for _ in range(40):  # So that a message has a different id on each side.
-        made["human"].send("human", "history", urgency="quiet")
+    # So that a message has a different id on each side.
+    made["human"].post_many([Draft(to="human", body="history", urgency="quiet")] * 40)
     meet(laptop, made)
     yield made
     made.close()

@@ -4,27 +4,31 @@ import asyncio
 import shutil
 import socket
 import subprocess
-import sys
 
 import nats
 
 from bus.link import health
+from tests.link.forked import Forked
 from tests.rig.home import Home, wait_until
 from tests.rig.tools import need
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+def reserve_port():
+    """A socket that keeps its port from all but a server that asks for it. It never listens."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("", 0))
+    return holder
 
 
 class Server:
-    def __init__(self, home, config=""):
-        self.home, self.port = home, free_port()
+    def __init__(self, home):
+        self._reserved = reserve_port()  # It is this server's even while that is down.
+        self.home, self.port = home, self._reserved.getsockname()[1]
         self.url = f"nats://127.0.0.1:{self.port}"
         self.storage, self.log = home.root / "jetstream", home.root / "server.log"
         self.config = home.root / "server.conf"
-        self.config.write_text(config)
+        self.config.touch()
         self.program, self.process = need("nats-server"), None
 
     def start(self, *, jetstream=True):
@@ -37,6 +41,11 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def close(self):
+        if self.process:
+            self.kill()
+        self._reserved.close()
 
     def wipe(self):
         self.kill()
@@ -68,20 +77,20 @@ class Server:
 class Machine:
     """A home and its link."""
 
-    def __init__(self, home, name, server):
+    def __init__(self, home, name, server, prelude=None):
         self.home, self.name, self.server, self.process = home, name, server, None
-        self.remarks = home.root / "link.log"
+        self.remarks, self.prelude = home.root / "link.log", prelude
 
     def __getattr__(self, name):
         return getattr(self.home, name)
 
-    def start(self, *options, prelude=None):
-        """`prelude` is Python that the link's process runs first."""
-        bus = [sys.executable, "-c", f"{prelude}\nimport bus.cli\nbus.cli.main()"]
+    def start(self, *options, prelude=""):
+        argv = ["link", "run", self.server.url, "--as", self.name, *options]
+        if self.prelude is not None:
+            self.process = Forked(self, *argv, log=self.remarks, prelude=self.prelude + prelude)
+            return self
         with self.remarks.open("a") as log:
-            argv = ["link", "run", self.server.url, "--as", self.name, *options]
-            argv[:0] = bus if prelude else ["bus"]
-            self.process = self.home.spawn(*argv, stdout=subprocess.DEVNULL, stderr=log)
+            self.process = self.home.spawn("bus", *argv, stdout=subprocess.DEVNULL, stderr=log)
         return self
 
     def refused(self, *options, name=None):
@@ -141,15 +150,19 @@ class Machine:
 
 
 class Fleet:
-    """Its first home holds the server, and is the caller's to close."""
+    """Its first home holds the server, and is the caller's to close.
 
-    def __init__(self, home, config=""):
-        self.home, self.server, self._homes = home, Server(home, config), []
+    With a `prelude`, even an empty one, its links are `Forked`.
+    """
+
+    def __init__(self, home, prelude=None):
+        self.home, self.server, self.prelude, self._machines = home, Server(home), prelude, []
 
     def machine(self, name, *agents):
-        self._homes.append(Home(self.home.root / f"m{len(self._homes)}"))
-        self._homes[-1].register(*agents)
-        return Machine(self._homes[-1], name, self.server)
+        home = Home(self.home.root / f"m{len(self._machines)}")
+        home.register(*agents)
+        self._machines.append(Machine(home, name, self.server, self.prelude))
+        return self._machines[-1]
 
     def link(self, *machines):
         for machine in machines:
@@ -159,5 +172,8 @@ class Fleet:
         return machines
 
     def close(self):
-        for home in self._homes:
-            home.close()
+        for machine in self._machines:
+            if machine.process and machine.process.poll() is None:
+                machine.kill()
+            machine.home.close()
+        self.server.close()

@@ -21,6 +21,7 @@ class End(Home):
     def __getitem__(self, agent):
         if agent not in self._buses:
             self._buses[agent] = self.api(agent)
+            self._buses[agent].store.connection.pragma("synchronous", "off")  # Nothing is killed.
         return self._buses[agent]
 
     def close(self):

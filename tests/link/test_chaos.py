@@ -19,7 +19,7 @@ BURSTS_PER_KILL = 6
 
 
 def test_no_message_is_lost_doubled_or_reordered_while_links_and_the_server_are_killed(fleet):
-    chance = random.Random(SEED)
+    chance, fleet.prelude = random.Random(SEED), ""  # The links keep their own pace.
     machines = fleet.link(*(fleet.machine(name, *SENDERS, "reader") for name in "abc"))
     sent, received = defaultdict(list), defaultdict(list)
 

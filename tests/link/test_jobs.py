@@ -150,9 +150,6 @@ def test_whatever_the_order_of_events_a_job_ends_on_both_sides_with_one_outcome(
     laptop, box, address
 ):
     alice, bob = laptop["alice"], box["bob"]
-    for end in (laptop, box):
-        for bus in (end["human"], alice, bob):
-            bus.store.connection.pragma("synchronous", "off")
     for race in random.Random(str(address)).sample(RACES, min(SAMPLE, len(RACES))):
         job = alice.post(Draft(body="build it", ttl="1h", **address))
         laptop.carry_to(box)

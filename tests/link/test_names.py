@@ -128,6 +128,6 @@ def test_mail_from_a_machine_that_came_and_went_unseen_lands_whatever_the_replay
 
 def test_a_link_stops_when_its_database_is_deleted(fleet):
     (laptop,) = fleet.link(fleet.machine("laptop"))
-    shutil.rmtree(laptop.db.parent)
+    laptop.db.parent.rename(laptop.root / "trash")
     assert laptop.process.wait(30) == 1
     assert "was replaced while the link ran" in laptop.remarks.read_text()

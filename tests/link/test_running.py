@@ -18,12 +18,6 @@ def doctors_words(machine):
 
 def test_a_question_and_its_answer_cross_and_every_view_shows_the_other_machine(pair):
     laptop, box = pair
-    notified = box.root / "notified"
-    box.configure(f"""notify = ["sh", "-c", 'echo "$0" > {notified}']""")
-    laptop.send("human@box", "hello")
-    told = wait_until(lambda: notified.exists() and notified.read_text(), "the notify command")
-    assert told == "bus: mail for you from laptop, 1 unread in all\n"
-
     asking = laptop.spawn(
         "bus", "send", "--to", "bob@box", "--wait", "ready?", stdout=subprocess.PIPE
     )
@@ -47,6 +41,15 @@ def test_a_question_and_its_answer_cross_and_every_view_shows_the_other_machine(
         bus.send("bob@box", body)
     assert box.receive("bob").body == body
     assert "link running already" in laptop.refused()
+
+
+def test_mail_for_the_person_is_announced_without_its_words(pair):
+    laptop, box = pair
+    notified = box.root / "notified"
+    box.configure(f"""notify = ["sh", "-c", 'echo "$0" > {notified}']""")
+    laptop.send("human@box", "hello")
+    told = wait_until(lambda: notified.exists() and notified.read_text(), "the notify command")
+    assert told == "bus: mail for you from laptop, 1 unread in all\n"
 
 
 def test_a_machine_that_was_away_catches_up_though_the_sender_has_left(fleet, pair):

@@ -22,13 +22,21 @@ export function connect(listener = onNews) {
     Object.assign(state, news);
     report("live", "Live", state.problem);
     onNews(news);
+    // A browser allows six connections to one address, so a tab that is out of sight keeps none.
+    if (document.hidden) comeBackIn(5000);
   };
   stream.onerror = () => {
     report("lost", "Reconnecting", GONE);
-    stream.close(); // The browser's own retries are slow, and end at a refusal.
-    retry = setTimeout(connect, 500);
+    comeBackIn(500); // The browser's own retries are slow, and end at a refusal.
   };
 }
+
+function comeBackIn(milliseconds) {
+  stream.close();
+  retry = setTimeout(connect, milliseconds);
+}
+
+document.addEventListener("visibilitychange", () => connect());
 
 export function lookAt(changes) {
   Object.assign(look, changes);
