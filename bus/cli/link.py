@@ -1,7 +1,7 @@
 """Share mail with other machines, through a NATS server.
 
 Example:
-  bus link run nats://localhost --as laptop
+  bus link run nats://localhost --as laptop --token-file ~/.config/bus/token
   bus send --to reviewer@buildbox 'PR 12 is ready'
 """
 

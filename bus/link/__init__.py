@@ -13,13 +13,12 @@ Only `carrier`, `dispatch` and `server` need the `link` extra.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from importlib.util import find_spec
-from typing import TYPE_CHECKING
-
 from bus.errors import BusError
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from bus.link.access import Access
     from bus.store.database import Store
 
@@ -28,11 +27,11 @@ def run(
     store: Store, access: Access, name: str, *, afresh: bool = False, say: Callable[[str], None]
 ) -> None:
     """Carries mail as machine `name` until it is refused. It may be killed at any moment."""
-    if not (find_spec("nats") and find_spec("nkeys")):
+    try:
+        from bus.link.carrier import Link
+    except ModuleNotFoundError as missing:
         raise BusError(
-            "`bus link run` needs nats-py; reinstall bus with its `link` extra, "
+            f"`bus link run` needs {missing.name}; reinstall bus with its `link` extra, "
             "as in `uv tool install '.[link]'`"
-        )
-    from bus.link.carrier import Link
-
+        ) from None
     Link(store, access, name, afresh=afresh, say=say).run()

@@ -139,7 +139,7 @@ class _Connection:
 
     async def _claim_name(self) -> None:
         link, store, server = self._link, self._store, self._server
-        if await server.is_running(link.name):
+        if await server.is_running(link.name, must_be_sure=link.may_take_name):
             raise RefusedError(f"another machine is linked as {link.name}; choose another name")
         holder = await server.holder_of(link.name)
         if why := identity.claim(store, link.name, holder, afresh=link.may_take_name):
@@ -154,7 +154,9 @@ class _Connection:
         holder = await self._server.holder_of(name)
         if holder is None or holder.life != identity.here(self._store).life:
             return
-        if not (identity.is_behind(self._store, holder) or await self._server.is_running(name)):
+        if identity.is_behind(self._store, holder):
+            return
+        if not await self._server.is_running(name, must_be_sure=True):
             await self._server.give_up(name)
 
     def _on_change(self) -> None:

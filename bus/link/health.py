@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from bus import text
-from bus.install import findings
-from bus.install.findings import Finding
-from bus.mail import agents, remote
+from bus.mail import remote
 from bus.record import Record
 from bus.store.database import Store
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from bus.install.findings import Finding
 
 HEARTBEAT = 10
 """Seconds between a machine's announcements, at most."""
@@ -38,6 +40,8 @@ class Status(Record):
     as_of: int
 
     def findings(self) -> Iterator[Finding]:
+        from bus.install import findings  # Slow to import, and JSON has no use for it.
+
         if self.state == "unlinked":
             return
         if self.state == "stopped":
@@ -49,18 +53,18 @@ class Status(Record):
         else:
             words = f"the link of {self.name} to {self.server}: {self.trouble or 'connecting'}"
             yield findings.warn(words, "check that server; the link keeps trying, and mail waits")
-        yield from map(self._finding, self.machines)
-
-    def _finding(self, machine: MachineStatus) -> Finding:
-        words = (
-            f"{machine.name} was heard {text.age(self.as_of - machine.heard_at)}: "
-            f"{text.count(machine.agents, 'agent')}, {machine.unsent:,} unsent, "
-            f"{machine.in_transit:,} in transit"
-        )
-        if self.state == "connected" and machine.is_away and machine.unsent + machine.in_transit:
-            fix = f"start its link, or give it up with `bus link forget {machine.name}`"
-            return findings.warn(words, fix)
-        return findings.ok(words)
+        for machine in self.machines:
+            words = (
+                f"{machine.name} was heard {text.age(self.as_of - machine.heard_at)}: "
+                f"{text.count(machine.agents, 'agent')}, {machine.unsent:,} unsent, "
+                f"{machine.in_transit:,} in transit"
+            )
+            is_stuck = machine.is_away and machine.unsent + machine.in_transit
+            if self.state == "connected" and is_stuck:
+                fix = f"start its link, or give it up with `bus link forget {machine.name}`"
+                yield findings.warn(words, fix)
+            else:
+                yield findings.ok(words)
 
 
 def status(store: Store) -> Status:
@@ -70,23 +74,13 @@ def status(store: Store) -> Status:
             return Status(
                 state="unlinked", name=None, server=None, trouble=None, machines=[], as_of=store.now
             )
-        homes = [remote.machine_of(a.agent_id) for a in agents.listed(store) if a.is_remote]
+        machines = store.all(MachineStatus, "link.standing", away_before=store.now - _AWAY_AFTER)
         return Status(
             state=remote.link_state(store),
             name=own.name,
             server=own.server,
             trouble=own.trouble,
-            machines=[
-                MachineStatus(
-                    name=machine.name,
-                    heard_at=machine.heard_at,
-                    is_away=store.now - machine.heard_at > _AWAY_AFTER,
-                    agents=homes.count(machine.name),
-                    unsent=len(store.rows("link.unsent", machine=machine.name)),
-                    in_transit=store.value("link.in_transit", machine=machine.name),
-                )
-                for machine in remote.known(store)
-            ],
+            machines=[machine.but(is_away=bool(machine.is_away)) for machine in machines],
             as_of=store.now,
         )
 

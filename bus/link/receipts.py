@@ -6,13 +6,12 @@ Word that comes after that changes only the message's note.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bus.mail import agents, endings, lanes, post, remote
 from bus.mail.model import SYSTEM, Draft, Message
 from bus.record import Record
 from bus.store.database import Store
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:  # `bus link forget` can do without pydantic.
     from bus.link import wire
 

@@ -155,9 +155,11 @@ class Server:
         await self._closed.wait()
         raise ConnectionError("the connection was lost")
 
-    async def is_running(self, name: str) -> bool:
+    async def is_running(self, name: str, *, must_be_sure: bool) -> bool:
+        """Silence is a link that is busy, or one whose connection the server has yet to give up."""
+        seconds = _PATIENCE if must_be_sure else 2
         try:
-            await self._client.request(f"bus.running.{name}", timeout=2)
+            await self._client.request(f"bus.running.{name}", timeout=seconds)
         except (nats.errors.NoRespondersError, TimeoutError):
             return False
         return True

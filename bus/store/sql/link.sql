@@ -125,8 +125,18 @@ SELECT number, data FROM frames WHERE machine = :machine AND number > :after ORD
 DELETE FROM frames WHERE machine = :machine AND number <= :number;
 UPDATE machines SET confirmed = :number, confirmed_crc = :crc WHERE name = :machine;
 
--- name: in_transit
-SELECT coalesce(sum(letters), 0) FROM frames WHERE machine = :machine;
+-- name: standing
+-- Each known machine, as `bus.link.health.MachineStatus`.
+WITH mailboxes AS MATERIALIZED (
+    SELECT substr(agent_id, instr(agent_id, '@') + 1) AS name,
+        sum(kind = 'remote' AND status = 'live') AS agents,
+        sum((SELECT count(*) FROM messages INDEXED BY waiting
+            WHERE to_agent = agent_id AND status = 'new' AND id > (SELECT scanned FROM link))) AS unsent
+    FROM agents WHERE kind IN ('remote', 'queue') AND instr(agent_id, '@') GROUP BY 1)
+SELECT name, heard_at, heard_at < :away_before AS is_away,
+    coalesce(agents, 0) AS agents, coalesce(unsent, 0) AS unsent,
+    (SELECT coalesce(sum(letters), 0) FROM frames WHERE machine = name) AS in_transit
+FROM machines LEFT JOIN mailboxes USING (name) WHERE forgotten_at IS NULL ORDER BY name;
 
 -- name: partial
 SELECT partial FROM machines WHERE name = :machine;
