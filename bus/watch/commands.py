@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -93,19 +94,19 @@ def end(process: subprocess.Popen[bytes]) -> None:
     """Asks every member to end, then kills what is left."""
     deadline = time.monotonic() + _GRACE
     if _signal(process, signal.SIGTERM):
-        while time.monotonic() < deadline and _has_live_member(process.pid):
+        while time.monotonic() < deadline and _has_live_member(process):
             time.sleep(0.02)
         _signal(process, signal.SIGKILL)
     process.wait()
 
 
-def _has_live_member(group: int) -> bool:
-    """Zombies take signals too, and in a container they may never be reaped."""
-    import psutil
-
-    for pid in psutil.pids():
+def _has_live_member(process: subprocess.Popen[bytes]) -> bool:
+    if sys.platform != "linux":  # A sandbox there may refuse the list of processes.
+        return _signal(process, 0)
+    # Here zombies take signals too, and in a container they may never be reaped.
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError):
-            if os.getpgid(pid) == group and processes.stamp(pid):
+            if os.getpgid(pid) == process.pid and processes.stamp(pid):
                 return True
     return False
 

@@ -118,6 +118,12 @@ def test_both_layouts_are_found_and_a_bad_file_spoils_only_itself(home, watching
     }
 
 
+def test_of_the_hidden_files_beside_a_monitor_only_finders_is_passed_over(home, watching):
+    for name in ("MONITOR.md", ".DS_Store", ".profile"):
+        watching.write(f".claude/monitors/m/{name}", CLEAN)
+    assert [monitor.assets for monitor in catalog.around(str(home.project))] == [(".profile",)]
+
+
 def test_a_folder_with_only_a_placeholder_starts_no_runner_and_hides_no_monitor(home, watching):
     for name in (".gitkeep", "README.md"):
         watching.write(f"part/.claude/monitors/{name}", "")

@@ -92,6 +92,16 @@ def test_links_pipes_and_odd_names_do_not_stop_a_look(home, watching):
         assert "| created notes/line\n| feed" in watching.wait_for("feed").body
 
 
+def test_the_database_is_never_opened_through_a_link(home, watching):
+    """Closing it would drop the locks that SQLite holds for this process."""
+    home.register("ann")
+    watching.write("a.db", "")
+    (watching.project / "link.db").symlink_to(home.db)
+    assert list(look(watching, files("'*.db'"))) == ["a.db"]
+    (watching.project / ".claude/monitors/n.md").symlink_to(home.db)
+    assert "not a plain file" in watching.monitors().listed()[1].problem
+
+
 @pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux allows such a name")
 def test_a_file_whose_name_is_not_utf8_is_reported(watching):
     with watching.running(watching.declare(files("'*'"))):

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import stat
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from bus import text
 from bus.errors import UsageError
+from bus.store.database import locate
 from bus.watch import launch
 
 if TYPE_CHECKING:
@@ -70,6 +73,16 @@ def id_of(path: Path) -> str:
     return text.line(printable(path.parent.name if is_folder_form(path) else path.stem), 255)
 
 
+def database_files(database: str) -> set[tuple[int, int]]:
+    """By device and inode. Closing one, under any name, would drop this process's locks on it."""
+    found = set()
+    for suffix in ("", "-wal", "-shm"):
+        with suppress(OSError):
+            facts = os.stat(database + suffix)
+            found.add((facts.st_dev, facts.st_ino))
+    return found
+
+
 def _stamp(path: Path) -> _Stamp:
     try:
         facts = path.stat()
@@ -79,7 +92,9 @@ def _stamp(path: Path) -> _Stamp:
 
 
 def _read(path: Path, most: int) -> bytes:
-    if not path.is_file():  # A pipe or a device would never end.
+    facts = path.stat()
+    # A pipe or a device would never end.
+    if not stat.S_ISREG(facts.st_mode) or (facts.st_dev, facts.st_ino) in database_files(locate()):
         raise UsageError(f"{text.line(path.name)} is not a plain file; remove it")
     with path.open("rb") as file:
         return file.read(most + 1)
@@ -87,10 +102,11 @@ def _read(path: Path, most: int) -> bytes:
 
 def _beside(path: Path, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
     """The other files in an `<id>/` folder. A folder's own stamp tells when it gains one."""
-    found, stamps[path.parent] = {}, _stamp(path.parent)
+    found = {}
+    stamps[path.parent] = _stamp(path.parent)
     for above, folders, names in os.walk(path.parent, followlinks=True):
         folders.sort()
-        for name in sorted(names + folders):
+        for name in sorted({*names, *folders} - {".DS_Store"}):  # Finder writes that by itself.
             stamps.setdefault(each := Path(above, name), _stamp(each))
             if len(stamps) > _MOST_ASSETS + 1:
                 raise UsageError(
@@ -138,5 +154,7 @@ def load(path: Path, root: str) -> Declared:
     except UsageError as error:
         found = replace(found, problem=str(error))
     except OSError as error:
-        found = replace(found, problem=f"cannot be read ({error.strerror}); check its permissions")
+        found = replace(
+            found, problem=f"cannot be read ({error.strerror}); check it and its permissions"
+        )
     return replace(found, stamps=tuple(stamps.items()))

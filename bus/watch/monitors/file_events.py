@@ -97,6 +97,7 @@ class _Watch:
                 step=1,
                 rust_timeout=1,
                 yield_on_timeout=True,
+                force_polling=False,  # Under WSL it would scan the whole tree three times a second.
                 recursive=self.is_deep,
                 ignore_permission_denied=is_best_effort,
             )

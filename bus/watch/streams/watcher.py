@@ -172,15 +172,20 @@ class Watcher:
 
 def detach(store: Store, request: records.Request) -> records.Stream:
     """Starts a watcher with this process's rights, folder and environment."""
-    done = subprocess.run(
+    process = subprocess.Popen(
         processes.calling("bus.watch.streams.watcher:main", store.path),
-        input=json.dumps(vars(request)).encode(),
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
-        check=False,
     )
-    answer = json.loads(done.stdout or '{"error": "the watcher did not start; run `bus doctor`"}')
+    assert process.stdin and process.stdout
+    threading.Thread(target=process.wait, daemon=True).start()  # Or a lasting caller gets a zombie.
+    with suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(json.dumps(vars(request)).encode())
+    with process.stdout:
+        said = process.stdout.readline()
+    answer = json.loads(said or '{"error": "the watcher did not start; run `bus doctor`"}')
     if "error" in answer:
         kinds = {kind.__name__: kind for kind in BusError.__subclasses__()}
         raise kinds.get(answer.get("kind"), BusError)(answer["error"])
@@ -189,13 +194,11 @@ def detach(store: Store, request: records.Request) -> records.Stream:
 
 def main(database: str) -> None:
     request = records.Request(**json.load(sys.stdin))
-    if os.fork():  # The caller reaps the parent at once, so a long-lived caller gets no zombie.
-        os._exit(0)
     try:
         watcher = Watcher(Store(database), request)
         stream = watcher.start()
     except BusError as error:
-        print(json.dumps({"error": str(error), "kind": type(error).__name__}))
+        print(json.dumps({"error": str(error), "kind": type(error).__name__}), flush=True)
         return
     with suppress(BrokenPipeError):
         print(json.dumps(vars(stream)), flush=True)

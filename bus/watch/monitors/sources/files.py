@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from bus.watch import redaction
 from bus.watch.monitors import file_events, schema
-from bus.watch.monitors.declared import printable
+from bus.watch.monitors.declared import database_files, printable
 from bus.watch.monitors.sources.base import Found, Item, Known, Source
 from bus.watch.monitors.sources.tree import Tree
 
@@ -96,6 +96,7 @@ class Files(Source):
     def _compare(self, paths: set[str], known: Known) -> Found:
         """Brings the stamps of these paths up to date, and reads those that have a new one."""
         found: Found = {}
+        barred = database_files(self._database)
         for path in sorted(paths):
             if self._stopped.is_set():
                 break
@@ -103,7 +104,11 @@ class Files(Source):
                 facts = os.stat(path)
             except OSError:
                 facts = None
-            if not facts or not stat.S_ISREG(facts.st_mode):
+            if (
+                not facts
+                or not stat.S_ISREG(facts.st_mode)
+                or (facts.st_dev, facts.st_ino) in barred
+            ):
                 self._forget(path)
                 continue
             stamp = hash((facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
