@@ -181,7 +181,9 @@ def _subcommands(home):
         "add": lambda: (add(), stop())[0],
         "stop": lambda: (add(), stop())[1],
         "pipe": pipe,
-        "list": lambda: timed("list", "--json", expected=lambda said: len(said["monitors"]) == count),
+        "list": lambda: timed(
+            "list", "--json", expected=lambda said: len(said["monitors"]) == count
+        ),
         "validate": lambda: timed("validate", expected=lambda s: len(s["monitors"]) == count),
         "test": lambda: timed("test", "m1", expected=lambda said: said["items"] == 1),
     }

@@ -58,6 +58,8 @@ API = "watch: {type: api-poll, url: 'http://127.0.0.1', "
     ("front", "words"),
     [
         ("", "watch: is missing"),
+        ("---\n" + FILES, "between the first two --- lines"),
+        ("watch:\n\xa0 type: schedule", "line 3 has a no-break space"),
         ("- a", "front matter: must be a block"),
         ("watch: {globs: a}", "watch.type: is missing"),
         ("watch: {type: webhook}", "watch.type: 'webhook' is not supported; use one of 'file-"),
@@ -161,6 +163,7 @@ def test_validate_names_the_file_and_fails_if_any_is_wrong(home, watching):
         ("docs/", "docs/d/e", "docs"),
         ("./a/**/b/?[0-9]", "a/b/x1 a/b/c/b/x2", "a/b/xx a/x1"),
         (".env*", ".env .env.local", "env"),
+        ("caf\xe9/\xe9*", "cafe\u0301/e\u0301a caf\xe9/\xe9a", "cafe/ea"),
         ("../up.md", "../up.md", "up.md"),
     ],
 )

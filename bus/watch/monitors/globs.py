@@ -6,6 +6,7 @@ A path is matched one name at a time, so a walk knows which folders it need not 
 import fnmatch
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import PurePath
@@ -49,9 +50,9 @@ class Globs:
             plain = next((i for i, name in enumerate(names) if _is_wild(name)), len(names) - 1)
             start = os.path.expanduser(PurePath(*names[:plain]))
             base = os.path.normpath(os.path.join(folder, start))
-            steps = [self._step(name) for name in names[plain:]]
+            steps = [self._step(_composed(name)) for name in names[plain:]]
             self.bases[base] = self.bases.get(base, False) or len(steps) > 1 or None in steps
-            whole.append((*PurePath(base).parts, *steps))
+            whole.append((*PurePath(_composed(base)).parts, *steps))
         self._whole = frozenset(whole)
 
     def _step(self, name: str) -> _Step:
@@ -69,7 +70,7 @@ class Globs:
         return rest
 
     def below(self, rest: Rest, name: str) -> Rest:
-        found = []
+        found, name = [], _composed(name)
         for steps in rest:
             while steps and steps[0] is None:
                 if self._hidden or name[0] != ".":
@@ -83,6 +84,11 @@ class Globs:
     def covers(self, path: str) -> bool:
         """The path matches, or a folder above it does."""
         return any(matches(self.at(str(above))) for above in (path, *PurePath(path).parents))
+
+
+def _composed(name: str) -> str:
+    """A keyboard types an accented letter as one character, and macOS often stores two."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _is_wild(name: str) -> bool:

@@ -45,12 +45,23 @@ def parse(content: bytes) -> tuple[schema.FrontMatter, str]:
     if not (layout := _LAYOUT.match(words)):
         raise UsageError("has no front matter; start it with a `watch:` block between --- lines")
     blanks, front, body = layout.groups()
-    fields = _yaml(front, first_line=blanks.count("\n") + 2)
+    first_line = blanks.count("\n") + 2
     try:
-        return schema.FrontMatter.model_validate(fields or {}), body.strip()
+        return _checked(_yaml(front, first_line)), body.strip()
+    except UsageError as error:
+        if (at := front.find("\xa0")) < 0:  # As pasted from a web page. It looks like a space.
+            raise
+        line = first_line + front.count("\n", 0, at)
+        raise UsageError(f"line {line} has a no-break space; retype it. {error}") from None
+
+
+def _checked(fields: object) -> schema.FrontMatter:
+    if fields is None:
+        raise UsageError("watch: is missing between the first two --- lines; put it there")
+    try:
+        return schema.FrontMatter.model_validate(fields)
     except ValidationError as error:
-        complaints = [_complaint(details) for details in error.errors()[:8]]
-        raise UsageError(". ".join(complaints)) from None
+        raise UsageError(". ".join(map(_complaint, error.errors()[:8]))) from None
 
 
 class _Wary(Composer):
