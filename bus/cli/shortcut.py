@@ -50,11 +50,14 @@ def parse(function: Callable[..., Any], words: list[str]) -> dict[str, Any] | No
                 flags[flag] = (name, index == 0)
 
     values: dict[str, Any] = {}
-    rest = iter(words)
+    rest, has_options = iter(words), True
     for word in rest:
         flag, equals, attached = word.partition("=")
         given: str | None
-        if word == "-" or not word.startswith("-"):
+        if word == "--" and has_options:
+            has_options = False
+            continue
+        if word == "-" or not (word.startswith("-") and has_options):
             if not positions:
                 return None
             name, given = positions[0], word
