@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 
-from bus.errors import RefusedError
 from bus.hosts.base import Answer, Event, Host, shell_word, words_in
 from bus.mail.model import Session
 
@@ -107,47 +106,21 @@ class Codex(Host):
         # By thread, since a subagent may be allowed less than its session.
         return codex_rollout.permission(config_folder(), os.environ["CODEX_THREAD_ID"])
 
-    def limits(self, parent_mode: str) -> list[str]:
-        from bus.store import jsontext
-        from bus.store.database import locate
+    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
+        from bus.hosts import codex_permissions
 
-        if _profile_hides_files():
-            raise RefusedError(
-                f"the permission profile in {config_folder()}/config.toml hides files that a "
-                "Codex child's sandbox would show; ask your user to run the command"
-            )
-        asks = "never" if parent_mode in ("plan", "dontAsk") else "on-request"
-        state = os.path.dirname(locate())
-        if parent_mode in ("acceptEdits", "auto"):
-            sandbox = ["--sandbox", "workspace-write", "--add-dir", state]
-        else:  # Like --sandbox read-only, under which the child could not report.
-            access = f'{{":root" = "read", {jsontext.dumps(state)} = "write"}}'
-            sandbox = ["--config", 'default_permissions="bus-child"']
-            sandbox += ["--config", f"permissions.bus-child.filesystem={access}"]
-        return [*sandbox, "--ask-for-approval", asks]
+        return codex_permissions.denials(config_folder(), folder)
+
+    def limits(self, parent_mode: str) -> list[str]:
+        from bus.hosts import codex_permissions
+
+        return codex_permissions.limits(config_folder(), parent_mode)
 
     def launch(
         self, name: str, parent_mode: str | None, extra: list[str], prompt: str
     ) -> list[str]:
         # In the daemon it would have another session's environment, and outlive its window.
         return ["codex", "--no-daemon", *self.confined(parent_mode, extra), "--", prompt]
-
-
-def _profile_hides_files() -> bool:
-    """Whether the user's own profile, or one that it extends, denies a path."""
-    import tomllib
-
-    try:
-        with open(f"{config_folder()}/config.toml", encoding="utf-8-sig") as file:
-            config = tomllib.loads(file.read())
-        name, profiles = config.get("default_permissions"), config.get("permissions", {})
-        while profile := profiles.pop(name, None):
-            if {"deny", "none"} & set(words_in(profile.get("filesystem")).split("\n")):
-                return True
-            name = profile.get("extends")
-    except (OSError, ValueError, TypeError, AttributeError):
-        pass  # There is none, or Codex will refuse to start.
-    return False
 
 
 HOST = Codex()

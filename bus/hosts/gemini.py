@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 
     from bus.mail.model import Agent
 
-COMMAND_LINE = "/bus {{args}}\n\n"
-"""Opens the prompt of the /bus command, since hooks see what a command expands to."""
-
 _KEPT_OUTPUT = 32_000  # Hooks see a tool's output whole; of a long one, the model sees the end.
 _EMPTY_PROMPTS = (" >   Type your message", " *   Type your message")  # The star is for YOLO.
 _DRAFT_INDENT = 40  # Text that starts further right is the footer's.
@@ -75,7 +72,7 @@ class Gemini(Host):
         event.tool_output = words_in(result.get("llmContent", ""))[-_KEPT_OUTPUT:]
         if path := arguments.get("file_path"):
             event.path = os.path.join(event.session.cwd or "", path)
-        if event.prompt.startswith("/bus "):
+        if event.prompt.startswith("/bus "):  # The command, and then the text that it expands to.
             event.prompt = event.prompt.partition("\n")[0]
         if event.moment == "stop" and gemini_transcript.ends_in_error(event.transcript or ""):
             event.moment, event.last_words = "failure", None
@@ -117,6 +114,12 @@ class Gemini(Host):
 
     def permission_of(self, agent: Agent) -> str:
         return "default"  # Its hooks report no mode, so a recorded one is not its own.
+
+    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
+        from bus.hosts import gemini_permissions
+
+        in_files = gemini_permissions.denials(config_folder(), folder)
+        return in_files + (gemini_permissions.policy_options(self) if of_caller else [])
 
     def limits(self, parent_mode: str) -> list[str]:
         modes = {"plan": "plan", "dontAsk": "plan", "acceptEdits": "auto_edit", "auto": "auto_edit"}

@@ -2,37 +2,30 @@
 
 from __future__ import annotations
 
-import compileall
 import os
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from bus import assets, hosts, settings
 from bus.errors import NotFoundError
-from bus.install.findings import Finding
+from bus.install import documents, state
 from bus.install.plan import Plan
-from bus.mail import agents, settle
-from bus.store import formats
-from bus.store.database import Store, locate
+from bus.store.database import Store
 
 if TYPE_CHECKING:
-    from filelock import FileLock
+    from bus.install.base import Installer
 
-
-class Installer(Protocol):
-    def is_present(self) -> bool: ...
-    def install(self, plan: Plan) -> None: ...
-    def uninstall(self, plan: Plan) -> None: ...
-    def examine(self) -> list[Finding]: ...
+_CHOICES = {"always_wake", "tmux_wake"}
 
 
 def installer(name: str) -> Installer:
-    return import_module(f"bus.install.{hosts.get(name).name}")
+    made: Installer = import_module(f"bus.install.{hosts.get(name).name}").INSTALLER()
+    return made
 
 
-def present() -> list[str]:
-    return [name for name in hosts.MARKERS if installer(name).is_present()]
+def present() -> list[Installer]:
+    return [found for found in map(installer, hosts.MARKERS) if found.is_present()]
 
 
 def install(
@@ -42,78 +35,59 @@ def install(
     always_wake: bool | None = None,
     tmux_wake: bool | None = None,
 ) -> Plan:
-    names = [host] if host else present()
-    if not names:
+    installers = [installer(host)] if host else present()
+    if not installers:
         raise NotFoundError(
             "no agent host was found; install one, or name it: `bus install claude`"
         )
+    plan = Plan(dry_run=dry_run)
+    state.folder()  # Any refusal comes now, before anything is touched.
+    _choose(plan, always_wake=always_wake, tmux_wake=tmux_wake)
+    for each in installers:
+        each.install(plan)
+    if os.environ.get("BUS_DB"):
+        plan.remarks.append("BUS_DB is set here; start your agents with the same value.")
+    if not dry_run:
+        import compileall
 
-    def draw_up() -> Plan:
-        plan = Plan(dry_run=dry_run)
-        _choose(plan, always_wake=always_wake, tmux_wake=tmux_wake)
-        for name in names:
-            installer(name).install(plan)
-        if os.environ.get("BUS_DB"):
-            plan.remarks.append("BUS_DB is set here; start your agents with the same value.")
-        return plan
-
-    plan = draw_up()  # Any refusal comes now, before anything is touched.
-    if dry_run:
-        return plan
-    Store().close()  # A sandbox can write in the state folder, but cannot make it.
-    # Nor can it write bytecode, without which every command would compile bus again.
-    compileall.compile_dir(assets.PACKAGE, quiet=2)
-    with _lock():
-        return draw_up().apply()
-
-
-def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
-    def draw_up() -> Plan:
-        plan = Plan(dry_run=dry_run)
-        for name in [host] if host else hosts.MARKERS:
-            installer(name).uninstall(plan)
-        return plan
-
-    plan = draw_up()
-    if dry_run or not plan.changes:
-        return plan
-    with _lock() as lock:
-        plan = draw_up().apply()
-        os.unlink(lock.lock_file)
-    if running := _unhook(host):
-        plan.remarks.append(f"Restart {', '.join(running)}, whose hooks will fail until then.")
-    if not os.listdir(settings.folder()):
-        os.rmdir(settings.folder())
+        Store().close()  # A sandbox can write in the state folder, but cannot make it.
+        plan.add()
+        # Nor can it write bytecode, without which every command would compile bus again.
+        compileall.compile_dir(assets.PACKAGE, quiet=2)
     return plan
 
 
-def _unhook(host: str | None) -> list[str]:
-    """Running sessions have lost their hooks, so a wake would be wasted. Returns their names."""
-    if not formats.exists(locate()):
-        return []
-    with Store() as store, store.write():
-        settle.settle(store, everyone=True)
-        running = [a for a in agents.listed(store) if a.hooked and host in (None, a.host)]
-        for agent in running:
-            agents.update(store, agent, hooked=0)
-    return [agent.name for agent in running]
-
-
-def _lock() -> FileLock:
-    from filelock import FileLock
-
-    os.makedirs(settings.folder(), 0o700, exist_ok=True)
-    return FileLock(os.path.join(settings.folder(), "install.lock"), timeout=60)
+def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
+    plan, names = Plan(dry_run=dry_run), [host] if host else list(hosts.MARKERS)
+    for name in names:
+        installer(name).uninstall(plan)
+    if is_last := not plan.leaves_a_host:
+        _unchoose(plan)
+    if dry_run:
+        return plan
+    plan.take_away()
+    if plan.changes and (running := state.unhook(names)):
+        plan.remarks.append(f"Restart {', '.join(running)}, whose hooks will fail until then.")
+    if is_last and not state.keep_only_the_mail():
+        plan.remarks.append("The bus is still in use. Run this again later to tidy its folder.")
+    return plan
 
 
 def _choose(plan: Plan, **choices: bool | None) -> None:
     settings.load()  # A broken file is reported, not overwritten.
     if given := {key: value for key, value in choices.items() if value is not None}:
-        import tomlkit
-
-        from bus.install import toml_settings
-
-        document = toml_settings.load(Path(settings.path()))
-        document.update(given)
+        path = Path(settings.path())
+        document = documents.parse(path, plan.read(path) or "")
+        for key, value in given.items():
+            document.add([], key, value)
         what = ", ".join(f"{key} = {str(value).lower()}" for key, value in given.items())
-        plan.write(settings.path(), tomlkit.dumps(document), f"set {what}")
+        plan.write(path, document.text(), f"set {what}")
+
+
+def _unchoose(plan: Plan) -> None:
+    """The settings file goes too, if `install` made it and its user has added nothing."""
+    path = Path(settings.path())
+    if str(path) in plan.receipt["made"]:
+        keys = {line.partition(" = ")[0] for line in (plan.read(path) or "").splitlines()}
+        if keys <= _CHOICES:
+            plan.write(path, None, "remove the options that install set")

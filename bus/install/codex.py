@@ -7,110 +7,91 @@ from __future__ import annotations
 
 import json
 import re
-import shutil
-from pathlib import Path
+from collections.abc import Iterator
 
-from bus.drain import frame
-from bus.errors import RefusedError
 from bus.hosts.codex import HOST, config_folder
-from bus.install import findings, json_settings, shipped, toml_settings
+from bus.install import documents, entries, findings, shipped, state
+from bus.install.base import Installer
+from bus.install.documents import lookup
 from bus.install.findings import Finding
 from bus.install.plan import Plan
 
 _NOTE = "In Codex, only your user can let mail other than answers wake you, by typing `$bus`."
 
 
-def _skill() -> Path:
-    return Path(config_folder(), "skills", "bus")
-
-
-def _table() -> Path:
-    return Path(config_folder(), "hooks.json")
-
-
-def _settings() -> Path:
-    return Path(config_folder(), "config.toml")
-
-
-def _is_ours() -> bool:
-    return (_skill() / "gate.sh").exists()
-
-
-def _hooks() -> json_settings.Entries:
-    table = json.loads(shipped.hook_table("codex", _skill() / "gate.sh"))
-    return {f"hooks.{event}": groups for event, groups in table["hooks"].items()}
-
-
-def is_present() -> bool:
-    return bool(shutil.which("codex")) or Path(config_folder()).is_dir()
-
-
-def install(plan: Plan) -> None:
-    if not _is_ours() and any(_skill().glob("*")):
-        raise RefusedError(f"{_skill()} holds another skill; move it away, and install again")
-    note = f"{_NOTE} {frame.how_to_run(HOST.launcher())}"
-    files = {
-        "bus": shipped.filled("plugin/bin/bus"),
-        "gate.sh": shipped.filled("hooks/gate.sh"),
-        "SKILL.md": shipped.skill("what follows `$bus`", note),
-    }
-    plan.write_folder(_skill(), files, "the $bus skill, and the scripts that it and the hooks run")
-    json_settings.set_entries(plan, "codex-hooks", _table(), _hooks(), "add the hooks")
-    roots = {"sandbox_workspace_write.writable_roots": [shipped.state_folder()]}
-    what = f"let the sandbox write {shipped.state_folder()}"
-    toml_settings.set_entries(plan, "codex-sandbox", _settings(), roots, what)
-    plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in _conflicts()]
-    plan.remarks.append(
+class Codex(Installer):
+    host = HOST
+    kind = "skill"
+    contents = "the scripts that it and the hooks run"
+    advice = (
         "Start Codex, and trust the hooks when it asks. Type $bus in a session to let mail wake it."
     )
 
+    def __init__(self) -> None:
+        super().__init__(config_folder(), "skills")
+        self._table, self._settings = self.config / "hooks.json", self.config / "config.toml"
 
-def uninstall(plan: Plan) -> None:
-    json_settings.set_entries(plan, "codex-hooks", _table(), {}, "remove the hooks")
-    toml_settings.set_entries(plan, "codex-sandbox", _settings(), {}, "remove what install added")
-    if _is_ours():
-        plan.remove(_skill(), "remove the skill")
+    def files(self) -> dict[str, str]:
+        return shipped.scripts() | {"SKILL.md": shipped.skill(HOST, "what follows `$bus`", _NOTE)}
+
+    def _hooks(self) -> entries.Entries:
+        table = json.loads(shipped.hook_table(HOST, self.folder / self.gate))
+        return {f"hooks.{event}": groups for event, groups in table["hooks"].items()}
+
+    def configure(self, plan: Plan) -> None:
+        entries.add(plan, self._table, self._hooks(), "add the hooks")
+        roots = {"sandbox_workspace_write.writable_roots": [state.folder()]}
+        entries.add(plan, self._settings, roots, f"let the sandbox write {state.folder()}")
+
+    def unconfigure(self, plan: Plan) -> None:
+        if self.is_installed():
+            self._forget_reviews(plan)
+        entries.withdraw(plan, self._table, "remove the hooks")
+        entries.withdraw(plan, self._settings, "remove what install added")
+
+    def _review_keys(self, plan: Plan) -> Iterator[str]:
+        """Codex runs a hook only once its user has reviewed it, and records that by its place."""
+        table = plan.load(self._table)
+        for dotted, (ours,) in self._hooks().items():
+            if ours in (groups := lookup(table, dotted) or []):
+                event = re.sub(r"\B(?=[A-Z])", "_", dotted.removeprefix("hooks.")).lower()
+                yield f"{self._table}:{event}:{groups.index(ours)}:0"
+
+    def _forget_reviews(self, plan: Plan) -> None:
+        document = documents.parse(self._settings, plan.read(self._settings) or "")
+        reviews = lookup(document.data, "hooks.state") or {}
+        if keys := [key for key in self._review_keys(plan) if key in reviews]:
+            for key in keys:
+                document.remove(["hooks", "state", key])
+            for emptied in ("hooks.state", "hooks"):
+                if lookup(document.data, emptied) == {}:
+                    document.remove(emptied.split("."))
+            plan.write(self._settings, document.text(), "forget that you trusted the hooks")
+
+    def prompt_hook(self) -> tuple[str, list[str]]:
+        (group,) = self._hooks()["hooks.UserPromptSubmit"]
+        return "UserPromptSubmit", ["/bin/sh", "-c", group["hooks"][0]["command"]]
+
+    def examine(self) -> Iterator[Finding]:
+        yield from super().examine()
+        plan = Plan()
+        reviews = lookup(plan.load(self._settings), "hooks.state") or {}
+        ours = (reviews.get(key, {}) for key in self._review_keys(plan))
+        if not all("trusted_hash" in review and review.get("enabled", True) for review in ours):
+            words = "Codex has not been told to trust and run the hooks"
+            yield findings.warn(words, "start Codex and accept them, or type /hooks there")
+
+    def conflicts(self, plan: Plan) -> Iterator[Finding]:
+        chosen = plan.load(self._settings)
+        if lookup(chosen, "features.hooks") is False:
+            yield findings.fail(f"{self._settings} turns all hooks off", "remove features.hooks")
+        profile = chosen.get("default_permissions")
+        if chosen.get("sandbox_mode") == "read-only":
+            words = "in Codex's read-only sandbox, each `bus` command needs your approval"
+            yield findings.warn(words, "use the workspace-write sandbox to spare that")
+        elif profile and state.folder() not in str(chosen.get("permissions")):
+            words = f"Codex's permission profile {profile} takes the place of its writable roots"
+            yield findings.warn(words, f'add "{state.folder()}" = "write" to that profile')
 
 
-def examine() -> list[Finding]:
-    if not _is_ours():
-        return [findings.fail("Codex does not have the hooks", "run `bus install`")]
-    plan = Plan(dry_run=True)
-    install(plan)
-    command = _hooks()["hooks.UserPromptSubmit"][0]["hooks"][0]["command"]
-    return [
-        *shipped.report(HOST.title, Path(config_folder()), plan),
-        shipped.try_command(["/bin/sh", "-c", command], "UserPromptSubmit"),
-        *_distrust(),
-        *_conflicts(),
-    ]
-
-
-def _distrust() -> list[Finding]:
-    """Codex runs a hook only once its user has reviewed it, and records that by its position."""
-    table = json_settings.load(_table())
-    reviewed = json_settings.lookup(toml_settings.load(_settings()), "hooks.state") or {}
-    for dotted, (ours,) in _hooks().items():
-        if ours in (groups := json_settings.lookup(table, dotted) or []):
-            event = re.sub(r"\B(?=[A-Z])", "_", dotted.removeprefix("hooks.")).lower()
-            state = reviewed.get(f"{_table()}:{event}:{groups.index(ours)}:0", {})
-            if "trusted_hash" not in state or not state.get("enabled", True):
-                words = "Codex has not been told to trust and run the hooks"
-                return [findings.warn(words, "start Codex and accept them, or type /hooks there")]
-    return []
-
-
-def _conflicts() -> list[Finding]:
-    found, chosen = [], toml_settings.load(_settings())
-    if json_settings.lookup(chosen, "features.hooks") is False:
-        found.append(findings.fail(f"{_settings()} turns all hooks off", "remove features.hooks"))
-    state = shipped.state_folder()
-    if chosen.get("sandbox_mode") == "read-only":
-        words = "in Codex's read-only sandbox, each `bus` command needs your approval"
-        found.append(findings.warn(words, "use the workspace-write sandbox to spare that"))
-    elif (profile := chosen.get("default_permissions")) and state not in str(
-        chosen.get("permissions")
-    ):
-        words = f"Codex's permission profile {profile} takes the place of its writable roots"
-        found.append(findings.warn(words, f'add "{state}" = "write" to that profile'))
-    return found
+INSTALLER = Codex

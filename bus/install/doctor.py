@@ -26,7 +26,8 @@ _CHECKED_WHOLE = 64 << 20  # Bytes. Reading every page of a larger file would ta
 
 def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
     found: list[Finding] = []
-    for check in (_database, _settings, _hosts, _command, _sessions, _monitors, *more, _errors):
+    of_hosts = [installer.examine for installer in install.present()] or [_no_host]
+    for check in (_database, _settings, *of_hosts, _command, _sessions, _monitors, *more, _errors):
         try:
             found += check()
         except (BusError, OSError, apsw.Error) as error:
@@ -69,12 +70,8 @@ def _settings() -> Iterator[Finding]:
         )
 
 
-def _hosts() -> Iterator[Finding]:
-    names = install.present()
-    if not names:
-        yield findings.warn("no agent host was found", "install one, then run `bus install`")
-    for name in names:
-        yield from install.installer(name).examine()
+def _no_host() -> Iterator[Finding]:
+    yield findings.warn("no agent host was found", "install one, then run `bus install`")
 
 
 def _command() -> Iterator[Finding]:

@@ -1,117 +1,108 @@
-"""Gemini CLI: an extension and a policy file, both bus's own. Its settings are not touched."""
+"""Gemini CLI: an extension and a policy file, both bus's own, and a way out of its sandbox."""
 
 from __future__ import annotations
 
 import json
-import re
 import shutil
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 import tomlkit
 
-from bus.drain import frame
 from bus.errors import RefusedError
-from bus.hosts.gemini import COMMAND_LINE, HOST, config_folder
-from bus.install import findings, json_settings, shipped
+from bus.hosts import gemini_permissions
+from bus.hosts.gemini import HOST, config_folder
+from bus.install import entries, findings, shipped, state
+from bus.install.base import Installer
+from bus.install.documents import lookup
 from bus.install.findings import Finding
-from bus.install.plan import Plan, read_text
+from bus.install.plan import Plan
 
 _NOTE = "In Gemini CLI a heredoc needs permission, so put several lines in quotes too."
 _POLICY_HEAD = "# Written by `bus install`, and removed by `bus uninstall`.\n"
-_STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
+_COMMAND_LINE = "/bus {{args}}\n\n"  # Hooks see only what a command expands to, so that names it.
+# The sandbox looks a command up by its first word, which is that of Gemini's own wrapper.
+_SANDBOXED_AS = ("bus", "trap")
 
 
-def _extension() -> Path:
-    return Path(config_folder(), "extensions", "bus")
-
-
-def _policy() -> Path:
-    """An extension's own policies may not allow anything."""
-    return Path(config_folder(), "policies", "bus.toml")
-
-
-def _is_ours() -> bool:
-    return (_extension() / "gate.sh").exists()
-
-
-def _is_our_policy() -> bool:
-    return (read_text(_policy()) or _POLICY_HEAD).startswith(_POLICY_HEAD)
-
-
-def _files() -> dict[str, str]:
-    note = f"{_NOTE} {frame.how_to_run(HOST.launcher())}"
-    description, body = shipped.instructions('"{{args}}"', note)
-    manifest = {"name": "bus", "version": version("bus-for-agents"), "description": description}
-    command = {"description": description, "prompt": COMMAND_LINE + body}
-    return {
-        "bus": shipped.filled("plugin/bin/bus"),
-        "gate.sh": shipped.filled("hooks/gate.sh"),
-        "gemini-extension.json": json.dumps(manifest, indent=2) + "\n",
-        "hooks/hooks.json": shipped.hook_table("gemini", _extension() / "gate.sh"),
-        "commands/bus.toml": tomlkit.dumps(command),
-        "skills/bus/SKILL.md": shipped.skill("their last prompt", note),
-    }
-
-
-def _rules() -> str:
-    programs = ("bus", HOST.launcher())
-    prefixes = [f"{bus} {command}" for bus in programs for command in shipped.MAIL_COMMANDS]
-    rule = {"toolName": "run_shell_command", "commandPrefix": prefixes, "decision": "allow"}
-    # At the lowest priority, any rule of the user's own comes first.
-    return _POLICY_HEAD + tomlkit.dumps({"rule": [rule | {"priority": 0}]})
-
-
-def is_present() -> bool:
-    # The folder alone is not enough, since Google's other tools make it too.
-    return bool(shutil.which("gemini")) or Path(config_folder(), "settings.json").exists()
-
-
-def install(plan: Plan) -> None:
-    if not _is_ours() and any(_extension().glob("*")):
-        raise RefusedError(f"{_extension()} is another extension; move it away, and install again")
-    if not _is_our_policy():
-        raise RefusedError(f"{_policy()} holds your own rules; rename it, and install again")
-    plan.write_folder(_extension(), _files(), "the extension, with its hooks, skill and /bus")
-    plan.write(_policy(), _rules(), "allow the mail commands")
-    plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in _conflicts()]
-    plan.remarks.append(
+class Gemini(Installer):
+    host = HOST
+    kind = "extension"
+    contents = "its hooks, skill and /bus"
+    advice = (
         "Start Gemini CLI as usual. Mail wakes it in tmux, given --tmux-wake and /bus in a session."
     )
 
+    def __init__(self) -> None:
+        super().__init__(config_folder(), "extensions")
+        self._settings = self.config / "settings.json"
+        # An extension's own policies may not allow anything.
+        self._policy = self.config / "policies" / "bus.toml"
+        self._sandbox = (
+            Path.home() / ".gemini/policies/sandbox.toml"
+        )  # Whatever GEMINI_CLI_HOME is.
 
-def uninstall(plan: Plan) -> None:
-    if _is_ours():
-        plan.remove(_extension(), "remove the extension")
-    if _is_our_policy():
-        plan.remove(_policy(), "remove the rule for the mail commands")
+    def is_present(self) -> bool:
+        # The folder alone is not enough, since Google's other tools make it too.
+        return bool(shutil.which("gemini")) or self._settings.exists()
+
+    def files(self) -> dict[str, str]:
+        description, body = shipped.instructions(HOST, '"{{args}}"', _NOTE)
+        manifest = {"name": "bus", "version": version("bus-for-agents"), "description": description}
+        command = {"description": description, "prompt": _COMMAND_LINE + body}
+        return shipped.scripts() | {
+            "gemini-extension.json": json.dumps(manifest, indent=2) + "\n",
+            "hooks/hooks.json": shipped.hook_table(HOST, self.folder / self.gate),
+            "commands/bus.toml": tomlkit.dumps(command),
+            "skills/bus/SKILL.md": shipped.skill(HOST, "their last prompt", _NOTE),
+        }
+
+    def configure(self, plan: Plan) -> None:
+        if not self._is_our_policy(plan):
+            raise RefusedError(f"{self._policy} holds your own rules; rename it, and install again")
+        programs = ("bus", HOST.launcher())
+        prefixes = [f"{bus} {command}" for bus in programs for command in shipped.MAIL_COMMANDS]
+        rule = {"toolName": "run_shell_command", "commandPrefix": prefixes, "decision": "allow"}
+        # At the lowest priority, any rule of the user's own comes first.
+        rules = tomlkit.dumps({"rule": [rule | {"priority": 0}]})
+        plan.write(self._policy, _POLICY_HEAD + rules, "allow the mail commands")
+        if self._is_sandboxed() and (modes := self._sandbox_modes(plan)):
+            paths = {f"commands.{word}.allowed_paths": [state.folder()] for word in _SANDBOXED_AS}
+            what = f"let the sandbox write {state.folder()}"
+            entries.add(plan, self._sandbox, paths, what, seed=modes)
+
+    def unconfigure(self, plan: Plan) -> None:
+        if self._is_our_policy(plan):
+            plan.write(self._policy, None, "remove the rule for the mail commands")
+        entries.withdraw(plan, self._sandbox, "remove what install added")
+
+    def _is_our_policy(self, plan: Plan) -> bool:
+        return (plan.read(self._policy) or _POLICY_HEAD).startswith(_POLICY_HEAD)
+
+    def _is_sandboxed(self) -> bool:
+        return bool(lookup(gemini_permissions.settings(self._settings), "security.toolSandboxing"))
+
+    def _sandbox_modes(self, plan: Plan) -> str | None:
+        """The user's file replaces Gemini's defaults, so it starts as a copy, as Gemini's would."""
+        program = Path(shutil.which("gemini") or "/").resolve()
+        defaults = program.parent / "policies" / "sandbox-default.toml"
+        return plan.read(self._sandbox) or plan.read(defaults)
+
+    def prompt_hook(self) -> tuple[str, list[str]]:
+        (group,) = json.loads(self.files()["hooks/hooks.json"])["hooks"]["BeforeAgent"]
+        return "BeforeAgent", ["/bin/sh", "-c", group["hooks"][0]["command"]]
+
+    def conflicts(self, plan: Plan) -> Iterator[Finding]:
+        chosen = gemini_permissions.settings(self._settings)
+        is_off = lookup(chosen, "hooksConfig.enabled") is False
+        if is_off or "bus" in (lookup(chosen, "hooksConfig.disabled") or ()):
+            yield findings.fail(
+                f"{self._settings} turns the hooks off", "correct hooksConfig there"
+            )
+        if self._is_sandboxed() and not self._sandbox_modes(plan):
+            words = "in Gemini's sandbox, each `bus` command needs your approval"
+            yield findings.warn(words, "run `bus install` with npm's `gemini` on your PATH")
 
 
-def examine() -> list[Finding]:
-    if not _is_ours():
-        return [findings.fail("Gemini CLI does not have the extension", "run `bus install`")]
-    plan = Plan(dry_run=True)
-    install(plan)
-    command = json.loads(_files()["hooks/hooks.json"])["hooks"]["BeforeAgent"][0]["hooks"][0]
-    return [
-        *shipped.report(HOST.title, _extension(), plan),
-        shipped.try_command(["/bin/sh", "-c", command["command"]], "BeforeAgent"),
-        *_conflicts(),
-    ]
-
-
-def _conflicts() -> list[Finding]:
-    found, path = [], Path(config_folder(), "settings.json")
-    try:  # Gemini allows comments in it.
-        chosen = json.loads(re.sub(_STRING_OR_COMMENT, r"\1", read_text(path) or "{}"))
-    except (ValueError, RecursionError):  # Gemini itself will say what is wrong.
-        return []
-    is_off = json_settings.lookup(chosen, "hooksConfig.enabled") is False
-    if is_off or "bus" in (json_settings.lookup(chosen, "hooksConfig.disabled") or ()):
-        found.append(findings.fail(f"{path} turns the hooks off", "correct hooksConfig there"))
-    is_sandboxed = json_settings.lookup(chosen, "security.toolSandboxing")
-    allowed = json_settings.lookup(chosen, "tools.sandboxAllowedPaths") or ()
-    if is_sandboxed and shipped.state_folder() not in allowed:
-        fix = f"add {shipped.state_folder()} to tools.sandboxAllowedPaths in {path}"
-        found.append(findings.warn("Gemini's sandbox keeps `bus` from its database", fix))
-    return found
+INSTALLER = Gemini

@@ -1,11 +1,18 @@
 """`install`, `uninstall` and `doctor`, for Claude Code."""
 
 import json
+from pathlib import Path
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from bus import cli
+from bus import cli, install
+from bus.errors import BusError
+from bus.install import doctor, entries
+from bus.install.plan import Plan
 from bus.install.shipped import MAIL_COMMANDS
+from bus.store import errorlog
 
 SETTINGS = {
     "zebra": "first, é",
@@ -22,49 +29,124 @@ def settings(home):
 
 
 def files(home):
-    outside_the_state = (p for p in home.home.rglob("*") if p.is_file() and ".bus" not in p.parts)
-    return {path: path.read_bytes() for path in outside_the_state}
+    """Folders too, but not the state folder."""
+    paths = (path for path in home.home.rglob("*") if ".bus" not in path.parts)
+    return {path: path.is_file() and path.read_bytes() for path in paths}
 
 
-@pytest.mark.parametrize(("indent", "newline"), [(2, "\n"), (4, "\r\n"), ("\t", "\n")])
-def test_install_keeps_settings_in_order_and_uninstall_restores_them(
-    home, settings, indent, newline
-):
-    original = json.dumps(SETTINGS, indent=indent, ensure_ascii=False) + "\n"
-    settings.write_bytes(original.replace("\n", newline).encode())
+def test_install_keeps_settings_in_order_and_uninstall_restores_them(home, settings):
+    settings.write_text(json.dumps(SETTINGS, indent=4) + "\n")
     before = files(home)
     assert home.bus("install", "claude", "--dry-run")["changes"] and files(home) == before
     assert not home.db.exists()
     assert home.bus("install", "claude")["changes"]
     after = json.loads(settings.read_text())
+    assert settings.read_text() == json.dumps(after, indent=4) + "\n"
     assert list(after) == [*SETTINGS, "sandbox"]
     assert after["permissions"]["allow"][:3] == ["Read", "Bash(bus list *)", "Bash(bus send *)"]
     assert after["sandbox"] == {"filesystem": {"allowWrite": [str(home.db.parent)]}}
-    assert home.bus("install", "claude")["changes"] == []
+    assert install.install("claude").changes == []
     home.bus("uninstall")
     assert files(home) == before and home.db.exists()
-    assert home.bus("uninstall")["changes"] == []
+    assert install.uninstall().changes == []
+
+
+SPACE = st.sampled_from(["", "", " ", "\n", "\n  ", "\r\n", "\r\n\t", " \n\n"])
+SCALAR = st.sampled_from(
+    ["1.50", "1e999", "-0", '"\\u00e9"', '"é],}\\""', '"\\ud83d"', '"one"', "null"]
+)
+
+
+@st.composite
+def spelled(draw, brackets, members):
+    """A list, or with `members` by key an object, with any space between its parts."""
+    if isinstance(members, dict):
+        keys = draw(st.lists(st.sampled_from(list(members)), unique=True))
+        parts = [f'"{key}"{draw(SPACE)}:{draw(SPACE)}{draw(members[key])}' for key in keys]
+    else:
+        parts = draw(st.lists(members, max_size=3))
+    inside = ",".join(draw(SPACE) + part + draw(SPACE) for part in parts) or draw(SPACE)
+    return brackets[0] + inside + brackets[1]
+
+
+INNER = spelled("{}", {"list": spelled("[]", SCALAR), "x": SCALAR})
+OUTER = spelled("{}", {"a": INNER, "list": spelled("[]", INNER), "b": INNER})
+
+
+@given(st.tuples(st.sampled_from(["", "\ufeff"]), SPACE, OUTER, SPACE).map("".join))
+@example(None)
+@example("")
+@example("\ufeff\r\n")
+def test_json_comes_back_byte_for_byte_however_it_was_written(root, original):
+    path, plan = Path(root, "absent.json"), Plan()
+    plan.write(path, original)
+    entries.add(plan, path, {"a.list": ["one", {"two": [2]}], "b.made.list": ["three"]}, "add")
+    installed = json.loads(plan.read(path))
+    assert installed["a"]["list"][-1] == {"two": [2]} and "one" in installed["a"]["list"]
+    assert installed["b"]["made"] == {"list": ["three"]}
+    entries.withdraw(plan, path, "withdraw")
+    assert plan.read(path) == original
 
 
 def test_uninstall_keeps_what_the_user_added_since(home, settings):
-    home.bus("install")
+    install.install()
     edited = json.loads(settings.read_text())
     edited["sandbox"]["enabled"] = True
+    edited["permissions"]["allow"].append("Read")
     settings.write_text(json.dumps(edited))
-    home.bus("uninstall")
-    assert json.loads(settings.read_text()) == {"sandbox": {"enabled": True}}
+    install.uninstall()
+    assert (
+        settings.read_text() == '{"permissions": {"allow": ["Read"]}, "sandbox": {"enabled": true}}'
+    )
 
 
-def test_uninstall_leaves_nothing_but_the_mail(home, settings):
-    home.bus("install"), home.bus("uninstall")
+def test_an_upgrade_takes_out_what_it_no_longer_wants(home, settings, monkeypatch):
+    install.install()
+    monkeypatch.setattr("bus.install.shipped.MAIL_COMMANDS", ("send", "new"))
+    install.install()
+    allowed = json.loads(settings.read_text())["permissions"]["allow"]
+    assert allowed == ["Bash(bus send *)", "Bash(bus new *)"]
+    install.uninstall()
+    assert not settings.exists()
+
+
+def test_settings_that_their_host_saves_during_an_install_are_not_overwritten(home, settings):
+    plan = install.install(dry_run=True)
+    settings.write_text('{"model": "just chosen"}')
+    with pytest.raises(BusError, match="has just been changed"):
+        plan.add()
+    assert files(home) == {settings.parent: False, settings: b'{"model": "just chosen"}'}
+
+
+def test_the_last_uninstall_leaves_nothing_but_the_mail(home):
+    for host in ("claude", "codex", "gemini"):
+        install.install(host, tmux_wake=True)
+    home.register("ci")
+    sent, beside = home.send("ci", "keep me"), home.db.parent
+    errorlog.write(str(home.db), "an old error")
+    (beside / "bus.db-backup").touch()
+    install.uninstall("claude"), install.uninstall("gemini")
+    assert (beside / "bus.db-signals").exists() and not (home.home / ".claude").exists()
+    home.bus("uninstall", "codex")
     assert files(home) == {}
+    assert sorted(path.name for path in beside.iterdir()) == ["bus.db", "bus.db-backup"]
+    assert home.show(sent).body == "keep me"
+
+
+def test_uninstall_leaves_the_bells_of_a_bus_that_is_in_use(home, settings):
+    install.install()
+    with home.api() as bus, bus.store.signals.listen("ci"):
+        assert "still in use" in home.bus("uninstall")["remarks"][-1]
+        assert bus.store.signals.listeners("ci")
+    install.uninstall()
+    assert list(home.db.parent.iterdir()) == [home.db]
 
 
 def test_linked_settings_stay_linked_and_a_byte_order_mark_is_read(home, settings):
     dotfile = home.root / "dotfile.json"
     dotfile.write_text("\ufeff\n" + json.dumps(SETTINGS))
     dotfile.chmod(0o640), settings.symlink_to(dotfile)
-    home.bus("install")
+    install.install()
     assert settings.is_symlink() and dotfile.stat().st_mode & 0o777 == 0o640
     assert json.loads(dotfile.read_text())["zebra"] == SETTINGS["zebra"]
 
@@ -76,15 +158,16 @@ def test_linked_settings_stay_linked_and_a_byte_order_mark_is_read(home, setting
 def test_settings_that_cannot_be_kept_whole_are_refused_untouched(home, settings, content):
     settings.write_text(content)
     before = files(home)
-    assert "Nothing was changed" in home.refusal("install")
+    with pytest.raises(BusError, match="Nothing was changed"):
+        install.install()
     assert files(home) == before
 
 
 def test_somebody_elses_skill_named_bus_is_never_touched(home, settings):
     skill = settings.parent / "skills" / "bus" / "SKILL.md"
     skill.parent.mkdir(parents=True), skill.write_text("timetables")
-    assert "another skill" in home.refusal("install")
-    home.bus("uninstall")
+    assert "is not bus's own" in home.refusal("install")
+    install.uninstall()
     assert skill.read_text() == "timetables"
 
 
@@ -103,12 +186,14 @@ def test_install_and_doctor_say_that_the_replaced_tool_is_still_enabled(home, se
 
 def test_options_go_into_the_users_file_with_its_comments_kept(home, settings):
     home.configure("# mine\n[budget]\nturns = 5 # few\n")
-    home.bus("install", "--always-wake"), home.bus("install")
+    home.bus("install", "--always-wake"), install.install()
     assert "turns = 5 # few" in (home.home / ".config/bus/config.toml").read_text()
     agent = home.session().info
     assert (agent["armed"], agent["budget"]) == (True, 5)
     home.bus("install", "--no-always-wake")
     assert not home.session().info["armed"]
+    install.uninstall()
+    assert "turns = 5 # few" in (home.home / ".config/bus/config.toml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -125,7 +210,7 @@ def test_a_broken_settings_file_is_named_and_mail_still_flows(home, content, cau
     home.configure(content)
     bob = home.session("bob")
     assert cause in bob.started["systemMessage"]
-    assert cause in home.run("bus", "doctor").stdout
+    assert cause in str(doctor.examine())
     home.send("bob", "hi")
     assert "> hi" in bob.prompt().context
 
@@ -142,7 +227,7 @@ def test_doctor_follows_each_link_and_names_the_fix(home, settings):
         return home.run("bus", "doctor").stdout
 
     assert "fail Claude Code does not have the plugin\n     fix: run `bus install`" in report()
-    home.bus("install")
+    install.install()
     bob = home.session("bob", armed=True)
     assert "nothing can wake it" in report()
     bob.monitor()
@@ -150,8 +235,9 @@ def test_doctor_follows_each_link_and_names_the_fix(home, settings):
     assert home.bus("doctor", "--json")["healthy"]
     table = settings.parent / "skills" / "bus" / "hooks" / "hooks.json"
     table.write_text(table.read_text().replace("bin/python", "bin/gone"))
-    assert "out of date" in report() and "fail the installed hook delivers nothing" in report()
-    home.bus("install")
+    broken = report()
+    assert "out of date" in broken and "fail the installed hook delivers nothing" in broken
+    install.install()
     assert home.bus("doctor", "--json")["healthy"]
 
 
@@ -160,4 +246,4 @@ def test_install_never_opens_a_folder_of_other_things_to_the_sandbox(home, setti
     (home.project / "Makefile").touch()
     env = {"BUS_DB": database.format(project=home.project)}
     assert "BUS_DB" in home.refusal("install", env=env, status=2)
-    assert files(home) == {}
+    assert files(home) == {settings.parent: False}

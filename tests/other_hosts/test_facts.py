@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from bus import hosts
+from bus import hosts, install
 from bus.errors import RefusedError
 from bus.wake import nudge
 from tests.rig.codex_gemini_played import PlayedSession
@@ -15,7 +15,7 @@ each_host = pytest.mark.parametrize("host", ["codex", "gemini"])
 
 
 def played(home, host):
-    home.bus("install", host)
+    install.install(host)
     return PlayedSession(home, host)
 
 
@@ -61,7 +61,7 @@ def test_codexs_gate_leaves_an_event_that_it_cannot_read_to_python(home):
 @each_host
 def test_a_hook_whose_script_is_gone_does_not_block_the_prompt(home, host):
     session = played(home, host)
-    home.bus("uninstall", host)
+    install.uninstall(host)
     assert home.run(*session.command("prompt")).returncode == 1
 
 

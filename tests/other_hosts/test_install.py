@@ -5,8 +5,10 @@ import tomllib
 
 import pytest
 
+from bus import install
 from bus.assets import path as asset
-from bus.install import shipped
+from bus.errors import BusError
+from bus.install.shipped import MAIL_COMMANDS
 
 OWN_HOOKS = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "echo mine"}]}]}}
 CONFIGS = {
@@ -16,6 +18,15 @@ CONFIGS = {
     "dotted": "sandbox_workspace_write.network_access = true\n\n[tui]\nx = 1\n",
     "inline": 'sandbox_workspace_write = { writable_roots = ["/a"] }\n',
     "crlf": '# mine\r\nmodel = "o9"\r\n',
+    "mixed ends": "a = 1\r\nb = 2\n[tui]\r\nx = 1\n\n\n",
+    "marked, with no last newline": '\ufeffmodel="o9" # mine',
+    "tight": '[sandbox_workspace_write]\nwritable_roots=["/a","/b",]\n[tui]\nx=1\n',
+    "padded": '[sandbox_workspace_write]\nwritable_roots = [ "/a" ]\n',
+    "no last comma": '[sandbox_workspace_write]\nwritable_roots = [\n\t"/a" # why\n]\n',
+    "no roots yet": "[sandbox_workspace_write]\nwritable_roots = [ ]\n",
+    "inline without roots": "sandbox_workspace_write = {network_access=true}\n",
+    "remarked": '[sandbox_workspace_write]\n  writable_roots  =  ["/a"]  # mine\n',
+    "blank": "\n\n",
     "empty": "",
 }
 
@@ -28,8 +39,8 @@ def put(home, name, content):
 
 
 def files(home):
-    found = (path for path in home.home.rglob("*") if path.is_file())
-    return {path: path.read_bytes() for path in found if home.db.parent not in path.parents}
+    paths = (path for path in home.home.rglob("*") if ".bus" not in path.parts)
+    return {path: path.is_file() and path.read_bytes() for path in paths}
 
 
 def complaints(home, status=0):
@@ -40,16 +51,46 @@ def complaints(home, status=0):
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 def test_codexs_settings_keep_every_comment_and_come_back_byte_for_byte(home, config):
     path = put(home, ".codex/config.toml", config)
-    table = put(home, ".codex/hooks.json", json.dumps(OWN_HOOKS, indent=4))
+    table = put(home, ".codex/hooks.json", "\ufeff" + json.dumps(OWN_HOOKS, indent=4))
     before = files(home)
-    home.bus("install", "codex")
+    install.install("codex")
     installed = path.read_text()
-    assert tomllib.loads(installed)["sandbox_workspace_write"]["writable_roots"][-1] == str(
+    assert tomllib.loads(installed)["sandbox_workspace_write"]["writable_roots"][0] == str(
         home.db.parent
     )
     assert installed.count("#") == config.count("#")
     assert json.loads(table.read_text())["hooks"]["Stop"][0] == OWN_HOOKS["hooks"]["Stop"][0]
-    home.bus("uninstall")
+    install.uninstall()
+    assert files(home) == before
+
+
+def test_uninstall_forgets_codexs_trust_in_our_hooks_and_in_no_others(home):
+    config, table = put(home, ".codex/config.toml", "a = 1\n"), home.home / ".codex/hooks.json"
+    review = '\n[hooks.state."{}:stop:{}:0"]\ntrusted_hash = "sha256:0"\n'
+    install.install("codex")
+    config.write_text(config.read_text() + "\n[hooks.state]\n" + review.format(table, 0))
+    install.uninstall()
+    assert config.read_text() == "a = 1\n"
+
+    table.write_text(json.dumps(OWN_HOOKS))
+    config.write_text(own := "a = 1\n" + review.format(table, 0))
+    install.install("codex")
+    config.write_text(config.read_text() + review.format(table, 1))
+    install.uninstall()
+    assert config.read_text() == own
+
+
+def test_geminis_sandbox_keeps_its_own_defaults_and_gains_only_the_state_folder(home, monkeypatch):
+    put(home, ".gemini/settings.json", '{"security": {"toolSandboxing": true}}')
+    put(home, "npm/policies/sandbox-default.toml", "[modes.plan]\nreadonly = true\n\n[commands]\n")
+    put(home, "npm/gemini", "").chmod(0o700)
+    monkeypatch.setenv("PATH", str(home.home / "npm"))
+    before = files(home)
+    install.install("gemini")
+    policy = tomllib.loads((home.home / ".gemini/policies/sandbox.toml").read_text())
+    assert policy["modes"] == {"plan": {"readonly": True}}
+    assert policy["commands"]["bus"] == {"allowed_paths": [str(home.db.parent)]}
+    install.uninstall()
     assert files(home) == before
 
 
@@ -57,9 +98,9 @@ def test_install_finds_both_hosts_repeats_safely_and_leaves_nothing_behind(home)
     (home.home / ".codex").mkdir()
     put(home, ".gemini/settings.json", '{\n  // mine\n  "ui": {}\n}\n')
     before = files(home)
-    assert home.bus("install", "--dry-run")["changes"] and files(home) == before
+    assert install.install(dry_run=True).changes and files(home) == before
     home.bus("install")
-    assert home.bus("install")["changes"] == []
+    assert install.install().changes == []
     assert complaints(home) == "Codex has not been told to trust and run the hooks"
 
     with open(asset("plugin/skills/bus/SKILL.md"), encoding="utf-8") as skill:
@@ -75,9 +116,7 @@ def test_install_finds_both_hosts_repeats_safely_and_leaves_nothing_behind(home)
 
     (rule,) = tomllib.loads((home.home / ".gemini/policies/bus.toml").read_text())["rule"]
     assert rule["commandPrefix"] == [
-        f"{bus} {command}"
-        for bus in ("bus", extension / "bus")
-        for command in shipped.MAIL_COMMANDS
+        f"{bus} {command}" for bus in ("bus", extension / "bus") for command in MAIL_COMMANDS
     ]
     for launcher in (home.home / ".codex/skills/bus/bus", extension / "bus"):
         assert '"name":"human"' in home.run(launcher, "whoami", env={"PATH": "/nowhere"}).stdout
@@ -91,8 +130,8 @@ def test_install_finds_both_hosts_repeats_safely_and_leaves_nothing_behind(home)
     [
         (".codex/config.toml", "model = ", "is not valid TOML"),
         (".codex/config.toml", "sandbox_workspace_write = 3", "is not an object"),
-        (".codex/skills/bus/SKILL.md", "about buses", "holds another skill"),
-        (".gemini/extensions/bus/gemini-extension.json", "{}", "is another extension"),
+        (".codex/skills/bus/SKILL.md", "about buses", "is not bus's own"),
+        (".gemini/extensions/bus/gemini-extension.json", "{}", "is not bus's own"),
         (".gemini/policies/bus.toml", "# mine", "holds your own rules"),
     ],
 )
@@ -101,20 +140,21 @@ def test_a_file_that_is_broken_or_not_ours_stops_install_before_any_change(
 ):
     put(home, name, content)
     before = files(home)
-    assert words in home.refusal("install", name[1:].partition("/")[0])
+    with pytest.raises(BusError, match=words):
+        install.install(name[1:].partition("/")[0])
     assert files(home) == before
 
 
 def test_a_broken_file_of_a_host_that_was_never_set_up_does_not_stop_uninstall(home):
     put(home, ".codex/config.toml", "model = ")
-    assert home.bus("uninstall")["changes"] == []
+    assert install.uninstall().changes == []
 
 
 def test_doctor_names_the_settings_that_would_keep_mail_from_a_host(home):
     put(home, ".codex/config.toml", 'sandbox_mode = "read-only"\n[features]\nhooks = false\n')
     off = {"url": "a//b", "hooksConfig": {"enabled": False}, "security": {"toolSandboxing": True}}
     put(home, ".gemini/settings.json", f'\ufeff// "mine\r\n{json.dumps(off)} /* too */')
-    assert "Codex does not have the hooks" in complaints(home, status=1)
+    assert "Codex does not have the skill" in complaints(home, status=1)
     home.bus("install")
     found = complaints(home, status=1)
     for words in (

@@ -1,0 +1,54 @@
+"""Gemini CLI's settings and policies, as far as they bear on a child."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from bus.hosts.base import Host
+
+_SYSTEM = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
+_STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
+
+
+def settings(path: Path) -> dict[str, Any]:
+    """Gemini allows comments in them. If they are broken, it will say so itself."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return dict(json.loads(re.sub(_STRING_OR_COMMENT, r"\1", text)))
+    except (OSError, ValueError, TypeError, RecursionError):
+        return {}
+
+
+def denials(config: str, folder: str) -> list[str]:
+    found = []
+    for top in map(Path, (*_SYSTEM, config, f"{folder}/.gemini")):
+        chosen = settings(top / "settings.json")
+        for key in ("exclude", "core", "confirmationRequired"):
+            if tools := chosen.get("tools", {}).get(key):
+                found.append(f"tools.{key} = {tools}")
+        named = [*chosen.get("policyPaths", ()), *chosen.get("adminPolicyPaths", ())]
+        for place in (top / "policies", *(Path(folder, Path(n).expanduser()) for n in named)):
+            for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
+                found += _denials_in(file)
+    return found
+
+
+def _denials_in(policy: Path) -> list[str]:
+    try:
+        rules = tomllib.loads(policy.read_text(encoding="utf-8-sig")).get("rule", ())
+    except (OSError, ValueError):  # Gemini skips it too.
+        return []
+    return [json.dumps(rule, default=str) for rule in rules if rule.get("decision") != "allow"]
+
+
+def policy_options(gemini: Host) -> list[str]:
+    """Those that the session around this command was started with."""
+    for ancestor in psutil.Process().parents():
+        command = ancestor.as_dict(["cmdline"])["cmdline"]
+        if command and gemini.is_own_process(ancestor.pid, command):
+            return [word for word in command if word.startswith(("--policy", "--admin-policy"))]
+    return []

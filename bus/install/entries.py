@@ -1,0 +1,82 @@
+"""Adds entries to lists in a host's settings, and later takes out only what it added."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from bus.errors import BusError
+from bus.install import documents
+from bus.install.documents import Document, is_blank, lookup
+from bus.install.plan import Plan
+
+Entries = dict[str, list[Any]]
+"""Values for lists, by dotted path, such as `permissions.allow`."""
+
+
+def add(plan: Plan, path: Path, wanted: Entries, what: str, *, seed: str = "") -> None:
+    """Also takes out what an earlier install added and this one does not want.
+
+    A file that is missing or blank starts as the `seed`.
+    """
+    original = plan.read(path)
+    document = documents.parse(path, seed if is_blank(original) else f"{original}")
+    record: dict[str, Any] = {"added": {}, "made": []}
+    record |= {"digest": _digest(document), "margins": document.margins}
+    record |= {"blank": original} if is_blank(original) else {}
+    record = plan.receipt["edited"].setdefault(str(path), record)
+    before = None if document.margins[0] else document.text()
+    _withdraw(document, record, keep=wanted)
+    for dotted, values in wanted.items():
+        held = _list_at(document, dotted, record["made"], path)
+        added = record["added"].setdefault(dotted, [])
+        for value in [value for value in values if value not in held]:
+            document.add(dotted.split("."), None, value)
+            added += [] if value in added else [value]
+    if document.text() != before:
+        plan.write(path, document.text(), what)
+
+
+def withdraw(plan: Plan, path: Path, what: str) -> None:
+    """Leaves the file as it was before `add`, but for what others have changed since."""
+    record = plan.receipt["edited"].pop(str(path), None)
+    if not record or not (original := plan.read(path)):
+        return
+    document = documents.parse(path, original)
+    _withdraw(document, record, keep={})
+    if _digest(document) == record["digest"]:
+        plan.write(path, record.get("blank", document.text(record["margins"])), what)
+    else:
+        plan.write(path, document.text(document.margins), what)
+
+
+def _digest(document: Document) -> str:
+    """Not a copy, since settings can hold secrets."""
+    return hashlib.sha256(document.text().encode()).hexdigest()
+
+
+def _withdraw(document: Document, record: dict[str, Any], keep: Entries) -> None:
+    for dotted, values in record["added"].items():
+        for value in [value for value in reversed(values) if value not in keep.get(dotted, ())]:
+            values.remove(value)
+            held = lookup(document.data, dotted)
+            if isinstance(held, list) and value in held:
+                document.remove([*dotted.split("."), held.index(value)])
+    for dotted in reversed(record["made"]):
+        if lookup(document.data, dotted) in ([], {}):
+            document.remove(dotted.split("."))
+
+
+def _list_at(document: Document, dotted: str, made: list[str], path: Path) -> list[Any]:
+    keys = dotted.split(".")
+    for depth, key in enumerate(keys):
+        kind, here = list if depth + 1 == len(keys) else dict, ".".join(keys[: depth + 1])
+        parent = lookup(document.data, ".".join(keys[:depth])) if depth else document.data
+        if key not in parent:
+            document.add(keys[:depth], key, kind())
+            made += [] if here in made else [here]
+        if not isinstance(lookup(document.data, here), kind):
+            shape = "a list" if kind is list else "an object"
+            raise BusError(f"{here} in {path} is not {shape}; fix it. Nothing was changed")
+    return list(lookup(document.data, dotted))

@@ -1,0 +1,56 @@
+"""The state folder, as `install` opens it to sandboxes and as `uninstall` leaves it."""
+
+import glob
+import os
+import shutil
+from pathlib import Path
+
+import apsw
+
+from bus.errors import UsageError
+from bus.mail import agents, settle
+from bus.store import formats
+from bus.store.database import Store, locate
+
+
+def folder() -> str:
+    """Sandboxes are allowed to write all of it, so it must hold nothing else."""
+    parent, name = os.path.split(locate())
+    chosen = os.environ.get("BUS_DB")
+    if chosen and not os.path.isabs(os.path.expanduser(chosen)):
+        raise UsageError("BUS_DB is relative, so each project would have its own; make it absolute")
+    others = [path.name for path in Path(parent).glob("*") if not path.name.startswith(name)]
+    if chosen and (others or Path.home().resolve().is_relative_to(parent)):
+        raise UsageError(
+            f"sandboxed commands would be allowed to write all of {parent}; "
+            "give BUS_DB a folder of its own"
+        )
+    return parent
+
+
+def unhook(hosts: list[str]) -> list[str]:
+    """Running sessions have lost their hooks, so a wake would be wasted. Returns their names."""
+    if not formats.exists(locate()):
+        return []
+    with Store() as store, store.write():
+        settle.settle(store, everyone=True)
+        running = [agent for agent in agents.listed(store) if agent.hooked and agent.host in hosts]
+        for agent in running:
+            agents.update(store, agent, hooked=0)
+    return [agent.name for agent in running]
+
+
+def keep_only_the_mail() -> bool:
+    """Removes what lies beside the database. False if that is in use."""
+    if not formats.exists(locate()):
+        return True
+    with Store(patience=1) as store:
+        try:  # This lock is granted only if no other process has it open, and keeps them out.
+            store.connection.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").fetchall()
+        except apsw.BusyError:
+            return False
+        shutil.rmtree(store.path + "-signals", ignore_errors=True)
+        for ending in ("-errors.log*", "-*lock"):
+            for path in glob.glob(glob.escape(store.path) + ending):
+                os.unlink(path)
+    return True
