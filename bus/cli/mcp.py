@@ -1,7 +1,6 @@
 """The MCP server's command."""
 
 from bus.cli.params import Annotated, Option
-from bus.errors import BusError
 
 
 def mcp(
@@ -18,10 +17,6 @@ def mcp(
     Example:
       bus mcp --name desktop
     """
-    try:
-        from bus.mcp import server
-    except ImportError as error:
-        raise BusError(
-            f"`bus mcp` needs the MCP SDK ({error.msg}); install bus-for-agents[mcp]"
-        ) from None
-    server.serve(name, as_channel=channel)
+    from bus.mcp import serve
+
+    serve(name, as_channel=channel)

@@ -14,6 +14,7 @@ from bus.errors import BusError
 from bus.mail import budget, claims, lanes, processes
 
 CAPABILITY = "claude/channel"
+_MARK = {"bus": "nudge"}  # The hooks know an event by this, whatever the server has been named.
 
 
 async def push_nudges(
@@ -35,7 +36,7 @@ async def push_nudges(
             nudge = types.JSONRPCNotification(
                 jsonrpc="2.0",
                 method=f"notifications/{CAPABILITY}",
-                params={"content": line.strip()},
+                params={"content": line.strip(), "meta": _MARK},
             )
             await outgoing.send(SessionMessage(nudge))
 

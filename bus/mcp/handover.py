@@ -1,5 +1,7 @@
 """Mail that a tool has taken counts as read only once the tool's reply has been written out."""
 
+import os
+import select
 import sys
 
 import anyio
@@ -11,7 +13,7 @@ class Handover(anyio.AsyncFile[str]):
     """The server's stdout. If the server is killed, what it holds comes back when leases lapse."""
 
     def __init__(self) -> None:
-        super().__init__(open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False))  # noqa: SIM115
+        super().__init__(sys.stdout)
         self._unwritten: dict[str, Reading] = {}
 
     def hold(self, reading: Reading) -> None:
@@ -20,11 +22,21 @@ class Handover(anyio.AsyncFile[str]):
             self._unwritten[f"{reading.messages[-1].token}"] = reading
 
     async def write(self, line: str) -> int:
-        written = await super().write(line)
-        await self.flush()
+        """Nothing may run between the last byte and the receipt, so this uses no thread.
+
+        Otherwise a client that stops its server on seeing the reply would get that mail again.
+        """
+        stdout, left = sys.stdout.fileno(), memoryview(line.encode())
+        while left:
+            if not select.select([], [stdout], [], 0)[1]:
+                await anyio.wait_writable(stdout)
+            left = left[os.write(stdout, left[: select.PIPE_BUF]) :]  # More could block.
         for token in [token for token in self._unwritten if token in line]:
             self._unwritten.pop(token).__exit__(None, None, None)
-        return written
+        return len(line)
+
+    async def flush(self) -> None:
+        pass
 
     def give_back(self) -> None:
         while self._unwritten:

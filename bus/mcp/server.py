@@ -1,4 +1,4 @@
-"""The stdio server: who it speaks for, its tools, and the channel."""
+"""The stdio server: its tools, the channel, and how it ends."""
 
 import os
 import signal
@@ -10,32 +10,20 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from bus import hosts
 from bus.api import Bus
-from bus.errors import UsageError
 from bus.mcp import channel
 from bus.mcp.handover import Handover
 from bus.mcp.tools import INSTRUCTIONS, Tools
 
 
-def serve(name: str | None, *, as_channel: bool = False) -> None:
-    """Returns when the client has gone. With no name, speaks for the session that started it."""
-    if name:
-        with Bus() as bus:
-            mailbox: str | None = bus.register(name, script=True).agent_id
-    elif not (mailbox := os.environ.get("BUS_AGENT_ID")) and not hosts.here():
-        # The client would speak as the person.
-        raise UsageError("say whose mail this is, as in `bus mcp --name desktop`")
+def run(bus: Bus, mailbox: str | None, *, as_channel: bool) -> None:
     handover = Handover()
-    with Bus(me=mailbox) as bus:
-        if mailbox and bus.me.kind == "human":
-            raise UsageError("an MCP client cannot speak as the person; use `bus mcp --name NAME`")
-        try:
-            anyio.run(_run, bus, handover, mailbox, as_channel)
-        except* BrokenPipeError:
-            pass
-        finally:
-            handover.give_back()
+    try:
+        anyio.run(_run, bus, handover, mailbox, as_channel)
+    except* BrokenPipeError:
+        pass
+    finally:
+        handover.give_back()
 
 
 async def _run(bus: Bus, stdout: Handover, mailbox: str | None, as_channel: bool) -> None:
@@ -63,6 +51,7 @@ async def _run(bus: Bus, stdout: Handover, mailbox: str | None, as_channel: bool
         anyio.create_task_group() as tasks,
     ):
         tasks.start_soon(_exit_on_a_signal, stdout)
+        tasks.start_soon(tools.keep_jobs)
         if as_channel:
             tasks.start_soon(channel.push_nudges, bus, mailbox, outgoing, is_listening)
         await server.run(incoming, outgoing, options)

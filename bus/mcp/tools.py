@@ -11,7 +11,8 @@ from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from pydantic import Field
 
 from bus.api import Bus
-from bus.errors import BusError, UsageError
+from bus.errors import BusError, StoreError, UsageError
+from bus.mail import claims
 from bus.mail.model import PEER_DATA, Draft, Message
 from bus.mcp.handover import Handover
 from bus.store import jsontext
@@ -27,6 +28,7 @@ INSTRUCTIONS = (
 _PAGE = 20_000  # Characters. A client that cut a longer result would lose mail that counts as read.
 _PAGE_MESSAGES = 50
 _SAFETY_LOOK = 1.0  # Seconds. Leases lapse without ringing.
+_RENEWAL = claims.DEFAULT_LEASE / 5000  # Seconds: five times in a lease.
 
 Json = dict[str, Any]
 Id = Annotated[int, Field(ge=1, lt=2**63, description="A message id.")]
@@ -62,6 +64,7 @@ class Tools:
 
     def __init__(self, bus: Bus, handover: Handover) -> None:
         self._bus, self._handover = bus, handover
+        self._jobs: list[Message] = []
         self._registry = MCPServer("bus", log_level="WARNING")
         looking = (self.show, self.list_agents)
         for tool in (self.send, self.inbox, self.reply, *looking, self.claim, self.ack):
@@ -83,6 +86,18 @@ class Tools:
         except ToolError as error:
             words = TextContent(type="text", text=str(error))
             return CallToolResult(content=[words], is_error=True)
+
+    async def keep_jobs(self) -> None:
+        """The client has no way to renew a job that `inbox` gave it, so the server does."""
+        while True:
+            await anyio.sleep(_RENEWAL)
+            for job in list(self._jobs):
+                try:
+                    self._bus.renew(job)
+                except StoreError:
+                    pass  # The next renewal may still be in time.
+                except BusError:
+                    self._jobs.remove(job)  # It is over.
 
     async def send(
         self,
@@ -120,6 +135,8 @@ class Tools:
         await self._until(bus.unread, wait)
         reading = bus.read(limit=_fitting(bus.peek(limit=_PAGE_MESSAGES)))
         self._handover.hold(reading)
+        if not reading.needs_evidence:  # A session holds its jobs for as long as it lives.
+            self._jobs += [message for message in reading.messages if message.is_job]
         return _page(reading.messages) | {"more": reading.more or None}
 
     async def reply(self, id: Id, body: str, fail: bool = False, token: Token = None) -> Json:

@@ -5,23 +5,22 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-import pytest
+import anyio
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 from bus.mail.model import PEER_DATA
+from bus.mcp.handover import Handover
+from bus.mcp.tools import Tools
 from tests.rig.home import BIN, Lines, wait_until
 from tests.rig.mock_model import tool
 
 
 @contextmanager
-def sdk_client(home, *options, env=None, mode="auto"):
+def sdk_client(home, mode):
     """Yields a function that calls a tool, and returns its JSON or else its error's words."""
     server = StdioServerParameters(
-        command=str(BIN / "bus"),
-        args=["mcp", *options],
-        env=home.env | (env or {}),
-        cwd=home.project,
+        command=str(BIN / "bus"), args=["mcp", "--name", "desk"], env=home.env, cwd=home.project
     )
     with (
         start_blocking_portal() as portal,
@@ -53,10 +52,9 @@ class RawClient:
         self.process.stdin.flush()
 
 
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_a_client_sends_reads_and_replies_as_its_mailbox(home, mode):
+def test_a_client_sends_reads_and_replies_as_its_mailbox(home):
     home.register("ci")
-    with sdk_client(home, "--name", "desk", mode=mode) as call:
+    with sdk_client(home, "auto") as call:
         listed = call("list_agents")
         assert (listed["you"], [a["name"] for a in listed["agents"]]) == ("desk", ["ci", "desk"])
         for body in ('{"looks": "like JSON"}', "null", "12"):
@@ -75,8 +73,8 @@ def test_a_client_sends_reads_and_replies_as_its_mailbox(home, mode):
         assert home.bus("wait", asked, "--me", "ci")["messages"][0]["body"] == "yes"
 
 
-def test_a_client_works_a_queue_pages_long_mail_and_is_told_its_mistakes(home):
-    with sdk_client(home, "--name", "desk") as call:
+def test_a_client_of_the_older_protocol_works_a_queue_pages_mail_and_is_told_its_mistakes(home):
+    with sdk_client(home, "legacy") as call:
         job = call("send", queue="tests", body="run them")["sent"][0]["id"]
         (claimed,) = call("claim", queue="tests", lease="1h")["messages"]
         assert (claimed["id"], call("claim", queue="tests", wait=0.1)["messages"]) == (job, [])
@@ -127,6 +125,49 @@ def test_a_server_that_its_client_stops_gives_back_at_once_what_it_has_not_writt
     assert (client.process.wait(30), home.show(sent).status) == (0, "new")
 
 
+def test_mail_is_read_by_the_time_that_anything_can_run_after_its_reply_is_out(home, capfd):
+    """Such as the handler of the signal with which a client stops the server."""
+    home.register("desk")
+    sent, handover = home.send("desk", "once only"), Handover()
+
+    async def reply_and_be_stopped(bus):
+        result = await Tools(bus, handover).call("inbox", {})
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(handover.write, result.model_dump_json())
+            await anyio.lowlevel.checkpoint()
+            wait_until(lambda: "once only" in capfd.readouterr().out)
+            handover.give_back()
+
+    with home.api("desk") as bus:
+        anyio.run(reply_and_be_stopped, bus)
+    assert home.show(sent).status == "done"
+
+
+def test_a_job_from_inbox_is_kept_while_the_server_runs(home, monkeypatch):
+    home.register("desk")
+    job = home.send("desk", "a long one", "--kind", "delegate")
+    monkeypatch.setattr("bus.mcp.tools._RENEWAL", 0.01)
+
+    async def work(bus):
+        tools = Tools(bus, Handover())
+        await tools.call("inbox", {})
+        first = bus.show(job).lease_until
+        with anyio.fail_after(30):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(tools.keep_jobs)
+                while bus.show(job).lease_until == first:
+                    await anyio.sleep(0.01)
+                bus.reply(
+                    job, "done"
+                )  # To renew it is now an error, which the server must outlive.
+                while tools._jobs:
+                    await anyio.sleep(0.01)
+                tasks.cancel_scope.cancel()
+
+    with home.api("desk") as bus:
+        anyio.run(work, bus)
+
+
 def test_a_wait_ends_when_mail_comes_and_a_cancelled_one_takes_none(home):
     client = RawClient(home)
     replies = Lines(client.process)
@@ -152,10 +193,12 @@ def test_a_channel_pushes_nudges_within_the_budget_and_takes_no_mail(home):
     pushed = json.loads(lines.next())
     assert pushed["method"] == "notifications/claude/channel" and "id" not in pushed
     assert pushed["params"]["content"].startswith(f"[bus] #{sent} notify from human: main is red")
-    assert home.show(sent).status == "new"
-    home.send("desk", "and again")
-    assert lines.is_silent(2)  # The monitor keeps nudges a second apart.
-    assert "its wake budget is spent" in home.log(search="Mail for desk")[0].body
+    assert pushed["params"]["meta"] == {"bus": "nudge"} and home.show(sent).status == "new"
+    home.send("desk", "and again")  # Were this pushed, it would be the next line.
+    assert (
+        "its wake budget is spent" in wait_until(lambda: home.log(search="Mail for desk"))[0].body
+    )
+    assert not home.agent("desk").will_wake
     job = home.send("desk", "work is not held up", "--kind", "delegate")
     assert f"#{job} " in lines.next()
     client.process.stdin.close()
@@ -167,7 +210,7 @@ def test_a_channel_pushes_nudges_within_the_budget_and_takes_no_mail(home):
 def test_a_channels_nudge_brings_a_session_its_mail_and_spends_its_budget(home):
     bob = home.session("bob", armed=True)
     home.send("bob", "main is red")
-    woken = bob.prompt('<channel source="bus">\n[bus] #1 notify from human\n</channel>')
+    woken = bob.prompt('<channel source="bus" bus="nudge">\n[bus] #1 notify from human\n</channel>')
     assert "> main is red" in woken.context
     assert bob.info["budget"] == 29
 
@@ -194,8 +237,13 @@ def test_started_by_the_real_claude_code_it_speaks_for_that_session(lab):
         lambda _: sent.append(lab.send("bob", 'a "quoted"\nline')) or [tool("mcp__bus__inbox")],
     )
     bob = lab.start("bob", "--mcp-config", json.dumps(servers), "--allowedTools", "mcp__bus")
-    wait_until(lambda: "mcp__bus__inbox" in json.dumps(bob.say("ready?").body), "the tools")
-    bob.wait_until_idle()
+
+    def has_the_tools():
+        request = bob.say("ready?")
+        bob.wait_until_idle()
+        return "mcp__bus__inbox" in json.dumps(request.body)
+
+    wait_until(has_the_tools, timeout=90)
     bob.type("read it")
     assert PEER_DATA in bob.request("quoted").new_text
     wait_until(lambda: lab.show(sent[0]).status == "done")
