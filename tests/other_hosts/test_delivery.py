@@ -1,7 +1,9 @@
 """Mail reaches the real Codex and Gemini, and crosses between all three hosts."""
 
 import html
+import json
 import re
+import sys
 import threading
 import time
 
@@ -10,6 +12,7 @@ import psutil
 from bus import Draft
 from bus.mail.model import PEER_DATA
 from bus.wake import nudge
+from tests.rig import tools
 from tests.rig.codex_gemini_model import Call, Shell
 from tests.rig.home import wait_until
 from tests.rig.lab import bash
@@ -49,7 +52,6 @@ def test_claude_asks_codex_which_asks_gemini_and_each_answer_wakes_the_asker(mix
     woken = codex.request("it is 42").new_text
     assert nudge.WORDS in woken and "reply from gemini" in woken
     for session in (codex, gemini):
-        session.wait_until_idle()
         session.command("off")
         assert not session.info.armed
 
@@ -190,8 +192,6 @@ def test_after_esc_codex_is_not_nudged_and_senders_are_told_so_until_its_user_ty
     assert mixed.bus("send", "--to", "codex", "and now")["message"]["next"] == "wake"
     assert nudge.WORDS in codex.request("and now").new_text
     assert nudge.STALE not in codex.screen()  # No nudge was left in the paused queue.
-    codex.wait_until_idle()
-    codex.command("off")
 
 
 def test_a_second_codex_session_is_woken_alone_and_no_pane_or_pid_is_recorded(mixed):
@@ -206,6 +206,7 @@ def test_a_second_codex_session_is_woken_alone_and_no_pane_or_pid_is_recorded(mi
 
 
 OUTER_SESSIONS = {"CLAUDE_CODE_SESSION_ID": "outer", "CLAUDE_PID": "4000000"}
+IN_ONE_PROCESS = {"GEMINI_CLI_NO_RELAUNCH": "1"}
 
 
 def test_in_codexs_sandbox_an_outer_hosts_variables_do_not_change_the_caller(mixed):
@@ -215,15 +216,14 @@ def test_in_codexs_sandbox_an_outer_hosts_variables_do_not_change_the_caller(mix
     since = time.time()
     codex.type("look inward")
     assert '"name":"codex"' in codex.request("agent_id", since=since).new_text
-    codex.wait_until_idle()
 
 
 def test_a_second_gemini_is_its_own_caller_across_clear_until_it_quits(mixed):
     mixed.session_of("gemini")
-    inner = mixed.open("gemini", "inner", env=OUTER_SESSIONS)
+    inner = mixed.open("gemini", "inner", env=OUTER_SESSIONS | IN_ONE_PROCESS)
     before = inner.info.session_id
     inner.type("/clear")
-    wait_until(lambda: inner.info.session_id != before and "hello inner" not in inner.screen())
+    wait_until(lambda: inner.info.session_id != before and "hello" not in inner.screen())
     inner.model.when("speak up", Shell("bus send --to human 'after clear'"))
     inner.type("speak up")
     assert wait_until(lambda: mixed.log(search="after clear"))[0].from_name == "inner"
@@ -242,7 +242,7 @@ def test_keys_never_answer_geminis_dialog_or_submit_a_draft(mixed):
     sent = mixed.send("gemini", "knock knock", "--urgency", "normal")
     assert gemini.info.wake == "keys"
     mixed.sql("UPDATE agents SET activity = 'idle' WHERE name = 'gemini'")
-    time.sleep(1)  # Absence has no condition to poll for.
+    assert "nothing was typed" in gemini.type_nudge()
     assert "Allow execution" in gemini.screen()
     mixed.bus("cancel", sent)
     gemini.press("Escape")
@@ -251,15 +251,16 @@ def test_keys_never_answer_geminis_dialog_or_submit_a_draft(mixed):
     gemini.press("-l", "my draft")
     gemini.wait_for_screen("my draft")
     gemini.press("Up")
+    cursor = ["display-message", "-p", "-t", gemini.pane, "#{cursor_x}"]
+    wait_until(lambda: mixed.tmux(*cursor) == "3\n" and gemini.is_ready(), "the cursor to move up")
     since = time.time()
     sent = mixed.send("gemini", "anybody there")
-    time.sleep(1)
-    assert gemini.requests(since) == [] and nudge.KEYS not in gemini.screen().split("cancelled")[-1]
+    assert "does not show an empty prompt" in gemini.type_nudge()
+    assert gemini.requests(since) == [] and nudge.KEYS not in gemini.input_line()
     gemini.press("C-c")
     assert nudge.KEYS in gemini.request("anybody there").new_text
     wait_until_read(mixed, sent)
     assert not (mixed.project / "made").exists()
-    gemini.command("off")
 
 
 def test_a_gemini_subagent_takes_none_of_its_parents_mail(mixed):
@@ -293,10 +294,44 @@ def test_a_codex_subagent_speaks_as_its_parent_and_takes_none_of_its_mail(mixed)
     wait_until_read(mixed, sent[0])
 
 
-def test_doctor_passes_once_codex_trusts_the_hooks(mixed):
+def test_doctor_and_uninstall_both_see_that_codex_trusts_the_hooks(mixed):
     mixed.session_of("codex")
     checks = mixed.bus("doctor", "--json")["checks"]
-    assert [check for check in checks if check["state"] != "ok"] == []
+    # Sessions that other tests have left may be on their way out.
+    assert [c for c in checks if c["state"] != "ok" and "unread)" not in c["words"]] == []
+    assert "forget that you trusted" in str(mixed.bus("uninstall", "--dry-run")["changes"])
+
+
+def test_after_clear_codex_gets_its_mail_back_by_taking_its_name_again(mixed):
+    codex = mixed.open("codex", "forgetful")
+    sent = mixed.send("forgetful", "kept for you")
+    codex.type("/clear")
+    wait_until(lambda: codex.info.status == "dead", "the old thread to end")
+    codex.greet()
+    codex.model.when("name forgetful", Shell("bus register --name forgetful"))
+    codex.type("$bus name forgetful")
+    assert "kept for you" in codex.request("kept for you").new_text
+    wait_until_read(mixed, sent)
+
+
+def test_once_installed_bus_works_unasked_in_geminis_tool_sandbox(mixed):
+    tools.need("bwrap")
+    # This sandbox hides /tmp, where the lab is, and where this checkout and its Python may be.
+    shown = [str(folder) for folder in (mixed.root, tools.ROOT, sys.prefix)]
+    own = mixed.root / "sandboxed" / ".gemini"
+    own.mkdir(parents=True)
+    settings = json.loads((mixed.home / ".gemini/settings.json").read_text())
+    settings["security"]["toolSandboxing"] = True
+    settings["context"] = {"includeDirectories": shown}
+    (own / "settings.json").write_text(json.dumps(settings))
+    (own / "trustedFolders.json").write_text(json.dumps(dict.fromkeys(shown, "TRUST_FOLDER")))
+    env = {"GEMINI_CLI_HOME": str(own.parent), "TMPDIR": "/tmp"}
+    mixed.bus("install", "gemini", env=env)
+    boxed = mixed.open("gemini", "boxed", env=env | IN_ONE_PROCESS)
+    boxed.model.when("reach out", Shell("bus send --to human 'from the box'"))
+    boxed.type("reach out")
+    assert wait_until(lambda: mixed.log(search="from the box"))[0].from_name == "boxed"
+    boxed.wait_for_screen("all tools")  # Its footer's words for this sandbox.
 
 
 def test_when_the_codex_daemon_dies_its_sessions_end_and_so_do_their_monitors(mixed):

@@ -3,6 +3,7 @@
 import json
 import uuid
 
+from tests.rig import tools
 from tests.rig.codex_gemini_model import Call, Model, Request, Shell
 
 
@@ -43,11 +44,17 @@ def _item(reply):
 
 
 def set_up(lab, url):
-    (lab.home / ".codex").mkdir()
+    # Else the daemon starts by copying the whole program, 400 MB, to this place.
+    release = lab.home / ".codex/packages/app-server-daemon/current"
+    release.parent.mkdir(parents=True)
+    release.symlink_to(tools.find_host("codex").parents[1])
     (lab.home / ".codex" / "config.toml").write_text(f"""\
 model = "mock"
 model_provider = "mock"
 check_for_update_on_startup = false
+thread_unload_delay_secs = 0  # A thread that its terminal has left stays for a minute otherwise.
+tui.animations = false
+features.daemon_updates = false
 
 [model_providers.mock]
 name = "mock"

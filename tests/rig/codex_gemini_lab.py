@@ -7,9 +7,12 @@ from dataclasses import dataclass
 
 import psutil
 
+from bus.wake import keys
 from tests.rig import codex, gemini, tools
 from tests.rig.home import wait_until
 from tests.rig.lab import Lab, Session
+
+_RULE = "\u2500" * 40 + "\n"
 
 
 class MixedLab(Lab):
@@ -28,45 +31,43 @@ class MixedLab(Lab):
         self.sessions = {}
 
     def session_of(self, host):
-        """The session that is named after its host, started on first use."""
+        """The session that is named after its host. It starts on first use, and outlives tests."""
         if host not in self.sessions:
             self.sessions[host] = self.open(host, host)
         return self.sessions[host]
 
     def open(self, host, name, *args, env=None):
         """Starts a session in a new window, and gives it a first prompt and then its name."""
-        with self.api() as bus:
-            known = {agent.agent_id for agent in bus.agents()}
         variables = (f"{key}={value}" for key, value in (self.env | (env or {})).items())
         window = ["new-window", "-dP", "-F", "#{pane_id} #{pane_pid}", "-c", self.project]
         pane, pid = self.tmux(*window, "env", *variables, host, *args).split()
-        session = OtherSession(self, pane, int(pid), host)
+        session = {"codex": Codex, "gemini": Gemini}[host](self, pane, int(pid))
         if host == "codex" and not self._has_trusted_hooks:
             session.accept_hooks()
             self._has_trusted_hooks = True
-        session.wait_for_screen({"codex": "mock default", "gemini": "Type your message"}[host])
-        session.type(f"hello {name}")
-
-        def newcomer():
-            with self.api() as bus:
-                return next((a for a in bus.agents() if a.agent_id not in known), None)
-
-        session.agent_id = wait_until(newcomer, "the session to register", 60).agent_id
-        session.request(f"hello {name}")
-        session.wait_until_idle()
-        self.bus("register", "--me", session.agent_id, "--name", name)
+        session.greet()
+        with self.api(session.agent_id) as bus:
+            bus.register(name)
         return session
 
-    def forget_rules(self):
+    def reset(self):
+        """Leaves only the sessions of `session_of`, idle and unarmed."""
         for model in (self, *self.models.values()):
             model.rules.clear()
+        kept = [session.pane for session in self.sessions.values()]
+        for pane in self.tmux("list-panes", "-sF", "#{pane_id}", "-t", "lab").split()[1:]:
+            if pane not in kept:
+                self.run("tmux", "-S", self.root / "tmux.sock", "kill-pane", "-t", pane)
+        for session in self.sessions.values():
+            session.wait_until_idle()
+        self.sql("UPDATE agents SET armed = 0 WHERE kind = 'session'")
 
     def codex_daemons(self):
-        """By the pid files in this lab's home, and only if their program is in it too."""
+        """By the pid files in this lab's home, and only if that is their home too."""
         for path in self.home.glob(".codex/app-server-daemon/*.pid"):
             try:
                 process = psutil.Process(json.loads(path.read_text())["pid"])
-                if process.exe().startswith(str(self.home)):
+                if process.environ().get("HOME") == str(self.home):
                     yield process
             except psutil.NoSuchProcess:
                 pass
@@ -81,7 +82,8 @@ class MixedLab(Lab):
 
 @dataclass
 class OtherSession(Session):
-    host: str
+    """A subclass gives its `host`, `sigil`, `is_ready`, `input_line`, `_identify` and `_is_own`."""
+
     agent_id: str | None = None
 
     @property
@@ -92,34 +94,37 @@ class OtherSession(Session):
     def info(self):
         return self.lab.agent(self.agent_id)
 
-    def accept_hooks(self):
-        self.wait_for_screen("Hooks need review")
+    def greet(self):
+        """The first prompt of a conversation, by which time it is on the bus."""
+        self.type(words := f"hello {time.time_ns()}")
+        first = self.model.wait_for_request(lambda request: words in request.new_text, timeout=60)
+        self.agent_id = self._identify(first)
+        self.wait_until_idle()
 
-        def is_chosen():  # Keys that come as the dialog opens are dropped.
-            self.press("Down")
-            time.sleep(0.2)
-            return "\u203a 2. Trust all" in self.screen()
-
-        wait_until(is_chosen, "the choice to trust the hooks")
-        self.press("Enter")
+    def insist(self, action, has_worked, what):
+        """A host drops keys that come as it starts, or as it opens a dialog."""
+        for _ in range(12):
+            action()
+            try:
+                return wait_until(has_worked, timeout=5)
+            except TimeoutError:
+                pass
+        raise TimeoutError(f"waited for {what}; the screen shows:\n{self.screen()}")
 
     def type(self, prompt):
-        """As a paste, after which these hosts need less of a gap before Enter."""
-        self.lab.tmux("set-buffer", "--", prompt, ";", "paste-buffer", "-dp", "-t", self.pane)
-        self.wait_for_screen(prompt[-30:])
-        # Gemini's Enter takes the highlighted suggestion, which lags behind a slash command.
-        time.sleep((1 if prompt.startswith("/") else 0.15) if self.host == "gemini" else 0)
+        """As a paste, and once the host has caught up with its own stop hook."""
+        wait_until(self.is_ready, f"{self.host} to take a prompt", 60)
+        paste = ["set-buffer", "--", prompt, ";", "paste-buffer", "-dp", "-t", self.pane]
+
+        def start_afresh():
+            self.press("C-u")  # An earlier paste may be late, not lost.
+            self.lab.tmux(*paste)
+
+        self.insist(start_afresh, lambda: self.would_submit(prompt), repr(prompt))
         self.submit(prompt)
 
-    def input_line(self):
-        if self.host != "gemini":
-            return super().input_line()
-        # Its cursor wanders while it redraws. The box is what follows its last rule.
-        return self.screen().rpartition("\u2500" * 40 + "\n")[2]
-
-    def _is_own(self, request):
-        """Gemini's requests do not name their session."""
-        return self.host == "gemini" or f"codex-{request.session_id}" == self.agent_id
+    def would_submit(self, prompt):
+        return prompt[-30:] in self.input_line()
 
     def request(self, words, *, since=0, timeout=60):
         def matches(request):
@@ -135,10 +140,68 @@ class OtherSession(Session):
 
     def command(self, words):
         """Types the host's form of `/bus WORDS`."""
-        self.say(f"{'$' if self.host == 'codex' else '/'}bus {words}")
+        self.wait_until_idle()
+        self.say(f"{self.sigil}bus {words}")
         self.wait_until_idle()
 
     def arm(self):
         self.command("on")
         wait_until(lambda: self.info.will_wake, "the session to be armed")
         return self
+
+
+class Codex(OtherSession):
+    host, sigil = "codex", "$"
+
+    def accept_hooks(self):
+        self.wait_for_screen("Hooks need review")
+        is_chosen = lambda: "\u203a 2. Trust all" in self.screen()  # noqa: E731
+        self.insist(lambda: self.press("Down"), is_chosen, "the choice to trust the hooks")
+        self.press("Enter")
+
+    def is_ready(self):
+        return "mock default" in (screen := self.screen()) and "esc to interrupt" not in screen
+
+    def input_line(self):
+        return "".join(self.screen().split(_RULE)[-2:-1])
+
+    def _identify(self, request):
+        return f"codex-{request.session_id}"
+
+    def _is_own(self, request):
+        return self._identify(request) == self.agent_id
+
+
+class Gemini(OtherSession):
+    host, sigil = "gemini", "/"
+
+    def is_ready(self):
+        title = self.lab.tmux("display-message", "-p", "-t", self.pane, "#{pane_title}")
+        return "Ready" in title and "\n >" in self.input_line()
+
+    def input_line(self):
+        """Its cursor wanders while it redraws. The box is what follows its last rule."""
+        return self.screen().rpartition(_RULE)[2]
+
+    def would_submit(self, prompt):
+        """Enter takes the first suggestion, which lags behind a command's name."""
+        box = self.input_line()
+        if prompt.startswith("/") and " " not in prompt:
+            return box.partition(f" > {prompt}\n")[2].split()[:1] == [prompt[1:]]
+        return prompt[-30:] in box
+
+    def type_nudge(self):
+        """As its monitor would. Returns why it did not."""
+        with self.lab.api(self.agent_id) as bus:
+            return keys.type_nudge(bus.me)
+
+    def submit(self, prompt):
+        time.sleep(0.1)  # For 40 ms after a paste, Enter adds a line.
+        super().submit(prompt)
+
+    def _identify(self, _):
+        with self.lab.api() as bus:
+            return next(agent.agent_id for agent in bus.agents() if agent.pane == self.pane)
+
+    def _is_own(self, _):
+        return True  # Its requests do not name their session.
