@@ -30,7 +30,7 @@ STREAM = "BUS"
 BUCKET = "BUS_MACHINES"
 
 _BUCKET_STREAM, _KEY = f"KV_{BUCKET}", f"$KV.{BUCKET}."
-_KEPT = 30 * 86_400  # Seconds.
+_KEPT, _CONSUMER_KEPT = 30 * 86_400, 60  # Seconds.
 _STREAM_BYTES = 1 << 30
 _UNACKNOWLEDGED = 32
 _PATIENCE = 10
@@ -209,7 +209,7 @@ class Server:
 
     async def later_announcements(self) -> AsyncIterator[Announcement]:
         """Those made since `last_announcements` began."""
-        async for entry in await self._bucket.watchall(inactive_threshold=30):
+        async for entry in await self._bucket.watchall(inactive_threshold=_CONSUMER_KEPT):
             if entry is None or (entry.revision or 0) <= self._listed_at:
                 continue
             if self._is_neighbour(entry.key) and (entry.value or entry.operation == kv.KV_DEL):
@@ -236,6 +236,7 @@ class Server:
             deliver_subject=inbox,
             ack_policy=api.AckPolicy.EXPLICIT,
             max_ack_pending=_UNACKNOWLEDGED,
+            inactive_threshold=_CONSUMER_KEPT,  # Or each machine that ever linked leaves one.
         )
 
     async def check(self) -> None:

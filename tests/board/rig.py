@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -64,8 +65,10 @@ class ServedQuickly(Served):
 
 @contextmanager
 def chromium():
+    """The same engine without the browser's own windows, if that is installed: it is lighter."""
+    program = shutil.which("chromium-headless-shell") or tools.need("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=tools.need("chromium"))
+        browser = playwright.chromium.launch(executable_path=program)
         yield browser
         browser.close()
 

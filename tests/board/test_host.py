@@ -3,11 +3,18 @@
 import re
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.board.rig import Served, card, drag
+from tests.board.rig import card, drag
 from tests.rig.lab import bash
 from tests.rig.mock_model import tool
+
+
+@pytest.fixture
+def home(lab):
+    """So that `board` serves it."""
+    return lab
 
 
 def finishing(request):
@@ -15,10 +22,9 @@ def finishing(request):
     return bash(f"bus reply {job} 'Ported, with tests.'")
 
 
-def test_a_drag_wakes_an_idle_agent_which_finishes_the_job_and_the_card_moves(lab, page):
+def test_a_drag_wakes_an_idle_agent_which_finishes_the_job_and_the_card_moves(lab, board, page):
     seen_in_progress = threading.Event()
     lab.when("Keep its errors.", lambda request: seen_in_progress.wait(60) and finishing(request))
-    board = Served(lab)
     bob = lab.start("bob").arm()
     turns = len(bob.requests())
     page.goto(board.url)
@@ -41,7 +47,7 @@ def test_a_drag_wakes_an_idle_agent_which_finishes_the_job_and_the_card_moves(la
     assert (len(bob.requests()) - turns, lab.errors()) == (2, "")
 
 
-def test_the_hosts_own_tasks_are_cards_that_it_moves_when_one_is_dragged(lab, page):
+def test_the_hosts_own_tasks_are_cards_that_it_moves_when_one_is_dragged(lab, board, page):
     plan = [
         tool("TaskCreate", subject=name, description=f"The {name}.") for name in ("lexer", "docs")
     ]
@@ -50,7 +56,6 @@ def test_the_hosts_own_tasks_are_cards_that_it_moves_when_one_is_dragged(lab, pa
     lab.when("Abandon task 2 ", [tool("TaskUpdate", taskId="2", status="deleted")])
     lab.when("share a plan", [tool("TaskCreate", subject="shared", description="For all.")])
     tasks = {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
-    board = Served(lab)
     bob = lab.start("bob", env=tasks).arm()
     carol = lab.start("carol", env=tasks | {"CLAUDE_CODE_TASK_LIST_ID": "our list"})
     page.goto(board.url)

@@ -70,8 +70,11 @@ class Server:
             with line.makefile("rb") as answers:
                 assert b"PONG\r\n" in answers
 
+    def stream(self):
+        return self.call(lambda jetstream: jetstream.stream_info("BUS")).state
+
     def frames(self):
-        return self.call(lambda jetstream: jetstream.stream_info("BUS")).state.messages
+        return self.stream().messages
 
 
 class Machine:

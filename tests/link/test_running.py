@@ -76,6 +76,19 @@ def test_a_machine_that_was_away_catches_up_though_the_sender_has_left(fleet, pa
     wait_until(lambda: fleet.server.frames() == 0, "the acknowledgements")
 
 
+def test_a_machine_that_has_left_keeps_its_mail_on_the_server_but_no_consumer(fleet):
+    (laptop,) = fleet.link(fleet.machine("laptop"))
+    box = fleet.machine("box", "bob")
+    box.start(prelude="from bus.link import server; server._CONSUMER_KEPT = 0.5").until_connected()
+    box.kill()
+    laptop.until_knows(box)
+    laptop.send("bob@box", "hello")
+    wait_until(fleet.server.frames)
+    laptop.kill()
+    wait_until(lambda: fleet.server.stream().consumer_count == 1, "box's consumer to go")
+    assert box.start().receive("bob").body == "hello"
+
+
 def test_a_frame_is_acknowledged_only_after_its_commit(fleet, pair):
     laptop, box = pair
     with box.api() as blocker, blocker.store.write():
