@@ -159,12 +159,15 @@ def test_monitors_added_and_edited_mid_session_take_effect(home, watching):
     wait_until(lambda: not is_running(process), "the runner to end")
 
 
-def test_restart_gives_the_runner_a_new_environment_but_no_session(home, watching):
-    echo = 'echo "$WORD.$CLAUDE_CODE_SESSION_ID."'
+def test_restart_gives_the_runner_a_new_environment_and_room_for_files_but_no_session(
+    home, watching
+):
+    echo = 'echo "$WORD.$CLAUDE_CODE_SESSION_ID."; [ $(ulimit -n) -gt 256 ] || echo too few files'
     monitor = watching.declare(f"{{type: command-poll, command: [sh, -c, '{echo}']}}")
     home.session("ann", env={"WORD": "old"})
     watching.wait_for_baseline(monitor)
-    home.bus("watch", "restart", env={"WORD": "new"})
+    as_on_macos = "ulimit -Sn 256; bus watch restart"
+    assert home.run("sh", "-c", as_on_macos, env={"WORD": "new"}).returncode == 0
     assert observed(watching.wait_for("1 change"))[1:] == ["  -old..", "  +new.."]
     wait_until(lambda: len(watching.runners()) == 1)
 

@@ -307,6 +307,13 @@ def test_a_command_that_gives_no_answer_is_a_failure_and_not_a_change(
         look(watching, command(script, more))
 
 
+def test_json_that_indenting_would_blow_up_is_refused(watching, monkeypatch):
+    monkeypatch.setattr("bus.watch.monitors.sources.replies._LAID_OUT", 40_000)
+    watching.write("f", "[" * 100 + "1," * 500 + "1" + "]" * 100)
+    with pytest.raises(BusError, match="too large and deep"):
+        look(watching, command("cat f", "change-detection: {strategy: json-diff}"))
+
+
 def test_a_schedule_starts_in_silence_and_catches_up_once(home, watching):
     this_hour = time.gmtime().tm_hour
     watch = f"{{type: schedule, cron: '0 {(this_hour + 12) % 24} * * *', label: Stand-up}}"

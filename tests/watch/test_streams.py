@@ -42,7 +42,7 @@ def stop(home, name="w", me=None):
 
 @contextmanager
 def following(home, *command, me=None, **options):
-    home.register()
+    home.register()  # Makes the database.
     earlier = len(home.sql("SELECT * FROM streams"))
     thread = threading.Thread(target=lambda: follow(home, *command, me=me, **options), daemon=True)
     thread.start()
@@ -290,6 +290,7 @@ def test_a_secret_is_hidden_wherever_it_was_given(monkeypatch, command, variable
         (["echo", "\0"], {}, "cannot run the command"),
         ([], {"ws": "feed"}, "not a WebSocket URL"),
         (["true"], {"match": "("}, "not a regular expression"),
+        (["true"], {"match": "((a{1000}){1000}){1000}"}, "over 100,000 repeats"),
         (["true"], {"timeout": "soon"}, "timeout 'soon' is not valid"),
         (["true"], {"urgency": "dire"}, "unknown urgency"),
         (["true"], {"name": "a b"}, "try 'a-b'"),

@@ -22,7 +22,8 @@ LARGEST = 64 * 1024
 _MOST_ASSETS = 200
 _ASSET_ROOM = 8 << 20  # Bytes, for all that lies beside one monitor.
 _LARGEST_SCRIPT = 1 << 20
-_INTERPRETER = re.compile(r"(.*/)?((ba|da|z)?sh|python[\d.]*|node|ruby|perl|run)|&&|\|\|?|.*;")
+# A word after one of these is run.
+_STARTER = re.compile(r"(.*/)?((ba|da|z)?sh|python[\d.]*|node|ruby|perl|run)|&&|\|\|?|.*;")
 
 _Stamp = tuple[int, int, int] | None
 
@@ -122,7 +123,7 @@ def _scripts(front: "FrontMatter", root: str, stamps: dict[Path, _Stamp]) -> dic
     if front.watch.type != "command-poll":
         return {}
     words = [word.strip("'\"") for word in " ".join(front.watch.command).split() if word[0] != "-"]
-    started = [word for before, word in pairwise(["sh", *words]) if _INTERPRETER.fullmatch(before)]
+    started = [word for before, word in pairwise(["sh", *words]) if _STARTER.fullmatch(before)]
     found = {}
     for word in started[:_MOST_ASSETS]:
         path = Path(os.path.normpath(Path(front.watch.folder(root), word.rstrip(";"))))
@@ -154,7 +155,5 @@ def load(path: Path, root: str) -> Declared:
     except UsageError as error:
         found = replace(found, problem=str(error))
     except OSError as error:
-        found = replace(
-            found, problem=f"cannot be read ({error.strerror}); check it and its permissions"
-        )
+        found = replace(found, problem=f"cannot be read ({error.strerror}); check its permissions")
     return replace(found, stamps=tuple(stamps.items()))

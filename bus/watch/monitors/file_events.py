@@ -124,8 +124,9 @@ class _Hub(threading.Thread):
         with self._starting:
             if not self.ident:
                 self.start()
-        self._listeners.add(listener)
-        self._is_asked.set()
+        if listener not in self._listeners or _folders(listener.bases) != listener.folders:
+            self._listeners.add(listener)
+            self._is_asked.set()
 
     def remove(self, listener: Listener) -> None:
         self._listeners.discard(listener)
@@ -146,9 +147,7 @@ class _Hub(threading.Thread):
         plans = {listener: _folders(listener.bases) for listener in self._listeners.copy()}
         has_turned, news = False, {}
         for watch, touched in zip(self._watches, heard, strict=True):
-            wanted = {
-                f for folders in plans.values() for f in folders if f.is_deep == watch.is_deep
-            }
+            wanted = {f for plan in plans.values() for f in plan if f.is_deep == watch.is_deep}
             if wanted != watch.folders:
                 watch.turn_to(wanted)
                 has_turned, touched = True, None

@@ -1,5 +1,6 @@
 """Turns what a server or a command said into items that can be compared."""
 
+import io
 import json
 from collections.abc import Callable
 from typing import Any
@@ -7,16 +8,25 @@ from typing import Any
 from bus import text
 from bus.errors import BusError
 from bus.watch.monitors import schema
-from bus.watch.monitors.sources.base import Item
+from bus.watch.monitors.sources.base import LARGEST_REPLY, Item
 
 _MOST_ELEMENTS = 50_000
+_LAID_OUT = 4 * LARGEST_REPLY  # Indenting multiplies the size by the depth.
+_ENCODER = json.JSONEncoder(indent=1, sort_keys=True, ensure_ascii=False)
 
 
 def items(
     key: str, reply: str, as_json: bool, detection: schema.Detection, redact: Callable[[str], str]
 ) -> dict[str, Item]:
+    room = _LAID_OUT
+
     def item(value: Any) -> Item:
-        return Item.of(redact(json.dumps(value, indent=1, sort_keys=True, ensure_ascii=False)))
+        nonlocal room
+        laid_out = io.StringIO()
+        for piece in _ENCODER.iterencode(value):
+            if (room := room - laid_out.write(piece)) < 0:
+                raise BusError("the JSON is too large and deep to lay out; use `text-diff`")
+        return Item.of(redact(laid_out.getvalue()))
 
     if as_json:
         try:
