@@ -52,6 +52,8 @@ class Evidence:
         if message.via == "shell":
             if has_siblings and f"{message.token}" not in event.tool_output:
                 return None  # Another call's hook may yet show it.
+            if event.moment == "prompt" and event.turn and event.turn == self._agent.turn:
+                return None  # Typed while the call runs, so its result is still to come.
             return _shows(event.tool_output, message) or _shows(
                 self._host.users_output(event, message.claimed_at or 0), message
             )

@@ -77,9 +77,8 @@ class Claude(Host):
         if event.prompt.startswith((_NOTIFICATION, "<cross-session-message")):
             event.is_typed, event.prompt = False, _monitor_line(event.prompt)
         elif event.prompt.startswith("<channel "):  # An MCP server's event, as from `bus mcp`.
-            is_ours = event.prompt.startswith('<channel source="bus"')
-            event.is_typed = False
-            event.prompt = event.prompt.partition(">")[2].strip() if is_ours else ""
+            tag, _, content = event.prompt.partition(">")
+            event.is_typed, event.prompt = False, content.strip() if ' bus="nudge"' in tag else ""
         return event
 
     def sighting(self, event: Event, mark: str, printed_at: int) -> str | None:

@@ -210,9 +210,21 @@ def test_a_channel_pushes_nudges_within_the_budget_and_takes_no_mail(home):
 def test_a_channels_nudge_brings_a_session_its_mail_and_spends_its_budget(home):
     bob = home.session("bob", armed=True)
     home.send("bob", "main is red")
-    woken = bob.prompt('<channel source="bus" bus="nudge">\n[bus] #1 notify from human\n</channel>')
+    woken = bob.prompt(
+        '<channel source="any name" bus="nudge">\n[bus] #1 notify from human\n</channel>'
+    )
     assert "> main is red" in woken.context
     assert bob.info["budget"] == 29
+
+
+def test_a_prompt_typed_before_the_tools_result_is_in_does_not_repeat_its_mail(home):
+    bob = home.session("bob")
+    bob.prompt(prompt_id="this turn")
+    sent = home.send("bob", "once only")
+    result = home.run("bus", "inbox", env=bob.env).stdout  # The same claim as the tool makes.
+    bob.prompt("and another thing", prompt_id="this turn")
+    assert bob.tools(result) == {}
+    assert (home.show(sent).status, home.show(sent).deliveries) == ("done", 1)
 
 
 def test_a_client_never_speaks_as_the_person_or_as_a_live_session(home):
