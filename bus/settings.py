@@ -22,6 +22,7 @@ class Budget(Record):
 class Settings(Record):
     always_wake: bool = False
     tmux_wake: bool = False
+    delegate_past_rules: bool = False
     notify: tuple[str, ...] = ()
     budget: Budget
     budgets: dict[str, Budget]
@@ -57,7 +58,8 @@ def load() -> Settings:
 
 
 def _settings(table: dict[str, Any]) -> Settings:
-    _check(table, "", always_wake=bool, tmux_wake=bool, notify=list, budget=dict)
+    switches = dict.fromkeys(("always_wake", "tmux_wake", "delegate_past_rules"), bool)
+    _check(table, "", **switches, notify=list, budget=dict)
     shared = table.pop("budget", {})
     by_name = shared.pop("agents", {})
     _check({"agents": by_name}, "budget.", agents=dict)

@@ -77,7 +77,7 @@ def _command(session: Agent | None, order: Order, folder: str) -> list[str]:
     host = hosts.get(order.host)
     mode = hosts.get(session.host).permission_of(session) if session else None
     program, *options = host.launch(order.name, mode, order.host_arguments, nudge.BRIEF)
-    limits = host.limits_of(session, folder) if session and session.host == order.host else []
+    limits = hosts.get(session.host).limits_of(session, host, folder) if session else []
     return [program, *limits, *options]
 
 

@@ -162,8 +162,25 @@ class Host:
         """The name that its user has given the session, which hooks learn only at a prompt."""
         return None
 
-    def limits_of(self, parent: Agent, folder: str) -> list[str]:
-        """Options that put a child of the same host, in that folder, under the parent's rules."""
+    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
+        """The user's rules that forbid, or ask about, what a session in that folder would do.
+
+        `of_caller` adds those that the session around this command was started with.
+        """
+        return []
+
+    def limits_of(self, parent: Agent, child: Host, folder: str) -> list[str]:
+        """Options that put a child in that folder under the parent's rules; else a refusal."""
+        from bus import settings, text
+
+        kept = self.denials(folder, of_caller=False) if child is self else []
+        lost = [r for r in self.denials(parent.cwd or folder, of_caller=True) if r not in kept]
+        if lost and not settings.load().delegate_past_rules:
+            raise RefusedError(
+                f"a {child.title} child in {folder} would not be under your rule "
+                f"{text.line(lost[0], 120)}, which is more permission than you have; delegate to "
+                f"{self.title} in your own folder, or ask your user to run the command"
+            )
         return []
 
     def is_idle(self, agent: Agent) -> bool | None:

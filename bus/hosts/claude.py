@@ -109,9 +109,16 @@ class Claude(Host):
         meanings = {"idle": True, "shell": True, "busy": False, "waiting": False}
         return meanings.get(str(_status(agent).get("status")))
 
-    def limits_of(self, parent: Agent, folder: str) -> list[str]:
+    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
         from bus.hosts import claude_permissions
 
+        return claude_permissions.denials(config_folder(), folder)
+
+    def limits_of(self, parent: Agent, child: Host, folder: str) -> list[str]:
+        from bus.hosts import claude_permissions
+
+        if child is not self:
+            return super().limits_of(parent, child, folder)
         return claude_permissions.inherited(parent.cwd or folder, folder)
 
     def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:

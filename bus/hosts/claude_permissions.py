@@ -45,6 +45,8 @@ _INHERITED = {
     "--tools": _MANY,
 }
 
+_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+
 
 def _parent() -> psutil.Process:
     try:
@@ -89,6 +91,33 @@ def within(parent_mode: str | None, extra: list[str]) -> list[str]:
 
 def inherited(project: str, folder: str) -> list[str]:
     """Options that carry the parent's own limits to a child that works in `folder`."""
+    options, settings = _started_with()
+    if os.path.realpath(folder) != os.path.realpath(project):
+        _carry_over(settings, project, folder)
+    return [*options, "--settings=" + json.dumps(settings)] if settings else options
+
+
+def denials(config: str, project: str) -> list[str]:
+    """What the parent may not do unasked, by any of its settings or its command line."""
+    options, given = _started_with()
+    managed = [path for top in _MANAGED for path in Path(top).glob("managed-settings*/*.json")]
+    managed += [Path(top, "managed-settings.json") for top in _MANAGED]
+    own = [Path(config, name) for name in ("settings.json", "remote-settings.json")]
+    files = [given, *_project_settings(project), *map(_read, own + managed)]
+    hidden = [
+        f"{kind} {path}"
+        for file in files
+        for kind in ("denyRead", "denyWrite")
+        for path in file.get("sandbox", {}).get("filesystem", {}).get(kind, ())
+    ]
+    narrowing = [
+        word for word in options if word.startswith(("--agent", "--disallowed", "--tools"))
+    ]
+    return [*_rules(files, "deny"), *_rules(files, "ask"), *hidden, *narrowing]
+
+
+def _started_with() -> tuple[list[str], dict[str, Any]]:
+    """The parent's confining options, and what its --settings hold."""
     parent = _parent()
     options: list[str] = []
     settings: dict[str, Any] = {}
@@ -98,9 +127,7 @@ def inherited(project: str, folder: str) -> list[str]:
         elif value:
             inline = value.lstrip().startswith("{")
             settings = json.loads(value) if inline else _read(Path(parent.cwd(), value))
-    if os.path.realpath(folder) != os.path.realpath(project):
-        _carry_over(settings, project, folder)
-    return [*options, "--settings=" + json.dumps(settings)] if settings else options
+    return options, settings
 
 
 def _confining(command: list[str]) -> Iterator[tuple[str, str | None]]:
