@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 _PATIENCE = 5  # Seconds that a hook waits for the write lock, while the user waits for the hook.
 
 
-def main(host_name: str) -> None:
+def main(host_name: str, head: str = "") -> None:
+    """`head` is what hooks/gate.sh has already read of the event."""
     event_name = None
     try:
         host = hosts.get(host_name)
-        event = host.event(jsontext.loads(sys.stdin.buffer.read().decode(errors="replace")))
+        payload = os.fsencode(head) + sys.stdin.buffer.read()
+        event = host.event(jsontext.loads(payload.decode(errors="replace")))
         event_name = event.name
         if not moments.concerns_us(event):
             return
