@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bus.errors import RefusedError
 from bus.hosts.base import Host
-from bus.install import findings, trial
+from bus.install import files, findings, trial
 from bus.install.findings import Finding
 from bus.install.plan import Plan
 
@@ -53,19 +53,20 @@ class Installer:
         return (self.folder / self.gate).exists()
 
     def install(self, plan: Plan) -> None:
-        if not self.is_installed() and any(self.folder.glob("*")):
+        if not (self.is_installed() or files.is_vacant(self.folder)):
             raise RefusedError(f"{self.folder} is not bus's own; move it away, and install again")
         # The mark goes first, so that an install that is cut short can be repeated.
-        files = {self.gate: ""} | self.files()
-        plan.write_folder(self.folder, files, f"the {self.kind}, with {self.contents}")
+        contents = {self.gate: ""} | self.files()
+        plan.write_folder(self.folder, contents, f"the {self.kind}, with {self.contents}")
         self.configure(plan)
         plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in self.conflicts(plan)]
         plan.remarks.append(self.advice)
 
     def uninstall(self, plan: Plan) -> None:
         self.unconfigure(plan)
-        if self.is_installed():
-            plan.remove_folder(self.folder, f"remove the {self.kind}")
+        is_begun = self.folder.is_dir() and str(self.folder) in plan.receipt["folders"]
+        if self.is_installed() or (is_begun and files.is_vacant(self.folder)):
+            plan.remove_folder(self.folder, self.gate, f"remove the {self.kind}")
 
     def examine(self) -> Iterator[Finding]:
         title = self.host.title

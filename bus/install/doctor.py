@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import stat
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import apsw
 
-from bus import hosts, install, settings, text
+from bus import hosts, install, settings, text, tmux
 from bus.errors import BusError
 from bus.install import findings
 from bus.install.findings import Finding
@@ -39,12 +40,9 @@ def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
 
 def _database() -> Iterator[Finding]:
     with Store(patience=5) as store:
-        with store.signals.listen("doctor") as bell:
-            with store.write():
-                store.connection.pragma("user_version", formats.current())  # A real commit.
-                store.ring("doctor")
-            is_heard = bell.wait(1)
-        store.signals.forget("doctor")
+        with store.write():
+            store.connection.pragma("user_version", formats.current())  # A real commit.
+        is_heard = _bell_rings(store)
         is_small = os.path.getsize(store.path) < _CHECKED_WHOLE
         damage = store.connection.pragma("quick_check", 1) if is_small else "ok"
     if damage != "ok":
@@ -60,6 +58,18 @@ def _database() -> Iterator[Finding]:
         yield findings.fail("the bell does not ring", "put BUS_DB on a local disk that has FIFOs")
     if stat.S_IMODE(os.stat(store.path).st_mode) & 0o077:
         yield findings.warn("other users can open the database", f"run `chmod 600 {store.path}*`")
+
+
+def _bell_rings(store: Store) -> bool:
+    try:
+        with store.signals.listen("doctor") as bell:
+            with store.write():
+                store.ring("doctor")
+            return bell.wait(1)
+    except OSError:  # As on a Windows drive under WSL.
+        return False
+    finally:
+        store.signals.forget("doctor")
 
 
 def _settings() -> Iterator[Finding]:
@@ -83,6 +93,9 @@ def _command() -> Iterator[Finding]:
                 yield findings.warn(words, f"remove it, or put {Path(sys.executable).parent} first")
     if not shutil.which("tmux"):
         yield findings.warn("tmux is not on PATH", "install it if you want `bus delegate`")
+    elif re.match(r"tmux ([0-2]\.|3\.[0-2](?!\d))", version := " ".join(tmux.run(None, "-V"))):
+        words = f"{version} cannot show you mail in its status line"
+        yield findings.warn(words, "upgrade it to 3.3 or later")
 
 
 def _sessions() -> Iterator[Finding]:

@@ -19,7 +19,8 @@ def folder() -> str:
     chosen = os.environ.get("BUS_DB")
     if chosen and not os.path.isabs(os.path.expanduser(chosen)):
         raise UsageError("BUS_DB is relative, so each project would have its own; make it absolute")
-    others = [path.name for path in Path(parent).glob("*") if not path.name.startswith(name)]
+    ours = (name, ".DS_Store")  # Finder leaves that in any folder that it shows.
+    others = [path for path in Path(parent).glob("*") if not path.name.startswith(ours)]
     if chosen and (others or Path.home().resolve().is_relative_to(parent)):
         raise UsageError(
             f"sandboxed commands would be allowed to write all of {parent}; "
@@ -50,7 +51,7 @@ def keep_only_the_mail() -> bool:
         except apsw.BusyError:
             return False
         shutil.rmtree(store.path + "-signals", ignore_errors=True)
-        for ending in ("-errors.log*", "-*lock"):
+        for ending in ("-errors.log*", "-*lock", "-signals.*"):
             for path in glob.glob(glob.escape(store.path) + ending):
                 os.unlink(path)
     return True

@@ -1,7 +1,12 @@
 """`install`, `uninstall` and `doctor`, for Claude Code."""
 
+import itertools
 import json
+import os
+import sys
+from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import example, given
@@ -239,6 +244,55 @@ def test_doctor_follows_each_link_and_names_the_fix(home, settings):
     assert "out of date" in broken and "fail the installed hook delivers nothing" in broken
     install.install()
     assert home.bus("doctor", "--json")["healthy"]
+
+
+@pytest.mark.parametrize(("version", "is_old"), [("3.2a", True), ("3.3", False), ("3.10", False)])
+def test_doctor_warns_of_a_tmux_that_cannot_notify(home, monkeypatch, version, is_old):
+    (home.root / "tmux").write_text(f"#!/bin/sh\necho tmux {version}")
+    (home.root / "tmux").chmod(0o700)
+    monkeypatch.setenv("PATH", str(home.root))
+    assert ("3.3 or later" in str(doctor.examine())) == is_old
+
+
+def test_doctor_names_a_disk_that_has_no_fifos(home, monkeypatch):
+    monkeypatch.setattr("os.mkfifo", Mock(side_effect=OSError(95, "Operation not supported")))
+    assert "a local disk that has FIFOs" in str(doctor.examine())
+
+
+def test_a_folder_that_finder_has_shown_is_still_the_databases_own(home, settings, monkeypatch):
+    (home.project / ".DS_Store").touch()
+    monkeypatch.setenv("BUS_DB", str(home.project / "bus.db"))
+    install.install("claude")
+    assert str(home.project) in settings.read_text()
+
+
+@pytest.mark.parametrize("command", [install.install, install.uninstall])
+def test_uninstall_mends_a_run_that_was_killed_at_any_step(home, settings, monkeypatch, command):
+    monkeypatch.setattr("os.fsync", Mock())  # Both are slow, and neither is a step.
+    monkeypatch.setattr("compileall.compile_dir", Mock())
+    settings.write_text(json.dumps(SETTINGS))
+    before = files(home)
+    for steps in itertools.count():
+        if command is install.uninstall:
+            install.install("claude")
+        if not (child := os.fork()):
+            try:
+                sys.addaudithook(partial(die_after, itertools.count(steps, -1)))
+                command("claude")
+            finally:
+                os._exit(0)
+        was_killed = os.waitpid(child, 0)[1]
+        install.install("claude", dry_run=True)  # It would not refuse.
+        install.uninstall()
+        assert files(home) == before, steps
+        if not was_killed:
+            break
+    assert steps > 10
+
+
+def die_after(steps_left, event, _):
+    if event in ("os.mkdir", "os.rename", "os.remove", "os.rmdir") and not next(steps_left):
+        os._exit(1)
 
 
 @pytest.mark.parametrize("database", ["~/bus.db", "{project}/bus.db", "state/bus.db"])

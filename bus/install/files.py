@@ -1,0 +1,83 @@
+"""Reads, replaces and removes the user's files, each whole or not at all."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bus.errors import BusError
+
+_DRAFT = ".bus-draft-"
+
+
+def read(path: Path) -> str | None:
+    """With its own line endings and byte order mark. None if there is no such file."""
+    try:
+        return path.read_bytes().decode()
+    except FileNotFoundError:
+        return None
+    except (OSError, UnicodeDecodeError) as error:
+        raise BusError(f"cannot read {path} ({error}); make it readable UTF-8 text") from None
+
+
+@contextmanager
+def _changing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BusError(
+            f"cannot change {path} ({error.strerror}); fix that and run this again"
+        ) from None
+
+
+def replace(path: Path, content: str | None) -> None:
+    """None removes it. A link into a dotfiles repository stays a link, and a mode stays."""
+    target = path.resolve()
+    with _changing(target):
+        if content is None:
+            target.unlink(missing_ok=True)
+            return
+        target.parent.mkdir(0o700, parents=True, exist_ok=True)
+        mode = 0o700 if content.startswith("#!") else 0o600
+        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=_DRAFT, delete=False) as draft:
+            try:
+                draft.write(content.encode())
+                draft.flush()
+                os.fsync(draft.fileno())
+                os.chmod(
+                    draft.name, stat.S_IMODE(target.stat().st_mode) if target.exists() else mode
+                )
+                os.replace(draft.name, target)
+            finally:
+                Path(draft.name).unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those of a run that was killed."""
+    with _changing(folder):
+        for draft in folder.glob(_DRAFT + "*"):
+            draft.unlink(missing_ok=True)
+
+
+def is_vacant(folder: Path) -> bool:
+    return all(path.is_dir() or path.name.startswith(_DRAFT) for path in folder.rglob("*"))
+
+
+def remove_folder(folder: Path, *, last: str) -> None:
+    with _changing(folder):
+        if folder.is_symlink():
+            folder.unlink()
+            return
+        for parent, _, names in os.walk(folder):
+            for path in {Path(parent, name) for name in names} - {folder / last}:
+                path.unlink()
+        shutil.rmtree(folder)
+
+
+def remove_if_empty(folders: Iterable[str]) -> None:
+    for folder in sorted(folders, reverse=True):  # The innermost first.
+        with suppress(OSError):
+            os.rmdir(folder)
