@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from scripts.stresses.__main__ import SCENARIOS
 from tests.rig import tools
 from tests.rig.home import ROOT
 
@@ -19,6 +20,7 @@ SMALLEST = {
     "mcp": 1,
     "board": 2,
     "gc": 3,
+    "install": 3,
 }
 PROGRAMS = {"mail": "unshare", "delegation": "tmux", "link": "nats-server"}
 
@@ -33,7 +35,7 @@ def test_the_demo_shows_a_whole_exchange(home):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the stress runs only on Linux")
-@pytest.mark.parametrize("name", SMALLEST)
+@pytest.mark.parametrize("name", SCENARIOS)
 def test_a_short_stress_run_breaks_no_promise(home, name):
     tools.need(PROGRAMS.get(name, "sh"))
     if name == "mail" and home.run("unshare", "-rm", "true").returncode:

@@ -45,7 +45,7 @@ def run(herd, count):
             herd.until_alone()
 
     outcomes = [(m.reply_to, m.outcome) for m in home.log() if m.outcome]
-    assert sorted(outcomes) == [(job.id, home.show(job.id).status) for job in jobs]
+    assert sorted(outcomes) == [(job.id, home.show(job.id).status) for job in jobs], "not one each"
     done = {job for job, outcome in outcomes if outcome == "done"}
     assert done >= {jobs[0].id, *(job for (job,) in herd.entries("reported"))}
     return f"{len(jobs)} jobs with one outcome each, {len(done)} done, the rest visibly failed"

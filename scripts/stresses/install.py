@@ -7,7 +7,7 @@ afterwards leaves exactly what it would have left anyway.
 from pathlib import Path
 
 SIZE = 100
-STEPS = {"install": 150, "uninstall": 80}
+STEPS = 140
 USERS_FILES = {
     ".claude/settings.json": '{\n  "permissions": {\n    "allow": [\n      "Read"\n    ]\n  }\n}\n',
     ".codex/config.toml": '# Mine.\nmodel = "any"\n',
@@ -26,7 +26,7 @@ def run(herd, count):
     after["install"], last = _files(home), "install"
     for _ in range(count):
         doomed = "uninstall" if last == "install" else "install"
-        herd.run_on_a_fuse(STEPS[doomed], doomed)
+        herd.run_on_a_fuse(STEPS, doomed)
         for name in map(Path, USERS_FILES):
             assert _files(home).get(name) in [each[name] for each in after.values()], (
                 f"{name} is torn"
@@ -37,9 +37,9 @@ def run(herd, count):
 
 
 def _files(home):
-    """But for the mail, which stays, and the lock, which is empty."""
+    """But for the mail, which stays."""
     return {
         path.relative_to(home.home): path.read_bytes()
         for path in home.home.rglob("*")
-        if path.is_file() and path.parent != home.db.parent and path.suffix != ".lock"
+        if path.is_file() and path.parent != home.db.parent
     }

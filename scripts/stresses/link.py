@@ -27,6 +27,7 @@ def run(herd, count):
             with machine.api("answerer") as answerer, machine.api("asker") as asker:
                 for request in answerer.inbox():
                     heard[other].append(request.body)
+                    assert request.kind == "request", request.body
                     answerer.reply(request, request.body)
                 answered[machine] += [answer.body for answer in asker.inbox()]
         return all(len(answered[machine]) >= len(asked[machine]) for machine in machines)

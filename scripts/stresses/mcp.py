@@ -22,13 +22,12 @@ def run(herd, count):
             numbers = range(life * CALLS, sent)
             peer.post_many(Draft(to="desk", body=str(n).ljust(10_000)) for n in numbers)
         owed = sorted(set(range(sent)) - confirmed)
-        for call in range(CALLS):
-            client.say("tools/call", f"inbox{call}", name="inbox", arguments={})
-        for number in owed:
-            letter = {"to": "peer", "body": str(number), "key": str(number)}
-            client.say("tools/call", f"send{number}", name="send", arguments=letter)
+        calls = [(f"inbox{n}", "inbox", {}) for n in range(CALLS)]
+        calls += [(n, "send", {"to": "peer", "body": str(n), "key": str(n)}) for n in owed]
+        for call, tool, arguments in herd.rng.sample(calls, len(calls)):
+            client.say("tools/call", call, name=tool, arguments=arguments)
         if is_last:
-            lines = [client.process.stdout.readline() for _ in range(CALLS + len(owed))]
+            lines = [client.process.stdout.readline() for _ in calls]
             client.process.communicate()
         else:
             herd.pause(0.3)
@@ -37,12 +36,13 @@ def run(herd, count):
         for answer in [json.loads(line) for line in lines if line.endswith("\n")]:
             result = json.loads(answer["result"]["content"][0]["text"])
             got |= {int(message["body"]) for message in result.get("messages", ())}
-            confirmed |= {int(answer["id"].removeprefix("send"))} if "sent" in result else set()
+            confirmed |= {answer["id"]} if "sent" in result else set()
         home.lapse()
 
     with home.api("desk") as desk:
         while page := desk.inbox():
             got |= {int(message.body) for message in page}
     assert got == set(range(sent)), f"lost: {set(range(sent)) - got}"
-    assert sorted(int(m.body) for m in home.log() if m.to_name == "peer") == list(range(sent))
+    stored = sorted(int(message.body) for message in home.log() if message.to_name == "peer")
+    assert stored == list(range(sent)), "a send was lost, or stored twice"
     return f"{sent:,} messages each way, none lost and none stored twice"
