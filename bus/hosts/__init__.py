@@ -8,6 +8,8 @@ from bus.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from bus.hosts.base import Host
     from bus.mail.model import Agent, Session
 
@@ -32,17 +34,26 @@ def here() -> Host | None:
 
 def _innermost(marked: list[Host]) -> Host:
     """A host that was started from another's shell passes that one's variables on."""
+    for pid, command in commands_above():
+        for host in marked:
+            if host.is_own_process(pid, command):
+                return host
+    # A sandbox shows none of the processes outside it. Codex's on macOS says whose it is.
+    return get("codex") if os.environ.get("CODEX_SANDBOX") and get("codex") in marked else marked[0]
+
+
+def commands_above() -> Iterator[tuple[int, list[str]]]:
+    """This process's ancestors. psutil's `parents` lists every pid, which a sandbox may refuse."""
     import psutil
 
-    for ancestor in psutil.Process().parents():
+    from bus.mail import processes
+
+    for pid in processes.ancestors():
         try:
-            command = ancestor.cmdline()
-        except psutil.Error:
+            if command := psutil.Process(pid).cmdline():
+                yield pid, command
+        except (psutil.Error, OSError):
             continue
-        for host in marked:
-            if command and host.is_own_process(ancestor.pid, command):
-                return host
-    return marked[0]  # Claude Code's sandbox shows none of the processes outside it.
 
 
 def session_here() -> Session | None:

@@ -6,8 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from bus import hosts
 from bus.hosts.base import Host
 
 _SYSTEM = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
@@ -47,8 +46,7 @@ def _denials_in(policy: Path) -> list[str]:
 
 def policy_options(gemini: Host) -> list[str]:
     """Those that the session around this command was started with."""
-    for ancestor in psutil.Process().parents():
-        command = ancestor.as_dict(["cmdline"])["cmdline"]
-        if command and gemini.is_own_process(ancestor.pid, command):
+    for pid, command in hosts.commands_above():
+        if gemini.is_own_process(pid, command):
             return [word for word in command if word.startswith(("--policy", "--admin-policy"))]
     return []

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -114,6 +115,16 @@ def test_of_hosts_in_each_others_shells_the_innermost_is_the_caller(home, inner)
         command = [home.root / host, "-c", marks + '"$@"; exit', "-", *command]
     done = home.run(*command, env=variables)
     assert json.loads(done.stdout)["host"] == inner, done.stderr
+
+
+def test_codex_is_the_caller_in_its_macos_sandbox_which_refuses_to_show_processes(
+    root, monkeypatch
+):
+    for name in ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "CODEX_SANDBOX"):
+        monkeypatch.setenv(name, "set")
+    for refused in ("psutil.pids", "psutil.Process.cmdline"):
+        monkeypatch.setattr(refused, Mock(side_effect=PermissionError))
+    assert hosts.here().name == "codex"
 
 
 @pytest.mark.parametrize(
