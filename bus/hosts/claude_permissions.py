@@ -104,16 +104,10 @@ def denials(config: str, project: str) -> list[str]:
     managed += [Path(top, "managed-settings.json") for top in _MANAGED]
     own = [Path(config, name) for name in ("settings.json", "remote-settings.json")]
     files = [given, *_project_settings(project), *map(_read, own + managed)]
-    hidden = [
-        f"{kind} {path}"
-        for file in files
-        for kind in ("denyRead", "denyWrite")
-        for path in file.get("sandbox", {}).get("filesystem", {}).get(kind, ())
-    ]
     narrowing = [
         word for word in options if word.startswith(("--agent", "--disallowed", "--tools"))
     ]
-    return [*_rules(files, "deny"), *_rules(files, "ask"), *hidden, *narrowing]
+    return [*_rules(files, "deny"), *_rules(files, "ask"), *_hidden(files), *narrowing]
 
 
 def _started_with() -> tuple[list[str], dict[str, Any]]:
@@ -174,10 +168,23 @@ def _rules(files: list[dict[str, Any]], kind: str) -> list[str]:
     return [rule for file in files for rule in file.get("permissions", {}).get(kind, [])]
 
 
+def _hidden(files: list[dict[str, Any]]) -> list[str]:
+    return [
+        f"{kind} {path}"
+        for file in files
+        for kind in ("denyRead", "denyWrite")
+        for path in file.get("sandbox", {}).get("filesystem", {}).get(kind, ())
+    ]
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(path.read_bytes()))
+        file = dict(json.loads(path.read_bytes().strip() or "{}"))
+        rules = [rule for kind in ("allow", "deny", "ask") for rule in _rules([file], kind)]
+        if not all(isinstance(rule, str) for rule in (*rules, *_hidden([file]))):
+            raise TypeError("a rule is not text")
+        return file
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, AttributeError) as error:
         raise RefusedError(f"cannot read the permissions in {path} ({error}); fix it") from None

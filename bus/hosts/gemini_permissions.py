@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bus import hosts
+from bus.errors import RefusedError
 from bus.hosts.base import Host
 
 _SYSTEM = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
@@ -25,14 +26,25 @@ def settings(path: Path) -> dict[str, Any]:
 def denials(config: str, folder: str) -> list[str]:
     found = []
     for top in map(Path, (*_SYSTEM, config, f"{folder}/.gemini")):
-        chosen = settings(top / "settings.json")
-        for key in ("exclude", "core", "confirmationRequired"):
-            if tools := chosen.get("tools", {}).get(key):
-                found.append(f"tools.{key} = {tools}")
-        named = [*chosen.get("policyPaths", ()), *chosen.get("adminPolicyPaths", ())]
-        for place in (top / "policies", *(Path(folder, Path(n).expanduser()) for n in named)):
-            for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
-                found += _denials_in(file)
+        try:
+            found += _denials_under(top, folder)
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise RefusedError(
+                f"cannot read the permissions in {top} ({error}); fix them"
+            ) from None
+    return found
+
+
+def _denials_under(top: Path, folder: str) -> list[str]:
+    found = []
+    chosen = settings(top / "settings.json")
+    for key in ("exclude", "core", "confirmationRequired"):
+        if tools := chosen.get("tools", {}).get(key):
+            found.append(f"tools.{key} = {tools}")
+    named = [*chosen.get("policyPaths", ()), *chosen.get("adminPolicyPaths", ())]
+    for place in (top / "policies", *(Path(folder, Path(n).expanduser()) for n in named)):
+        for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
+            found += _denials_in(file)
     return found
 
 

@@ -92,7 +92,7 @@ class Toml(Document):
 
     def remove(self, keys: Keys) -> None:
         held = self._at(keys[:-1])
-        as_added = keys[-1] == 0 and rf"\[{re.escape(_as_toml(held[0]))}(, |(?=[^,]*\Z))"
+        as_added = keys[-1] == 0 and rf"\[{re.escape(_as_toml(held[0]))}(, |(?!(\s|#.*\n)*,))"
         if as_added and (front := re.match(as_added, held.as_string())):
             self._spell(keys[:-1], "[" + held.as_string()[front.end() :])
         else:

@@ -96,7 +96,8 @@ class Gemini(Installer):
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         chosen = gemini_permissions.settings(self._settings)
         is_off = lookup(chosen, "hooksConfig.enabled") is False
-        if is_off or "bus" in (lookup(chosen, "hooksConfig.disabled") or ()):
+        disabled = lookup(chosen, "hooksConfig.disabled")
+        if is_off or (isinstance(disabled, list) and "bus" in disabled):
             yield findings.fail(
                 f"{self._settings} turns the hooks off", "correct hooksConfig there"
             )

@@ -73,7 +73,10 @@ def _elements(document: Any, collection: schema.Collection) -> dict[str, Any]:
     elements = {}
     for element in listed:
         identity = _at(element, [key])
-        if identity is None or (name := f"{key} {json.dumps(identity)}") in elements:
+        if (
+            identity is None
+            or (name := f"{key} {json.dumps(identity, sort_keys=True)}") in elements
+        ):
             raise BusError(f"not every element has a {key} of its own; correct collection.key")
         elements[name] = _without(element, collection.ignore_paths)
     return elements
