@@ -17,7 +17,7 @@ def watchers(home, entry="bus.watch"):
     """Those of this home: each has the home's own database on its command line."""
     return [
         process
-        for process in psutil.process_iter(["cmdline", "ppid"])
+        for process in psutil.process_iter(["cmdline"])
         if str(home.db) in (words := process.info["cmdline"] or ()) and entry in " ".join(words)
     ]
 
@@ -33,6 +33,11 @@ def end_watchers(home):
         with suppress(psutil.NoSuchProcess):
             process.kill()
     wait_until(lambda: not any(map(is_running, found)), "the watchers to end")
+
+
+def _parent(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.ppid()
 
 
 def is_running(process):
@@ -96,7 +101,8 @@ class Watching:
     def runners(self):
         """A child looks like its runner until it has started its own program."""
         found = watchers(self.home, "bus.watch.monitors.runner")
-        return [each for each in found if each.info["ppid"] not in {one.pid for one in found}]
+        pids = {each.pid for each in found}
+        return [each for each in found if _parent(each) not in {None, *pids}]
 
     def monitors(self):
         """What `bus watch` calls, without a process for each call."""
@@ -104,7 +110,6 @@ class Watching:
         return Monitors(self._store, str(self.project))
 
     def close(self):
-        end_watchers(self.home)
         if self._store:
             self._store.close()
 

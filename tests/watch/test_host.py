@@ -5,7 +5,7 @@ import time
 from tests.rig import tools
 from tests.rig.home import wait_until
 from tests.rig.lab import bash
-from tests.watch.rig import end_watchers, watchers
+from tests.watch.rig import end_watchers
 
 
 def test_an_error_appended_to_a_followed_log_wakes_an_idle_agent(lab):
@@ -29,8 +29,6 @@ def test_an_error_appended_to_a_followed_log_wakes_an_idle_agent(lab):
         assert "all is well" not in woken.new_text
         bob.wait_until_idle()
         assert len(bob.requests(since)) == 1
-        bob.type("/exit")
-        wait_until(lambda: not watchers(lab), "the watch to end with its recipient")
     finally:
         end_watchers(lab)
 

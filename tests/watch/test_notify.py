@@ -43,11 +43,11 @@ def test_each_strategy_sets_its_own_time(watching, more, last, due):
 
 def test_debounce_sends_the_net_change_once_it_is_quiet(home, watching):
     watching.write("a.txt", "0")
-    monitor = watching.declare(WATCH, "notify: {strategy: debounce, settle-for: 0.4s}")
+    monitor = watching.declare(WATCH, "notify: {strategy: debounce, settle-for: 0.2s}")
     with watching.running(monitor):
         written = watching.write("a.txt", "1").stat().st_mtime
         message = watching.wait_for("+1")
-    assert message.ts / 1000 >= written + 0.4
+    assert message.ts / 1000 >= written + 0.2
 
 
 def test_changes_that_cancel_out_while_settling_send_nothing(home, watching):

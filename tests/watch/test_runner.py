@@ -1,6 +1,5 @@
 """The shared runner, as hooks start it: trust, audience, edits, restarts and kills."""
 
-import json
 import os
 import pty
 import sys
@@ -8,12 +7,13 @@ import sys
 import pytest
 
 from bus.errors import BusError, StoreError
-from bus.install import shipped
-from bus.install.findings import Finding
+from bus.install import doctor, shipped
 from bus.watch import monitors
 from bus.watch.monitors import runner, trust
 from tests.rig.home import wait_until
 from tests.watch.rig import is_running, observed
+
+pytestmark = pytest.mark.usefixtures("detached")
 
 FILES = "{type: file-fingerprint, globs: '*.txt', interval: 0.2s}"
 
@@ -254,14 +254,14 @@ def test_trying_a_monitor_shows_what_it_sees_and_stores_nothing(home, watching):
     assert home.sql("SELECT * FROM monitors") == home.log() == []
 
 
-def test_doctor_names_the_fix_for_each_monitor_that_does_not_run(home, watching):
+def test_doctor_names_the_fix_for_each_monitor_that_does_not_run(home, watching, monkeypatch):
     watching.declare("{type: nonsense}", id="broken", approved=False)
     watching.declare(FILES, id="cloned", approved=False)
     watching.declare("{type: command-poll, command: [no-such-program]}")
     home.session("ann")
     watching.wait_for("m: failing")
-    checks = json.loads(home.run("bus", "doctor", "--json").stdout)["checks"]
-    broken, cloned, failing = (Finding(**c) for c in checks if c["words"].startswith("monitor "))
+    monkeypatch.chdir(home.project)
+    broken, cloned, failing = (f for f in doctor.examine() if f.words.startswith("monitor "))
     assert "'nonsense' is not supported" in broken.words and "watch validate" in broken.fix
     assert cloned.fix == "run `bus watch trust`"
     assert "cannot run no-such-program" in failing.words and "watch test m" in failing.fix

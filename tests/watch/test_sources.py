@@ -25,11 +25,11 @@ def files(globs, more=""):
 
 
 def api(site, more=""):
-    return f"{{type: api-poll, url: '{site.url}/x', interval: 0.1s, {more}}}"
+    return f"{{type: api-poll, url: '{site.url}/x', interval: 0.03s, {more}}}"
 
 
 def command(script, more=""):
-    return f"{{type: command-poll, command: [sh, -c, '{script}'], interval: 0.1s, {more}}}"
+    return f"{{type: command-poll, command: [sh, -c, '{script}'], interval: 0.03s, {more}}}"
 
 
 def look(watching, watch):

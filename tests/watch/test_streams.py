@@ -70,7 +70,9 @@ def grandchild(watching):
     return psutil.Process(int(observed(watching.wait_for("1 event", "watch:w"))[0]))
 
 
-def test_matching_lines_reach_the_caller_in_one_message_and_the_exit_in_another(home, watching):
+def test_matching_lines_reach_the_caller_in_one_message_and_the_exit_in_another(
+    home, watching, detached
+):
     ann = home.session("ann")
     script = r"printf 'ERROR a\nfine\n\033[31mERROR\033[0m b\r\n'; echo it broke >&2; exit 3"
     added = ann.bus("watch", "add", "--name", "w", "--match", "^ERROR", "--", "sh", "-c", script)
@@ -84,7 +86,7 @@ def test_matching_lines_reach_the_caller_in_one_message_and_the_exit_in_another(
     assert home.sql("SELECT * FROM streams") == []
 
 
-def test_stopping_ends_the_whole_process_group(home, watching):
+def test_stopping_ends_the_whole_process_group(home, watching, detached):
     add(home, *FAMILY)
     sleeper = grandchild(watching)
     assert "stream w (id 1): sh to human, 1 event" in home.run("bus", "watch", "list").stdout
@@ -139,7 +141,9 @@ def test_a_timeout_ends_the_command_and_says_so(home, watching):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_killed_watcher_is_reported_once_and_leaves_no_command_behind(home, watching, number):
+def test_a_killed_watcher_is_reported_once_and_leaves_no_command_behind(
+    home, watching, detached, number
+):
     stream = add(home, *FAMILY)
     sleeper = grandchild(watching)
     os.kill(stream.pid, number)
@@ -148,7 +152,9 @@ def test_a_killed_watcher_is_reported_once_and_leaves_no_command_behind(home, wa
     assert len(watching.mail("watch:w")) == 2
 
 
-def test_a_watcher_killed_along_with_its_guard_is_reported_after_the_next_turn(home, watching):
+def test_a_watcher_killed_along_with_its_guard_is_reported_after_the_next_turn(
+    home, watching, detached
+):
     ann = home.session("ann")
     add(home, "sleep", "600", me="ann")
     end_watchers(home)
@@ -157,7 +163,7 @@ def test_a_watcher_killed_along_with_its_guard_is_reported_after_the_next_turn(h
     assert "its watcher was killed" in until_the_end(watching)[0].body
 
 
-def test_a_stream_ends_with_its_recipient(home, watching):
+def test_a_stream_ends_with_its_recipient(home, watching, detached):
     ann = home.session("ann")
     add(home, *FAMILY, to=["ann"])
     sleeper = grandchild(watching)
@@ -212,7 +218,9 @@ def test_events_for_a_full_mailbox_are_held_until_there_is_room(home, watching, 
         assert observed(watching.wait_for("kept", "watch:w")) == ["kept"]
 
 
-def test_frames_are_events_and_a_closed_socket_is_reported_without_its_token(home, watching):
+def test_frames_are_events_and_a_closed_socket_is_reported_without_its_token(
+    home, watching, detached
+):
     def talk(connection):
         connection.send(f"{connection.subprotocol} {connection.request.path}")
         connection.send(b"\0" * 1234)
@@ -244,7 +252,7 @@ def test_a_socket_that_does_not_open_is_reported(home, watching):
         assert "could not connect" in until_the_end(watching)[0].body
 
 
-def test_neither_the_command_nor_its_tokens_are_stored(home, watching, monkeypatch):
+def test_neither_the_command_nor_its_tokens_are_stored(home, watching, detached, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "made-up-two")
     command = "sh", "-c", 'echo "$1 $MY_TOKEN" # unusual-words', "sh", "--api-key=made-up-one"
     add(home, *command)

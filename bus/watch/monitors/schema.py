@@ -23,11 +23,13 @@ from bus.store import clock
 from bus.watch.monitors import cron, globs
 
 URGENCIES = ("low", "normal", "high")
+_SHORTEST = 100  # Milliseconds.
 
 
 def _duration(given: object) -> int:
     try:
-        if (milliseconds := text.milliseconds(given if isinstance(given, str) else "")) >= 100:
+        milliseconds = text.milliseconds(given if isinstance(given, str) else "")
+        if milliseconds >= _SHORTEST:
             return milliseconds
     except UsageError:
         pass
