@@ -89,8 +89,9 @@ class Machine:
 
     def start(self, *options, prelude=""):
         argv = ["link", "run", self.server.url, "--as", self.name, *options]
-        if self.prelude is not None:
-            self.process = Forked(self, *argv, log=self.remarks, prelude=self.prelude + prelude)
+        if prelude or self.prelude is not None:
+            prelude = (self.prelude or "") + prelude
+            self.process = Forked(self, *argv, log=self.remarks, prelude=prelude)
             return self
         with self.remarks.open("a") as log:
             self.process = self.home.spawn("bus", *argv, stdout=subprocess.DEVNULL, stderr=log)
