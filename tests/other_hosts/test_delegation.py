@@ -25,7 +25,8 @@ def outcomes(lab, name, brief, *options):
     for host in HOSTS:
         order = ["delegate", "--host", host, "--name", f"{host}-{name}", "--close", *options, brief]
         jobs.append(lab.bus(*order, env={"TMUX": server, "TMUX_PANE": pane})["message"]["id"])
-    wait_until(lambda: not any(lab.show(job).is_unfinished for job in jobs), "the outcomes", 120)
+    with lab.api() as bus:
+        bus.wait(*jobs, timeout="2m")
     wait_until(lambda: name not in lab.tmux("list-windows", "-F", "#W"), "the windows to close")
     return [message for job in jobs for message in lab.log(thread=job) if message.outcome]
 

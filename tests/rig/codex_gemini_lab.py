@@ -18,7 +18,7 @@ _RULE = "\u2500" * 40 + "\n"
 class MixedLab(Lab):
     def __init__(self, root):
         programs = {host: tools.need_host(host) for host in ("codex", "gemini")}
-        programs["node"] = tools.need("node")
+        tools.need("node")  # To skip before anything has started.
         super().__init__(root)
         for name, program in programs.items():
             (self.root / "bin" / name).symlink_to(program)
@@ -49,6 +49,15 @@ class MixedLab(Lab):
         with self.api(session.agent_id) as bus:
             bus.register(name)
         return session
+
+    def wait_until_read(self, message_id):
+        wait_until(lambda: self.show(message_id).status == "done", "the receipt", 60)
+
+    def senders_of(self, body):
+        """Waits for mail with just that body. A search would match its words anywhere."""
+        return wait_until(
+            lambda: [m.from_name for m in self.log(limit=20) if m.body == body], body, 60
+        )
 
     def reset(self):
         """Leaves only the sessions of `session_of`, idle and unarmed."""

@@ -1,7 +1,9 @@
 """The real Gemini CLI, against a scripted stand-in for its API."""
 
 import json
+import shlex
 
+from tests.rig import tools
 from tests.rig.codex_gemini_model import Call, Model, Request, Shell
 
 
@@ -37,6 +39,11 @@ def _part(reply):
 
 
 def set_up(lab, url):
+    # Left to itself, V8 spends a second of each session on optimizing the shell's parser.
+    node = [tools.need("node"), "--no-wasm-tier-up", "--no-wasm-dynamic-tiering"]
+    node = node[:1] if lab.run(*node, "--version").returncode else node
+    (lab.root / "bin/node").write_text(f'#!/bin/sh\nexec {shlex.join(node)} "$@"\n')
+    (lab.root / "bin/node").chmod(0o700)
     folder = lab.home / ".gemini"
     folder.mkdir()
     settings = {
