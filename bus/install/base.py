@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bus.errors import RefusedError
 from bus.hosts.base import Host
-from bus.install import files, findings, trial
+from bus.install import entries, files, findings, trial
 from bus.install.findings import Finding
 from bus.install.plan import Plan
 
@@ -38,6 +38,10 @@ class Installer:
     def unconfigure(self, plan: Plan) -> None:
         raise NotImplementedError
 
+    def traces(self, plan: Plan) -> dict[Path, entries.Entries]:
+        """What an install would have added to each file, for when no receipt says."""
+        raise NotImplementedError
+
     def prompt_hook(self) -> tuple[str, list[str]]:
         """Its event, and its command as the host would run it."""
         raise NotImplementedError
@@ -55,6 +59,7 @@ class Installer:
     def install(self, plan: Plan) -> None:
         if not (self.is_installed() or files.is_vacant(self.folder)):
             raise RefusedError(f"{self.folder} is not bus's own; move it away, and install again")
+        self._make_up_for_a_lost_receipt(plan)
         # The mark goes first, so that an install that is cut short can be repeated.
         contents = {self.gate: ""} | self.files()
         plan.write_folder(self.folder, contents, f"the {self.kind}, with {self.contents}")
@@ -63,10 +68,16 @@ class Installer:
         plan.remarks.append(self.advice)
 
     def uninstall(self, plan: Plan) -> None:
+        self._make_up_for_a_lost_receipt(plan)
         self.unconfigure(plan)
         is_begun = self.folder.is_dir() and str(self.folder) in plan.receipt["folders"]
         if self.is_installed() or (is_begun and files.is_vacant(self.folder)):
             plan.remove_folder(self.folder, self.gate, f"remove the {self.kind}")
+
+    def _make_up_for_a_lost_receipt(self, plan: Plan) -> None:
+        if self.is_installed() and str(self.folder) not in plan.receipt["folders"]:
+            for path, found in self.traces(plan).items():
+                entries.adopt(plan, path, found)
 
     def examine(self) -> Iterator[Finding]:
         title = self.host.title

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+from bus.errors import BusError
 from bus.hosts.claude import HOST, config_folder
 from bus.install import entries, findings, shipped, state
 from bus.install.base import Installer
@@ -32,13 +33,18 @@ class Claude(Installer):
             "hooks/hooks.json": shipped.filled("hooks/claude.json"),
         }
 
-    def configure(self, plan: Plan) -> None:
-        wanted = {
+    def _permissions(self) -> entries.Entries:
+        return {
             "permissions.allow": [f"Bash(bus {command} *)" for command in shipped.MAIL_COMMANDS],
             "sandbox.filesystem.allowWrite": [state.folder()],
         }
+
+    def configure(self, plan: Plan) -> None:
         what = f"allow the mail commands, and let the sandbox write {state.folder()}"
-        entries.add(plan, self._settings, wanted, what)
+        entries.add(plan, self._settings, self._permissions(), what)
+
+    def traces(self, plan: Plan) -> dict[Path, entries.Entries]:
+        return {self._settings: self._permissions()}
 
     def unconfigure(self, plan: Plan) -> None:
         entries.withdraw(plan, self._settings, "remove what install added")
@@ -52,7 +58,11 @@ class Claude(Installer):
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         project = Path(".claude").absolute()
         for path in dict.fromkeys([self._settings, *project.glob("settings*.json")]):
-            chosen = plan.load(path)
+            try:
+                chosen = plan.load(path)
+            except BusError:
+                yield findings.warn(f"{path} is not valid JSON", "correct it")
+                continue
             if chosen.get("disableAllHooks"):
                 yield findings.fail(f"{path} turns all hooks off", "remove disableAllHooks")
             plugins = chosen.get("enabledPlugins")

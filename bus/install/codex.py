@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from bus.hosts.codex import HOST, config_folder
 from bus.install import documents, entries, findings, shipped, state
@@ -17,6 +19,10 @@ from bus.install.findings import Finding
 from bus.install.plan import Plan
 
 _NOTE = "In Codex, only your user can let mail other than answers wake you, by typing `$bus`."
+
+
+def _roots() -> entries.Entries:
+    return {"sandbox_workspace_write.writable_roots": [state.folder()]}
 
 
 class Codex(Installer):
@@ -38,35 +44,59 @@ class Codex(Installer):
         table = json.loads(shipped.hook_table(HOST, self.folder / self.gate))
         return {f"hooks.{event}": groups for event, groups in table["hooks"].items()}
 
+    def _installed_hooks(self, plan: Plan) -> entries.Entries:
+        """The user's too."""
+        table = plan.load(self._table)
+        found = {dotted: lookup(table, dotted) for dotted in self._hooks()}
+        return {dotted: each if isinstance(each, list) else [] for dotted, each in found.items()}
+
     def configure(self, plan: Plan) -> None:
+        before = self._installed_hooks(plan)
         entries.add(plan, self._table, self._hooks(), "add the hooks")
-        roots = {"sandbox_workspace_write.writable_roots": [state.folder()]}
-        entries.add(plan, self._settings, roots, f"let the sandbox write {state.folder()}")
+        self._mend_reviews(plan, before)
+        entries.add(plan, self._settings, _roots(), f"let the sandbox write {state.folder()}")
 
     def unconfigure(self, plan: Plan) -> None:
-        if self.is_installed():
-            self._forget_reviews(plan)
+        before = self._installed_hooks(plan) if self.is_installed() else {}
         entries.withdraw(plan, self._table, "remove the hooks")
+        if before:
+            self._mend_reviews(plan, before)
         entries.withdraw(plan, self._settings, "remove what install added")
 
-    def _review_keys(self, plan: Plan) -> Iterator[str]:
-        """Codex runs a hook only once its user has reviewed it, and records that by its place."""
-        table = plan.load(self._table)
-        for dotted, (ours,) in self._hooks().items():
-            if ours in (groups := lookup(table, dotted) or []):
-                event = re.sub(r"\B(?=[A-Z])", "_", dotted.removeprefix("hooks.")).lower()
-                yield f"{self._table}:{event}:{groups.index(ours)}:0"
+    def traces(self, plan: Plan) -> dict[Path, entries.Entries]:
+        gate = json.dumps(shlex.quote(str(self.folder / self.gate)))[1:-1]
+        hooks = {
+            dotted: [group for group in groups if gate in json.dumps(group)]
+            for dotted, groups in self._installed_hooks(plan).items()
+        }
+        return {self._table: hooks, self._settings: _roots()}
 
-    def _forget_reviews(self, plan: Plan) -> None:
+    def _place(self, dotted: str, group: int) -> str:
+        """Codex runs a hook only once its user has reviewed it, and records that by its place."""
+        event = re.sub(r"\B(?=[A-Z])", "_", dotted.removeprefix("hooks.")).lower()
+        return f"{self._table}:{event}:{group}:"
+
+    def _mend_reviews(self, plan: Plan, before: entries.Entries) -> None:
+        """Those of the hooks that have gone go too, and the user's follow their hooks."""
+        gone: list[str] = []
+        moved: dict[str, str] = {}
+        for dotted, after in self._installed_hooks(plan).items():
+            stays = [number for number, group in enumerate(before[dotted]) if group in after]
+            gone += [self._place(dotted, n) for n in range(len(before[dotted])) if n not in stays]
+            moved |= {self._place(dotted, n): self._place(dotted, stays.index(n)) for n in stays}
         document = documents.parse(self._settings, plan.read(self._settings) or "")
+        untouched = document.text()
         reviews = lookup(document.data, "hooks.state") or {}
-        if keys := [key for key in self._review_keys(plan) if key in reviews]:
-            for key in keys:
-                document.remove(["hooks", "state", key])
-            for emptied in ("hooks.state", "hooks"):
-                if lookup(document.data, emptied) == {}:
-                    document.remove(emptied.split("."))
-            plan.write(self._settings, document.text(), "forget that you trusted the hooks")
+        for key in (keys := [place + "0" for place in gone if place + "0" in reviews]):
+            document.remove(["hooks", "state", key])
+        for emptied in ("hooks.state", "hooks") if keys else ():
+            if lookup(document.data, emptied) == {}:
+                document.remove(emptied.split("."))
+        mended = document.text()
+        for old, new in moved.items():
+            mended = mended.replace(old, new)
+        if mended != untouched:
+            plan.write(self._settings, mended, "forget that you trusted the hooks")
 
     def prompt_hook(self) -> tuple[str, list[str]]:
         (group,) = self._hooks()["hooks.UserPromptSubmit"]
@@ -76,7 +106,12 @@ class Codex(Installer):
         yield from super().examine()
         plan = Plan()
         reviews = lookup(plan.load(self._settings), "hooks.state") or {}
-        ours = (reviews.get(key, {}) for key in self._review_keys(plan))
+        installed = self._installed_hooks(plan)
+        ours = [
+            reviews.get(self._place(dotted, installed[dotted].index(group)) + "0", {})
+            for dotted, (group,) in self._hooks().items()
+            if group in installed[dotted]
+        ]
         if not all("trusted_hash" in review and review.get("enabled", True) for review in ours):
             words = "Codex has not been told to trust and run the hooks"
             yield findings.warn(words, "start Codex and accept them, or type /hooks there")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -96,12 +97,25 @@ class Toml(Document):
         if as_added and (front := re.match(as_added, held.as_string())):
             self._spell(keys[:-1], "[" + held.as_string()[front.end() :])
         else:
+            before = self._dump()
             del held[keys[-1]]
+            self._load(_with_comments_of(before, self._dump()).rstrip("\n"))
 
     def _spell(self, keys: Keys, array: str) -> None:
         import tomlkit
 
         self._at(keys[:-1])[keys[-1]] = tomlkit.array(array)
+
+
+def _with_comments_of(before: str, after: str) -> str:
+    """To tomlkit, a table owns every comment up to the next, so removing it takes the user's."""
+    old, new, kept = before.split("\n"), after.split("\n"), []
+    for change, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        kept += new[new_start:new_end]
+        loose = [line for line in old[start:end] if line.strip()[:1] in ("", "#")]
+        if change != "equal" and "".join(loose).strip():
+            kept += loose
+    return "\n".join(kept)
 
 
 def _as_toml(string: str) -> str:

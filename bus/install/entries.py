@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +46,20 @@ def withdraw(plan: Plan, path: Path, what: str) -> None:
         return
     document = documents.parse(path, original)
     _withdraw(document, record, keep={})
-    if _digest(document) == record["digest"]:
+    # A file that install made may since have been moved to a dotfiles repository.
+    is_linked_since = record.get("blank", "") is None and path.is_symlink()
+    if _digest(document) == record["digest"] and not is_linked_since:
         plan.write(path, record.get("blank", document.text(record["margins"])), what)
     else:
         plan.write(path, document.text(document.margins), what)
+
+
+def adopt(plan: Plan, path: Path, found: Entries) -> None:
+    """Takes these as added by an install whose receipt is lost."""
+    if plan.read(path):
+        made = [step for dotted in found for step in accumulate(dotted.split("."), "{}.{}".format)]
+        record = {"added": found, "made": made, "digest": None}
+        plan.receipt["edited"].setdefault(str(path), record)
 
 
 def _digest(document: Document) -> str:

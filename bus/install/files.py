@@ -23,6 +23,11 @@ def read(path: Path) -> str | None:
         raise BusError(f"cannot read {path} ({error}); make it readable UTF-8 text") from None
 
 
+def is_read_only(path: Path) -> bool:
+    """A rename would replace it all the same."""
+    return path.exists() and not path.stat().st_mode & stat.S_IWUSR
+
+
 @contextmanager
 def _changing(path: Path) -> Iterator[None]:
     try:
@@ -38,7 +43,7 @@ def replace(path: Path, content: str | None) -> None:
     target = path.resolve()
     with _changing(target):
         if content is None:
-            target.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
             return
         target.parent.mkdir(0o700, parents=True, exist_ok=True)
         mode = 0o700 if content.startswith("#!") else 0o600

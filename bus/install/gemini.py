@@ -26,6 +26,10 @@ _COMMAND_LINE = "/bus {{args}}\n\n"  # Hooks see only what a command expands to,
 _SANDBOXED_AS = ("bus", "trap")
 
 
+def _open_paths() -> entries.Entries:
+    return {f"commands.{word}.allowed_paths": [state.folder()] for word in _SANDBOXED_AS}
+
+
 class Gemini(Installer):
     host = HOST
     kind = "extension"
@@ -39,9 +43,8 @@ class Gemini(Installer):
         self._settings = self.config / "settings.json"
         # An extension's own policies may not allow anything.
         self._policy = self.config / "policies" / "bus.toml"
-        self._sandbox = (
-            Path.home() / ".gemini/policies/sandbox.toml"
-        )  # Whatever GEMINI_CLI_HOME is.
+        # Gemini reads this one there, whatever GEMINI_CLI_HOME is.
+        self._sandbox = Path.home() / ".gemini/policies/sandbox.toml"
 
     def is_present(self) -> bool:
         # The folder alone is not enough, since Google's other tools make it too.
@@ -68,9 +71,11 @@ class Gemini(Installer):
         rules = tomlkit.dumps({"rule": [rule | {"priority": 0}]})
         plan.write(self._policy, _POLICY_HEAD + rules, "allow the mail commands")
         if self._is_sandboxed() and (modes := self._sandbox_modes(plan)):
-            paths = {f"commands.{word}.allowed_paths": [state.folder()] for word in _SANDBOXED_AS}
             what = f"let the sandbox write {state.folder()}"
-            entries.add(plan, self._sandbox, paths, what, seed=modes)
+            entries.add(plan, self._sandbox, _open_paths(), what, seed=modes)
+
+    def traces(self, plan: Plan) -> dict[Path, entries.Entries]:
+        return {self._sandbox: _open_paths()}
 
     def unconfigure(self, plan: Plan) -> None:
         if self._is_our_policy(plan):

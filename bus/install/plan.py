@@ -49,10 +49,14 @@ class Plan:
     def write_folder(self, folder: Path, contents: dict[str, str], what: str) -> None:
         """For a folder of bus's own. Files that start with `#!` are made executable."""
         self.receipt["folders"] = sorted({*self.receipt["folders"], str(folder)})
-        if any(self.read(folder / name) != content for name, content in contents.items()):
+        wanted: dict[Path, str | None] = {folder / name: each for name, each in contents.items()}
+        for made in map(Path, self.receipt["made"]):  # Perhaps by an earlier release.
+            if made.is_relative_to(folder) and made.is_file():
+                wanted.setdefault(made, None)
+        if any(self.read(path) != content for path, content in wanted.items()):
             self.changes.append(f"{folder}: {what}")
-        for name, content in contents.items():
-            self.write(folder / name, content)
+        for path, content in wanted.items():
+            self.write(path, content)
 
     def remove_folder(self, folder: Path, mark: str, what: str) -> None:
         """`mark` is the file in it that shows it to be bus's own."""
@@ -71,13 +75,13 @@ class Plan:
 
     def add(self) -> None:
         """Carries out an install. The receipt goes first, so that nothing is ever orphaned."""
-        self._insist_on_no_other_change()
+        self._insist_on_a_free_hand()
         files.replace(self._receipt_path, json.dumps(self.receipt, indent=2))
         self._change_files()
 
     def take_away(self) -> None:
         """Carries out an uninstall, down to the folders that install made and nobody has filled."""
-        self._insist_on_no_other_change()
+        self._insist_on_a_free_hand()
         self._change_files()
         for folder, mark in self._unwanted_folders.items():
             files.remove_folder(folder, last=mark)
@@ -88,9 +92,11 @@ class Plan:
             files.replace(self._receipt_path, None)
             files.remove_if_empty(self.receipt["made"])
 
-    def _insist_on_no_other_change(self) -> None:
-        """Hosts write their settings too, and take no lock."""
+    def _insist_on_a_free_hand(self) -> None:
         for path in (self._receipt_path, *self._wanted):
+            if files.is_read_only(path):
+                raise BusError(f"{path} is read-only; make it writable. Nothing was changed")
+            # Hosts write their settings too, and take no lock.
             if files.read(path) not in (self._found[path], self.read(path)):
                 raise BusError(f"{path} has just been changed; run this again")
 

@@ -168,6 +168,35 @@ def test_settings_that_cannot_be_kept_whole_are_refused_untouched(home, settings
     assert files(home) == before
 
 
+def test_settings_that_were_moved_to_dotfiles_since_stay_there(home, settings):
+    install.install()
+    settings.symlink_to(settings.rename(home.root / "dotfile.json"))
+    install.uninstall()
+    assert settings.is_symlink() and json.loads(settings.read_text()) == {}
+
+
+def test_read_only_settings_are_refused_untouched(home, settings):
+    settings.write_text("{}"), settings.chmod(0o444)
+    before = files(home)
+    assert "is read-only" in home.refusal("install") and files(home) == before
+
+
+def test_a_projects_broken_settings_do_not_stop_install(home, settings):
+    (home.project / ".claude").mkdir()
+    (home.project / ".claude/settings.local.json").write_text('{"a": 1,}')
+    assert "settings.local.json is not valid JSON" in home.bus("install")["remarks"][0]
+
+
+def test_an_upgrade_removes_the_files_that_it_no_longer_ships_and_no_others(home, settings):
+    folder = install.installer("claude").folder
+    plan = Plan()
+    plan.write_folder(folder, {"hooks/gate.sh": "", "hooks/old.tsx": "old"}, "an earlier release")
+    plan.add()
+    (folder / "the-hosts-own").touch()
+    install.install()
+    assert not (folder / "hooks/old.tsx").exists() and (folder / "the-hosts-own").exists()
+
+
 def test_somebody_elses_skill_named_bus_is_never_touched(home, settings):
     skill = settings.parent / "skills" / "bus" / "SKILL.md"
     skill.parent.mkdir(parents=True), skill.write_text("timetables")

@@ -1,6 +1,7 @@
 """`bus install` for Codex and Gemini keeps what the user wrote, and `uninstall` undoes it."""
 
 import json
+import sys
 import tomllib
 
 import pytest
@@ -164,3 +165,55 @@ def test_doctor_names_the_settings_that_would_keep_mail_from_a_host(home):
         "Gemini's sand",
     ):
         assert words in found
+
+
+@pytest.mark.parametrize("config", ['model = "o9"\n', None])
+@pytest.mark.parametrize("added", ["# soon\n", "\n# old\n# [x]\n\n# the docs\n[docs]\na = 1\n"])
+def test_comments_written_under_our_table_outlive_it(home, config, added):
+    path = put(home, ".codex/config.toml", config) if config else home.home / ".codex/config.toml"
+    install.install("codex")
+    path.write_text(path.read_text() + added)
+    install.uninstall()
+    assert path.read_text().endswith(added.lstrip())
+    assert path.read_text().split() == ((config or "") + added).split()
+
+
+@pytest.mark.parametrize("is_an_upgrade", [False, True])
+def test_trust_in_the_users_later_hook_moves_up_with_it(home, monkeypatch, is_an_upgrade):
+    install.install("codex")
+    config, table = home.home / ".codex/config.toml", home.home / ".codex/hooks.json"
+    hooks = json.loads(table.read_text())
+    hooks["hooks"]["Stop"] += OWN_HOOKS["hooks"]["Stop"]
+    table.write_text(json.dumps(hooks))
+    for place, whose in enumerate(["ours", "theirs"]):
+        review = f'[hooks.state."{table}:stop:{place}:0"]\ntrusted_hash = "{whose}"\n'
+        config.write_text(config.read_text() + review)
+    monkeypatch.setattr("sys.executable", "/another/python" if is_an_upgrade else sys.executable)
+    install.install("codex") if is_an_upgrade else install.uninstall()
+    assert json.loads(table.read_text())["hooks"]["Stop"][:1] == OWN_HOOKS["hooks"]["Stop"]
+    reviews = tomllib.loads(config.read_text())["hooks"]["state"]
+    assert reviews == {f"{table}:stop:0:0": {"trusted_hash": "theirs"}}
+
+
+@pytest.mark.parametrize("is_installed_again", [False, True])
+def test_uninstall_needs_no_receipt(home, monkeypatch, is_installed_again):
+    table = put(home, ".codex/hooks.json", json.dumps(OWN_HOOKS))
+    config = put(home, ".codex/config.toml", "a = 1\n")
+    settings = put(home, ".claude/settings.json", '{"permissions": {"allow": ["Read"]}}')
+    before = [path.read_text() for path in (table, config, settings)]
+    install.install()
+    (home.home / ".config/bus/installed.json").unlink()
+    monkeypatch.setattr("sys.executable", "/another/python")
+    if is_installed_again:
+        install.install()
+    install.uninstall()
+    assert [path.read_text().strip() for path in (table, config, settings)] == [
+        text.strip() for text in before
+    ]
+
+
+def test_a_hook_table_of_an_odd_shape_does_not_stop_uninstall(home):
+    install.install("codex")
+    table = put(home, ".codex/hooks.json", '{"hooks": {"Stop": 3}}')
+    install.uninstall()
+    assert table.read_text() == '{"hooks": {"Stop": 3}}'
