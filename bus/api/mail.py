@@ -214,9 +214,11 @@ class MailApi(Connection):
 
     def cancel(self, *messages: Ref, queue: str | None = None) -> list[int]:
         """Withdraws unread mail and open work, or all of a queue's. A holder is told to stop."""
+        from bus.mail import history
+
         with self._write() as store:
             ids = ids_of(messages)
-            ids += endings.in_queue(store, self._queue(queue), "new", "claimed") if queue else []
+            ids += history.in_queue(store, self._queue(queue), "new", "claimed") if queue else []
             me = self.me
             for message_id in ids:
                 endings.cancel(store, me, self._get(message_id))

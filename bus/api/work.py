@@ -81,10 +81,12 @@ class WorkApi(MailApi):
 
     def retry(self, *jobs: Ref, queue: str | None = None) -> list[int]:
         """Offers failed jobs again, or all of a queue's, and returns the new jobs' ids."""
+        from bus.mail import history
+
         with self._write() as store:
             settle.settle(store)
             ids = ids_of(jobs)
-            ids += endings.in_queue(store, self._queue(queue), "failed") if queue else []
+            ids += history.in_queue(store, self._queue(queue), "failed") if queue else []
             return [endings.retry(store, self._get(job)) for job in ids]
 
     def jobs(self, *, limit: int = 20) -> Jobs:

@@ -121,7 +121,7 @@ class _Landing:
 
     def _put(self, letter: wire.Letter, to: Agent, draft: Draft, about: Message | None) -> int:
         store, sender = self._store, self._sender(letter.sender).agent_id
-        endings.note_if_empty(store, to)
+        agents.note_if_empty(store, to)
         message_id = post.put(store, sender, to, draft, about=about)
         post.check_room(store, to)
         return message_id

@@ -94,6 +94,17 @@ def tallies(store: Store, agent_id: str) -> dict[str, int]:
     return dict(store.rows("agents.tallies", agent_id=agent_id))
 
 
+def unfinished(store: Store, agent_id: str) -> int:
+    counts = tallies(store, agent_id)
+    return counts.get("new", 0) + counts.get("claimed", 0)
+
+
+def note_if_empty(store: Store, mailbox: Agent) -> None:
+    """Marks the start of a queue's run of work, so that `wait` ignores earlier failures."""
+    if mailbox.kind == "queue" and not unfinished(store, mailbox.agent_id):
+        update(store, mailbox, activity_at=store.now)
+
+
 def queue_id(group: str) -> str:
     return QUEUE_PREFIX + check_name(group.removeprefix("@"), "group or queue name").casefold()
 

@@ -229,7 +229,7 @@ def retry(store: Store, job: Message) -> int:
     if job.retried_as:
         return job.retried_as
     recipient = agents.get(store, job.to_agent)
-    note_if_empty(store, recipient)
+    agents.note_if_empty(store, recipient)
     draft = Draft(
         body=job.body,
         subject=job.subject,
@@ -242,22 +242,3 @@ def retry(store: Store, job: Message) -> int:
     store.run("endings.retried", id=job.id, retry=retried)
     post.check_room(store, recipient)
     return retried
-
-
-def in_queue(store: Store, queue: str, *statuses: str, since: int = 0) -> list[int]:
-    return [
-        job
-        for status in statuses
-        for job in store.column("endings.in_queue", queue=queue, status=status, since=since)
-    ]
-
-
-def unfinished_in(store: Store, mailbox: str) -> int:
-    tallies = agents.tallies(store, mailbox)
-    return tallies.get("new", 0) + tallies.get("claimed", 0)
-
-
-def note_if_empty(store: Store, mailbox: Agent) -> None:
-    """Marks the start of a queue's run of work, so that `wait` ignores earlier failures."""
-    if mailbox.kind == "queue" and not unfinished_in(store, mailbox.agent_id):
-        agents.update(store, mailbox, activity_at=store.now)

@@ -136,3 +136,11 @@ def _last_before(store: Store, moment: int) -> int:
 
     ids = range(1, last_id(store) + 1)
     return bisect_left(ids, moment, key=lambda n: store.value("history.first_since", id=n))
+
+
+def in_queue(store: Store, queue: str, *statuses: str, since: int = 0) -> list[int]:
+    return [
+        job
+        for status in statuses
+        for job in store.column("history.in_queue", queue=queue, status=status, since=since)
+    ]

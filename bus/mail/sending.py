@@ -42,7 +42,7 @@ def _audience(store: Store, sender: Agent, targets: list[str], queue: str | None
             settle.is_alive(store, recipient)
         return recipients
     mailbox = agents.queue(store, addressing.queue_id(store, queue))
-    endings.note_if_empty(store, mailbox)
+    agents.note_if_empty(store, mailbox)
     return [mailbox]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus.mail import agents, endings, history, post
+from bus.mail import agents, history, post
 from bus.mail.model import HUMAN, Agent, Message
 from bus.mail.reading import Reading
 from bus.store.database import array
@@ -37,10 +37,10 @@ class Progress:
         self.failed += [n for n, is_open, is_done, _ in rows if not is_open and not is_done]
         self._owing = {owing for _, is_open, _, owing in rows if is_open}
         if self.queue:
-            self.left_in_queue = endings.unfinished_in(store, self.queue)
+            self.left_in_queue = agents.unfinished(store, self.queue)
         if self.queue and not self.left_in_queue:
             since = agents.get(store, self.queue).activity_at
-            ended = endings.in_queue(
+            ended = history.in_queue(
                 store, self.queue, "failed", "expired", "cancelled", since=since
             )
             self.failed = sorted({*self.failed, *ended})

@@ -40,7 +40,7 @@ def add(store: Store, subject: str, description: str, assignee: str | None) -> i
     post.check(draft)
     nobody = agents.get(store, SYSTEM)
     recipient = _assignee(store, assignee) if assignee else nobody
-    endings.note_if_empty(store, recipient)
+    agents.note_if_empty(store, recipient)
     job = post.put(store, HUMAN, nobody, draft)
     _park(store, job, recipient.agent_id)
     return job
@@ -142,7 +142,7 @@ def _start_in_queue(store: Store, job: Message, queue: Agent) -> str:
             f"{job.from_name} awaits the outcome of #{job.id}, which a queue need not send; "
             "choose an agent"
         )
-    endings.note_if_empty(store, queue)
+    agents.note_if_empty(store, queue)
     if member := _readiest(store, queue, _who_knows_of(store, job)):
         return _hand_over(store, job, queue, member)
     _offer(store, job, queue, _FRONT_OF_QUEUE)

@@ -20,12 +20,6 @@ WHERE from_agent = 'human' AND to_agent = :holder AND status = 'new' AND latest 
 -- name: retried
 UPDATE messages SET retried_as = :retry WHERE id = :id;
 
--- name: in_queue
--- A queue's jobs in one state, apart from those that were retried or replaced.
-SELECT id FROM messages INDEXED BY jobs
-WHERE kind = 'delegate' AND status = :status AND to_agent = :queue AND retried_as IS NULL
-    AND coalesce(ended_at, :since) >= :since AND NOT (status = 'cancelled' AND note LIKE 'replaced %');
-
 -- name: workplace
 SELECT worktree, branch FROM children WHERE job = :job AND worktree IS NOT NULL;
 

@@ -45,3 +45,9 @@ UNION ALL
 SELECT id FROM messages INDEXED BY unanswered
 WHERE to_agent = :agent_id AND {unanswered} AND id > :after
 ORDER BY 1;
+
+-- name: in_queue
+-- A queue's jobs in one state, apart from those that were retried or replaced.
+SELECT id FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND status = :status AND to_agent = :queue AND retried_as IS NULL
+    AND coalesce(ended_at, :since) >= :since AND NOT (status = 'cancelled' AND note LIKE 'replaced %');
