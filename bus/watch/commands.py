@@ -86,8 +86,12 @@ def lines_of(descriptor: int) -> Iterator[list[str]]:
 
 
 def _decoded(raw: bytes) -> list[str]:
-    plain = _COLOUR.sub("", raw.decode("utf-8-sig", errors="replace"))
-    return [kept for line in plain.split("\n") if (kept := line.rstrip())]
+    return events(raw.decode("utf-8-sig", errors="replace").split("\n"))
+
+
+def events(pieces: list[str]) -> list[str]:
+    """Without their colour codes, and without those that are blank."""
+    return [kept for piece in pieces if (kept := _COLOUR.sub("", piece).rstrip())]
 
 
 def end(process: subprocess.Popen[bytes]) -> None:

@@ -84,14 +84,26 @@ def test_approval_shows_the_file_and_covers_the_scripts_beside_it(home, watching
         ("[python3, -u, tools/check]", True),
         ("[sh, -c, 'cd . && ./tools/check | sort']", True),
         ("[./check], cwd: tools", True),
+        ("[sh, -c, 'cd tools && ./check|sort']", True),
+        ('[sh, -c, "set -e\\n. tools/check"]', True),
         ("[wc, -l, tools/check]", False),
+        ("[sort, tools/check]", False),
+        ("[timeout, '10', tools/check.sh]", True),
+        ("[bash, -o, pipefail, tools/check.sh]", True),
+        ("[sh, -c, 'A=1 tools/check.sh>out']", True),
+        ("[python, -m, tools.check]", True),
+        ("[env, A=1, 'tools/my check']", True),
+        ("[sh, -c, 'nice \"tools/my check\"']", True),
+        ("[sh, -c, 'cat tools/check.sh | wc -l']", False),
+        ("[git, log, --, tools/check.py]", False),
     ],
 )
 def test_approval_covers_the_projects_scripts_that_a_command_starts(watching, command, is_covered):
     monitor = watching.declare(f"{{type: command-poll, command: {command}}}")
     for content in ("true", "false"):  # It arrives, and then it changes.
-        watching.write("tools/check", content)
-        assert monitor.is_current is not is_covered
+        for name in ("check", "check.sh", "check.py", "my check"):
+            watching.write(f"tools/{name}", content).chmod(0o700 if " " in name else 0o600)
+        assert not (is_covered and monitor.is_current)
         assert states(watching) == ["unapproved" if is_covered else "waiting"]
         [monitor] = monitors.validate(str(watching.project))
         trust.approve(monitor)

@@ -7,6 +7,7 @@ import shutil
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -117,6 +118,18 @@ def test_a_file_of_secrets_is_reported_without_its_content(home, watching):
         watching.write(".env.local", "DATABASE=made-up-2")
         assert observed(watching.wait_for("1 change")) == ["modified .env.local"]
     assert home.sql("SELECT content FROM monitor_items") == [(None,)]
+
+
+def test_a_secret_that_only_the_next_runner_knows_is_no_change_and_is_hidden(watching, monkeypatch):
+    watching.write("conf", "pw = made-up-secret\n")
+    monitor = watching.declare("{type: command-poll, command: [cat, conf]}")
+    source = partial(sources.make, monitor, str(watching.home.db), threading.Event())
+    [(key, before)] = source().look({}).items()
+    monkeypatch.setenv("DB_PASSWORD", "made-up-secret")
+    assert source().look({key: before.digest}) == {}
+    watching.write("conf", "pw = made-up-secret\nmore\n")
+    after = source().look({key: before.digest})[key]
+    assert source().describe(key, before, after) == [" pw = [redacted]", "+more"]
 
 
 def test_a_folder_that_the_system_refuses_to_watch_is_polled_and_that_is_said_once(

@@ -223,7 +223,8 @@ def test_frames_are_events_and_a_closed_socket_is_reported_without_its_token(
 ):
     def talk(connection):
         connection.send(f"{connection.subprotocol} {connection.request.path}")
-        connection.send(b"\0" * 1234)
+        for frame in ("", " \n", "\x1b[31mred\x1b[0m\n", b"\0" * 1234):
+            connection.send(frame)
         connection.close(1001, "bedtime")
 
     with serve(talk, "127.0.0.1", 0, subprotocols=["v2"]) as server:
@@ -233,23 +234,32 @@ def test_frames_are_events_and_a_closed_socket_is_reported_without_its_token(
         home.bus("watch", "add", "--name", "w", "--ws", url, *protocols)
         *events, end = until_the_end(watching)
     seen = [line for message in events for line in observed(message)]
-    assert seen == ["v2 /feed?token=[redacted]", "(a binary frame of 1,234 bytes)"]
+    assert seen == ["v2 /feed?token=[redacted]", "red", "(a binary frame of 1,234 bytes)"]
     assert "1001 (going away) bedtime" in end.body
     assert not any(b"made-up" in path.read_bytes() for path in home.db.parent.glob("bus.db-wal"))
 
 
 def test_a_socket_is_not_followed_to_another_server(home, watching, site, other_site):
     site.answer("", 302, location=other_site.url.replace("http", "ws"))
-    follow(home, ws=site.url.replace("http", "ws"), subprotocols=["made-up-token"])
-    assert "redirects, which is not followed" in until_the_end(watching)[0].body
+    with pytest.raises(BusError, match="redirects, which is not followed"):
+        follow(home, ws=site.url.replace("http", "ws"), subprotocols=["made-up-token"])
     assert other_site.requests == []
 
 
-def test_a_socket_that_does_not_open_is_reported(home, watching):
+def test_a_socket_that_does_not_open_is_refused(home):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        follow(home, ws=f"ws://127.0.0.1:{deaf.getsockname()[1]}")
-        assert "could not connect" in until_the_end(watching)[0].body
+        url = f"ws://127.0.0.1:{deaf.getsockname()[1]}"
+        assert "could not connect" in home.refusal("watch", "add", "--name", "w", "--ws", url)
+    assert home.log() == []
+
+
+def test_from_python_one_recipient_may_be_a_string_but_a_command_may_not(home):
+    home.register("reviewer")
+    follow(home, "echo", "hi", to="reviewer")
+    assert {message.to_name for message in home.log()} == {"reviewer"}
+    with home.api() as bus, pytest.raises(BusError, match="list of words"):
+        Streams(bus.store, bus.me).add("w", "echo hi")
 
 
 def test_neither_the_command_nor_its_tokens_are_stored(home, watching, detached, monkeypatch):

@@ -2,11 +2,9 @@
 
 import hashlib
 import os
-import re
 import stat
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +12,7 @@ from bus import text
 from bus.errors import UsageError
 from bus.store.database import locate
 from bus.watch import launch
+from bus.watch.monitors import scripts
 
 if TYPE_CHECKING:
     from bus.watch.monitors.schema import FrontMatter
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
 LARGEST = 64 * 1024
 _MOST_ASSETS = 200
 _ASSET_ROOM = 8 << 20  # Bytes, for all that lies beside one monitor.
-_LARGEST_SCRIPT = 1 << 20
-# A word after one of these is run.
-_STARTER = re.compile(r"(.*/)?((ba|da|z)?sh|python[\d.]*|node|ruby|perl|run)|&&|\|\|?|.*;")
 
 _Stamp = tuple[int, int, int] | None
 
@@ -119,17 +115,13 @@ def _beside(path: Path, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
 
 
 def _scripts(front: "FrontMatter", root: str, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
-    """As in `./check.sh` and `python -u tools/check.py`. Other words may name data that changes."""
     if front.watch.type != "command-poll":
         return {}
-    words = [word.strip("'\"") for word in " ".join(front.watch.command).split() if word[0] != "-"]
-    started = [word for before, word in pairwise(["sh", *words]) if _STARTER.fullmatch(before)]
     found = {}
-    for word in started[:_MOST_ASSETS]:
-        path = Path(os.path.normpath(Path(front.watch.folder(root), word.rstrip(";"))))
-        if path.is_relative_to(root) and path not in stamps and not os.path.isdir(path):
-            stamp = stamps[path] = _stamp(path)
-            if stamp and stamp[1] <= _LARGEST_SCRIPT:
+    for path in scripts.named_by(front.watch.command, front.watch.folder(root)):
+        if path.is_relative_to(root) and path not in stamps:
+            stamps[path] = _stamp(path)
+            if stamps[path]:
                 found[f"./{path.relative_to(root)}"] = path
     return found
 

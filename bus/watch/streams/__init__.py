@@ -1,7 +1,7 @@
 """Streams: each line of a command, or frame of a WebSocket, becomes mail.
 
 with Bus(me="ci") as bus:
-    Streams(bus.store, bus.me).add("errors", ["tail", "-F", "app.log"], match="ERROR")
+    Streams(bus.store, bus.me).add("errors", ["tail", "-n0", "-F", "app.log"], match="ERROR")
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     class Options(TypedDict, total=False):
         ws: str | None
         subprotocols: list[str] | None
-        to: list[str] | None
+        to: str | list[str] | None
         match: str | None
         timeout: text.Duration | None
         urgency: str
@@ -107,13 +107,16 @@ class Streams:
         *,
         ws: str | None = None,
         subprotocols: list[str] | None = None,
-        to: list[str] | None = None,
+        to: str | list[str] | None = None,
         match: str | None = None,
         timeout: text.Duration | None = None,
         urgency: str = "high",
     ) -> Request:
         if command and ws:
             raise UsageError(_ONE_SOURCE)
+        if isinstance(command, str) or isinstance(subprotocols, str):
+            raise UsageError("give the command, and any subprotocols, as a list of words")
+        to = [to] if isinstance(to, str) else to
         if subprotocols and not ws:
             raise UsageError("--protocol goes with --ws; leave it out")
         agents.check_name(name, "watch name")

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 
 from bus import text
-from bus.errors import UsageError
+from bus.errors import BusError, UsageError
 from bus.watch import commands, letters, redaction
 from bus.watch.streams.records import Ending, Request
 
@@ -24,8 +24,11 @@ class Feed:
     def __init__(self) -> None:
         self.redact = redaction.Redactor()
 
+    def connect(self) -> None:
+        """May be slow. This and `start` raise what the person adding the watch should hear."""
+
     def start(self) -> None:
-        """Raises what the person who is adding the watch should hear at once."""
+        """Called under the write lock, once the stream has its name."""
 
     def follow(self, take: Take) -> Ending:
         """Blocks until the source ends."""
@@ -101,29 +104,36 @@ class Socket(Feed):
         tokens = redaction.like_tokens(subprotocols)
         self.redact = redaction.Redactor([url, *redaction.in_url(url), *tokens])
 
-    def follow(self, take: Take) -> Ending:
-        from websockets.exceptions import ConnectionClosed, SecurityError, WebSocketException
+    def connect(self) -> None:
+        from websockets.exceptions import SecurityError, WebSocketException
         from websockets.sync import client
 
         client.MAX_REDIRECTS = 1  # It would offer the subprotocols to wherever it is sent.
         try:
-            with client.connect(
+            self._socket = client.connect(
                 self._url,
                 subprotocols=self._subprotocols or None,
                 max_size=_LARGEST_FRAME,
                 max_queue=2,
-            ) as socket:
-                while True:
-                    frame = socket.recv()
-                    if isinstance(frame, bytes):
-                        frame = f"(a binary frame of {text.count(len(frame), 'byte')})"
-                    take([frame[: commands.LONGEST_READ]])
+            ).__enter__()
+        except SecurityError:
+            words = f"{self.label} redirects, which is not followed; give the new URL"
+            raise BusError(words) from None
+        except (OSError, WebSocketException) as error:
+            words = f"could not connect to {self.label}: {error}; check the URL and the server"
+            raise BusError(self.redact(words)) from None
+
+    def follow(self, take: Take) -> Ending:
+        from websockets.exceptions import ConnectionClosed
+
+        try:
+            while True:
+                frame = self._socket.recv()
+                if isinstance(frame, bytes):
+                    frame = f"(a binary frame of {text.count(len(frame), 'byte')})"
+                take(commands.events([frame[: commands.LONGEST_READ]]))
         except ConnectionClosed as closed:
             return Ending(words=f"the socket to {self.label} closed: {closed}")
-        except SecurityError:
-            return Ending(words=f"{self.label} redirects, which is not followed; give the new URL")
-        except (OSError, WebSocketException) as error:
-            return Ending(words=f"could not connect to {self.label}: {error}")
 
 
 def of(request: Request) -> Feed:

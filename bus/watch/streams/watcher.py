@@ -40,6 +40,7 @@ class Watcher:
         self._is_closed = False
 
     def start(self) -> records.Stream:
+        self._feed.connect()
         with self._store.write() as store:
             self._stream = records.register(store, self._request, self._feed.label)
             self._bell = store.signals.listen(STREAM_TOPIC, str(self._stream.id))

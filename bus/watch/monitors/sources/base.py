@@ -18,9 +18,10 @@ class Item(NamedTuple):
     """False moves the baseline without a word."""
 
     @classmethod
-    def of(cls, content: str) -> Self:
+    def of(cls, content: str, redact: Callable[[str], str] = str) -> Self:
+        """The digest is of the whole, since the next runner may know other secrets."""
         raw = content.encode(errors="replace")
-        return cls(hashlib.sha256(raw).hexdigest(), raw.decode())
+        return cls(hashlib.sha256(raw).hexdigest(), redact(raw.decode()))
 
 
 Known = Mapping[str, str]
@@ -59,7 +60,9 @@ class Source:
 
     def describe(self, key: str, before: Item | None, after: Item | None) -> list[str]:
         old, new = (item.content if item else "" for item in (before, after))
-        return [] if old is None or new is None else diffs.between(old, new)
+        return (
+            [] if old is None or new is None else diffs.between(self.redact(old), self.redact(new))
+        )
 
     def close(self) -> None:
         pass

@@ -26,7 +26,7 @@ def items(
         for piece in _ENCODER.iterencode(value):
             if (room := room - laid_out.write(piece)) < 0:
                 raise BusError("the JSON is too large and deep to lay out; use `text-diff`")
-        return Item.of(redact(laid_out.getvalue()))
+        return Item.of(laid_out.getvalue(), redact)
 
     if as_json:
         try:
@@ -38,7 +38,7 @@ def items(
         except (ValueError, RecursionError):
             if detection.collection:
                 raise BusError("the reply is not JSON; a collection needs that") from None
-    return {key: Item.of(redact(reply))}
+    return {key: Item.of(reply, redact)}
 
 
 def _number(spelling: str) -> float:
