@@ -214,7 +214,12 @@ def test_a_projects_permissions_are_understood_or_refused(home, monkeypatch, hos
         path.write_text(json.dumps(document).replace("/", "_"))  # No path leaves the project.
         denials = or_refusal(lambda: hosts.get(host).denials(str(home.project), of_caller=False))
         assert all(isinstance(denial, str) for denial in denials or ())
-        or_refusal(claude_permissions.inherited, str(home.project), str(home.root))
+        or_refusal(
+            claude_permissions.inherited,
+            str(home.home / ".claude"),
+            str(home.project),
+            str(home.root),
+        )
 
     fuzz()
 

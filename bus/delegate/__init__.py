@@ -46,7 +46,7 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
     folder = os.path.abspath(os.path.expanduser(order.cwd or "."))
     if not os.path.isdir(folder):
         raise UsageError(f"{folder} is not a folder; correct --cwd")
-    _command(session, order, folder)  # Any refusal comes now, before anything is stored.
+    command = _command(session, order, folder)  # A refusal comes now, before anything is stored.
     repository = worktrees.repository(folder) if order.worktree else None
     remarks = []
     with store.write():
@@ -55,8 +55,16 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
         if repository:
             if worktrees.is_dirty(repository):
                 remarks.append("your uncommitted changes are not in the child's worktree")
-            folder = _move_to_worktree(store, job, repository, folder, f"{order.name}-{job}")
-        _launch(store, job, child, order, folder, _command(session, order, folder))
+            root, branch = worktrees.add(repository, f"{order.name}-{job}")
+            folder = worktrees.counterpart(folder, repository, root)
+            try:
+                command = _command(session, order, folder)  # It has no untracked rules, for one.
+            except BusError:
+                worktrees.discard(repository, root, branch)
+                raise
+            with store.write():
+                store.run("delegate.set_worktree", job=job, worktree=root, branch=branch)
+        _launch(store, job, child, order, folder, command)
     except BusError as error:
         with store.write():  # The caller gets this error, so it needs no outcome as well.
             endings.cancel(store, parent, post.get(store, job))
@@ -79,15 +87,6 @@ def _command(session: Agent | None, order: Order, folder: str) -> list[str]:
     program, *options = host.launch(order.name, mode, order.host_arguments, nudge.BRIEF)
     limits = hosts.get(session.host).limits_of(session, host, folder) if session else []
     return [program, *limits, *options]
-
-
-def _move_to_worktree(store: Store, job: int, repository: str, folder: str, label: str) -> str:
-    """Returns the folder's counterpart there."""
-    root, branch = worktrees.add(repository, label)
-    with store.write():
-        store.run("delegate.set_worktree", job=job, worktree=root, branch=branch)
-    inside = os.path.join(root, os.path.relpath(os.path.realpath(folder), repository))
-    return os.path.normpath(inside) if os.path.isdir(inside) else root
 
 
 def _launch(

@@ -1,4 +1,4 @@
-"""A child's own git worktree. bus makes them and never deletes one."""
+"""A child's own git worktree. bus deletes none that a child has been started in."""
 
 import os
 import subprocess
@@ -27,3 +27,14 @@ def add(root: str, label: str) -> tuple[str, str]:
         words = " ".join(os.fsdecode(done.stderr).split())
         raise BusError(f"git could not add the worktree ({words}); fix that, or use another name")
     return folder, branch
+
+
+def counterpart(folder: str, root: str, worktree: str) -> str:
+    inside = os.path.join(worktree, os.path.relpath(os.path.realpath(folder), root))
+    return os.path.normpath(inside) if os.path.isdir(inside) else worktree
+
+
+def discard(root: str, worktree: str, branch: str) -> None:
+    """Unforced, so git keeps anything that has changed."""
+    git(root, "worktree", "remove", worktree)
+    git(root, "branch", "--delete", branch)

@@ -119,7 +119,7 @@ class Claude(Host):
 
         if child is not self:
             return super().limits_of(parent, child, folder)
-        return claude_permissions.inherited(parent.cwd or folder, folder)
+        return claude_permissions.inherited(config_folder(), parent.cwd or folder, folder)
 
     def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
         # The prompt is one line between two rules, with the cursor just after its sign.

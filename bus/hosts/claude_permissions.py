@@ -89,21 +89,18 @@ def within(parent_mode: str | None, extra: list[str]) -> list[str]:
     return ["--permission-mode", mode, *options]
 
 
-def inherited(project: str, folder: str) -> list[str]:
+def inherited(config: str, project: str, folder: str) -> list[str]:
     """Options that carry the parent's own limits to a child that works in `folder`."""
     options, settings = _started_with()
     if os.path.realpath(folder) != os.path.realpath(project):
-        _carry_over(settings, project, folder)
+        _carry_over(settings, _shared_settings(config), project, folder)
     return [*options, "--settings=" + json.dumps(settings)] if settings else options
 
 
 def denials(config: str, project: str) -> list[str]:
     """What the parent may not do unasked, by any of its settings or its command line."""
     options, given = _started_with()
-    managed = [path for top in _MANAGED for path in Path(top).glob("managed-settings*/*.json")]
-    managed += [Path(top, "managed-settings.json") for top in _MANAGED]
-    own = [Path(config, name) for name in ("settings.json", "remote-settings.json")]
-    files = [given, *_project_settings(project), *map(_read, own + managed)]
+    files = [given, *_project_settings(project), *_shared_settings(config)]
     narrowing = [
         word for word in options if word.startswith(("--agent", "--disallowed", "--tools"))
     ]
@@ -137,20 +134,24 @@ def _confining(command: list[str]) -> Iterator[tuple[str, str | None]]:
             yield flag, word
 
 
-def _carry_over(settings: dict[str, Any], project: str, folder: str) -> None:
+def _carry_over(
+    settings: dict[str, Any], shared: list[dict[str, Any]], project: str, folder: str
+) -> None:
     """A session reads only its own folder's settings: the parent's would be lost, others gained."""
     own, other = _project_settings(project), _project_settings(folder)
-    if gained := [rule for rule in _rules(other, "allow") if rule not in _rules(own, "allow")]:
+    everything = [settings, *own, *shared]
+    allowed = _rules(everything, "allow")
+    if gained := [rule for rule in _rules(other, "allow") if rule not in allowed]:
         raise RefusedError(
             f"the settings in {folder} allow {gained[0]}, which is more permission than you have; "
             "ask your user to run the command"
         )
     for kind in ("deny", "ask"):
-        if rules := _rules(own, kind):
-            # A relative path is meant both where the parent is and where the child will be.
-            anchored = [re.sub(_RELATIVE, lambda m: f"{m[1]}(/{project}/", rule) for rule in rules]
-            held = settings.setdefault("permissions", {}).setdefault(kind, [])
-            held += dict.fromkeys([*rules, *anchored])
+        # A relative path is meant both where the parent is and where the child will be.
+        relative = [rule for rule in _rules(everything, kind) if re.match(_RELATIVE, rule)]
+        anchored = [re.sub(_RELATIVE, lambda m: f"{m[1]}(/{project}/", rule) for rule in relative]
+        if rules := [*_rules(own, kind), *anchored]:
+            settings.setdefault("permissions", {}).setdefault(kind, []).extend(dict.fromkeys(rules))
     for file in own:
         if sandbox := file.get("sandbox"):
             settings["sandbox"] = sandbox | settings.get("sandbox", {})
@@ -162,6 +163,14 @@ _RELATIVE = r"^(Read|Edit|Write)\((?!//|~)(?:\.?/)?"
 def _project_settings(folder: str) -> list[dict[str, Any]]:
     """The one that prevails comes first."""
     return [_read(Path(folder, ".claude", f"settings{local}.json")) for local in (".local", "")]
+
+
+def _shared_settings(config: str) -> list[dict[str, Any]]:
+    """The user's and the administrator's, which hold in every folder."""
+    managed = [path for top in _MANAGED for path in Path(top).glob("managed-settings*/*.json")]
+    managed += [Path(top, "managed-settings.json") for top in _MANAGED]
+    own = [Path(config, name) for name in ("settings.json", "remote-settings.json")]
+    return [*map(_read, own + managed)]
 
 
 def _rules(files: list[dict[str, Any]], kind: str) -> list[str]:

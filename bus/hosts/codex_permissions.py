@@ -12,7 +12,7 @@ from bus.store.database import locate
 
 _SYSTEM = Path("/etc/codex")
 _RULE_START = re.compile(r"(?=\b\w+_rule\()")
-_DENIAL = re.compile(r"""["'](forbidden|prompt)["']""")
+_DENIAL = re.compile(r"""\bdecision\s*=\s*["'](forbidden|prompt)["']""")
 
 
 def denials(config: str, folder: str) -> list[str]:

@@ -42,7 +42,12 @@ def _denials_under(top: Path, folder: str) -> list[str]:
         if tools := chosen.get("tools", {}).get(key):
             found.append(f"tools.{key} = {tools}")
     named = [*chosen.get("policyPaths", ()), *chosen.get("adminPolicyPaths", ())]
-    for place in (top / "policies", *(Path(folder, Path(n).expanduser()) for n in named)):
+    places = [top / "policies", *(Path(folder, Path(name).expanduser()) for name in named)]
+    for extension in sorted(top.glob("extensions/*/")):
+        places.append(extension / "policies")
+        if tools := settings(extension / "gemini-extension.json").get("excludeTools"):
+            found.append(f"excludeTools = {tools}, of the extension {extension.name}")
+    for place in places:
         for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
             found += _denials_in(file)
     return found

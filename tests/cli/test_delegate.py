@@ -80,6 +80,7 @@ def test_what_cannot_start_is_refused_and_leaves_no_open_job(home):
     assert "git repository" in home.refusal(*command, "kid", "work", "--worktree", status=2)
     assert "unknown host" in home.refusal(*command, "kid", "work", "--host", "vim", status=2)
     assert "one argument" in home.refusal(*command, "kid", "two", "words", status=2)
+    assert "is for the host" in home.refusal(*command, "kid", "--", "work", status=2)
     assert "tmux" in home.refusal(*command, "kid", "work", env={"TMUX": "/nowhere,1,0"})
     assert [message.status for message in home.log()] == ["cancelled"]
 
@@ -127,6 +128,17 @@ def test_a_child_is_not_sent_to_a_folder_whose_settings_allow_more(home):
     (home.project / "lax/.claude/settings.json").write_text('{"permissions": {"allow": ["Bash"]}}')
     command = ["delegate", "--name", "kid", "work", "--cwd", "lax"]
     assert "allow Bash" in home.refusal(*command, env=home.session("parent").env)
+
+
+def test_a_worktree_that_turns_out_to_allow_more_is_refused_and_removed(home):
+    settings = home.project / ".claude/settings.json"
+    settings.parent.mkdir(), settings.write_text('{"permissions": {"allow": ["Bash"]}}')
+    commit = "git -c user.name=t -c user.email=t@example.org commit -qm first"
+    assert home.run("sh", "-c", f"git init -q && git add . && {commit}").returncode == 0
+    settings.write_text("{}")
+    command = ["delegate", "--name", "kid", "work", "--worktree"]
+    assert "allow Bash" in home.refusal(*command, env=home.session("parent").env)
+    assert "kid" not in home.run("sh", "-c", "git worktree list; git branch").stdout
 
 
 def test_a_hosts_arguments_may_be_longer_than_tmux_takes(home):

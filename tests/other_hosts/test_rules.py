@@ -22,6 +22,8 @@ RULES = [
     ),
     ("codex", "home/.codex/rules/default.rules", FORBID, "push"),
     ("codex", "project/.codex/rules/team.rules", FORBID, "push"),
+    ("gemini", "home/.gemini/extensions/x/policies/p.toml", DENY, "web_fetch"),
+    ("gemini", "home/.gemini/extensions/x/gemini-extension.json", {"excludeTools": ["ls"]}, "ls"),
     ("gemini", "home/.gemini/policies/mine.toml", "\ufeff" + DENY, "web_fetch"),
     (
         "gemini",
@@ -65,7 +67,7 @@ def test_a_child_on_another_host_is_refused_unless_the_user_allows_it(
 def test_rules_that_only_allow_refuse_nothing(home, limits):
     for host in hosts.MARKERS:
         install.install(host)
-    put(home, "home/.codex/rules/a.rules", '# not "forbidden"\nprefix_rule(pattern=["ls"])\n')
+    put(home, "home/.codex/rules/a.rules", '# not "forbidden"\nprefix_rule(pattern=["prompt"])\n')
     assert [limits(host, child) for host in hosts.MARKERS for child in hosts.MARKERS] == [[]] * 9
 
 
@@ -75,6 +77,14 @@ def test_a_child_on_the_same_host_is_refused_a_folder_that_lacks_the_projects_ru
         limits("codex", "codex", home.root / "copy")
     put(home, "copy/.codex/rules/team.rules", FORBID)
     assert limits("codex", "codex", home.root / "copy") == []
+
+
+def test_the_users_own_rules_count_as_the_parents_in_another_folder(home, limits):
+    own = {"allow": ["Bash(npm test *)"], "deny": ["Read(./.env)", "WebFetch"]}
+    put(home, "home/.claude/settings.json", {"permissions": own})
+    [option] = limits("claude", "claude", home.home)
+    passed = json.loads(option.removeprefix("--settings="))
+    assert passed == {"permissions": {"deny": [f"Read(/{home.project}/.env)"]}}
 
 
 def test_the_command_counts_the_rules_that_its_session_was_started_with(home):
