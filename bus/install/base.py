@@ -63,8 +63,10 @@ class Installer:
         # The mark goes first, so that an install that is cut short can be repeated.
         contents = {self.gate: ""} | self.files()
         plan.write_folder(self.folder, contents, f"the {self.kind}, with {self.contents}")
+        plan.undone.clear()  # Those of the last host have been told.
         self.configure(plan)
-        plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in self.conflicts(plan)]
+        warnings = [*plan.undone, *self.conflicts(plan)]
+        plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in warnings]
         plan.remarks.append(self.advice)
 
     def uninstall(self, plan: Plan) -> None:
@@ -90,4 +92,5 @@ class Installer:
         if not plan.changes:
             yield findings.ok(f"{title} has the {self.kind}, in {self.folder}")
         yield trial.of_hook(*self.prompt_hook())
+        yield from plan.undone
         yield from self.conflicts(plan)

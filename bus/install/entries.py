@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from bus.errors import BusError
-from bus.install import documents
+from bus.install import documents, files, findings
 from bus.install.documents import Document, is_blank, lookup
 from bus.install.plan import Plan
 
@@ -23,6 +24,9 @@ def add(plan: Plan, path: Path, wanted: Entries, what: str, *, seed: str = "") -
     """
     original = plan.read(path)
     document = documents.parse(path, seed if is_blank(original) else f"{original}")
+    if files.is_read_only(path):
+        _leave_to_the_user(plan, path, document, wanted)
+        return
     record: dict[str, Any] = {"added": {}, "made": []}
     record |= {"digest": _digest(document), "margins": document.margins}
     record |= {"blank": original} if is_blank(original) else {}
@@ -37,6 +41,14 @@ def add(plan: Plan, path: Path, wanted: Entries, what: str, *, seed: str = "") -
             added += [] if value in added else [value]
     if document.text() != before:
         plan.write(path, document.text(), what)
+
+
+def _leave_to_the_user(plan: Plan, path: Path, document: Document, wanted: Entries) -> None:
+    for dotted, values in wanted.items():
+        held = lookup(document.data, dotted)
+        if missing := [each for each in values if not isinstance(held, list) or each not in held]:
+            fix = f"add these to {dotted} yourself: {json.dumps(missing, ensure_ascii=False)}"
+            plan.undone.append(findings.warn(f"{path} is read-only", fix))
 
 
 def withdraw(plan: Plan, path: Path, what: str) -> None:

@@ -24,8 +24,10 @@ def read(path: Path) -> str | None:
 
 
 def is_read_only(path: Path) -> bool:
-    """A rename would replace it all the same."""
-    return path.exists() and not path.stat().st_mode & stat.S_IWUSR
+    """By its own mode, which a rename would ignore, or by its folder's, as in a Nix store."""
+    folder = next(step for step in path.resolve().parents if step.exists())
+    is_guarded = path.exists() and not path.stat().st_mode & stat.S_IWUSR
+    return is_guarded or not os.access(folder, os.W_OK)
 
 
 @contextmanager

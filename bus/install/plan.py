@@ -13,6 +13,7 @@ from typing import Any
 from bus import settings
 from bus.errors import BusError
 from bus.install import documents, files
+from bus.install.findings import Finding
 
 
 class Plan:
@@ -20,6 +21,7 @@ class Plan:
         self.dry_run = dry_run
         self.changes: list[str] = []
         self.remarks: list[str] = []
+        self.undone: list[Finding] = []
         self._found: dict[Path, str | None] = {}
         self._wanted: dict[Path, str | None] = {}
         self._unwanted_folders: dict[Path, str] = {}

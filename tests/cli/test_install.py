@@ -175,10 +175,15 @@ def test_settings_that_were_moved_to_dotfiles_since_stay_there(home, settings):
     assert settings.is_symlink() and json.loads(settings.read_text()) == {}
 
 
-def test_read_only_settings_are_refused_untouched(home, settings):
+def test_read_only_settings_are_left_for_the_user_to_edit(home, settings):
     settings.write_text("{}"), settings.chmod(0o444)
+    assert '"Bash(bus send *)"' in home.bus("install")["remarks"][0]
+    assert "is read-only" in str(doctor.examine())
+    install.uninstall()
+    assert files(home) == {settings.parent: False, settings: b"{}"}
+    settings.chmod(0o600), install.install(), settings.chmod(0o444)
     before = files(home)
-    assert "is read-only" in home.refusal("install") and files(home) == before
+    assert "is read-only" in home.refusal("uninstall") and files(home) == before
 
 
 def test_a_projects_broken_settings_do_not_stop_install(home, settings):
