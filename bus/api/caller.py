@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from bus import hosts, tmux
-from bus.errors import RefusedError
+from bus.errors import RefusedError, UsageError
 from bus.mail import addressing, processes, sessions
 from bus.mail.model import HUMAN, Agent
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 def identify(store: Store, named: str | None) -> str:
+    if named == "":  # As from an unset variable, which must not take the person's mail.
+        raise UsageError("--me is empty; name an agent, or leave it out")
     if named := named or os.environ.get("BUS_AGENT_ID"):
         agent = addressing.identify(store, named)
         if agent is None:

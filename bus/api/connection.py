@@ -9,7 +9,7 @@ from bus.api import caller
 from bus.errors import UsageError
 from bus.mail import agents, claims, post, settle
 from bus.mail.model import Message, Sent
-from bus.store.database import Store
+from bus.store.database import QUERIES, Store
 from bus.store.signals import ANY_CHANGE
 
 TYPE_CHECKING = False
@@ -103,6 +103,7 @@ class Connection:
         seconds = float("inf") if timeout is None else text.milliseconds(timeout, "timeout") / 1000
         end = time.monotonic() + seconds
         yield  # Most callers need no more than this, so the bell is not yet worth making.
+        QUERIES.load_all()
         with self.store.signals.listen(topic) as bell:
             while True:
                 left = end - time.monotonic()

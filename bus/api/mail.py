@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from bus import text
-from bus.api.connection import Connection, Ref, check_limit, ids_of, token_of
+from bus.api.connection import Connection, Ref, check_limit, id_of, ids_of, token_of
 from bus.errors import NotFoundError, UsageError
 from bus.mail import addressing, agents, claims, endings, lanes, post, sending, settle
 from bus.mail.model import STATUSES, Draft, Message, Sent
@@ -29,14 +29,15 @@ class MailApi(Connection):
         *,
         kind: str | None = None,
         subject: str | None = None,
-        reply_to: int | None = None,
+        reply_to: Ref | None = None,
         urgency: str = "high",
         key: str | None = None,
         latest: str | None = None,
         ttl: Duration | None = None,
     ) -> Sent:
         """Stores a copy for each recipient. The options are those of `bus send`."""
-        draft = Draft(to=to, body=body, kind=kind, subject=subject, reply_to=reply_to)
+        draft = Draft(to=to, body=body, kind=kind, subject=subject)
+        draft.reply_to = None if reply_to is None else id_of(reply_to)
         draft.urgency, draft.key, draft.latest, draft.ttl = urgency, key, latest, ttl
         return self.post(draft)
 
@@ -56,9 +57,9 @@ class MailApi(Connection):
                 if not self._follow_renames():
                     raise
 
-    def stored(self, ids: Iterable[int]) -> list[Message]:
+    def stored(self, ids: Iterable[Ref]) -> list[Message]:
         """Those of these messages that are still kept, in id order."""
-        return post.get_all(self.store, ids)
+        return post.get_all(self.store, ids_of(ids))
 
     def outlook(self, message: Ref) -> Outlook:
         """What happens next to a message that has been stored."""
@@ -120,11 +121,11 @@ class MailApi(Connection):
 
         check_limit(limit)
         for _ in self.changes(timeout, self.me.agent_id):
-            with self._write(durable=False) as store:  # The receipt that follows is.
+            with self._write(durable=False) as store:
                 me = self.me
                 reading = Reading(store, me, self._next_page(me, me.agent_id, limit))
                 reading.more = agents.unread(store, me.agent_id)
-            if reading.messages or not wait:
+            if reading.messages or not (wait or timeout):
                 break
         return reading
 
@@ -217,12 +218,14 @@ class MailApi(Connection):
         from bus.mail import history
 
         with self._write() as store:
-            ids = ids_of(messages)
-            ids += history.in_queue(store, self._queue(queue), "new", "claimed") if queue else []
-            me = self.me
+            me, ids, waiting = self.me, ids_of(messages), []
+            if queue:
+                waiting = history.in_queue(store, mailbox := self._queue(queue), "new")
+                ids += history.in_queue(store, mailbox, "claimed")
+                endings.cancel_waiting(store, me, mailbox)
             for message_id in ids:
                 endings.cancel(store, me, self._get(message_id))
-        return ids
+        return sorted({*ids, *waiting})
 
     def log(
         self,

@@ -12,6 +12,7 @@ from bus.mail.model import Draft, Message, Sent
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from pathlib import Path
 
     from bus.delegate import Delegated
     from bus.mail.history import Jobs
@@ -61,7 +62,7 @@ class WorkApi(MailApi):
                 me = self.me
                 ids = self._next_page(me, mailbox, limit or (1 if queue else None))
                 claimed = claims.take(store, me, ids, "lease", lease=length)
-            if claimed or not wait:
+            if claimed or not (wait or timeout):
                 break
         return claimed
 
@@ -125,20 +126,20 @@ class WorkApi(MailApi):
         )
         return delegate.start(self.store, self.me, caller.session_agent(self.store), order)
 
-    def reserve(self, *patterns: str, ttl: Duration | None = None) -> list[Reservation]:
+    def reserve(self, *patterns: str | Path, ttl: Duration | None = None) -> list[Reservation]:
         """Reserves files, globs or labels: all, or none and a `RefusedError` naming the holder."""
         from bus.mail import reservations
 
         length = None if ttl is None else text.milliseconds(ttl, "ttl")
         with self._write() as store:
-            return reservations.reserve(store, self.me, list(patterns), length)
+            return reservations.reserve(store, self.me, list(map(str, patterns)), length)
 
-    def release(self, *patterns: str) -> list[str]:
+    def release(self, *patterns: str | Path) -> list[str]:
         """With no patterns, all of the caller's."""
         from bus.mail import reservations
 
         with self._write() as store:
-            released = reservations.release(store, self.me, list(patterns))
+            released = reservations.release(store, self.me, list(map(str, patterns)))
         reservations.lower_flag_if_none(store)
         return released
 

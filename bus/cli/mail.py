@@ -2,6 +2,7 @@
 
 import sys
 
+from bus import text
 from bus.api import Bus
 from bus.cli import output
 from bus.cli.params import (
@@ -128,10 +129,10 @@ def wait_and_print(
     **fields: object,
 ) -> int:
     display = None
-    if sys.stderr.isatty() and not output.is_json(as_json):
-        from bus.cli.progress import Display
+    if not output.is_json(as_json):
+        from bus.cli import progress, views  # noqa: F401  An upgrade may move it during the wait.
 
-        display = Display(bus)
+        display = progress.Display(bus) if sys.stderr.isatty() else None
     try:
         waited = bus.waiting(
             *ids, any_one=any_one, queue=queue, timeout=timeout, on_progress=display
@@ -139,7 +140,8 @@ def wait_and_print(
     finally:
         if display:
             display.close()
-    left = f"{waited.left_in_queue:,} jobs" if waited.left_in_queue else output.ids(waited.pending)
+    jobs = waited.left_in_queue
+    left = text.count(jobs, "job") if jobs else output.ids(waited.pending)
     hints, status = [], 0
     if waited.failed:
         hints, status = [f"{output.ids(waited.failed)} did not succeed; see `bus show N`"], 1
@@ -149,6 +151,8 @@ def wait_and_print(
     elif waited.timed_out:
         hints.append(f"timed out, with {left} still pending")
         status = output.TIMED_OUT
+    if waited.unshown:
+        hints.append(f"no room for {output.ids(waited.unshown)}; use `bus inbox`, or `bus show N`")
     with waited:
         output.messages(
             as_json,

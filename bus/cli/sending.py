@@ -67,7 +67,7 @@ def send(
     wait: Annotated[bool, Option("--wait", help="Ask, and go on as `bus wait`.")] = False,
     timeout: Annotated[
         str | None,
-        Option("--timeout", metavar="D", help="For each try of a queue's job; else for --wait."),
+        Option("--timeout", metavar="D", help="For --wait, and for each try of a queue's job."),
     ] = None,
     envelope: Envelope = None,
     doorbell: Doorbell = False,
@@ -102,7 +102,7 @@ def send(
 
         if not output.is_json(as_json):
             _print(as_json, report)
-        patience = None if first.get("queue") else first.get("timeout")
+        patience = first.get("timeout")
         return mail.wait_and_print(bus, ids, as_json, timeout=patience, message=report["message"])
 
 

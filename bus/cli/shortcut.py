@@ -26,7 +26,8 @@ def with_dashed_body_named(function: Callable[..., Any], words: list[str]) -> li
     takes_value = {
         flag for kind, said in declared.values() for flag in said.flags if not _is_switch(kind)
     }
-    for index, word in enumerate(words if "body" in declared else ()):
+    is_named = any(word.partition("=")[0] == "--body" for word in words)
+    for index, word in enumerate(words if "body" in declared and not is_named else ()):
         if word == "--":
             break
         is_prose = word.startswith("-") and len(word.partition("=")[0].split()) > 1

@@ -145,10 +145,13 @@ def delegate(
     if len(own) > 1:
         raise UsageError("quote the brief as one argument, and put the host's arguments after --")
     brief = bodies.choose(own[0] if own else None, body)
+    brief = bodies.from_stdin() if brief is None else brief
+    if passed and not brief.strip():
+        raise UsageError("there is no brief, and what follows -- is for the host; put it before")
     with Bus(me=me) as bus:
         started = bus.delegate(
             name,
-            bodies.from_stdin() if brief is None else brief,
+            brief,
             subject=subject,
             cwd=cwd,
             worktree=worktree,

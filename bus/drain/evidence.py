@@ -93,5 +93,6 @@ def _shows(output: str, message: Message) -> bool:
     """The output holds this claim's token and the whole body, as JSON or as text."""
     if f"{message.token}" not in output:
         return False
-    as_text = all(line.strip() in output for line in text.visible(message.body).split("\n"))
+    pieces = text.visible(message.body).replace("\t", "\n").split("\n")  # Tabs become spaces.
+    as_text = all(piece.strip() in output for piece in pieces)
     return jsontext.dumps(message.body) in output or as_text

@@ -48,7 +48,7 @@ class Hook:
         )
         evidence = Evidence(store, self.host, event, known) if known and weighs else None
         has_forgotten = known and self._has_forgotten(known)
-        # A model call waits for these, and what a power cut could undo of them is only repeated.
+        # A model call waits for these, and a power cut that undoes them loses no mail.
         with store.write(durable=event.moment not in ("prompt", "tools")):
             agent = sessions.running(store, event.session)
             if not (agent and agent.hooked) or event.moment == "start":

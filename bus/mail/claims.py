@@ -10,7 +10,7 @@ from bus.store.database import array
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
 
     from bus.store.database import Store
 
@@ -23,7 +23,7 @@ FRUITLESS = 3
 
 PAGE = 1000
 _PAGE_BYTES = 16 << 20
-_AGENT_PAGE_BYTES = 20_000  # Claude Code cuts a command's output at 30,000 characters.
+AGENT_PAGE_BYTES = 20_000  # Claude Code cuts a command's output at 30,000 characters.
 
 
 def waiting(
@@ -38,9 +38,14 @@ def waiting(
     rows = store.rows(
         "claims.waiting", mailbox=mailbox, lanes=array(among), now=store.now, limit=limit
     )
+    return fitting(rows, size)
+
+
+def fitting(lengths: Iterable[tuple[int, int]], size: int | None) -> list[int]:
+    """Given ids with the bytes of their bodies, the first that fit, and at least one."""
     ids: list[int] = []
     total = 0
-    for message_id, length in rows:
+    for message_id, length in lengths:
         total += length + 300  # The other fields take room too.
         if ids and size and total > size:
             break
@@ -49,7 +54,7 @@ def waiting(
 
 
 def next_page(store: Store, reader: Agent, mailbox: str, limit: int | None) -> list[int]:
-    size = _AGENT_PAGE_BYTES if reader.is_session else _PAGE_BYTES
+    size = AGENT_PAGE_BYTES if reader.is_session else _PAGE_BYTES
     return waiting(store, mailbox, limit=limit or PAGE, size=size)
 
 

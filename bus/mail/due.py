@@ -30,6 +30,12 @@ def wake_path(store: Store, agent: Agent) -> str | None:
     return name and name.partition(".")[0]
 
 
+def is_monitored_script(store: Store, agent: Agent, lane: int = lanes.HIGH) -> bool:
+    """A monitor on a script's mailbox, such as an MCP channel's, stands for arming it."""
+    is_due = agent.kind == "script" and lane in waking_lanes(store, agent, as_armed=True)
+    return is_due and speaker(store, agent) is not None
+
+
 def waking_lanes(store: Store, agent: Agent, *, as_armed: bool = False) -> tuple[int, ...]:
     among = lanes.WAKING if agent.armed or as_armed else lanes.AWAITED
     return () if agent.is_paused else budget.affordable(agent, among, store.now)

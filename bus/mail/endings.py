@@ -186,6 +186,16 @@ def cancel(store: Store, caller: Agent, message: Message) -> None:
         tell_holder_to_stop(store, message, why)
 
 
+def cancel_waiting(store: Store, caller: Agent, queue: str) -> None:
+    """All of a queue's jobs that nobody holds, at a stroke, since they can be very many."""
+    why = f"{caller.name} cancelled it"
+    for job in post.get_all(store, store.column("endings.one_from_each_sender", queue=queue)):
+        if job.from_agent != caller.agent_id:
+            _tell_sender_once(store, job, "cancelled", why)
+    store.run("endings.cancel_waiting", queue=queue, note=why, now=store.now)
+    store.ring(queue)
+
+
 def overrule(store: Store, caller: Agent, message: Message, status: str, why: str) -> None:
     """Ends it over its holder's head. A job's sender is told, unless that is the caller."""
     if message.is_job and not message.queue and caller.agent_id != message.from_agent:
@@ -227,7 +237,12 @@ def retry(store: Store, job: Message) -> int:
     if store.value("endings.is_child_job", job=job.id):
         raise RefusedError(f"#{job.id} was a child's brief; start another with `bus delegate`")
     if job.retried_as:
-        return job.retried_as
+        again = post.get(store, job.retried_as)
+        if not again.is_unfinished and again.status != "done":
+            raise RefusedError(
+                f"#{job.id} was retried as #{again.id}, now {again.status}; retry that one"
+            )
+        return again.id
     recipient = agents.get(store, job.to_agent)
     agents.note_if_empty(store, recipient)
     draft = Draft(

@@ -34,6 +34,8 @@ def _queued(store: Store, queue: Agent) -> tuple[str, str]:
     workers = agents.members(store, queue.agent_id)
     if any(not due.obstacle(store, worker, lanes.JOB) for worker in workers):
         return "queue", "the next free worker will be woken for it"
+    if store.signals.listeners(queue.agent_id):
+        return "queue", "a worker is waiting for this queue's jobs"
     return "queue", "no armed agent has joined this queue, so it waits for `bus claim --queue`"
 
 
@@ -45,6 +47,8 @@ def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
         return "prompt", f"{name} is starting, and gets it with its first prompt"
     if agent.kind == "human":
         return "inbox", "the person gets it by running `bus inbox`"
+    if due.is_monitored_script(store, agent, message.lane):
+        return "wake", f"{name} is being told by its monitor"
     if not agent.hooked:
         return "inbox", f"{name} will not be woken, and gets it by running `bus inbox`"
     obstacle = due.obstacle(store, agent, message.lane)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     from bus.store.database import Store
 
+_FIELDS = frozenset(Draft.__annotations__)
+
 
 def get(store: Store, message_id: int) -> Message:
     if 0 < message_id < 1 << 63 and (found := store.one(Message, "post.by_id", id=message_id)):
@@ -36,7 +38,10 @@ def get_all(store: Store, ids: Iterable[int]) -> list[Message]:
 
 
 def check(draft: Draft) -> None:
-    check_body(draft.body)
+    if not vars(draft).keys() <= _FIELDS:
+        unknown = min(vars(draft).keys() - _FIELDS)
+        raise UsageError(f"a draft has no {unknown!r}; it has {', '.join(Draft.__annotations__)}")
+    check_body(getattr(draft, "body", ""))
     for what in ("subject", "key", "latest"):
         if (words := getattr(draft, what)) is not None:
             _size(words, what)
@@ -49,10 +54,10 @@ def check(draft: Draft) -> None:
         raise UsageError(f"unknown kind {draft.kind!r}; use one of {', '.join(KINDS)}")
     if draft.urgency not in lanes.BY_URGENCY:
         raise UsageError(f"unknown urgency {draft.urgency!r}; use {', '.join(lanes.BY_URGENCY)}")
-    if not 1 <= draft.tries <= 1000:
-        raise UsageError("tries must be from 1 to 1,000")
-    if abs(draft.priority) > 1_000_000:
-        raise UsageError("priority must be from -1,000,000 to 1,000,000")
+    if not (isinstance(draft.tries, int) and 1 <= draft.tries <= 1000):
+        raise UsageError("tries must be a whole number from 1 to 1,000")
+    if not isinstance(draft.priority, int) or abs(draft.priority) > 1_000_000:
+        raise UsageError("priority must be a whole number from -1,000,000 to 1,000,000")
     if draft.timeout is not None and not (draft.queue or draft.kind == "delegate"):
         raise UsageError("--timeout goes with a job or with --wait; for unread mail, use --ttl")
     if draft.timeout is not None and not text.milliseconds(draft.timeout, "timeout"):

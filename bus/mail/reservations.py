@@ -48,6 +48,7 @@ def pattern_of(words: str) -> str:
 
 def overlap(first: str, second: str) -> bool:
     """Could one path match both? A folder covers all below it; `*` and `?` stay within a name."""
+    spelled = first, second
     if not (first.startswith("/") and second.startswith("/")):
         return first == second
     # On macOS these spellings name one file. Elsewhere, to confuse two costs only a warning.
@@ -63,7 +64,10 @@ def overlap(first: str, second: str) -> bool:
             return one == other
         return _meet(list(one), list(other), "*", lambda a, b: a == b or "?" in (a, b))
 
-    return _meet(_names(first), _names(second), "**", names_overlap)
+    names, other_names = first.rstrip("/").split("/"), second.rstrip("/").split("/")
+    below = ["**"] if second.startswith(first + "/") or _may_be_a_folder(spelled[0]) else []
+    other_below = ["**"] if first.startswith(second + "/") or _may_be_a_folder(spelled[1]) else []
+    return _meet(names + below, other_names + other_below, "**", names_overlap)
 
 
 def _literal_start(pattern: str) -> str:
@@ -71,9 +75,11 @@ def _literal_start(pattern: str) -> str:
     return start.rstrip("/") + "/" if start == pattern else start
 
 
-def _names(pattern: str) -> list[str]:
-    names = pattern.rstrip("/").split("/")
-    return names if any(sign in names[-1] for sign in "*?") else [*names, "**"]
+def _may_be_a_folder(pattern: str) -> bool:
+    """What is not there yet is taken for a file if it has an extension."""
+    if os.path.exists(pattern):
+        return os.path.isdir(pattern)
+    return not any(sign in os.path.basename(pattern) for sign in "*?.")
 
 
 def _meet(first: list[str], second: list[str], star: str, agree: Any) -> bool:
@@ -118,7 +124,8 @@ def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> l
     globs = [pattern for pattern in afterwards if "*" in pattern or "?" in pattern]
     if len(afterwards) > MOST or len(globs) > _MOST_GLOBS:
         raise LimitError(
-            f"over the limit of {MOST:,} reservations or {_MOST_GLOBS} globs; reserve a folder"
+            f"over the limit of {MOST:,} reservations or {_MOST_GLOBS} globs, among all agents; "
+            "reserve a folder in place of its files, or see who holds them with `bus reserve`"
         )
     if clashes := _against(store, agent, patterns):
         raise RefusedError(

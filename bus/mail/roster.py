@@ -45,6 +45,8 @@ def describe(store: Store, agent: Agent) -> AgentInfo:
         why_not = "that is for its own machine to say"
     elif not is_live:
         why_not = "it has exited"
+    elif due.is_monitored_script(store, agent):
+        why_not = None
     else:
         why_not = due.obstacle(store, agent) if agent.is_session else "it is not a host's session"
     is_hooked = is_live and agent.hooked
@@ -60,5 +62,5 @@ def describe(store: Store, agent: Agent) -> AgentInfo:
         wake=due.wake_path(store, agent),
         will_wake=why_not is None,
         why_not=why_not,
-        budget=max(0, turns) if is_hooked else None,
+        budget=max(0, turns) if is_hooked or not why_not else None,
     )

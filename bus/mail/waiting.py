@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus.mail import agents, history, post
+from bus.mail import agents, claims, history, lanes, post
 from bus.mail.model import HUMAN, Agent, Message
 from bus.mail.reading import Reading
 from bus.store.database import array
@@ -52,14 +52,18 @@ class Progress:
         ids = store.column(
             "history.questions", agent_id=waiter.agent_id, seen=self._seen, after=after
         )
-        asked = [
-            m.id
-            for m in post.get_all(store, ids[:20])
-            if m.id not in self.ids and (m.status == "new" or m.from_agent in self._owing)
-        ]
+        asked = [m.id for m in post.get_all(store, ids[:20]) if self._is_cut_short_by(m)]
         if not asked:
             self._seen = history.last_id(store)
         return asked
+
+    def _is_cut_short_by(self, question: Message) -> bool:
+        if question.id in self.ids:
+            return False
+        # Any number of scripts wait as `human`, and each minds only those that it waits for.
+        is_from_a_worker = bool(self.queue) and question.lane == lanes.ANSWER
+        is_ours = question.to_agent != HUMAN or is_from_a_worker
+        return question.from_agent in self._owing or (is_ours and question.status == "new")
 
 
 class Waited(Reading):
@@ -73,6 +77,11 @@ class Waited(Reading):
             if reply.kind == "reply"
         ]
         questions = post.get_all(store, progress.questions)
+        lengths = ((m.id, len(m.body.encode())) for m in questions + shown)
+        page = set(claims.fitting(lengths, claims.AGENT_PAGE_BYTES if waiter.is_session else None))
+        self.unshown = [m.id for m in shown + questions if m.id not in page]
+        """Those that an agent's tool result has no room for."""
+        shown, questions = ([m for m in part if m.id in page] for part in (shown, questions))
         # Any number of scripts wait as `human`, and none of them should take the person's mail.
         readable = shown if waiter.agent_id == HUMAN else shown + questions
         unread = [m.id for m in readable if m.status == "new" and m.to_agent == waiter.agent_id]

@@ -30,6 +30,8 @@ def locate(path: str | os.PathLike[str] | None = None) -> str:
     return os.path.join(os.path.realpath(folder), name)
 
 
+_SQL = os.path.dirname(__file__) + "/sql"
+
 # Conditions that many queries share. Under a "+", one cannot mislead SQLite's choice of index.
 _TERMS = {
     "unfinished": "(status = 'new' OR status = 'claimed')",
@@ -40,15 +42,27 @@ _TERMS = {
 class _Queries(dict[str, str]):
     """`QUERIES["claims.take"]` is the SQL after `-- name: take` in `sql/claims.sql`."""
 
+    _is_whole = False
+
     def __missing__(self, name: str) -> str:
-        group = name.partition(".")[0]
-        with open(f"{os.path.dirname(__file__)}/sql/{group}.sql", "rb") as file:
-            for entry in file.read().decode().format_map(_TERMS).split("-- name: ")[1:]:
-                short_name, _, sql = entry.partition("\n")
-                self[f"{group}.{short_name}"] = sql.rstrip().removesuffix(";")
+        self._load(name.partition(".")[0])
         if name not in self:
             raise KeyError(name)
         return self[name]
+
+    def load_all(self) -> None:
+        """For a process that is about to wait, since an upgrade may move the files meanwhile."""
+        if not self._is_whole:
+            for group, _, ending in (file.partition(".") for file in os.listdir(_SQL)):
+                if ending == "sql":
+                    self._load(group)
+            self._is_whole = True
+
+    def _load(self, group: str) -> None:
+        with open(f"{_SQL}/{group}.sql", "rb") as file:
+            for entry in file.read().decode().format_map(_TERMS).split("-- name: ")[1:]:
+                short_name, _, sql = entry.partition("\n")
+                self[f"{group}.{short_name}"] = sql.rstrip().removesuffix(";")
 
 
 QUERIES = _Queries()
@@ -97,10 +111,13 @@ class Store:
             "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
             "PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 4000"
         ).fetchall()
-        self._is_durable = True
+        self._is_open = self._is_durable = True
         self.signals = Signals(self.path)
 
     def close(self) -> None:
+        if not self._is_open:
+            return
+        self._is_open = False
         # The last connection folds the log into the file, unless that is no longer this database.
         self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, self.is_replaced())
         self.connection.close()
@@ -191,10 +208,14 @@ class Store:
         code = error.errno if isinstance(error, OSError) else None
         if isinstance(error, apsw.NotADBError):
             return formats.foreign(self.path)
-        if isinstance(error, apsw.FullError) or code in (errno.ENOSPC, errno.EDQUOT):
+        if code and str(getattr(error, "filename", "")).startswith(_SQL):
+            words = "bus's own files are missing; if no upgrade is under way, install it again"
+        elif isinstance(error, apsw.FullError) or code in (errno.ENOSPC, errno.EDQUOT):
             words = f"the disk that holds {folder} is full; free some space, or move BUS_DB"
         elif isinstance(error, apsw.BusyError | TimeoutError):
-            words = f"{self.path} stayed locked; end the stopped process that has it open"
+            words = (
+                f"{self.path} stayed locked; if that lasts, end the stopped process that holds it"
+            )
         elif isinstance(error, apsw.CorruptError):
             words = f"{self.path} is damaged; restore a backup, or move it away to start afresh"
         elif os.path.islink(self.path) or os.path.isdir(self.path):

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
 _sqlite = apsw.Connection(":memory:")
 
 # JSON allows these raw, but a terminal obeys them and some readers split lines at them.
-_ESCAPED = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+_ESCAPED = {chr(code): f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
 
 
 def dumps(value: object) -> str:
     text: str = _sqlite.execute("SELECT json(?)", (apsw.jsonb_encode(value),)).get
-    return text if text.isascii() else text.translate(_ESCAPED)
+    for sign in "\x7f" if text.isascii() else _ESCAPED:  # `translate` takes forty times as long.
+        text = text.replace(sign, _ESCAPED[sign])
+    return text
 
 
 def loads(text: str) -> Any:

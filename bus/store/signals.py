@@ -86,8 +86,7 @@ class Signals:
         except OSError:
             return []
         try:
-            names = (name for name in os.listdir(folder) if not name.startswith("."))
-            return [name for name in names if _is_heard(folder, name, ring)]
+            return [name for name in os.listdir(folder) if _is_heard(folder, name, ring)]
         finally:
             os.close(folder)
 

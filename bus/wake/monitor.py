@@ -86,7 +86,8 @@ class Monitor:
             reason = self._reason(store, agent)
         self._pacing.note(agent, reason, store.tick)
         speaks = self._bell is not None and due.speaker(store, agent) == self._bell.name
-        if speaks and reason and self._pacing.is_time(agent, store.now, store.tick):
+        is_time = speaks and reason and self._pacing.is_time(agent, store.now, store.tick)
+        if reason and is_time and _installation():  # While bus is away, no hook adds the mail.
             self._nudge(store, agent, reason)
         self._voice.show(store, agent, is_due=reason is not None)
         self._relay_mail_for_the_person(store, agent, aloud=speaks)

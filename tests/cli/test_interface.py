@@ -126,6 +126,12 @@ def test_a_terminal_gets_tables_ages_and_colour_unless_it_asks_for_none(home):
     )
 
 
+def test_long_names_do_not_push_a_tables_last_columns_off_the_screen(home):
+    home.register(long := "payments-service-reviewer-" + "x" * 30)
+    home.send(long, "the gist", "--me", long)
+    assert re.search("payments.*….*new.*the gist", on_terminal(home, "bus log"))
+
+
 def test_wait_shows_progress_on_a_terminal(home):
     tools.need("tmux")
     home.register("worker")

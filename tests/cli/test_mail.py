@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import threading
 
 import pytest
 
@@ -161,11 +162,15 @@ def test_wait_returns_what_it_has_and_what_is_pending(home):
     home.bus("inbox", "--timeout", "0.1", status=124)
 
 
-def test_a_script_waiting_as_the_person_does_not_take_the_persons_mail(home):
+def test_a_script_waiting_as_the_person_takes_no_question_and_minds_only_its_own(home):
     asked = home.send("bob", "safe?", "--kind", "request", "--me", "human")
     question = home.send("human", "which PR?", "--kind", "request", "--me", "bob")
     home.bus("wait", asked, "--me", "human", status=3)
     assert home.show(question).status == "new"
+    home.register("eve")
+    home.bus(
+        "send", "--to", "eve", "--wait", "--timeout", "0.1", "ok?", "--me", "human", status=124
+    )
 
 
 def test_log_filters_and_changes_nothing(home):
@@ -322,3 +327,51 @@ def test_the_api_names_an_argument_of_the_wrong_type(home):
 def test_a_number_in_an_envelope_is_sent_as_it_was_typed(home):
     home.bus(*SEND, "--envelope", "-", input='{"body": 1.10}')
     assert inbox(home) == ["1.10"]
+
+
+def test_an_agents_wait_takes_only_the_replies_that_its_tool_result_can_show(home):
+    del home.env["BUS_AGENT_ID"]
+    ann = home.session("ann")
+    asked = [ann.send("bob", "well?", "--kind", "request") for _ in range(5)]
+    with home.api("bob") as bob:
+        replies = [bob.reply(request, "x" * 7000).id for request in asked]
+    waited = ann.bus("wait", *asked)
+    assert [message["id"] for message in waited["messages"]] == replies[:2]
+    assert f"no room for #{replies[2]}" in waited["hint"]
+    assert [home.show(reply).status for reply in replies] == ["claimed"] * 2 + ["new"] * 3
+
+
+def test_mail_with_a_tab_that_an_agent_read_as_text_is_not_repeated(home):
+    del home.env["BUS_AGENT_ID"]
+    ann, sent = home.session("ann"), home.send("ann", "name\tsize")
+    ann.tools(home.run("bus", "inbox", "--text", env=ann.env).stdout)
+    assert home.show(sent).status == "done"
+
+
+def test_an_empty_name_and_a_second_body_are_refused(home):
+    sent = home.send("human", "yours")
+    assert "--me is empty" in home.refusal("inbox", "--me", "", status=2)
+    home.refusal("send", "--to", "bob", "--body", "first", "- second item", status=2)
+    assert [(message.id, message.status) for message in home.log()] == [(sent, "new")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"body": "x", "subjet": "y"}, "no 'subjet'"),
+        ({}, "empty"),
+        ({"body": "x", "tries": 1.5}, "whole"),
+    ],
+)
+def test_a_mistaken_draft_is_refused(home, fields, cause):
+    with home.api() as bus, pytest.raises(UsageError, match=cause):
+        bus.post(Draft(queue="q", **fields))
+
+
+def test_from_python_a_message_does_for_its_id_and_a_timeout_means_wait(home):
+    with home.api() as bus:
+        first = bus.send("bob", "one")
+        assert bus.stored([bus.send("bob", "two", reply_to=first)])[0].reply_to == first.id
+        threading.Timer(0.05, home.bus, ["send", "--queue", "q", "late"]).start()
+        assert bus.claim("q", timeout=30)[0].body == "late"
+        bus.close()

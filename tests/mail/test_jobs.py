@@ -299,6 +299,14 @@ def test_two_patterns_that_match_one_path_overlap(names, data):
     assert not overlap("/x" + blurred(), "/y" + blurred())
 
 
+def test_a_file_is_not_taken_for_a_folder_that_a_glob_could_reach_into(home):
+    (home.project / "v1.0").mkdir(), (home.project / "Makefile").touch()
+    names = ["Makefile", "new.css", "**/index.html", "v1.0", "new", "new.py"]
+    hit = [name for name in names if overlap(f"{home.project}/**/*.py", f"{home.project}/{name}")]
+    assert hit == ["v1.0", "new", "new.py"]
+    assert overlap("/new.d", "/new.d/a.conf")
+
+
 def test_spellings_of_one_file_on_macos_overlap():
     assert overlap("/src/Auth.py", "/SRC/a*.py") and overlap("/caf\u00e9", "/cafe\u0301/menu")
 
@@ -336,6 +344,19 @@ def test_an_outage_does_not_eat_a_queue_and_is_named_in_the_outcome(home):
     assert unlucky.wake().is_blocked
     home.sql("UPDATE agents SET resting_until = resting_until - 300000")
     assert "#2 job" in unlucky.wake().context
+
+
+def test_a_timeout_bounds_the_wait_for_a_queue_that_has_no_worker(home):
+    sent = home.bus("send", "--queue", "q", "--wait", "--timeout", "0.1", "work", status=124)
+    assert home.show(sent["pending"][0]).status == "new"
+
+
+def test_retrying_a_job_whose_retry_has_failed_too_names_that_one(home):
+    job = enqueue(home)
+    home.bus("cancel", job)
+    [again] = home.bus("retry", job)["ids"]
+    home.bus("cancel", again)
+    assert f"retried as #{again}, now cancelled" in home.refusal("retry", job)
 
 
 def test_a_sender_hears_once_when_somebody_else_cancels_its_queue(home):

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from bus import Draft
+from bus import Draft, assets
+from bus.mail import agents
 from bus.wake.pacing import Pacing
 from tests.rig import tools
 from tests.rig.home import wait_until
@@ -230,6 +231,47 @@ def test_h5_the_monitor_parks_in_silence_on_a_format_that_it_cannot_read(home, b
     home.sql("PRAGMA user_version = 1")
     home.send("bob", "back again")
     assert "back again" in monitor.next()
+
+
+def test_no_nudge_is_spent_while_an_upgrade_has_taken_bus_away(home, bob):
+    package = shutil.copytree(assets.PACKAGE, home.root / "site/bus")
+    monitor = home.lines(
+        sys.executable,
+        "-c",
+        "from bus.wake import monitor; monitor.main('monitor')",
+        env=bob.env | {"PYTHONPATH": str(package.parent)},
+    )
+    home.send("bob", "before")
+    bob.wake(monitor.next()), bob.stop()
+    package.rename(home.root / "away")
+    home.send("bob", "meanwhile")
+    assert monitor.is_silent()
+    (home.root / "away").rename(package)
+    assert "meanwhile" in monitor.next()
+
+
+def test_a_waiting_worker_outlasts_an_upgrade_that_moves_bus(home):
+    package = shutil.copytree(assets.PACKAGE, home.root / "site/bus")
+    home.register("builder")
+    claim = "claim", "--me", "builder", "--queue", "q", "--wait"
+    worker = home.lines(
+        sys.executable, "-m", "bus", *claim, env={"PYTHONPATH": str(package.parent)}
+    )
+    with home.api() as bus:
+        wait_until(lambda: bus.store.signals.listeners(agents.queue_id("q")))
+    shutil.rmtree(package)
+    home.bus("send", "--queue", "q", "build it")
+    assert "build it" in worker.next()
+
+
+def test_a_sender_is_told_of_a_script_that_is_listening(home):
+    home.register("ci")
+    with home.api("ci") as bus:
+        signals = bus.store.signals
+        with signals.listen(agents.queue_id("q")), signals.listen(bus.me.agent_id, "monitor"):
+            assert "a worker is waiting" in bus.outlook(bus.enqueue("q", "work")).detail
+            assert bus.outlook(bus.send("ci", "hi")).next == "wake" and bus.whoami().will_wake
+        assert bus.outlook(bus.send("ci", "hi")).next == "inbox" and not bus.whoami().will_wake
 
 
 def test_h4_a_monitor_holds_no_read_open_so_the_log_stays_small(home, bob):

@@ -15,7 +15,7 @@ from bus import text
 from bus.errors import BusError
 from bus.mail import agents, post, processes
 from bus.store import errorlog
-from bus.store.database import Store
+from bus.store.database import QUERIES, Store
 from bus.watch import commands, letters
 from bus.watch.launch import STREAM_TOPIC
 from bus.watch.streams import batches, feeds, records
@@ -40,6 +40,7 @@ class Watcher:
         self._is_closed = False
 
     def start(self) -> records.Stream:
+        QUERIES.load_all()
         self._feed.connect()
         with self._store.write() as store:
             self._stream = records.register(store, self._request, self._feed.label)
