@@ -6,6 +6,7 @@ import re
 import time
 
 from bus import Bus, RefusedError, StoreError
+from bus.store import clock
 
 POISON_EVERY = 500
 SLOW_EVERY = 400
@@ -60,11 +61,12 @@ def worker(name, how):
         bus.register(pid=os.getpid() if how == "pid" else None)
         while True:
             [job] = bus.claim("work", lease="1h" if how == "pid" else 2, wait=True)
-            record("took", job.id, job.deliveries, os.getpid(), job.lease_from, job.lease_until)
+            # Not `lease_from`, which is from before the claim looked for dead holders.
+            record("took", job.id, job.deliveries, os.getpid(), clock.tick(), job.lease_until)
             is_slow = how == "lease" and job.deliveries == 1 and int(job.body) % SLOW_EVERY < 4
             time.sleep(2.5 if is_slow else 0.01)  # A slow one outlives its lease.
             if int(job.body) % POISON_EVERY == 7:
-                record("poisoned", os.getpid(), time.monotonic_ns() // 1_000_000)
+                record("poisoned", os.getpid(), clock.tick())
                 os.kill(os.getpid(), 9)
             try:
                 bus.ack(job)
