@@ -18,8 +18,9 @@ import psutil
 from bus import hosts, tmux
 from bus.drain import duties
 from bus.mail import agents, history, post, processes, sessions, settle
-from bus.mail.model import Agent
-from bus.store.database import Store
+from bus.mail.model import Agent, Message
+from bus.store import errorlog
+from bus.store.database import QUERIES, Store
 from bus.store.signals import Bell
 
 _START_LIMIT = 60  # Seconds until the first prompt.
@@ -63,6 +64,7 @@ class Supervisor:
     def __init__(self, store: Store, job: int, host: str, *, close: bool) -> None:
         self._store, self._job, self._host, self._close = store, job, hosts.get(host), close
         self._is_hung_up = False
+        self._start_by, self._close_by = time.monotonic() + _START_LIMIT, float("inf")
 
     @property
     def _child(self) -> Agent:
@@ -98,38 +100,51 @@ class Supervisor:
 
     def _watch(self, host: subprocess.Popen[bytes], bell: Bell) -> str | None:
         """Returns when the host has ended or should; says how, unless the job was over by then."""
-        store, started = self._store, time.monotonic()
-        close_by = float("inf")
+        last_error = ""
         while host.poll() is None and not self._is_hung_up:
-            settle.if_needed(store)
-            with store.read():
-                child, job = self._child, post.get(store, self._job)
-            if child.activity == "busy" and self._host.has_failed_silently(child):
-                with store.write():
-                    duties.chase(store, child)  # As a hook would, at a turn's end.
-                    agents.update(store, child, activity="idle", turn=None)
-            if job.is_unfinished and (job.deadline or 1 << 62) - store.tick < 1500:
-                screen = _screen()  # Any process may be the one that finds its time is up.
-                with store.write():
-                    agents.update(store, child, last_words=screen)
-                time.sleep(0.25)  # That rang this bell.
-            if not job.is_unfinished:
-                if not self._close and not child.awaits_brief:
+            try:
+                child, job = self._look()
+                if not (job.is_unfinished or self._close or child.awaits_brief):
                     self._stay(host)
                     return None
-                close_by = min(close_by, time.monotonic() + _CLOSING_GRACE)
-                if child.activity == "idle" or time.monotonic() > close_by:
-                    return "was closed"
-            elif child.awaits_brief:
-                if obstacle := self._host.startup_obstacle(_screen()):
-                    return f"is stuck at a dialog: {obstacle} ({child.cwd})"
-                if time.monotonic() - started > _START_LIMIT:
-                    return f"took no prompt in {_START_LIMIT} s; check `bus doctor`"
+                if how := self._reason_to_end(child, job):
+                    return how
+            except Exception as error:  # If this process ended, tmux would end the child's work.
+                if last_error != (last_error := f"supervisor of #{self._job}: {error!r}"):
+                    errorlog.write(self._store.path, last_error)
             bell.wait(0.5)
         if self._is_hung_up:
             return "was closed"
         status = host.returncode
         return f"crashed (signal {-status})" if status < 0 else f"exited with status {status}"
+
+    def _look(self) -> tuple[Agent, Message]:
+        store = self._store
+        settle.if_needed(store)
+        with store.read():
+            child, job = self._child, post.get(store, self._job)
+        if child.activity == "busy" and self._host.has_failed_silently(child):
+            with store.write():
+                duties.chase(store, child)  # As a hook would, at a turn's end.
+                agents.update(store, child, activity="idle", turn=None)
+        if job.is_unfinished and (job.deadline or 1 << 62) - store.tick < 1500:
+            screen = _screen()  # Any process may be the one that finds its time is up.
+            with store.write():
+                agents.update(store, child, last_words=screen)
+            time.sleep(0.25)  # That rang this bell.
+        return child, job
+
+    def _reason_to_end(self, child: Agent, job: Message) -> str | None:
+        now = time.monotonic()
+        if not job.is_unfinished:
+            self._close_by = min(self._close_by, now + _CLOSING_GRACE)
+            return "was closed" if child.activity == "idle" or now > self._close_by else None
+        if not child.awaits_brief:
+            return None
+        if obstacle := self._host.startup_obstacle(_screen()):
+            return f"is stuck at a dialog: {obstacle} ({child.cwd})"
+        is_late = now > self._start_by
+        return f"took no prompt in {_START_LIMIT} s; check `bus doctor`" if is_late else None
 
     def _stay(self, host: subprocess.Popen[bytes]) -> None:
         """The job is over, and the session is now its user's."""
@@ -150,6 +165,7 @@ def main(orders_path: str) -> None:
     with open(orders_path, encoding="utf-8") as file:
         orders = json.load(file)
     Path(orders_path).unlink(missing_ok=True)  # Its caller would, but may be killed first.
+    QUERIES.load_all()
     with Store(orders["path"]) as store:
         supervisor = Supervisor(store, orders["job"], orders["host"], close=orders["close"])
         supervisor.run(orders["caller"], orders["command"])

@@ -117,6 +117,17 @@ def test_a_supervisor_that_comes_after_its_job_has_failed_starts_no_host(home):
     assert late.returncode == 0 and not started.exists()
 
 
+def test_a_child_works_on_while_its_supervisor_cannot_use_the_database(home):
+    job = home.bus("delegate", "--name", "kid", "work")["message"]["id"]
+    [host] = wait_until(psutil.Process(home.agent("kid").pid).children)
+    home.sql("PRAGMA user_version = 99")
+    wait_until(lambda: "newer release" in home.errors())
+    home.sql("PRAGMA user_version = 1")
+    assert host.is_running()
+    host.kill()
+    assert "signal 9" in home.bus("wait", job, status=1)["messages"][0]["body"]
+
+
 def test_an_options_value_cannot_pass_for_the_childs_mode(home):
     trick = ["--append-system-prompt", "--permission-mode=plan"]
     home.session("parent").bus("delegate", "--name", "kid", "work", "--", *trick)
