@@ -19,8 +19,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_REQUEST = 4 << 20
-"""Room for the largest body that bus takes, once JSON has escaped it."""
+from bus.mail.model import MAX_AS_JSON
 
 _TICKET_SECONDS = 120
 _HAS_SOCKET_TABLES = sys.platform == "linux"
@@ -109,6 +108,6 @@ def _check_body(headers: Headers) -> Response | None:
         return refusal(415, "the request is not JSON; send it as application/json")
     if "transfer-encoding" in headers or "content-length" not in headers:
         return refusal(411, "the request does not state its size; send Content-Length")
-    if int(headers["content-length"]) > MAX_REQUEST:
-        return refusal(413, "the request is over the limit of 4 MiB; send a file's path instead")
+    if int(headers["content-length"]) > MAX_AS_JSON:
+        return refusal(413, "the request is over the limit of 8 MiB; send a file's path instead")
     return None

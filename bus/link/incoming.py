@@ -15,7 +15,7 @@ from bus import text
 from bus.errors import BusError, NotFoundError
 from bus.link import identity, outgoing, receipts, wire
 from bus.mail import addressing, agents, endings, lanes, post, remote
-from bus.mail.model import SYSTEM, Agent, Draft, Message
+from bus.mail.model import MAX_AS_JSON, SYSTEM, Agent, Draft, Message
 from bus.store import errorlog
 from bus.store.database import Store
 
@@ -56,7 +56,7 @@ class _Landing:
         """Returns what was wrong with the lines that could not even be sent back."""
         store, machine = self._store, self._machine
         *lines, partial = (store.value("link.partial", machine=machine) + frame.data).split(b"\n")
-        if len(partial) > wire.MAX_LINE:
+        if len(partial) > MAX_AS_JSON:
             self._refuse(None, "a line over the limit")
             partial = b""
         for line in lines:

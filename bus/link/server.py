@@ -31,7 +31,8 @@ BUCKET = "BUS_MACHINES"
 
 _BUCKET_STREAM, _KEY = f"KV_{BUCKET}", f"$KV.{BUCKET}."
 _KEPT, _CONSUMER_KEPT = 30 * 86_400, 60  # Seconds.
-_STREAM_BYTES = 1 << 30
+_STREAM_BYTES = (1 << 30, 256 << 20, 64 << 20, 16 << 20)
+_NO_ROOM = 10047
 _UNACKNOWLEDGED = 32
 _PATIENCE = 10
 
@@ -109,7 +110,7 @@ class Server:
                 **secrets,
             )
         except FAULTS as error:
-            raise _explained(self._fault or error, self._greeting) from None
+            raise _explained(self._fault or error, self._greeting, access) from None
         except (ValueError, nkeys.NkeysError):
             raise RefusedError("the seed in --nkey or --creds is not valid; correct it") from None
         is_guarded = self._greeting.get("auth_required") or self._greeting.get("tls_verify")
@@ -133,19 +134,30 @@ class Server:
         except errors.ServiceUnavailableError:
             raise ConnectionError("JetStream does not answer; start the server with -js") from None
         except errors.NotFoundError:
-            await self._jetstream.add_stream(
-                name=STREAM,
-                subjects=[subject("*", "*")],
-                retention=api.RetentionPolicy.WORK_QUEUE,
-                storage=api.StorageType.FILE,
-                discard=api.DiscardPolicy.NEW,
-                max_bytes=_STREAM_BYTES,
-                max_age=_KEPT,
-            )
+            await self._add_stream()
         try:
             self._bucket = await self._jetstream.key_value(BUCKET)
         except errors.BucketNotFoundError:
             self._bucket = await self._jetstream.create_key_value(bucket=BUCKET, ttl=_KEPT)
+
+    async def _add_stream(self) -> None:
+        """The server sets all of its room aside at once, so a small server gets a smaller one."""
+        for size in _STREAM_BYTES:
+            try:
+                await self._jetstream.add_stream(
+                    name=STREAM,
+                    subjects=[subject("*", "*")],
+                    retention=api.RetentionPolicy.WORK_QUEUE,
+                    storage=api.StorageType.FILE,
+                    discard=api.DiscardPolicy.NEW,
+                    max_bytes=size,
+                    max_age=_KEPT,
+                )
+                return
+            except errors.APIError as error:
+                if error.err_code != _NO_ROOM:
+                    raise
+        raise RejectedError("the server has under 16 MiB for JetStream; raise its max_file_store")
 
     async def close(self) -> None:
         with suppress(*FAULTS):
@@ -274,7 +286,7 @@ class Server:
         return wire.frame(last.data or b"")
 
 
-def _explained(error: Exception, greeting: dict[str, Any]) -> Exception:
+def _explained(error: Exception, greeting: dict[str, Any], access: Access) -> Exception:
     if isinstance(error, ssl.SSLCertVerificationError):
         return RejectedError(
             f"the server's certificate is not trusted ({error.verify_message}); "
@@ -285,6 +297,10 @@ def _explained(error: Exception, greeting: dict[str, Any]) -> Exception:
     if isinstance(error, nats.errors.SecureConnWantedError):
         return RejectedError("the server does not offer TLS; give it a certificate")
     if "authorization violation" in str(error).lower():
+        if not access.has_credentials:
+            return RejectedError(
+                "the server wants credentials; give --token-file, --creds or --nkey"
+            )
         return RejectedError("the server refused the credentials; give those that it expects")
     # Under TLS 1.3 a client learns that its certificate was refused only by being cut off.
     if greeting.get("tls_verify") and not isinstance(error, TimeoutError):

@@ -14,11 +14,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 
 from bus import text
 from bus.mail import agents
-from bus.mail.model import MAX_BODY
 
 FRAME_DATA = 128 << 10
-MAX_LINE = 8 * MAX_BODY
-"""JSON spells a control character in six bytes."""
 MAX_ROSTER = 1000
 MACHINE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,31}")
 

@@ -21,6 +21,8 @@ UNCONFIRMED = ("printing", "hook", "shell")
 """The values of `via` for mail that an agent may or may not have seen."""
 
 MAX_BODY = 1 << 20
+MAX_AS_JSON = 8 * MAX_BODY
+"""Room for any one message, though JSON spells a control character in six bytes."""
 MAX_SUBJECT = 200
 MAX_NAME = 64
 MAX_UNREAD = 100_000

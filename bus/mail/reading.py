@@ -29,11 +29,15 @@ class Reading:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if not self._taken or (self.needs_evidence and error is None):
-            return
-        with self._store.write() as store:
-            held = claims.still_held(store, self._taken)
-            if error is None:
-                claims.confirm(store, self._reader, held)
-            for message in held if error else ():
-                claims.put_back(store, message, "its reader failed before passing it on")
+        self.give_back() if error else self.confirm()
+
+    def confirm(self) -> None:
+        if self._taken and not self.needs_evidence:
+            with self._store.write() as store:
+                claims.confirm(store, self._reader, claims.still_held(store, self._taken))
+
+    def give_back(self) -> None:
+        if self._taken:
+            with self._store.write() as store:
+                for message in claims.still_held(store, self._taken):
+                    claims.put_back(store, message, "its reader failed before passing it on")

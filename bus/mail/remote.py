@@ -69,7 +69,7 @@ def machine(store: Store, name: str) -> Machine:
     if here(store) is None:
         raise NotFoundError(f"{problem}, as this bus is not linked; see `bus link run --help`")
     names = ", ".join(other.name for other in known(store)) or "none"
-    raise NotFoundError(f"{problem} (known: {names}); run `bus link` there, and here")
+    raise NotFoundError(f"{problem} (known: {names}); one is known once `bus link` runs on both")
 
 
 def machine_of(address: str) -> str:

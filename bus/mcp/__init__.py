@@ -17,7 +17,8 @@ def serve(name: str | None, *, as_channel: bool = False) -> None:
             from bus.mcp import server
         except ImportError as error:
             raise BusError(
-                f"`bus mcp` needs the MCP SDK ({error.msg}); install bus-for-agents[mcp]"
+                f"`bus mcp` needs the MCP SDK ({error.msg}); "
+                "in bus's clone, run `uv tool install '.[mcp]'`"
             ) from None
         server.run(bus, mailbox, as_channel=as_channel)
 

@@ -32,7 +32,7 @@ class Handover(anyio.AsyncFile[str]):
                 await anyio.wait_writable(stdout)
             left = left[os.write(stdout, left[: select.PIPE_BUF]) :]  # More could block.
         for token in [token for token in self._unwritten if token in line]:
-            self._unwritten.pop(token).__exit__(None, None, None)
+            self._unwritten.pop(token).confirm()
         return len(line)
 
     async def flush(self) -> None:
@@ -40,4 +40,4 @@ class Handover(anyio.AsyncFile[str]):
 
     def give_back(self) -> None:
         while self._unwritten:
-            self._unwritten.popitem()[1].__exit__(None, BrokenPipeError(), None)
+            self._unwritten.popitem()[1].give_back()

@@ -38,9 +38,15 @@ Seconds = Annotated[
 Token = Annotated[str | None, Field(description="From `claim`, if workers share your name.")]
 
 
+def _escaped_length(words: str) -> int:
+    return len(jsontext.dumps(words)) - 2
+
+
 def _shown(message: Message, start: int = 0, *, token: bool = False) -> Json:
-    end = start + _PAGE
-    fields = message.as_json(token=token) | {"body": message.body[start:end]}
+    piece = message.body[start : start + _PAGE]
+    while (length := _escaped_length(piece)) > _PAGE:
+        piece = piece[: len(piece) * _PAGE // length]
+    fields, end = message.as_json(token=token) | {"body": piece}, start + len(piece)
     return fields | {"continues_at": end} if len(message.body) > end else fields
 
 
@@ -53,7 +59,7 @@ def _fitting(messages: list[Message]) -> int:
     """How many make a page: one at least."""
     total = 0
     for count, message in enumerate(messages):
-        total += len(message.body) + 400
+        total += _escaped_length(message.body[: _PAGE + 1]) + 400
         if count and total > _PAGE:
             return count
     return len(messages) or 1

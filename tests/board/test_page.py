@@ -204,3 +204,15 @@ def test_a_tab_that_is_out_of_sight_keeps_no_connection_but_still_counts(home, b
         home.send("human", "Hello.")
         hidden.clock.fast_forward(5000)
         expect(hidden).to_have_title("(1) bus board")
+
+
+def test_a_watchs_thread_offers_no_reply_and_a_card_is_sent_from_its_subject(home, board, page):
+    assert home.run("bus", "watch", "pipe", "--name", "build", input="built\n").returncode == 0
+    page.goto(board.url)
+    page.locator(".thread").last.click()
+    expect(page.locator("#thread .text").first).to_be_visible()
+    expect(page.locator("#reply")).to_be_hidden()
+    page.keyboard.press("n")
+    page.keyboard.type("Mine")
+    page.keyboard.press("Control+Enter")
+    expect(column(page, "pending")).to_contain_text("Mine")

@@ -48,7 +48,7 @@ def test_only_the_boards_own_page_with_the_secret_is_answered(home, board):
 def test_bad_input_is_refused_with_its_cause_and_the_largest_body_is_taken(home, board):
     as_json = {"content-type": "application/json"}
     for status, words, path, options in [
-        (413, "4 MiB", "send", {"json": MAIL | {"body": "x" * (4 << 20)}}),
+        (413, "8 MiB", "send", {"json": MAIL | {"body": "x" * (8 << 20)}}),
         (411, "size", "send", {"content": iter([b"{}"]), "headers": as_json}),
         (409, "1 MiB", "send", {"json": MAIL | {"body": "x" * (1 << 20) + "x"}}),
         (400, "Invalid JSON", "send", {"content": b"[" * 100_000, "headers": as_json}),

@@ -13,6 +13,7 @@ from nacl.signing import SigningKey
 
 from bus.errors import RefusedError, UsageError
 from bus.link import access
+from tests.rig.home import wait_until
 from tests.rig.tools import need
 
 SECRET = "made-up-secret-for-this-test"
@@ -191,3 +192,19 @@ def test_a_creds_file_serves_as_credentials(idle_fleet, root):
     ]
     laptop = serve(idle_fleet, config)
     laptop.start("--creds", secret_file(root, "\n".join(creds))).until_connected()
+
+
+def test_a_server_with_little_room_gets_a_smaller_stream_and_one_with_none_is_named(idle_fleet):
+    laptop = serve(idle_fleet, "jetstream { max_file_store: 1MB }")
+    assert "raise its max_file_store" in refusal(laptop)
+    idle_fleet.server.kill()
+    idle_fleet.server.config.write_text("jetstream { max_file_store: 100MB }")
+    idle_fleet.server.start()
+    laptop.start()
+    wait_until(
+        lambda: any(idle_fleet.server.storage.rglob("KV_BUS_MACHINES")), "the link to set up"
+    )
+
+
+def test_a_server_that_wants_credentials_says_which_options_give_them(idle_fleet):
+    assert "--token-file" in refusal(serve(idle_fleet, f'authorization {{ token: "{SECRET}" }}'))

@@ -7,7 +7,7 @@ import pytest
 
 from bus.link import herald, incoming, neighbours, wire
 from bus.mail import attention, lanes
-from bus.mail.model import MAX_BODY
+from bus.mail.model import MAX_AS_JSON, MAX_BODY
 from bus.store import clock
 from tests.link.shuttle import End, meet, sync
 
@@ -69,7 +69,7 @@ def test_a_letter_that_reuses_an_id_leaves_nothing_behind(laptop, box):
 
 
 def test_a_line_without_end_is_dropped_at_the_limit(laptop, box):
-    frame = wire.Frame(laptop.life, box.life, 1, b"x" * (wire.MAX_LINE + 1))
+    frame = wire.Frame(laptop.life, box.life, 1, b"x" * (MAX_AS_JSON + 1))
     incoming.land(box.store, [("laptop", frame.encode())])
     assert box.sql("SELECT length(partial) FROM machines") == [(0,)]
     assert "over the limit" in box.errors()

@@ -86,6 +86,13 @@ def test_a_client_of_the_older_protocol_works_a_queue_pages_mail_and_is_told_its
         assert (page["more"], [m["continues_at"] for m in page["messages"]]) == (1, [20_000])
         assert call("show", id=long, start=20_000)["message"]["body"] == "the end"
         assert [m["id"] for m in call("inbox")["messages"]] == [short]
+        (
+            home.send("desk", '"' * 15_000),
+            home.send("desk", "\n." * 6000),
+            home.send("desk", "x" * 3000),
+        )
+        assert [m["continues_at"] for m in call("inbox")["messages"]] == [10_000]
+        assert call("inbox")["more"] == 1
 
         assert "desk" in call("send", to="dusk", body="hello")
         assert "either `to` or `queue`" in call("send", body="hello")
@@ -238,7 +245,7 @@ def test_a_client_never_speaks_as_the_person_or_as_a_live_session(home):
 def test_without_the_sdk_the_error_names_the_extra(home):
     program = "import sys; sys.modules['mcp'] = None; from bus.cli import main; main()"
     done = home.run(sys.executable, "-c", program, "mcp", "--name", "desk")
-    assert done.returncode == 1 and done.stderr.endswith("install bus-for-agents[mcp]\n")
+    assert done.returncode == 1 and "uv tool install '.[mcp]'" in done.stderr
 
 
 def test_started_by_the_real_claude_code_it_speaks_for_that_session(lab):

@@ -101,7 +101,7 @@ export function onSubmit(form, action) {
   form.querySelector("[data-close]")?.addEventListener("click", () => dialog.close());
   dialog?.addEventListener("close", () => (error.textContent = ""));
   form.addEventListener("keydown", (event) => {
-    const isTyping = event.target.matches("textarea");
+    const isTyping = event.target.matches("textarea, input");
     if (isTyping && event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   });
   form.addEventListener("submit", async (event) => {

@@ -61,6 +61,8 @@ function drawThread(latest) {
   );
 }
 
+const TAKES_NO_REPLY = /^(human|bus|(queue|watch|monitor):.*)$/;
+
 /** Opens the thread of this message or, given "", goes back to the list. */
 export function openThread(message) {
   if (!$("reply").hidden) drafts.set(state.thread?.root, reply.body.value);
@@ -90,7 +92,7 @@ export function showThread() {
   // The usual recipient is whoever waits for the person's answer, else whoever spoke last.
   const people = messages.flatMap((message) => [message.to_name, message.from_name]).reverse();
   const asker = messages.findLast(isOwed)?.from_name;
-  const names = new Set([asker, ...people].filter((name) => name && !/^(human|bus|queue:.*)$/.test(name)));
+  const names = new Set([asker, ...people].filter((name) => name && !TAKES_NO_REPLY.test(name)));
   offer(reply.to, [...names].map((name) => [name, name]), isNew ? asker : reply.to.value);
   $("reply").hidden = !names.size;
   showPrompt();
