@@ -53,6 +53,8 @@ def load() -> Settings:
     try:
         with open(path(), encoding="utf-8-sig") as file:
             return _settings(tomllib.loads(file.read()))
+    except UnicodeDecodeError:
+        raise BusError(f"{path()} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, OSError, BusError) as error:
         raise BusError(f"{path()}: {error}; correct it (see docs/settings.md)") from None
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
+
 from bus import text
 from bus.api.connection import Ref, check_limit, id_of, ids_of, token_of
 from bus.api.mail import MailApi
 from bus.errors import UsageError
-from bus.mail import agents, claims, endings, settle
+from bus.mail import agents, claims, endings, post, settle
 from bus.mail.model import Draft, Message, Sent
 
 TYPE_CHECKING = False
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from bus.mail.history import Jobs
     from bus.mail.reservations import Reservation
     from bus.text import Duration
+
+_BREATH = 0.01  # Seconds between the pages of a long write, in which hooks get the lock.
 
 
 def _lease(duration: Duration) -> int:
@@ -86,9 +90,14 @@ class WorkApi(MailApi):
 
         with self._write() as store:
             settle.settle(store)
-            ids = ids_of(jobs)
-            ids += history.in_queue(store, self._queue(queue), "failed") if queue else []
-            return [endings.retry(store, self._get(job)) for job in ids]
+            made = [endings.retry(store, self._get(job)) for job in ids_of(jobs)]
+            failed = history.in_queue(store, self._queue(queue), "failed") if queue else []
+        for start in range(0, len(failed), claims.PAGE):
+            time.sleep(_BREATH if start else 0)
+            with self._write() as store:
+                page = post.get_all(store, failed[start : start + claims.PAGE])
+                made += [endings.retry(store, job) for job in page]
+        return made
 
     def jobs(self, *, limit: int = 20) -> Jobs:
         """The latest `limit` jobs in each state, and totals for each queue."""

@@ -95,7 +95,8 @@ def _arguments(
         if kind is bool:
             wanted, fits = "true or false", isinstance(value, bool)
         elif kind == int | None:
-            value = int(value) if re.fullmatch(r"-?[0-9]{1,18}", str(value)) else None
+            whole = re.fullmatch(r"(-?[0-9]{1,18})(\.0+)?", str(value))  # As pandas writes one.
+            value = int(whole[1]) if whole else None
             wanted, fits = "a whole number", value is not None
         else:
             several = value if isinstance(value, list) and name == "to" else [value]

@@ -68,6 +68,8 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     plan.take_away()
     if plan.changes and (running := state.unhook(names)):
         plan.remarks.append(f"Restart {', '.join(running)}, whose hooks will fail until then.")
+    if is_last and (stopped := state.stop_streams()):
+        plan.remarks.append(f"Stopped watching {', '.join(stopped)}.")
     if is_last and not state.keep_only_the_mail():
         plan.remarks.append("The bus is still in use. Run this again later to tidy its folder.")
     return plan

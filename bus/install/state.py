@@ -3,14 +3,17 @@
 import glob
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import apsw
 
-from bus.errors import UsageError
+from bus.errors import NotFoundError, UsageError
 from bus.mail import agents, settle
+from bus.mail.model import HUMAN
 from bus.store import formats
 from bus.store.database import Store, locate
+from bus.watch.streams import Streams
 
 
 def folder() -> str:
@@ -39,6 +42,19 @@ def unhook(hosts: list[str]) -> list[str]:
         for agent in running:
             agents.update(store, agent, hooked=0)
     return [agent.name for agent in running]
+
+
+def stop_streams() -> list[str]:
+    """One that mails the person has no other end, and soon no command to stop it."""
+    if not formats.exists(locate()):
+        return []
+    with Store() as store:
+        streams = Streams(store, agents.get(store, HUMAN))
+        running = streams.running()
+        for stream in running:
+            with suppress(NotFoundError):  # It has just ended by itself.
+                streams.stop(str(stream.id))
+    return [stream.name for stream in running]
 
 
 def keep_only_the_mail() -> bool:

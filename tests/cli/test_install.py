@@ -18,6 +18,7 @@ from bus.install import doctor, entries
 from bus.install.plan import Plan
 from bus.install.shipped import MAIL_COMMANDS
 from bus.store import errorlog
+from tests.rig.home import wait_until
 
 SETTINGS = {
     "zebra": "first, é",
@@ -147,6 +148,16 @@ def test_uninstall_leaves_the_bells_of_a_bus_that_is_in_use(home, settings):
     assert list(home.db.parent.iterdir()) == [home.db]
 
 
+def test_the_last_uninstall_stops_a_stream_that_would_outlive_it(home, settings):
+    install.install()
+    watcher = home.spawn(
+        "bus", "watch", "add", "--name", "log", "--foreground", "--", "sleep", "99"
+    )
+    wait_until(lambda: home.sql("SELECT 1 FROM streams"))
+    assert "Stopped watching log." in install.uninstall().remarks
+    assert watcher.wait(30) == 0
+
+
 def test_linked_settings_stay_linked_and_a_byte_order_mark_is_read(home, settings):
     dotfile = home.root / "dotfile.json"
     dotfile.write_text("\ufeff\n" + json.dumps(SETTINGS))
@@ -259,6 +270,12 @@ def test_settings_saved_on_windows_are_read_and_edits_apply_at_the_next_prompt(h
     home.configure("\ufeff\r\n[budget]\r\nturns = 7\r\n")
     bob.prompt()
     assert bob.info["budget"] == 7
+
+
+def test_settings_in_another_encoding_are_refused_by_name(home):
+    home.configure("")
+    (home.home / ".config/bus/config.toml").write_text("tmux_wake = true", encoding="utf-16")
+    assert "save it as UTF-8" in home.refusal("install", "claude")
 
 
 def test_doctor_follows_each_link_and_names_the_fix(home, settings):

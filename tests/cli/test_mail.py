@@ -375,3 +375,9 @@ def test_from_python_a_message_does_for_its_id_and_a_timeout_means_wait(home):
         threading.Timer(0.05, home.bus, ["send", "--queue", "q", "late"]).start()
         assert bus.claim("q", timeout=30)[0].body == "late"
         bus.close()
+
+
+def test_a_whole_number_may_be_written_as_a_spreadsheet_would(home):
+    envelope = ["send", "--queue", "q", "--envelope", "-"]
+    assert home.bus(*envelope, input='{"body": "x", "priority": 2.0}')["message"]["priority"] == 2
+    assert "whole" in home.refusal(*envelope, input='{"body": "x", "priority": 2.5}', status=2)
