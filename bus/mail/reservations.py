@@ -46,8 +46,11 @@ def pattern_of(words: str) -> str:
     return words.casefold()
 
 
-def overlap(first: str, second: str) -> bool:
-    """Could one path match both? A folder covers all below it; `*` and `?` stay within a name."""
+def overlap(first: str, second: str, *, of_a_file: bool = False) -> bool:
+    """Could one path match both? A folder covers all below it; `*` and `?` stay within a name.
+
+    `of_a_file` says that the second is known to be one.
+    """
     spelled = first, second
     if not (first.startswith("/") and second.startswith("/")):
         return first == second
@@ -65,9 +68,11 @@ def overlap(first: str, second: str) -> bool:
         return _meet(list(one), list(other), "*", lambda a, b: a == b or "?" in (a, b))
 
     names, other_names = first.rstrip("/").split("/"), second.rstrip("/").split("/")
-    below = ["**"] if second.startswith(first + "/") or _may_be_a_folder(spelled[0]) else []
-    other_below = ["**"] if first.startswith(second + "/") or _may_be_a_folder(spelled[1]) else []
-    return _meet(names + below, other_names + other_below, "**", names_overlap)
+    if second.startswith(first + "/") or _may_be_a_folder(spelled[0]):
+        names.append("**")
+    if not of_a_file and (first.startswith(second + "/") or _may_be_a_folder(spelled[1])):
+        other_names.append("**")
+    return _meet(names, other_names, "**", names_overlap)
 
 
 def _literal_start(pattern: str) -> str:
@@ -101,12 +106,14 @@ def current(store: Store) -> list[Reservation]:
     return store.all(Reservation, "reservations.all", now=store.now)
 
 
-def _against(store: Store, agent: Agent, patterns: list[str]) -> list[Reservation]:
+def _against(
+    store: Store, agent: Agent, patterns: list[str], *, of_a_file: bool = False
+) -> list[Reservation]:
     return [
         held
         for held in current(store)
         if held.agent_id != agent.agent_id
-        and any(overlap(held.pattern, pattern) for pattern in patterns)
+        and any(overlap(held.pattern, pattern, of_a_file=of_a_file) for pattern in patterns)
         and settle.is_alive(store, agents.get(store, held.agent_id))
     ]
 
@@ -158,7 +165,7 @@ def warn(store: Store, agent: Agent, path: str) -> list[str]:
 
     It hears when the batch of tool calls ends, so every edit in that batch is stopped.
     """
-    clashes = _against(store, agent, [os.path.realpath(path)])
+    clashes = _against(store, agent, [os.path.realpath(path)], of_a_file=True)
     news = [held for held in clashes if agent.agent_id not in held.warned.split("\n")]
     for held in news:
         where = {"pattern": held.pattern, "agent_id": held.agent_id}

@@ -305,6 +305,8 @@ def test_a_file_is_not_taken_for_a_folder_that_a_glob_could_reach_into(home):
     hit = [name for name in names if overlap(f"{home.project}/**/*.py", f"{home.project}/{name}")]
     assert hit == ["v1.0", "new", "new.py"]
     assert overlap("/new.d", "/new.d/a.conf")
+    home.session("alice").bus("reserve", "**/*.py")
+    assert edit(home.session("bob"), home.project / "Dockerfile") is None
 
 
 def test_spellings_of_one_file_on_macos_overlap():
