@@ -68,7 +68,7 @@ def add(
             urgency=urgency,
         )
     if isinstance(done, str):
-        output.result(as_json, f"Watch {name} has ended: {done}.", ended=done)
+        _say_it_ended(name, done, as_json)
     else:
         words = f"Watching {done.source} for {', '.join(done.to)}; `bus watch stop {name}` ends it."
         output.result(as_json, words, watch=done.as_json())
@@ -88,16 +88,16 @@ def pipe(
     Example:
       make 2>&1 | bus watch pipe --name build --to reviewer --match error
     """
-    add(
-        name,
-        to=to,
-        match=match,
-        timeout=timeout,
-        urgency=urgency,
-        foreground=True,
-        me=me,
-        as_json=as_json,
-    )
+    from bus.watch.streams import Streams
+
+    with Bus(me=me) as bus:
+        streams = Streams(bus.store, bus.me)
+        why = streams.pipe(name, to=to, match=match, timeout=timeout, urgency=urgency)
+    _say_it_ended(name, why, as_json)
+
+
+def _say_it_ended(name: str, why: str, as_json: bool | None) -> None:
+    output.result(as_json, f"Watch {name} has ended: {why}.", ended=why)
 
 
 def list_(as_json: AsJson = None) -> None:
@@ -118,7 +118,8 @@ def list_(as_json: AsJson = None) -> None:
         for each in streams
     ] + [
         f"monitor {each.id} ({each.scope}, {each.type or 'no type'}): {each.state}"
-        + (f": {each.problem}" if each.problem else f"; {each.fix}" if each.fix else "")
+        + (f": {each.problem}" if each.problem else "")
+        + (f"; {each.fix}" if each.fix else "")
         for each in monitors
     ]
     output.result(

@@ -55,18 +55,24 @@ def start(
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        raise BusError(_why_not(command[0], error)) from None
+        raise BusError(_why_not(command[0], cwd, error)) from None
 
 
-def _why_not(program: str, error: OSError | ValueError) -> str:
+def _why_not(program: str, cwd: str | None, error: OSError | ValueError) -> str:
     if not isinstance(error, OSError):
         return f"cannot run the command ({error}); correct it, or its `env`"
+    if cwd and error.filename == cwd:
+        return f"cannot enter {text.line(cwd)}: {error.strerror}; correct `cwd`"
     # The first word only: a whole command line given as one argument may hold a token.
-    culprit, _, more = str(error.filename or program).partition(" ")
-    if more and error.filename == program:
+    culprit, _, more = program.partition(" ")
+    if "/" in program and os.path.isfile(os.path.join(cwd or "", program)):
+        culprit, fix = program, "check that it is executable, and its #! line"
+    elif more:
         fix = "give each word as an argument of its own, or write sh -c '...'"
         return f"cannot run '{text.line(culprit)} ...' as one word: {error.strerror}; {fix}"
-    return f"cannot run {text.line(culprit)}: {error.strerror}; check the name"
+    else:
+        fix = "check the name, or install it"
+    return f"cannot run {text.line(culprit)}: {error.strerror}; {fix}"
 
 
 def lines_of(descriptor: int) -> Iterator[list[str]]:

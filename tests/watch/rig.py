@@ -71,6 +71,18 @@ class Watching:
             trust.approve(monitor)
         return monitor
 
+    def git(self, *lines, folder=None):
+        """Each line is one git command."""
+        identity = "-c", "user.name=Tester", "-c", "user.email=tester@example.com"
+        for line in lines:
+            done = self.home.run("git", "-C", folder or self.project, *identity, *line.split())
+            assert done.returncode == 0, done.stderr
+
+    def stored(self):
+        """Every byte of the state folder."""
+        paths = self.home.db.parent.iterdir()
+        return b"".join(path.read_bytes() for path in paths if path.is_file())
+
     def mail(self, sender="monitor:m", to=None):
         log = self.home.log()
         return [m for m in log if m.from_name == sender and to in (None, m.to_name)]
@@ -104,10 +116,10 @@ class Watching:
         pids = {each.pid for each in found}
         return [each for each in found if _parent(each) not in {None, *pids}]
 
-    def monitors(self):
+    def monitors(self, folder=None):
         """What `bus watch` calls, without a process for each call."""
         self._store = self._store or Store(self.home.db)
-        return Monitors(self._store, str(self.project))
+        return Monitors(self._store, str(folder or self.project))
 
     def close(self):
         if self._store:
@@ -139,7 +151,7 @@ class Site(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests = []
+        self.requests, self.first_replies = [], []
         self.answer("hello")
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -164,7 +176,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append(self)
-        body, status, headers = self.server.reply
+        body, status, headers = (self.server.first_replies or [self.server.reply]).pop()
         self.send_response(status)
         for name, value in (headers | {"content-length": len(body)}).items():
             self.send_header(name, value)

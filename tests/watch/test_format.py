@@ -7,7 +7,7 @@ from itertools import islice
 import pytest
 
 from bus.errors import UsageError
-from bus.watch.launch import project_root
+from bus.watch import roots
 from bus.watch.monitors import catalog, cron, diffs, globs, parsing, validate
 
 CLEAN = """---
@@ -18,7 +18,7 @@ watch:
 urgency: normal..high
 notify:
   strategy: debounce
-  settle-for: 2m
+  settle-for: 120
 tags:
 ---
 
@@ -69,7 +69,8 @@ API = "watch: {type: api-poll, url: 'http://127.0.0.1', "
         (FILES + "baseline-strategy: incremental", "baseline-strategy: 'incremental' is not sup"),
         (FILES + "urgency: high..low", "urgency: is not an urgency"),
         (FILES + "notify: {strategy: throttle}", "notify.suppress-for: is missing"),
-        (FILES + "notify: {strategy: debounce, settle-for: 5}", "notify.settle-for: is not a len"),
+        (FILES + "notify: {strategy: debounce, settle-for: on}", "notify.settle-for: is not a len"),
+        (API + "interval: 0.05s}", "watch.interval: is too short; write 0.1s or more"),
         ("watch: {type: schedule, cron: '61 * * * *'}", "watch.cron: bad minute"),
         ("watch: {type: schedule, cron: '* * * * *', timezone: Mars}", "watch.timezone: is not"),
         ("watch: {type: command-poll, command: ls -l}", "watch.command: is run without a shell"),
@@ -129,9 +130,9 @@ def test_of_the_hidden_files_beside_a_monitor_only_finders_is_passed_over(home, 
 def test_a_folder_with_only_a_placeholder_starts_no_runner_and_hides_no_monitor(home, watching):
     for name in (".gitkeep", "README.md"):
         watching.write(f"part/.claude/monitors/{name}", "")
-    assert project_root(str(home.project / "part")) is None
+    assert roots.of_project(str(home.project / "part")) == []
     watching.write(".claude/monitors/m.md", CLEAN)
-    assert project_root(str(home.project / "part")) == str(home.project)
+    assert roots.of_project(str(home.project / "part")) == [str(home.project)]
 
 
 def test_what_is_read_before_any_approval_is_bounded(home, watching, monkeypatch):
@@ -142,6 +143,11 @@ def test_what_is_read_before_any_approval_is_bounded(home, watching, monkeypatch
         watching.write(f".claude/monitors/a/{name}", bytes(5 << 20))
     a, b = catalog.around(str(home.project))
     assert "beside it are over 8 MiB" in a.problem and b.front
+
+
+def test_a_command_too_long_to_check_for_scripts_is_refused(watching):
+    watch = f"{{type: command-poll, command: [sh, -c, {'a ' * 2000}]}}"
+    assert "over 2,000 words" in watching.declare(watch, approved=False).problem
 
 
 def test_validate_names_the_file_and_fails_if_any_is_wrong(home, watching):

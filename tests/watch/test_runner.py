@@ -10,6 +10,7 @@ from bus.errors import BusError, StoreError
 from bus.install import doctor, shipped
 from bus.watch import monitors
 from bus.watch.monitors import runner, trust
+from bus.watch.monitors.audience import Audience
 from tests.rig.home import wait_until
 from tests.watch.rig import is_running, observed
 
@@ -42,6 +43,7 @@ def test_a_cloned_monitor_runs_only_once_approved_and_asks_again_when_it_changes
     wait_until(lambda: home.show(asked.id).status == "cancelled", "the request to be withdrawn")
     watching.declare(marking("second"), approved=False)
     wait_until(lambda: len(watching.mail("bus", "human")) == 2, "the second request")
+    assert "monitors/m.md changed since it was approved" in watching.mail("bus", "human")[1].body
     assert states(watching) == ["unapproved"]
     assert not (home.project / "second").exists()
     assert "watch" not in shipped.MAIL_COMMANDS
@@ -71,7 +73,9 @@ def test_approval_shows_the_file_and_covers_the_scripts_beside_it(home, watching
     assert '"approved":["m"]' in answer(b"y")
     assert states(watching) == ["waiting"]
     watching.write(".claude/monitors/m/check.sh", "false")
-    assert states(watching) == ["unapproved"]
+    [listed] = watching.monitors().listed()
+    assert listed.state == "unapproved"
+    assert listed.problem == ".claude/monitors/m/check.sh changed since it was approved"
     watching.write(".claude/monitors/m/check.sh", "true")
     assert home.bus("watch", "trust", "--revoke")["revoked"] == ["m"]
     assert states(watching) == ["unapproved"]
@@ -94,6 +98,9 @@ def test_approval_shows_the_file_and_covers_the_scripts_beside_it(home, watching
         ("[python, -m, tools.check]", True),
         ("[env, A=1, 'tools/my check']", True),
         ("[sh, -c, 'nice \"tools/my check\"']", True),
+        ("[sh, -c, 'nice sh -c \"tools/check.sh 1\"']", True),
+        ("[sh, -c, 'nice sh -c \"true; tools/check.sh\"']", True),
+        ("[prog, --plugin=tools/check.py]", True),
         ("[sh, -c, 'cat tools/check.sh | wc -l']", False),
         ("[git, log, --, tools/check.py]", False),
     ],
@@ -109,10 +116,62 @@ def test_approval_covers_the_projects_scripts_that_a_command_starts(watching, co
         trust.approve(monitor)
 
 
+def test_a_link_or_a_data_file_that_becomes_a_script_is_not_run_unasked(watching):
+    (watching.project / "link").symlink_to("target")
+    data = watching.write("data", "true")
+    by_link, by_data = (
+        watching.declare(f"{{type: command-poll, command: [nice, ./{name}]}}", id=name)
+        for name in ("link", "data")
+    )
+    watching.write("data", "false")
+    assert by_link.is_current and by_data.is_current
+    data.chmod(0o700)
+    watching.write("target", "false").chmod(0o700)
+    assert not by_link.is_current and not by_data.is_current
+
+
+def test_an_agent_gets_the_monitors_of_every_folder_above_it_and_of_no_other(home, watching):
+    def audiences():
+        with home.api() as bus:
+            (audience := Audience(bus.store)).refresh()
+        ready = [monitor for monitor in declared if monitor.root in audience.roots]
+        names = {home.agent(name).agent_id: name for name in present}
+        return [{names[each] for each in audience.of(monitor, ready)} for monitor in ready]
+
+    def arrive(name, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        home.bus("register", "--name", name, "--pid", str(os.getpid()), "--cwd", str(folder))
+        present.append(name)
+
+    watching.git("init", "commit --allow-empty -m a", "worktree add nested")
+    api, nested, present = home.project / "api", home.project / "nested", []
+    declared = [
+        watching.declare(FILES),
+        watching.declare(FILES, id="inner", root=api),
+        watching.declare(FILES, root=nested),
+    ]
+    arrive("ann", api)
+    assert audiences() == [{"ann"}, {"ann"}]
+    assert [monitor.id for monitor in watching.monitors(api).listed()] == ["inner", "m"]
+    arrive("bob", home.project)
+    arrive("kid", nested / "api")
+    assert audiences() == [{"ann", "bob"}, {"ann", "kid"}, {"kid"}]
+    assert len(watching.monitors(nested).listed()) == 1
+
+
+def test_a_monitor_above_the_checkout_is_approved_only_by_name(home, watching):
+    def approved(*ids):
+        return [monitor.id for monitor in watching.monitors(inner).unapproved(list(ids))]
+
+    watching.git("init")
+    inner = home.project / "api"
+    for name, root in {"inner": inner, "top": home.project, "outer": home.root}.items():
+        watching.declare(FILES, id=name, root=root, approved=False)
+    assert (approved(), approved("outer")) == (["inner", "top"], ["outer"])
+
+
 def test_events_go_to_the_projects_agents_or_for_user_scope_to_all(home, watching):
-    identity = "-c", "user.name=Tester", "-c", "user.email=tester@example.com"
-    for words in (["init"], ["commit", "--allow-empty", "-m", "a"], ["worktree", "add", "../w"]):
-        assert home.run("git", *identity, *words).returncode == 0
+    watching.git("init", "commit --allow-empty -m a", "worktree add ../w")
     own = watching.declare(FILES)
     users = watching.declare(FILES, id="u", root=home.home, approved=False)
     watching.declare("{type: nonsense}", id="broken", approved=False)
@@ -275,5 +334,5 @@ def test_doctor_names_the_fix_for_each_monitor_that_does_not_run(home, watching,
     monkeypatch.chdir(home.project)
     broken, cloned, failing = (f for f in doctor.examine() if f.words.startswith("monitor "))
     assert "'nonsense' is not supported" in broken.words and "watch validate" in broken.fix
-    assert cloned.fix == "run `bus watch trust`"
+    assert cloned.fix == "run `bus watch trust cloned`"
     assert "cannot run no-such-program" in failing.words and "watch test m" in failing.fix

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shutil
+import sys
 import threading
 import time
 from contextlib import ExitStack
@@ -16,6 +17,7 @@ import watchfiles
 from bus.errors import BusError
 from bus.store import clock
 from bus.watch.monitors import cron, sources
+from bus.watch.monitors.sources.base import Item, Source
 from tests.rig.home import wait_until
 from tests.watch.rig import observed
 
@@ -132,6 +134,26 @@ def test_a_secret_that_only_the_next_runner_knows_is_no_change_and_is_hidden(wat
     assert source().describe(key, before, after) == [" pw = [redacted]", "+more"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [("1\n", "1", "final newline"), ("1\n", "1\r\n", "line endings"), ("1", "1", "a secret")],
+)
+def test_a_change_that_a_diff_cannot_show_is_explained(before, after, words):
+    [line] = Source(1000).describe("a", Item("old", before), Item("new", after))
+    assert words in line
+
+
+def test_a_python_script_that_imports_its_neighbour_keeps_its_approval(watching, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX", raising=False)
+    watching.write(".claude/monitors/m/helper.py", "")
+    script = watching.write(".claude/monitors/m/check.py", "import helper")
+    watch = f"{{type: command-poll, command: ['{sys.executable}', '{script}']}}"
+    watching.declare(watch, id="m/MONITOR")
+    watching.monitors().test("m")
+    assert watching.monitors().listed()[0].state == "waiting"
+
+
 def test_a_folder_that_the_system_refuses_to_watch_is_polled_and_that_is_said_once(
     home, watching, monkeypatch
 ):
@@ -232,7 +254,7 @@ def test_tokens_are_sent_but_never_stored_even_when_echoed(home, watching, site,
         "Bearer made-up-bearer",
         "made-up-header",
     )
-    stored = b"".join(path.read_bytes() for path in home.db.parent.iterdir() if path.is_file())
+    stored = watching.stored()
     assert b"[redacted]" in stored and b"made-up" not in stored
 
 
@@ -251,6 +273,12 @@ def test_a_redirect_to_another_server_carries_no_credentials(watching, site, oth
     assert len(other_site.requests) == 1
 
 
+def test_ten_redirects_are_followed_and_the_replys_charset_is_heeded(watching, site):
+    site.first_replies = [(b"", 302, {"location": "/again"})] * 10
+    site.reply = b"caf\xe9", 200, {"content-type": "text/plain; charset=latin-1"}
+    assert look(watching, api(site))[site.url].content == "caf\xe9"
+
+
 def test_a_poll_that_cannot_be_made_names_the_cause(watching, site):
     with pytest.raises(BusError, match="token-env names is not set"):
         look(watching, api(site, "auth: {type: bearer, token-env: NOT_SET}"))
@@ -259,7 +287,7 @@ def test_a_poll_that_cannot_be_made_names_the_cause(watching, site):
     site.answer("", 307, location="/again")
     with pytest.raises(BusError, match="redirects over 10 times"):
         look(watching, api(site))
-    site.answer("x" * (11 << 20))
+    site.answer("\u8a9e" * (4 << 20))
     with pytest.raises(BusError, match="over 10 MiB"):
         look(watching, api(site))
 
@@ -310,7 +338,7 @@ def test_a_collection_is_compared_element_by_element(watching):
         ("sleep 600", "timeout: 0.2s", "did not finish in time"),
         ("yes", "", "over 10 MiB"),
         ("true", "env: {A=B: c}", "illegal environment variable name"),
-        ("true", "cwd: nowhere", "nowhere: No such file"),
+        ("true", "cwd: nowhere", "cannot enter .*nowhere: No such file.*; correct `cwd`"),
     ],
 )
 def test_a_command_that_gives_no_answer_is_a_failure_and_not_a_change(
@@ -347,41 +375,3 @@ def test_a_schedule_fires_when_its_minute_comes(watching, monkeypatch):
     with watching.running(monitor):
         message = watching.wait_for("-07-01 00:00 UTC")
     assert message.ts >= july
-
-
-def test_what_a_pull_brought_is_mailed_but_not_other_paths_or_a_checkout(home, watching):
-    upstream = home.root / "upstream"
-
-    def git(folder, *words):
-        identity = "-c", "user.name=Tester", "-c", "user.email=tester@example.com"
-        assert home.run("git", "-C", folder, *identity, *words).returncode == 0
-
-    def commit(name, content, subject):
-        watching.write(name, content, upstream)
-        git(upstream, "add", ".")
-        git(upstream, "commit", "-m", subject)
-
-    def wait_for_a_look():
-        head = home.run("git", "rev-parse", "HEAD").stdout.strip()
-        wait_until(lambda: home.sql("SELECT 1 FROM monitor_items WHERE digest = ?", head))
-
-    git(home.root, "init", "-b", "main", upstream)
-    commit("specs/a.md", "old\n", "First")
-    commit("specs/a.md", "v1\n", "Second")
-    git(home.root, "clone", upstream, home.project)
-    watch = "{type: incoming-changes, paths: 'specs/**', interval: 0.1s}"
-    with watching.running(watching.declare(watch)):
-        git(home.project, "switch", "-c", "older", "HEAD~")
-        wait_for_a_look()
-        git(home.project, "switch", "main")
-        commit("code.py", "", "Unrelated")
-        git(home.project, "pull")
-        wait_for_a_look()
-        watching.write("specs/z.env", "made-up", upstream)
-        commit("specs/a.md", "v2\n", "Revise the spec")
-        git(home.project, "pull")
-        lines = observed(watching.wait_for("1 change"))
-    assert lines[:3] == ["modified branch main", "  M\tspecs/a.md", "  A\tspecs/z.env"]
-    assert lines[3].endswith("Tester: Revise the spec")
-    assert lines[-2:] == ["  -v1", "  +v2"]
-    assert len(watching.mail()) == 1

@@ -11,11 +11,12 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
+from websockets.sync import client
 from websockets.sync.server import serve
 
 from bus.errors import BusError
 from bus.watch import commands, letters, redaction
-from bus.watch.launch import STREAM_TOPIC
+from bus.watch.liveness import STREAM_TOPIC
 from bus.watch.streams import Streams, batches
 from tests.rig import tools
 from tests.rig.home import wait_until
@@ -118,6 +119,29 @@ def test_an_event_on_which_the_pattern_never_ends_is_kept_and_says_so(home, watc
     unchecked, matching = [line for m in watching.mail("watch:w") for line in observed(m)]
     assert "--match took too long" in unchecked and unchecked.endswith(endless)
     assert matching == "aa"
+
+
+def test_a_slow_pattern_reaches_the_last_event_or_the_ending_says_that_it_did_not(
+    home, watching, monkeypatch
+):
+    monkeypatch.setattr("bus.watch.streams.feeds._LINGER", 0.2)
+    monkeypatch.setattr("bus.watch.streams.patterns._PATIENCE", 0.02)
+    slow, pattern = "a" * 60 + "!\n", "^(a|aa)+$"
+    assert follow(home, "printf", slow * 30 + "aa", match=pattern).endswith("status 0")
+    events = [line for m in watching.mail("watch:w") for line in observed(m)]
+    assert (len(events), events[-1]) == (31, "aa")
+    why = follow(home, "printf", slow * 900, match=pattern, timeout="0.1s")
+    assert why.endswith("passed, before --match had reached its last events")
+
+
+def test_a_process_left_holding_the_pipe_does_not_keep_the_stream(home, watching, monkeypatch):
+    monkeypatch.setattr("bus.watch.streams.feeds._LINGER", 0.1)
+    assert follow(home, "sh", "-c", "sleep 600 &", match="a") == "sh exited with status 0"
+
+
+def test_add_in_the_foreground_does_not_take_standard_input_for_its_source(home):
+    words = "watch", "add", "--name", "w", "--foreground"
+    assert "say what to watch" in home.refusal(*words, status=2)
 
 
 def test_a_python_program_is_heard_without_flushing(home, watching, monkeypatch):
@@ -236,7 +260,23 @@ def test_frames_are_events_and_a_closed_socket_is_reported_without_its_token(
     seen = [line for message in events for line in observed(message)]
     assert seen == ["v2 /feed?token=[redacted]", "red", "(a binary frame of 1,234 bytes)"]
     assert "1001 (going away) bedtime" in end.body
-    assert not any(b"made-up" in path.read_bytes() for path in home.db.parent.glob("bus.db-wal"))
+    stored = watching.stored()
+    assert b"[redacted]" in stored and b"made-up" not in stored
+
+
+def test_a_socket_is_closed_when_its_stream_is_stopped_or_refused(home, watching):
+    def wait_for_the_close(connection):
+        closed.append(list(connection))
+
+    closed = []
+    with serve(wait_for_the_close, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
+        with following(home, ws=url):
+            with pytest.raises(BusError, match="you have a watch named w"):
+                follow(home, ws=url)
+            wait_until(lambda: len(closed) == 1)
+        wait_until(lambda: len(closed) == 2)
 
 
 def test_a_socket_is_not_followed_to_another_server(home, watching, site, other_site):
@@ -244,6 +284,7 @@ def test_a_socket_is_not_followed_to_another_server(home, watching, site, other_
     with pytest.raises(BusError, match="redirects, which is not followed"):
         follow(home, ws=site.url.replace("http", "ws"), subprotocols=["made-up-token"])
     assert other_site.requests == []
+    assert client.MAX_REDIRECTS > 1  # For the caller's own sockets.
 
 
 def test_a_socket_that_does_not_open_is_refused(home):
@@ -267,7 +308,7 @@ def test_neither_the_command_nor_its_tokens_are_stored(home, watching, detached,
     command = "sh", "-c", 'echo "$1 $MY_TOKEN" # unusual-words', "sh", "--api-key=made-up-one"
     add(home, *command)
     assert observed(until_the_end(watching)[0]) == ["--api-key=[redacted] [redacted]"]
-    stored = b"".join(path.read_bytes() for path in home.db.parent.iterdir() if path.is_file())
+    stored = watching.stored()
     assert b"[redacted]" in stored
     assert b"made-up" not in stored and b"unusual-words" not in stored
 
@@ -307,6 +348,7 @@ def test_a_secret_is_hidden_wherever_it_was_given(monkeypatch, command, variable
         (["tail -F log"], {}, "cannot run 'tail ...' as one word"),
         (["echo", "\0"], {}, "cannot run the command"),
         ([], {"ws": "feed"}, "not a WebSocket URL"),
+        ([__file__], {}, "check that it is executable"),
         (["true"], {"match": "("}, "not a regular expression"),
         (["true"], {"match": "((a{1000}){1000}){1000}"}, "over 100,000 repeats"),
         (["true"], {"timeout": "soon"}, "timeout 'soon' is not valid"),
@@ -317,7 +359,7 @@ def test_a_secret_is_hidden_wherever_it_was_given(monkeypatch, command, variable
 )
 def test_a_watch_that_cannot_start_is_refused_and_leaves_nothing(home, command, options, words):
     with pytest.raises(BusError, match=words):
-        (follow if command or options else add)(home, *command, **options)
+        follow(home, *command, **options)
     assert home.sql("SELECT * FROM streams") == home.log() == []
 
 

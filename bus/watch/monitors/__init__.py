@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from bus import text
 from bus.errors import BusError, NotFoundError, RefusedError, UsageError
+from bus.mail import places
 from bus.record import Record
 from bus.store.database import Store
-from bus.watch import launch, letters
+from bus.watch import launch, letters, roots
 from bus.watch.monitors import catalog, declared, ledger, trust
 from bus.watch.monitors.declared import Declared
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 _FIXES = {
     "invalid": "correct it, and check with `bus watch validate`",
-    "unapproved": "run `bus watch trust`",
+    "unapproved": "run `bus watch trust {id}`",
     "failing": "try it with `bus watch test {id}`",
 }
 
@@ -52,7 +53,7 @@ def validate(path: str | None = None) -> list[Declared]:
     if path is None:
         found = catalog.around(os.getcwd())
     elif (given := Path(path).absolute()).is_dir():
-        nested = given / launch.FOLDER
+        nested = given / roots.FOLDER
         own = [each for each in given.iterdir() if declared.is_folder_form(each)]
         folder = nested if nested.is_dir() else given
         found = [declared.load(each, path) for each in own] + (
@@ -63,12 +64,12 @@ def validate(path: str | None = None) -> list[Declared]:
     else:
         raise NotFoundError(f"{text.line(path)} does not exist; give a monitor's file or folder")
     if not found:
-        raise NotFoundError(f"no monitors are there; write {launch.FOLDER}/ID.md (docs/watch.md)")
+        raise NotFoundError(f"no monitors are there; write {roots.FOLDER}/ID.md (docs/watch.md)")
     return found
 
 
 class Monitors:
-    """The monitors of the project that holds `folder`, and the user's own."""
+    """The monitors of the projects that hold `folder`, and the user's own."""
 
     def __init__(self, store: Store, folder: str | None = None) -> None:
         self._store, self._folder = store, os.path.abspath(folder or ".")
@@ -82,7 +83,7 @@ class Monitors:
         if not monitor.front:
             word = "invalid"
         elif not trust.is_approved(monitor):
-            word = "unapproved"
+            word, problem = "unapproved", trust.lapse(monitor)
         elif not state or not has_runner:
             word = "waiting"
         elif problem := state.failure:
@@ -100,9 +101,13 @@ class Monitors:
         )
 
     def _named(self, ids: list[str] | None) -> list[Declared]:
-        """All of them, if no ids are given. The project's come first."""
+        """The nearest come first. With no ids, those of the nearest checkout."""
         found = catalog.around(self._folder, ids or ())
-        for wanted in ids or ():
+        if not ids:  # A folder above the checkout may be somebody else's.
+            nearest = found[0].root if found else self._folder
+            top = places.git(nearest, "rev-parse", "--show-toplevel") or nearest
+            return [monitor for monitor in found if Path(monitor.root).is_relative_to(top)]
+        for wanted in ids:
             if all(monitor.id != wanted for monitor in found):
                 raise NotFoundError(f"no monitor {text.line(wanted, 80)!r}; see `bus watch list`")
         return found
@@ -145,7 +150,7 @@ class Monitors:
         if not state or state.scope != watch.scope or watch.type == "schedule":
             return None
         known = ledger.digests(self._store, state)
-        keys = digests.keys() if watch.type == "incoming-changes" else {*known, *digests}
+        keys = digests.keys() & known if watch.type == "incoming-changes" else {*known, *digests}
         return sum(known.get(key) != digests.get(key) for key in keys)
 
     def unapproved(self, ids: list[str] | None = None) -> list[Declared]:

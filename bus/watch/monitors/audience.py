@@ -7,7 +7,8 @@ from bus import text
 from bus.mail import agents, places
 from bus.mail.model import HUMAN, SYSTEM, Agent
 from bus.store.database import Store
-from bus.watch import launch, letters
+from bus.watch import letters, roots
+from bus.watch.monitors import trust
 from bus.watch.monitors.declared import Declared
 
 
@@ -18,6 +19,7 @@ class Audience:
         self.roots: dict[str, list[Agent]] = {}
         """Each folder that declares monitors, and the agents that work under it."""
         self._kin: dict[tuple[str | None, str], bool] = {}
+        self._subfolder = cache(_subfolder)
         self._told: dict[str, tuple[str, list[str]]] = {}
 
     def refresh(self) -> bool:
@@ -26,48 +28,58 @@ class Audience:
         # A mailbox with no process would take the events that the next session should get.
         listed = [agent for agent in agents.listed(self._store) if agent.is_session or agent.pid]
         self._present, self.roots = list(filter(letters.is_present, listed)), {}
-        project_root = cache(launch.project_root)
+        roots_above = cache(roots.of_project)
         for agent in self._present:
-            if agent.cwd and (root := project_root(agent.cwd)):
+            for root in roots_above(agent.cwd) if agent.cwd else ():
                 self.roots.setdefault(root, []).append(agent)
-        if self._present and (home := launch.user_root()):
+        if self._present and (home := roots.of_user()):
             self.roots[home] = self._present
         return before != ([(a.agent_id, a.cwd) for a in self._present], self.roots.keys())
 
     def of(self, monitor: Declared, ready: list[Declared]) -> list[str]:
-        """Agents in other worktrees and clones too, unless theirs runs a monitor of this id."""
-        own = self.roots[monitor.root]
-        twins = [each for each in ready if each.id == monitor.id and not each.is_users]
-        served = {a.agent_id for each in (monitor, *twins) for a in self.roots[each.root]}
-        others = [agent for agent in self._present if agent.agent_id not in served]
-        return [a.agent_id for a in own + [a for a in others if self._is_kin(a, monitor.root)]]
+        """Agents in other worktrees and clones too, unless a nearer monitor of this id runs."""
+        if monitor.is_users:
+            return [agent.agent_id for agent in self._present]
+        own = {agent.agent_id for agent in self.roots[monitor.root]}
+        served = {
+            agent.agent_id
+            for twin in ready
+            if twin.id == monitor.id and not twin.is_users
+            for agent in self.roots[twin.root]
+            if agent.agent_id not in own or len(twin.root) > len(monitor.root)
+        }
+        left = [agent for agent in self._present if agent.agent_id not in served]
+        return [a.agent_id for a in left if a.agent_id in own or self._is_kin(a, monitor.root)]
 
     def _is_kin(self, agent: Agent, root: str) -> bool:
+        """It works at or below that folder, in any checkout of the repository."""
         if (pair := (agent.cwd, root)) not in self._kin:
             self._kin[pair] = bool(places.in_project([agent], root))
-        return self._kin[pair]
+        return self._kin[pair] and self._subfolder(agent.cwd).startswith(self._subfolder(root))
 
     def _is_served(self, monitor: Declared, ready: list[Declared]) -> bool:
         """It runs, or the same file does in another worktree, whose events its agents get."""
-        agent = self.roots[monitor.root][0]
-        return any(
-            each is monitor or (each.digest == monitor.digest and self._is_kin(agent, each.root))
-            for each in ready
-            if each.id == monitor.id
+        agent, subfolder = self.roots[monitor.root][0], self._subfolder
+        copies = [each for each in ready if (each.id, each.digest) == (monitor.id, monitor.digest)]
+        return monitor in copies or any(
+            self._is_kin(agent, each.root) and subfolder(each.root) == subfolder(monitor.root)
+            for each in copies
         )
 
     def tell_of_idle(self, root: str, declared: list[Declared], ready: list[Declared]) -> None:
         """Says once why monitors do not run, and takes that back if unread when they do."""
         idle = [monitor for monitor in declared if not self._is_served(monitor, ready)]
-        reasons = [f"{each.shown_path}: {each.problem or 'is not approved'}" for each in idle]
-        mark = _hash([reasons, [monitor.digest for monitor in idle]])
+        mark = _hash([(each.shown_path, each.problem, each.digest) for each in idle])
         told = mark, [agent.agent_id for agent in self.roots[root]]
         if self._told.get(root) == told:
             return
+        reasons = [f"{each.shown_path}: {_why_idle(each)}" for each in idle]
         more = [f"and {len(idle) - 10} more"] if len(idle) > 10 else []
         body = "These monitors are not running:\n" + letters.observed(reasons[:10] + more)
         if is_asking := any(monitor.front for monitor in idle):
-            body += "\nOnly the user can approve them: `bus watch trust`, in their own terminal."
+            body += (
+                "\nOnly the user can approve them: `bus watch trust` there, in their own terminal."
+            )
         subject, latest = f"{text.count(len(idle), 'monitor')} not running", _hash(root)
         with self._store.write() as store:
             for agent in (*self.roots[root], agents.get(store, HUMAN)):
@@ -79,6 +91,15 @@ class Audience:
                 else:
                     letters.withdraw(store, SYSTEM, agent, latest)
         self._told[root] = told
+
+
+def _why_idle(monitor: Declared) -> str:
+    return monitor.problem or "; ".join(filter(None, ["is not approved", trust.lapse(monitor)]))
+
+
+def _subfolder(folder: str) -> str:
+    """Where it lies in its checkout, with a slash at the end; or "" at the top."""
+    return places.git(folder, "rev-parse", "--show-prefix") or ""
 
 
 def _hash(value: object) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from bus.watch import launch
+from bus.watch import roots
 from bus.watch.monitors.declared import Declared, id_of, is_folder_form, load
 
 MOST = 100
@@ -18,7 +18,7 @@ class Catalog:
     """One monitors folder. A file is read again only once it has changed."""
 
     def __init__(self, root: str, folder: Path | None = None) -> None:
-        self._root, self._folder = root, folder or Path(root, launch.FOLDER)
+        self._root, self._folder = root, folder or Path(root, roots.FOLDER)
         self._loaded: dict[Path, Declared] = {}
         self._walked: list[str] = []
 
@@ -55,7 +55,7 @@ class Catalog:
             is_top = above == str(self._folder)
             here = [Path(above, name) for name in sorted(names) if name.lower().endswith(".md")]
             if is_top:
-                found += [path for path in here if launch.may_be_monitor(path.name)]
+                found += [path for path in here if roots.may_be_monitor(path.name)]
             elif own := list(filter(is_folder_form, here)):
                 found += own
                 folders.clear()
@@ -66,6 +66,9 @@ class Catalog:
 
 
 def around(folder: str, ids: Collection[str] = ()) -> list[Declared]:
-    """The monitors of the project that holds this folder, then the user's."""
-    roots = filter(None, [launch.project_root(folder), launch.user_root()])
-    return [monitor for root in roots for monitor in Catalog(root).monitors(ids)]
+    """The monitors of the projects that hold this folder, nearest first, then the user's."""
+    found: list[Declared] = []
+    for root in roots.of_project(folder):
+        nearer = {monitor.id for monitor in found}
+        found += [monitor for monitor in Catalog(root).monitors(ids) if monitor.id not in nearer]
+    return found + (Catalog(home).monitors(ids) if (home := roots.of_user()) else [])

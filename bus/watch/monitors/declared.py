@@ -6,12 +6,12 @@ import stat
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from bus import text
 from bus.errors import UsageError
 from bus.store.database import locate
-from bus.watch import launch
+from bus.watch import roots
 from bus.watch.monitors import scripts
 
 if TYPE_CHECKING:
@@ -21,7 +21,14 @@ LARGEST = 64 * 1024
 _MOST_ASSETS = 200
 _ASSET_ROOM = 8 << 20  # Bytes, for all that lies beside one monitor.
 
-_Stamp = tuple[int, int, int] | None
+
+class _Facts(NamedTuple):
+    inode: int
+    size: int
+    changed_at: int
+
+
+_Stamp = _Facts | None
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Declared:
 
     @property
     def place(self) -> str:
-        return printable(f"{self.root}/{launch.FOLDER}/{self.id}")
+        return printable(f"{self.root}/{roots.FOLDER}/{self.id}")
 
     @property
     def shown_path(self) -> str:
@@ -54,7 +61,11 @@ class Declared:
 
     @property
     def is_current(self) -> bool:
-        return all(_stamp(path) == stamp for path, stamp in self.stamps)
+        stamps = dict(self.stamps)
+        if any(_stamp(path) != stamp for path, stamp in stamps.items()):
+            return False
+        # What was a folder or mere data has no stamp, and may have become a script.
+        return not (self.front and _scripts(self.front, self.root, stamps))
 
 
 def printable(path: str) -> str:
@@ -85,7 +96,7 @@ def _stamp(path: Path) -> _Stamp:
         facts = path.stat()
     except (OSError, ValueError):
         return None
-    return facts.st_ino, facts.st_size, facts.st_ctime_ns
+    return _Facts(facts.st_ino, facts.st_size, facts.st_ctime_ns)
 
 
 def _read(path: Path, most: int) -> bytes:
@@ -130,7 +141,7 @@ def load(path: Path, root: str) -> Declared:
     from bus.watch.monitors import parsing  # Slow to import, and many projects have no monitors.
 
     stamps = {path: _stamp(path)}
-    found = Declared(id=id_of(path), path=path, root=root, is_users=root == launch.home())
+    found = Declared(id=id_of(path), path=path, root=root, is_users=root == roots.home())
     try:
         if len(content := _read(path, LARGEST)) > LARGEST:
             raise UsageError("is over the limit of 64 KiB; move long notes to a file that it names")

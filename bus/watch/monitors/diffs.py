@@ -27,6 +27,8 @@ def _shared(old: list[str], new: list[str]) -> int:
 
 def between(before: str, after: str) -> list[str]:
     old, new = _lines(before), _lines(after)
+    if old == new and before != after:
+        return ["(only line endings or the final newline differ)"]
     start = _shared(old, new)
     old, new = old[start:], new[start:]
     end = _shared(old[::-1], new[::-1])

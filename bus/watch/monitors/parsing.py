@@ -3,7 +3,7 @@
 import difflib
 import re
 import warnings
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -19,9 +19,14 @@ _DEEPEST = 20
 
 _LAYOUT = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _BLOCKS = [kind for kind in vars(schema).values() if isinstance(kind, type(schema.Block))]
-_KEYS = {name.replace("_", "-") for kind in _BLOCKS for name in kind.model_fields}
-_TAGS = {"file-fingerprint", "api-poll", "command-poll", "schedule", "incoming-changes"}
-_TAGS |= {"debounce", "throttle", "rollup", "bearer", "basic"}
+_FIELDS = [(name, field) for kind in _BLOCKS for name, field in kind.model_fields.items()]
+_KEYS = {name.replace("_", "-") for name, _ in _FIELDS}
+_TAGS = {
+    get_args(field.annotation)[0]
+    for _, field in _FIELDS
+    if get_origin(field.annotation) is Literal and field.is_required()
+}
+"""The values that choose a kind of block. Pydantic puts them among the keys of an error's path."""
 _FIXES = {
     "missing": "is missing; add it",
     "string_type": "must be text; put it in quotes",

@@ -28,12 +28,13 @@ _SHORTEST = 100  # Milliseconds.
 
 def _duration(given: object) -> int:
     try:
-        milliseconds = text.milliseconds(given if isinstance(given, str) else "")
-        if milliseconds >= _SHORTEST:
-            return milliseconds
-    except UsageError:
-        pass
-    raise ValueError("is not a length of time; write it as 30s, 5m, 2h or 1d")
+        milliseconds = text.milliseconds(str(given))
+    except UsageError:  # Its words would quote the value.
+        example = "write it as 90, 90s, 5m, 2h or 1d"
+        raise ValueError(f"is not a length of time of up to ten years; {example}") from None
+    if milliseconds < _SHORTEST:
+        raise ValueError(f"is too short; write {_SHORTEST / 1000}s or more")
+    return milliseconds
 
 
 def _cron(expression: str) -> str:

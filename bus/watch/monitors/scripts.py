@@ -9,8 +9,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from bus.errors import UsageError
+
 _LARGEST_PROGRAM = 1 << 20  # Bytes. A compiled one, such as a venv's Python, is not the project's.
-_SUFFIXES = {".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php"}
+_MOST_WORDS = 2000  # Each is looked up before any approval, and before each run.
+_SUFFIXES = {
+    *(".sh", ".bash", ".zsh", ".fish", ".ps1", ".awk", ".py", ".rb", ".pl", ".php", ".lua", ".R"),
+    *(".js", ".mjs", ".cjs", ".ts", ".mts"),
+}
 _INTERPRETER = re.compile(r"(.*/)?((ba|da|z)?sh|python[\d.]*|node|ruby|perl|run|source|\.)")
 _READERS = {
     *("cat", "head", "tail", "wc", "grep", "rg", "diff", "cmp", "git"),
@@ -18,13 +24,15 @@ _READERS = {
 }
 """Programs that are given a script to look at it."""
 _SHELL_OPERATOR = re.compile(r"[;&|()`\n]")
-_SHELL_WORD = re.compile(r""""([^"]*)"|'([^']*)'|([^\s<>]+)""")
+_SHELL_WORD = re.compile(r""""([^"]*)"|'([^']*)'|([^\s<>"']+)""")
 
 
 def named_by(command: list[str], folder: str) -> Iterator[Path]:
     """Paths where there is nothing yet count too, since a script may arrive."""
-    folders = [folder]
+    folders, room = [folder], _MOST_WORDS
     for words in _simple_commands(command):
+        if (room := room - len(words)) < 0:
+            raise UsageError(f"its command has over {_MOST_WORDS:,} words; put them in a script")
         if words[0] == "cd":  # It may not last, so the earlier folders still count.
             folders = [*folders[-7:], os.path.join(folders[-1], words[-1])]
         elif words[0] not in _READERS:
@@ -41,12 +49,13 @@ def _simple_commands(command: list[str]) -> Iterator[list[str]]:
         for part in _SHELL_OPERATOR.split(line):
             words = ["".join(found) for found in _SHELL_WORD.findall(part)]
             if words and words != [line]:
-                yield words
+                yield from _simple_commands(words)
 
 
 def _operands(words: list[str]) -> Iterator[tuple[str, bool]]:
     for before, word in pairwise(["sh", *(word for word in words if word[:1] != "-")]):
         yield word, bool(_INTERPRETER.fullmatch(before))
+    yield from ((word.partition("=")[2], False) for word in words if "=" in word)
     for option, module in pairwise(words):
         if option == "-m":
             yield from ((module.replace(".", "/") + end, True) for end in (".py", "/__main__.py"))
@@ -54,7 +63,7 @@ def _operands(words: list[str]) -> Iterator[tuple[str, bool]]:
 
 def _may_be_a_script(path: Path, is_surely_run: bool) -> bool:
     if not os.path.isfile(path):
-        return not os.path.lexists(path)
+        return not os.path.exists(path)
     if path.suffix in _SUFFIXES:
         return True
     facts = path.stat()

@@ -4,11 +4,11 @@ import hashlib
 import os
 from pathlib import Path
 
-from bus import hosts, settings
+from bus import hosts, settings, text
 from bus.errors import BusError, RefusedError
 from bus.mail import processes, sessions
 from bus.store.database import Store
-from bus.watch.monitors.declared import Declared
+from bus.watch.monitors.declared import Declared, printable
 
 
 def _approval(monitor: Declared) -> Path:
@@ -26,6 +26,18 @@ def is_approved(monitor: Declared) -> bool:
         return monitor.is_users or _approval(monitor).read_bytes() == _entry(monitor)
     except OSError:
         return False
+
+
+def lapse(monitor: Declared) -> str | None:
+    """Which files ended an earlier approval. A hint, since it goes by their times."""
+    try:
+        approved_at = _approval(monitor).stat().st_ctime_ns
+    except OSError:
+        return None
+    newer = [path for path, stamp in monitor.stamps if stamp and stamp.changed_at >= approved_at]
+    files = [path for path in newer if path.is_file()] or newer  # A folder, if it lost one.
+    names = ", ".join(printable(os.path.relpath(path, monitor.root)) for path in files[:3])
+    return f"{text.line(names, 300) or 'a script'} changed since it was approved"
 
 
 def insist_on_the_user(store: Store, what: str) -> None:

@@ -11,7 +11,7 @@ from bus.watch.monitors import sources
 from bus.watch.monitors.declared import Declared, printable
 from bus.watch.monitors.ledger import Ledger
 from bus.watch.monitors.mailer import Mailer
-from bus.watch.monitors.sources.base import Source
+from bus.watch.monitors.sources.base import Source, StoppedError
 
 _LONGEST_WAIT = 10.0  # Seconds. Timers stand still while the machine sleeps, but the date does not.
 _RETRY = 2.0
@@ -47,6 +47,8 @@ class Worker(threading.Thread):
                 redact = source.redact
                 with closing(source), Store(self._database) as store:
                     self._work(source, Ledger(store, self.monitor.place))
+            except StoppedError:
+                return
             except Exception as error:
                 words = redact(str(error) if isinstance(error, BusError) else repr(error))
                 errorlog.write(self._database, f"monitor {self.monitor.id}: {words}")

@@ -15,7 +15,7 @@ from bus.mail import addressing, agents, post, processes
 from bus.mail.model import Agent, Draft
 from bus.store.database import Store
 from bus.watch import letters
-from bus.watch.launch import STREAM_TOPIC
+from bus.watch.liveness import STREAM_TOPIC
 from bus.watch.streams import records
 from bus.watch.streams.records import Request, StreamInfo
 
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 
 _STOPPING = 15.0  # Seconds.
-_ONE_SOURCE = "say what to watch, with either `-- COMMAND...` or --ws URL"
 
 
 def _is_sandboxed(caller: Agent) -> bool:
@@ -58,9 +57,7 @@ class Streams:
         """Mails each line of a command, or each frame of a WebSocket. Returns once it has begun."""
         from bus.watch.streams import watcher
 
-        if not (command or options.get("ws")):
-            raise UsageError(_ONE_SOURCE)
-        request = self._request(name, command, **options)
+        request = self._request(name, command, is_pipe=False, **options)
         if _is_sandboxed(self._caller):
             raise RefusedError(
                 "this sandbox would end the watch when this command ends; run the same command "
@@ -71,10 +68,17 @@ class Streams:
     def follow(
         self, name: str, command: list[str] | None = None, **options: Unpack[Options]
     ) -> str:
-        """The same in this process, by default for standard input. Returns why it ended."""
+        """The same in this process. Returns why it ended."""
+        return self._run(self._request(name, command, is_pipe=False, **options))
+
+    def pipe(self, name: str, **options: Unpack[Options]) -> str:
+        """Follows standard input."""
+        return self._run(self._request(name, None, is_pipe=True, **options))
+
+    def _run(self, request: Request) -> str:
         from bus.watch.streams.watcher import Watcher
 
-        watcher = Watcher(self._store, self._request(name, command, **options))
+        watcher = Watcher(self._store, request)
         watcher.start()
         return watcher.run().words
 
@@ -105,6 +109,7 @@ class Streams:
         name: str,
         command: list[str] | None,
         *,
+        is_pipe: bool,
         ws: str | None = None,
         subprotocols: list[str] | None = None,
         to: str | list[str] | None = None,
@@ -112,8 +117,8 @@ class Streams:
         timeout: text.Duration | None = None,
         urgency: str = "high",
     ) -> Request:
-        if command and ws:
-            raise UsageError(_ONE_SOURCE)
+        if sum(map(bool, (command, ws, is_pipe))) != 1:
+            raise UsageError("say what to watch, with either `-- COMMAND...` or --ws URL")
         if isinstance(command, str) or isinstance(subprotocols, str):
             raise UsageError("give the command, and any subprotocols, as a list of words")
         to = [to] if isinstance(to, str) else to

@@ -1,16 +1,16 @@
-"""Where a stream's events come from: a command, a WebSocket or standard input."""
+"""Where a stream's events come from: standard input or a command."""
 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from bus import text
-from bus.errors import BusError, UsageError
 from bus.watch import commands, letters, redaction
-from bus.watch.streams.records import Ending, Request
+from bus.watch.streams.records import Ending
 
-_LARGEST_FRAME = 16 << 20
+_LINGER = 1.0  # Seconds. A process that a command left behind can hold its pipe open for ever.
+_TICK = 0.05
 
 Take = Callable[[list[str]], None]
 
@@ -21,8 +21,10 @@ class Feed:
     label = "a pipe"
     group: int | None = None
 
-    def __init__(self) -> None:
-        self.redact = redaction.Redactor()
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.redact = redaction.Redactor(secrets)
+        self.matching = threading.Lock()
+        """Held while `--match` works through events that have been read."""
 
     def connect(self) -> None:
         """May be slow. This and `start` raise what the person adding the watch should hear."""
@@ -37,14 +39,14 @@ class Feed:
         return Ending(words="its input ended")
 
     def close(self) -> None:
-        """Called from another thread than `follow`."""
+        """Called from another thread than `follow`, or in its place."""
 
 
 class Command(Feed):
     def __init__(self, command: list[str], *, with_stderr: bool) -> None:
+        super().__init__(redaction.in_command(command))
         self._command, self._with_stderr = command, with_stderr
         self.label = text.line(os.path.basename(command[0].partition(" ")[0]), 60)
-        self.redact = redaction.Redactor(redaction.in_command(command))
         self._stderr: deque[str] = deque(maxlen=10)
         self._readers: list[threading.Thread] = []
 
@@ -69,75 +71,20 @@ class Command(Feed):
             reader.start()
             self._readers.append(reader)
         status = process.wait()
-        self._drain()  # What it piped its output through may still be writing.
+        self._drain(is_patient=True)  # What it piped its output through may still be writing.
         stderr = tuple(letters.cut(self.redact(line)) for line in self._stderr.copy())
         return Ending(words=f"{self.label} {commands.how_it_ended(status)}", stderr=stderr)
 
     def close(self) -> None:
-        commands.end(self._process)
-        self._drain()
+        if self.group:
+            commands.end(self._process)
+            self._drain(is_patient=False)
 
-    def _drain(self) -> None:
+    def _drain(self, *, is_patient: bool) -> None:
+        """With patience, the time that `--match` takes does not count."""
+        left = _LINGER
         for reader in self._readers:
-            reader.join(1)  # A process that left the group can hold the pipe open for ever.
-
-
-class Socket(Feed):
-    def __init__(self, url: str, subprotocols: list[str]) -> None:
-        from websockets.exceptions import InvalidURI
-        from websockets.headers import validate_subprotocols
-        from websockets.typing import Subprotocol
-        from websockets.uri import parse_uri
-
-        self._url, self._subprotocols = url, [Subprotocol(name) for name in subprotocols]
-        try:
-            parse_uri(url)
-        except (InvalidURI, ValueError):
-            raise UsageError(
-                "--ws is not a WebSocket URL; write ws://HOST/PATH or wss://"
-            ) from None
-        try:
-            validate_subprotocols(self._subprotocols)
-        except ValueError:
-            raise UsageError("a subprotocol is one word; repeat --protocol for each") from None
-        self.label = redaction.origin(url)
-        tokens = redaction.like_tokens(subprotocols)
-        self.redact = redaction.Redactor([url, *redaction.in_url(url), *tokens])
-
-    def connect(self) -> None:
-        from websockets.exceptions import SecurityError, WebSocketException
-        from websockets.sync import client
-
-        client.MAX_REDIRECTS = 1  # It would offer the subprotocols to wherever it is sent.
-        try:
-            self._socket = client.connect(
-                self._url,
-                subprotocols=self._subprotocols or None,
-                max_size=_LARGEST_FRAME,
-                max_queue=2,
-            ).__enter__()
-        except SecurityError:
-            words = f"{self.label} redirects, which is not followed; give the new URL"
-            raise BusError(words) from None
-        except (OSError, WebSocketException) as error:
-            words = f"could not connect to {self.label}: {error}; check the URL and the server"
-            raise BusError(self.redact(words)) from None
-
-    def follow(self, take: Take) -> Ending:
-        from websockets.exceptions import ConnectionClosed
-
-        try:
-            while True:
-                frame = self._socket.recv()
-                if isinstance(frame, bytes):
-                    frame = f"(a binary frame of {text.count(len(frame), 'byte')})"
-                take(commands.events([frame[: commands.LONGEST_READ]]))
-        except ConnectionClosed as closed:
-            return Ending(words=f"the socket to {self.label} closed: {closed}")
-
-
-def of(request: Request) -> Feed:
-    if request.command:
-        # Many programs log to stderr, and a pattern keeps out the chatter of the others.
-        return Command(request.command, with_stderr=bool(request.match))
-    return Socket(request.ws, request.subprotocols or []) if request.ws else Feed()
+            while reader.is_alive() and left > 0:
+                reader.join(_TICK)
+                if not (is_patient and self.matching.locked()):
+                    left -= _TICK

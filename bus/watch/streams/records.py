@@ -11,7 +11,7 @@ from bus.mail.model import Agent
 from bus.record import Record
 from bus.store.database import Store
 from bus.watch import letters
-from bus.watch.launch import STREAM_TOPIC, lost_streams
+from bus.watch.liveness import STREAM_TOPIC, lost_streams
 
 MOST = 100
 

@@ -17,16 +17,27 @@ from bus.mail import agents, post, processes
 from bus.store import errorlog
 from bus.store.database import QUERIES, Store
 from bus.watch import commands, letters
-from bus.watch.launch import STREAM_TOPIC
+from bus.watch.liveness import STREAM_TOPIC
 from bus.watch.streams import batches, feeds, records
 from bus.watch.streams.records import Ending
 
 _SAFETY_LOOK = 2.0  # Seconds. A recipient can die without ringing.
 
 
+def _feed_for(request: records.Request) -> feeds.Feed:
+    if request.ws:
+        from bus.watch.streams.sockets import Socket
+
+        return Socket(request.ws, request.subprotocols or [])
+    if request.command:
+        # Many programs log to stderr, and a pattern keeps out the chatter of the others.
+        return feeds.Command(request.command, with_stderr=bool(request.match))
+    return feeds.Feed()
+
+
 class Watcher:
     def __init__(self, store: Store, request: records.Request) -> None:
-        self._store, self._request, self._feed = store, request, feeds.of(request)
+        self._store, self._request, self._feed = store, request, _feed_for(request)
         self._pattern = None
         if request.match:
             from bus.watch.streams.patterns import Pattern
@@ -42,11 +53,15 @@ class Watcher:
     def start(self) -> records.Stream:
         QUERIES.load_all()
         self._feed.connect()
-        with self._store.write() as store:
-            self._stream = records.register(store, self._request, self._feed.label)
-            self._bell = store.signals.listen(STREAM_TOPIC, str(self._stream.id))
-            self._feed.start()
-            store.ring(STREAM_TOPIC)
+        try:
+            with self._store.write() as store:
+                self._stream = records.register(store, self._request, self._feed.label)
+                self._bell = store.signals.listen(STREAM_TOPIC, str(self._stream.id))
+                self._feed.start()
+                store.ring(STREAM_TOPIC)
+        except BusError:
+            self._feed.close()
+            raise
         report = processes.calling(
             "bus.watch.streams.records:report_killed", store.path, str(self._stream.id)
         )
@@ -84,6 +99,9 @@ class Watcher:
             if timeout is not None and time.monotonic() >= deadline:
                 self._end(Ending(words=f"its timeout of {text.span(timeout)} passed"))
         self._feed.close()
+        if self._feed.matching.locked():
+            words = f"{self._ending.words}, before --match had reached its last events"
+            self._ending = self._ending.but(words=words)
         if not self._store.is_replaced():
             self._mail(self._ending)
         self._guard.dismiss()
@@ -114,8 +132,10 @@ class Watcher:
         if not self._pattern:
             self._hold(events)
             return
-        for event in filter(None, map(self._pattern.sift, events)):  # Each may take a while.
-            self._hold([event])
+        with self._feed.matching:
+            for event in events:  # Each may take a while.
+                if not self._is_closed and (kept := self._pattern.sift(event)):
+                    self._hold([kept])
 
     def _hold(self, events: list[str]) -> None:
         if not events:

@@ -29,4 +29,4 @@ def make(monitor: Declared, database: str, stopped: threading.Event) -> Source:
         case "incoming-changes":
             from bus.watch.monitors.sources.incoming import Incoming
 
-            return Incoming(watch, root)
+            return Incoming(watch, root, stopped)

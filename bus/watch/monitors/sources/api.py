@@ -76,7 +76,7 @@ class Api(Source):
         method: str = self._watch.method
         url, headers = httpx.URL(self._watch.url), self._headers()
         client.cookies.clear()
-        for _ in range(_MOST_REDIRECTS):
+        for _ in range(1 + _MOST_REDIRECTS):
             timeout = max(deadline - time.monotonic(), 0.001)
             request = client.build_request(method, url, headers=headers, timeout=timeout)
             response = client.send(request, stream=True)
@@ -94,14 +94,14 @@ class Api(Source):
         raise BusError(f"{self._origin} redirects over {_MOST_REDIRECTS} times; correct the URL")
 
     def _body(self, response: httpx.Response, deadline: float) -> str:
-        pieces, size = [], 0
-        for piece in response.iter_text():
-            pieces.append(piece)
-            if (size := size + len(piece)) > LARGEST_REPLY:
+        body = bytearray()
+        for piece in response.iter_bytes():
+            body += piece
+            if len(body) > LARGEST_REPLY:
                 raise BusError(f"the reply of {self._origin} is over 10 MiB; ask for less")
             if time.monotonic() > deadline:
                 raise httpx.ReadTimeout("")
-        return "".join(pieces).removeprefix("\ufeff")
+        return body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
 
     def close(self) -> None:
         if self._client:

@@ -11,6 +11,10 @@ from bus.watch.redaction import Redactor
 LARGEST_REPLY = 10 << 20
 
 
+class StoppedError(Exception):
+    """The monitor was stopped in the middle of a look. That is no failure, and nothing is told."""
+
+
 class Item(NamedTuple):
     digest: str
     content: str | None = None
@@ -60,9 +64,12 @@ class Source:
 
     def describe(self, key: str, before: Item | None, after: Item | None) -> list[str]:
         old, new = (item.content if item else "" for item in (before, after))
-        return (
-            [] if old is None or new is None else diffs.between(self.redact(old), self.redact(new))
-        )
+        if old is None or new is None:
+            return []
+        old, new = self.redact(old), self.redact(new)
+        if before and after and old == new:
+            return ["(only a secret or the encoding differs)"]
+        return diffs.between(old, new)
 
     def close(self) -> None:
         pass

@@ -1,0 +1,62 @@
+"""Runs a command to its end for a source, in bounded time and memory."""
+
+import os
+import selectors
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bus.watch import commands
+from bus.watch.monitors.sources.base import LARGEST_REPLY, StoppedError
+
+_LAST_WORDS = 1 << 16
+
+
+class Captured(NamedTuple):
+    status: int
+    output: str
+    errors: str
+    is_cut: bool
+    """It printed too much, and was ended for that."""
+
+
+def run(
+    command: list[str], cwd: str, env: Mapping[str, str], seconds: float, stopped: threading.Event
+) -> Captured:
+    """Raises TimeoutError if it takes longer."""
+    with commands.start(command, cwd, {**os.environ, **env}) as process:
+        guard = commands.Guard(process.pid)
+        try:
+            output, errors = _collect(process, time.monotonic() + seconds, stopped)
+        finally:
+            commands.end(process)
+            guard.dismiss()
+    said = output.decode("utf-8-sig", "replace"), errors.decode(errors="replace")
+    return Captured(process.returncode, *said, is_cut=len(output) > LARGEST_REPLY)
+
+
+def _collect(
+    process: subprocess.Popen[bytes], deadline: float, stopped: threading.Event
+) -> tuple[bytearray, bytearray]:
+    assert process.stdout and process.stderr
+    output, errors = bytearray(), bytearray()
+    with selectors.DefaultSelector() as pipes:
+        pipes.register(process.stdout, selectors.EVENT_READ, output)
+        pipes.register(process.stderr, selectors.EVENT_READ, errors)
+        while True:
+            has_exited = process.poll() is not None
+            ready = pipes.select(0.1 if pipes.get_map() else 0.005)
+            for pipe, _ in ready:
+                pipe.data.extend(chunk := os.read(pipe.fd, 1 << 16))
+                if not chunk:
+                    pipes.unregister(pipe.fd)
+            del errors[:-_LAST_WORDS]
+            # A child that it left behind may hold the pipes.
+            if (has_exited and not ready) or len(output) > LARGEST_REPLY:
+                return output, errors
+            if stopped.is_set():
+                raise StoppedError
+            if time.monotonic() > deadline:
+                raise TimeoutError
