@@ -9,8 +9,9 @@ import os
 import re
 import subprocess
 import sys
-import threading
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -117,27 +118,18 @@ class Scenario:
             assert "cannot write to" in self.home.run("unshare", "-m", "sh", "-c", send).stderr
 
 
-def run(herd, count):
-    home, state = herd.home, herd.home.db.parent
-    state.mkdir()
-    size = f"size={24 + count // 2000}m"
-    subprocess.run(["mount", "-t", "tmpfs", "-o", size, "none", state], check=True)
-    herd.at_exit.callback(subprocess.run, ["umount", "--lazy", state], check=True)
-    scenario = Scenario(herd, count)
-    drivers = [
-        threading.Thread(target=scenario.drive, args=[scenario.sessions[n::DRIVERS]], daemon=True)
-        for n in range(min(DRIVERS, len(scenario.sessions)))
-    ]
-    for driver in drivers:
-        driver.start()
+def _until_all_is_read(scenario, drivers):
+    """Returns the sizes that the WAL had, and the largest that any monitor had."""
+    herd, home = scenario.herd, scenario.home
     log_sizes, largest = [], 0
-    give_up = time.monotonic() + 180 + count / 50
+    give_up = time.monotonic() + 180 + scenario.count / 50
     unread = (
         "SELECT 1 FROM messages WHERE status IN ('new', 'claimed') AND to_agent != 'human' LIMIT 1"
     )
     while not scenario.is_calm or home.sql(unread):
         assert time.monotonic() < give_up, "the mail was not all read"
-        assert all(driver.is_alive() for driver in drivers)
+        for driver in filter(Future.done, drivers):
+            driver.result()  # Only an error ends one.
         time.sleep(scenario.rng.uniform(0, 0.4))
         herd.tend()
         scenario.start_monitors()
@@ -147,12 +139,28 @@ def run(herd, count):
             scenario.is_calm = True
         else:  # A killed reader's lease is five minutes long.
             home.sql("UPDATE messages SET lease_until = lease_from WHERE via = 'lease'")
-        log_sizes.append(Path(f"{home.db}-wal").stat().st_size)
+        with suppress(FileNotFoundError):  # There is none while nobody has the database open.
+            log_sizes.append(Path(f"{home.db}-wal").stat().st_size)
         for monitor in herd.running(MONITOR):
-            largest = max(largest, psutil.Process(monitor.pid).memory_info().rss)
-    scenario.is_over = True
-    for driver in drivers:
-        driver.join()
+            with suppress(psutil.NoSuchProcess):
+                largest = max(largest, psutil.Process(monitor.pid).memory_info().rss)
+    return log_sizes, largest
+
+
+def run(herd, count):
+    home, state = herd.home, herd.home.db.parent
+    state.mkdir()
+    size = f"size={24 + count // 2000}m"
+    subprocess.run(["mount", "-t", "tmpfs", "-o", size, "none", state], check=True)
+    herd.at_exit.callback(subprocess.run, ["umount", "--lazy", state], check=True)
+    scenario = Scenario(herd, count)
+    with ThreadPoolExecutor(DRIVERS) as pool:
+        shares = filter(None, (scenario.sessions[n::DRIVERS] for n in range(DRIVERS)))
+        drivers = [pool.submit(scenario.drive, share) for share in shares]
+        try:
+            log_sizes, largest = _until_all_is_read(scenario, drivers)
+        finally:
+            scenario.is_over = True  # Or they would go on starting processes for ever.
 
     seen = scenario.seen.union(*(numbers for (numbers,) in herd.entries("seen")))
     assert seen == set(range(count)), f"lost: {sorted(set(range(count)) - seen)[:20]}"
