@@ -26,19 +26,24 @@ def here() -> tuple[str | None, str | None]:
 
 def run(server: str | None, *arguments: str) -> list[str]:
     """Runs a tmux command and returns its lines. With no server, tmux's default one."""
-    from libtmux import Server
-    from libtmux.exc import LibTmuxException
+    import subprocess
 
-    socket = server.rpartition(",")[0] if server else None
+    socket = ["-S", server.rpartition(",")[0]] if server else []
     # tmux takes a semicolon at the end of any argument as the end of the command.
     literal = [word[:-1] + "\\;" if word.endswith(";") else word for word in arguments]
     try:
-        result = Server(socket_path=socket).cmd(*literal)
-    except LibTmuxException:
+        done = subprocess.run(
+            ["tmux", *socket, *literal],
+            capture_output=True,
+            encoding="utf-8",
+            errors="backslashreplace",
+            check=False,
+        )
+    except FileNotFoundError:
         raise TmuxError("tmux is not on PATH; install it") from None
-    if result.returncode:
-        raise TmuxError(f"tmux {arguments[0]}: {' '.join(result.stderr)}")
-    return result.stdout
+    if done.returncode:
+        raise TmuxError(f"tmux {arguments[0]}: {' '.join(done.stderr.split())}")
+    return done.stdout.rstrip("\n").split("\n") if done.stdout.strip("\n") else []
 
 
 def unexpanded(words: str) -> str:

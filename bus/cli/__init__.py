@@ -39,7 +39,16 @@ def command(name: str, subname: str = "") -> Callable[..., int | None] | None:
     return None
 
 
+def show_version() -> None:
+    from importlib.metadata import version
+
+    print(f"bus {version('bus-for-agents')}")
+
+
 def _run(words: list[str]) -> int:
+    if words == ["--version"]:
+        show_version()
+        return 0
     path = words[:2] if words and words[0] in GROUPS else words[:1]
     if function := command(*path) if path else None:
         rest = shortcut.with_dashed_body_named(function, words[len(path) :])

@@ -49,9 +49,7 @@ def _help(documented: object) -> dict[str, Any]:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"bus {version('bus-for-agents')}")
+        cli.show_version()
         raise typer.Exit
 
 

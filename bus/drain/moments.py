@@ -8,7 +8,6 @@ from bus.drain.evidence import Evidence
 from bus.hosts.base import Answer
 from bus.mail import agents, budget, claims, due, lanes, sessions, settle
 from bus.wake import nudge
-from bus.watch import launch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,6 +81,8 @@ class Hook:
         if not self._delivery.record_as_printed() and moment in ("start", "prompt", "tools"):
             self._lower_flag_if_quiet()
         if moment in ("start", "stop"):
+            from bus.watch import launch
+
             profile.ensure_wake_path(store, self.host, self.agent)
             launch.ensure_runner(store, self.agent.cwd)
         elif moment == "edit":

@@ -68,9 +68,10 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     plan.take_away()
     if plan.changes and (running := state.unhook(names)):
         plan.remarks.append(f"Restart {', '.join(running)}, whose hooks will fail until then.")
-    if is_last and (stopped := state.stop_streams()):
+    if stopped := state.stop_streams() if is_last else []:
         plan.remarks.append(f"Stopped watching {', '.join(stopped)}.")
-    if is_last and not state.keep_only_the_mail():
+    # Only their watchers are known to be on their way out, and so worth waiting for.
+    if is_last and not state.keep_only_the_mail(patience=1 if stopped else 0.02):
         plan.remarks.append("The bus is still in use. Run this again later to tidy its folder.")
     return plan
 

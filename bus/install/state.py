@@ -57,11 +57,11 @@ def stop_streams() -> list[str]:
     return [stream.name for stream in running]
 
 
-def keep_only_the_mail() -> bool:
+def keep_only_the_mail(patience: float) -> bool:
     """Removes what lies beside the database. False if that is in use."""
     if not formats.exists(locate()):
         return True
-    with Store(patience=1) as store:
+    with Store(patience=patience) as store:
         try:  # This lock is granted only if no other process has it open, and keeps them out.
             store.connection.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").fetchall()
         except apsw.BusyError:

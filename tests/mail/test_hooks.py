@@ -228,7 +228,7 @@ def test_the_error_log_is_bounded(home):
 
 
 def test_hooks_and_hot_commands_import_nothing_slow(home, bob):
-    slow = {"typer", "rich", "libtmux", "psutil", "filelock", "json", "re", "typing", "subprocess"}
+    slow = {"typer", "rich", "psutil", "filelock", "json", "re", "typing", "subprocess"}
     home.send("bob", "hello", "--kind", "request")
     Transcript(bob)
     hook = "import bus.drain; bus.drain.main('claude')"
