@@ -36,6 +36,7 @@ def test_the_demo_shows_a_whole_exchange(home):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the stress runs only on Linux")
 @pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.long
 def test_a_short_stress_run_breaks_no_promise(home, name):
     tools.need(PROGRAMS.get(name, "sh"))
     if name == "mail" and home.run("unshare", "-rm", "true").returncode:

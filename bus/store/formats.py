@@ -10,7 +10,7 @@ from bus.errors import StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from filelock import BaseFileLock
+    from typing import BinaryIO
 
 APPLICATION_ID = 0x42555321  # "BUS!"
 
@@ -88,10 +88,13 @@ def _migrate(connection: apsw.Connection, path: str) -> None:
         connection.pragma("user_version", current())
 
 
-def _lock(path: str) -> BaseFileLock:
-    from filelock import FileLock
+def _lock(path: str) -> BinaryIO:
+    """Held until it is closed. Importing filelock would triple the time of a first hook."""
+    import fcntl
 
-    return FileLock(path + "-lock", timeout=60, mode=0o600)
+    descriptor = os.open(path + "-lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return open(descriptor, "rb")
 
 
 def _remove(path: str) -> None:

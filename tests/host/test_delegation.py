@@ -177,6 +177,7 @@ def test_a_child_started_by_hand_reports_to_its_parents_session_id(lab):
     parent.request("> all done")
 
 
+@pytest.mark.long
 def test_200_jobs_run_through_three_agents_with_nobody_at_the_keyboard(lab):
     lab.when(" job from ", finish_the_job)
     for name in ("one", "two", "three"):
@@ -249,6 +250,7 @@ class TestDoorbell:
         assert "<<bus>>" in bob.request("> by keys").new_text
 
 
+@pytest.mark.long
 def test_a_child_whose_dialog_is_dismissed_is_reminded_and_then_reported(lab, delegate):
     lab.when("> RISKY", bash("touch made-by-child"))
     delegate("RISKY")

@@ -22,6 +22,7 @@ def source(bare_lab):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.long
 def test_from_a_path_with_spaces_it_wakes_an_agent_before_and_after_an_upgrade(
     bare_lab, source, origin
 ):

@@ -97,6 +97,7 @@ def test_a_child_in_a_folder_that_its_host_distrusts_fails_with_the_reason(mixed
     assert [(o.outcome, "to trust its folder" in o.body) for o in ended] == [("failed", True)] * 2
 
 
+@pytest.mark.long
 def test_a_child_whose_turn_fails_is_reminded_and_reports_once(mixed):
     def refuse(_):
         raise ApiError("overloaded")

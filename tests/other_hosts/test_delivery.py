@@ -4,6 +4,8 @@ import html
 import re
 import time
 
+import pytest
+
 from bus import Draft
 from bus.mail.model import PEER_DATA
 from bus.wake import nudge
@@ -17,6 +19,7 @@ def id_in(request):
     return re.search(r"#(\d+) request", request.new_text)[1]
 
 
+@pytest.mark.long
 def test_claude_asks_codex_which_asks_gemini_and_each_answer_wakes_the_asker(mixed):
     codex, gemini = mixed.session_of("codex").arm(), mixed.session_of("gemini").arm()
     claude = mixed.start("claude")
@@ -63,7 +66,7 @@ def test_mail_arrives_once_after_tool_calls_in_the_same_turn(mixed, agent):
     since = time.time()
     agent.type("get to work")
     seen = agent.request("mind the gap", since=since).new_text
-    assert agent.agent_id in seen and seen.count("mind the gap") == 1
+    assert agent.info.agent_id in seen and seen.count("mind the gap") == 1
     mixed.wait_until_read(sent[0])
     assert len(agent.requests(since)) == 2
 
