@@ -12,7 +12,8 @@ from bus.store.database import locate
 
 _SYSTEM = Path("/etc/codex")
 _RULE_START = re.compile(r"(?=\b\w+_rule\()")
-_DENIAL = re.compile(r"""\bdecision\s*=\s*["'](forbidden|prompt)["']""")
+_DENIAL = re.compile(r"""["'](forbidden|prompt)["']""")
+_PATTERN = re.compile(r"\bpattern\s*=\s*\[[^][]*\]")  # Its words are a command's, not a decision.
 
 
 def denials(config: str, folder: str) -> list[str]:
@@ -23,7 +24,8 @@ def denials(config: str, folder: str) -> list[str]:
     found: list[str] = []
     for file in (*files, *_SYSTEM.glob("requirements.toml")):
         code = re.sub(r"(?m)^\s*#.*", "", file.read_text(encoding="utf-8-sig", errors="replace"))
-        found += filter(_DENIAL.search, map(str.strip, _RULE_START.split(code)))
+        rules = map(str.strip, _RULE_START.split(code))
+        found += [rule for rule in rules if _DENIAL.search(_PATTERN.sub("", rule))]
     return found
 
 

@@ -27,7 +27,7 @@ def _mailbox(name: str | None) -> str | None:
     if name:
         with Bus() as bus:
             return bus.register(name, script=True).agent_id
-    mailbox = os.environ.get("BUS_AGENT_ID")
+    mailbox = os.environ.get("BUS_AGENT_ID") or None
     if not mailbox and not hosts.here():  # The client would speak as the person.
         raise UsageError("say whose mail this is, as in `bus mcp --name desktop`")
     return mailbox

@@ -21,6 +21,7 @@ RULES = [
         "~/k",
     ),
     ("codex", "home/.codex/rules/default.rules", FORBID, "push"),
+    ("codex", "home/.codex/rules/terse.rules", 'prefix_rule(["rm"], "prompt")', "rm"),
     ("codex", "project/.codex/rules/team.rules", FORBID, "push"),
     ("gemini", "home/.gemini/extensions/x/policies/p.toml", DENY, "web_fetch"),
     ("gemini", "home/.gemini/extensions/x/gemini-extension.json", {"excludeTools": ["ls"]}, "ls"),
