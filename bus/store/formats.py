@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 
 import apsw
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
 APPLICATION_ID = 0x42555321  # "BUS!"
+_PATIENCE = 60  # Seconds.
 
 MIGRATIONS: list[str] = []
 """The SQL at index N turns format N + 1 into format N + 2. Released entries never change."""
@@ -93,8 +95,15 @@ def _lock(path: str) -> BinaryIO:
     import fcntl
 
     descriptor = os.open(path + "-lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    fcntl.flock(descriptor, fcntl.LOCK_EX)
-    return open(descriptor, "rb")
+    give_up = time.monotonic() + _PATIENCE
+    while time.monotonic() < give_up:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return open(descriptor, "rb")
+        except BlockingIOError:
+            time.sleep(0.01)
+    os.close(descriptor)
+    raise TimeoutError
 
 
 def _remove(path: str) -> None:

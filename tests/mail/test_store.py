@@ -48,6 +48,13 @@ def test_h2_many_processes_make_it_at_once(home):
     assert [message.id for message in home.log()] == list(range(1, 33))
 
 
+def test_a_maker_that_has_stopped_is_not_waited_for_without_end(home, monkeypatch):
+    monkeypatch.setattr(formats, "_PATIENCE", 0.05)
+    home.db.parent.mkdir()
+    with formats._lock(str(home.db)), pytest.raises(StoreError, match="stayed locked"):
+        home.api()
+
+
 def test_h3_sqlite_is_past_the_wal_reset_bug():
     assert apsw.SQLITE_VERSION_NUMBER >= 3_051_003
 
