@@ -27,3 +27,8 @@ class LimitError(BusError):
 
 class StoreError(BusError):
     """The database cannot be opened or written."""
+
+
+def for_the_log(error: Exception) -> str:
+    """bus's own errors explain themselves. Any other needs its type."""
+    return str(error) if isinstance(error, BusError) else repr(error)

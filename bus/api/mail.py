@@ -222,7 +222,7 @@ class MailApi(Connection):
             if queue:
                 waiting = history.in_queue(store, mailbox := self._queue(queue), "new")
                 ids += history.in_queue(store, mailbox, "claimed")
-                endings.cancel_waiting(store, me, mailbox)
+                endings.cancel_waiting(store, me, mailbox, waiting)
             for message_id in ids:
                 endings.cancel(store, me, self._get(message_id))
         return sorted({*ids, *waiting})

@@ -5,7 +5,7 @@ from bus.api import Bus, caller
 from bus.cli import bodies, output
 from bus.cli.params import Annotated, Argument, AsJson, Me, Option, Subject, Token, agent_names
 from bus.errors import BusError, UsageError
-from bus.mail.model import Draft, Message
+from bus.mail.model import DRAFT_FIELDS, Draft, Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ NoVerify = Annotated[bool, Option("--no-verify", hidden=True)]
 
 _ECHO = 200  # An agent pays for its own words again when they come back.
 _LISTED = 200
-_DRAFT_FIELDS = set(Draft.__annotations__)
 
 
 def send(
@@ -170,7 +169,7 @@ def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int
 
 
 def _draft(order: "dict[str, Any]") -> Draft:
-    draft = Draft(body="").but(**{k: v for k, v in order.items() if k in _DRAFT_FIELDS})
+    draft = Draft(body="").but(**{k: v for k, v in order.items() if k in DRAFT_FIELDS})
     if order.get("wait") and not draft.queue:
         text.milliseconds(draft.timeout or 0, "timeout")  # Refused now, before anything is stored.
         draft.kind, draft.timeout = draft.kind or "request", None

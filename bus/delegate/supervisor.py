@@ -17,6 +17,7 @@ import psutil
 
 from bus import hosts, tmux
 from bus.drain import duties
+from bus.errors import for_the_log
 from bus.mail import agents, history, post, processes, sessions, settle
 from bus.mail.model import Agent, Message
 from bus.store import errorlog
@@ -110,7 +111,9 @@ class Supervisor:
                 if how := self._reason_to_end(child, job):
                     return how
             except Exception as error:  # If this process ended, tmux would end the child's work.
-                if last_error != (last_error := f"supervisor of #{self._job}: {error!r}"):
+                if last_error != (
+                    last_error := f"supervisor of #{self._job}: {for_the_log(error)}"
+                ):
                     errorlog.write(self._store.path, last_error)
             bell.wait(0.5)
         if self._is_hung_up:

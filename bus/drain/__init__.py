@@ -7,7 +7,7 @@ import sys
 
 from bus import hosts
 from bus.drain import moments
-from bus.errors import BusError
+from bus.errors import for_the_log
 from bus.store import jsontext
 from bus.store.database import Store, locate
 
@@ -37,7 +37,7 @@ def main(host_name: str, head: str = "") -> None:
     except Exception as error:
         from bus.store import errorlog
 
-        words = str(error) if isinstance(error, BusError) else repr(error)
+        words = for_the_log(error)
         errorlog.write(locate(), f"{event_name or host_name} hook: {words}")
         if event_name == "SessionStart":  # Said once, since the log itself may be out of reach.
             _print({"systemMessage": f"bus cannot deliver mail: {words}"})

@@ -186,13 +186,15 @@ def cancel(store: Store, caller: Agent, message: Message) -> None:
         tell_holder_to_stop(store, message, why)
 
 
-def cancel_waiting(store: Store, caller: Agent, queue: str) -> None:
+def cancel_waiting(store: Store, caller: Agent, queue: str, ids: list[int]) -> None:
     """All of a queue's jobs that nobody holds, at a stroke, since they can be very many."""
     why = f"{caller.name} cancelled it"
     for job in post.get_all(store, store.column("endings.one_from_each_sender", queue=queue)):
         if job.from_agent != caller.agent_id:
             _tell_sender_once(store, job, "cancelled", why)
-    store.run("endings.cancel_waiting", queue=queue, note=why, now=store.now)
+    store.run(
+        "endings.end", ids=array(ids), status="cancelled", reader=None, note=why, now=store.now
+    )
     store.ring(queue)
 
 

@@ -48,6 +48,9 @@ class Draft(Record):
     timeout: Duration | None = None
 
 
+DRAFT_FIELDS = frozenset(Draft.__annotations__)
+
+
 class Message(Record):
     id: int
     ts: int

@@ -6,6 +6,7 @@ from bus import text
 from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
 from bus.mail import agents, lanes
 from bus.mail.model import (
+    DRAFT_FIELDS,
     HUMAN,
     KINDS,
     MAX_BODY,
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 
     from bus.store.database import Store
 
-_FIELDS = frozenset(Draft.__annotations__)
-
 
 def get(store: Store, message_id: int) -> Message:
     if 0 < message_id < 1 << 63 and (found := store.one(Message, "post.by_id", id=message_id)):
@@ -38,8 +37,8 @@ def get_all(store: Store, ids: Iterable[int]) -> list[Message]:
 
 
 def check(draft: Draft) -> None:
-    if not vars(draft).keys() <= _FIELDS:
-        unknown = min(vars(draft).keys() - _FIELDS)
+    if not vars(draft).keys() <= DRAFT_FIELDS:
+        unknown = min(vars(draft).keys() - DRAFT_FIELDS)
         raise UsageError(f"a draft has no {unknown!r}; it has {', '.join(Draft.__annotations__)}")
     check_body(getattr(draft, "body", ""))
     for what in ("subject", "key", "latest"):

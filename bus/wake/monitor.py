@@ -11,7 +11,7 @@ import stat
 import sys
 
 from bus import hosts
-from bus.errors import BusError
+from bus.errors import for_the_log
 from bus.mail import agents, due, processes, sessions
 from bus.store import errorlog, formats
 from bus.store.database import Store, locate
@@ -151,7 +151,7 @@ class Monitor:
     def _park(self, error: Exception) -> None:
         """Stops listening too, so that senders are not told that the agent will wake."""
         self._close()
-        words = f"monitor: {error if isinstance(error, BusError) else repr(error)}"
+        words = f"monitor: {for_the_log(error)}"
         if words != self._last_error:
             errorlog.write(self._path, words)
         self._last_error = words

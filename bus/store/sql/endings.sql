@@ -1,5 +1,5 @@
 -- name: end
--- The only way into a final state but for plain reading, replacement and `cancel_waiting`.
+-- The only way into a final state but for plain reading and replacement.
 UPDATE messages SET status = :status, via = NULL, lease_until = NULL, ended_at = :now, note = :note,
     holder = coalesce(:reader, holder), read_at = coalesce(read_at, iif(:reader IS NULL, NULL, :now))
 WHERE id IN carray(:ids) AND +({unfinished} OR {unanswered});
@@ -29,7 +29,3 @@ SELECT 1 FROM children WHERE job = :job;
 -- name: one_from_each_sender
 SELECT min(id) FROM messages INDEXED BY jobs
 WHERE kind = 'delegate' AND status = 'new' AND to_agent = :queue GROUP BY from_agent;
-
--- name: cancel_waiting
-UPDATE messages INDEXED BY jobs SET status = 'cancelled', ended_at = :now, note = :note
-WHERE kind = 'delegate' AND status = 'new' AND to_agent = :queue;

@@ -11,7 +11,7 @@ from contextlib import closing, nullcontext, suppress
 from filelock import FileLock, Timeout
 
 from bus import hosts
-from bus.errors import BusError, StoreError
+from bus.errors import StoreError, for_the_log
 from bus.mail import settle
 from bus.store import errorlog, formats
 from bus.store.database import Store
@@ -145,7 +145,7 @@ def main(database: str, role: str) -> None:
                 if _take_turn(store, lock, role):
                     Runner(store).run()
     except Exception as error:
-        words = str(error) if isinstance(error, BusError) else repr(error)
+        words = for_the_log(error)
         errorlog.write(database, f"monitor runner: {words}")
     finally:
         os._exit(0)  # The lock goes with the process, and so with its last worker.

@@ -3,7 +3,7 @@
 import threading
 from contextlib import closing
 
-from bus.errors import BusError
+from bus.errors import BusError, for_the_log
 from bus.store import clock, errorlog
 from bus.store.database import Store
 from bus.watch import redaction
@@ -50,7 +50,7 @@ class Worker(threading.Thread):
             except StoppedError:
                 return
             except Exception as error:
-                words = redact(str(error) if isinstance(error, BusError) else repr(error))
+                words = redact(for_the_log(error))
                 errorlog.write(self._database, f"monitor {self.monitor.id}: {words}")
                 self.stopped.wait(_RETRY if isinstance(error, BusError) else 60)
 
