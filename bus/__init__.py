@@ -7,6 +7,7 @@ Hooks and commands start hundreds of times an hour, so the modules on their path
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.api import Bus as Bus
+    from bus.backups import restore as restore
     from bus.errors import BusError as BusError
     from bus.errors import LimitError as LimitError
     from bus.errors import NotFoundError as NotFoundError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "bus.api": ["Bus"],
+    "bus.backups": ["restore"],
     "bus.errors": [
         "BusError",
         "LimitError",

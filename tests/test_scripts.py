@@ -21,6 +21,7 @@ SMALLEST = {
     "board": 2,
     "gc": 3,
     "install": 3,
+    "locks": 12,
 }
 PROGRAMS = {"mail": "unshare", "delegation": "tmux", "link": "nats-server"}
 

@@ -9,6 +9,7 @@ from bus.api import caller
 from bus.api.connection import Connection
 from bus.errors import UsageError
 from bus.mail import addressing, agents, settle
+from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class AgentsApi(Connection):
                 agent = agents.get(store, own.agent_id)
                 agent = sessions.take_name(store, agent, name) if name else agent
             else:
-                folder = os.path.abspath(cwd or ".")
+                folder = folders.absolute(cwd) if cwd else folders.current()
                 agent = sessions.register_script(store, name, named, pid=pid, cwd=folder)
                 if alias and not addressing.identify(store, agents.check_name(alias, "alias")):
                     store.run("agents.add_alias", alias=alias, agent_id=agent.agent_id)
@@ -89,6 +90,12 @@ class AgentsApi(Connection):
         with self._write() as store:
             agents.leave(store, self.me, group)
             return agents.groups_of(store, self.me)
+
+    def backup(self, file: str | os.PathLike[str]) -> str:
+        """Copies the database to the file, and returns its path. `bus.restore` brings it back."""
+        from bus import backups
+
+        return backups.backup(self.store, file)
 
     def gc(self, *, keep: Duration = settle.KEEP / 1000) -> dict[str, int]:
         """Settles what is overdue and deletes finished messages older than `keep`."""

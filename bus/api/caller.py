@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 
-from bus import hosts, tmux
+from bus import hosts
 from bus.errors import RefusedError, UsageError
-from bus.mail import addressing, processes, sessions
+from bus.mail import addressing, sessions
 from bus.mail.model import HUMAN, Agent
+from bus.system import processes, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

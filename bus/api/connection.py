@@ -6,7 +6,7 @@ import time
 
 from bus import hosts, text
 from bus.api import caller
-from bus.errors import UsageError
+from bus.errors import NotFoundError, UsageError
 from bus.mail import agents, claims, post, settle
 from bus.mail.model import Message, Sent
 from bus.store.database import QUERIES, Store
@@ -96,7 +96,10 @@ class Connection:
         return renames.follow(self.store)
 
     def _get(self, message: Ref) -> Message:
-        return post.get(self.store, id_of(message))
+        found = post.get(self.store, id_of(message))
+        if isinstance(message, Message) and message.ts != found.ts:
+            raise NotFoundError(f"#{found.id} is now another message: the database was replaced")
+        return found
 
     def changes(self, timeout: Duration | None = None, topic: str = ANY_CHANGE) -> Iterator[None]:
         """Yields now, then whenever something may have changed, and last at the timeout."""
@@ -104,7 +107,7 @@ class Connection:
         end = time.monotonic() + seconds
         yield  # Most callers need no more than this, so the bell is not yet worth making.
         QUERIES.load_all()
-        with self.store.signals.listen(topic) as bell:
+        with self.store.signals.listen(topic, claims.READER) as bell:
             while True:
                 left = end - time.monotonic()
                 yield

@@ -43,7 +43,7 @@ class MailApi(Connection):
 
     def post(self, draft: Draft) -> Sent:
         """Sends one draft, to agents or to a queue."""
-        copies = [post.get(self.store, n) for n in self.post_many([draft])]
+        copies = [post.get(self.store, n).but(body=draft.body) for n in self.post_many([draft])]
         return Sent(copies=copies, **vars(copies[0]))
 
     def post_many(self, drafts: Iterable[Draft]) -> list[int]:
@@ -168,7 +168,7 @@ class MailApi(Connection):
         from bus.mail import history
 
         with self.store.read() as store:
-            return history.replies(store, self._get(message))
+            return history.replies(store, self._get(message).id)
 
     def wait(
         self,
@@ -190,14 +190,31 @@ class MailApi(Connection):
         on_progress: Callable[[Progress], None] | None = None,
     ) -> Waited:
         """As `wait`, for a `with` block like that of `read`."""
+        from bus.mail import outlook
         from bus.mail.waiting import Progress, Waited
 
-        ids = [self._get(message_id).id for message_id in ids_of(messages)]
-        if not ids and not queue:
+        if not messages and not queue:
             raise UsageError("nothing to wait for; give message ids, or --queue NAME")
-        progress = Progress(ids, self._queue(queue) if queue else None, any_one=any_one)
+        with self._settled() as store:
+            for message in messages:
+                self._get(message)
+            ids = ids_of(messages)
+            progress = Progress(store, ids, self._queue(queue) if queue else None, any_one=any_one)
+        with store.signals.listen(self.me.agent_id, outlook.asker_role(ids)):
+            self._wait_for(progress, timeout, on_progress)
+            with self._write(durable=False):
+                progress.check_database(store)
+                return Waited(store, self.me, progress)
+
+    def _wait_for(
+        self,
+        progress: Progress,
+        timeout: Duration | None,
+        on_progress: Callable[[Progress], None] | None,
+    ) -> None:
         for _ in self.changes(timeout):
             with self._settled() as store:
+                progress.check_database(store)
                 progress.look(store, self.me)
             if on_progress:
                 on_progress(progress)
@@ -205,8 +222,6 @@ class MailApi(Connection):
                 break
             # A look costs time for each message, so with thousands it is not made at every commit.
             time.sleep(min(len(progress.pending) / 20_000, 1))
-        with self._write(durable=False) as store:
-            return Waited(store, self.me, progress)
 
     def _queue(self, name: str) -> str:
         if mailbox := agents.find(self.store, addressing.queue_id(self.store, name)):
@@ -263,8 +278,16 @@ class MailApi(Connection):
         after: int | None = None,
     ) -> Iterator[Message]:
         """Every matching message later than the id `after` (default: now), without end."""
-        seen = self.last_id() if after is None else after
+        from bus.mail import history
+
+        store, newest = self.store, self.last_id()
+        seen, looked_at = newest if after is None else after, store.now
+        generation = store.generation
         for _ in self.changes():
+            with store.read():
+                if store.generation != generation:  # A new state folder counts from 1 again.
+                    seen = min(seen, history.last_before(store, looked_at))
+                generation, looked_at = store.generation, store.now
             while (newest := self.last_id()) > seen:
                 page = self.log(agent=agent, thread=thread, search=search, after=seen, limit=500)
                 yield from page
@@ -272,4 +295,5 @@ class MailApi(Connection):
 
     def last_id(self) -> int:
         """The id of the newest message, or 0."""
-        return int(self.store.value("history.last_id"))
+        with self.store.read() as store:
+            return int(store.value("history.last_id"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from bus import text
@@ -13,13 +14,15 @@ from bus.mail.model import Draft, Message, Sent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
     from pathlib import Path
 
     from bus.delegate import Delegated
     from bus.mail.history import Jobs
     from bus.mail.reservations import Reservation
     from bus.text import Duration
+
+    Patterns = str | Path | Iterable[str | Path]
 
 _BREATH = 0.01  # Seconds between the pages of a long write, in which hooks get the lock.
 
@@ -28,6 +31,18 @@ def _lease(duration: Duration) -> int:
     if length := text.milliseconds(duration, "lease"):
         return length
     raise UsageError("a lease of 0 would lapse at once; give a length such as 5m")
+
+
+def _flat(patterns: tuple[Patterns, ...]) -> list[str]:
+    """Returns the paths, whether they were given one by one or in lists."""
+    try:
+        lists = [[given] if isinstance(given, str | os.PathLike) else given for given in patterns]
+        flat = [os.fsdecode(pattern) for given in lists for pattern in given]
+    except TypeError:
+        raise UsageError("give each reservation as a string or a path") from None
+    if patterns and not flat:  # To `release`, none would mean all.
+        raise UsageError("the list of reservations is empty; name at least one")
+    return flat
 
 
 class WorkApi(MailApi):
@@ -135,20 +150,20 @@ class WorkApi(MailApi):
         )
         return delegate.start(self.store, self.me, caller.session_agent(self.store), order)
 
-    def reserve(self, *patterns: str | Path, ttl: Duration | None = None) -> list[Reservation]:
+    def reserve(self, *patterns: Patterns, ttl: Duration | None = None) -> list[Reservation]:
         """Reserves files, globs or labels: all, or none and a `RefusedError` naming the holder."""
         from bus.mail import reservations
 
         length = None if ttl is None else text.milliseconds(ttl, "ttl")
         with self._write() as store:
-            return reservations.reserve(store, self.me, list(map(str, patterns)), length)
+            return reservations.reserve(store, self.me, _flat(patterns), length)
 
-    def release(self, *patterns: str | Path) -> list[str]:
+    def release(self, *patterns: Patterns) -> list[str]:
         """With no patterns, all of the caller's."""
         from bus.mail import reservations
 
         with self._write() as store:
-            released = reservations.release(store, self.me, list(map(str, patterns)))
+            released = reservations.release(store, self.me, _flat(patterns))
         reservations.lower_flag_if_none(store)
         return released
 

@@ -18,7 +18,7 @@ MODULES = {
     "mail": ("inbox", "show", "wait", "cancel", "log"),
     "work": ("claim", "ack", "renew", "retry", "delegate", "jobs", "reserve", "release"),
     "agents": ("list", "whoami", "register", "join", "leave", "unread", "monitor"),
-    "setup": ("install", "uninstall", "doctor", "gc", "init"),
+    "setup": ("install", "uninstall", "doctor", "gc", "init", "backup", "restore"),
     "board": ("board",),
     "mcp": ("mcp",),
 }
@@ -76,7 +76,7 @@ def main() -> None:
 
 
 def _complain(error: Exception) -> int:
-    from bus import text
+    from bus.cli import output
 
     if isinstance(error, BusError):
         words, status = str(error), error.exit_code
@@ -86,5 +86,5 @@ def _complain(error: Exception) -> int:
         raise error
     else:
         words, status = f"{error!r}; run `bus doctor`, or set BUS_DEBUG=1 for a traceback", 1
-    print("bus:", text.line(words, 2000), file=sys.stderr)
+    output.remark(words)
     return status

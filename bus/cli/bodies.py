@@ -1,9 +1,11 @@
 """Where a body comes from: an argument, `--body` or stdin."""
 
 import os
+import stat
 import sys
 import time
 
+from bus.cli import output
 from bus.errors import LimitError, UsageError
 from bus.mail.model import MAX_BODY
 
@@ -17,6 +19,28 @@ def choose(argument: str | None, option: str | None) -> str | None:
     if argument is not None and option is not None:
         raise UsageError("the body is given twice; quote it as one argument, or drop --body")
     return from_stdin(is_asked=True) if argument == "-" else argument if option is None else option
+
+
+def tell_if_stdin_is_unread() -> None:
+    """Says so if input waits on stdin. It reads none, since that may belong to a `while read`."""
+    try:
+        facts = os.fstat(0)
+        if stat.S_ISREG(facts.st_mode):
+            has_input = os.lseek(0, 0, os.SEEK_CUR) < facts.st_size
+        elif stat.S_ISFIFO(facts.st_mode):
+            import select
+
+            (poller := select.poll()).register(0, select.POLLIN)
+            has_input = poller.poll(0) != [(0, select.POLLHUP)]  # Its writer may be slow.
+        else:
+            return
+    except OSError:
+        return
+    if has_input:
+        output.remark(
+            "stdin was left unread, since the body is given another way; to send it, give - as "
+            "the body and your words as --subject, or add </dev/null if it is not meant for bus"
+        )
 
 
 def from_stdin(*, is_asked: bool = False) -> str:

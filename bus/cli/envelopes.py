@@ -8,9 +8,9 @@ from typing import Any
 
 from bus.cli import bodies, shortcut
 from bus.errors import LimitError, RefusedError, UsageError
-from bus.mail import places
 from bus.mail.model import MAX_UNREAD, Agent
 from bus.store import jsontext
+from bus.system import folders, git
 
 MAX_BYTES = 128 << 20
 _SLOW_PIPE = "write the envelope to a file and give its path"
@@ -47,14 +47,12 @@ def read(
 def _load(source: str, session: Agent | None) -> bytes:
     if source == "-":
         return bodies.read_stdin(MAX_BYTES, _SLOW_PIPE)
-    path = os.path.realpath(source)
+    path = os.path.realpath(folders.absolute(source))
     if (
         session
     ):  # Agents run `bus send` unasked, so it must not read what they would have to ask for.
-        root = os.path.realpath(
-            places.git(".", "rev-parse", "--show-toplevel") or session.cwd or "."
-        )
-        if not any(os.path.commonpath([top, path]) == top for top in (root, os.getcwd())):
+        root = os.path.realpath(git.ask(".", "rev-parse", "--show-toplevel") or session.cwd or ".")
+        if not any(os.path.commonpath([top, path]) == top for top in (root, folders.absolute())):
             raise RefusedError(f"{source} is outside the project; use `--envelope - < FILE`")
     try:
         with open(os.open(source, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:

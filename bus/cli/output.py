@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from bus import text
@@ -24,6 +25,16 @@ def line(words: str) -> None:
     """Flushes, since a message counts as read once it has left this process."""
     sys.stdout.buffer.write(words.encode(errors="replace") + b"\n")
     sys.stdout.buffer.flush()
+
+
+def remark(words: str) -> None:
+    """Prints one line on stderr."""
+    print("bus:", text.line(words, 2000), file=sys.stderr)
+
+
+def discard() -> None:
+    """Drops what is still to be written to a stdout that has failed."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def json(**fields: Any) -> None:

@@ -4,8 +4,8 @@ from bus import text
 from bus.api import Bus, caller
 from bus.cli import bodies, output
 from bus.cli.params import Annotated, Argument, AsJson, Me, Option, Subject, Token, agent_names
-from bus.errors import BusError, UsageError
-from bus.mail.model import DRAFT_FIELDS, Draft, Message
+from bus.errors import BusError, UsageError, for_the_log
+from bus.mail.model import DRAFT_FIELDS, MAX_BODY, Draft
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ Doorbell = Annotated[
 NoVerify = Annotated[bool, Option("--no-verify", hidden=True)]
 
 _ECHO = 200  # An agent pays for its own words again when they come back.
+_ECHO_OF_MANY = 10_000
 _LISTED = 200
 
 
@@ -90,15 +91,12 @@ def send(
             if len(drafts) > 1 and error.draft is not None:
                 error.args = (f"envelope line {list(orders)[error.draft]}: {error}",)
             raise
-        report = _report(bus, bus.stored(ids[:_LISTED]), ring=first.get("doorbell", False))
-        report["ids"] = ids if len(ids) > 1 else None
-        if len(ids) > _LISTED:
-            report["messages"] = None
         if not first.get("wait"):
-            _print(as_json, report)
+            _confirm(bus, ids, as_json, ring=first.get("doorbell", False))
             return 0
         from bus.cli import mail
 
+        report = _report(bus, ids, ring=first.get("doorbell", False))
         if not output.is_json(as_json):
             _print(as_json, report)
         patience = first.get("timeout")
@@ -139,7 +137,7 @@ def reply(
             name: order[name] for name in ("subject", "fail", "token", "key") if name in order
         }
         answer = bus.reply(order["to_msg"], order.get("body", ""), **options)
-        _print(as_json, _report(bus, [answer], ring=order.get("doorbell", False)))
+        _confirm(bus, [answer.id], as_json, ring=order.get("doorbell", False))
 
 
 def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int, dict[str, Any]]":
@@ -149,6 +147,9 @@ def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int
     }
     if (body := bodies.choose(flags["words"], flags["body"])) is not None:
         given["body"] = body
+    is_stdin_spare = flags["envelope"] != "-" and flags["words"] != "-"
+    if is_stdin_spare and (body is not None or flags["envelope"] is not None):
+        bodies.tell_if_stdin_is_unread()
     if flags["envelope"] is None:
         is_addressed = given.keys() & {"to", "queue", "to_msg"}
         if body is None and is_addressed:
@@ -176,21 +177,33 @@ def _draft(order: "dict[str, Any]") -> Draft:
     return draft
 
 
-def _report(bus: Bus, sent: list[Message], *, ring: bool) -> "dict[str, Any]":
+def _confirm(bus: Bus, ids: list[int], as_json: bool | None, *, ring: bool) -> None:
+    """Prints the report. The mail is stored, so no failure here may make a caller send it again."""
+    try:
+        _print(as_json, _report(bus, ids, ring=ring))
+    except Exception as error:
+        output.remark(f"stored {output.ids(ids)}, but could not report it: {for_the_log(error)}")
+        output.discard()
+
+
+def _report(bus: Bus, ids: list[int], *, ring: bool) -> "dict[str, Any]":
     is_agent = bus.me.is_session
-    listed, rings = [], []
-    for message in sent:
+    listed: list[dict[str, Any]] = []
+    rings = []
+    for message_id in ids[: _LISTED if len(ids) <= _LISTED or ring else 1]:
+        [message] = bus.stored([message_id])  # One at a time, since each can be 1 MiB.
         fields = message.as_json() | bus.outlook(message).as_json()
-        if is_agent and len(message.body) > _ECHO:
+        if len(message.body) > (_ECHO if is_agent else _ECHO_OF_MANY if ids[1:] else MAX_BODY):
             fields |= {"body": message.body[:_ECHO], "body_cut": True}
         if ring:
             rings.append(bus.ring(message))
             fields |= {"next": "wake", "detail": "stored; it woke"} if rings[-1]["rung"] else {}
         listed.append(fields)
-    asks = is_agent and sent[0].kind in ("request", "delegate")
+    asks = is_agent and listed[0]["kind"] in ("request", "delegate")
     return {
         "message": listed[0],
-        "messages": listed if len(listed) > 1 else None,
+        "messages": listed if 1 < len(ids) <= _LISTED else None,
+        "ids": ids if len(ids) > 1 else None,
         "doorbell": rings[0] if rings else None,
         "hint": bus.advice_for_asker() if asks else None,
     }

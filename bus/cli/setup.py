@@ -98,3 +98,34 @@ def init(as_json: AsJson = None) -> None:
     """
     with Bus() as bus:
         output.result(as_json, bus.path, path=bus.path)
+
+
+def backup(
+    file: Annotated[str, Argument(metavar="FILE", help="A new file, or an earlier backup.")],
+    as_json: AsJson = None,
+) -> None:
+    """Copy the database to a file. Safe while sessions run.
+
+    Example:
+      bus backup ~/mail.db
+    """
+    with Bus() as bus:
+        path = bus.backup(file)
+    output.result(as_json, f"Copied the database to {path}.", path=path)
+
+
+def restore(
+    file: Annotated[str, Argument(metavar="FILE", help="From `bus backup`.")],
+    as_json: AsJson = None,
+) -> None:
+    """Replace the database with a backup, and keep the old one beside it.
+
+    Example:
+      bus restore ~/mail.db
+    """
+    from bus import backups
+
+    done = backups.restore(file)
+    words = f"Restored the mail up to #{done.last_id}."
+    words += f" The database that it replaced is now {done.kept}." if done.kept else ""
+    output.result(as_json, words, **done.as_json())

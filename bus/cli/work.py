@@ -145,6 +145,8 @@ def delegate(
     if len(own) > 1:
         raise UsageError("quote the brief as one argument, and put the host's arguments after --")
     brief = bodies.choose(own[0] if own else None, body)
+    if brief is not None and own != ["-"]:
+        bodies.tell_if_stdin_is_unread()
     brief = bodies.from_stdin() if brief is None else brief
     if passed and not brief.strip():
         raise UsageError("there is no brief, and what follows -- is for the host; put it before")

@@ -9,13 +9,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from bus import hosts, settings, tmux
+from bus import hosts, settings
 from bus.delegate import worktrees
 from bus.errors import BusError, LimitError, UsageError
-from bus.mail import agents, claims, endings, history, post, processes, sessions, settle
+from bus.mail import agents, claims, endings, history, post, sessions, settle
 from bus.mail.model import MAX_UNREAD, SYSTEM, Agent, Draft, Message
 from bus.record import Record
 from bus.store.database import Store
+from bus.system import folders, processes, tmux
 from bus.wake import nudge
 
 MAX_DEPTH = 4
@@ -43,7 +44,7 @@ class Delegated(Record):
 def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> Delegated:
     """`session` is the host session around the caller, whose permissions bound the child's."""
     post.check(order.job)
-    folder = os.path.abspath(os.path.expanduser(order.cwd or "."))
+    folder = folders.absolute(os.path.expanduser(order.cwd or "."))
     if not os.path.isdir(folder):
         raise UsageError(f"{folder} is not a folder; correct --cwd")
     command = _command(session, order, folder)  # A refusal comes now, before anything is stored.

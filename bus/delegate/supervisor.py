@@ -15,18 +15,18 @@ from pathlib import Path
 
 import psutil
 
-from bus import hosts, tmux
+from bus import hosts
 from bus.drain import duties
 from bus.errors import for_the_log
-from bus.mail import agents, history, post, processes, sessions, settle
+from bus.mail import agents, history, post, sessions, settle
 from bus.mail.model import Agent, Message
 from bus.store import errorlog
 from bus.store.database import QUERIES, Store
 from bus.store.signals import Bell
+from bus.system import environment, processes, tmux
 
 _START_LIMIT = 60  # Seconds until the first prompt.
 _CLOSING_GRACE = 15  # Seconds that a finished child has to end its turn.
-_OF_THE_PANE = ("TMUX", "TMUX_PANE", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "PWD")
 
 
 def _environment(caller: int) -> dict[str, str]:
@@ -35,12 +35,7 @@ def _environment(caller: int) -> dict[str, str]:
         inherited = psutil.Process(caller).environ()
     except psutil.Error:
         inherited = {}
-    inherited = inherited or dict(os.environ)  # macOS may show none, with no error.
-    foreign = {name for host in hosts.MARKERS for name in hosts.get(host).session_variables}
-    # macOS's Python starts with the second, which would put the child's Pythons in bus's venv.
-    foreign |= {"BUS_AGENT_ID", "__PYVENV_LAUNCHER__", *_OF_THE_PANE}
-    kept = {name: value for name, value in inherited.items() if name not in foreign}
-    return kept | {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
+    return environment.for_this_pane(inherited or os.environ)  # macOS may show none.
 
 
 def _screen() -> str:
@@ -77,7 +72,7 @@ class Supervisor:
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
         for closing in (signal.SIGHUP, signal.SIGTERM):
             signal.signal(closing, lambda *_: setattr(self, "_is_hung_up", True))
-        environment = _environment(caller) | {"BUS_DB": self._store.path}
+        variables = _environment(caller) | {"BUS_DB": self._store.path}
         with self._store.write() as store:
             if not post.get(store, self._job).is_unfinished:
                 return  # Its caller was killed first, and the name may be another child's by now.
@@ -85,7 +80,7 @@ class Supervisor:
             agents.update(store, child, pid=os.getpid(), process=processes.stamp(os.getpid()))
         try:
             host = subprocess.Popen(
-                command, env=environment | {sessions.CHILD_VARIABLE: child.agent_id}
+                command, env=variables | {sessions.CHILD_VARIABLE: child.agent_id}
             )
         except OSError as error:
             self._report(f"could not run `{command[0]}` ({error.strerror}); install it on PATH")
@@ -160,6 +155,10 @@ class Supervisor:
         with self._store.write() as store:
             child = self._child
             latest = store.one(history.Child, "delegate.latest", agent_id=child.agent_id)
+            # Its host can move a conversation to a process outside any pane, where it goes on.
+            has_moved = child.pid and not child.pane and not child.awaits_brief
+            if has_moved and processes.is_running(child.pid, child.process):
+                return
             if child.is_live and latest and latest.job == self._job:
                 settle.bury(store, child, how, last_words=screen)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from bus.drain import frame, profile
 from bus.drain.delivery import Delivery
 from bus.drain.evidence import Evidence
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from bus.mail.model import Agent
     from bus.store.database import Store
 
+_TIME_TO_MOVE = 15  # Seconds until a moved conversation's next process has taken its mailbox.
+_TIME_TO_LISTEN = 1  # Seconds. A monitor that starts with the session may still be starting.
 _LAST_WORDS = 4000
 _REST = 300_000
 """How long a worker takes no job after a failed turn, or an outage would fail a whole queue."""
@@ -24,9 +28,17 @@ _REST = 300_000
 
 def concerns_us(event: Event) -> bool:
     """A subagent takes none of its parent's mail, but its edits and dialogs are the parent's."""
+    if event.is_spare:  # It joins at its first prompt.
+        return False
     if event.in_subagent:
         return event.moment in ("edit", "tools", "dialog", "unanswered_dialog")
     return event.moment != "skill" or event.skill in profile.SKILL_NAMES
+
+
+def _wait_for(condition: Callable[[], object], seconds: float) -> None:
+    give_up = time.monotonic() + seconds
+    while not condition() and time.monotonic() < give_up:
+        time.sleep(0.02)
 
 
 class Hook:
@@ -36,9 +48,12 @@ class Hook:
         self.store, self.host, self.event = store, host, event
         self._delivery = Delivery(store, host)
         self._remarks: list[str] = []
+        self._has_armed = False
 
     def run(self) -> Answer:
         store, event = self.store, self.event
+        if event.is_moving:
+            _wait_for(lambda: not sessions.running(store, event.session), _TIME_TO_MOVE)
         known = sessions.running(store, event.session)
         if not known and event.moment == "end":
             return Answer()
@@ -50,6 +65,8 @@ class Hook:
         # A model call waits for these, and a power cut that undoes them loses no mail.
         with store.write(durable=event.moment not in ("prompt", "tools")):
             agent = sessions.running(store, event.session)
+            if not agent and event.moment == "end":
+                return Answer()
             if not (agent and agent.hooked) or event.moment == "start":
                 is_cleared = event.moment != "start" or event.cause == "clear"
                 agent = sessions.attach(store, event.session, hooked=True, cleared=is_cleared)
@@ -62,9 +79,29 @@ class Hook:
             if evidence:
                 evidence.record(agent)
             answer = HANDLERS[event.moment](self)
+        if self._has_armed:
+            self._tell_if_it_wakes(answer)
         if self._remarks:
             answer.notice = " | ".join(filter(None, [answer.notice, *self._remarks]))
         return answer
+
+    def _tell_if_it_wakes(self, answer: Answer) -> None:
+        """Says that mail wakes the session only once something is seen to listen for it."""
+        store, agent = self.store, self.agent
+        _wait_for(lambda: due.wake_path(store, agent), _TIME_TO_LISTEN)
+        if obstacle := due.obstacle(store, agent):
+            words = f"bus: {agent.name} is armed, but mail will not wake it: {obstacle}"
+            answer.context = "\n".join(filter(None, [answer.context, words]))
+        else:
+            words = f"bus: mail now wakes {agent.name}"
+        self._remarks.append(words)
+
+    def _obey(self, prompt: str) -> None:
+        if (armed := profile.arming(prompt)) is not None:
+            if self.agent.armed and not armed:
+                self._remarks.append(f"bus: mail no longer wakes {self.agent.name}")
+            self._update(armed=armed)
+            self._has_armed = armed
 
     def _has_forgotten(self, agent: Agent) -> bool:
         """Its model may have lost sight of open work, with no start hook to say so."""
@@ -120,7 +157,7 @@ class Hook:
         for message in claims.unconfirmed(store, self.agent):
             claims.put_back(store, message, "its session was cleared before it was confirmed")
         self.agent = profile.refresh(store, self.agent, event, self._remarks)
-        if event.cause in ("clear", "resume"):
+        if event.cause in ("clear", "resume", "fork"):
             self._become("idle", turn=None)
         answer = self._delivery.of_recap(self.agent, with_events=event.cause == "compact")
         answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None
@@ -131,7 +168,7 @@ class Hook:
         is_nudge = nudge.is_nudge(event.prompt, is_typed=event.is_typed)
         if not is_nudge and profile.is_from_its_user(self.agent, event):
             self._update(wakes=0, prompted_at=store.now)
-            profile.obey(store, self.agent, event.prompt, self._remarks)
+            self._obey(event.prompt)
         self.agent = profile.refresh(store, self.agent, event, self._remarks)
         settle.settle(store)
         if event.prompt == nudge.MORE:  # The stop hook's words, so this is still that turn.
@@ -160,7 +197,7 @@ class Hook:
         return self._delivery.at_the_cost_of_a_turn(agent, among)
 
     def on_skill(self) -> Answer:
-        profile.obey(self.store, self.agent, f"/bus {self.event.prompt}", self._remarks)
+        self._obey(f"/bus {self.event.prompt}")
         return Answer()
 
     def on_tools(self) -> Answer:

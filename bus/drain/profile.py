@@ -24,14 +24,10 @@ def is_from_its_user(agent: Agent, event: Event) -> bool:
     return event.is_typed and event.prompt != nudge.BRIEF and not is_scheduled
 
 
-def obey(store: Store, agent: Agent, prompt: str, remarks: list[str]) -> None:
-    """`/bus`, with or without a subcommand, arms. `/bus off` disarms."""
+def arming(prompt: str) -> bool | None:
+    """Returns True for `/bus` with or without a subcommand, False for `/bus off`, else None."""
     command, *rest = prompt[:100].split() or [""]
-    if command[:1] == "/" and command[1:] in SKILL_NAMES:
-        armed = rest != ["off"]
-        if armed != agent.armed:
-            remarks.append(f"bus: mail {'now wakes' if armed else 'no longer wakes'} {agent.name}")
-        agents.update(store, agent, armed=armed)
+    return rest != ["off"] if command[:1] == "/" and command[1:] in SKILL_NAMES else None
 
 
 def refresh(store: Store, agent: Agent, event: Event, remarks: list[str]) -> Agent:

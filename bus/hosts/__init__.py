@@ -46,7 +46,7 @@ def commands_above() -> Iterator[tuple[int, list[str]]]:
     """This process's ancestors. psutil's `parents` lists every pid, which a sandbox may refuse."""
     import psutil
 
-    from bus.mail import processes
+    from bus.system import processes
 
     for pid in processes.ancestors():
         try:

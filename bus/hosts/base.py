@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
-from bus import tmux
 from bus.errors import RefusedError
 from bus.hosts import MARKERS
 from bus.mail.model import Session
 from bus.record import Record
+from bus.system import folders, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +29,10 @@ class Event(Record):
     in_subagent: bool = False
     cause: str | None = None
     """Why a session starts or ends: startup, resume, fork, clear, compact or other."""
+    is_spare: bool = False
+    """The host has started this process ahead of need, and it has no conversation yet."""
+    is_moving: bool = False
+    """The session ends because its conversation goes on in another process."""
     title: str | None = None
     permission_mode: str | None = None
     turn: str | None = None
@@ -61,8 +65,6 @@ class Host:
     moments: Mapping[str, str]
     """From the host's event names."""
     pid_variable: str | None = None
-    session_variables: tuple[str, ...] = ()
-    """What it sets for its own commands, and a child session must not inherit."""
     context_limit = 10_000
     """How much a hook may add, as `size` counts it."""
     continuations = 8
@@ -102,7 +104,7 @@ class Host:
             host=self.name,
             session_id=session_id,
             pid=int(pid) if pid.isdecimal() else None,
-            cwd=cwd or os.getcwd(),
+            cwd=cwd or folders.current(),
             tmux=server,
             pane=pane,
         )

@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.mail.model import Agent
+    from bus.mail.model import Agent, Session
 
 MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
 _NOTIFICATION = "<task-notification>"
@@ -26,19 +26,6 @@ class Claude(Host):
     name = "claude"
     title = "Claude Code"
     pid_variable = "CLAUDE_PID"
-    session_variables = (
-        "AI_AGENT",
-        "CLAUDECODE",
-        "CLAUDE_CODE_CHILD_NOTES_DIR",
-        "CLAUDE_CODE_CHILD_SESSION",
-        "CLAUDE_CODE_ENTRYPOINT",
-        "CLAUDE_CODE_MESSAGING_SOCKET",
-        "CLAUDE_CODE_MESSAGING_TOKEN",
-        "CLAUDE_CODE_SESSION_ATTENDED",
-        "CLAUDE_CODE_SESSION_ID",
-        "CLAUDE_PID",
-        "CLAUDE_PROJECT_DIR",
-    )
     startup_dialogs = {  # noqa: RUF012
         "trust this folder": "Claude Code asks whether to trust its folder; open it and accept"
     }
@@ -79,6 +66,15 @@ class Claude(Host):
         elif event.prompt.startswith("<channel "):  # An MCP server's event, as from `bus mcp`.
             tag, _, content = event.prompt.partition(">")
             event.is_typed, event.prompt = False, content.strip() if ' bus="nudge"' in tag else ""
+        if event.moment == "start" and (job := os.environ.get("CLAUDE_JOB_DIR")):
+            event.is_spare = bool(_status(event.session).get("spare"))
+            moved_from = _read_object(f"{job}/state.json").get("movedFromSessionId")
+            if moved_from and event.cause == "fork":
+                event.session.moved_from = str(moved_from)
+        elif event.moment == "end":
+            from bus.hosts import claude_transcript
+
+            event.is_moving = claude_transcript.is_continued(event.transcript or "")
         return event
 
     def sighting(self, event: Event, mark: str, printed_at: int) -> str | None:
@@ -142,10 +138,14 @@ class Claude(Host):
         return ["claude", "--name", name, *options, "--", prompt]
 
 
-def _status(agent: Agent) -> dict[str, Any]:
+def _status(session: Agent | Session) -> dict[str, Any]:
     """The file behind `claude agents`. Its format is internal, so it is only a hint."""
+    return _read_object(f"{config_folder()}/sessions/{session.pid}.json")
+
+
+def _read_object(path: str) -> dict[str, Any]:
     try:
-        with open(f"{config_folder()}/sessions/{agent.pid}.json", encoding="utf-8") as file:
+        with open(path, encoding="utf-8") as file:
             return dict(jsontext.loads(file.read()))
     except (OSError, ValueError, TypeError):
         return {}

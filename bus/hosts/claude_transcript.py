@@ -61,6 +61,18 @@ def was_rewound(path: str) -> bool:
         return False
 
 
+def is_continued(path: str) -> bool:
+    """Whether the conversation has been handed to another process since anybody last spoke."""
+    try:
+        for line in lines_backwards(path):
+            kind = jsontext.loads(line.decode(errors="replace")).get("type")
+            if kind in ("continued-in", "user", "assistant"):
+                return bool(kind == "continued-in")
+    except _NOT_UNDERSTOOD:
+        pass
+    return False
+
+
 def last_words(path: str) -> str | None:
     try:
         for row in _chain(path):

@@ -10,6 +10,7 @@ import os
 
 from bus.hosts.base import Answer, Event, Host, shell_word, words_in
 from bus.mail.model import Session
+from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,15 +26,6 @@ def config_folder() -> str:
 class Codex(Host):
     name = "codex"
     title = "Codex"
-    session_variables = (
-        "CODEX_CI",
-        "CODEX_PERMISSION_PROFILE",
-        "CODEX_SANDBOX",
-        "CODEX_SANDBOX_NETWORK_DISABLED",
-        "CODEX_SESSION_ID",
-        "CODEX_THREAD_ID",
-        "CODEX_TOOL_CALL_ID",
-    )
     moments = {  # noqa: RUF012
         "SessionStart": "start",
         "UserPromptSubmit": "prompt",
@@ -61,7 +53,8 @@ class Codex(Host):
 
     def session(self, session_id: str, cwd: str | None = None) -> Session:
         lock = f"{config_folder()}/thread-writer-locks/{session_id}.lock"
-        return Session(host=self.name, session_id=session_id, lock=lock, cwd=cwd or os.getcwd())
+        cwd = cwd or folders.current()
+        return Session(host=self.name, session_id=session_id, lock=lock, cwd=cwd)
 
     def own_session(self) -> Session:
         # A subagent has a thread of its own, but is in its parent's session.

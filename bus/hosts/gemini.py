@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from bus import tmux
 from bus.hosts import gemini_transcript
 from bus.hosts.base import Answer, Event, Host, shell_word, words_in
+from bus.system import tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,12 +27,6 @@ class Gemini(Host):
     name = "gemini"
     title = "Gemini CLI"
     pid_variable = "BUS_HOST_PID"  # From hooks/gate.sh.
-    session_variables = (
-        "GEMINI_CLI",
-        "GEMINI_CLI_IN_SHELL",
-        "GEMINI_CLI_NESTED_SESSION",
-        "GEMINI_CLI_NO_RELAUNCH",
-    )
     moments = {  # noqa: RUF012
         "SessionStart": "start",
         "BeforeAgent": "prompt",

@@ -7,19 +7,21 @@ import re
 import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import apsw
 
-from bus import hosts, install, settings, text, tmux
+from bus import hosts, install, settings, text
 from bus.errors import BusError
 from bus.install import findings
 from bus.install.findings import Finding
-from bus.mail import agents, budget, due, settle
-from bus.mail.model import Agent
+from bus.mail import agents, budget, due, lanes, settle
+from bus.mail.model import MAX_BODY, Agent
 from bus.store import errorlog, formats
 from bus.store.database import Store, locate
+from bus.system import tmux
 from bus.watch.monitors import Monitors
 
 _CHECKED_WHOLE = 64 << 20  # Bytes. Reading every page of a larger file would take too long.
@@ -47,8 +49,11 @@ def _database() -> Iterator[Finding]:
         damage = store.connection.pragma("quick_check", 1) if is_small else "ok"
     if damage != "ok":
         yield findings.fail(
-            f"{store.path} is damaged: {damage}", "restore a backup, or move it away"
+            f"{store.path} is damaged: {damage}", "run `bus restore FILE`, or move it away"
         )
+    elif problem := _reason_for_no_room(store.path):
+        words = f"the disk that holds {store.path} has no room for mail ({problem})"
+        yield findings.fail(words, "free some space, or move BUS_DB")
     else:
         versions = f"format {formats.current()}, SQLite {apsw.sqlite_lib_version()}"
         yield findings.ok(f"{store.path} takes a commit ({versions})")
@@ -58,6 +63,18 @@ def _database() -> Iterator[Finding]:
         yield findings.fail("the bell does not ring", "put BUS_DB on a local disk that has FIFOs")
     if stat.S_IMODE(os.stat(store.path).st_mode) & 0o077:
         yield findings.warn("other users can open the database", f"run `chmod 600 {store.path}*`")
+
+
+def _reason_for_no_room(database: str) -> str | None:
+    """Writes as much as the largest message needs, since a small commit fits in the old log."""
+    folder, name = os.path.split(database)
+    try:
+        with tempfile.TemporaryFile(dir=folder, prefix=name) as scratch:
+            scratch.write(os.urandom(2 * MAX_BODY))  # Random, or the disk might compress it.
+            scratch.flush()
+    except OSError as error:
+        return error.strerror
+    return None
 
 
 def _bell_rings(store: Store) -> bool:
@@ -118,6 +135,8 @@ def _session(store: Store, agent: Agent) -> Finding:
         return findings.warn(f"{who} gets mail during turns, but nothing can wake it", fix)
     if pause := budget.pause(agent, store.now):
         return findings.warn(f"{who}: {pause}", f"wait, or raise [budget] in {settings.path()}")
+    if obstacle := due.obstacle(store, agent, lanes.ANSWER):
+        return findings.warn(f"{who} will not wake: {obstacle}", "see to that session")
     if not agent.armed:
         return findings.ok(f"{who} wakes only for answers; /bus (in Codex, $bus) arms it")
     return findings.ok(f"{who} wakes through its {path}")

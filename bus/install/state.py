@@ -6,8 +6,6 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-import apsw
-
 from bus.errors import NotFoundError, UsageError
 from bus.mail import agents, settle
 from bus.mail.model import HUMAN
@@ -62,12 +60,11 @@ def keep_only_the_mail(patience: float) -> bool:
     if not formats.exists(locate()):
         return True
     with Store(patience=patience) as store:
-        try:  # This lock is granted only if no other process has it open, and keeps them out.
-            store.connection.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").fetchall()
-        except apsw.BusyError:
+        if not store.take_for_itself():
             return False
         shutil.rmtree(store.path + "-signals", ignore_errors=True)
         for ending in ("-errors.log*", "-*lock", "-signals.*"):
             for path in glob.glob(glob.escape(store.path) + ending):
                 os.unlink(path)
+    Path(store.path + "-ids").unlink(missing_ok=True)
     return True

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
 from bus import text
 from bus.errors import NotFoundError, UsageError
 from bus.mail import agents, settle
 from bus.mail.model import Agent
+from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 def identify(store: Store, target: str) -> Agent | None:
     """By agent id, session id or name."""
     bare = target.partition("-")[2]
-    name_key = "-".join(target.split()).casefold()  # A session titled "API tests" is API-tests.
+    name_key = agents.key("-".join(target.split()))  # A session titled "API tests" is API-tests.
     if agent := store.one(
         Agent, "agents.by_id_or_name", target=target, bare=bare, name_key=name_key
     ):
@@ -29,7 +28,7 @@ def identify(store: Store, target: str) -> Agent | None:
     ]
     if sharing:
         return _only(target, [agent for agent in sharing if agent.is_live] or sharing[:1])
-    return agents.named(store, name_key)
+    return agents.named(store, "-".join(target.split()))
 
 
 def one(store: Store, target: str) -> Agent:
@@ -40,7 +39,8 @@ def one(store: Store, target: str) -> Agent:
     from bus.mail import places
 
     live = agents.listed(store)
-    matches = places.in_window(live, target) or places.in_folder(live, target)
+    titled = [agent for agent in live if agent.title == target]
+    matches = places.in_window(live, target) or places.in_folder(live, target) or titled
     if matches:
         return _only(target, matches)
     raise unknown(store, target)
@@ -99,7 +99,7 @@ def _audience(store: Store, sender: Agent, target: str) -> list[Agent]:
     elif group == "project":
         from bus.mail import places
 
-        here = sender.cwd if sender.is_session and sender.cwd else os.getcwd()
+        here = sender.cwd if sender.is_session and sender.cwd else folders.absolute()
         candidates = places.in_project(agents.listed(store), here)
     else:
         candidates = agents.members(store, agents.queue_id(group))

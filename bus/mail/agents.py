@@ -15,8 +15,29 @@ RESERVED = (HUMAN, SYSTEM, "all", "project")
 
 def slug(words: str) -> str:
     """The name that a title or a folder gives: "My API (v2)" is `My-API-v2`."""
-    kept = "".join(c if c.isalnum() or c in "-_." else " " for c in words[: MAX_NAME * 4])
+    kept = " "
+    for sign in words[: MAX_NAME * 4]:
+        is_part = sign.isalnum() or sign in "-_." or (kept[-1] not in " -_." and _is_mark(sign))
+        kept += sign if is_part else " "
     return "-".join(kept.split()).lstrip("-_.")[:MAX_NAME]
+
+
+def _is_mark(sign: str) -> bool:
+    """Whether it belongs to the letter before it, as an accent, a vowel sign or a joiner does."""
+    if sign.isascii():
+        return False
+    from unicodedata import category
+
+    return category(sign).startswith("M") or sign in "\u200c\u200d"
+
+
+def key(name: str) -> str:
+    """Returns the one spelling of a name, whatever its case and however its accents are stored."""
+    if name.isascii():
+        return name.lower()
+    from unicodedata import normalize
+
+    return normalize("NFC", name.casefold())
 
 
 def check_name(name: str, what: str = "name") -> str:
@@ -46,7 +67,8 @@ def get(store: Store, agent_id: str) -> Agent:
 
 
 def named(store: Store, name: str) -> Agent | None:
-    return store.one(Agent, "agents.by_name", name_key=name.casefold())
+    """Also finds a name that was stored under its case-folded form alone."""
+    return store.one(Agent, "agents.by_name", name_key=key(name), folded=name.casefold())
 
 
 def listed(store: Store, *, everyone: bool = False) -> list[Agent]:
@@ -54,7 +76,7 @@ def listed(store: Store, *, everyone: bool = False) -> list[Agent]:
 
 
 def create(store: Store, kind: str, agent_id: str, name: str) -> Agent:
-    name_key, now = name.casefold(), store.now
+    name_key, now = key(name), store.now
     store.run("agents.create", agent_id=agent_id, name=name, name_key=name_key, kind=kind, now=now)
     store.ring(agent_id)
     return get(store, agent_id)
@@ -106,7 +128,7 @@ def note_if_empty(store: Store, mailbox: Agent) -> None:
 
 
 def queue_id(group: str) -> str:
-    return QUEUE_PREFIX + check_name(group.removeprefix("@"), "group or queue name").casefold()
+    return QUEUE_PREFIX + key(check_name(group.removeprefix("@"), "group or queue name"))
 
 
 def queue(store: Store, mailbox: str) -> Agent:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from bus import settings, text, tmux
+from bus import settings, text
 from bus.errors import BusError
-from bus.mail import agents, due, post, processes
+from bus.mail import agents, due, post
 from bus.store import errorlog
+from bus.system import processes, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

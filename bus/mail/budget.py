@@ -61,7 +61,7 @@ def spend(store: Store, agent: Agent, *, on_work: bool) -> str | None:
 
 
 def adopt(store: Store, agent: Agent, settings: Settings) -> None:
-    limits = settings.budgets.get(agent.name_key, settings.budget)
+    limits = settings.budgets.get(agent.name.casefold(), settings.budget)
     agents.update(
         store,
         agent,

@@ -21,6 +21,9 @@ EVIDENCE_LEASE = 30_000
 FRUITLESS = 3
 """Deliveries or nudges after which a message stops waking its recipient."""
 
+READER = "reader"
+"""The role in which a command listens while it waits for any mail."""
+
 PAGE = 1000
 _PAGE_BYTES = 16 << 20
 AGENT_PAGE_BYTES = 20_000  # Claude Code cuts a command's output at 30,000 characters.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bus.mail import agents, budget, claims, lanes, post, settle
 from bus.mail.model import Agent
 from bus.store.database import array
+from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
 
 PATHS = ("mod", "monitor", "channel", "command", "keys")
 """The ways to wake an agent, best first. Each is a listener on its bell, under that role."""
+
+UNANSWERED = "unanswered"
+"""A monitor also listens under this role from a nudge that did nothing until a hook runs."""
 
 SILENCE = 20_000
 
@@ -102,7 +106,7 @@ def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> i
             break
         is_ready = member.activity == "idle" and is_free_for_work(store, member)
         had_its_turn = store.now - max(offered_at, member.activity_at) > _TURN_TO_ANSWER
-        ahead += bool(is_ready and not had_its_turn and wake_path(store, member))
+        ahead += bool(is_ready and not had_its_turn and not obstacle(store, member, lanes.JOB))
     return jobs[ahead] if ahead < len(jobs) else None
 
 
@@ -121,10 +125,14 @@ def obstacle(store: Store, agent: Agent, lane: int = lanes.HIGH) -> str | None:
         return "mail of this urgency wakes nobody"
     if not agent.hooked:
         return "its hooks have not run; see `bus doctor`"
+    if processes.is_suspended(agent.pid, agent.process):
+        return "it is suspended; type `fg` in its terminal"
     if not agent.armed and lane not in lanes.AWAITED:
         return "it is not armed; the bus skill, /bus, arms it"
     if agent.is_paused:
         return "its user stopped its last turn, and its host starts none until they type"
     if not wake_path(store, agent):
         return "nothing is listening for it; see `bus doctor`"
+    if UNANSWERED in store.signals.roles(agent.agent_id):
+        return "it has not answered the last nudge; look at its window"
     return None if lane in waking_lanes(store, agent) else budget.pause(agent, store.now)

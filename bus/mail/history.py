@@ -40,8 +40,8 @@ class Jobs(Record):
         return {"jobs": jobs, "queues": self.queues}
 
 
-def replies(store: Store, message: Message) -> list[Message]:
-    return store.all(Message, "history.replies", id=message.id, thread=message.thread or message.id)
+def replies(store: Store, message_id: int) -> list[Message]:
+    return store.all(Message, "history.replies", id=message_id)
 
 
 def open_work(store: Store, agent: Agent, limit: int) -> list[Message]:
@@ -91,7 +91,7 @@ def log(
 ) -> list[Message]:
     """The last `limit` matches or, given `after`, the first that follow it; oldest first."""
     values: dict[str, Any] = {
-        "after": max(after or 0, _last_before(store, since) if since else 0),
+        "after": max(after or 0, last_before(store, since) if since else 0),
         "before": before or 1 << 62,
         "agent": agent and agent.agent_id,
         "root": thread and (thread.thread or thread.id),
@@ -130,12 +130,13 @@ def _containing(store: Store, word: str, name: str, values: dict[str, Any]) -> s
     return f"instr(casefold(concat_ws(' ', subject, body)), :{name})"
 
 
-def _last_before(store: Store, moment: int) -> int:
-    """Ids rise with time, so a binary search does the work of an index."""
-    from bisect import bisect_left
+def last_before(store: Store, moment: int) -> int:
+    """Returns the id just before the first message sent at or after the moment.
 
-    ids = range(1, last_id(store) + 1)
-    return bisect_left(ids, moment, key=lambda n: store.value("history.first_since", id=n))
+    It is a scan, because ids do not rise with time once the clock has been set back.
+    """
+    first: int | None = store.value("history.first_since", moment=moment)
+    return first - 1 if first else last_id(store)
 
 
 def in_queue(store: Store, queue: str, *statuses: str, since: int = 0) -> list[int]:

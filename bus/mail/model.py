@@ -217,6 +217,8 @@ class Session(Record):
     pid: int | None = None
     lock: str | None = None
     """For a session with no process of its own: a file that its host locks while it is open."""
+    moved_from: str | None = None
+    """The id that this conversation had before its host moved it to this process."""
     cwd: str | None = None
     tmux: str | None = None
     pane: str | None = None

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from bus.mail import agents, budget, due, lanes
+from bus.mail import agents, budget, claims, due, lanes
 from bus.mail.model import Agent, Message
 from bus.record import Record
+from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +31,25 @@ def of(store: Store, message: Message, agent: Agent | None = None) -> Outlook:
     return Outlook(next=step, detail="stored; " + words)
 
 
+def asker_role(ids: list[int]) -> str:
+    """Returns the role in which a command listens while it waits for replies to these messages."""
+    return f"asker-{min(ids, default=0)}-{max(ids, default=0)}"
+
+
+def _is_awaited(store: Store, agent: Agent, message: Message) -> bool:
+    """Whether a command of the recipient's is blocked until this message comes."""
+    for role in store.signals.roles(agent.agent_id):
+        word, *ends = role.split("-")
+        is_range = word == "asker" and len(ends) == 2 and all(map(str.isdecimal, ends))
+        if word == claims.READER or (
+            is_range
+            and message.kind == "reply"
+            and int(ends[0]) <= (message.reply_to or -1) <= int(ends[1])
+        ):
+            return True
+    return False
+
+
 def _queued(store: Store, queue: Agent) -> tuple[str, str]:
     workers = agents.members(store, queue.agent_id)
     if any(not due.obstacle(store, worker, lanes.JOB) for worker in workers):
@@ -45,6 +65,8 @@ def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
         return "return", f"{name} has exited, and gets it when it returns"
     if agent.awaits_brief:
         return "prompt", f"{name} is starting, and gets it with its first prompt"
+    if _is_awaited(store, agent, message):
+        return "wake", f"{name} is waiting for it"
     if agent.kind == "human":
         return "inbox", "the person gets it by running `bus inbox`"
     if due.is_monitored_script(store, agent, message.lane):
@@ -52,6 +74,8 @@ def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
     if not agent.hooked:
         return "inbox", f"{name} will not be woken, and gets it by running `bus inbox`"
     obstacle = due.obstacle(store, agent, message.lane)
+    if processes.is_suspended(agent.pid, agent.process):
+        return "prompt", f"{name} is suspended, and gets it once `fg` has resumed it"
     if agent.activity == "blocked":
         return "tool_call", f"{name} is waiting on a dialog, and gets it once that is answered"
     if agent.activity == "busy" and message.lane in lanes.MID_TURN:

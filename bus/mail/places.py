@@ -2,12 +2,10 @@
 
 import os
 import re
-import subprocess
 from functools import cache
 
-from bus import tmux
-from bus.mail import processes
 from bus.mail.model import Agent
+from bus.system import git, processes, tmux
 
 
 def _present(candidates: list[Agent]) -> list[Agent]:
@@ -60,11 +58,13 @@ def in_project(candidates: list[Agent], folder: str) -> list[Agent]:
 
 
 def _project_marks(folder: str) -> set[str]:
-    common = git(folder, "rev-parse", "--path-format=absolute", "--git-common-dir")
+    common = git.common_folder(folder)
     if not common:
         return {os.path.realpath(folder)}
-    marks = {common, git(folder, "config", "--get", "remote.origin.url")}
-    return {_repository(mark) for mark in marks if mark}
+    origin = git.ask(folder, "config", "--get", "remote.origin.url")
+    if origin and ":" not in origin.partition("/")[0]:  # A path, which may be relative.
+        origin = os.path.join(os.path.dirname(common), os.path.expanduser(origin))
+    return {_repository(mark) for mark in (common, origin) if mark}
 
 
 def _repository(address: str) -> str:
@@ -73,14 +73,3 @@ def _repository(address: str) -> str:
     if bare.startswith("/"):
         return os.path.realpath(bare)
     return re.sub(r"^(?:[\w+]+://)?(?:[^@/]+@)?([^:/]+)(?::\d+/|[:/])", r"\1/", bare).casefold()
-
-
-def git(folder: str, *arguments: str) -> str | None:
-    """What a git query prints, or None if it has no answer here."""
-    try:
-        done = subprocess.run(
-            ["git", "-C", folder, *arguments], capture_output=True, check=True, timeout=30
-        )
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return os.fsdecode(done.stdout).strip()

@@ -121,7 +121,7 @@ def recipients(store: Store, target: str) -> list[Agent]:
 
 def link_state(store: Store) -> str:
     """connected, connecting or stopped"""
-    roles = {name.partition(".")[0] for name in store.signals.listeners(TOPIC)}
+    roles = store.signals.roles(TOPIC)
     return "connected" if "connected" in roles else "connecting" if roles else "stopped"
 
 

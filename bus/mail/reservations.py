@@ -9,6 +9,7 @@ from bus import text
 from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
 from bus.mail import agents, settle
 from bus.record import Record
+from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,13 +38,47 @@ class Reservation(Record):
         return {name: value for name, value in vars(self).items() if name != "warned"}
 
 
-def pattern_of(words: str) -> str:
-    """A path is made absolute. A bare word that names no file here is a label."""
-    if not words.strip() or len(words) > _LONGEST or not words.isprintable():
-        raise UsageError(f"a reservation must be one line of 1 to {_LONGEST:,} characters")
-    if any(sign in words for sign in "/.*?~") or os.path.lexists(words):
-        return os.path.realpath(os.path.expanduser(words))
-    return words.casefold()
+def patterns_of(wanted: list[str]) -> list[str]:
+    """Returns each path made absolute, with its `{a,b}` written out, and each label case-folded."""
+    import bracex
+
+    patterns: list[str] = []
+    for words in wanted:
+        if not words.strip() or len(words) > _LONGEST or not words.isprintable():
+            raise UsageError(f"a reservation must be one line of 1 to {_LONGEST:,} characters")
+        try:
+            is_plain = os.path.lexists(words) or "{" not in words
+            choices = [words] if is_plain else bracex.expand(words, keep_escapes=True, limit=MOST)
+        except (bracex.ExpansionLimitException, RecursionError):
+            raise LimitError(f"{text.line(words)} is over {MOST:,} paths; use a * in it") from None
+        patterns += map(_pattern_of, choices)
+    return list(dict.fromkeys(patterns))
+
+
+def _pattern_of(words: str) -> str:
+    """A bare word that names no file here is a label."""
+    if not (any(sign in words for sign in "/.*?~") or os.path.lexists(words)):
+        return words.casefold()
+    path = folders.absolute(os.path.expanduser(words))
+    if not os.path.lexists(path) and (advice := _misreading(words, path)):
+        raise UsageError(f"{text.line(words)} would protect no file; {advice}")
+    return os.path.realpath(path)
+
+
+def _misreading(words: str, path: str) -> str | None:
+    """Returns advice if the words look like a list, or like a glob of an unknown kind."""
+    import glob
+
+    pieces = words.replace(",", " ").split()
+    if len(pieces) > 1 and all(map(os.path.lexists, pieces)):
+        return "give each path as an argument of its own"
+    if words.startswith("!") or any(sign + "(" in words for sign in "?*+@!"):
+        return "use only *, ?, ** and {a,b}"
+    # Brackets are usually part of a name, as in app/[id]/page.tsx.
+    head, bracket, tail = path.rpartition("]")
+    start = head + bracket + tail.partition("/")[0]
+    is_class = bracket and not glob.glob(start.replace("[", "[[]")) and glob.glob(start)
+    return "write {a,b} in place of [ab]" if is_class else None
 
 
 def overlap(first: str, second: str, *, of_a_file: bool = False) -> bool:
@@ -126,7 +161,7 @@ def describe(store: Store, held: Reservation) -> str:
 
 
 def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> list[Reservation]:
-    patterns = [pattern_of(words) for words in wanted]
+    patterns = patterns_of(wanted)
     afterwards = {held.pattern for held in current(store)} | set(patterns)
     globs = [pattern for pattern in afterwards if "*" in pattern or "?" in pattern]
     if len(afterwards) > MOST or len(globs) > _MOST_GLOBS:
@@ -151,7 +186,7 @@ def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> l
 def release(store: Store, agent: Agent, wanted: list[str]) -> list[str]:
     """With no patterns, all that the agent holds."""
     own = [held.pattern for held in current(store) if held.agent_id == agent.agent_id]
-    patterns = [pattern_of(words) for words in wanted] or own
+    patterns = patterns_of(wanted) or own
     for pattern in patterns:
         if pattern not in own:
             raise NotFoundError(f"{agent.name} has not reserved {pattern}; see `bus reserve`")

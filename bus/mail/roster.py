@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from bus.mail import agents, budget, due, processes
+from bus.mail import agents, budget, due
 from bus.record import Record
+from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

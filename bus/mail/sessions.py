@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from bus import tmux
 from bus.errors import RefusedError
-from bus.mail import agents, processes, settle
+from bus.mail import agents, settle
 from bus.mail.model import Agent, Session
+from bus.system import processes, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +53,8 @@ def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = Fals
             agent = before
         else:  # The process has switched to another conversation.
             settle.bury(store, before, "left its session")
-    agent = agent or _resumed(store, session) or _expected_child(store) or _new(store, session)
+    agent = agent or _moved(store, session) or _resumed(store, session)
+    agent = agent or _expected_child(store) or _new(store, session)
     # In a sandbox the host's pid is hidden, or means some other process.
     sees_host = hooked or session.pid in processes.ancestors()
     process = processes.stamp(session.pid) if sees_host else None
@@ -77,6 +78,12 @@ def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = Fals
     )
     agents.alert(store, agent)
     return agent
+
+
+def _moved(store: Store, session: Session) -> Agent | None:
+    """Returns the agent whose conversation the host has moved to this session."""
+    earlier = store.all(Agent, "agents.by_alias", alias=session.moved_from)
+    return next((agent for agent in earlier if agent.session_id == session.moved_from), None)
 
 
 def _resumed(store: Store, session: Session) -> Agent | None:
@@ -119,7 +126,7 @@ def take_name(store: Store, agent: Agent, name: str) -> Agent:
     """Renames the agent. If an exited agent or a script has the name, takes over that mailbox."""
     owner = agents.named(store, agents.check_name(name))
     if owner is None or owner.agent_id == agent.agent_id:
-        agents.update(store, agent, name=name, name_key=name.casefold(), settings_stamp=-1)
+        agents.update(store, agent, name=name, name_key=agents.key(name), settings_stamp=-1)
         return agent
     is_waiting_for_a_session = owner.kind == "script" and agent.is_session and not owner.process
     if not is_waiting_for_a_session:
@@ -154,8 +161,34 @@ def mailbox(store: Store, kind: str, name: str, agent_id: str | None = None) -> 
     return owner
 
 
+def carry_over(current: Store, restored: Store) -> None:
+    """Gives a restored database the agents that run now, each with its name and its groups."""
+    for agent in agents.listed(current):
+        if agent.kind == "remote":
+            continue
+        own = agents.find(restored, agent.agent_id)
+        if (namesake := agents.named(restored, agent.name)) and namesake != own:
+            agents.update(restored, namesake, name_key=namesake.agent_id)
+        own = own or agents.create(restored, agent.kind, agent.agent_id, agent.name)
+        if namesake and namesake.agent_id != own.agent_id and not _runs_in(current, namesake):
+            restored.run("agents.merge", merged=namesake.agent_id, survivor=own.agent_id)
+        columns = {k: v for k, v in vars(agent).items() if k not in ("number", "agent_id")}
+        agents.update(restored, own, **columns | {"recap": agent.hooked})
+        for alias in current.column("agents.aliases", agent_id=agent.agent_id):
+            restored.run("agents.add_alias", alias=alias, agent_id=own.agent_id)
+        for group in agents.groups_of(restored, own):
+            agents.leave(restored, own, group)
+        for group in agents.groups_of(current, agent):
+            agents.join(restored, own, group)
+
+
+def _runs_in(store: Store, agent: Agent) -> bool:
+    found = store.one(Agent, "agents.by_id", agent_id=agent.agent_id)
+    return found is not None and found.is_live
+
+
 def register_script(
-    store: Store, name: str | None, agent_id: str | None, *, pid: int | None, cwd: str
+    store: Store, name: str | None, agent_id: str | None, *, pid: int | None, cwd: str | None
 ) -> Agent:
     """With an id, the caller is saying who it is, so its tmux pane is recorded as well."""
     agent = None

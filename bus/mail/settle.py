@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bus import text
-from bus.mail import agents, claims, endings, post, processes
+from bus.mail import agents, claims, endings, post
 from bus.mail.model import UNCONFIRMED, Agent, Message
 from bus.store.database import array
+from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bus.errors import NotFoundError, StoreError
 from bus.mail import agents, claims, history, lanes, post
 from bus.mail.model import HUMAN, Agent, Message
 from bus.mail.reading import Reading
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 class Progress:
     """Where a wait stands. Looking changes nothing."""
 
-    def __init__(self, ids: list[int], queue: str | None, *, any_one: bool) -> None:
+    def __init__(self, store: Store, ids: list[int], queue: str | None, *, any_one: bool) -> None:
+        self._generation = store.generation
         self.ids, self.queue, self._any_one = ids, queue, any_one
         self.pending = list(ids)
         self.failed: list[int] = []
@@ -31,8 +33,18 @@ class Progress:
             return True
         return not self.pending and not self.left_in_queue
 
+    def check_database(self, store: Store) -> None:
+        """Refuses to go on in a restored database, where an absence would pass for success."""
+        if store.generation != self._generation:
+            raise StoreError(
+                "the database was restored, moved or rebuilt during the wait; see what is left "
+                "with `bus log`, then wait or ask again"
+            )
+
     def look(self, store: Store, waiter: Agent) -> None:
         rows = store.rows("history.standings", ids=array(self.pending))
+        if gone := set(self.pending).difference(row[0] for row in rows):
+            raise NotFoundError(f"#{min(gone)} was deleted during the wait, so its end is unknown")
         self.pending = [n for n, is_open, _, _ in rows if is_open]
         self.failed += [n for n, is_open, is_done, _ in rows if not is_open and not is_done]
         self._owing = {owing for _, is_open, _, owing in rows if is_open}
@@ -72,8 +84,8 @@ class Waited(Reading):
     def __init__(self, store: Store, waiter: Agent, progress: Progress) -> None:
         shown: list[Message] = [
             reply
-            for message in post.get_all(store, [*progress.ids, *progress.failed[:20]])
-            for reply in history.replies(store, message)
+            for message_id in sorted({*progress.ids, *progress.failed[:20]})
+            for reply in history.replies(store, message_id)
             if reply.kind == "reply"
         ]
         questions = post.get_all(store, progress.questions)

@@ -11,7 +11,8 @@ from mcp.shared.message import SessionMessage
 from bus import settings
 from bus.api import Bus
 from bus.errors import BusError
-from bus.mail import budget, claims, lanes, processes
+from bus.mail import budget, claims, lanes
+from bus.system import processes
 
 CAPABILITY = "claude/channel"
 _MARK = {"bus": "nudge"}  # The hooks know an event by this, whatever the server has been named.

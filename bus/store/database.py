@@ -9,9 +9,11 @@ import time
 
 import apsw
 
-from bus.errors import StoreError
-from bus.store import clock, formats
+from bus.errors import StoreError, for_the_log
+from bus.store import clock, disks, errorlog, formats, locks
+from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE, Signals
+from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 def locate(path: str | os.PathLike[str] | None = None) -> str:
     """The database's real folder and its own name. hooks/gate.sh follows the same rule."""
     given = os.path.expanduser(path or os.environ.get("BUS_DB") or "~/.bus/bus.db")
-    folder, name = os.path.split(os.path.abspath(given))
+    folder, name = os.path.split(folders.absolute(given))
     return os.path.join(os.path.realpath(folder), name)
 
 
@@ -66,6 +68,7 @@ class _Queries(dict[str, str]):
 
 
 QUERIES = _Queries()
+_VERSIONS = "PRAGMA schema_version; PRAGMA user_version"
 _COLUMNS: dict[str, list[str]] = {}
 
 
@@ -88,17 +91,41 @@ class Store:
         """Run once the transaction has committed; a later entry replaces an earlier of its name."""
         self._patience = patience
         self._waiting_since = 0.0
+        self._is_open = False
+        self._schema_version: int | None = None
+        self.generation = 0
+        """Rises whenever the database turns out to have been restored, replaced or rebuilt."""
+        self._open()
+
+    def _open(self) -> None:
         try:
-            self._open()
+            disks.require_local(os.path.dirname(self.path))
+            with locks.OPENING:
+                while not self._is_open:
+                    self._connect()
         except (apsw.Error, OSError) as error:
             raise self._explained(error) from None
 
-    def _open(self) -> None:
-        if not self.read_only and not formats.exists(self.path):
+    def _connect(self) -> None:
+        """Leaves the store closed if the file was replaced meanwhile."""
+        if not formats.exists(self.path):
+            if self.read_only:
+                raise StoreError(f"there is no database at {self.path}; run `bus init`")
             formats.create(self.path)
-        self._inode = os.lstat(self.path).st_ino
+        inode = locks.inode(self.path)
         access = apsw.SQLITE_OPEN_READONLY if self.read_only else apsw.SQLITE_OPEN_READWRITE
         self.connection = apsw.Connection(self.path, access | apsw.SQLITE_OPEN_NOFOLLOW)
+        try:
+            self._configure()
+            if inode and inode == locks.inode(self.path):
+                self.signals = Signals(self.path)
+                self._locks = locks.InUse.join(self.path, inode)
+                self._is_open = self._is_durable = True
+        finally:
+            if not self._is_open:
+                self.connection.close()
+
+    def _configure(self) -> None:
         self.connection.set_busy_handler(self._wait_for_lock)
         self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # It may be foreign.
         self.connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
@@ -111,16 +138,25 @@ class Store:
             "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
             "PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 4000"
         ).fetchall()
-        self._is_open = self._is_durable = True
-        self.signals = Signals(self.path)
 
     def close(self) -> None:
+        """The last connection to close folds the log into the file, and deletes it."""
         if not self._is_open:
             return
         self._is_open = False
-        # The last connection folds the log into the file, unless that is no longer this database.
-        self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, self.is_replaced())
-        self.connection.close()
+        with locks.OPENING:
+            try:
+                turn = WritersTurn(self.path, lambda _: False) if not self.is_replaced() else None
+            except OSError:  # Somebody is writing, so this is not the last.
+                turn = None
+            try:
+                if turn and not self.is_replaced() and self._locks.unlock_if_alone():
+                    self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
+                self.connection.close()
+            finally:
+                if turn:
+                    turn.close()
+                self._locks.leave()
         self.signals.close()
 
     def __enter__(self) -> Store:
@@ -137,11 +173,19 @@ class Store:
             pass  # Others are at work, and one of them will be last.
 
     def is_replaced(self) -> bool:
-        """True once the path names another file, or none."""
+        """Whether the path now names another database or log than the one that is open, or none."""
+        return not self._locks.is_current()
+
+    def take_for_itself(self) -> bool:
+        """Keeps all others out until it is closed. False if another has the database open."""
+        if not self._locks.unlock_if_alone():
+            return False
         try:
-            return os.lstat(self.path).st_ino != self._inode
-        except FileNotFoundError:
-            return True
+            self.connection.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").fetchall()
+        except apsw.BusyError:
+            self._locks.lock()
+            return False
+        return True
 
     def write(self, *, durable: bool = True) -> Transaction:
         """Takes the write lock. Leaving the block commits, then rings.
@@ -149,11 +193,11 @@ class Store:
         A commit that is not `durable` outlasts any crash but a power cut, and waits for no disk.
         The next durable one, by anybody, takes it along.
         """
-        return Transaction(self, "BEGIN IMMEDIATE", durable)
+        return Transaction(self, is_write=True, is_durable=durable)
 
     def read(self) -> Transaction:
         """One consistent view for several queries."""
-        return Transaction(self, "BEGIN", self._is_durable)
+        return Transaction(self, is_write=False, is_durable=self._is_durable)
 
     def ring(self, topic: str) -> None:
         """Rings the topic's listeners once the transaction has committed."""
@@ -217,7 +261,7 @@ class Store:
                 f"{self.path} stayed locked; if that lasts, end the stopped process that holds it"
             )
         elif isinstance(error, apsw.CorruptError):
-            words = f"{self.path} is damaged; restore a backup, or move it away to start afresh"
+            words = f"{self.path} is damaged; run `bus restore FILE`, or move it away"
         elif os.path.islink(self.path) or os.path.isdir(self.path):
             words = f"{self.path} is a link or a folder; set BUS_DB to the database file itself"
         elif isinstance(error, OSError | apsw.ReadOnlyError | apsw.CantOpenError | apsw.IOError):
@@ -232,53 +276,97 @@ class Store:
 
 
 class Transaction:
-    def __init__(self, store: Store, begin: str, is_durable: bool) -> None:
-        self._store, self._begin, self._is_durable = store, begin, is_durable
+    def __init__(self, store: Store, *, is_write: bool, is_durable: bool) -> None:
+        self._store, self._is_write, self._is_durable = store, is_write, is_durable
+        self._turn: WritersTurn | None = None
 
     def __enter__(self) -> Store:
         store = self._store
-        if store.is_replaced():  # Writing on would put mail in a file that nobody reads.
-            store.close()
-            Store.__init__(store, store.path, read_only=store.read_only, patience=store._patience)
         try:
+            self._reach_the_current_file()
             if self._is_durable != store._is_durable:
                 store.connection.pragma("synchronous", "full" if self._is_durable else "normal")
                 store._is_durable = self._is_durable
-            store.connection.execute(self._begin)
-            # A newer release may have migrated the file since it was opened.
-            if store.connection.execute("PRAGMA user_version").get != formats.current():
-                formats.check(store.connection, store.path, may_migrate=False)
+            store.connection.execute("BEGIN IMMEDIATE" if self._is_write else "BEGIN")
+            self._check_schema()
+            if self._turn:
+                self._turn.skip_used_ids(store.connection)
         except BaseException as error:
             raise self._rolled_back(error) from None
         store.now, store.tick = clock.now(), clock.tick()
         return store
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+    def _reach_the_current_file(self) -> None:
+        """Opens the database again if it was replaced. A writer also waits for its turn."""
         store = self._store
-        if error is None:
-            try:
-                store.connection.execute("COMMIT")
-            except apsw.Error as failure:
-                error = failure
-            else:
-                return self._announce()
-        raise self._rolled_back(error)
+        while True:
+            if self._is_write and store._is_open:
+                try:
+                    self._turn = WritersTurn(store.path, store._wait_for_lock)
+                except FileNotFoundError:
+                    pass  # The whole folder is gone.
+            if store._is_open and not store.is_replaced():
+                return
+            self._end_turn()
+            store.close()
+            store.generation += 1
+            store._schema_version = None
+            store._open()
+
+    def _check_schema(self) -> None:
+        """SQLite's count of schema changes rises with each migration, and with each `.restore`."""
+        store = self._store
+        version, its_format = store.connection.execute(_VERSIONS).get
+        if its_format != formats.current():  # A newer release has migrated it.
+            formats.check(store.connection, store.path, may_migrate=False)
+        store.generation += store._schema_version not in (None, version)
+        store._schema_version = version
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is not None:
+            raise self._rolled_back(error)
+        store = self._store
+        try:
+            store.connection.execute("COMMIT")
+            if self._turn:
+                if store.is_replaced():
+                    raise StoreError(
+                        f"{store.path} was moved or replaced during this change, so it may not "
+                        "be stored; check with `bus log`, and do it again"
+                    )
+                self._turn.record(store.connection)
+        except BaseException as failure:
+            raise self._rolled_back(failure) from None
+        self._end_turn()
+        self._announce()
+
+    def _end_turn(self) -> None:
+        if self._turn:
+            self._turn.close()
+            self._turn = None
 
     def _rolled_back(self, error: BaseException) -> BaseException:
         store = self._store
-        if store.connection.in_transaction:
-            store.connection.execute("ROLLBACK")
+        try:
+            if store._is_open and store.connection.in_transaction:
+                store.connection.execute("ROLLBACK")
+        finally:
+            self._end_turn()
         store.rung, store.after_commit = set(), {}
         return store._explained(error) if isinstance(error, apsw.Error | OSError) else error
 
     def _announce(self) -> None:
+        """Rings, and runs what waited for the commit. No failure here may pass for the commit's."""
         store = self._store
         topics, actions = store.rung, store.after_commit
         store.rung, store.after_commit = set(), {}
-        for topic in (*topics, ANY_CHANGE) if topics else ():
-            store.signals.listeners(topic, ring=True)
-        for action in actions.values():
-            action()
+        try:
+            for topic in (*topics, ANY_CHANGE) if topics else ():
+                store.signals.listeners(topic, ring=True)
+            for action in actions.values():
+                action()
+        except Exception as error:
+            errorlog.write(store.path, f"after a commit: {for_the_log(error)}")
 
 
 def array(values: Iterable[int]) -> Any:

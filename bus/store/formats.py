@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import time
 
@@ -37,13 +38,37 @@ def create(path: str) -> None:
     with _lock(path):
         if exists(path):
             return
+        if os.path.lexists(path) and os.path.lexists(path + "-signals"):  # It has been in use.
+            raise StoreError(
+                f"{path} is empty, so its mail is gone; run `bus restore FILE`, or delete it to "
+                "start afresh"
+            )
         draft = path + "-new"
-        # A log left by a deleted database must not be replayed into this one.
-        for stale in (base + end for base in (draft, path) for end in ("-wal", "-shm", "-journal")):
-            _remove(stale)
-        _remove(draft)
+        for ending in ("", "-wal", "-shm", "-journal"):
+            _remove(draft + ending)
         build(draft)
-        os.replace(draft, path)
+        replace(path, draft)
+
+
+def replace(path: str, new: str) -> str | None:
+    """Puts the database `new` at the path. Returns where it has kept what was there, if anything.
+
+    The old log goes with the old database: it may hold mail, and must not be replayed into this.
+    """
+    kept = f"{path}-replaced-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    if had_one := exists(path):
+        os.link(path, kept)  # Not a rename, which would leave a moment with no database.
+    if exists(path + "-wal"):
+        os.rename(path + "-wal", kept + "-wal")
+    for ending in ("-wal", "-shm", "-journal"):
+        _remove(path + ending)
+    os.replace(new, path)
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+    return kept if had_one else None
 
 
 def build(path: str) -> None:
@@ -65,20 +90,28 @@ def build(path: str) -> None:
 def check(connection: apsw.Connection, path: str, *, may_migrate: bool) -> None:
     if connection.pragma("application_id") != APPLICATION_ID:
         raise foreign(path)
-    version = connection.pragma("user_version")
-    if version > current():
-        raise StoreError(
-            f"{path} has format {version}, from a newer release (this one reads {current()}); "
-            "upgrade bus"
-        )
-    if version < current():
+    if (version := check_not_newer(connection, path)) < current():
         if not may_migrate:
             raise StoreError(f"{path} has the older format {version}; run `bus init` to migrate it")
         _migrate(connection, path)
 
 
+def check_not_newer(connection: apsw.Connection, path: str) -> int:
+    """Returns the database's format."""
+    version: int = connection.pragma("user_version")
+    if version > current():
+        raise StoreError(
+            f"{path} has format {version}, from a newer release (this one reads {current()}); "
+            "upgrade bus"
+        )
+    return version
+
+
 def foreign(path: str) -> StoreError:
-    return StoreError(f"{path} is not a bus database; move it away, or point BUS_DB elsewhere")
+    return StoreError(
+        f"{path} is not a bus database; move it away, point BUS_DB elsewhere, or run "
+        "`bus restore FILE`"
+    )
 
 
 def _migrate(connection: apsw.Connection, path: str) -> None:
@@ -92,8 +125,6 @@ def _migrate(connection: apsw.Connection, path: str) -> None:
 
 def _lock(path: str) -> BinaryIO:
     """Held until it is closed. Importing filelock would triple the time of a first hook."""
-    import fcntl
-
     descriptor = os.open(path + "-lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     give_up = time.monotonic() + _PATIENCE
     while time.monotonic() < give_up:

@@ -90,6 +90,10 @@ class Signals:
         finally:
             os.close(folder)
 
+    def roles(self, topic: str) -> set[str]:
+        """The roles of the topic's live listeners."""
+        return {name.partition(".")[0] for name in self.listeners(topic)}
+
     def forget(self, topic: str) -> None:
         """Removes the topic's folder, unless somebody listens."""
         if not self.listeners(topic):

@@ -12,11 +12,12 @@ import time
 
 import psutil
 
-from bus import hosts, tmux
-from bus.mail import agents, budget, due, processes
+from bus import hosts
+from bus.mail import agents, budget, due
 from bus.mail.model import Agent, Message
 from bus.store import clock
 from bus.store.database import Store
+from bus.system import processes, tmux
 from bus.wake import nudge
 
 _FACTS = "pid pane_pid pane_dead pane_in_mode pane_input_off pane_synchronized cursor_x cursor_y"

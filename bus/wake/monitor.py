@@ -12,10 +12,11 @@ import sys
 
 from bus import hosts
 from bus.errors import for_the_log
-from bus.mail import agents, due, processes, sessions
+from bus.mail import agents, due, sessions
 from bus.store import errorlog, formats
 from bus.store.database import Store, locate
 from bus.store.signals import ANY_CHANGE, Bell
+from bus.system import processes
 from bus.wake import voices
 from bus.wake.pacing import Pacing
 
@@ -46,6 +47,7 @@ class Monitor:
         self._path = locate(path)
         self._store: Store | None = None
         self._bell: Bell | None = None
+        self._unanswered: Bell | None = None
         self._topic: str | None = None
         self._pacing = Pacing(sees_turns=self._voice.role == "mod")
         self._relayed: int | None = None
@@ -89,6 +91,7 @@ class Monitor:
         is_time = speaks and reason and self._pacing.is_time(agent, store.now, store.tick)
         if reason and is_time and _installation():  # While bus is away, no hook adds the mail.
             self._nudge(store, agent, reason)
+        self._show_if_unanswered(store, agent)
         self._voice.show(store, agent, is_due=reason is not None)
         self._relay_mail_for_the_person(store, agent, aloud=speaks)
         return 2 * _SOON if reason else SAFETY_LOOK
@@ -118,14 +121,31 @@ class Monitor:
         newest = store.value("monitor.newest", agent_id=agent.agent_id) or 0
         if not self._pacing.is_exhausted(agent, newest):
             # A script may leave its backlog unread, so it hears of the latest arrival instead.
-            if self._voice.nudge(store, agent, reason if agent.hooked else newest or reason):
+            about, has_failed = reason if agent.hooked else newest or reason, False
+            try:
+                is_attempt = self._voice.nudge(store, agent, about)
+            except voices.NudgeError as error:
+                errorlog.write(self._path, f"could not wake {agent.name}: {error}")
+                is_attempt = has_failed = True
+            if is_attempt:
                 self._pacing.nudged(agent, newest, store.now, store.tick)
+            if agent.hooked and (has_failed or agent.activity == "idle" or is_attempt):
+                self._pacing.expect_answer(store.tick, has_failed=has_failed)
         elif agent.hooked and self._pacing.give_up():
             from bus.mail import attention
 
             words = f"{agent.name} did not wake for #{reason}; it is kept for the next prompt"
             errorlog.write(self._path, words)
             attention.tell(store, words)
+
+    def _show_if_unanswered(self, store: Store, agent: Agent) -> None:
+        """Lets senders see that nudges do nothing. A listener does that with no write."""
+        is_unanswered = self._pacing.is_unanswered(store.tick)
+        if is_unanswered and not self._unanswered:
+            self._unanswered = store.signals.listen(agent.agent_id, due.UNANSWERED)
+        elif self._unanswered and not is_unanswered:
+            self._unanswered.close()
+            self._unanswered = None
 
     def _relay_mail_for_the_person(self, store: Store, agent: Agent, *, aloud: bool) -> None:
         """See `attention.arrange`."""
@@ -157,10 +177,10 @@ class Monitor:
         self._last_error = words
 
     def _close(self) -> None:
-        for resource in (self._bell, self._store):
+        for resource in (self._bell, self._unanswered, self._store):
             if resource:
                 resource.close()
-        self._bell = self._store = None
+        self._bell = self._unanswered = self._store = None
         self._pacing = Pacing(sees_turns=self._voice.role == "mod")
 
 

@@ -16,6 +16,7 @@ BACK_OFF = (5_000, 30_000, 30_000)
 # interrupted turn runs no hook.
 _PATIENCE = {True: 0, None: 15_000, False: 30_000}
 _LONGEST_TURN = 600_000
+_TIME_TO_ANSWER = 10_000
 
 
 class Pacing:
@@ -33,6 +34,7 @@ class Pacing:
         # Ticks.
         self._due_since = self._not_before = 0
         self._stalled_since: int | None = None
+        self._answer_by: int | None = None  # When a hook must have run, if it was nudged.
 
     def note(self, agent: Agent, reason: int | None, tick: int) -> None:
         if reason != self._reason:
@@ -41,7 +43,9 @@ class Pacing:
                 self._due_since = self._not_before = tick
         if agent.last_seen != self._agent_seen:  # A hook has run, so no nudge is outstanding.
             self._due_since = self._not_before = tick
-            self._is_behind_a_turn = False
+            self._is_behind_a_turn, self._answer_by = False, None
+        elif reason is None and not self.is_unanswered(tick):
+            self._answer_by = None  # The mail has gone, and its nudge may have been withdrawn.
         self._reason, self._agent_seen = reason, agent.last_seen
 
     def is_time(self, agent: Agent, now: int, tick: int) -> bool:
@@ -54,6 +58,14 @@ class Pacing:
         if hosts.has_just_begun_a_turn(agent, now):
             return False
         return self._sees_turns or tick - self._due_since >= _PATIENCE[hosts.is_idle(agent, now)]
+
+    def expect_answer(self, tick: int, *, has_failed: bool = False) -> None:
+        """Starts the wait for a hook, unless it runs already. A failed nudge ends it."""
+        if has_failed or (self._answer_by is None and not self._is_behind_a_turn):
+            self._answer_by = tick if has_failed else tick + _TIME_TO_ANSWER
+
+    def is_unanswered(self, tick: int) -> bool:
+        return self._answer_by is not None and tick >= self._answer_by
 
     def is_stalled(self, seems_so: bool, tick: int) -> bool:
         """True once it has seemed so for long enough that its user is not just about to type."""

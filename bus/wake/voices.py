@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from bus import hosts, text
+from bus.errors import BusError
 from bus.mail import agents, claims, due, post
 from bus.store import jsontext
 from bus.wake import nudge
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 
 _LISTED = 10
 _HANDOVER = 2000  # Milliseconds. The host takes a few hundred to make a turn of a monitor's line.
+
+
+class NudgeError(BusError):
+    """The host refused the nudge."""
 
 
 class Voice:
@@ -77,7 +82,7 @@ class ModFeed(Voice):
         """A nudge that another path gave before this feed began may still be in flight."""
         if store.tick - self._first_seen.get(agent.agent_id, store.tick) >= _HANDOVER:
             return False
-        roles = {name.partition(".")[0] for name in store.signals.listeners(agent.agent_id)}
+        roles = store.signals.roles(agent.agent_id)
         return any(path in roles for path in due.PATHS if path != self.role)
 
     def show(self, store: Store, agent: Agent, *, is_due: bool) -> None:
@@ -121,9 +126,19 @@ class Command(Voice):
     def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
         import subprocess
 
-        if command := hosts.get(agent.host).wake_command(agent, nudge.WORDS):
-            subprocess.run(command, stdin=subprocess.DEVNULL, timeout=30, check=False)
-        return bool(command)
+        host = hosts.get(agent.host)
+        if not (command := host.wake_command(agent, nudge.WORDS)):
+            raise NudgeError(f"{host.title}'s command is not on PATH")
+        try:
+            subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True
+            )
+        except subprocess.CalledProcessError as error:
+            said = text.line(os.fsdecode(error.stderr))
+            raise NudgeError(f"`{command[0]}` exited with {error.returncode}: {said}") from None
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise NudgeError(str(error)) from None
+        return True
 
 
 class Keys(Voice):

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from bus import text
 from bus.errors import BusError
-from bus.mail import processes
+from bus.system import processes
 
 LONGEST_READ = 1 << 16
 """How much of a line or a frame is looked at."""

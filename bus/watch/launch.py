@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus.mail import processes
+from bus.system import processes
 from bus.watch import liveness, roots
 
 TYPE_CHECKING = False

@@ -19,7 +19,7 @@ from tests.rig.home import Home
 
 SCENARIOS = (
     *("jobs", "mail", "waiters", "delegation", "monitors", "streams"),
-    *("link", "mcp", "board", "gc", "install"),
+    *("link", "mcp", "board", "gc", "install", "locks"),
 )
 OWN_MOUNTS = ["unshare", "-rm"]
 

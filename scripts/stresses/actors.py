@@ -1,9 +1,14 @@
 """What the killed processes do. Any error but a full or unwritable disk fails the run."""
 
 import json
+import multiprocessing
 import os
 import re
+import shutil
+import sqlite3
+import threading
 import time
+from contextlib import closing
 
 from bus import Bus, RefusedError, StoreError
 from bus.store import clock
@@ -53,6 +58,42 @@ def mail_sender(name, first, end, step, mailboxes):
         return bus.send(f"box{number % int(mailboxes)}", str(number), key=str(number))
 
     _send_all(name, first, end, step, send)
+
+
+def careless_sender(habit):
+    """Sends while it does what costs a process its locks on the database."""
+
+    def send(bus, count):
+        for _ in range(count):
+            body = f"{habit} {os.urandom(6).hex()}"
+            record("accepted", body, bus.send("box", body).id)
+            time.sleep(0.01)
+
+    def in_a_fork():
+        with Bus() as bus:
+            send(bus, 10)
+
+    def copy(path):
+        for suffix in ("", "-wal", "-shm"):
+            shutil.copyfile(path + suffix, f"copy{suffix}")
+
+    def back_up(path):
+        with closing(sqlite3.connect(path)) as one, closing(sqlite3.connect(":memory:")) as other:
+            one.backup(other)
+
+    while True:
+        with Bus() as bus:
+            if habit == "forks":
+                (other := multiprocessing.get_context("fork").Process(target=in_a_fork)).start()
+            elif habit == "copies":
+                (other := threading.Thread(target=copy, args=[bus.path])).start()
+                send(bus, 10)
+                other.join()
+            else:
+                back_up(bus.path)
+                send(bus, 10)
+        if habit == "forks":
+            other.join()
 
 
 def worker(name, how):

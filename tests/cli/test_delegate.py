@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from bus.mail import processes
+from bus.system import processes
 from tests.rig import tools
 from tests.rig.home import wait_until
 
@@ -164,3 +164,39 @@ def test_a_child_has_its_callers_variables_but_not_macos_pythons_own(home):
     arguments(home, "kid")
     host = min(psutil.Process(home.agent("kid").pid).children(), key=psutil.Process.create_time)
     assert given.keys() & wait_until(host.environ).keys() == {"KEPT"}
+
+
+def recording_its_environment(home):
+    """Makes the host write its variables to a file, and returns a function that waits for them."""
+    record = home.root / "child.env"
+    (home.root / "bin" / "claude").write_text(
+        f"#!/bin/sh\nenv >{record}.new; mv {record}.new {record}; exec cat\n"
+    )
+    return lambda: wait_until(lambda: record.exists() and record.read_text())
+
+
+def test_a_tmux_server_that_an_agent_starts_gives_later_shells_nothing_of_that_agent(home):
+    childs = recording_its_environment(home)
+    del home.env["TMUX"], home.env["TMUX_PANE"]
+    own = {"CLAUDE_CODE_MESSAGING_TOKEN": "secret", "ANTHROPIC_API_KEY": "made-up"}
+    parent = home.session("parent", env=own)
+    parent.bus("delegate", "--name", "kid", "work")
+    assert "ANTHROPIC_API_KEY=made-up" in childs() and "secret" not in childs()
+    seen = home.root / "shell.txt"
+    home.run("tmux", "new-session", "-d", f"{{ env; bus whoami; }} >{seen}")
+    shown = wait_until(lambda: seen.exists() and '"ok"' in (text := seen.read_text()) and text)
+    assert '"name":"human"' in shown and "secret" not in shown and "made-up" not in shown
+
+
+def test_a_child_that_a_git_hook_starts_is_not_tied_to_the_hooks_worktree(home):
+    childs, linked = recording_its_environment(home), home.root / "linked"
+    git = ["git", "-c", "user.name=T", "-c", "user.email=t@example.com"]
+    home.run(*git, "init"), home.run(*git, "commit", "--allow-empty", "-m", "one")
+    home.run(*git, "worktree", "add", linked)
+    hook = home.project / ".git" / "hooks" / "post-commit"
+    hook.write_text("#!/bin/sh\nbus delegate --name kid --worktree review\n")
+    hook.chmod(0o700)
+    home.run(*git, "commit", "--allow-empty", "-m", "two", cwd=linked)
+    variables = dict(line.split("=", 1) for line in childs().splitlines() if "=" in line)
+    branch = home.run("git", "branch", "--show-current", cwd=variables["PWD"], env=variables)
+    assert branch.stdout == "bus/kid-1\n" and "GIT_INDEX_FILE" not in variables

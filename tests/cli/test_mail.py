@@ -301,7 +301,7 @@ def test_an_agents_envelope_must_be_inside_its_project(home):
 
 def test_ctrl_c_ends_a_wait_quietly(home):
     waiter = home.spawn("bus", "inbox", "--wait", stderr=subprocess.PIPE)
-    wait_until(lambda: list(home.db.parent.glob("*-signals/to-*/waiter.*")))
+    wait_until(lambda: list(home.db.parent.glob("*-signals/to-*/reader.*")))
     waiter.send_signal(2)
     assert (waiter.communicate()[1], waiter.returncode) == ("", 130)
 

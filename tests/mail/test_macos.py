@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from bus.mail import macos
 from bus.store.signals import Signals
+from bus.system import macos
 
 
 def kernel(monkeypatch, *, status=0, size=648, state=2, pid=42):
@@ -22,18 +22,19 @@ def kernel(monkeypatch, *, status=0, size=648, state=2, pid=42):
 
 
 @pytest.mark.parametrize(
-    ("answer", "expected"), [({}, (7, "1700000000.250")), ({"size": 0}, None), ({"state": 5}, None)]
+    ("answer", "expected"),
+    [({}, (7, "1700000000.250", False)), ({"size": 0}, None), ({"state": 5}, None)],
 )
 def test_a_process_has_its_raw_start_unless_it_is_gone_or_a_zombie(monkeypatch, answer, expected):
     kernel(monkeypatch, **answer)
-    assert macos.parent_and_start(42) == expected
+    assert macos.process(42) == expected
 
 
 @pytest.mark.parametrize("answer", [{"status": -1}, {"pid": 0}])
 def test_a_refusal_or_a_strange_record_is_no_sign_of_death(monkeypatch, answer):
     kernel(monkeypatch, **answer)
     with pytest.raises(PermissionError):
-        macos.parent_and_start(42)
+        macos.process(42)
 
 
 def test_a_bell_needs_no_mkfifoat(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 SELECT * FROM agents WHERE agent_id = :agent_id;
 
 -- name: by_name
-SELECT * FROM agents WHERE name_key = :name_key;
+SELECT * FROM agents WHERE name_key IN (:name_key, :folded);
 
 -- name: by_alias
 -- Several agents share a session id when it was resumed while still running.
@@ -34,6 +34,9 @@ VALUES (:agent_id, :name, :name_key, :kind, :now, :now);
 
 -- name: last_number
 SELECT seq FROM sqlite_sequence WHERE name = 'agents';
+
+-- name: aliases
+SELECT alias FROM aliases WHERE agent_id = :agent_id;
 
 -- name: add_alias
 INSERT OR IGNORE INTO aliases VALUES (:alias, :agent_id);

@@ -1,13 +1,13 @@
 -- name: first_since
--- One step of a binary search by time.
-SELECT ts FROM messages WHERE id >= :id ORDER BY id LIMIT 1;
+SELECT id FROM messages WHERE ts >= :moment ORDER BY id LIMIT 1;
 
 -- name: last_id
 SELECT coalesce(max(id), 0) FROM messages;
 
 -- name: replies
 SELECT * FROM mail WHERE id IN (
-    SELECT id FROM messages INDEXED BY threads WHERE thread = :thread AND id > :id AND reply_to = :id)
+    SELECT id FROM messages INDEXED BY threads
+    WHERE thread = (SELECT coalesce(thread, id) FROM messages WHERE id = :id) AND id > :id AND reply_to = :id)
 ORDER BY id;
 
 -- name: in_status

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from bus import text
 from bus.errors import BusError, NotFoundError, RefusedError, UsageError
-from bus.mail import places
 from bus.record import Record
 from bus.store.database import Store
+from bus.system import git
 from bus.watch import launch, letters, roots
 from bus.watch.monitors import catalog, declared, ledger, trust
 from bus.watch.monitors.declared import Declared
@@ -105,7 +105,7 @@ class Monitors:
         found = catalog.around(self._folder, ids or ())
         if not ids:  # A folder above the checkout may be somebody else's.
             nearest = found[0].root if found else self._folder
-            top = places.git(nearest, "rev-parse", "--show-toplevel") or nearest
+            top = git.ask(nearest, "rev-parse", "--show-toplevel") or nearest
             return [monitor for monitor in found if Path(monitor.root).is_relative_to(top)]
         for wanted in ids:
             if all(monitor.id != wanted for monitor in found):

@@ -7,6 +7,7 @@ from bus import text
 from bus.mail import agents, places
 from bus.mail.model import HUMAN, SYSTEM, Agent
 from bus.store.database import Store
+from bus.system import git
 from bus.watch import letters, roots
 from bus.watch.monitors import trust
 from bus.watch.monitors.declared import Declared
@@ -99,7 +100,7 @@ def _why_idle(monitor: Declared) -> str:
 
 def _subfolder(folder: str) -> str:
     """Where it lies in its checkout, with a slash at the end; or "" at the top."""
-    return places.git(folder, "rev-parse", "--show-prefix") or ""
+    return git.ask(folder, "rev-parse", "--show-prefix") or ""
 
 
 def _hash(value: object) -> str:

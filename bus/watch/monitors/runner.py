@@ -10,7 +10,6 @@ from contextlib import closing, nullcontext, suppress
 
 from filelock import FileLock, Timeout
 
-from bus import hosts
 from bus.errors import StoreError, for_the_log
 from bus.mail import settle
 from bus.store import errorlog, formats
@@ -107,13 +106,6 @@ class Runner:
         records.settle(self._store)
 
 
-def _forget_the_session() -> None:
-    """The runner serves every session, so its commands must not pass for the one that began it."""
-    own = [name for host in hosts.MARKERS for name in hosts.get(host).session_variables]
-    for name in (*own, *hosts.MARKERS.values(), "BUS_AGENT_ID", "BUS_CHILD", "TMUX_PANE"):
-        os.environ.pop(name, None)
-
-
 def _allow_many_files() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
@@ -134,7 +126,6 @@ def _take_turn(store: Store, lock: FileLock, role: str) -> bool:
 
 
 def main(database: str, role: str) -> None:
-    _forget_the_session()
     os.environ["BUS_DB"] = database
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     lock = FileLock(database + "-watch.lock", mode=0o600)

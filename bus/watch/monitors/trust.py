@@ -6,8 +6,9 @@ from pathlib import Path
 
 from bus import hosts, settings, text
 from bus.errors import BusError, RefusedError
-from bus.mail import processes, sessions
+from bus.mail import sessions
 from bus.store.database import Store
+from bus.system import processes
 from bus.watch.monitors.declared import Declared, printable
 
 

@@ -11,9 +11,10 @@ from contextlib import suppress
 
 from bus import text
 from bus.errors import BusError, RefusedError, UsageError
-from bus.mail import addressing, agents, post, processes
+from bus.mail import addressing, agents, post
 from bus.mail.model import Agent, Draft
 from bus.store.database import Store
+from bus.system import processes
 from bus.watch import letters
 from bus.watch.liveness import STREAM_TOPIC
 from bus.watch.streams import records

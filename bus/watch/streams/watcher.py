@@ -13,9 +13,10 @@ from contextlib import suppress
 
 from bus import text
 from bus.errors import BusError
-from bus.mail import agents, post, processes
+from bus.mail import agents, post
 from bus.store import errorlog
 from bus.store.database import QUERIES, Store
+from bus.system import processes
 from bus.watch import commands, letters
 from bus.watch.liveness import STREAM_TOPIC
 from bus.watch.streams import batches, feeds, records

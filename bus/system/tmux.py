@@ -28,13 +28,16 @@ def run(server: str | None, *arguments: str) -> list[str]:
     """Runs a tmux command and returns its lines. With no server, tmux's default one."""
     import subprocess
 
+    from bus.system import environment
+
     socket = ["-S", server.rpartition(",")[0]] if server else []
     # tmux takes a semicolon at the end of any argument as the end of the command.
     literal = [word[:-1] + "\\;" if word.endswith(";") else word for word in arguments]
     try:
         done = subprocess.run(
-            ["tmux", *socket, *literal],
+            ["tmux", "-u", *socket, *literal],
             capture_output=True,
+            env=environment.for_tmux(),
             encoding="utf-8",
             errors="backslashreplace",
             check=False,

@@ -13,16 +13,16 @@ if sys.platform == "linux":
         with open("/proc/sys/kernel/random/boot_id", "rb") as boot:
             return f"{boot.read().decode().strip()} {os.stat('/proc/self/ns/pid').st_ino}"
 
-    def _parent_and_start(pid: int) -> tuple[int, str] | None:
+    def _process(pid: int) -> tuple[int, str, bool] | None:
         try:
             with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
                 fields = file.read().rpartition(b")")[2].decode().split()
         except (FileNotFoundError, ProcessLookupError):
             return None
-        return None if fields[0] in "ZX" else (int(fields[1]), fields[19])
+        return None if fields[0] in "ZX" else (int(fields[1]), fields[19], fields[0] == "T")
 
 else:
-    from bus.mail.macos import parent_and_start as _parent_and_start
+    from bus.system.macos import process as _process
 
     def _domain() -> str:
         return "- -"  # Its start times are dates, and it has one namespace.
@@ -37,9 +37,9 @@ GONE = f"{_DOMAIN} gone" if _DOMAIN else None
 """The stamp of a process that ended before it could be looked at. No running one matches it."""
 
 
-def _look(pid: int) -> tuple[int, str] | None:
+def _look(pid: int) -> tuple[int, str, bool] | None:
     try:
-        return _parent_and_start(pid) if _DOMAIN else None
+        return _process(pid) if _DOMAIN else None
     except PermissionError:
         return None
 
@@ -84,10 +84,16 @@ def is_running(pid: int | None, recorded: str | None) -> bool | None:
         same_boot = domain.partition(" ")[0] == _DOMAIN.partition(" ")[0]
         return None if same_boot else False
     try:
-        found = _parent_and_start(pid)
+        found = _process(pid)
     except PermissionError:
         return None
     return found is not None and found[1] == start
+
+
+def is_suspended(pid: int | None, recorded: str | None) -> bool:
+    """Whether it is seen to be stopped, as by Ctrl-Z."""
+    found = _look(pid) if pid else None
+    return found is not None and found[2] and recorded == f"{_DOMAIN} {found[1]}"
 
 
 def ancestors() -> list[int]:
@@ -109,7 +115,15 @@ def detach(command: list[str], cwd: str | None = None) -> None:
     """Starts a process that outlives this one, and holds none of its pipes open."""
     import subprocess
 
+    from bus.system import environment
+
     quiet = subprocess.DEVNULL
     subprocess.Popen(
-        command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=cwd, start_new_session=True
+        command,
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        cwd=cwd,
+        env=environment.for_program(),
+        start_new_session=True,
     )

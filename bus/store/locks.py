@@ -1,0 +1,123 @@
+"""Keeps SQLite's log in place for as long as this process has the database open.
+
+SQLite marks a database as in use with POSIX locks. A process loses those when it closes any
+descriptor of the file, as a copy or a second SQLite library does, and a forked child never has
+them. The next process to leave then takes itself for the last, and deletes the log. So bus holds
+the same two locks again as open-file-description locks, which survive both.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import struct
+import sys
+from _thread import RLock
+
+from bus.errors import StoreError
+
+# Where SQLite locks, as start and length: https://sqlite.org/walformat.html
+_DATABASE_IN_USE = (0x4000_0002, 510)
+_INDEX_IN_USE = (128, 1)
+
+OPENING = RLock()
+"""Held by a thread that opens or closes a connection."""
+
+_by_inode: dict[tuple[int, int], InUse] = {}
+
+
+def _set_lock(descriptor: int, kind: int, start: int, length: int) -> None:
+    if sys.platform == "linux":
+        request = struct.pack("hhqqi4x", kind, os.SEEK_SET, start, length, 0)
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLKW, request)
+    else:  # F_OFD_SETLKW and struct flock of macOS. Not every Python there has the constant.
+        fcntl.fcntl(descriptor, 91, struct.pack("qqihh", start, length, 0, kind, os.SEEK_SET))
+
+
+def inode(file: str | int) -> tuple[int, int] | None:
+    """Returns the device and inode of a path or descriptor, or None if there is no such file."""
+    try:
+        facts = os.fstat(file) if isinstance(file, int) else os.lstat(file)
+    except FileNotFoundError:
+        return None
+    return facts.st_dev, facts.st_ino
+
+
+class InUse:
+    """The locks on one database, shared by all of this process's connections to it.
+
+    They are shared because to close a descriptor would cost the other connections their locks.
+    """
+
+    def __init__(self, path: str, database: tuple[int, int]) -> None:
+        self._path, self._database = path, database
+        self._users, self._is_inherited = 0, False
+        self._files: list[int] = []
+        try:
+            for suffix in ("", "-shm", "-wal"):
+                self._files.append(os.open(path + suffix, os.O_RDONLY | os.O_NOFOLLOW))
+            self.lock()
+        except OSError:
+            self._close_files()
+            raise
+        self._index, self._log = map(inode, self._files[1:])
+
+    @classmethod
+    def join(cls, path: str, database: tuple[int, int]) -> InUse:
+        """Counts one more connection, which has read the database. Call under `OPENING`."""
+        locks = _by_inode.get(database) or cls(path, database)
+        if locks._users and not locks.is_current():
+            raise StoreError(
+                f"{path}-wal or -shm was removed while this program had it open; start it again"
+            )
+        _by_inode[database] = locks
+        locks._users += 1
+        return locks
+
+    def is_current(self) -> bool:
+        """Whether the path still names this database, with its content, its log and its index."""
+        path = self._path
+        return (
+            inode(path + "-wal") == self._log
+            and inode(path + "-shm") == self._index
+            and inode(path) == self._database
+            and os.fstat(self._files[0]).st_size > 0
+        )
+
+    def lock(self) -> None:
+        _set_lock(self._files[0], fcntl.F_RDLCK, *_DATABASE_IN_USE)
+        _set_lock(self._files[1], fcntl.F_RDLCK, *_INDEX_IN_USE)
+
+    def unlock_if_alone(self) -> bool:
+        """Lets SQLite take the whole file, unless another connection or a fork needs the locks."""
+        if self._users > 1 or self._is_inherited:
+            return False
+        ranges = (_DATABASE_IN_USE, _INDEX_IN_USE)
+        for descriptor, (start, length) in zip(self._files, ranges, strict=False):
+            fcntl.lockf(descriptor, fcntl.LOCK_SH, length, start)  # SQLite's own may be lost.
+            _set_lock(descriptor, fcntl.F_UNLCK, start, length)
+        return True
+
+    def leave(self) -> None:
+        """Counts one connection fewer, once it is closed. Call under `OPENING`."""
+        self._users -= 1
+        if not self._users:
+            del _by_inode[self._database]
+            self._close_files()
+
+    def _close_files(self) -> None:
+        for descriptor in self._files:
+            os.close(descriptor)
+
+
+def _before_fork() -> None:
+    OPENING.acquire()
+    for locks in _by_inode.values():
+        locks._is_inherited = True
+
+
+os.register_at_fork(
+    before=_before_fork,
+    after_in_parent=OPENING.release,
+    after_in_child=OPENING._at_fork_reinit,  # type: ignore[attr-defined]
+)

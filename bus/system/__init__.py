@@ -1,0 +1,1 @@
+"""The machine and its programs. Nothing here knows of messages or agents."""

@@ -1,0 +1,61 @@
+"""Decides what a program that bus starts inherits.
+
+The one exception is a stream's command. It acts for whoever added it, and so has all of their
+environment, as a background job of their shell would.
+"""
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from bus import assets
+
+_OF_BUS = ("BUS_AGENT_ID", "BUS_CHILD", "BUS_HOST_PID")
+
+# What git sets for its hooks and aliases. Each would tie a program to the caller's repository.
+_OF_GIT = (
+    *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
+    *("GIT_CONFIG", "GIT_CONFIG_PARAMETERS", "GIT_PREFIX", "GIT_INTERNAL_SUPER_PREFIX"),
+    *("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_NO_REPLACE_OBJECTS", "GIT_REPLACE_REF_BASE"),
+    *("GIT_NAMESPACE", "GIT_REFLOG_ACTION", "GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"),
+)
+
+_OF_THE_PANE = ("TMUX", "TMUX_PANE", "TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "PWD")
+
+# What a login gives a person's shell, and what finds tmux, its settings and Python's libraries.
+_OF_A_LOGIN = (
+    *("HOME", "USER", "LOGNAME", "SHELL", "PATH", "LANG", "LANGUAGE", "TZ", "TERMINFO"),
+    *("TMPDIR", "TMUX_TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"),
+    *("SSH_AUTH_SOCK", "LD_LIBRARY_PATH", "LOCALE_ARCHIVE", "WSL_DISTRO_NAME", "WSL_INTEROP"),
+)
+
+
+@cache
+def _not_inherited() -> frozenset[str]:
+    """Each host lists, in a file beside its code, the variables that name one of its sessions."""
+    lists = Path(assets.PACKAGE).glob("hosts/*_variables.txt")
+    of_sessions = [name for path in lists for name in path.read_text().split()]
+    # macOS's Python starts with the last, which would put other Pythons in bus's venv.
+    return frozenset([*of_sessions, *_OF_BUS, *_OF_GIT, "TMUX_PANE", "__PYVENV_LAUNCHER__"])
+
+
+def for_program(callers: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """Returns the caller's environment, less what names its session, mailbox or repository."""
+    return {name: value for name, value in callers.items() if name not in _not_inherited()}
+
+
+def for_this_pane(callers: Mapping[str, str]) -> dict[str, str]:
+    """As `for_program`, for a program that runs in this process's terminal, not the caller's."""
+    kept = {name: value for name, value in for_program(callers).items() if name not in _OF_THE_PANE}
+    return kept | {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
+
+
+def for_tmux() -> dict[str, str]:
+    """Returns only what a login has: a server that starts now gives it to every later shell."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _OF_A_LOGIN or name.startswith(("LC_", "XDG_"))
+    }
