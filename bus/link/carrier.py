@@ -19,7 +19,7 @@ from bus.link.dispatch import Dispatcher
 from bus.link.health import HEARTBEAT
 from bus.link.herald import Herald
 from bus.link.outgoing import Packer
-from bus.link.server import FAULTS, Announcement, RejectedError, Server
+from bus.link.server import FAULTS, Announcement, RejectedError, Server, with_remedy
 from bus.mail import remote, settle
 from bus.store import errorlog
 from bus.store.database import Store
@@ -69,7 +69,8 @@ class Link:
         except RefusedError as refusal:
             self._record(str(refusal))
             raise
-        except (*FAULTS, StoreError) as fault:
+        except (*FAULTS, StoreError) as error:
+            fault = with_remedy(error)
             trouble = str(fault).removeprefix("nats: ") or "the server does not answer"
             # Once it has worked, distrust is more likely a hotel's network than a wrong flag.
             if isinstance(fault, RejectedError) and not self._has_connected:
@@ -120,6 +121,7 @@ class _Connection:
             await self._server.close()
 
     async def _serve(self) -> None:
+        await self._server.prepare()
         await self._claim_name()
         # First, or mail for a machine not yet heard of would fail, and frames from it be dropped.
         for announcement in await self._server.last_announcements():

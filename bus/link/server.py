@@ -10,9 +10,12 @@ Nothing there is the only copy, so the server may lose any of it.
 from __future__ import annotations
 
 import asyncio
+import re
 import ssl
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import nats.errors
@@ -31,17 +34,33 @@ BUCKET = "BUS_MACHINES"
 
 _BUCKET_STREAM, _KEY = f"KV_{BUCKET}", f"$KV.{BUCKET}."
 _KEPT, _CONSUMER_KEPT = 30 * 86_400, 60  # Seconds.
-_STREAM_BYTES = (1 << 30, 256 << 20, 64 << 20, 16 << 20)
-_NO_ROOM = 10047
+_STREAM_BYTES = (1 << 30, 256 << 20, 64 << 20, 16 << 20, 4 << 20)
+_BUCKET_BYTES = (None, 4 << 20)  # A size only where the account insists on one.
 _UNACKNOWLEDGED = 32
 _PATIENCE = 10
+
+# By JetStream's error code.
+_SIZE_LIMITS = {
+    10002: "the account has under 8 MiB free for JetStream; raise its max_file",
+    10047: "the server or the account has under 8 MiB free for JetStream; "
+    "raise its max_file_store, or the account's max_file",
+    10113: "the account wants a size for each stream; turn off its max_bytes_required",
+    10122: "the account caps each stream at under 4 MiB; raise its disk_max_stream_bytes",
+}
+_LIMITS = _SIZE_LIMITS | {
+    10026: "the account may have no more consumers; raise its max_consumers",
+    10027: "the account has no room for the link's two streams; raise its max_streams",
+    10121: f"the account's max_ack_pending is too low; make it at least {_UNACKNOWLEDGED}",
+}
+_PERMISSIONS = ("$JS.API.>", "$JS.ACK.>", "$JS.FC.>", _KEY + ">", "bus.>", "_INBOX.>")
+_DENIAL = re.compile(r'permissions violation for (publish|subscription) to "([^"]+)"', re.I)
 
 FAULTS = (nats.errors.Error, OSError)
 """What a connection that is worth trying again may raise."""
 
 
 class RejectedError(ConnectionError):
-    """The server and the link do not trust each other."""
+    """The server and the link do not trust each other, or a setting there keeps the link out."""
 
 
 class Announcement(NamedTuple):
@@ -56,6 +75,15 @@ class _Client(Client):
 
     The server would offer that message again on every connection, ahead of all the mail.
     """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.published: deque[str] = deque(maxlen=2 * _UNACKNOWLEDGED)
+        """The latest subjects, since nats-py reports a refused one only in lower case."""
+
+    async def publish(self, subject: str, *more: Any, **options: Any) -> None:
+        self.published.append(subject)
+        await super().publish(subject, *more, **options)
 
     async def _process_msg(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
@@ -82,14 +110,17 @@ class Server:
         self._revision: int | None = None
         self._listed_at = 0
         self._fault: Exception | None = None
-        self._closed = asyncio.Event()
+        self._endings: asyncio.Queue[Exception] = asyncio.Queue()
 
     async def connect(self) -> None:
         async def on_error(error: Exception) -> None:
             self._fault = error
+            # The server drops what it does not permit, so the request itself would only time out.
+            if denial := _DENIAL.search(str(error)):
+                self._endings.put_nowait(_denied(denial[1], denial[2], self._client.published))
 
         async def on_closed() -> None:
-            self._closed.set()
+            self._endings.put_nowait(ConnectionError("the connection was lost"))
 
         access = self._access
         secrets: dict[str, Any] = dict(access.secrets)
@@ -121,51 +152,46 @@ class Server:
             )
         if self._client.max_payload < 2 * wire.FRAME_DATA:
             raise RejectedError("the server's max_payload is too small; make it at least 256KB")
-        await self._prepare()
 
     @property
     def _greeting(self) -> dict[str, Any]:
         return self._client._server_info  # nats-py has no public view of the server's INFO.
 
-    async def _prepare(self) -> None:
-        """What exists is left as it is, so that an operator can give it replicas or more room."""
-        try:
-            await self._jetstream.stream_info(STREAM)
+    async def prepare(self) -> None:
+        """Makes the bucket and the stream. One that exists is left as its operator set it up."""
+        jetstream = self._jetstream
+        try:  # The bucket comes first, since the stream may take all the room that is left.
+            await jetstream.stream_info(_BUCKET_STREAM)
         except errors.ServiceUnavailableError:
-            raise ConnectionError("JetStream does not answer; start the server with -js") from None
+            raise ConnectionError(
+                "JetStream does not answer; start the server with -js, "
+                "and enable it for this account"
+            ) from None
         except errors.NotFoundError:
-            await self._add_stream()
+            add_bucket = partial(jetstream.create_key_value, bucket=BUCKET, ttl=_KEPT)
+            await _add_largest(add_bucket, _BUCKET_BYTES)
+        self._bucket = await jetstream.key_value(BUCKET)
         try:
-            self._bucket = await self._jetstream.key_value(BUCKET)
-        except errors.BucketNotFoundError:
-            self._bucket = await self._jetstream.create_key_value(bucket=BUCKET, ttl=_KEPT)
-
-    async def _add_stream(self) -> None:
-        """The server sets all of its room aside at once, so a small server gets a smaller one."""
-        for size in _STREAM_BYTES:
-            try:
-                await self._jetstream.add_stream(
-                    name=STREAM,
-                    subjects=[subject("*", "*")],
-                    retention=api.RetentionPolicy.WORK_QUEUE,
-                    storage=api.StorageType.FILE,
-                    discard=api.DiscardPolicy.NEW,
-                    max_bytes=size,
-                    max_age=_KEPT,
-                )
-                return
-            except errors.APIError as error:
-                if error.err_code != _NO_ROOM:
-                    raise
-        raise RejectedError("the server has under 16 MiB for JetStream; raise its max_file_store")
+            await jetstream.stream_info(STREAM)
+        except errors.NotFoundError:
+            add_stream = partial(
+                jetstream.add_stream,
+                name=STREAM,
+                subjects=[subject("*", "*")],
+                retention=api.RetentionPolicy.WORK_QUEUE,
+                storage=api.StorageType.FILE,
+                discard=api.DiscardPolicy.NEW,
+                max_age=_KEPT,
+            )
+            await _add_largest(add_stream, _STREAM_BYTES)
 
     async def close(self) -> None:
         with suppress(*FAULTS):
             await asyncio.wait_for(self._client.close(), 1)
 
     async def until_lost(self) -> None:
-        await self._closed.wait()
-        raise ConnectionError("the connection was lost")
+        """Raises once the connection closes, or the server denies a permission."""
+        raise await self._endings.get()
 
     async def is_running(self, name: str, *, must_be_sure: bool) -> bool:
         """Silence is a link that is busy, or one whose connection the server has yet to give up."""
@@ -284,6 +310,40 @@ class Server:
         except errors.NotFoundError:
             return None
         return wire.frame(last.data or b"")
+
+
+async def _add_largest(add: Callable[..., Awaitable[object]], sizes: Iterable[int | None]) -> None:
+    """Tries each size in turn, because the server sets all of a stream's room aside at once."""
+    for size in sizes:
+        try:
+            await add(max_bytes=size)
+            return
+        except errors.APIError as error:
+            if error.err_code not in _SIZE_LIMITS:
+                raise
+            refusal = error
+    raise refusal
+
+
+def with_remedy(fault: Exception) -> Exception:
+    """Turns JetStream's refusal into words that name the setting to change. Others pass."""
+    if not isinstance(fault, errors.APIError):
+        return fault
+    if fault.err_code in _LIMITS:
+        return RejectedError(_LIMITS[fault.err_code])
+    reason = fault.description or "no reason given"
+    return ConnectionError(f"JetStream refused a request ({reason}); see the server's log")
+
+
+def _denied(action: str, refused: str, published: Iterable[str]) -> RejectedError:
+    verb = "publish" if action.lower() == "publish" else "subscribe"
+    refused = next((each for each in published if each.lower() == refused.lower()), refused)
+    wanted = next((p for p in _PERMISSIONS if refused.lower().startswith(p[:-1].lower())), refused)
+    start = wanted.removesuffix(">")
+    return RejectedError(
+        f"the server does not let this user {verb} to {start}{refused[len(start) :]}; "
+        f"allow {wanted} in the user's {verb} permissions"
+    )
 
 
 def _explained(error: Exception, greeting: dict[str, Any], access: Access) -> Exception:

@@ -13,7 +13,6 @@ from nacl.signing import SigningKey
 
 from bus.errors import RefusedError, UsageError
 from bus.link import access
-from tests.rig.home import wait_until
 from tests.rig.tools import need
 
 SECRET = "made-up-secret-for-this-test"
@@ -200,10 +199,7 @@ def test_a_server_with_little_room_gets_a_smaller_stream_and_one_with_none_is_na
     idle_fleet.server.kill()
     idle_fleet.server.config.write_text("jetstream { max_file_store: 100MB }")
     idle_fleet.server.start()
-    laptop.start()
-    wait_until(
-        lambda: any(idle_fleet.server.storage.rglob("KV_BUS_MACHINES")), "the link to set up"
-    )
+    laptop.start().until_connected()
 
 
 def test_a_server_that_wants_credentials_says_which_options_give_them(idle_fleet):
