@@ -190,9 +190,9 @@ def test(
 def _is_agreed(monitor: "Declared") -> bool:
     if not sys.stdin.isatty():
         raise UsageError("there is no terminal to ask on; read the files, then add --yes")
-    beside = f"\nApproved with it: {', '.join(monitor.assets)}"
+    covered = ", ".join([*monitor.assets, *monitor.shown_links])
     shown = f"\n== {monitor.path}\n{monitor.content.decode('utf-8-sig')}"
-    shown += beside if monitor.assets else ""
+    shown += f"\nApproved with it: {covered}" if covered else ""
     question = f"\nLet {monitor.id} run with your rights, and instruct your agents? [y/N] "
     print(text.visible(shown + question), end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,5 +1,7 @@
 """Starts a command in a process group of its own, reads it, and sees that the group ends."""
 
+import codecs
+import json
 import os
 import re
 import signal
@@ -8,6 +10,8 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import chain
 
 from bus import text
 from bus.errors import BusError
@@ -75,10 +79,27 @@ def _why_not(program: str, cwd: str | None, error: OSError | ValueError) -> str:
     return f"cannot run {text.line(culprit)}: {error.strerror}; {fix}"
 
 
+def encoding_of(raw: bytes | bytearray) -> str:
+    """UTF-16 if the text starts with its mark or with two Latin letters in it, else UTF-8."""
+    start = bytes(raw[:4])
+    found = json.detect_encoding(start)
+    # That takes one zero byte for UTF-16, but `find . -print0` starts with one too.
+    is_wide = found == "utf-16" or (found.startswith("utf-16-") and start.count(0) == 2)
+    return found if is_wide else "utf-8-sig"
+
+
+def _chunks_in_utf8(descriptor: int) -> Iterator[bytes]:
+    chunks = iter(partial(os.read, descriptor, LONGEST_READ), b"")
+    first = next(chunks, b"")
+    everything = chain([first], chunks) if first else ()
+    for piece in codecs.iterdecode(everything, encoding_of(first), "replace"):
+        yield piece.encode()
+
+
 def lines_of(descriptor: int) -> Iterator[list[str]]:
     """Lines as they come. Of an endless one, the start is yielded and the rest passed over."""
     rest, is_passing_over = b"", False
-    while chunk := os.read(descriptor, LONGEST_READ):
+    for chunk in _chunks_in_utf8(descriptor):
         if is_passing_over:
             _, ending, chunk = chunk.partition(b"\n")
             is_passing_over = not ending

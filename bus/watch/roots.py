@@ -34,3 +34,15 @@ def of_project(folder: str) -> list[str]:
             found.append(root)
         if folder == (folder := os.path.dirname(folder)):
             return found
+
+
+def checkout(path: str) -> str | None:
+    """The outermost git checkout that holds this path, where a pull can change any file.
+
+    The home folder does not count, even if it is one.
+    """
+    found, own = None, (home(), os.path.expanduser("~"))
+    while path not in own and path != (above := os.path.dirname(path)):
+        found = path if os.path.lexists(os.path.join(path, ".git")) else found
+        path = above
+    return found

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from bus.watch.monitors.declared import Declared
 if TYPE_CHECKING:
     from bus.watch.monitors.schema import AnyWatch
 
+_FOLDER_IS_GONE = "the current folder no longer exists; `cd` to one that does"
 _FIXES = {
     "invalid": "correct it, and check with `bus watch validate`",
     "unapproved": "run `bus watch trust {id}`",
@@ -48,19 +50,32 @@ class Trial(Record):
     preview: str
 
 
+def _absolute(path: str) -> str:
+    try:
+        return os.path.abspath(path)
+    except FileNotFoundError:
+        raise NotFoundError(_FOLDER_IS_GONE) from None
+
+
+def _root_of(path: Path) -> str | None:
+    """The project or home whose monitors folder holds this path."""
+    return next((str(up) for up in path.parents if path.is_relative_to(up / roots.FOLDER)), None)
+
+
 def validate(path: str | None = None) -> list[Declared]:
     """Loads a file, a monitor's folder, a monitors folder or a project. Runs nothing."""
     if path is None:
-        found = catalog.around(os.getcwd())
-    elif (given := Path(path).absolute()).is_dir():
+        found = catalog.around(_absolute("."))
+    elif (given := Path(_absolute(path))).is_dir():
+        root = _root_of(given) or str(given)
         nested = given / roots.FOLDER
         own = [each for each in given.iterdir() if declared.is_folder_form(each)]
         folder = nested if nested.is_dir() else given
-        found = [declared.load(each, path) for each in own] + (
-            [] if own and folder.name != "monitors" else catalog.Catalog(path, folder).monitors()
+        found = [declared.load(each, root) for each in own] + (
+            [] if own and folder.name != "monitors" else catalog.Catalog(root, folder).monitors()
         )
     elif os.path.lexists(given):
-        found = [declared.load(given, str(given.parent))]
+        found = [declared.load(given, _root_of(given) or str(given.parent))]
     else:
         raise NotFoundError(f"{text.line(path)} does not exist; give a monitor's file or folder")
     if not found:
@@ -69,10 +84,16 @@ def validate(path: str | None = None) -> list[Declared]:
 
 
 class Monitors:
-    """The monitors of the projects that hold `folder`, and the user's own."""
+    """The monitors of the projects that hold `folder`, and the user's own.
+
+    `folder` defaults to the current one. If that was deleted, there is no project.
+    """
 
     def __init__(self, store: Store, folder: str | None = None) -> None:
-        self._store, self._folder = store, os.path.abspath(folder or ".")
+        self._store = store
+        self._folder: str | None = None
+        with suppress(NotFoundError):
+            self._folder = _absolute(folder or ".")
 
     def listed(self) -> list[MonitorInfo]:
         has_runner = launch.is_listening(self._store, launch.RUNNER)
@@ -103,11 +124,13 @@ class Monitors:
     def _named(self, ids: list[str] | None) -> list[Declared]:
         """The nearest come first. With no ids, those of the nearest checkout."""
         found = catalog.around(self._folder, ids or ())
-        if not ids:  # A folder above the checkout may be somebody else's.
-            nearest = found[0].root if found else self._folder
+        if not self._folder and not (ids and {monitor.id for monitor in found} >= set(ids)):
+            raise NotFoundError(_FOLDER_IS_GONE)
+        if found and not ids:  # A folder above the checkout may be somebody else's.
+            nearest = found[0].root
             top = places.git(nearest, "rev-parse", "--show-toplevel") or nearest
             return [monitor for monitor in found if Path(monitor.root).is_relative_to(top)]
-        for wanted in ids:
+        for wanted in ids or ():
             if all(monitor.id != wanted for monitor in found):
                 raise NotFoundError(f"no monitor {text.line(wanted, 80)!r}; see `bus watch list`")
         return found

@@ -65,10 +65,10 @@ class Catalog:
         return found
 
 
-def around(folder: str, ids: Collection[str] = ()) -> list[Declared]:
+def around(folder: str | None, ids: Collection[str] = ()) -> list[Declared]:
     """The monitors of the projects that hold this folder, nearest first, then the user's."""
     found: list[Declared] = []
-    for root in roots.of_project(folder):
+    for root in roots.of_project(folder) if folder else ():
         nearer = {monitor.id for monitor in found}
         found += [monitor for monitor in Catalog(root).monitors(ids) if monitor.id not in nearer]
     return found + (Catalog(home).monitors(ids) if (home := roots.of_user()) else [])

@@ -5,6 +5,7 @@ import os
 import stat
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from io import BufferedReader
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +13,7 @@ from bus import text
 from bus.errors import UsageError
 from bus.store.database import locate
 from bus.watch import roots
-from bus.watch.monitors import scripts
+from bus.watch.monitors import globs, scripts
 
 if TYPE_CHECKING:
     from bus.watch.monitors.schema import FrontMatter
@@ -43,10 +44,12 @@ class Declared:
     stamps: tuple[tuple[Path, _Stamp], ...] = ()
     """Each file and folder that it depends on, as it was before it was read."""
     digest: str = ""
-    """Of its file and its assets."""
+    """Of its file, its assets and its links."""
     content: bytes = b""
     assets: tuple[str, ...] = ()
     """The rest of an `<id>/` folder, and the project's scripts that its command starts."""
+    links: tuple[tuple[str, str], ...] = ()
+    """Each path of the project that it names and that goes through a link, and where that leads."""
     front: "FrontMatter | None" = None
     instructions: str = ""
     problem: str | None = None
@@ -60,12 +63,21 @@ class Declared:
         return printable(str(self.path))
 
     @property
+    def shown_links(self) -> list[str]:
+        return [printable(f"{os.path.relpath(at, self.root)} -> {end}") for at, end in self.links]
+
+    @property
     def is_current(self) -> bool:
         stamps = dict(self.stamps)
         if any(_stamp(path) != stamp for path, stamp in stamps.items()):
             return False
-        # What was a folder or mere data has no stamp, and may have become a script.
-        return not (self.front and _scripts(self.front, self.root, stamps))
+        if not self.front or self.is_users:
+            return True
+        try:  # What was a folder or mere data has no stamp, and may have become a script.
+            has_new_script = _scripts(self.front, self.root, stamps)
+        except UsageError:
+            return False
+        return not has_new_script and _links(self.front, self.root) == self.links
 
 
 def printable(path: str) -> str:
@@ -99,13 +111,21 @@ def _stamp(path: Path) -> _Stamp:
     return _Facts(facts.st_ino, facts.st_size, facts.st_ctime_ns)
 
 
-def _read(path: Path, most: int) -> bytes:
+def _open(path: Path) -> BufferedReader:
     facts = path.stat()
     # A pipe or a device would never end.
     if not stat.S_ISREG(facts.st_mode) or (facts.st_dev, facts.st_ino) in database_files(locate()):
         raise UsageError(f"{text.line(path.name)} is not a plain file; remove it")
-    with path.open("rb") as file:
-        return file.read(most + 1)
+    return path.open("rb")
+
+
+def _hash(path: Path) -> bytes:
+    """Reads only as far as the file's stated size, since some under /proc go on and on."""
+    digest = hashlib.sha256()
+    with _open(path) as file:
+        for _ in range(0, os.fstat(file.fileno()).st_size, LARGEST):
+            digest.update(file.read(LARGEST))
+    return digest.digest()
 
 
 def _beside(path: Path, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
@@ -128,31 +148,61 @@ def _beside(path: Path, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
 def _scripts(front: "FrontMatter", root: str, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
     if front.watch.type != "command-poll":
         return {}
-    found = {}
-    for path in scripts.named_by(front.watch.command, front.watch.folder(root)):
-        if path.is_relative_to(root) and path not in stamps:
+    found, watch, top = {}, front.watch, _top(root)
+    for named in scripts.named_by(watch.command, watch.env, watch.folder(root), top):
+        path = named if named.is_relative_to(top) else Path(os.path.realpath(named))
+        if not path.is_relative_to(top):
+            continue
+        if os.path.isdir(path):
+            stamps[path] = _stamp(path)
+            raise UsageError(
+                "watch.command: it runs a folder, so no approval can cover it; name the file "
+                "that starts the program, as in [python3, pkg/__main__.py]"
+            )
+        if path not in stamps:
             stamps[path] = _stamp(path)
             if stamps[path]:
-                found[f"./{path.relative_to(root)}"] = path
+                found[f"./{os.path.relpath(path, root)}"] = path
     return found
+
+
+def _top(root: str) -> str:
+    return roots.checkout(root) or root
+
+
+def _links(front: "FrontMatter", root: str) -> tuple[tuple[str, str], ...]:
+    watch = front.watch
+    if watch.type == "api-poll" or watch.type == "schedule":
+        return ()
+    named, top = [watch.folder(root)], _top(root)
+    if watch.type == "file-fingerprint":
+        named += globs.Globs(watch.globs, named[0]).named
+    ends = {path: os.path.realpath(path) for path in named if Path(path).is_relative_to(top)}
+    return tuple((path, end) for path, end in ends.items() if path != end)
 
 
 def load(path: Path, root: str) -> Declared:
     from bus.watch.monitors import parsing  # Slow to import, and many projects have no monitors.
 
-    stamps = {path: _stamp(path)}
+    root, stamps = os.path.realpath(root), {path: _stamp(path)}
     found = Declared(id=id_of(path), path=path, root=root, is_users=root == roots.home())
     try:
-        if len(content := _read(path, LARGEST)) > LARGEST:
+        with _open(path) as file:
+            content = file.read(LARGEST + 1)
+        if len(content) > LARGEST:
             raise UsageError("is over the limit of 64 KiB; move long notes to a file that it names")
         front, instructions = parsing.parse(content)
         assets = _beside(path, stamps) if is_folder_form(path) else {}
-        assets |= _scripts(front, root, stamps)
-        digest, room = hashlib.sha256(hashlib.sha256(content).digest()), _ASSET_ROOM
+        if sum(each.stat().st_size for each in assets.values()) > _ASSET_ROOM:
+            raise UsageError("the files beside it are over 8 MiB; move some elsewhere")
+        if not found.is_users:
+            assets |= _scripts(front, root, stamps)
+            found = replace(found, links=_links(front, root))
+        digest = hashlib.sha256(hashlib.sha256(content).digest())
         for name, asset in assets.items():
-            if (room := room - len(held := _read(asset, room))) < 0:
-                raise UsageError("the files beside it are over 8 MiB; move some elsewhere")
-            digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(held).digest())
+            digest.update(os.fsencode(name) + b"\0" + _hash(asset))
+        for link in found.links:
+            digest.update(os.fsencode("\0".join(["", *link])))
         found = replace(found, digest=digest.hexdigest(), content=content, assets=tuple(assets))
         found = replace(found, front=front, instructions=instructions)
     except UsageError as error:

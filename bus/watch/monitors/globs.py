@@ -44,6 +44,8 @@ class Globs:
         self._hidden = hidden
         self.bases: dict[str, bool] = {}
         """The folder where each pattern's wildcards start, and whether they reach below it."""
+        self.named: dict[str, None] = {}
+        """Each base, and each path that a pattern with no wildcard names."""
         whole: list[tuple[_Step, ...]] = []
         for pattern in (each for given in patterns for each in _alternatives(given)):
             names = PurePath(pattern + "**" if pattern.endswith("/") else pattern).parts or (".",)
@@ -52,6 +54,9 @@ class Globs:
             base = os.path.normpath(os.path.join(folder, start))
             steps = [self._step(_composed(name)) for name in names[plain:]]
             self.bases[base] = self.bases.get(base, False) or len(steps) > 1 or None in steps
+            self.named[base] = None
+            if not _is_wild(names[plain]):
+                self.named[os.path.normpath(os.path.join(base, names[plain]))] = None
             whole.append((*PurePath(_composed(base)).parts, *steps))
         self._whole = frozenset(whole)
 

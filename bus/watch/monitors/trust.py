@@ -37,7 +37,8 @@ def lapse(monitor: Declared) -> str | None:
     newer = [path for path, stamp in monitor.stamps if stamp and stamp.changed_at >= approved_at]
     files = [path for path in newer if path.is_file()] or newer  # A folder, if it lost one.
     names = ", ".join(printable(os.path.relpath(path, monitor.root)) for path in files[:3])
-    return f"{text.line(names, 300) or 'a script'} changed since it was approved"
+    names = names or " or ".join(monitor.shown_links[:3])
+    return f"{text.line(names, 300) or 'a script or a link'} changed since it was approved"
 
 
 def insist_on_the_user(store: Store, what: str) -> None:

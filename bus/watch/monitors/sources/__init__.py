@@ -13,7 +13,7 @@ def make(monitor: Declared, database: str, stopped: threading.Event) -> Source:
         case "file-fingerprint":
             from bus.watch.monitors.sources.files import Files
 
-            return Files(watch, root, database, stopped)
+            return Files(watch, root, dict(monitor.links), database, stopped)
         case "api-poll":
             from bus.watch.monitors.sources.api import Api
 

@@ -8,7 +8,7 @@ from functools import cache
 import httpx
 
 from bus.errors import BusError
-from bus.watch import redaction
+from bus.watch import commands, redaction
 from bus.watch.monitors import schema
 from bus.watch.monitors.sources import replies
 from bus.watch.monitors.sources.base import LARGEST_REPLY, Item, Known, Source
@@ -101,7 +101,8 @@ class Api(Source):
                 raise BusError(f"the reply of {self._origin} is over 10 MiB; ask for less")
             if time.monotonic() > deadline:
                 raise httpx.ReadTimeout("")
-        return body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+        stated = response.charset_encoding and response.encoding
+        return body.decode(stated or commands.encoding_of(body), "replace").removeprefix("\ufeff")
 
     def close(self) -> None:
         if self._client:

@@ -33,8 +33,8 @@ def run(
         finally:
             commands.end(process)
             guard.dismiss()
-    said = output.decode("utf-8-sig", "replace"), errors.decode(errors="replace")
-    return Captured(process.returncode, *said, is_cut=len(output) > LARGEST_REPLY)
+    said, complaint = (raw.decode(commands.encoding_of(raw), "replace") for raw in (output, errors))
+    return Captured(process.returncode, said, complaint, is_cut=len(output) > LARGEST_REPLY)
 
 
 def _collect(

@@ -5,9 +5,9 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from bus.watch import redaction
+from bus.watch import commands, redaction
 from bus.watch.monitors import file_events, schema
 from bus.watch.monitors.declared import database_files, printable
 from bus.watch.monitors.sources.base import Found, Item, Known, Source
@@ -20,11 +20,17 @@ _SCAN_SHARE = 1 / 10_000  # Of one core, for the scans that catch what events mi
 
 class Files(Source):
     def __init__(
-        self, watch: schema.FileFingerprint, root: str, database: str, stopped: threading.Event
+        self,
+        watch: schema.FileFingerprint,
+        root: str,
+        links: Mapping[str, str],
+        database: str,
+        stopped: threading.Event,
     ) -> None:
         super().__init__(watch.interval)
         self._folder, self._database, self._stopped = watch.folder(root), database, stopped
         self._tree = Tree(watch, self._folder, database, stopped)
+        self._links = links
         self._is_interval_chosen = "interval" in watch.model_fields_set
         self._least_interval = self._interval
         self._stamps: dict[str, int] = {}
@@ -96,7 +102,7 @@ class Files(Source):
     def _compare(self, paths: set[str], known: Known) -> Found:
         """Brings the stamps of these paths up to date, and reads those that have a new one."""
         found: Found = {}
-        barred = database_files(self._database)
+        barred, places = database_files(self._database), self._tree.real_places(self._links)
         for path in sorted(paths):
             if self._stopped.is_set():
                 break
@@ -113,14 +119,15 @@ class Files(Source):
                 continue
             stamp = hash((facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
             if stamp != self._stamps.get(path):
-                self._stamps[path], item = stamp, self._item(path)
+                self._stamps[path], item = stamp, self._item(path, places)
                 if item and item.digest != known.get(key := self._key(path)):
                     found[key] = item
         return found
 
-    def _item(self, path: str) -> Item | None:
+    def _item(self, path: str, places: Mapping[str, str]) -> Item | None:
+        real = os.path.realpath(path)
         try:
-            with open(path, "rb") as file:
+            with open(real, "rb") as file:
                 digest = hashlib.sha256(start := file.read(_LARGEST_TEXT + 1))
                 while len(start) > _LARGEST_TEXT and (more := file.read(1 << 20)):
                     digest.update(more)
@@ -129,9 +136,13 @@ class Files(Source):
         except OSError:
             return Item("unreadable")
         self._text_room += self._text_sizes.pop(path, 0)
-        is_short_text = len(start) <= min(_LARGEST_TEXT, self._text_room) and b"\0" not in start
-        if not is_short_text or redaction.is_secret_file(path):
+        if (
+            len(start) > min(_LARGEST_TEXT, self._text_room)
+            or "\0" in (content := start.decode(commands.encoding_of(start), "replace"))
+            or any(map(redaction.is_secret_file, (path, real)))
+            or (real != path and not self._tree.holds(real, places))
+        ):
             return Item(digest.hexdigest()[:32])
         self._text_sizes[path] = len(start)
         self._text_room -= len(start)
-        return Item(digest.hexdigest()[:32], self.redact(start.decode("utf-8-sig", "replace")))
+        return Item(digest.hexdigest()[:32], self.redact(content))

@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from bus.errors import BusError
+from bus.watch import roots
 from bus.watch.monitors import globs, schema
 
 MOST_FILES = 500_000
@@ -33,6 +34,30 @@ class Tree:
         for base in self.bases:
             start, real = os.path.join(base, ""), os.path.join(os.path.realpath(base), "")
             yield from (start + path[len(real) :] for path in real_paths if path.startswith(real))
+
+    def real_places(self, links: Mapping[str, str]) -> dict[str, str]:
+        """Maps each path that the patterns name outright to where its files may really lie.
+
+        A pull can add a link to a checkout, so there only the approved `links` are followed.
+        """
+        places = {}
+        for path in self._wanted.named:
+            top = roots.checkout(path) or path
+            unlinked = os.path.realpath(top) + path.removeprefix(top)
+            places[path] = links.get(path, unlinked)
+        return places
+
+    def holds(self, real_path: str, places: Mapping[str, str]) -> bool:
+        """Whether the patterns match this file where it really lies, and not just a link to it."""
+        spellings = (
+            os.path.normpath(os.path.join(named, os.path.relpath(real_path, real)))
+            for named, real in places.items()
+            if (real_path + "/").startswith(os.path.join(real, ""))
+        )
+        return any(
+            globs.matches(self._wanted.at(path)) and not self._ignored.covers(path)
+            for path in spellings
+        )
 
     def at(self, path: str, *, is_base: bool = False) -> Iterator[str]:
         """The matching files at or below a path."""
