@@ -17,6 +17,7 @@ from bus.store.database import Store, locate
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE
 from bus.system import folders
+from bus.watch.streams import records
 
 _LOCK_TIMEOUT = 60  # Seconds.
 
@@ -68,6 +69,7 @@ def restore(file: str | os.PathLike[str], path: str | os.PathLike[str] | None = 
                     with suppress(StoreError, apsw.CorruptError):  # They rejoin at their next hook.
                         if current:
                             sessions.carry_over(current, restored)
+                            records.carry_over(current, restored)
                 kept = formats.replace(path, draft)
     except OSError as error:
         raise StoreError(f"cannot replace {path} ({error}); nothing was restored") from None

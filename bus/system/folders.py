@@ -2,7 +2,7 @@
 
 import os
 
-from bus.errors import UsageError
+from bus.errors import NotFoundError
 
 
 def current() -> str | None:
@@ -17,4 +17,8 @@ def absolute(path: str = ".") -> str:
     try:
         return os.path.abspath(path)
     except FileNotFoundError:
-        raise UsageError("the current folder no longer exists; `cd` to one that does") from None
+        raise gone() from None
+
+
+def gone() -> NotFoundError:
+    return NotFoundError("the current folder no longer exists; `cd` to one that does")

@@ -11,6 +11,10 @@ SELECT * FROM streams WHERE id = :id;
 INSERT INTO streams (name, owner, recipients, urgency, source, pid, started_at)
 VALUES (:name, :owner, :recipients, :urgency, :source, :pid, :now);
 
+-- name: copy_stream
+INSERT INTO streams
+VALUES (:id, :name, :owner, :recipients, :urgency, :source, :pid, :started_at, :events, :stopped_by);
+
 -- name: count_events
 UPDATE streams SET events = events + :events WHERE id = :id;
 

@@ -139,9 +139,20 @@ def recipients(store: Store, stream: Stream) -> list[Agent]:
 
 def finish(store: Store, stream: Stream, ending: Ending) -> None:
     """Call inside a write. Whoever removes the row sends the message, so there is one."""
-    if not store.run("watch.remove_stream", id=stream.id):
-        return
-    store.ring(STREAM_TOPIC)
+    if store.run("watch.remove_stream", id=stream.id):
+        store.ring(STREAM_TOPIC)
+        tell_of_ending(store, stream, ending)
+
+
+def carry_over(current: Store, restored: Store) -> None:
+    """Gives a restored database the streams that run now, in place of those that ran then."""
+    for stream in listed(restored):
+        restored.run("watch.remove_stream", id=stream.id)
+    for stream in listed(current):
+        restored.run("watch.copy_stream", **vars(stream))
+
+
+def tell_of_ending(store: Store, stream: Stream, ending: Ending) -> None:
     body = f"Watch {stream.name} has ended: {text.line(ending.words, 500)}."
     if ending.stderr:
         body += f"\nIts last lines on stderr:\n{letters.observed(ending.stderr)}"

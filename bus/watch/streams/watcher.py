@@ -14,7 +14,7 @@ from contextlib import suppress
 from bus import text
 from bus.errors import BusError
 from bus.mail import agents, post
-from bus.store import errorlog
+from bus.store import errorlog, formats
 from bus.store.database import QUERIES, Store
 from bus.system import processes
 from bus.watch import commands, letters
@@ -103,7 +103,7 @@ class Watcher:
         if self._feed.matching.locked():
             words = f"{self._ending.words}, before --match had reached its last events"
             self._ending = self._ending.but(words=words)
-        if not self._store.is_replaced():
+        if formats.exists(self._store.path):
             self._mail(self._ending)
         self._guard.dismiss()
         with self._lock:
@@ -153,9 +153,12 @@ class Watcher:
 
     def _look(self) -> None:
         store = self._store
-        stream = None if store.is_replaced() else records.find(store, self._stream.id)
-        if stream is None:
-            self._end(Ending(words="its record is gone"))
+        stream = None
+        if formats.exists(store.path):  # Or to look would make the database again.
+            with store.read():
+                stream = records.find(store, self._stream.id)
+        if stream is None or stream.pid != os.getpid():
+            self._end(Ending(words="the database no longer has its record; add it again"))
         elif stream.stopped_by:
             stopper = agents.find(store, stream.stopped_by)
             self._end(Ending(words=f"{stopper.name if stopper else 'somebody'} stopped it"))
@@ -163,7 +166,7 @@ class Watcher:
             self._end(Ending(words="its recipient exited", is_quiet=True))
 
     def _mail(self, ending: Ending | None = None) -> None:
-        if not ending and self._store.is_replaced():
+        if not ending and not formats.exists(self._store.path):
             return
         with self._lock:
             batch, self._batch = self._batch, None
@@ -172,8 +175,10 @@ class Watcher:
                 stream = records.find(store, self._stream.id)
                 if batch:
                     self._put(batch, is_last=bool(ending))
-                if ending and stream:
+                if ending and stream and stream.pid == os.getpid():
                     records.finish(store, stream, ending)
+                elif ending and store.generation:
+                    records.tell_of_ending(store, self._stream, ending)
         except BusError:
             # A full mailbox or disk loses no count: the batch goes on folding until there is room.
             with self._lock:
