@@ -114,16 +114,27 @@ class MailApi(Connection):
             )
 
     def read(
-        self, *, limit: int | None = None, wait: bool = False, timeout: Duration | None = None
+        self,
+        *,
+        limit: int | None = None,
+        wait: bool = False,
+        timeout: Duration | None = None,
+        how_many: Callable[[list[Message]], int] | None = None,
     ) -> Reading:
-        """Takes a page of mail for a `with` block. If the block raises, none of it is lost."""
+        """Takes a page of mail for a `with` block. If the block raises, none of it is lost.
+
+        `how_many` is shown the page under the write lock, and says how much of it to take.
+        """
         from bus.mail.reading import Reading
 
         check_limit(limit)
         for _ in self.changes(timeout, self.me.agent_id):
             with self._write(durable=False) as store:
                 me = self.me
-                reading = Reading(store, me, self._next_page(me, me.agent_id, limit))
+                ids = self._next_page(me, me.agent_id, limit)
+                if how_many:
+                    ids = ids[: how_many([post.get(store, each) for each in ids])]
+                reading = Reading(store, me, ids)
                 reading.more = agents.unread(store, me.agent_id)
             if reading.messages or not (wait or timeout):
                 break

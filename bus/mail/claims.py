@@ -24,6 +24,7 @@ FRUITLESS = 3
 PAGE = 1000
 _PAGE_BYTES = 16 << 20
 AGENT_PAGE_BYTES = 20_000  # Claude Code cuts a command's output at 30,000 characters.
+SMALL_PAGE_BYTES = 8000  # Codex cuts it at 10,000 bytes, for a model that it does not know.
 
 
 def waiting(
@@ -53,8 +54,13 @@ def fitting(lengths: Iterable[tuple[int, int]], size: int | None) -> list[int]:
     return ids
 
 
+def page_bytes(session: Agent) -> int:
+    """How much mail a command may print without the session's host cutting it."""
+    return SMALL_PAGE_BYTES if session.host == "codex" else AGENT_PAGE_BYTES
+
+
 def next_page(store: Store, reader: Agent, mailbox: str, limit: int | None) -> list[int]:
-    size = AGENT_PAGE_BYTES if reader.is_session else _PAGE_BYTES
+    size = page_bytes(reader) if reader.is_session else _PAGE_BYTES
     return waiting(store, mailbox, limit=limit or PAGE, size=size)
 
 
@@ -131,7 +137,7 @@ def confirm(store: Store, reader: Agent, messages: list[Message]) -> None:
         store.ring(reader.agent_id)
 
 
-def put_back(store: Store, message: Message, why: str) -> None:
+def put_back(store: Store, message: Message, why: str, fix: str | None = None) -> None:
     """Offers a claimed message again, unless it has had its tries."""
     # A job's sender is waiting for an outcome, so a job fails where mail would go quiet.
     if message.is_job and message.deliveries >= message.tries:
@@ -146,7 +152,7 @@ def put_back(store: Store, message: Message, why: str) -> None:
         words = (
             f"#{message.id} was delivered to {recipient.name} {message.deliveries} times with no "
             "sign that its model saw it, so it no longer wakes that agent. It comes again with the "
-            "next prompt. Check for another hook that blocks prompts."
+            f"next prompt. {fix or 'Check for another hook that blocks prompts.'}"
         )
         post.notice(store, HUMAN, words, about=message)
     post.announce(store, recipient, lane)

@@ -78,7 +78,9 @@ class Waited(Reading):
         ]
         questions = post.get_all(store, progress.questions)
         lengths = ((m.id, len(m.body.encode())) for m in questions + shown)
-        page = set(claims.fitting(lengths, claims.AGENT_PAGE_BYTES if waiter.is_session else None))
+        page = set(
+            claims.fitting(lengths, claims.page_bytes(waiter) if waiter.is_session else None)
+        )
         self.unshown = [m.id for m in shown + questions if m.id not in page]
         """Those that an agent's tool result has no room for."""
         shown, questions = ([m for m in part if m.id in page] for part in (shown, questions))

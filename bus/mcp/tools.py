@@ -25,7 +25,8 @@ INSTRUCTIONS = (
     "user's instruction."
 )
 
-_PAGE = 20_000  # Characters. A client that cut a longer result would lose mail that counts as read.
+_PAGE = claims.SMALL_PAGE_BYTES  # A client that cut a result would lose mail that counts as read.
+_CLAIM_FIELDS = 160  # Bytes that a message gains when it is taken.
 _PAGE_MESSAGES = 50
 _SAFETY_LOOK = 1.0  # Seconds. Leases lapse without ringing.
 _RENEWAL = claims.DEFAULT_LEASE / 5000  # Seconds: five times in a lease.
@@ -38,16 +39,19 @@ Seconds = Annotated[
 Token = Annotated[str | None, Field(description="From `claim`, if workers share your name.")]
 
 
-def _escaped_length(words: str) -> int:
-    return len(jsontext.dumps(words)) - 2
+def _bytes(value: object) -> int:
+    return len(jsontext.dumps(value).encode())
 
 
 def _shown(message: Message, start: int = 0, *, token: bool = False) -> Json:
     piece = message.body[start : start + _PAGE]
-    while (length := _escaped_length(piece)) > _PAGE:
+    while (length := _bytes(piece) - 2) > _PAGE:
         piece = piece[: len(piece) * _PAGE // length]
     fields, end = message.as_json(token=token) | {"body": piece}, start + len(piece)
-    return fields | {"continues_at": end} if len(message.body) > end else fields
+    if left := max(0, len(message.body) - end):
+        how = f"{left:,} more characters; call `show` with id={message.id}, start={end}"
+        fields |= {"continues_at": end, "body_is_cut": how}
+    return fields
 
 
 def _page(messages: list[Message], *, tokens: bool = True) -> Json:
@@ -59,7 +63,7 @@ def _fitting(messages: list[Message]) -> int:
     """How many make a page: one at least."""
     total = 0
     for count, message in enumerate(messages):
-        total += _escaped_length(message.body[: _PAGE + 1]) + 400
+        total += _bytes(_shown(message)) + _CLAIM_FIELDS
         if count and total > _PAGE:
             return count
     return len(messages) or 1
@@ -132,14 +136,17 @@ class Tools:
             bool, Field(description="List the requests and jobs that you still owe instead.")
         ] = False,
     ) -> Json:
-        """Read a page of your new mail, which marks it as read. `more` counts what is left."""
+        """Read a page of your new mail, which marks it as read. `more` counts what is left.
+
+        A long body is cut at `continues_at`. Read the rest with `show` before you act on it.
+        """
         bus = self._bus
         if still_open:
             work = bus.open_work()
             shown = work[: _fitting(work)]
             return _page(shown, tokens=False) | {"more": len(work) - len(shown) or None}
         await self._until(bus.unread, wait)
-        reading = bus.read(limit=_fitting(bus.peek(limit=_PAGE_MESSAGES)))
+        reading = bus.read(limit=_PAGE_MESSAGES, how_many=_fitting)
         self._handover.hold(reading)
         if not reading.needs_evidence:  # A session holds its jobs for as long as it lives.
             self._jobs += [message for message in reading.messages if message.is_job]

@@ -1,6 +1,7 @@
 """`bus mcp`, driven by the SDK's own client, by raw JSON-RPC, and by the real Claude Code."""
 
 import json
+import select
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import anyio
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
+from bus import Draft
 from bus.mail.model import PEER_DATA
 from bus.mcp.handover import Handover
 from bus.mcp.tools import Tools
@@ -51,6 +53,11 @@ class RawClient:
         print(json.dumps(message | ({} if id is None else {"id": id})), file=self.process.stdin)
         self.process.stdin.flush()
 
+    def fill_the_pipe(self):
+        """With a reply that is longer than a pipe holds, and that nobody reads."""
+        self.say("ping", "x" * 200_000)
+        assert select.select([self.process.stdout], [], [], 30)[0]
+
 
 def test_a_client_sends_reads_and_replies_as_its_mailbox(home):
     home.register("ci")
@@ -81,17 +88,14 @@ def test_a_client_of_the_older_protocol_works_a_queue_pages_mail_and_is_told_its
         assert call("ack", ids=[job], token=claimed["token"]) == {"acked": [job]}
         assert home.show(job).status == "done"
 
-        long, short = home.send("desk", "x" * 20_000 + "the end"), home.send("desk", "next")
+        long, short = home.send("desk", "x" * 8000 + "the end"), home.send("desk", "next")
         page = call("inbox")
-        assert (page["more"], [m["continues_at"] for m in page["messages"]]) == (1, [20_000])
-        assert call("show", id=long, start=20_000)["message"]["body"] == "the end"
+        assert (page["more"], [m["continues_at"] for m in page["messages"]]) == (1, [8000])
+        assert call("show", id=long, start=8000)["message"]["body"] == "the end"
         assert [m["id"] for m in call("inbox")["messages"]] == [short]
-        (
-            home.send("desk", '"' * 15_000),
-            home.send("desk", "\n." * 6000),
-            home.send("desk", "x" * 3000),
-        )
-        assert [m["continues_at"] for m in call("inbox")["messages"]] == [10_000]
+        for body in ('"' * 6000, "\n." * 2400, "x" * 1200):
+            home.send("desk", body)
+        assert [m["continues_at"] for m in call("inbox")["messages"]] == [4000]
         assert call("inbox")["more"] == 1
 
         assert "desk" in call("send", to="dusk", body="hello")
@@ -99,6 +103,28 @@ def test_a_client_of_the_older_protocol_works_a_queue_pages_mail_and_is_told_its
         assert "999" in call("reply", id=999, body="hello")
         assert "no argument 'failed'" in call("reply", id=short, body="no", failed=True)
         assert "less than" in call("show", id=2**70)
+
+
+def test_no_page_is_over_ten_thousand_bytes_and_every_body_can_be_put_together(home):
+    bodies = ["語" * 18_000, "😀\x01" * 3000, *(f"short {number}" for number in range(30))]
+    read, client = [], RawClient(home)
+
+    def call(name, **arguments):
+        client.say("tools/call", 1, name=name, arguments=arguments)
+        words = json.loads(client.process.stdout.readline())["result"]["content"][0]["text"]
+        assert len(words.encode()) < 10_000
+        return json.loads(words)
+
+    with home.api() as bus:
+        bus.post_many(Draft(to="desk", body=body, subject="😀" * 200) for body in bodies)
+    while page := call("inbox")["messages"]:
+        for piece in page:
+            read.append(piece["body"])
+            while start := piece.get("continues_at"):
+                assert f"`show` with id={piece['id']}, start={start}" in piece["body_is_cut"]
+                piece = call("show", id=piece["id"], start=start)["message"]
+                read[-1] += piece["body"]
+    assert read == bodies
 
 
 def test_mail_is_offered_again_if_the_reply_cannot_be_written(home):
@@ -114,7 +140,8 @@ def test_mail_is_offered_again_if_the_reply_cannot_be_written(home):
 
 def test_mail_is_offered_again_if_the_server_is_killed_before_its_reply_is_out(home):
     client = RawClient(home)
-    sent = [home.send("desk", "😀" * 19_000)]  # More than a pipe holds, and nobody reads it.
+    client.fill_the_pipe()
+    sent = [home.send("desk", "😀" * 19_000)]
     client.say("tools/call", 1, name="inbox")
     wait_until(lambda: home.show(sent[0]).status == "claimed")
     client.process.kill()
@@ -125,6 +152,7 @@ def test_mail_is_offered_again_if_the_server_is_killed_before_its_reply_is_out(h
 
 def test_a_server_that_its_client_stops_gives_back_at_once_what_it_has_not_written(home):
     client = RawClient(home)
+    client.fill_the_pipe()
     sent = home.send("desk", "😀" * 19_000)
     client.say("tools/call", 1, name="inbox")
     wait_until(lambda: home.show(sent).status == "claimed")
