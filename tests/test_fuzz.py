@@ -17,7 +17,7 @@ from bus import BusError, hosts, install, text
 from bus import settings as user_settings
 from bus.cli import envelopes, sending
 from bus.hosts import claude_permissions, claude_transcript, codex_rollout, gemini_transcript
-from bus.hosts.transcripts import lines_backwards
+from bus.hosts.transcripts import lines_backwards, rows_since
 from bus.install import documents
 from bus.link import access, wire
 from bus.mail import agents, places, reservations
@@ -143,6 +143,7 @@ def test_a_transcript_gives_a_verdict_or_none(home):
         assert claude_transcript.sighting(str(path), "mark", 0) in verdicts
         claude_transcript.last_words(str(path)), claude_transcript.users_output(str(path), 2000)
         claude_transcript.was_rewound(str(path))
+        rows_since(str(path), 0, codex_rollout.row), rows_since(str(path), 0, gemini_transcript.row)
         gemini_transcript.ends_in_error(str(path)), gemini_transcript.has_summary(str(path), 2000)
 
     fuzz()

@@ -15,12 +15,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from bus.hosts.base import Answer, Event
+
 _PATIENCE = 5  # Seconds that a hook waits for the write lock, while the user waits for the hook.
 
 
 def main(host_name: str, head: str = "") -> None:
     """`head` is what hooks/gate.sh has already read of the event."""
-    event_name = None
+    event_name, status = None, 0
     try:
         host = hosts.get(host_name)
         payload = os.fsencode(head) + sys.stdin.buffer.read()
@@ -30,7 +32,10 @@ def main(host_name: str, head: str = "") -> None:
             return
         with Store(patience=_PATIENCE) as store:
             hook = moments.Hook(store, host, event)
-            _print(host.output(event, hook.run()))
+            if event.noise:
+                status = _print_plainly(event, hook.run())
+            else:
+                _print(host.output(event, hook.run()))
             hook.finish()
     except BrokenPipeError:
         pass  # Its user has stopped the turn. What was claimed goes back at the next hook.
@@ -42,10 +47,22 @@ def main(host_name: str, head: str = "") -> None:
         if event_name == "SessionStart":  # Said once, since the log itself may be out of reach.
             _print({"systemMessage": f"bus cannot deliver mail: {words}"})
     finally:
-        os._exit(0)  # Skips the interpreter's teardown. Any other status would alarm the host.
+        os._exit(status)  # Skips the interpreter's teardown.
 
 
 def _print(output: dict[str, Any]) -> None:
     if output:
         sys.stdout.buffer.write(jsontext.dumps(output).encode() + b"\n")
         sys.stdout.buffer.flush()
+
+
+def _print_plainly(event: Event, answer: Answer) -> int:
+    """Answers without JSON, and returns the exit status.
+
+    Plain text is context for a prompt. Status 2 refuses a prompt or a stop, for stderr's reason.
+    """
+    reason = answer.context if event.moment == "stop" else answer.refusal
+    stream = sys.stderr if reason else sys.stdout
+    stream.buffer.write((reason or answer.context or "").encode())
+    stream.buffer.flush()
+    return 2 if reason else 0

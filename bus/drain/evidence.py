@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from bus import text
-from bus.mail import claims
+from bus.mail import claims, post
+from bus.mail.model import HUMAN
 from bus.store import jsontext
 
 TYPE_CHECKING = False
@@ -31,6 +33,9 @@ class Evidence:
             verdict = self._was_seen(message)
             if verdict is not None:
                 (self._seen if verdict else self._unseen).append(message)
+        self._noise = event.noise if event.moment == "tools" else ""  # It keeps mail waiting.
+        if any(message.via == "hook" for message in self._unseen):
+            self._noise = event.noise or host.noise()
 
     def record(self, agent: Agent) -> None:
         store = self._store
@@ -38,8 +43,21 @@ class Evidence:
             store.run("claims.await_next_turn", id=message.id)
         if self._seen:
             claims.confirm(store, agent, claims.still_held(store, self._seen))
+        why, fix = f"there was no sign that {agent.name} saw it", None
+        if self._noise:
+            cause = (
+                f"the shell that runs {self._host.title}'s hooks prints "
+                f"{text.line(self._noise, 60)!r} as it starts, which spoils their output"
+            )
+            why += f": {cause}"
+            fix = (
+                "Make the shell's start-up file (~/.zshenv, ~/.bashrc or $BASH_ENV) print only "
+                "when the shell is interactive."
+            )
+            words = f"Mail for {agent.name} is held up: {cause}. {fix}"
+            post.notice(store, HUMAN, words, once=f"noise {agent.agent_id}")
         for message in claims.still_held(store, self._unseen) if self._unseen else ():
-            claims.put_back(store, message, f"there was no sign that {agent.name} saw it")
+            claims.put_back(store, message, why, fix)
 
     def _was_seen(self, message: Message) -> bool | None:
         """None if it is too early to say."""
@@ -50,21 +68,19 @@ class Evidence:
         if message.via == "printing":  # Unless it still runs, that hook was killed or cut off.
             return None if has_siblings and is_in_flight else False
         if message.via == "shell":
-            if has_siblings and f"{message.token}" not in event.tool_output:
-                return None  # Another call's hook may yet show it.
-            if event.moment == "prompt" and event.turn and event.turn == self._agent.turn:
-                return None  # Typed while the call runs, so its result is still to come.
-            return _shows(event.tool_output, message) or _shows(
-                self._host.users_output(event, message.claimed_at or 0), message
-            )
+            return self._was_in_a_result(message, has_siblings=has_siblings)
         if message.token not in self._sightings:
-            self._sightings[message.token] = self._sighting(message, wait=model_has_spoken)
+            waits = model_has_spoken and not has_siblings
+            self._sightings[message.token] = self._sighting(message, wait=waits)
         sighting = self._sightings[message.token]
         if sighting in ("answered", "missed"):
             return sighting == "answered"
         if model_has_spoken:
-            # The transcript is searched by time, so its silence means nothing if the date fell.
-            return sighting != "absent" or self._store.now >= (message.claimed_at or 0)
+            if sighting == "absent" and os.path.exists(event.transcript or ""):
+                # It may be behind. But it is searched by time, and never tells if the date fell.
+                return None if self._store.now >= (message.claimed_at or 0) else False
+            # After a call beside the one that brought the mail, the model has not been asked yet.
+            return None if sighting == "present" and has_siblings else True
         if event.moment != "prompt":
             return False
         if claims.has_lapsed(self._store, message):
@@ -76,6 +92,22 @@ class Evidence:
             return None
         # Several notifications can share one request, each running this hook on the way.
         return None if sighting == "present" or (is_in_flight and not event.is_typed) else False
+
+    def _was_in_a_result(self, message: Message, *, has_siblings: bool) -> bool | None:
+        """For mail that a command printed."""
+        event, token, since = self._event, f"{message.token}", message.claimed_at or 0
+        output = event.tool_output
+        if (rows := self._host.conversation(event, since)) is not None:
+            if token in output and not _shows(output, message):
+                return False
+            # The host may cut a result after its hook has seen it, and only then records it.
+            output = "\n".join(words for kind, words in rows if kind == "input")
+        if token not in output:
+            if has_siblings:
+                return None  # A later hook may yet find it.
+            if event.moment == "prompt" and event.turn and event.turn == self._agent.turn:
+                return None  # Typed while the call runs, so its result is still to come.
+        return _shows(output, message) or _shows(self._host.users_output(event, since), message)
 
     def _sighting(self, message: Message, *, wait: bool) -> str | None:
         printed_at, give_up = message.claimed_at or 0, time.monotonic() + _TRANSCRIPT_LAG

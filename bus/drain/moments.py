@@ -169,7 +169,8 @@ class Hook:
             if self.agent.activity == "blocked":
                 self._update(activity="busy")
             return Answer()
-        answer = self._delivery.of_unread(self.agent, lanes.MID_TURN)
+        among = () if self.event.noise else lanes.MID_TURN  # Only JSON adds to a tool's result.
+        answer = self._delivery.of_unread(self.agent, among)
         if answer.context or self.agent.activity != "busy":
             self._update(activity="busy")
         return answer

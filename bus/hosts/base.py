@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+    from bus.hosts.transcripts import Row
     from bus.mail.model import Agent
 
 
@@ -44,6 +45,8 @@ class Event(Record):
     scheduled: str | None = None
     """How the prompts start that the session has set itself for later, one a line."""
     transcript: str | None = None
+    noise: str = ""
+    """What the hook's shell printed first, on a host that can be answered without JSON."""
 
 
 class Answer(Record):
@@ -141,6 +144,14 @@ class Host:
         None: the transcript cannot tell.
         """
         return None
+
+    def conversation(self, event: Event, since: int) -> list[Row] | None:
+        """The transcript since then, for a host whose tool hook may see more than its model."""
+        return None
+
+    def noise(self) -> str:
+        """What the shell that runs its hooks prints as it starts."""
+        return ""
 
     def has_compacted(self, event: Event, since: int) -> bool:
         """For a host that runs no start hook after it has summarized its conversation."""

@@ -8,10 +8,9 @@ internal, so whatever is not understood gives no verdict.
 from __future__ import annotations
 
 import os
-import time
 
 from bus.hosts.base import words_in
-from bus.hosts.transcripts import lines_backwards
+from bus.hosts.transcripts import lines_backwards, timestamp
 from bus.store import jsontext
 
 TYPE_CHECKING = False
@@ -24,7 +23,7 @@ _CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order 
 
 
 def sighting(path: str, mark: str, printed_at: int) -> str | None:
-    printed, earliest = _timestamp(printed_at), _timestamp(printed_at - _CLOCK_SLACK)
+    printed, earliest = timestamp(printed_at), timestamp(printed_at - _CLOCK_SLACK)
     spoke = is_understood = False
     try:
         for row in _chain(path):
@@ -74,7 +73,7 @@ def last_words(path: str) -> str | None:
 
 def users_output(path: str, since: int) -> str:
     """That of `! COMMAND`, which is not a tool result."""
-    earliest, found = _timestamp(since - _CLOCK_SLACK), []
+    earliest, found = timestamp(since - _CLOCK_SLACK), []
     try:
         for row in _chain(path):
             if row["timestamp"] < earliest:
@@ -86,10 +85,6 @@ def users_output(path: str, since: int) -> str:
     except _NOT_UNDERSTOOD:
         pass
     return "\n".join(found)
-
-
-def _timestamp(ms: int) -> str:
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(ms // 1000))}.{ms % 1000:03}Z"
 
 
 def _chain(path: str, skipped: list[bytes] | None = None) -> Iterator[dict[str, Any]]:

@@ -7,7 +7,10 @@ it. So a session is known by its thread id alone.
 from __future__ import annotations
 
 import os
+import pwd
+import sys
 
+from bus.hosts import codex_rollout, shell_noise, transcripts
 from bus.hosts.base import Answer, Event, Host, shell_word, words_in
 from bus.mail.model import Session
 
@@ -15,6 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from bus.hosts.transcripts import Row
     from bus.mail.model import Agent
 
 
@@ -77,6 +81,8 @@ class Codex(Host):
         event.tool_output = words_in(payload.get("tool_response", ""))
         if event.prompt.startswith("$"):  # Its way to name a skill.
             event.prompt = "/" + event.prompt[1:]
+        if event.moment in ("start", "prompt", "tools", "stop") and not event.in_subagent:
+            event.noise = self.noise()
         return event
 
     def output(self, event: Event, answer: Answer) -> dict[str, Any]:
@@ -84,9 +90,28 @@ class Codex(Host):
             answer = Answer(refusal=answer.context, notice=answer.notice)
         return super().output(event, answer)
 
-    def has_failed_silently(self, agent: Agent) -> bool:
-        from bus.hosts import codex_rollout
+    def noise(self) -> str:
+        """It runs hooks in the account's shell, if it knows that one, whatever $SHELL says."""
+        try:
+            shell = pwd.getpwuid(os.getuid()).pw_shell
+        except KeyError:
+            shell = ""
+        if os.path.basename(shell) not in ("bash", "zsh", "sh"):
+            shell = "zsh" if sys.platform == "darwin" else "bash"
+        return shell_noise.of(shell)
 
+    def conversation(self, event: Event, since: int) -> list[Row] | None:
+        return transcripts.rows_since(event.transcript, since, codex_rollout.row)
+
+    def sighting(self, event: Event, mark: str, printed_at: int) -> str | None:
+        def is_whole(words: str) -> bool:
+            _, *after = words.split(mark.strip("<>"))
+            return len(after) > 1 and "Full hook output saved to" not in after[-1]
+
+        rows = self.conversation(event, printed_at)
+        return None if rows is None else transcripts.sighting(rows, is_whole)
+
+    def has_failed_silently(self, agent: Agent) -> bool:
         return codex_rollout.has_completed(config_folder(), agent)
 
     def is_idle(self, agent: Agent) -> bool:
@@ -101,8 +126,6 @@ class Codex(Host):
 
     def permission_of(self, agent: Agent) -> str:
         # Its hooks say bypassPermissions of any session that never asks, sandboxed or not.
-        from bus.hosts import codex_rollout
-
         # By thread, since a subagent may be allowed less than its session.
         return codex_rollout.permission(config_folder(), os.environ["CODEX_THREAD_ID"])
 

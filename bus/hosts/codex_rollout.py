@@ -3,22 +3,45 @@
 The format is internal, so whatever is not understood gives the cautious answer.
 """
 
-import glob
+from __future__ import annotations
+
 from itertools import islice
-from typing import Any
 
 from bus.errors import RefusedError
+from bus.hosts.base import words_in
 from bus.hosts.transcripts import lines_backwards
-from bus.mail.model import Agent
 from bus.store import jsontext
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.hosts.transcripts import Row
+    from bus.mail.model import Agent
 
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, StopIteration)
 _ROWS_AFTER_A_TURN = 10
 _EVERYWHERE = {"type": "special", "value": {"kind": "root"}}
+_BREAKS = ("task_complete", "turn_aborted", "thread_rolled_back", "compacted")
+_ROLES = {"user": "input", "developer": "context", "assistant": "speech"}
+
+
+def row(fields: dict[str, Any]) -> Row | None:
+    """Only a `response_item` is sent to the model. Other rows hold tools' output uncut."""
+    item = fields["payload"]
+    if fields["type"] != "response_item":
+        return ("break", "") if item.get("type", fields["type"]) in _BREAKS else None
+    if item["type"] == "message":
+        return _ROLES[item["role"]], words_in(item["content"])
+    if item["type"].endswith("_output"):
+        return "input", words_in(item.get("output"))
+    return ("speech", "") if item["type"].endswith("_call") else None
 
 
 def _newest(folder: str, thread: str, kind: str, among: int | None = None) -> Any:
     """The payload of the newest row of this kind, `among` the last so many."""
+    import glob  # It imports `re`, which would slow every hook.
+
     pattern = f"{glob.escape(folder)}/sessions/*/*/*/rollout-*-{glob.escape(thread)}.jsonl"
     lines = islice(lines_backwards(max(glob.glob(pattern))), among)
     line = next(line for line in lines if f'"type":"{kind}"'.encode() in line)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 
 from bus import tmux
-from bus.hosts import gemini_transcript
+from bus.hosts import gemini_transcript, shell_noise, transcripts
 from bus.hosts.base import Answer, Event, Host, shell_word, words_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from bus.hosts.transcripts import Row
     from bus.mail.model import Agent
 
 _KEPT_OUTPUT = 32_000  # Hooks see a tool's output whole; of a long one, the model sees the end.
@@ -89,6 +90,23 @@ class Gemini(Host):
         reason = answer.context if event.moment == "stop" else answer.refusal
         output = super().output(event, Answer(notice=answer.notice) if reason else answer)
         return output | {"decision": "block", "reason": reason} if reason else output
+
+    def noise(self) -> str:
+        return shell_noise.of("bash")
+
+    def conversation(self, event: Event, since: int) -> list[Row] | None:
+        return transcripts.rows_since(event.transcript, since, gemini_transcript.row)
+
+    def sighting(self, event: Event, mark: str, printed_at: int) -> str | None:
+        def is_whole(words: str) -> bool:
+            """A cut leaves an empty line, and a frame has none."""
+            _, *after = words.split(mark.strip("<>"))
+            return len(after) > 1 and "\n\n" not in after[0]
+
+        if (rows := self.conversation(event, printed_at)) is None:
+            return None
+        is_over = event.moment not in ("tools", "stop")  # A cancelled prompt stays in the record.
+        return transcripts.sighting(rows + [("break", "")] * is_over, is_whole)
 
     def has_compacted(self, event: Event, since: int) -> bool:
         # Its PreCompress hook is no help: that runs before every request, needed or not.

@@ -3,13 +3,29 @@
 The format is internal, so whatever is not understood gives the usual case.
 """
 
-import os
-import time
+from __future__ import annotations
 
-from bus.hosts.transcripts import lines_backwards
+import os
+
+from bus.hosts.base import words_in
+from bus.hosts.transcripts import lines_backwards, timestamp
 from bus.store import jsontext
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.hosts.transcripts import Row
+
 _AFTER_A_SUMMARY = b'"Got it. Thanks for the additional context!"'
+
+
+def row(fields: dict[str, Any]) -> Row | None:
+    """A tool's result is in a `user` row as the model gets it, after any cut."""
+    if "$rewindTo" in fields or fields.get("type") == "error":
+        return "break", ""
+    kind = {"user": "input", "gemini": "speech"}.get(fields.get("type", ""))
+    return (kind, words_in(fields["content"])) if kind else None
 
 
 def ends_in_error(path: str) -> bool:
@@ -26,8 +42,7 @@ def ends_in_error(path: str) -> bool:
 
 def has_summary(path: str, since: int) -> bool:
     """Whether the conversation has been compressed since then."""
-    moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(since // 1000))
-    cutoff = f"{moment}.{since % 1000:03}Z".encode()
+    cutoff = timestamp(since).encode()
     try:
         for line in lines_backwards(path):
             stamp = line[:100].partition(b'"timestamp":"')[2][: len(cutoff)]

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import os
+import time
+
+from bus.store import jsontext
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+    Row = tuple[str, str]
+    """A kind and its text. `input` is a prompt or a tool's result, which a request follows.
+    `context` is what a hook added. `speech` is the model's. At a `break`, what the model has not
+    answered yet may have been dropped."""
 
 _BLOCK = 128 * 1024
 
@@ -24,3 +33,44 @@ def lines_backwards(path: str) -> Iterator[bytes]:
             end, size = start, size * 2
         if not is_last:
             yield rest
+
+
+def timestamp(ms: int) -> str:
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(ms // 1000))}.{ms % 1000:03}Z"
+
+
+def rows_since(
+    path: str | None, since: int, read: Callable[[dict[str, Any]], Row | None]
+) -> list[Row] | None:
+    """What `read` makes of the rows since then, oldest first. None if it understands no row."""
+    cutoff, is_understood = timestamp(since), False
+    rows: list[Row] = []
+    try:
+        for line in lines_backwards(path or ""):
+            try:
+                fields = jsontext.loads(line.decode(errors="replace"))
+                row, is_recent = read(fields), fields.get("timestamp", cutoff) >= cutoff
+            except (ValueError, KeyError, TypeError, AttributeError):
+                continue  # One odd row must not hide what the others show.
+            if row:
+                is_understood = True
+                if is_recent:
+                    rows.append(row)
+                elif row[0] == "input":  # Other rows may be written again, with their old time.
+                    break
+    except OSError:
+        return None
+    return rows[::-1] if is_understood else None
+
+
+def sighting(rows: list[Row], holds_the_mail: Callable[[str], bool]) -> str:
+    """As `Host.sighting`, given the rows since the mail was printed."""
+    has_mail = was_asked = False
+    for kind, words in rows:
+        if kind == "break":
+            has_mail = was_asked = False
+        elif kind != "speech":
+            has_mail, was_asked = has_mail or holds_the_mail(words), was_asked or kind == "input"
+        elif was_asked:  # Until then, it is still giving its answer to an earlier request.
+            return "answered" if has_mail else "missed"
+    return "present" if has_mail else "absent"
