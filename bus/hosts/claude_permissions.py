@@ -10,6 +10,8 @@ from typing import Any
 import psutil
 
 from bus.errors import RefusedError
+from bus.hosts import managed
+from bus.mail import places
 
 # For each mode of the parent, the modes that allow nothing more.
 _NO_WIDER = {
@@ -39,13 +41,15 @@ _INHERITED = {
     "--agent": 1,
     "--disallowed-tools": _MANY,
     "--disallowedTools": _MANY,
+    "--managed-settings": 1,
     "--setting-sources": 1,
     "--settings": 1,
     "--strict-mcp-config": 0,
     "--tools": _MANY,
 }
 
-_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+_MANAGED = ("etc/claude-code", "Library/Application Support/ClaudeCode")
+_HIDING = ("denyRead", "denyWrite")
 
 
 def _parent() -> psutil.Process:
@@ -101,6 +105,8 @@ def denials(config: str, project: str) -> list[str]:
     """What the parent may not do unasked, by any of its settings or its command line."""
     options, given = _started_with()
     files = [given, *_project_settings(project), *_shared_settings(config)]
+    flags = (word.partition("=") for word in options)
+    files += [_given(value) for flag, _, value in flags if flag == "--managed-settings"]
     narrowing = [
         word for word in options if word.startswith(("--agent", "--disallowed", "--tools"))
     ]
@@ -109,16 +115,20 @@ def denials(config: str, project: str) -> list[str]:
 
 def _started_with() -> tuple[list[str], dict[str, Any]]:
     """The parent's confining options, and what its --settings hold."""
-    parent = _parent()
     options: list[str] = []
     settings: dict[str, Any] = {}
-    for flag, value in _confining(parent.cmdline()):
+    for flag, value in _confining(_parent().cmdline()):
         if flag != "--settings":
             options.append(flag if value is None else f"{flag}={value}")
         elif value:
-            inline = value.lstrip().startswith("{")
-            settings = json.loads(value) if inline else _read(Path(parent.cwd(), value))
+            settings = _given(value)
     return options, settings
+
+
+def _given(value: str) -> dict[str, Any]:
+    """The settings in an option's value, which is JSON or a file's name."""
+    is_inline = value.lstrip().startswith("{")
+    return dict(json.loads(value)) if is_inline else _read(Path(_parent().cwd(), value))
 
 
 def _confining(command: list[str]) -> Iterator[tuple[str, str | None]]:
@@ -137,7 +147,7 @@ def _confining(command: list[str]) -> Iterator[tuple[str, str | None]]:
 def _carry_over(
     settings: dict[str, Any], shared: list[dict[str, Any]], project: str, folder: str
 ) -> None:
-    """A session reads only its own folder's settings: the parent's would be lost, others gained."""
+    """A session reads only its project's settings: the parent's would be lost, others gained."""
     own, other = _project_settings(project), _project_settings(folder)
     everything = [settings, *own, *shared]
     allowed = _rules(everything, "allow")
@@ -154,23 +164,63 @@ def _carry_over(
             settings.setdefault("permissions", {}).setdefault(kind, []).extend(dict.fromkeys(rules))
     for file in own:
         if sandbox := file.get("sandbox"):
-            settings["sandbox"] = sandbox | settings.get("sandbox", {})
+            settings["sandbox"] = _merged(settings.get("sandbox", {}), sandbox)
+    for kind in _HIDING:
+        paths = settings.get("sandbox", {}).get("filesystem", {}).get(kind, [])
+        paths += [str(Path(project, path)) for path in paths if not path.startswith(("/", "~"))]
+
+
+def _merged(first: Any, second: Any) -> Any:
+    """Joins two settings as the host does: lists add up, and otherwise the first prevails."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return second | {key: _merged(value, second.get(key)) for key, value in first.items()}
+    return first + second if isinstance(first, list) and isinstance(second, list) else first
 
 
 _RELATIVE = r"^(Read|Edit|Write)\((?!//|~)(?:\.?/)?"
 
 
+def project_files(folder: str) -> list[Path]:
+    """The settings files of a session in that folder. The one that prevails comes first."""
+    here = Path(folder).resolve()
+    local = [step / ".claude/settings.local.json" for step in (_local_root(here), here)]
+    return [*dict.fromkeys(local), here / ".claude/settings.json"]
+
+
+def _local_root(folder: Path) -> Path:
+    """The root of the main checkout, whose local settings hold in subfolders and worktrees too."""
+    root = next((step for step in (folder, *folder.parents) if (step / ".git").exists()), folder)
+    if (root / ".git").is_file():  # A linked worktree, or a submodule, which is its own root.
+        own, common = (
+            (root / (places.git(str(root), "rev-parse", option) or "")).resolve()
+            for option in ("--git-dir", "--git-common-dir")
+        )
+        if own != common:
+            root = common.parent if common.name == ".git" else common
+    # The host passes over a root that is the home folder, or is somebody else's.
+    parts = [part for part in (root, root / ".git", root / ".claude") if part.exists()]
+    is_own = all(part.stat().st_uid == os.geteuid() for part in parts)
+    return root if is_own and root != Path.home().resolve() else folder
+
+
 def _project_settings(folder: str) -> list[dict[str, Any]]:
-    """The one that prevails comes first."""
-    return [_read(Path(folder, ".claude", f"settings{local}.json")) for local in (".local", "")]
+    return [*map(_read, project_files(folder))]
+
+
+def policy(config: str) -> managed.Layers:
+    """The administrator's settings: from a server, from device management, and from files."""
+    files: list[Path] = []
+    for top in (managed.ROOT / name for name in _MANAGED):
+        files += sorted(top.glob("managed-settings.d/[!.]*.json"), reverse=True)
+        files.append(top / "managed-settings.json")
+    remote = Path(config, "remote-settings.json")
+    pushed = managed.preferences("com.anthropic.claudecode")
+    return {path: _read(path, pushed.get(path)) for path in (remote, *pushed, *files)}
 
 
 def _shared_settings(config: str) -> list[dict[str, Any]]:
     """The user's and the administrator's, which hold in every folder."""
-    managed = [path for top in _MANAGED for path in Path(top).glob("managed-settings*/*.json")]
-    managed += [Path(top, "managed-settings.json") for top in _MANAGED]
-    own = [Path(config, name) for name in ("settings.json", "remote-settings.json")]
-    return [*map(_read, own + managed)]
+    return [_read(Path(config, "settings.json")), *policy(config).values()]
 
 
 def _rules(files: list[dict[str, Any]], kind: str) -> list[str]:
@@ -181,14 +231,15 @@ def _hidden(files: list[dict[str, Any]]) -> list[str]:
     return [
         f"{kind} {path}"
         for file in files
-        for kind in ("denyRead", "denyWrite")
+        for kind in _HIDING
         for path in file.get("sandbox", {}).get("filesystem", {}).get(kind, ())
     ]
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, parsed: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Refuses rules of the wrong shape. A file that is not JSON comes already `parsed`."""
     try:
-        file = dict(json.loads(path.read_bytes().strip() or "{}"))
+        file = dict(json.loads(path.read_bytes().strip() or "{}")) if parsed is None else parsed
         rules = [rule for kind in ("allow", "deny", "ask") for rule in _rules([file], kind)]
         if not all(isinstance(rule, str) for rule in (*rules, *_hidden([file]))):
             raise TypeError("a rule is not text")

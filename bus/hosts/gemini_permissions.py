@@ -1,6 +1,7 @@
 """Gemini CLI's settings and policies, as far as they bear on a child."""
 
 import json
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any
 
 from bus import hosts
 from bus.errors import RefusedError
+from bus.hosts import managed
 from bus.hosts.base import Host
 
-_SYSTEM = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
+_SYSTEM = ("etc/gemini-cli", "Library/Application Support/GeminiCli")
 _STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
 
 
@@ -23,37 +25,57 @@ def settings(path: Path) -> dict[str, Any]:
         return {}
 
 
+def layers(config: str, folder: str | None) -> managed.Layers:
+    """Each settings file that a session in that folder reads, the administrator's too."""
+    system = _moved("SETTINGS") or [managed.ROOT / top / "settings.json" for top in _SYSTEM]
+    defaults = _moved("DEFAULTS") or [file.parent / "system-defaults.json" for file in system]
+    project = [Path(folder, ".gemini/settings.json")] if folder else []
+    files = (*system, *project, Path(config, "settings.json"), *defaults)
+    return {file: settings(file) for file in files}
+
+
+def _moved(which: str) -> list[Path]:
+    path = os.environ.get(f"GEMINI_CLI_SYSTEM_{which}_PATH")
+    return [Path(path)] if path else []
+
+
 def denials(config: str, folder: str) -> list[str]:
     found = []
-    for top in map(Path, (*_SYSTEM, config, f"{folder}/.gemini")):
-        try:
-            found += _denials_under(top, folder)
-        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
-            raise RefusedError(
-                f"cannot read the permissions in {top} ({error}); fix them"
-            ) from None
+    tops = [*(managed.ROOT / top for top in _SYSTEM), Path(config), Path(folder, ".gemini")]
+    try:
+        for place, chosen in layers(config, folder).items():  # noqa: B007
+            found += _denials_by(chosen, folder)
+        for place in tops:
+            found += _denials_under(place)
+    except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+        raise RefusedError(f"cannot read the permissions in {place} ({error}); fix them") from None
     return found
 
 
-def _denials_under(top: Path, folder: str) -> list[str]:
+def _denials_by(chosen: dict[str, Any], folder: str) -> list[str]:
     found = []
-    chosen = settings(top / "settings.json")
     for key in ("exclude", "core", "confirmationRequired"):
         if tools := chosen.get("tools", {}).get(key):
             found.append(f"tools.{key} = {tools}")
     named = [*chosen.get("policyPaths", ()), *chosen.get("adminPolicyPaths", ())]
-    places = [top / "policies", *(Path(folder, Path(name).expanduser()) for name in named)]
+    for name in named:
+        found += _denials_in(Path(folder, Path(name).expanduser()))
+    return found
+
+
+def _denials_under(top: Path) -> list[str]:
+    found = _denials_in(top / "policies")
     for extension in sorted(top.glob("extensions/*/")):
-        places.append(extension / "policies")
+        found += _denials_in(extension / "policies")
         if tools := settings(extension / "gemini-extension.json").get("excludeTools"):
             found.append(f"excludeTools = {tools}, of the extension {extension.name}")
-    for place in places:
-        for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
-            found += _denials_in(file)
     return found
 
 
 def _denials_in(policy: Path) -> list[str]:
+    """A policy file's, or those of a folder of them."""
+    if policy.is_dir():
+        return [rule for file in sorted(policy.glob("*.toml")) for rule in _denials_in(file)]
     try:
         rules = tomllib.loads(policy.read_text(encoding="utf-8-sig")).get("rule", ())
     except (OSError, ValueError):  # Gemini skips it too.

@@ -1,0 +1,30 @@
+"""Where an administrator puts a host's settings."""
+
+import getpass
+import plistlib
+from pathlib import Path
+from typing import Any
+from xml.parsers.expat import ExpatError
+
+from bus.errors import RefusedError
+
+ROOT = Path("/")
+
+Layers = dict[Path, dict[str, Any]]
+"""The settings in each of a host's files. The file that prevails comes first."""
+
+
+def preferences(domain: str) -> Layers:
+    """What macOS's device management sets, for this user and for the machine."""
+    top, found = ROOT / "Library/Managed Preferences", {}
+    for folder in (top / getpass.getuser(), top) if top.is_dir() else ():
+        path = folder / f"{domain}.plist"
+        try:
+            found[path] = dict(plistlib.loads(path.read_bytes()))
+        except FileNotFoundError:
+            continue
+        except (OSError, ValueError, TypeError, ExpatError) as error:
+            raise RefusedError(
+                f"cannot read the policy in {path} ({error}); ask your administrator to fix it"
+            ) from None
+    return found
