@@ -2,19 +2,35 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from bus.errors import RefusedError
 from bus.hosts.base import Host
-from bus.install import entries, files, findings, trial
+from bus.install import entries, findings, trial, versions
 from bus.install.findings import Finding
 from bus.install.plan import Plan
+
+_MANIFESTS = ("SKILL.md", ".claude-plugin/plugin.json")
+
+
+def project() -> str | None:
+    """The folder that this command runs in. None if that has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
 
 
 class Installer:
     host: Host
+    package: str
+    """The host's name on npm."""
+    oldest: str
+    """The oldest version of the host that gets its mail in time, and is woken by it."""
     kind: str
     """The host's word for what bus's folder is."""
     contents: str
@@ -47,7 +63,7 @@ class Installer:
         raise NotImplementedError
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
-        """The user's own settings that would keep mail from the host."""
+        """The user's and the administrator's settings that would keep mail from the host."""
         raise NotImplementedError
 
     def is_present(self) -> bool:
@@ -57,32 +73,45 @@ class Installer:
         return (self.folder / self.gate).exists()
 
     def install(self, plan: Plan) -> None:
-        if not (self.is_installed() or files.is_vacant(self.folder)):
-            raise RefusedError(f"{self.folder} is not bus's own; move it away, and install again")
-        self._make_up_for_a_lost_receipt(plan)
         # The mark goes first, so that an install that is cut short can be repeated.
         contents = {self.gate: ""} | self.files()
+        is_taken = any(os.path.lexists(self.folder / name) for name in (*contents, *_MANIFESTS))
+        if is_taken and not self.is_installed():
+            raise RefusedError(f"{self.folder} is not bus's own; move it away, and install again")
+        self._make_up_for_a_lost_receipt(plan)
         plan.write_folder(self.folder, contents, f"the {self.kind}, with {self.contents}")
         plan.undone.clear()  # Those of the last host have been told.
         self.configure(plan)
         warnings = [*plan.undone, *self.conflicts(plan)]
+        warnings += [self._version] if self._version.fix else []
         plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in warnings]
-        plan.remarks.append(self.advice)
+        if all(found.state != "fail" for found in warnings):  # Else the advice would not work.
+            plan.remarks.append(self.advice)
+
+    @cached_property
+    def _version(self) -> Finding:
+        return versions.check(self.host, self.package, self.oldest)
 
     def uninstall(self, plan: Plan) -> None:
         self._make_up_for_a_lost_receipt(plan)
         self.unconfigure(plan)
-        is_begun = self.folder.is_dir() and str(self.folder) in plan.receipt["folders"]
-        if self.is_installed() or (is_begun and files.is_vacant(self.folder)):
-            plan.remove_folder(self.folder, self.gate, f"remove the {self.kind}")
+        was_listed = plan.forget_folder(self.folder)
+        if not self.is_installed():  # A run was cut short, or what is there is somebody else's.
+            plan.tidy_folder(self.folder, [*self.files()] if was_listed else [])
+        elif sharers := plan.sharers(self.folder):
+            plan.remarks.append(f"The {self.kind} stays until you uninstall it from {sharers[0]}.")
+        else:
+            plan.remove_folder(self.folder, [*self.files()], self.gate, f"remove the {self.kind}")
 
     def _make_up_for_a_lost_receipt(self, plan: Plan) -> None:
-        if self.is_installed() and str(self.folder) not in plan.receipt["folders"]:
+        is_known = str(self.folder) in plan.receipt["folders"] or plan.sharers(self.folder)
+        if self.is_installed() and not is_known:
             for path, found in self.traces(plan).items():
                 entries.adopt(plan, path, found)
 
     def examine(self) -> Iterator[Finding]:
         title = self.host.title
+        yield self._version
         if not self.is_installed():
             yield findings.fail(f"{title} does not have the {self.kind}", "run `bus install`")
             return

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from bus.errors import BusError
+from bus.hosts import claude_permissions
 from bus.hosts.claude import HOST, config_folder
+from bus.hosts.managed import Layers
 from bus.install import entries, findings, shipped, state
-from bus.install.base import Installer
+from bus.install.base import Installer, project
+from bus.install.documents import prevailing
 from bus.install.findings import Finding
 from bus.install.plan import Plan
 
 _PREDECESSOR = "tmux-message-bus"
+_SOURCE = {"source": "skills-dir"}  # How a policy's lists name the plugins in skills/.
 
 
 class Claude(Installer):
     host = HOST
+    package = "@anthropic-ai/claude-code"
+    oldest = "2.1.286"
     kind = "plugin"
     contents = "its hooks, mod, monitor and /bus skill"
     advice = "Start Claude Code as usual. Type /bus in a session to let mail wake it."
@@ -56,8 +64,13 @@ class Claude(Installer):
         return event, [word.replace("${CLAUDE_PLUGIN_ROOT}", str(self.folder)) for word in words]
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
-        project = Path(".claude").absolute()
-        for path in dict.fromkeys([self._settings, *project.glob("settings*.json")]):
+        try:
+            for path, words, remedy in _blocks(claude_permissions.policy(str(self.config))):
+                yield findings.fail(f"{path} {words}", f"ask your administrator to {remedy}")
+        except BusError as error:
+            yield findings.of_error(error)
+        of_project = claude_permissions.project_files(folder) if (folder := project()) else []
+        for path in dict.fromkeys([self._settings, *of_project]):
             try:
                 chosen = plan.load(path)
             except BusError:
@@ -73,6 +86,33 @@ class Claude(Installer):
                 if not is_enabled and plugin == "bus@skills-dir":
                     words = f"{path} disables the plugin"
                     yield findings.fail(words, f"run `claude plugin enable {plugin}`")
+
+
+def _blocks(policy: Layers) -> Iterator[tuple[Path | None, str, str]]:
+    """Each managed setting that stops the plugin or its hooks: its file, effect and remedy."""
+    for key in ("disableAllHooks", "allowManagedHooksOnly", "strictPluginOnlyCustomization"):
+        path, is_set = prevailing(policy, key)
+        if is_set:
+            yield path, "turns the plugin's hooks off", f"remove {key}"
+    source = json.dumps(_SOURCE)
+    allowed = _lists(policy, "strictKnownMarketplaces", "allowedMarketplaces")
+    if allowed and not any(_SOURCE in sources for _, _, sources in allowed):
+        path, key, _ = allowed[0]
+        yield path, "stops the plugins in skills/", f"add {source} to {key}"
+    for path, key, sources in _lists(policy, "blockedMarketplaces"):
+        if _SOURCE in sources:
+            yield path, "stops the plugins in skills/", f"remove {source} from {key}"
+    for path, chosen in policy.items():
+        plugins = chosen.get("enabledPlugins")
+        for plugin in plugins if isinstance(plugins, dict) else ():
+            if plugin.partition("@")[0] == "bus":  # On or off, the name is then the policy's.
+                yield path, "stops the plugin", f"remove {plugin} from enabledPlugins"
+
+
+def _lists(policy: Layers, *keys: str) -> list[tuple[Path, str, list[Any]]]:
+    """Those in every file, since they add up."""
+    found = ((path, key, chosen.get(key)) for path, chosen in policy.items() for key in keys)
+    return [(path, key, value) for path, key, value in found if isinstance(value, list)]
 
 
 INSTALLER = Claude

@@ -11,10 +11,12 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from bus.errors import BusError
+from bus.hosts import codex_permissions
 from bus.hosts.codex import HOST, config_folder
 from bus.install import documents, entries, findings, shipped, state
-from bus.install.base import Installer
-from bus.install.documents import lookup
+from bus.install.base import Installer, project
+from bus.install.documents import lookup, prevailing
 from bus.install.findings import Finding
 from bus.install.plan import Plan
 
@@ -27,6 +29,8 @@ def _roots() -> entries.Entries:
 
 class Codex(Installer):
     host = HOST
+    package = "@openai/codex"
+    oldest = "0.156.0"
     kind = "skill"
     contents = "the scripts that it and the hooks run"
     advice = (
@@ -117,14 +121,28 @@ class Codex(Installer):
             yield findings.warn(words, "start Codex and accept them, or type /hooks there")
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
-        chosen = plan.load(self._settings)
-        if lookup(chosen, "features.hooks") is False:
-            yield findings.fail(f"{self._settings} turns all hooks off", "remove features.hooks")
-        profile = chosen.get("default_permissions")
-        if chosen.get("sandbox_mode") == "read-only":
+        try:
+            required = codex_permissions.requirements()
+            layers = codex_permissions.settings(str(self.config), project())
+        except BusError as error:
+            yield findings.of_error(error)
+            return
+        path, is_set = prevailing(required, key := "allow_managed_hooks_only")
+        if is_set:
+            yield findings.fail(
+                f"{path} turns your hooks off", f"ask your administrator to remove {key}"
+            )
+        path, is_on = prevailing(required | layers, "features.hooks", "features.codex_hooks")
+        if is_on is False:
+            yield findings.fail(
+                f"{path} turns all hooks off", "have features.hooks set to true there"
+            )
+        _, profile = prevailing(layers, "default_permissions")
+        profiles = [each.get("permissions") for each in layers.values()]
+        if prevailing(layers, "sandbox_mode")[1] == "read-only":
             words = "in Codex's read-only sandbox, each `bus` command needs your approval"
             yield findings.warn(words, "use the workspace-write sandbox to spare that")
-        elif profile and state.folder() not in str(chosen.get("permissions")):
+        elif profile and state.folder() not in str(profiles):
             words = f"Codex's permission profile {profile} takes the place of its writable roots"
             yield findings.warn(words, f'add "{state.folder()}" = "write" to that profile')
 

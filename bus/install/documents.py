@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bus.errors import BusError
+from bus.hosts.managed import Layers
 from bus.store import jsontext
 
 Keys = list[Any]
@@ -23,6 +24,12 @@ def lookup(data: Any, dotted: str) -> Any:
     for key in dotted.split("."):
         data = data.get(key) if isinstance(data, dict) else None
     return data
+
+
+def prevailing(layers: Layers, *spellings: str) -> tuple[Path | None, Any]:
+    """The first file that has a setting, under any of its dotted names, and its value there."""
+    found = ((path, lookup(data, name)) for path, data in layers.items() for name in spellings)
+    return next(((path, value) for path, value in found if value is not None), (None, None))
 
 
 def is_blank(text: str | None) -> bool:

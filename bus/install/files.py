@@ -1,7 +1,6 @@
 """Reads, replaces and removes the user's files, each whole or not at all."""
 
 import os
-import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -69,19 +68,11 @@ def remove_drafts(folder: Path) -> None:
             draft.unlink(missing_ok=True)
 
 
-def is_vacant(folder: Path) -> bool:
-    return all(path.is_dir() or path.name.startswith(_DRAFT) for path in folder.rglob("*"))
-
-
-def remove_folder(folder: Path, *, last: str) -> None:
-    with _changing(folder):
-        if folder.is_symlink():
-            folder.unlink()
-            return
-        for parent, _, names in os.walk(folder):
-            for path in {Path(parent, name) for name in names} - {folder / last}:
-                path.unlink()
-        shutil.rmtree(folder)
+def remove(paths: Iterable[Path]) -> None:
+    """A link goes, and not what it leads to."""
+    for path in paths:
+        with _changing(path):
+            path.unlink(missing_ok=True)
 
 
 def remove_if_empty(folders: Iterable[str]) -> None:

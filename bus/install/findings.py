@@ -20,3 +20,9 @@ def warn(words: str, fix: str) -> Finding:
 
 def fail(words: str, fix: str) -> Finding:
     return Finding(state="fail", words=words, fix=fix)
+
+
+def of_error(error: Exception) -> Finding:
+    """An error gives its cause and then, after a semicolon, its fix."""
+    cause, _, fix = str(error).partition("; ")
+    return fail(cause, fix or "correct that, and run `bus doctor` again")

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 
@@ -14,8 +15,8 @@ from bus.errors import RefusedError
 from bus.hosts import gemini_permissions
 from bus.hosts.gemini import HOST, config_folder
 from bus.install import entries, findings, shipped, state
-from bus.install.base import Installer
-from bus.install.documents import lookup
+from bus.install.base import Installer, project
+from bus.install.documents import lookup, prevailing
 from bus.install.findings import Finding
 from bus.install.plan import Plan
 
@@ -32,6 +33,8 @@ def _open_paths() -> entries.Entries:
 
 class Gemini(Installer):
     host = HOST
+    package = "@google/gemini-cli"
+    oldest = "0.39.0"
     kind = "extension"
     contents = "its hooks, skill and /bus"
     advice = (
@@ -86,7 +89,8 @@ class Gemini(Installer):
         return (plan.read(self._policy) or _POLICY_HEAD).startswith(_POLICY_HEAD)
 
     def _is_sandboxed(self) -> bool:
-        return bool(lookup(gemini_permissions.settings(self._settings), "security.toolSandboxing"))
+        layers = gemini_permissions.layers(str(self.config), None)
+        return bool(prevailing(layers, "security.toolSandboxing")[1])
 
     def _sandbox_modes(self, plan: Plan) -> str | None:
         """The user's file replaces Gemini's defaults, so it starts as a copy, as Gemini's would."""
@@ -99,16 +103,36 @@ class Gemini(Installer):
         return "BeforeAgent", ["/bin/sh", "-c", group["hooks"][0]["command"]]
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
-        chosen = gemini_permissions.settings(self._settings)
-        is_off = lookup(chosen, "hooksConfig.enabled") is False
-        disabled = lookup(chosen, "hooksConfig.disabled")
-        if is_off or (isinstance(disabled, list) and "bus" in disabled):
-            yield findings.fail(
-                f"{self._settings} turns the hooks off", "correct hooksConfig there"
-            )
+        layers = gemini_permissions.layers(str(self.config), folder := project())
+        path, is_on = prevailing(layers, "hooksConfig.enabled")
+        if is_on is False:
+            fix = "have hooksConfig.enabled set to true there"
+            yield findings.fail(f"{path} turns the hooks off", fix)
+        for path, chosen in layers.items():
+            disabled = lookup(chosen, "hooksConfig.disabled")  # These lists add up.
+            if isinstance(disabled, list) and "bus" in disabled:
+                fix = "have bus taken out of hooksConfig.disabled there"
+                yield findings.fail(f"{path} turns the hooks off", fix)
+        path, allowed = prevailing(layers, key := "security.allowedExtensions")
+        if allowed:  # Its patterns match where Gemini fetched an extension from, so never this one.
+            yield findings.fail(f"{path} stops the extension", f"have {key} removed there")
+        path = self.folder.parent / "extension-enablement.json"
+        if _is_disabled(gemini_permissions.settings(path), folder or str(Path.home())):
+            fix = "run `gemini extensions enable bus`"
+            yield findings.fail(f"{path} disables the extension", fix)
         if self._is_sandboxed() and not self._sandbox_modes(plan):
             words = "in Gemini's sandbox, each `bus` command needs your approval"
             yield findings.warn(words, "run `bus install` with npm's `gemini` on your PATH")
+
+
+def _is_disabled(enablement: dict[str, Any], folder: str) -> bool:
+    """Each rule is a pattern of folders, with `!` to disable. The last that matches decides."""
+    rules = lookup(enablement, "bus.overrides")
+    for rule in map(str, reversed(rules)) if isinstance(rules, list) else ():
+        pattern, place = rule.removeprefix("!"), folder.rstrip("/") + "/"
+        if place == pattern or (pattern.endswith("*") and place.startswith(pattern[:-1])):
+            return rule.startswith("!")
+    return False
 
 
 INSTALLER = Gemini

@@ -16,6 +16,17 @@ from bus.install import documents, files
 from bus.install.findings import Finding
 
 
+def _config(folder: Path) -> Path:
+    """The host's config folder, given bus's folder on one of its shelves."""
+    return folder.parent.parent
+
+
+def _is_same_install(one: Path, other: Path) -> bool:
+    return (
+        one.parent.name == other.parent.name and _config(one).resolve() == _config(other).resolve()
+    )
+
+
 class Plan:
     def __init__(self, *, dry_run: bool = True) -> None:
         self.dry_run = dry_run
@@ -24,7 +35,8 @@ class Plan:
         self.undone: list[Finding] = []
         self._found: dict[Path, str | None] = {}
         self._wanted: dict[Path, str | None] = {}
-        self._unwanted_folders: dict[Path, str] = {}
+        self._unwanted_files: list[Path] = []
+        self._unwanted_folders: set[Path] = set()
         self._receipt_path = Path(settings.folder(), "installed.json")
         # The receipt's own folders must exist before it can list them, so they always count.
         around_it = [str(folder) for folder in self._receipt_path.parents[:2]]
@@ -52,24 +64,54 @@ class Plan:
         """For a folder of bus's own. Files that start with `#!` are made executable."""
         self.receipt["folders"] = sorted({*self.receipt["folders"], str(folder)})
         wanted: dict[Path, str | None] = {folder / name: each for name, each in contents.items()}
-        for made in map(Path, self.receipt["made"]):  # Perhaps by an earlier release.
-            if made.is_relative_to(folder) and made.is_file():
-                wanted.setdefault(made, None)
+        for made in self._made_in(folder):  # Perhaps by an earlier release.
+            wanted.setdefault(made, None)
         if any(self.read(path) != content for path, content in wanted.items()):
             self.changes.append(f"{folder}: {what}")
         for path, content in wanted.items():
             self.write(path, content)
 
-    def remove_folder(self, folder: Path, mark: str, what: str) -> None:
-        """`mark` is the file in it that shows it to be bus's own."""
-        self._unwanted_folders[folder] = mark
+    def _made_in(self, folder: Path) -> list[Path]:
+        """The files that an install put there, by whichever link it reached the folder."""
+        real = folder.resolve()
+        made = (path.parent.resolve() / path.name for path in map(Path, self.receipt["made"]))
+        inside = (path for path in made if path.is_relative_to(real) and path.is_file())
+        return [folder / path.relative_to(real) for path in inside]
+
+    def remove_folder(self, folder: Path, names: list[str], mark: str, what: str) -> None:
+        """Removes the files of those names and any that an install made, but nobody else's.
+
+        `mark` is the one that shows the folder to be bus's own, so it goes last.
+        """
+        ours = {*(folder / name for name in names), *self._made_in(folder)}
+        self._unwanted_files += [*ours - {folder / mark}, folder / mark]
+        self.tidy_folder(folder, [str(path.relative_to(folder)) for path in ours])
         self.changes.append(f"{folder}: {what}")
+
+    def tidy_folder(self, folder: Path, names: list[str]) -> None:
+        """Removes the folders that held those files, if they are left empty."""
+        self._unwanted_folders |= {folder / step for name in names for step in Path(name).parents}
+
+    def sharers(self, folder: Path) -> list[Path]:
+        """The other config folders that were set up, and reach this folder by a link."""
+        listed = (each for each in self._folders if each.resolve() == folder.resolve())
+        return [_config(each) for each in listed if not _is_same_install(each, folder)]
+
+    def forget_folder(self, folder: Path) -> bool:
+        """Takes it off the receipt. False if it was not there."""
+        listed = self._folders
+        self.receipt["folders"] = [str(one) for one in listed if not _is_same_install(one, folder)]
+        return self._folders != listed
+
+    @property
+    def _folders(self) -> list[Path]:
+        return [*map(Path, self.receipt["folders"])]
 
     @property
     def leaves_a_host(self) -> bool:
-        """Perhaps one that is out of sight, as under another CODEX_HOME."""
-        kept = set(map(Path, self.receipt["folders"])) - set(self._unwanted_folders)
-        return any(folder.exists() for folder in kept)
+        """Perhaps one that is out of sight, as under another CODEX_HOME, or has only entries."""
+        edited = {path.parent for path in map(Path, self.receipt["edited"]) if path.exists()}
+        return any(folder.exists() or _config(folder) in edited for folder in self._folders)
 
     def _note_as_made(self, path: Path) -> None:
         missing = (str(step) for step in (path, *path.parents) if not os.path.lexists(step))
@@ -85,10 +127,12 @@ class Plan:
         """Carries out an uninstall, down to the folders that install made and nobody has filled."""
         self._insist_on_a_free_hand()
         self._change_files()
-        for folder, mark in self._unwanted_folders.items():
-            files.remove_folder(folder, last=mark)
-        files.remove_if_empty(self.receipt["made"])
+        for folder in self._unwanted_folders:
+            files.remove_drafts(folder)
+        files.remove(self._unwanted_files)
+        files.remove_if_empty([*map(str, self._unwanted_folders), *self.receipt["made"]])
         if self.leaves_a_host:
+            self.receipt["made"] = [*filter(os.path.lexists, self.receipt["made"])]
             files.replace(self._receipt_path, json.dumps(self.receipt, indent=2))
         else:
             files.replace(self._receipt_path, None)

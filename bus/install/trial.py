@@ -24,6 +24,7 @@ def of_hook(event_name: str, command: list[str]) -> Finding:
                 command,
                 input=json.dumps(event),
                 env={"PATH": os.defpath, "HOME": scratch, "BUS_DB": database},
+                cwd=scratch,
                 capture_output=True,
                 text=True,
                 timeout=30,

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import sys
 from functools import partial
 from pathlib import Path
@@ -219,6 +220,68 @@ def test_somebody_elses_skill_named_bus_is_never_touched(home, settings):
     assert "is not bus's own" in home.refusal("install")
     install.uninstall()
     assert skill.read_text() == "timetables"
+
+
+@pytest.mark.parametrize("has_receipt", [True, False])
+@pytest.mark.parametrize("host", ["claude", "codex", "gemini"])
+def test_uninstall_leaves_the_users_files_in_our_folder(home, host, has_receipt):
+    install.install(host)
+    folder = install.installer(host).folder
+    own = {folder / "notes.md", folder / "hooks" / "mine.sh"}
+    for path in own:
+        path.parent.mkdir(exist_ok=True), path.write_text("mine")
+    if not has_receipt:
+        (home.home / ".config/bus/installed.json").unlink()
+    for _ in range(2):  # Nor do they stand in the way of the next install.
+        install.uninstall()
+        assert set(folder.rglob("*")) == {*own, folder / "hooks"}
+        install.install(host)
+
+
+def test_uninstall_leaves_a_skill_that_has_taken_the_place_of_ours(home):
+    install.install("codex")
+    shutil.rmtree(folder := install.installer("codex").folder)
+    folder.mkdir(), (folder / "SKILL.md").write_text("timetables")
+    install.uninstall()
+    assert (folder / "SKILL.md").read_text() == "timetables"
+
+
+@pytest.mark.parametrize("order", [("work", "play"), ("play", "work")])
+@pytest.mark.parametrize(
+    ("host", "variable", "name", "content"),
+    [
+        ("claude", "CLAUDE_CONFIG_DIR", "settings.json", json.dumps(SETTINGS)),
+        ("codex", "CODEX_HOME", "config.toml", "a = 1\n"),
+    ],
+    ids=["claude", "codex"],
+)
+def test_config_folders_that_share_their_skills_are_each_uninstalled_whole(
+    home, monkeypatch, order, host, variable, name, content
+):
+    def under(config, command):
+        monkeypatch.setenv(variable, str(home.home / config))
+        return command(host)
+
+    (home.home / "work/skills").mkdir(parents=True), (home.home / "play").mkdir()
+    (home.home / "play/skills").symlink_to("../work/skills")
+    for config in order:
+        (home.home / config / name).write_text(content)
+    before = files(home)
+    under("work", install.install), under("play", install.install)
+    for _ in range(2):
+        assert f"from {home.home / order[1]}" in under(order[0], install.uninstall).remarks[0]
+        assert (home.home / order[0] / name).read_text() == content
+    assert under(order[1], install.installer).is_installed()
+    under(order[1], install.uninstall)
+    assert files(home) == before
+
+
+def test_a_host_whose_folder_was_deleted_keeps_its_receipt_until_its_own_uninstall(home, settings):
+    settings.write_text("{}")
+    install.install("claude"), install.install("codex")
+    shutil.rmtree(settings.parent / "skills")
+    install.uninstall("codex"), install.uninstall("claude")
+    assert files(home) == {settings.parent: False, settings: b"{}"}
 
 
 def test_only_commands_that_move_mail_are_approved():

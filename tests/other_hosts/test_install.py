@@ -46,7 +46,8 @@ def files(home):
 
 def complaints(home, status=0):
     checks = home.bus("doctor", "--json", status=status)["checks"]
-    return " | ".join(check["words"] for check in checks if check["state"] != "ok")
+    words = (check["words"] for check in checks if check["state"] != "ok")
+    return " | ".join(each for each in words if "version is unknown" not in each)
 
 
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)

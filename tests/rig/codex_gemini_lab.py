@@ -172,7 +172,9 @@ class Codex(OtherSession):
         return "mock default" in (screen := self.screen()) and "esc to interrupt" not in screen
 
     def input_line(self):
-        return "".join(self.screen().split(_RULE)[-2:-1])
+        if _RULE not in (screen := self.screen()):  # Older versions draw no box.
+            return screen.rpartition("\n\u203a")[2]
+        return "".join(screen.split(_RULE)[-2:-1])
 
     def _identify(self, request):
         return f"codex-{request.session_id}"

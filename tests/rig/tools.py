@@ -22,14 +22,21 @@ HOSTS = {
     "codex": ("@openai/codex@0.177.4", "@openai/codex-*/vendor/*/bin/codex"),
     "gemini": ("@google/gemini-cli@0.72.0", "@google/gemini-cli/bundle/gemini.js"),
 }
+# The oldest that bus works with. A test holds these equal to the installers' own.
+OLDEST = {
+    "claude": "@anthropic-ai/claude-code@2.1.286",
+    "codex": "@openai/codex@0.156.0",
+    "gemini": "@google/gemini-cli@0.39.0",
+}
 
 
-def _folder(host):
-    return CACHE / HOSTS[host][0].replace("/", "-")
+def _folder(package):
+    return CACHE / package.replace("/", "-")
 
 
-def find_host(host):
-    return min((_folder(host) / "node_modules").glob(HOSTS[host][1]), default=None)
+def find_host(host, package=None):
+    pinned, program = HOSTS[host]
+    return min((_folder(package or pinned) / "node_modules").glob(program), default=None)
 
 
 def need(program):
@@ -54,9 +61,9 @@ def need_wheels():
 
 
 def fetch():
-    for host, (package, _) in HOSTS.items():
-        if not find_host(host) and shutil.which("npm") and sys.platform == "linux":
-            options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", _folder(host)]
+    for host, package in [*((host, HOSTS[host][0]) for host in HOSTS), *OLDEST.items()]:
+        if not find_host(host, package) and shutil.which("npm") and sys.platform == "linux":
+            options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", _folder(package)]
             subprocess.run(["npm", "install", *options, package], check=False)
     lock, fetched = ROOT / "requirements.lock", WHEELS / f"lock-{sys.implementation.cache_tag}"
     if not fetched.exists() or fetched.read_bytes() != lock.read_bytes():
