@@ -11,7 +11,7 @@ import psutil
 
 from bus.errors import RefusedError
 from bus.hosts import managed
-from bus.mail import places
+from bus.system import git
 
 # For each mode of the parent, the modes that allow nothing more.
 _NO_WIDER = {
@@ -192,7 +192,7 @@ def _local_root(folder: Path) -> Path:
     root = next((step for step in (folder, *folder.parents) if (step / ".git").exists()), folder)
     if (root / ".git").is_file():  # A linked worktree, or a submodule, which is its own root.
         own, common = (
-            (root / (places.git(str(root), "rev-parse", option) or "")).resolve()
+            (root / (git.ask(str(root), "rev-parse", option) or "")).resolve()
             for option in ("--git-dir", "--git-common-dir")
         )
         if own != common:

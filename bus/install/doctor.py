@@ -34,8 +34,7 @@ def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
         try:
             found += check()
         except (BusError, OSError, apsw.Error) as error:
-            cause, _, fix = str(error).partition("; ")
-            failure = findings.fail(cause, fix or "correct that, and run `bus doctor` again")
+            failure = findings.of_error(error)
             found += [failure] if failure not in found else []
     return found
 
