@@ -1,4 +1,4 @@
--- The whole state of bus. bus/store/formats.py sets the application id and format version.
+-- The whole state of bus. bus/store/migrations.py sets the application id and format version.
 --
 -- Two clocks are used, both in milliseconds. Columns that end in _at, and ts, hold Unix time.
 -- Leases and deadlines hold ticks of the machine's monotonic clock, which stands still while
@@ -83,7 +83,7 @@ CREATE TABLE messages (
     status      TEXT NOT NULL DEFAULT 'new' CHECK (
                     status = 'new' OR status = 'claimed' OR status = 'done'
                     OR status = 'failed' OR status = 'cancelled' OR status = 'expired'),
-    lane        INTEGER NOT NULL CHECK (lane BETWEEN 0 AND 6),  -- when it is due: bus/mail/lanes.py
+    lane        INTEGER NOT NULL CHECK (lane BETWEEN 0 AND 6),  -- when it is due: bus/messages/delivery.py
     priority    INTEGER NOT NULL DEFAULT 0,             -- in a queue, higher goes first
     reply_to    INTEGER,
     thread      INTEGER,                                -- the first message of its exchange
@@ -131,7 +131,7 @@ CREATE INDEX replaceable ON messages (from_agent, to_agent, latest) WHERE status
 CREATE UNIQUE INDEX one_per_key ON messages (from_agent, key, to_agent) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX one_outcome ON messages (reply_to) WHERE outcome IS NOT NULL;
 
--- A message as readers see it: bus.mail.model.Message.
+-- A message as readers see it: bus.messages.model.Message.
 CREATE VIEW mail AS
 SELECT id, ts, from_agent, to_agent, kind, status, lane, priority, reply_to, thread, outcome,
        expires_at, tries, timeout, deliveries, holder, via, token, lease_from, lease_until,

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from bus.errors import RefusedError as RefusedError
     from bus.errors import StoreError as StoreError
     from bus.errors import UsageError as UsageError
-    from bus.mail.model import Draft as Draft
-    from bus.mail.model import Message as Message
+    from bus.messages.model import Draft as Draft
+    from bus.messages.model import Message as Message
 
 _HOMES = {
     "bus.api": ["Bus"],
@@ -28,7 +28,7 @@ _HOMES = {
         "StoreError",
         "UsageError",
     ],
-    "bus.mail.model": ["Draft", "Message"],
+    "bus.messages.model": ["Draft", "Message"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -10,9 +10,12 @@ from urllib.parse import quote
 import apsw
 
 from bus.errors import BusError, RefusedError, StoreError, UsageError
-from bus.mail import agents, history, sessions
-from bus.record import Record
-from bus.store import disks, formats
+from bus.agents import registry
+from bus.messages import history
+from bus import sessions
+from bus.fast.record import Record
+from bus.store import disks
+from bus.store import migrations
 from bus.store.database import Store, locate
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE
@@ -35,7 +38,7 @@ def backup(store: Store, file: str | os.PathLike[str]) -> str:
     path = os.path.realpath(folders.absolute(os.path.expanduser(file)))
     if path.startswith(store.path):
         raise UsageError(f"{path} is among the database's own files; choose another place")
-    if os.path.isdir(path) or (formats.exists(path) and not _is_backup(path)):
+    if os.path.isdir(path) or (migrations.exists(path) and not _is_backup(path)):
         raise RefusedError(f"{path} exists and is not a backup of bus; choose another name")
     try:
         with tempfile.TemporaryDirectory(dir=os.path.dirname(path), prefix=".bus-") as scratch:
@@ -70,14 +73,14 @@ def restore(file: str | os.PathLike[str], path: str | os.PathLike[str] | None = 
                         if current:
                             sessions.carry_over(current, restored)
                             records.carry_over(current, restored)
-                kept = formats.replace(path, draft)
+                kept = migrations.replace(path, draft)
     except OSError as error:
         raise StoreError(f"cannot replace {path} ({error}); nothing was restored") from None
     with Store(path) as store, store.write():
-        store.ring(ANY_CHANGE)
-        for agent in agents.listed(store):
-            agents.alert(store, agent)
-            store.ring(agent.agent_id)
+        store.notify(ANY_CHANGE)
+        for agent in registry.listed(store):
+            registry.alert(store, agent)
+            store.notify(agent.agent_id)
     return Restored(path=path, last_id=last_id, kept=kept)
 
 
@@ -107,9 +110,9 @@ def _checked_copy(source: str, path: str) -> Iterator[str]:
         draft = f"{scratch}/copy"
         try:
             with closing(_open(source)) as original:
-                if original.pragma("application_id") != formats.APPLICATION_ID:
+                if original.pragma("application_id") != migrations.APPLICATION_ID:
                     raise apsw.NotADBError("it is another kind of file")
-                formats.check_not_newer(original, source)
+                migrations.check_not_newer(original, source)
                 if (damage := original.pragma("integrity_check", 1)) != "ok":
                     raise apsw.CorruptError(damage)
                 _copy(original, draft, journal_mode="wal")
@@ -132,7 +135,7 @@ def _open(path: str) -> apsw.Connection:
 def _is_backup(path: str) -> bool:
     """Whether it is a database of bus that is not in use, as another bus's own might be."""
     with suppress(apsw.Error), closing(_open(path)) as connection:
-        is_ours = connection.pragma("application_id") == formats.APPLICATION_ID
+        is_ours = connection.pragma("application_id") == migrations.APPLICATION_ID
         return is_ours and not any(os.path.exists(path + end) for end in ("-wal", "-signals"))
     return False
 

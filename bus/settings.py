@@ -6,7 +6,7 @@ import os
 
 from bus import text
 from bus.errors import BusError
-from bus.record import Record
+from bus.fast.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 #
 # Given a FLAG, Python starts only if that file is raised beside the database, so a tool call with
 # no mail costs one small shell. FLAG is "mail" for this session's own; bus/store/signals.py and
-# Agent.flag in bus/mail/model.py are the other side.
+# Agent.flag in bus/messages/model.py are the other side.
 python=$1 host=$2 flag=$3 head=
 
 if [ -n "$flag" ]; then

@@ -6,8 +6,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.rig.home import Home
-from tests.rig.lab import Lab
+from tests.support.home import Home
+from tests.support.lab import Lab
 
 settings.register_profile(
     "seeded",

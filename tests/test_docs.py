@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from bus import Bus, settings
-from tests.rig.home import ROOT
+from tests.support.home import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [

@@ -15,16 +15,27 @@ from hypothesis import strategies as st
 
 from bus import BusError, hosts, install, text
 from bus import settings as user_settings
-from bus.cli import envelopes, sending
-from bus.hosts import claude_permissions, claude_transcript, codex_rollout, gemini_transcript
+from bus.cli import envelopes
+from bus.cli.commands import send
+from bus.hosts.claude import permissions
+from bus.hosts.claude import transcript
+from bus.hosts.codex import transcript
+from bus.hosts.gemini import transcript
 from bus.hosts.transcripts import lines_backwards, rows_since
-from bus.install import documents
-from bus.link import access, wire
-from bus.mail import agents, places, reservations
-from bus.store import jsontext
-from bus.watch import commands, redaction
-from bus.watch.monitors import declared, diffs, globs, schema
-from bus.watch.monitors.sources import replies
+from bus.config_files import json_toml
+from bus.link import credentials
+from bus.link import protocol
+from bus.agents import registry
+from bus.agents import locations
+from bus import reservations
+from bus.fast import json
+from bus.watch import subprocesses
+from bus.watch import redaction
+from bus.watch.monitors import definition
+from bus.watch.monitors import diffs
+from bus.watch.monitors import globs
+from bus.watch.monitors import schema
+from bus.watch.monitors.sources import responses
 
 NUMBERS = st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False, allow_infinity=False)
 
@@ -68,15 +79,15 @@ def test_a_duration_is_a_length_or_is_refused(words):
 
 @given(st.text())
 def test_a_title_gives_a_valid_name_or_none(title):
-    name = agents.slug(title)
-    if name and name.casefold() not in agents.RESERVED:
-        assert agents.check_name(name) == name
+    name = registry.slug(title)
+    if name and name.casefold() not in registry.RESERVED:
+        assert registry.check_name(name) == name
 
 
 @given(trees(st.text(max_size=4), st.none() | st.text()))
 def test_json_through_sqlite_agrees_with_the_standard_library(value):
-    assert json.loads(jsontext.dumps(value)) == value == jsontext.loads(json.dumps(value))
-    assert len(jsontext.dumps(value).splitlines()) == 1
+    assert json.loads(json.dumps(value)) == value == json.loads(json.dumps(value))
+    assert len(json.dumps(value).splitlines()) == 1
 
 
 @given(st.lists(st.text("/*?.~ab\0 ", max_size=12), min_size=2, max_size=2))
@@ -96,8 +107,8 @@ def test_an_envelope_is_sent_or_refused(home):
     path = home.project / "envelope"
 
     def send():
-        orders = envelopes.read(str(path), sending.send, None)
-        return bus.post_many(map(sending._draft, orders.values()))
+        orders = envelopes.read(str(path), send.send, None)
+        return bus.post_many(map(send._draft, orders.values()))
 
     @given(contents)
     def fuzz(content):
@@ -140,11 +151,11 @@ def test_a_transcript_gives_a_verdict_or_none(home):
         path.write_bytes(content := "\n".join(lines).encode())
         assert list(lines_backwards(str(path))) == content.split(b"\n")[:-1][::-1]
         verdicts = (None, "answered", "present", "missed", "absent")
-        assert claude_transcript.sighting(str(path), "mark", 0) in verdicts
-        claude_transcript.last_words(str(path)), claude_transcript.users_output(str(path), 2000)
-        claude_transcript.was_rewound(str(path))
-        rows_since(str(path), 0, codex_rollout.row), rows_since(str(path), 0, gemini_transcript.row)
-        gemini_transcript.ends_in_error(str(path)), gemini_transcript.has_summary(str(path), 2000)
+        assert transcript.sighting(str(path), "mark", 0) in verdicts
+        transcript.last_words(str(path)), transcript.users_output(str(path), 2000)
+        transcript.was_rewound(str(path))
+        rows_since(str(path), 0, transcript.row), rows_since(str(path), 0, transcript.row)
+        transcript.ends_in_error(str(path)), transcript.has_summary(str(path), 2000)
 
     fuzz()
 
@@ -169,8 +180,8 @@ def test_a_codex_rollout_gives_a_mode_or_a_refusal(home):
 
     @given(mangled(turn))
     def fuzz(payload):
-        path.write_text(jsontext.dumps({"type": "turn_context", "payload": payload}) + "\n")
-        mode = or_refusal(codex_rollout.permission, str(home.root), "thread")
+        path.write_text(json.dumps({"type": "turn_context", "payload": payload}) + "\n")
+        mode = or_refusal(transcript.permission, str(home.root), "thread")
         assert mode in (None, "plan", "default")
 
     fuzz()
@@ -206,8 +217,8 @@ def test_a_hosts_settings_are_edited_or_refused(home, name):
 @pytest.mark.parametrize("host", ["claude", "gemini"])
 def test_a_projects_permissions_are_understood_or_refused(home, monkeypatch, host):
     monkeypatch.setenv("CLAUDE_PID", str(home.spawn("sleep", "3600").pid))
-    monkeypatch.setattr("bus.hosts.claude_permissions._MANAGED", ())
-    monkeypatch.setattr("bus.hosts.gemini_permissions._SYSTEM", ())
+    monkeypatch.setattr("bus.hosts.claude.permissions._MANAGED", ())
+    monkeypatch.setattr("bus.hosts.gemini.permissions._SYSTEM", ())
     (path := home.project / f".{host}" / "settings.json").parent.mkdir()
 
     @given(mangled(HOST_FILES[f".{host}/settings.json"]))
@@ -216,7 +227,7 @@ def test_a_projects_permissions_are_understood_or_refused(home, monkeypatch, hos
         denials = or_refusal(lambda: hosts.get(host).denials(str(home.project), of_caller=False))
         assert all(isinstance(denial, str) for denial in denials or ())
         or_refusal(
-            claude_permissions.inherited,
+            permissions.inherited,
             str(home.home / ".claude"),
             str(home.project),
             str(home.root),
@@ -228,11 +239,11 @@ def test_a_projects_permissions_are_understood_or_refused(home, monkeypatch, hos
 @given(st.lists(st.sampled_from(['"a"', "'b,]'", ",", " ", "\n", "# c, ]\n"]), max_size=6), SIGNS)
 def test_toml_comes_back_as_it_was_written(pieces, root):
     original = f"[box]  # Mine.\nroots = [{''.join(pieces)}]\nlast = 1\n"
-    if document := or_refusal(documents.parse, Path("a.toml"), original):
+    if document := or_refusal(json_toml.parse, Path("a.toml"), original):
         document.add(["box", "roots"], None, root)
         added = tomllib.loads(document.text())["box"]["roots"]
         assert added == [root, *tomllib.loads(original)["box"]["roots"]]
-        document = documents.parse(Path("a.toml"), document.text())
+        document = json_toml.parse(Path("a.toml"), document.text())
         document.remove(["box", "roots", 0])
         assert document.text() == original
 
@@ -253,8 +264,8 @@ def test_an_address_reaches_a_mailbox_or_is_refused(home):
 @given(st.from_regex(r"[a-z]{1,5}\.org", fullmatch=True), st.text("ab-_/", min_size=1), SIGNS)
 def test_the_spellings_of_a_git_remote_agree(host, path, noise):
     spellings = ["git@{}:x{}y.git", "https://{}/x{}y/", "ssh://git@{}:22/x{}y.git"]
-    assert len({places._repository(each.format(host, path)) for each in spellings}) == 1
-    places._repository(noise.replace("\0", ""))
+    assert len({locations._repository(each.format(host, path)) for each in spellings}) == 1
+    locations._repository(noise.replace("\0", ""))
 
 
 WATCHES = [
@@ -275,7 +286,7 @@ def test_a_monitor_file_is_read_or_has_a_problem(home):
     @given(contents | st.binary())
     def fuzz(content):
         path.write_bytes(content)
-        monitor = declared.load(path, str(home.project))
+        monitor = definition.load(path, str(home.project))
         assert bool(monitor.front) != bool(monitor.problem)
         assert "\n" not in (monitor.problem or "")
 
@@ -300,7 +311,7 @@ def test_a_json_reply_is_the_same_however_it_is_spaced_or_ordered(document):
     for more in ({"ignore-paths": ["at.x"]}, {"collection": collection}):
         detection = schema.Detection.model_validate({"strategy": "json-diff"} | more)
         spellings = json.dumps(document), json.dumps(document, indent=1, sort_keys=True)
-        one, other = (or_refusal(replies.items, "k", s, True, detection, str) for s in spellings)
+        one, other = (or_refusal(responses.items, "k", s, True, detection, str) for s in spellings)
         assert one == other
 
 
@@ -318,9 +329,9 @@ def test_a_streams_lines_are_the_same_wherever_a_read_ends(pieces):
     def lines(padding):
         with tempfile.TemporaryFile(buffering=0) as file:
             file.write(padding + b"".join(pieces)), file.seek(0)
-            return [line for read in commands.lines_of(file.fileno()) for line in read]
+            return [line for read in subprocesses.lines_of(file.fileno()) for line in read]
 
-    assert lines(b"\n") == lines(b" " * (commands.LONGEST_READ - 6) + b"\n")
+    assert lines(b"\n") == lines(b" " * (subprocesses.LONGEST_READ - 6) + b"\n")
 
 
 @given(st.from_regex(r"[A-Za-z0-9_+.-]{8,12}", fullmatch=True), st.lists(SIGNS, max_size=3))
@@ -337,18 +348,18 @@ PRESENCE = {"version": 1, "life": "0" * 16, "marks": {"a": MARK}, "roster": [["a
 
 @given((mangled(LETTER) | mangled(PRESENCE)).map(json.dumps).map(str.encode) | st.binary())
 def test_what_another_machine_sends_is_understood_or_malformed(data):
-    frame = wire.Frame("0" * 16, "f" * 16, 1, data)
-    assert wire.frame(frame.encode()) == frame and wire.frame(data) is None
-    with suppress(wire.MalformedError):
-        event = wire.event(data)
-        assert [*map(wire.event, wire.lines([event]).splitlines())] == [event]
-    with suppress(wire.MalformedError):
-        assert wire.presence(data).version == 1
+    frame = protocol.Frame("0" * 16, "f" * 16, 1, data)
+    assert protocol.frame(frame.encode()) == frame and protocol.frame(data) is None
+    with suppress(protocol.MalformedError):
+        event = protocol.event(data)
+        assert [*map(protocol.event, protocol.lines([event]).splitlines())] == [event]
+    with suppress(protocol.MalformedError):
+        assert protocol.presence(data).version == 1
 
 
 @given(
     st.sampled_from(["", "nats://", "tls://"]), st.sampled_from(["", "localhost", "[::1]"]), SIGNS
 )
 def test_only_loopback_is_a_server_that_needs_no_credentials(scheme, host, rest):
-    if server := or_refusal(access.checked, scheme + host + rest):
+    if server := or_refusal(credentials.checked, scheme + host + rest):
         assert urlsplit(server.url).hostname in ("localhost", "::1")

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from scripts.stresses.__main__ import SCENARIOS
-from tests.rig import tools
-from tests.rig.home import ROOT
+from tests.support import tools
+from tests.support.home import ROOT
 
 SMALLEST = {
     "jobs": 20,

@@ -2,7 +2,7 @@
 
 from bus.api.agents import AgentsApi
 from bus.api.cards import CardsApi
-from bus.api.work import WorkApi
+from bus.api.jobs import WorkApi
 
 
 class Bus(WorkApi, AgentsApi, CardsApi):

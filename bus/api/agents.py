@@ -8,19 +8,21 @@ from bus import text
 from bus.api import caller
 from bus.api.connection import Connection
 from bus.errors import UsageError
-from bus.mail import addressing, agents, settle
+from bus.messages import addressing
+from bus.agents import registry
+from bus.messages import recovery
 from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.mail.model import Agent
-    from bus.mail.roster import AgentInfo
+    from bus.agents.model import Agent
+    from bus.api.roster import AgentInfo
     from bus.text import Duration
 
 
 class AgentsApi(Connection):
     def _describe(self, agent: Agent) -> AgentInfo:
-        from bus.mail import roster
+        from bus.api import roster
 
         return roster.describe(self.store, self._as_it_is(agent))
 
@@ -37,11 +39,11 @@ class AgentsApi(Connection):
         """The live agents, and with `everyone` those that have exited."""
         self._follow_renames()
         with self._settled(everyone=True) as store:
-            return [self._describe(agent) for agent in agents.listed(store, everyone=everyone)]
+            return [self._describe(agent) for agent in registry.listed(store, everyone=everyone)]
 
     def unread(self) -> int:
         with self._settled() as store:
-            return agents.unread(store, self.me.agent_id)
+            return registry.unread(store, self.me.agent_id)
 
     def register(
         self,
@@ -58,7 +60,7 @@ class AgentsApi(Connection):
         id. With `pid`, the mailbox counts as exited once that process has. `alias` is one
         more id that addresses it.
         """
-        from bus.mail import sessions
+        from bus import sessions
 
         own = None if script else caller.session_agent(self.store)
         named = self._named or os.environ.get("BUS_AGENT_ID")
@@ -71,25 +73,25 @@ class AgentsApi(Connection):
             elif named:
                 own = None
             if own:
-                agent = agents.get(store, own.agent_id)
+                agent = registry.get(store, own.agent_id)
                 agent = sessions.take_name(store, agent, name) if name else agent
             else:
                 folder = folders.absolute(cwd) if cwd else folders.current()
                 agent = sessions.register_script(store, name, named, pid=pid, cwd=folder)
-                if alias and not addressing.identify(store, agents.check_name(alias, "alias")):
+                if alias and not addressing.identify(store, registry.check_name(alias, "alias")):
                     store.run("agents.add_alias", alias=alias, agent_id=agent.agent_id)
             return self._describe(agent)
 
     def join(self, group: str) -> list[str]:
         """Joins the group, and so its queue. Returns the caller's groups."""
         with self._write() as store:
-            agents.join(store, self.me, group)
-            return agents.groups_of(store, self.me)
+            registry.join(store, self.me, group)
+            return registry.groups_of(store, self.me)
 
     def leave(self, group: str) -> list[str]:
         with self._write() as store:
-            agents.leave(store, self.me, group)
-            return agents.groups_of(store, self.me)
+            registry.leave(store, self.me, group)
+            return registry.groups_of(store, self.me)
 
     def backup(self, file: str | os.PathLike[str]) -> str:
         """Copies the database to the file, and returns its path. `bus.restore` brings it back."""
@@ -97,9 +99,9 @@ class AgentsApi(Connection):
 
         return backups.backup(self.store, file)
 
-    def gc(self, *, keep: Duration = settle.KEEP / 1000) -> dict[str, int]:
+    def gc(self, *, keep: Duration = recovery.KEEP / 1000) -> dict[str, int]:
         """Settles what is overdue and deletes finished messages older than `keep`."""
         age = text.milliseconds(keep, "keep")
-        return settle.if_needed(self.store, everyone=True) | {
-            "pruned": settle.prune(self.store, age)
+        return recovery.recover_if_needed(self.store, everyone=True) | {
+            "pruned": recovery.prune(self.store, age)
         }

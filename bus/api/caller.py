@@ -6,8 +6,10 @@ import os
 
 from bus import hosts
 from bus.errors import RefusedError, UsageError
-from bus.mail import addressing, sessions
-from bus.mail.model import HUMAN, Agent
+from bus.messages import addressing
+from bus import sessions
+from bus.agents.model import HUMAN
+from bus.agents.model import Agent
 from bus.system import processes, tmux
 
 TYPE_CHECKING = False

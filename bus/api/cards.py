@@ -5,14 +5,19 @@ from __future__ import annotations
 from bus import text
 from bus.api.connection import Connection, Ref, check_limit, ids_of
 from bus.errors import NotFoundError, RefusedError
-from bus.mail import addressing, agents, settle
-from bus.mail.model import HUMAN
+from bus.messages import addressing
+from bus.agents import registry
+from bus.messages import recovery
+from bus.agents.model import HUMAN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.mail.cards.model import Card, Moved, Task
-    from bus.mail.cards.needs import Need
-    from bus.mail.model import Agent, Message
+    from bus.cards.model import Card
+    from bus.cards.model import Moved
+    from bus.hosts.base import Task
+    from bus.cards.needs_user import Need
+    from bus.agents.model import Agent
+    from bus.messages.model import Message
     from bus.store.database import Transaction
 
 
@@ -21,59 +26,66 @@ class CardsApi(Connection):
         self, *, agent: str | None = None, project: str | None = None, limit: int = 50
     ) -> dict[str, list[Card]]:
         """The first `limit` cards of pending, in_progress, completed and cancelled."""
-        from bus.mail.cards import listing, model
+        from bus.cards import listing
+        from bus.hosts import base
+        from bus.cards import model
 
         check_limit(limit)
         with self._settled(everyone=True) as store:
             among = [addressing.one(store, agent)] if agent else None
             if project:
-                among = among or agents.listed(store, everyone=True)
+                among = among or registry.listed(store, everyone=True)
                 among = [one for one in among if model.project_of(one) == project]
             return listing.columns(store, self._tasks(), among, limit)
 
     def card(self, key: str | int) -> Card:
         """One card, by its job's id or by its `key`."""
-        from bus.mail.cards import listing, model
+        from bus.cards import listing
+        from bus.hosts import base
+        from bus.cards import model
 
         with self._settled(everyone=True) as store:
             found = self._job_or_task(key)
-            if isinstance(found, model.Task):
+            if isinstance(found, base.Task):
                 return listing.of_tasks(store, [found])[0]
             return listing.of_job(store, found)
 
     def add_card(self, subject: str, description: str = "", *, agent: str | None = None) -> Card:
         """A pending card, which nobody is told of. `agent` may be `queue:NAME`."""
-        from bus.mail.cards import listing, moves
+        from bus.cards import listing
+        from bus.cards import moves
 
         with self._as_person() as store:
             return listing.of_job(store, self._get(moves.add(store, subject, description, agent)))
 
     def move_card(self, key: str | int, column: str, *, agent: str | None = None) -> Moved:
         """Instructs the agent concerned. On a move to in_progress, `agent` chooses who that is."""
-        from bus.mail.cards import model, moves
+        from bus.hosts import base
+        from bus.cards import model
+        from bus.cards import moves
 
         with self._settled(everyone=True):
             found = self._job_or_task(key)  # It may read many files, so not under the write lock.
         with self._as_person() as store:
-            settle.settle(store, everyone=True)
-            if isinstance(found, model.Task):
+            recovery.recover(store, everyone=True)
+            if isinstance(found, base.Task):
                 return moves.move_task(store, found, column, agent)
             return moves.move_job(store, self._get(found), column, agent)
 
     def needs(self, *, limit: int = 50) -> list[Need]:
         """What waits for the person, the most pressing first."""
-        from bus.mail.cards import needs
+        from bus.cards import needs_user
 
         check_limit(limit)
         with self._settled(everyone=True) as store:
-            return needs.current(store, self._live(), limit)
+            return needs_user.current(store, self._live(), limit)
 
     def dismiss(self, *messages: Ref) -> None:
         """Marks the person's own mail as read, and failed jobs as seen. Others are left alone."""
-        from bus.mail.cards import needs
+        from bus.cards import needs_user
 
         with self._as_person() as store:
-            needs.dismiss(store, [self._get(message) for message in ids_of(messages)])
+            needs_user.dismiss(store, [self._get(message) for message in ids_of(messages)])
 
     def _as_person(self) -> Transaction:
         if self._identify() != HUMAN:
@@ -81,12 +93,12 @@ class CardsApi(Connection):
         return self._write()
 
     def _tasks(self) -> list[Task]:
-        from bus.hosts import claude_tasks
+        from bus.hosts.claude import tasks
 
-        return claude_tasks.of(self._live())
+        return tasks.of(self._live())
 
     def _live(self) -> list[Agent]:
-        return [self._as_it_is(agent) for agent in agents.listed(self.store)]
+        return [self._as_it_is(agent) for agent in registry.listed(self.store)]
 
     def _job_or_task(self, key: str | int) -> Message | Task:
         key = str(key)

@@ -7,8 +7,12 @@ import time
 from bus import hosts, text
 from bus.api import caller
 from bus.errors import NotFoundError, UsageError
-from bus.mail import agents, claims, post, settle
-from bus.mail.model import Message, Sent
+from bus.agents import registry
+from bus.messages import receive
+from bus.messages import storage
+from bus.messages import recovery
+from bus.messages.model import Message
+from bus.messages.model import Sent
 from bus.store.database import QUERIES, Store
 from bus.store.signals import ANY_CHANGE
 
@@ -18,7 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Self
 
-    from bus.mail.model import Agent
+    from bus.agents.model import Agent
     from bus.store.database import Transaction
     from bus.text import Duration
 
@@ -55,7 +59,7 @@ class Connection:
     @property
     def me(self) -> Agent:
         """The caller's row, as it is now."""
-        return agents.get(self.store, self._identify())
+        return registry.get(self.store, self._identify())
 
     def _identify(self) -> str:
         if self._agent_id is None:
@@ -70,17 +74,17 @@ class Connection:
         """In a write transaction. A busy loop of claims need not settle before each one."""
         store = self.store
         if 0 <= store.tick - self._settled_at < _FRESH and (
-            ids := claims.next_page(store, me, mailbox, limit)
+            ids := receive.next_page(store, me, mailbox, limit)
         ):
             return ids
-        settle.settle(store)
+        recovery.recover(store)
         self._settled_at = store.tick
-        return claims.next_page(store, me, mailbox, limit)
+        return receive.next_page(store, me, mailbox, limit)
 
     def _settled(self, *, everyone: bool = False) -> Transaction:
         """A view of the database with lapses and deaths accounted for."""
         self._identify()
-        settle.if_needed(self.store, everyone=everyone)
+        recovery.recover_if_needed(self.store, everyone=everyone)
         return self.store.read()
 
     def _as_it_is(self, agent: Agent) -> Agent:
@@ -96,7 +100,7 @@ class Connection:
         return renames.follow(self.store)
 
     def _get(self, message: Ref) -> Message:
-        found = post.get(self.store, id_of(message))
+        found = storage.get(self.store, id_of(message))
         if isinstance(message, Message) and message.ts != found.ts:
             raise NotFoundError(f"#{found.id} is now another message: the database was replaced")
         return found
@@ -107,7 +111,7 @@ class Connection:
         end = time.monotonic() + seconds
         yield  # Most callers need no more than this, so the bell is not yet worth making.
         QUERIES.load_all()
-        with self.store.signals.listen(topic, claims.READER) as bell:
+        with self.store.signals.listen(topic, receive.READER) as bell:
             while True:
                 left = end - time.monotonic()
                 yield

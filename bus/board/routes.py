@@ -20,10 +20,10 @@ from starlette.staticfiles import StaticFiles
 from bus import errors, text
 from bus.api import Bus
 from bus.board import views
-from bus.board.guard import refusal
+from bus.board.auth import refusal
 from bus.board.views import Json
-from bus.board.workers import Workers
-from bus.mail.model import Draft
+from bus.board.threads import Workers
+from bus.messages.model import Draft
 
 F = TypeVar("F", bound=BaseModel)
 

@@ -14,10 +14,10 @@ import uvicorn
 from bus import hosts
 from bus.api import Bus
 from bus.board import routes
-from bus.board.guard import Guard
-from bus.board.workers import Workers
+from bus.board.auth import Guard
+from bus.board.threads import Workers
 from bus.errors import RefusedError
-from bus.mail.model import HUMAN
+from bus.agents.model import HUMAN
 
 
 class Board:

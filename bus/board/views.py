@@ -9,9 +9,10 @@ from pydantic import BaseModel, Field
 from bus import text
 from bus.api import Bus
 from bus.errors import NotFoundError
-from bus.mail.cards.model import Card, project_of
-from bus.mail.model import Message
-from bus.mail.roster import AgentInfo
+from bus.cards.model import Card
+from bus.cards.model import project_of
+from bus.messages.model import Message
+from bus.api.roster import AgentInfo
 
 Json = dict[str, Any]
 

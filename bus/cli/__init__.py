@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from bus.cli import shortcut
+from bus.cli import fast_parser
 from bus.errors import BusError
 
 TYPE_CHECKING = False
@@ -51,8 +51,8 @@ def _run(words: list[str]) -> int:
         return 0
     path = words[:2] if words and words[0] in GROUPS else words[:1]
     if function := command(*path) if path else None:
-        rest = shortcut.with_dashed_body_named(function, words[len(path) :])
-        if (arguments := shortcut.parse(function, rest)) is not None:
+        rest = fast_parser.with_dashed_body_named(function, words[len(path) :])
+        if (arguments := fast_parser.parse(function, rest)) is not None:
             return function(**arguments) or 0
         words = [*path, *rest]
     from bus.cli import app

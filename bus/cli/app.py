@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from bus import cli
-from bus.cli import params, shortcut
+from bus.cli import options
+from bus.cli import fast_parser
 from bus.errors import UsageError
 
 HELP = """A durable mailbox, work queue and doorbell for coding agents.
@@ -25,8 +26,8 @@ def _for_typer(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(**arguments: Any) -> Any:
         return function(**arguments)
 
-    for name, (kind, declared) in shortcut.declarations(function).items():
-        make: Any = typer.Option if isinstance(declared, params.Option) else typer.Argument
+    for name, (kind, declared) in fast_parser.declarations(function).items():
+        make: Any = typer.Option if isinstance(declared, options.Option) else typer.Argument
         call.__annotations__[name] = Annotated[kind, make(*declared.flags, **declared.settings)]
     signature = inspect.signature(function)
     call.__signature__ = signature.replace(  # type: ignore[attr-defined]

@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from bus.cli import bodies, shortcut
+from bus.cli import body_input
+from bus.cli import fast_parser
 from bus.errors import LimitError, RefusedError, UsageError
-from bus.mail.model import MAX_UNREAD, Agent
-from bus.store import jsontext
+from bus.messages.model import MAX_UNREAD
+from bus.agents.model import Agent
+from bus.fast import json
 from bus.system import folders, git
 
 MAX_BYTES = 128 << 20
@@ -26,12 +28,12 @@ def read(
         raise LimitError("the envelope is over the limit of 128 MiB; send it in parts")
     keys = {
         flag[2:].replace("-", "_"): (name, kind)
-        for name, (kind, declared) in shortcut.declarations(command).items()
+        for name, (kind, declared) in fast_parser.declarations(command).items()
         for flag in declared.flags
         if name not in ("envelope", "as_json")
     }
     found: dict[int, dict[str, Any]] = {}
-    for line, fields in _objects(bodies.decode(data, "the envelope")):
+    for line, fields in _objects(body_input.decode(data, "the envelope")):
         if line in found or not isinstance(fields, dict):
             raise UsageError(
                 f'envelope line {line}: write one object a line, like {{"body": "hi"}}'
@@ -46,7 +48,7 @@ def read(
 
 def _load(source: str, session: Agent | None) -> bytes:
     if source == "-":
-        return bodies.read_stdin(MAX_BYTES, _SLOW_PIPE)
+        return body_input.read_stdin(MAX_BYTES, _SLOW_PIPE)
     path = os.path.realpath(folders.absolute(source))
     if (
         session
@@ -56,14 +58,14 @@ def _load(source: str, session: Agent | None) -> bytes:
             raise RefusedError(f"{source} is outside the project; use `--envelope - < FILE`")
     try:
         with open(os.open(source, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            return bodies.read(file.fileno(), source, MAX_BYTES, _SLOW_PIPE)
+            return body_input.read(file.fileno(), source, MAX_BYTES, _SLOW_PIPE)
     except OSError as error:
         raise UsageError(f"cannot read {source} ({error.strerror}); check the path") from None
 
 
 def _objects(content: str) -> Iterator[tuple[int, object]]:
     # A number stays as it was typed, or the body 1.10 would be sent as 1.1.
-    decoder = json.JSONDecoder(parse_float=str, object_pairs_hook=jsontext.without_repeats)
+    decoder = json.JSONDecoder(parse_float=str, object_pairs_hook=json.without_repeats)
     line, counted, end = 1, 0, 0
     while start := _NEXT.search(content, end):
         line, counted = line + content.count("\n", counted, start.start()), start.start()

@@ -6,8 +6,9 @@ import os
 import sys
 
 from bus import text
-from bus.mail.model import PEER_DATA, Message
-from bus.store import jsontext
+from bus.messages.model import PEER_DATA
+from bus.messages.model import Message
+from bus.fast import json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def discard() -> None:
 
 def json(**fields: Any) -> None:
     """Fields that are None are left out."""
-    line(jsontext.dumps({"ok": True} | {k: v for k, v in fields.items() if v is not None}))
+    line(json.dumps({"ok": True} | {k: v for k, v in fields.items() if v is not None}))
 
 
 def result(as_json: bool | None, words: str, /, **fields: Any) -> None:
@@ -62,9 +63,9 @@ def messages(
         listed = [message.as_json(token=tokens) for message in found]
         json(trust=PEER_DATA if found else None, messages=listed, hint=hint, **fields)
     else:
-        from bus.cli import views
+        from bus.cli import terminal
 
-        views.messages(found, tokens=tokens, hint=hint)
+        terminal.messages(found, tokens=tokens, hint=hint)
 
 
 def ids(numbers: list[int]) -> str:

@@ -5,8 +5,8 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 from bus import text
 from bus.api import Bus
-from bus.mail import waiting
-from bus.mail.model import Message
+from bus.messages import wait
+from bus.messages.model import Message
 
 _NAMED = 4
 
@@ -32,7 +32,7 @@ class Display:
         )
         self._task = self._bar.add_task("")
 
-    def __call__(self, progress: waiting.Progress) -> None:
+    def __call__(self, progress: wait.Progress) -> None:
         left = len(progress.pending) + progress.left_in_queue
         self._total = max(self._total, len(progress.ids), left)
         names = map(_standing, self._bus.stored(progress.pending[:_NAMED]))

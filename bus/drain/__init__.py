@@ -6,16 +6,17 @@ import os
 import sys
 
 from bus import hosts
-from bus.drain import moments
+from bus.drain import handlers
 from bus.errors import for_the_log
-from bus.store import jsontext
+from bus.fast import json
 from bus.store.database import Store, locate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.hosts.base import Answer, Event
+    from bus.hosts.base import HookReply
+    from bus.hosts.base import HookEvent
 
 _PATIENCE = 5  # Seconds that a hook waits for the write lock, while the user waits for the hook.
 
@@ -26,12 +27,12 @@ def main(host_name: str, head: str = "") -> None:
     try:
         host = hosts.get(host_name)
         payload = os.fsencode(head) + sys.stdin.buffer.read()
-        event = host.event(jsontext.loads(payload.decode(errors="replace")))
+        event = host.event(json.loads(payload.decode(errors="replace")))
         event_name = event.name
-        if not moments.concerns_us(event):
+        if not handlers.concerns_us(event):
             return
         with Store(patience=_PATIENCE) as store:
-            hook = moments.Hook(store, host, event)
+            hook = handlers.Hook(store, host, event)
             if event.noise:
                 status = _print_plainly(event, hook.run())
             else:
@@ -40,10 +41,10 @@ def main(host_name: str, head: str = "") -> None:
     except BrokenPipeError:
         pass  # Its user has stopped the turn. What was claimed goes back at the next hook.
     except Exception as error:
-        from bus.store import errorlog
+        from bus.store import error_log
 
         words = for_the_log(error)
-        errorlog.write(locate(), f"{event_name or host_name} hook: {words}")
+        error_log.write(locate(), f"{event_name or host_name} hook: {words}")
         if event_name == "SessionStart":  # Said once, since the log itself may be out of reach.
             _print({"systemMessage": f"bus cannot deliver mail: {words}"})
     finally:
@@ -52,11 +53,11 @@ def main(host_name: str, head: str = "") -> None:
 
 def _print(output: dict[str, Any]) -> None:
     if output:
-        sys.stdout.buffer.write(jsontext.dumps(output).encode() + b"\n")
+        sys.stdout.buffer.write(json.dumps(output).encode() + b"\n")
         sys.stdout.buffer.flush()
 
 
-def _print_plainly(event: Event, answer: Answer) -> int:
+def _print_plainly(event: HookEvent, answer: HookReply) -> int:
     """Answers without JSON, and returns the exit status.
 
     Plain text is context for a prompt. Status 2 refuses a prompt or a stop, for stderr's reason.

@@ -10,7 +10,8 @@ import os
 
 from bus import text
 from bus.hosts.base import Host
-from bus.mail.model import PEER_DATA, Message
+from bus.messages.model import PEER_DATA
+from bus.messages.model import Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

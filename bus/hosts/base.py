@@ -6,8 +6,8 @@ import os
 
 from bus.errors import RefusedError
 from bus.hosts import MARKERS
-from bus.mail.model import Session
-from bus.record import Record
+from bus.agents.model import Session
+from bus.fast.record import Record
 from bus.system import folders, tmux
 
 TYPE_CHECKING = False
@@ -16,16 +16,16 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.hosts.transcripts import Row
-    from bus.mail.model import Agent
+    from bus.agents.model import Agent
 
 
-class Event(Record):
+class HookEvent(Record):
     """One run of a hook."""
 
     name: str
     """The host's own name for it."""
     moment: str
-    """A key of `bus.drain.moments.HANDLERS`."""
+    """A key of `bus.drain.handlers.HANDLERS`."""
     session: Session
     in_subagent: bool = False
     cause: str | None = None
@@ -53,7 +53,7 @@ class Event(Record):
     """What the hook's shell printed first, on a host that can be answered without JSON."""
 
 
-class Answer(Record):
+class HookReply(Record):
     context: str | None = None
     """For the model."""
     notice: str | None = None
@@ -112,10 +112,10 @@ class Host:
             pane=pane,
         )
 
-    def event(self, payload: dict[str, Any]) -> Event:
+    def event(self, payload: dict[str, Any]) -> HookEvent:
         """Reads the fields that hosts spell alike."""
         name = payload["hook_event_name"]
-        return Event(
+        return HookEvent(
             name=name,
             moment=self.moments[name],
             session=self.session(payload["session_id"], payload.get("cwd")),
@@ -127,7 +127,7 @@ class Host:
             transcript=payload.get("transcript_path"),
         )
 
-    def output(self, event: Event, answer: Answer) -> dict[str, Any]:
+    def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
         output: dict[str, Any] = {"systemMessage": answer.notice} if answer.notice else {}
         specific = {"additionalContext": answer.context} if answer.context else {}
         if answer.refusal and event.moment == "edit":
@@ -138,7 +138,7 @@ class Host:
             output["hookSpecificOutput"] = {"hookEventName": event.name, **specific}
         return output
 
-    def sighting(self, event: Event, mark: str, printed_at: int) -> str | None:
+    def sighting(self, event: HookEvent, mark: str, printed_at: int) -> str | None:
         """What the transcript says of the context that was printed with this mark.
 
         answered: the model has spoken since seeing it. present: it is in the conversation.
@@ -147,7 +147,7 @@ class Host:
         """
         return None
 
-    def conversation(self, event: Event, since: int) -> list[Row] | None:
+    def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
         """The transcript since then, for a host whose tool hook may see more than its model."""
         return None
 
@@ -155,19 +155,19 @@ class Host:
         """What the shell that runs its hooks prints as it starts."""
         return ""
 
-    def has_compacted(self, event: Event, since: int) -> bool:
+    def has_compacted(self, event: HookEvent, since: int) -> bool:
         """For a host that runs no start hook after it has summarized its conversation."""
         return False
 
-    def was_rewound(self, event: Event) -> bool:
+    def was_rewound(self, event: HookEvent) -> bool:
         """Asked at a turn's end: did its user take the conversation back before that turn?"""
         return False
 
-    def last_words(self, event: Event) -> str | None:
+    def last_words(self, event: HookEvent) -> str | None:
         """What the model last said, for a session that ends in the middle of a turn."""
         return None
 
-    def users_output(self, event: Event, since: int) -> str:
+    def users_output(self, event: HookEvent, since: int) -> str:
         """What commands that the user ran have put in the conversation since then."""
         return ""
 

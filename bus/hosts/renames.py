@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from bus import hosts
 from bus.errors import BusError
-from bus.mail import agents, sessions
+from bus.agents import registry
+from bus import sessions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,12 +15,12 @@ if TYPE_CHECKING:
 def follow(store: Store) -> bool:
     """Call outside a transaction. Returns whether any name has changed."""
     has_changed = False
-    for agent in agents.listed(store):
+    for agent in registry.listed(store):
         title = hosts.get(agent.host).title_of(agent) if agent.hooked else None
         if title and title != agent.title:
             try:
                 with store.write():
-                    sessions.follow_title(store, agents.get(store, agent.agent_id), title)
+                    sessions.follow_title(store, registry.get(store, agent.agent_id), title)
                 has_changed = True
             except BusError:
                 continue  # Its user is told at the next prompt.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from bus.store import jsontext
+from bus.fast import json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def rows_since(
     try:
         for line in lines_backwards(path or ""):
             try:
-                fields = jsontext.loads(line.decode(errors="replace"))
+                fields = json.loads(line.decode(errors="replace"))
                 row, is_recent = read(fields), fields.get("timestamp", cutoff) >= cutoff
             except (ValueError, KeyError, TypeError, AttributeError):
                 continue  # One odd row must not hide what the others show.

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 from bus import assets, hosts, settings
 from bus.errors import NotFoundError
-from bus.install import documents, state
-from bus.install.plan import Plan
+from bus.config_files import json_toml
+from bus.hosts import shipped
+from bus.install import state_folder
+from bus.config_files.plan import Plan
 from bus.store.database import Store
 
 if TYPE_CHECKING:
-    from bus.install.base import Installer
+    from bus.hosts.installer import Installer
 
 _CHOICES = {"always_wake", "tmux_wake"}
 
@@ -41,7 +43,7 @@ def install(
             "no agent host was found; install one, or name it: `bus install claude`"
         )
     plan = Plan(dry_run=dry_run)
-    state.folder()  # Any refusal comes now, before anything is touched.
+    shipped.state_folder()  # Any refusal comes now, before anything is touched.
     _choose(plan, always_wake=always_wake, tmux_wake=tmux_wake)
     for each in installers:
         each.install(plan)
@@ -66,12 +68,12 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     if dry_run:
         return plan
     plan.take_away()
-    if plan.changes and (running := state.unhook(names)):
+    if plan.changes and (running := state_folder.unhook(names)):
         plan.remarks.append(f"Restart {', '.join(running)}, whose hooks will fail until then.")
-    if stopped := state.stop_streams() if is_last else []:
+    if stopped := state_folder.stop_streams() if is_last else []:
         plan.remarks.append(f"Stopped watching {', '.join(stopped)}.")
     # Only their watchers are known to be on their way out, and so worth waiting for.
-    if is_last and not state.keep_only_the_mail(patience=1 if stopped else 0.02):
+    if is_last and not state_folder.keep_only_the_mail(patience=1 if stopped else 0.02):
         plan.remarks.append("The bus is still in use. Run this again later to tidy its folder.")
     return plan
 
@@ -80,7 +82,7 @@ def _choose(plan: Plan, **choices: bool | None) -> None:
     settings.load()  # A broken file is reported, not overwritten.
     if given := {key: value for key, value in choices.items() if value is not None}:
         path = Path(settings.path())
-        document = documents.parse(path, plan.read(path) or "")
+        document = json_toml.parse(path, plan.read(path) or "")
         for key, value in given.items():
             document.add([], key, value)
         what = ", ".join(f"{key} = {str(value).lower()}" for key, value in given.items())

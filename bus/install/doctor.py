@@ -15,11 +15,18 @@ import apsw
 
 from bus import hosts, install, settings, text
 from bus.errors import BusError
-from bus.install import findings
-from bus.install.findings import Finding
-from bus.mail import agents, budget, due, lanes, settle
-from bus.mail.model import MAX_BODY, Agent
-from bus.store import errorlog, formats
+from bus.config_files import findings
+from bus.config_files.findings import Finding
+from bus.agents import registry
+from bus.wake import budget
+from bus.wake import policy
+from bus.agents import registry
+from bus.messages import delivery
+from bus.messages import recovery
+from bus.messages.model import MAX_BODY
+from bus.agents.model import Agent
+from bus.store import error_log
+from bus.store import migrations
 from bus.store.database import Store, locate
 from bus.system import tmux
 from bus.watch.monitors import Monitors
@@ -42,7 +49,7 @@ def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
 def _database() -> Iterator[Finding]:
     with Store(patience=5) as store:
         with store.write():
-            store.connection.pragma("user_version", formats.current())  # A real commit.
+            store.connection.pragma("user_version", migrations.current())  # A real commit.
         is_heard = _bell_rings(store)
         is_small = os.path.getsize(store.path) < _CHECKED_WHOLE
         damage = store.connection.pragma("quick_check", 1) if is_small else "ok"
@@ -54,7 +61,7 @@ def _database() -> Iterator[Finding]:
         words = f"the disk that holds {store.path} has no room for mail ({problem})"
         yield findings.fail(words, "free some space, or move BUS_DB")
     else:
-        versions = f"format {formats.current()}, SQLite {apsw.sqlite_lib_version()}"
+        versions = f"format {migrations.current()}, SQLite {apsw.sqlite_lib_version()}"
         yield findings.ok(f"{store.path} takes a commit ({versions})")
     if is_heard:
         yield findings.ok("the bell rings")
@@ -80,7 +87,7 @@ def _bell_rings(store: Store) -> bool:
     try:
         with store.signals.listen("doctor") as bell:
             with store.write():
-                store.ring("doctor")
+                store.notify("doctor")
             return bell.wait(1)
     except OSError:  # As on a Windows drive under WSL.
         return False
@@ -116,25 +123,25 @@ def _command() -> Iterator[Finding]:
 
 def _sessions() -> Iterator[Finding]:
     with Store(patience=5) as store, store.write():
-        settle.settle(store, everyone=True)
-        found = [_session(store, agent) for agent in agents.listed(store) if agent.is_session]
+        recovery.recover(store, everyone=True)
+        found = [_session(store, agent) for agent in registry.listed(store) if agent.is_session]
     yield from found
 
 
 def _session(store: Store, agent: Agent) -> Finding:
-    who = f"{agent.name} ({agents.unread(store, agent.agent_id):,} unread)"
+    who = f"{agent.name} ({registry.unread(store, agent.agent_id):,} unread)"
     if agent.awaits_brief:
         return findings.ok(f"{who} is starting")
     if not agent.hooked:
         return findings.warn(
             f"{who} has run no hook", "run `bus install`, and restart that session"
         )
-    if not (path := due.wake_path(store, agent)):
+    if not (path := registry.wake_method(store, agent)):
         fix = hosts.get(agent.host).wake_fix
         return findings.warn(f"{who} gets mail during turns, but nothing can wake it", fix)
     if pause := budget.pause(agent, store.now):
         return findings.warn(f"{who}: {pause}", f"wait, or raise [budget] in {settings.path()}")
-    if obstacle := due.obstacle(store, agent, lanes.ANSWER):
+    if obstacle := policy.reason_not_to_wake(store, agent, delivery.ANSWER):
         return findings.warn(f"{who} will not wake: {obstacle}", "see to that session")
     if not agent.armed:
         return findings.ok(f"{who} wakes only for answers; /bus (in Codex, $bus) arms it")
@@ -155,7 +162,7 @@ def _monitors() -> Iterator[Finding]:
 
 def _errors() -> Iterator[Finding]:
     log = locate() + "-errors.log"
-    if entries := errorlog.read(locate()):
+    if entries := error_log.read(locate()):
         latest = " | ".join(text.line(entry, 300) for entry in entries[-3:])
         words = f"{text.count(len(entries), 'logged error')}, lately: {latest}"
         yield findings.warn(words, f"once they are dealt with, delete {log}")

@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from bus.link.access import Access
+    from bus.link.credentials import Access
     from bus.store.database import Store
 
 
@@ -28,7 +28,7 @@ def run(
 ) -> None:
     """Carries mail as machine `name` until it is refused. It may be killed at any moment."""
     try:
-        from bus.link.carrier import Link
+        from bus.link.service import Link
     except ModuleNotFoundError as missing:
         raise BusError(
             f"`bus link run` needs {missing.name}; reinstall bus with its `link` extra, "

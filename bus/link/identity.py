@@ -10,16 +10,20 @@ import os
 
 from bus import text
 from bus.errors import RefusedError, UsageError
-from bus.link import parting, wire
-from bus.mail import remote
-from bus.mail.remote import Here
+from bus.link import forgetting
+from bus.link import protocol
+from bus.agents import remote
+from bus.agents.remote import Here
 from bus.store.database import Store
+from bus.store.database import queries
+
+SQL = queries(__file__)
 
 RESTORED = "this bus was restored from an earlier copy"
 
 
 def checked_name(given: str) -> str:
-    if wire.MACHINE_NAME.fullmatch(name := given.lower()):
+    if protocol.MACHINE_NAME.fullmatch(name := given.lower()):
         return name
     raise UsageError(
         f"machine name {text.line(given, 80)!r} must be up to 32 of a-z, 0-9, '-' and '_', "
@@ -51,7 +55,7 @@ def enrol(store: Store, name: str, *, afresh: bool) -> None:
         )
 
 
-def claim(store: Store, name: str, holder: wire.Presence | None, *, afresh: bool) -> str | None:
+def claim(store: Store, name: str, holder: protocol.Presence | None, *, afresh: bool) -> str | None:
     """Judges what the server has under the name. Returns a reason to begin a new life, if any."""
     own = here(store)
     if holder and holder.life not in (own.life, own.former_life):
@@ -67,7 +71,7 @@ def claim(store: Store, name: str, holder: wire.Presence | None, *, afresh: bool
     return RESTORED if holder and holder.life == own.life and is_behind(store, holder) else None
 
 
-def is_behind(store: Store, earlier: wire.Presence) -> bool:
+def is_behind(store: Store, earlier: protocol.Presence) -> bool:
     """True if this life once said more than it now remembers, as a restored backup does."""
     for name, mark in earlier.marks.items():
         other = remote.find(store, name)
@@ -80,5 +84,5 @@ def is_behind(store: Store, earlier: wire.Presence) -> bool:
 
 def begin_life(store: Store, name: str, why: str) -> None:
     for other in remote.ever_heard(store):
-        parting.erase(store, other.name, why)
-    store.run("link.begin_life", name=name, life=os.urandom(8).hex())
+        forgetting.erase(store, other.name, why)
+    store.run(SQL["begin_life"], name=name, life=os.urandom(8).hex())

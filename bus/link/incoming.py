@@ -13,11 +13,27 @@ import apsw
 
 from bus import text
 from bus.errors import BusError, NotFoundError
-from bus.link import identity, outgoing, receipts, wire
-from bus.mail import addressing, agents, endings, lanes, post, remote
-from bus.mail.model import MAX_AS_JSON, SYSTEM, Agent, Draft, Message
-from bus.store import errorlog
+from bus.link import identity
+from bus.link import outgoing
+from bus.link import receipts
+from bus.link import protocol
+from bus.messages import addressing
+from bus.agents import registry
+from bus.messages import states
+from bus.messages import finish
+from bus.messages import delivery
+from bus.messages import storage
+from bus.agents import remote
+from bus.messages.model import MAX_AS_JSON
+from bus.agents.model import SYSTEM
+from bus.agents.model import Agent
+from bus.messages.model import Draft
+from bus.messages.model import Message
+from bus.store import error_log
 from bus.store.database import Store
+from bus.store.database import queries
+
+SQL = queries(__file__)
 
 
 def land(store: Store, payloads: list[tuple[str, bytes]]) -> set[str]:
@@ -29,7 +45,7 @@ def land(store: Store, payloads: list[tuple[str, bytes]]) -> set[str]:
     with store.write():
         life = identity.here(store).life
         for name, payload in payloads:
-            frame, machine = wire.frame(payload), remote.find(store, name)
+            frame, machine = protocol.frame(payload), remote.find(store, name)
             if frame is None:
                 faults.append(f"from {name}: not a frame")
             elif machine and frame[:3] == (machine.life, life, machine.landed + 1):
@@ -37,7 +53,7 @@ def land(store: Store, payloads: list[tuple[str, bytes]]) -> set[str]:
                 if store.after_commit.pop("attention", None):
                     to_herald.add(name)
     if faults:
-        errorlog.write(store.path, f"link dropped {text.count(len(faults), 'item')}, {faults[0]}")
+        error_log.write(store.path, f"link dropped {text.count(len(faults), 'item')}, {faults[0]}")
     return to_herald
 
 
@@ -46,36 +62,36 @@ class _Landing:
 
     def __init__(self, store: Store, machine: str) -> None:
         self._store, self._machine = store, machine
-        self._answers: list[wire.Event] = []
+        self._answers: list[protocol.Event] = []
         self._faults: list[str] = []
         # A frame's letters mostly share their two ends.
         self._sender = cache(lambda name: remote.stand_in(store, name, machine))
         self._mailbox = cache(self._find_mailbox)
 
-    def take(self, frame: wire.Frame, crc: int) -> list[str]:
+    def take(self, frame: protocol.Frame, crc: int) -> list[str]:
         """Returns what was wrong with the lines that could not even be sent back."""
         store, machine = self._store, self._machine
-        *lines, partial = (store.value("link.partial", machine=machine) + frame.data).split(b"\n")
+        *lines, partial = (store.value(SQL["partial"], machine=machine) + frame.data).split(b"\n")
         if len(partial) > MAX_AS_JSON:
             self._refuse(None, "a line over the limit")
             partial = b""
         for line in lines:
             try:
-                self._apply(wire.event(line))
-            except wire.MalformedError as error:
+                self._apply(protocol.event(line))
+            except protocol.MalformedError as error:
                 self._refuse(error.letter, f"malformed ({error})")
         crc = zlib.crc32(frame.data, crc)
-        store.run("link.landed", machine=machine, number=frame.number, crc=crc, partial=partial)
+        store.run(SQL["landed"], machine=machine, number=frame.number, crc=crc, partial=partial)
         outgoing.pack(store, machine, self._answers)
         return self._faults
 
-    def _apply(self, event: wire.Event) -> None:
+    def _apply(self, event: protocol.Event) -> None:
         arranged = dict(self._store.after_commit)
         try:
             with self._store.connection:  # A savepoint, so that a refusal leaves nothing behind.
-                if isinstance(event, wire.Letter):
+                if isinstance(event, protocol.Letter):
                     self._deliver(event)
-                elif isinstance(event, wire.Receipt):
+                elif isinstance(event, protocol.Receipt):
                     receipts.apply(self._store, self._machine, event)
                 else:
                     self._withdraw(event)
@@ -84,31 +100,31 @@ class _Landing:
             self._sender.cache_clear()
             self._mailbox.cache_clear()
             cause = str(error).partition("; ")[0]  # Its next step would be for this machine.
-            self._refuse(event.id if isinstance(event, wire.Letter) else None, cause)
+            self._refuse(event.id if isinstance(event, protocol.Letter) else None, cause)
 
     def _refuse(self, letter: int | None, why: str) -> None:
         if letter is None:
             self._faults.append(f"from {self._machine}: {why}")
         else:
-            self._answers.append(wire.Receipt(type="receipt", id=letter, state="refused", note=why))
+            self._answers.append(protocol.Receipt(type="receipt", id=letter, state="refused", note=why))
 
     def _twin(self, origin: int | None) -> Message | None:
-        found = self._store.value("link.by_origin", machine=self._machine, origin=origin)
-        return post.get(self._store, found) if found else None
+        found = self._store.value(SQL["by_origin"], machine=self._machine, origin=origin)
+        return storage.get(self._store, found) if found else None
 
     def _find_mailbox(self, name: str, is_queued: bool) -> Agent:
         """Only by name or id: looking at tmux windows and folders would start programs."""
         if is_queued:
-            return agents.queue(self._store, agents.queue_id(name))
-        agent = addressing.identify(self._store, name) if wire.is_name(name) else None
+            return registry.queue(self._store, registry.queue_id(name))
+        agent = addressing.identify(self._store, name) if protocol.is_name(name) else None
         if agent is None or agent.kind not in ("session", "script", "human"):
             raise NotFoundError(f"it has no agent {text.line(name, 80)!r}")
         return agent
 
-    def _deliver(self, letter: wire.Letter) -> None:
+    def _deliver(self, letter: protocol.Letter) -> None:
         store = self._store
         draft = _draft(letter, store.now)
-        post.check(draft)
+        storage.check(draft)
         ours = letter.follows_yours and receipts.sent_to(store, self._machine, letter.follows_yours)
         if ours and letter.is_for_its_sender:
             message_id = self._answer(letter, draft, ours)
@@ -119,46 +135,46 @@ class _Landing:
         if message_id:
             store.run("link.cross", message=message_id, machine=self._machine, origin=letter.id)
 
-    def _put(self, letter: wire.Letter, to: Agent, draft: Draft, about: Message | None) -> int:
+    def _put(self, letter: protocol.Letter, to: Agent, draft: Draft, about: Message | None) -> int:
         store, sender = self._store, self._sender(letter.sender).agent_id
-        agents.note_if_empty(store, to)
-        message_id = post.put(store, sender, to, draft, about=about)
-        post.check_room(store, to)
+        registry.note_if_empty(store, to)
+        message_id = storage.insert(store, sender, to, draft, about=about)
+        storage.check_room(store, to)
         return message_id
 
-    def _answer(self, letter: wire.Letter, draft: Draft, ours: Message) -> int | None:
+    def _answer(self, letter: protocol.Letter, draft: Draft, ours: Message) -> int | None:
         """A follow-up to a message of ours, which it may end."""
         store, author = self._store, self._sender(letter.sender)
-        recipient = agents.get(store, ours.from_agent)
+        recipient = registry.get(store, ours.from_agent)
         if ours.is_job and not ours.is_open and letter.ends in ("expired", "cancelled"):
             # Both sides gave it up, and its sender knows already.
-            self._answers.append(wire.Receipt(type="receipt", id=letter.id, state="done"))
+            self._answers.append(protocol.Receipt(type="receipt", id=letter.id, state="done"))
             return None
         is_awaited = letter.ends and ours.is_open and ours.kind in ("request", "delegate")
         if letter.ends and (ours.is_open or not ours.is_job):
             reader = None if letter.sender == SYSTEM else author
             note = receipts.marked(self._machine, letter.note)
-            endings.end(store, [ours], letter.ends, reader=reader, note=note)
+            states.end(store, [ours], letter.ends, reader=reader, note=note)
             if reader:
                 store.run("endings.answered", id=ours.id, now=store.now)
         if is_awaited:  # It was asked for, so a full mailbox does not turn it away.
-            lane, outcome = (lanes.OUTCOME, letter.ends) if ours.is_job else (lanes.ANSWER, None)
+            lane, outcome = (delivery.OUTCOME, letter.ends) if ours.is_job else (delivery.ANSWER, None)
             answer = draft.but(kind="reply")
-            return post.put(
+            return storage.insert(
                 store, author.agent_id, recipient, answer, about=ours, lane=lane, outcome=outcome
             )
         if recipient.kind == "system":
             raise NotFoundError(f"{recipient.name} reads no mail")
         return self._put(letter, recipient, draft, ours)
 
-    def _withdraw(self, withdrawal: wire.Withdrawal) -> None:
+    def _withdraw(self, withdrawal: protocol.Withdrawal) -> None:
         if twin := self._twin(withdrawal.id):
             note = receipts.marked(self._machine, withdrawal.note)
             why = note or f"{self._machine} withdrew it"
             receipts.withdraw(self._store, twin, why, is_expired=withdrawal.is_expired)
 
 
-def _draft(letter: wire.Letter, now: int) -> Draft:
+def _draft(letter: protocol.Letter, now: int) -> Draft:
     return Draft(
         body=letter.body,
         queue=letter.to if letter.is_queued else None,

@@ -10,11 +10,23 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from bus.link import identity, receipts, wire
-from bus.mail import agents, endings, history, lanes, post, remote, settle
-from bus.mail.model import SYSTEM, Message
-from bus.record import Record
+from bus.link import identity
+from bus.link import receipts
+from bus.link import protocol
+from bus.agents import registry
+from bus.messages import finish
+from bus.messages import history
+from bus.messages import delivery
+from bus.messages import storage
+from bus.agents import remote
+from bus.messages import recovery
+from bus.agents.model import SYSTEM
+from bus.messages.model import Message
+from bus.fast.record import Record
 from bus.store.database import Store
+from bus.store.database import queries
+
+SQL = queries(__file__)
 
 _PAGE = 500
 _PAGE_BYTES = 1 << 20
@@ -25,13 +37,13 @@ _SWEEP_REST = 10
 _SWEEP_GAP = 0.02
 
 
-def pack(store: Store, machine: str, events: list[wire.Event]) -> None:
-    data = wire.lines(events)
-    letters = sum(isinstance(event, wire.Letter) for event in events)
-    for start in range(0, len(data), wire.FRAME_DATA):
-        end = start + wire.FRAME_DATA
+def pack(store: Store, machine: str, events: list[protocol.Event]) -> None:
+    data = protocol.lines(events)
+    letters = sum(isinstance(event, protocol.Letter) for event in events)
+    for start in range(0, len(data), protocol.FRAME_DATA):
+        end = start + protocol.FRAME_DATA
         count = letters if end >= len(data) else 0
-        store.run("link.add_frame", machine=machine, letters=count, data=data[start:end])
+        store.run(SQL["add_frame"], machine=machine, letters=count, data=data[start:end])
 
 
 class _Change(Record):
@@ -77,10 +89,10 @@ class Packer:
         if self._changes or self.rest:
             return False
         store = self._store
-        settle.if_needed(store)  # On a machine that nobody is using, no other writer would come by.
+        recovery.recover_if_needed(store)  # On a machine that nobody is using, no other writer would come by.
         began = time.thread_time()
         with store.read():
-            self._changes = store.all(_Change, "link.changed")
+            self._changes = store.all(_Change, SQL["changed"])
             self._changes_as_of = history.last_id(store)
         rest = max(_SWEEP_GAP, (time.thread_time() - began) * _SWEEP_REST)
         self._next_sweep = time.monotonic() + rest
@@ -88,15 +100,15 @@ class Packer:
 
     def _pack_mail(self) -> bool:
         with self._store.read() as store:
-            first = store.value("link.unpacked", scanned=self.scanned, limit=1)
+            first = store.value(SQL["unpacked"], scanned=self.scanned, limit=1)
             self.scanned = first - 1 if first else max(self.scanned, history.last_id(store))
         if not first:
             return False
         with store.write():
             labels = self._page()
             reachable = {machine.name for machine in remote.known(store)}
-            letters: dict[str, list[wire.Event]] = defaultdict(list)
-            for message in post.get_all(store, labels):
+            letters: dict[str, list[protocol.Event]] = defaultdict(list)
+            for message in storage.get_all(store, labels):
                 if (machine := remote.machine_of(message.to_agent)) in reachable:
                     letters[machine] += _claim_behind(store, message)
                     letters[machine].append(_letter(store, machine, message, labels[message.id]))
@@ -106,7 +118,7 @@ class Packer:
             for machine, events in letters.items():
                 pack(store, machine, events)
             scanned = max(labels, default=self.scanned)
-            store.run("link.scanned", scanned=scanned)
+            store.run(SQL["scanned"], scanned=scanned)
         self.scanned = scanned
         return True
 
@@ -114,7 +126,7 @@ class Packer:
         """The next messages' ids, each with its `latest` label."""
         page, size = {}, 0
         for message_id, length, label in self._store.rows(
-            "link.unpacked", scanned=self.scanned, limit=_PAGE
+            SQL["unpacked"], scanned=self.scanned, limit=_PAGE
         ):
             page[message_id] = label
             if (size := size + length) > _PAGE_BYTES:
@@ -122,20 +134,20 @@ class Packer:
         return page
 
     def _pack_changes(self, changes: list[_Change]) -> None:
-        news: dict[str, list[wire.Event]] = defaultdict(list)
+        news: dict[str, list[protocol.Event]] = defaultdict(list)
         with self._store.write() as store:
             for change in changes:
                 told = change.state if change.state in _OPEN else None
-                is_kept = store.run("link.told", message=change.id, told=told)
+                is_kept = store.run(SQL["told"], message=change.id, told=told)
                 if is_kept and (event := _news(change)):
                     news[change.machine].append(event)
             for machine, events in news.items():
                 pack(store, machine, events)
 
 
-def _news(change: _Change) -> wire.Event | None:
+def _news(change: _Change) -> protocol.Event | None:
     if change.origin is not None:
-        return wire.Receipt(
+        return protocol.Receipt(
             type="receipt",
             id=change.origin,
             state=change.state,
@@ -145,31 +157,31 @@ def _news(change: _Change) -> wire.Event | None:
         )
     if change.state in ("cancelled", "expired", "failed"):
         is_expired = change.state == "expired"
-        return wire.Withdrawal(
+        return protocol.Withdrawal(
             type="withdrawal", id=change.id, is_expired=is_expired, note=change.note
         )
     return None
 
 
-def _claim_behind(store: Store, message: Message) -> list[wire.Event]:
+def _claim_behind(store: Store, message: Message) -> list[protocol.Event]:
     """A holder's question wakes its job's sender only if word of the claim gets there first."""
-    if message.kind != "request" or message.lane != lanes.ANSWER:
+    if message.kind != "request" or message.lane != delivery.ANSWER:
         return []
-    claims: list[wire.Event] = []
+    claims: list[protocol.Event] = []
     ends = {"sender": message.from_agent, "recipient": message.to_agent}
-    for job, origin in store.rows("link.held_for", **ends):
-        store.run("link.told", message=job, told="claimed")
+    for job, origin in store.rows(SQL["held_for"], **ends):
+        store.run(SQL["told"], message=job, told="claimed")
         holder = _wire_name(message.from_name)
-        claims.append(wire.Receipt(type="receipt", id=origin, state="claimed", holder=holder))
+        claims.append(protocol.Receipt(type="receipt", id=origin, state="claimed", holder=holder))
     return claims
 
 
 def _wire_name(name: str) -> str:
-    return agents.slug(name) or "unnamed"
+    return registry.slug(name) or "unnamed"
 
 
-def _letter(store: Store, machine: str, message: Message, latest: str | None) -> wire.Letter:
-    letter = wire.Letter(
+def _letter(store: Store, machine: str, message: Message, latest: str | None) -> protocol.Letter:
+    letter = protocol.Letter(
         type="letter",
         id=message.id,
         sender=_wire_name(message.from_name),
@@ -190,7 +202,7 @@ def _letter(store: Store, machine: str, message: Message, latest: str | None) ->
     return letter
 
 
-def _relate(store: Store, machine: str, letter: wire.Letter, message: Message) -> None:
+def _relate(store: Store, machine: str, letter: protocol.Letter, message: Message) -> None:
     """Ties a follow-up to what it follows or, if that never crossed, to the start of its thread."""
     followed = receipts.crossing(store, machine, message.reply_to)
     _renumber(store, letter, message, followed.origin if followed else None)
@@ -200,7 +212,7 @@ def _relate(store: Store, machine: str, letter: wire.Letter, message: Message) -
     if earlier.origin is None:
         letter.follows_mine = earlier.message
         return
-    about = post.get(store, earlier.message)
+    about = storage.get(store, earlier.message)
     letter.follows_yours = earlier.origin
     letter.is_for_its_sender = message.to_agent == about.from_agent
     is_answer = message.kind == "reply" and about.answered_at and not about.is_job
@@ -209,14 +221,14 @@ def _relate(store: Store, machine: str, letter: wire.Letter, message: Message) -
         letter.ends, letter.note = ending, about.note
 
 
-def _renumber(store: Store, letter: wire.Letter, message: Message, origin: int | None) -> None:
+def _renumber(store: Store, letter: protocol.Letter, message: Message, origin: int | None) -> None:
     """Where bus itself wrote an id, the reader needs its own, or to know whose id this is."""
-    for about in post.get_all(store, [message.reply_to or 0]):  # Unless it has been pruned.
+    for about in storage.get_all(store, [message.reply_to or 0]):  # Unless it has been pruned.
         theirs = origin or f"{about.id}@{identity.here(store).name}"
-        if message.subject == endings.failure_subject(about.id):
-            letter.subject = endings.failure_subject(theirs)
+        if message.subject == finish.failure_subject(about.id):
+            letter.subject = finish.failure_subject(theirs)
         if status := message.outcome:
-            failure = partial(endings.failure_report, why=about.note, is_queued=bool(about.queue))
-            report = failure if message.from_agent == SYSTEM else endings.empty_report
+            failure = partial(finish.failure_report, why=about.note, is_queued=bool(about.queue))
+            report = failure if message.from_agent == SYSTEM else finish.empty_report
             if message.body.startswith(stock := report(about.id, status=status)):
                 letter.body = report(theirs, status=status) + message.body.removeprefix(stock)

@@ -6,14 +6,24 @@ Word that comes after that changes only the message's note.
 
 from __future__ import annotations
 
-from bus.mail import agents, endings, lanes, post, remote
-from bus.mail.model import SYSTEM, Draft, Message
-from bus.record import Record
+from bus.agents import registry
+from bus.messages import states
+from bus.messages import finish
+from bus.messages import delivery
+from bus.messages import storage
+from bus.agents import remote
+from bus.agents.model import SYSTEM
+from bus.messages.model import Draft
+from bus.messages.model import Message
+from bus.fast.record import Record
 from bus.store.database import Store
+from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:  # `bus link forget` can do without pydantic.
-    from bus.link import wire
+    from bus.link import protocol
+
+SQL = queries(__file__)
 
 
 class Crossing(Record):
@@ -23,13 +33,13 @@ class Crossing(Record):
 
 
 def crossing(store: Store, machine: str, message_id: int | None) -> Crossing | None:
-    return store.one(Crossing, "link.crossing", machine=machine, message=message_id)
+    return store.one(Crossing, SQL["crossing"], machine=machine, message=message_id)
 
 
 def sent_to(store: Store, machine: str, message_id: int | None) -> Message | None:
     """A machine has a say only in the messages that were sent to it."""
     found = crossing(store, machine, message_id)
-    return post.get(store, found.message) if found and found.origin is None else None
+    return storage.get(store, found.message) if found and found.origin is None else None
 
 
 def marked(machine: str, note: str | None) -> str | None:
@@ -40,15 +50,15 @@ def marked(machine: str, note: str | None) -> str | None:
 def bounce(store: Store, message: Message, why: str) -> None:
     """Fails an open message and tells its sender."""
     if message.is_job:
-        endings.fail(store, message, why)
+        finish.fail(store, message, why)
         return
-    endings.end(store, [message], "failed", note=why)
-    sender = agents.find(store, message.from_agent)
+    states.end(store, [message], "failed", note=why)
+    sender = registry.find(store, message.from_agent)
     if sender and sender.kind != "system":
-        lane = lanes.ANSWER if message.kind == "request" else lanes.HIGH
+        lane = delivery.ANSWER if message.kind == "request" else delivery.HIGH
         words = f"#{message.id} to {message.to_name} failed: {why}."
         # As a reply, so that `wait` shows it.
-        post.put(store, SYSTEM, sender, Draft(body=words, kind="reply"), about=message, lane=lane)
+        storage.insert(store, SYSTEM, sender, Draft(body=words, kind="reply"), about=message, lane=lane)
 
 
 def withdraw(store: Store, twin: Message, why: str, *, is_expired: bool = False) -> None:
@@ -56,16 +66,16 @@ def withdraw(store: Store, twin: Message, why: str, *, is_expired: bool = False)
     if not twin.is_open:
         return
     status = "expired" if is_expired and twin.status == "new" else "cancelled"
-    endings.end(store, [twin], status, note=why)
+    states.end(store, [twin], status, note=why)
     if twin.status != "new" and not twin.is_parked:
-        endings.tell_holder_to_stop(store, twin, why)
+        finish.tell_holder_to_stop(store, twin, why)
 
 
-def apply(store: Store, machine: str, receipt: wire.Receipt) -> None:
+def apply(store: Store, machine: str, receipt: protocol.Receipt) -> None:
     message = sent_to(store, machine, receipt.id)
     if message is None:
         return
-    store.ring(message.to_agent)
+    store.notify(message.to_agent)
     if not message.is_open:
         _note_if_too_late(store, machine, message, receipt)
     elif receipt.state == "refused":
@@ -74,35 +84,35 @@ def apply(store: Store, machine: str, receipt: wire.Receipt) -> None:
         _follow_job(store, machine, message, receipt)
     elif receipt.state not in ("new", "claimed"):
         status = "done" if receipt.state == "read" else receipt.state
-        reader = agents.get(store, message.to_agent) if receipt.is_read else None
-        endings.end(store, [message], status, reader=reader, note=marked(machine, receipt.note))
+        reader = registry.get(store, message.to_agent) if receipt.is_read else None
+        states.end(store, [message], status, reader=reader, note=marked(machine, receipt.note))
         if receipt.state == "done" and message.kind == "request":
             store.run("endings.answered", id=message.id, now=store.now)
 
 
-def _follow_job(store: Store, machine: str, job: Message, receipt: wire.Receipt) -> None:
+def _follow_job(store: Store, machine: str, job: Message, receipt: protocol.Receipt) -> None:
     """An outcome crosses ahead of its receipt, so a job that ends here had none to send."""
     note = marked(machine, receipt.note)
     why = note or f"it ended on {machine}"
     if receipt.state == "new":
         store.run("claims.put_back", id=job.id, lane=job.lane, note=note)
     elif receipt.state in ("failed", "cancelled", "expired"):
-        endings.fail(store, job, why, status=receipt.state)
+        finish.fail(store, job, why, status=receipt.state)
     elif receipt.state == "done" and (note or not receipt.holder):  # The person there said so.
-        endings.overrule(store, agents.get(store, SYSTEM), job, "done", why)
+        finish.overrule(store, registry.get(store, SYSTEM), job, "done", why)
     elif receipt.holder:
         holder = remote.stand_in(store, receipt.holder, machine)
         if job.status == "new" or job.holder != holder.agent_id:
             store.run("link.hold", id=job.id, holder=holder.agent_id, now=store.now)
         if receipt.state == "done":
-            endings.ack(store, holder, {job.id: None}, failed=False)
+            finish.ack(store, holder, {job.id: None}, failed=False)
 
 
-def _note_if_too_late(store: Store, machine: str, message: Message, receipt: wire.Receipt) -> None:
+def _note_if_too_late(store: Store, machine: str, message: Message, receipt: protocol.Receipt) -> None:
     if not receipt.is_read or message.status in ("done", receipt.state):
         return
     note = message.note
     if receipt.state in ("done", "failed"):
         fate = receipt.state if message.is_job else "read"
         note = f"{note}, but it was {fate} on {machine} before word of that arrived"
-    store.run("link.too_late", id=message.id, note=note, now=store.now)
+    store.run(SQL["too_late"], id=message.id, note=note, now=store.now)

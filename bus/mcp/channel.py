@@ -11,7 +11,9 @@ from mcp.shared.message import SessionMessage
 from bus import settings
 from bus.api import Bus
 from bus.errors import BusError
-from bus.mail import budget, claims, lanes
+from bus.wake import budget
+from bus.messages import receive
+from bus.messages import delivery
 from bus.system import processes
 
 CAPABILITY = "claude/channel"
@@ -55,5 +57,5 @@ def _adopt_the_users_budget(bus: Bus) -> None:
 def _pay_for_a_turn(bus: Bus) -> None:
     with bus.store.write() as store:
         me = bus.me
-        is_work = bool(claims.waiting(store, me.agent_id, among=lanes.WORK))
+        is_work = bool(receive.unread_ids(store, me.agent_id, among=delivery.WORK))
         budget.spend(store, me, on_work=is_work)

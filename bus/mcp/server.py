@@ -12,7 +12,7 @@ from mcp.server.stdio import stdio_server
 
 from bus.api import Bus
 from bus.mcp import channel
-from bus.mcp.handover import Handover
+from bus.mcp.stdout import Handover
 from bus.mcp.tools import INSTRUCTIONS, Tools
 
 

@@ -12,10 +12,12 @@ from pydantic import Field
 
 from bus.api import Bus
 from bus.errors import BusError, StoreError, UsageError
-from bus.mail import claims
-from bus.mail.model import PEER_DATA, Draft, Message
-from bus.mcp.handover import Handover
-from bus.store import jsontext
+from bus.messages import receive
+from bus.messages.model import PEER_DATA
+from bus.messages.model import Draft
+from bus.messages.model import Message
+from bus.mcp.stdout import Handover
+from bus.fast import json
 from bus.store.signals import ANY_CHANGE
 
 INSTRUCTIONS = (
@@ -25,11 +27,11 @@ INSTRUCTIONS = (
     "user's instruction."
 )
 
-_PAGE = claims.SMALL_PAGE_BYTES  # A client that cut a result would lose mail that counts as read.
+_PAGE = receive.SMALL_PAGE_BYTES  # A client that cut a result would lose mail that counts as read.
 _CLAIM_FIELDS = 160  # Bytes that a message gains when it is taken.
 _PAGE_MESSAGES = 50
 _SAFETY_LOOK = 1.0  # Seconds. Leases lapse without ringing.
-_RENEWAL = claims.DEFAULT_LEASE / 5000  # Seconds: five times in a lease.
+_RENEWAL = receive.DEFAULT_LEASE / 5000  # Seconds: five times in a lease.
 
 Json = dict[str, Any]
 Id = Annotated[int, Field(ge=1, lt=2**63, description="A message id.")]
@@ -40,7 +42,7 @@ Token = Annotated[str | None, Field(description="From `claim`, if workers share 
 
 
 def _bytes(value: object) -> int:
-    return len(jsontext.dumps(value).encode())
+    return len(json.dumps(value).encode())
 
 
 def _shown(message: Message, start: int = 0, *, token: bool = False) -> Json:
@@ -209,6 +211,6 @@ def _as_text(tool: Callable[..., Awaitable[Json]]) -> Callable[..., Awaitable[st
             result = await tool(**arguments)
         except BusError as error:
             raise ToolError(str(error)) from None
-        return jsontext.dumps({key: value for key, value in result.items() if value is not None})
+        return json.dumps({key: value for key, value in result.items() if value is not None})
 
     return call

@@ -10,7 +10,11 @@ import time
 import apsw
 
 from bus.errors import StoreError, for_the_log
-from bus.store import clock, disks, errorlog, formats, locks
+from bus.system import clock
+from bus.store import disks
+from bus.store import error_log
+from bus.store import migrations
+from bus.store import locks
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE, Signals
 from bus.system import folders
@@ -20,7 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any, TypeVar
 
-    from bus.record import Record
+    from bus.fast.record import Record
 
     R = TypeVar("R", bound=Record)
 
@@ -108,10 +112,10 @@ class Store:
 
     def _connect(self) -> None:
         """Leaves the store closed if the file was replaced meanwhile."""
-        if not formats.exists(self.path):
+        if not migrations.exists(self.path):
             if self.read_only:
                 raise StoreError(f"there is no database at {self.path}; run `bus init`")
-            formats.create(self.path)
+            migrations.create(self.path)
         inode = locks.inode(self.path)
         access = apsw.SQLITE_OPEN_READONLY if self.read_only else apsw.SQLITE_OPEN_READWRITE
         self.connection = apsw.Connection(self.path, access | apsw.SQLITE_OPEN_NOFOLLOW)
@@ -131,7 +135,7 @@ class Store:
         self.connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
         # Or a query with a bound LIMIT is planned afresh each time that it runs.
         self.connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
-        formats.check(self.connection, self.path, may_migrate=not self.read_only)
+        migrations.check(self.connection, self.path, may_migrate=not self.read_only)
         # On macOS only fullfsync reaches the drive; elsewhere it means nothing.
         self.connection.execute(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON;"
@@ -251,7 +255,7 @@ class Store:
         folder = os.path.dirname(self.path)
         code = error.errno if isinstance(error, OSError) else None
         if isinstance(error, apsw.NotADBError):
-            return formats.foreign(self.path)
+            return migrations.foreign(self.path)
         if code and str(getattr(error, "filename", "")).startswith(_SQL):
             words = "bus's own files are missing; if no upgrade is under way, install it again"
         elif isinstance(error, apsw.FullError) or code in (errno.ENOSPC, errno.EDQUOT):
@@ -317,8 +321,8 @@ class Transaction:
         """SQLite's count of schema changes rises with each migration, and with each `.restore`."""
         store = self._store
         version, its_format = store.connection.execute(_VERSIONS).get
-        if its_format != formats.current():  # A newer release has migrated it.
-            formats.check(store.connection, store.path, may_migrate=False)
+        if its_format != migrations.current():  # A newer release has migrated it.
+            migrations.check(store.connection, store.path, may_migrate=False)
         store.generation += store._schema_version not in (None, version)
         store._schema_version = version
 
@@ -352,21 +356,21 @@ class Transaction:
                 store.connection.execute("ROLLBACK")
         finally:
             self._end_turn()
-        store.rung, store.after_commit = set(), {}
+        store.to_notify, store.after_commit = set(), {}
         return store._explained(error) if isinstance(error, apsw.Error | OSError) else error
 
     def _announce(self) -> None:
         """Rings, and runs what waited for the commit. No failure here may pass for the commit's."""
         store = self._store
-        topics, actions = store.rung, store.after_commit
-        store.rung, store.after_commit = set(), {}
+        topics, actions = store.to_notify, store.after_commit
+        store.to_notify, store.after_commit = set(), {}
         try:
             for topic in (*topics, ANY_CHANGE) if topics else ():
-                store.signals.listeners(topic, ring=True)
+                store.signals.listeners(topic, notify=True)
             for action in actions.values():
                 action()
         except Exception as error:
-            errorlog.write(store.path, f"after a commit: {for_the_log(error)}")
+            error_log.write(store.path, f"after a commit: {for_the_log(error)}")
 
 
 def array(values: Iterable[int]) -> Any:

@@ -33,9 +33,9 @@ def _file_system(folder: str) -> tuple[str, str]:
     if sys.platform == "linux":
         device = os.stat(folder).st_dev
         return ("", "") if os.major(device) else _mounted_at(folder)
-    from bus.system import macos
+    from bus.system import processes_macos
 
-    return macos.file_system(folder)
+    return processes_macos.file_system(folder)
 
 
 def _mounted_at(folder: str) -> tuple[str, str]:

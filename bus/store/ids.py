@@ -10,7 +10,7 @@ from __future__ import annotations
 import fcntl
 import os
 
-from bus.store import errorlog
+from bus.store import error_log
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class WritersTurn:
                 connection.execute(_RAISE, {"table": table, "id": last})
                 if table == "messages":
                     words = f"messages #{known.get(table, 0) + 1} to #{last} are gone"
-                    errorlog.write(self._database, f"the database was restored or lost: {words}")
+                    error_log.write(self._database, f"the database was restored or lost: {words}")
 
     def record(self, connection: apsw.Connection) -> None:
         """Notes the highest ids. Call after the commit."""

@@ -63,7 +63,7 @@ class Signals:
         finally:
             os.close(flags)
 
-    def listen(self, topic: str, role: str = "waiter") -> Bell:
+    def listen(self, topic: str, role: str = "waiter") -> Listener:
         name = f"{role}.{time.time_ns()}-{os.urandom(3).hex()}"
         # Made aside, since until it is open a sender would take it for a dead listener's. And by
         # path, which is the only way in some builds of Python for macOS.
@@ -77,7 +77,7 @@ class Signals:
             os.unlink(draft)
             raise
         os.rename(draft, name, dst_dir_fd=folder)
-        return Bell(folder, name, fifo)
+        return Listener(folder, name, fifo)
 
     def listeners(self, topic: str, *, ring: bool = False) -> list[str]:
         """The names of the topic's live listeners. Works from a sandbox, where pids are hidden."""
@@ -129,7 +129,7 @@ def _remove(folder: int, name: str) -> None:
         pass
 
 
-class Bell:
+class Listener:
     """One listener's FIFO. Open it before the first query, so that no ring falls between."""
 
     def __init__(self, folder: int, name: str, fifo: int) -> None:
@@ -158,7 +158,7 @@ class Bell:
         os.close(self._fifo)
         os.close(self._folder)
 
-    def __enter__(self) -> Bell:
+    def __enter__(self) -> Listener:
         return self
 
     def __exit__(self, *_: object) -> None:

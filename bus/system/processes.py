@@ -22,7 +22,7 @@ if sys.platform == "linux":
         return None if fields[0] in "ZX" else (int(fields[1]), fields[19], fields[0] == "T")
 
 else:
-    from bus.system.macos import process as _process
+    from bus.system.processes_macos import process as _process
 
     def _domain() -> str:
         return "- -"  # Its start times are dates, and it has one namespace.

@@ -3,7 +3,7 @@
 import os
 
 from bus.errors import BusError
-from bus.record import Record
+from bus.fast.record import Record
 
 
 class TmuxError(BusError):

@@ -12,19 +12,27 @@ import sys
 
 from bus import hosts
 from bus.errors import for_the_log
-from bus.mail import agents, due, sessions
-from bus.store import errorlog, formats
+from bus.agents import registry
+from bus.wake import policy
+from bus.agents import registry
+from bus import sessions
+from bus.store import error_log
+from bus.store import migrations
 from bus.store.database import Store, locate
-from bus.store.signals import ANY_CHANGE, Bell
+from bus.store.signals import ANY_CHANGE
+from bus.store.signals import Listener
 from bus.system import processes
-from bus.wake import voices
-from bus.wake.pacing import Pacing
+from bus.wake import methods
+from bus.wake.backoff import Backoff
+from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from bus.mail.model import Agent
+    from bus.agents.model import Agent
+
+SQL = queries(__file__)
 
 SAFETY_LOOK = 2.0
 """Seconds between looks when no bell rings: a sender may die between its commit and its ring."""
@@ -35,7 +43,7 @@ _SOON = 0.25
 class Monitor:
     def __init__(
         self,
-        voice: voices.Voice,
+        voice: methods.WakeMethod,
         find_agent: Callable[[Store], Agent | None],
         is_wanted: Callable[[], bool] = lambda: True,
         path: str | None = None,
@@ -46,10 +54,10 @@ class Monitor:
         self._voice, self._find_agent, self._is_wanted = voice, find_agent, is_wanted
         self._path = locate(path)
         self._store: Store | None = None
-        self._bell: Bell | None = None
-        self._unanswered: Bell | None = None
+        self._bell: Listener | None = None
+        self._unanswered: Listener | None = None
         self._topic: str | None = None
-        self._pacing = Pacing(sees_turns=self._voice.role == "mod")
+        self._pacing = Backoff(sees_turns=self._voice.role == "mod")
         self._relayed: int | None = None
         self._last_error = ""
 
@@ -76,7 +84,7 @@ class Monitor:
         if self._store and self._store.is_replaced():
             self._close()
         if self._store is None:
-            if not formats.exists(self._path):
+            if not migrations.exists(self._path):
                 return _SOON
             self._store = Store(self._path, read_only=True)
         with self._store.read() as store:
@@ -87,7 +95,7 @@ class Monitor:
                 return SAFETY_LOOK
             reason = self._reason(store, agent)
         self._pacing.note(agent, reason, store.tick)
-        speaks = self._bell is not None and due.speaker(store, agent) == self._bell.name
+        speaks = self._bell is not None and registry.active_listener(store, agent) == self._bell.name
         is_time = speaks and reason and self._pacing.is_time(agent, store.now, store.tick)
         if reason and is_time and _installation():  # While bus is away, no hook adds the mail.
             self._nudge(store, agent, reason)
@@ -99,11 +107,11 @@ class Monitor:
     def _reason(self, store: Store, agent: Agent) -> int | None:
         if not agent.hooked:
             agent.armed = 1  # Running a monitor by hand is arming it.
-            return due.reason_to_wake(store, agent) if self._is_by_hand else None
-        job = due.abandoned_job(store, agent)
+            return policy.reason_to_wake(store, agent) if self._is_by_hand else None
+        job = policy.abandoned_job(store, agent)
         seems_stalled = bool(job and hosts.is_idle(agent, store.now))
         is_stalled = self._pacing.is_stalled(seems_stalled, store.tick)
-        return due.reason_to_wake(store, agent) or (job if is_stalled else None)
+        return policy.reason_to_wake(store, agent) or (job if is_stalled else None)
 
     def _listen_for(self, store: Store, agent: Agent | None) -> bool:
         """Moves the bell if the agent is new or has changed, and says whether it did."""
@@ -124,37 +132,37 @@ class Monitor:
             about, has_failed = reason if agent.hooked else newest or reason, False
             try:
                 is_attempt = self._voice.nudge(store, agent, about)
-            except voices.NudgeError as error:
-                errorlog.write(self._path, f"could not wake {agent.name}: {error}")
+            except methods.NudgeError as error:
+                error_log.write(self._path, f"could not wake {agent.name}: {error}")
                 is_attempt = has_failed = True
             if is_attempt:
                 self._pacing.nudged(agent, newest, store.now, store.tick)
             if agent.hooked and (has_failed or agent.activity == "idle" or is_attempt):
                 self._pacing.expect_answer(store.tick, has_failed=has_failed)
         elif agent.hooked and self._pacing.give_up():
-            from bus.mail import attention
+            from bus.messages import notify_user
 
             words = f"{agent.name} did not wake for #{reason}; it is kept for the next prompt"
-            errorlog.write(self._path, words)
-            attention.tell(store, words)
+            error_log.write(self._path, words)
+            notify_user.tell(store, words)
 
     def _show_if_unanswered(self, store: Store, agent: Agent) -> None:
         """Lets senders see that nudges do nothing. A listener does that with no write."""
         is_unanswered = self._pacing.is_unanswered(store.tick)
         if is_unanswered and not self._unanswered:
-            self._unanswered = store.signals.listen(agent.agent_id, due.UNANSWERED)
+            self._unanswered = store.signals.listen(agent.agent_id, policy.UNANSWERED)
         elif self._unanswered and not is_unanswered:
             self._unanswered.close()
             self._unanswered = None
 
     def _relay_mail_for_the_person(self, store: Store, agent: Agent, *, aloud: bool) -> None:
-        """See `attention.arrange`."""
-        if ids := store.column("attention.to_relay", agent_id=agent.agent_id, after=self._relayed):
+        """See `notify_user.arrange`."""
+        if ids := store.column(SQL["to_relay"], agent_id=agent.agent_id, after=self._relayed):
             self._relayed = ids[-1]
             if aloud and agent.hooked:
-                from bus.mail import attention
+                from bus.messages import notify_user
 
-                attention.announce(store, ids[-1])
+                notify_user.announce(store, ids[-1])
 
     def _sleep(self, seconds: float) -> bool:
         """False if whoever reads stdout has gone."""
@@ -173,7 +181,7 @@ class Monitor:
         self._close()
         words = f"monitor: {for_the_log(error)}"
         if words != self._last_error:
-            errorlog.write(self._path, words)
+            error_log.write(self._path, words)
         self._last_error = words
 
     def _close(self) -> None:
@@ -181,7 +189,7 @@ class Monitor:
             if resource:
                 resource.close()
         self._bell = self._unanswered = self._store = None
-        self._pacing = Pacing(sees_turns=self._voice.role == "mod")
+        self._pacing = Backoff(sees_turns=self._voice.role == "mod")
 
 
 def _installation() -> int | None:
@@ -199,7 +207,7 @@ def _is_installed() -> bool:
 
 def main(role: str, agent_id: str | None = None) -> None:
     """The entry point for the plugin's monitor and mod, and for `detach`."""
-    voice = voices.BY_ROLE[role]()
+    voice = methods.BY_ROLE[role]()
     if agent_id:
         return _for_agent(voice, agent_id)
     # The mod's child is told nothing of its session, but the host is its parent.
@@ -215,19 +223,19 @@ def main(role: str, agent_id: str | None = None) -> None:
     return Monitor(voice, find_agent, lambda: processes.is_running(pid, stamp) is not False).run()
 
 
-def _for_agent(voice: voices.Voice, agent_id: str) -> None:
+def _for_agent(voice: methods.WakeMethod, agent_id: str) -> None:
     has_exited = False
 
     def find_agent(store: Store) -> Agent | None:
         nonlocal has_exited
-        agent = agents.find(store, agent_id)
+        agent = registry.find(store, agent_id)
         has_exited = not (agent and agent.is_live) or (
             processes.is_running(agent.pid, agent.process) is False
         )
         return None if has_exited else agent
 
     def is_wanted() -> bool:
-        return not has_exited and formats.exists(locate())
+        return not has_exited and migrations.exists(locate())
 
     Monitor(voice, find_agent, is_wanted, is_by_hand=voice.role == "monitor").run()
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bus import text
-from bus.mail.model import PEER_DATA, Message
+from bus.messages.model import PEER_DATA
+from bus.messages.model import Message
 
 PREFIX = "[bus] "
 

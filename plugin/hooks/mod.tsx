@@ -1,5 +1,5 @@
 // Draws what the feed says, and submits the prompts that it asks for. The feed is a child process
-// (ModFeed in bus/wake/voices.py), and every decision about mail is made there.
+// (ModFeed in bus/wake/methods.py), and every decision about mail is made there.
 import type { EngineInterface, Register } from 'claude-code'
 
 /** `mail` and `news` hold a sender's words. They are for the person, and never for the model. */

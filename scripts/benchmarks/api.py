@@ -7,7 +7,7 @@ from bus import Bus, Draft
 from scripts.benchmarks.figures import Figure, median
 from scripts.benchmarks.peers import Broker
 from scripts.benchmarks.timing import fresh_words, interleave, rounds
-from tests.rig.home import Home
+from tests.support.home import Home
 
 COUNT = 1000
 BODIES = [fresh_words() for _ in range(COUNT)]

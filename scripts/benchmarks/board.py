@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from scripts.benchmarks import history, timing
 from scripts.benchmarks.figures import Figure, median
 from tests.board.rig import Served, chromium
-from tests.rig.home import Home
+from tests.support.home import Home
 
 HISTORY = 1_000_000
 

@@ -7,8 +7,9 @@ from functools import partial
 
 from bus import cli
 from scripts.benchmarks.timing import Trial, fresh_words, run
-from tests.rig import tools
-from tests.rig.home import Home, HookedSession
+from tests.support import tools
+from tests.support.home import Home
+from tests.support.home import HookedSession
 
 MAIL_PATH = ("send", "reply", "inbox", "claim", "ack")
 _SERVERS = ("board", "mcp", "watch", "link")  # They do not exit, so only their help is timed here.

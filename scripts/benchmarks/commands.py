@@ -9,7 +9,7 @@ from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.hook_trials import InstalledSession
 from scripts.benchmarks.peers import Broker, Hcom, bare_python, keep_open
 from scripts.benchmarks.timing import duration, interleave, ratio, rounds
-from tests.rig.home import Home
+from tests.support.home import Home
 
 
 def _beside_the_peers(

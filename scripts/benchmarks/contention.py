@@ -12,7 +12,7 @@ import apsw
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.peers import Broker, Hcom
 from scripts.benchmarks.timing import fresh_words, interleave, rounds
-from tests.rig.home import Home
+from tests.support.home import Home
 
 SENDERS = 16
 STRETCHES = 4  # The rivals take turns, a quarter of the processes at a time.

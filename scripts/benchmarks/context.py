@@ -7,7 +7,7 @@ from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.hook_trials import InstalledSession
 from scripts.benchmarks.seats import HCOM, MOD, PLAIN, Seat, seats
 from scripts.benchmarks.timing import fresh_words
-from tests.rig.home import Home
+from tests.support.home import Home
 
 
 def _first_request(seat: Seat) -> int:

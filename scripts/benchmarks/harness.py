@@ -19,8 +19,8 @@ import pytest
 import bus
 from scripts.benchmarks import timing
 from scripts.benchmarks.figures import Figure
-from tests.rig import tools
-from tests.rig.home import Home
+from tests.support import tools
+from tests.support.home import Home
 
 _FIRST = ["hooks", "commands", "wake", "host", "context", "idle", "api", "contention", "scale"]
 

@@ -6,7 +6,7 @@ import time
 import apsw
 
 from scripts.benchmarks.hook_trials import InstalledSession
-from tests.rig.home import Home
+from tests.support.home import Home
 
 DAYS = 29  # Just short of what is pruned.
 OLDEST_WORD = "aardvark"

@@ -10,8 +10,8 @@ from itertools import pairwise
 from scripts.benchmarks.figures import Figure, median
 from scripts.benchmarks.seats import HCOM, MOD, MONITOR, PLAIN, Seat, seats
 from scripts.benchmarks.timing import duration, fresh_words, interleave, ratio, rounds, spread
-from tests.rig.home import Home
-from tests.rig.mock_model import tool
+from tests.support.home import Home
+from tests.support.mock_model import tool
 
 BURST = 50
 _CALLS_IN_A_TURN = 10

@@ -11,7 +11,7 @@ import psutil
 from scripts.benchmarks.figures import Figure, median
 from scripts.benchmarks.seats import HCOM, MOD, PLAIN, Seat, seats
 from scripts.benchmarks.timing import fresh_words, rounds
-from tests.rig.home import Home
+from tests.support.home import Home
 
 _EACH = 3
 _TOO_NOISY = "the machine is too noisy to tell hcom from the plain host"

@@ -11,14 +11,16 @@ from functools import partial
 import psutil
 
 from bus import Draft
-from bus.link import neighbours, wire
-from bus.store import clock
+from bus.link import peers
+from bus.link import protocol
+from bus.system import clock
 from scripts.benchmarks.figures import Figure, median, percentile
 from scripts.benchmarks.peers import bare_python
 from scripts.benchmarks.timing import interleave, ratio, rounds, run
 from tests.link.rig import Fleet
 from tests.link.shuttle import End, meet
-from tests.rig.home import Home, wait_until
+from tests.support.home import Home
+from tests.support.home import wait_until
 
 ROUNDS = 200
 FLOOD = 20_000
@@ -141,9 +143,9 @@ def _commands(home, size, *, machines, agents, backlog, count) -> Iterator[Figur
     laptop, box = (End(home.root / f"{size}-{name}", name) for name in ("laptop", "box"))
     meet(laptop, box)
     roster = [(f"agent-{number}", "team") for number in range(agents)]
-    said = wire.Presence(version=1, life=box.life, marks={}, roster=roster)
+    said = protocol.Presence(version=1, life=box.life, marks={}, roster=roster)
     for name in ["box", *(f"box-{number}" for number in range(1, machines))]:
-        neighbours.Neighbours(laptop.store).hear(name, said, clock.now())
+        peers.Neighbours(laptop.store).hear(name, said, clock.now())
     laptop["human"].post_many(_drafts("agent-0@box", backlog // 2))
     laptop.payloads(box)
     laptop["human"].post_many(_drafts("agent-0@box", backlog // 2))

@@ -7,7 +7,7 @@ from subprocess import PIPE
 from simplebroker import Queue
 
 from scripts.benchmarks.timing import fresh_words, run
-from tests.rig.home import Home
+from tests.support.home import Home
 
 
 def bare_python(home: Home) -> float:

@@ -10,7 +10,7 @@ from scripts.benchmarks.command_trials import Commands
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.hook_trials import Hooks
 from scripts.benchmarks.timing import Trial, interleave, ratio, rounds, run
-from tests.rig.home import Home
+from tests.support.home import Home
 
 _WITHOUT_TARGET = ("`gc`", "`log --search`, to the oldest message")
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 from scripts.benchmarks.figures import Figure, median, percentile
-from tests.rig.home import Home
+from tests.support.home import Home
 
 Trial = Callable[[], float]
 """Prepares one call, times it, checks that it did its work, and returns the milliseconds."""

@@ -14,7 +14,7 @@ from bus.store.signals import ANY_CHANGE
 from scripts.benchmarks.figures import Figure, median, percentile
 from scripts.benchmarks.peers import bare_python
 from scripts.benchmarks.timing import fresh_words, interleave, ratio, rounds, run
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 from tests.watch.rig import Watching, end_watchers
 
 FOLDERS, FILES_IN_EACH = 500, 100

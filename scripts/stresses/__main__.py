@@ -15,7 +15,7 @@ import time
 from importlib import import_module
 
 from scripts.stresses.herd import Herd, check_integrity
-from tests.rig.home import Home
+from tests.support.home import Home
 
 SCENARIOS = (
     *("jobs", "mail", "waiters", "delegation", "monitors", "streams"),

@@ -11,7 +11,7 @@ import time
 from contextlib import closing
 
 from bus import Bus, RefusedError, StoreError
-from bus.store import clock
+from bus.system import clock
 
 POISON_EVERY = 500
 SLOW_EVERY = 400
@@ -130,7 +130,7 @@ def reader(name):
 
 def host(root, _, name, *arguments):
     """Stands in for Claude Code as a delegated child: it takes its brief, reports, and stays."""
-    from tests.rig.home import Home
+    from tests.support.home import Home
 
     own = {"CLAUDE_PID": str(os.getpid()), "BUS_CHILD": os.environ["BUS_CHILD"]}
     session = Home(root).session(name, env=own)

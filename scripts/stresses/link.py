@@ -8,7 +8,7 @@ import signal
 from bus import Draft
 from scripts.stresses.herd import check_integrity
 from tests.link.rig import Fleet
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 
 SIZE = 10_000
 BURST = 50

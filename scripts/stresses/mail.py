@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from scripts.stresses.herd import actor
-from tests.rig.home import Transcript
+from tests.support.home import Transcript
 
 SIZE = 100_000
 SENDERS = 4

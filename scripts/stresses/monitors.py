@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 from tests.watch.rig import Watching
 
 SIZE = 100

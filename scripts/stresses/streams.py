@@ -5,7 +5,7 @@ Lines come once, in order and without a gap, then exactly one ending; and no pro
 
 import subprocess
 
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 from tests.watch.rig import Watching, observed
 
 SIZE = 150

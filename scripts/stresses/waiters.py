@@ -7,7 +7,7 @@ import json
 import subprocess
 from collections import Counter
 
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 
 SIZE = 300
 STEPS = 16

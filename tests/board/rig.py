@@ -14,8 +14,8 @@ import httpx
 from playwright.sync_api import sync_playwright
 
 from tests.link.forked import Forked
-from tests.rig import tools
-from tests.rig.home import wait_until
+from tests.support import tools
+from tests.support.home import wait_until
 
 # There is no TLS here, and loading certificates takes longer than a request.
 PLAIN = {"trust_env": False, "verify": False, "timeout": 60}

@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 from tests.board.rig import Served, chromium
-from tests.rig.home import Home
+from tests.support.home import Home
 
 
 def write_task(session, number, subject, status="pending", *, folder=None, **fields):

@@ -6,8 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from bus.errors import BusError
-from bus.mail import agents, settle
-from bus.mail.cards.model import COLUMNS
+from bus.agents import registry
+from bus.messages import recovery
+from bus.cards.model import COLUMNS
 
 WORKERS = ("bob", "carol")
 STEPS = (*COLUMNS, *COLUMNS[:2], "assign", "read", "read", "finish", "fail", "cancel", "leave")
@@ -25,9 +26,9 @@ def take_step(step, card, person, worker):
         person.cancel(int(card.key))
     elif step == "leave":
         with person.store.write() as store:
-            agent = agents.get(store, worker.me.agent_id)
-            settle.bury(store, agent, "exited")
-            agents.update(store, agent, status="live")  # Another session takes the mailbox.
+            agent = registry.get(store, worker.me.agent_id)
+            recovery.mark_dead(store, agent, "exited")
+            registry.update(store, agent, status="live")  # Another session takes the mailbox.
         assert not unread_moves(person, worker.me.name)
     else:
         worker.reply(int(card.key), "Report.", fail=step == "fail")

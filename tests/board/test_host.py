@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.board.rig import card, drag
-from tests.rig.lab import bash
-from tests.rig.mock_model import tool
+from tests.support.lab import bash
+from tests.support.mock_model import tool
 
 
 @pytest.fixture

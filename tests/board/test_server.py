@@ -10,9 +10,9 @@ import httpx
 import psutil
 import pytest
 
-from bus.board import guard
+from bus.board import auth
 from tests.board.rig import PLAIN, Served
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 
 MAIL = {"to": "human", "body": "Hello."}
 
@@ -92,9 +92,9 @@ def test_the_browser_is_opened_with_an_address_that_works_once(home, port):
 
 @pytest.mark.parametrize("has_tables", sorted({False, sys.platform == "linux"}))
 def test_another_user_who_read_that_address_can_neither_use_nor_spoil_it(monkeypatch, has_tables):
-    monkeypatch.setattr(guard, "_HAS_SOCKET_TABLES", has_tables)
+    monkeypatch.setattr(auth, "_HAS_SOCKET_TABLES", has_tables)
     monkeypatch.setattr(psutil, "process_iter", lambda: [psutil.Process()])
-    gate = guard.Guard(None, "secret")
+    gate = auth.Guard(None, "secret")
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
         socket.create_connection(server.getsockname()) as client,
@@ -108,7 +108,7 @@ def test_another_user_who_read_that_address_can_neither_use_nor_spoil_it(monkeyp
         unseen = request | {"client": ("127.0.0.1", 1)}
         assert gate.own_answer(unseen).status_code == 403
         with monkeypatch.context() as as_another_user:
-            as_another_user.setattr(guard, "_TRUSTED_USERS", {os.getuid() + 1})
+            as_another_user.setattr(auth, "_TRUSTED_USERS", {os.getuid() + 1})
             assert gate.own_answer(request).status_code == 403
         assert gate.own_answer(request).headers["location"] == "/secret/"
 

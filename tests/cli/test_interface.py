@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from bus import cli
-from bus.cli import app, shortcut
-from tests.rig import tools
-from tests.rig.home import ROOT, wait_until
+from bus.cli import app
+from bus.cli import fast_parser
+from tests.support import tools
+from tests.support.home import ROOT
+from tests.support.home import wait_until
 
 ROOT_COMMAND = typer.main.get_command(app.build())
 
@@ -62,9 +64,9 @@ def test_the_shortcut_agrees_with_typer_or_defers_to_it(chosen, data):
         st.sampled_from(flags), values, st.builds("{}={}".format, st.sampled_from(flags), values)
     )
     words = data.draw(st.lists(word, max_size=5))
-    if (quick := shortcut.parse(function, words)) is not None:
+    if (quick := fast_parser.parse(function, words)) is not None:
         parsed = command.make_context(path[-1], list(words)).params
-        names, defaults = list(shortcut.declarations(function)), function.__defaults__ or ()
+        names, defaults = list(fast_parser.declarations(function)), function.__defaults__ or ()
         quick = dict(zip(names[len(names) - len(defaults) :], defaults, strict=True)) | quick
         assert quick == {
             k: (list(v) or None) if isinstance(v, tuple | list) else v for k, v in parsed.items()
@@ -81,7 +83,7 @@ def test_naming_a_dashed_body_changes_no_line_that_typer_accepts(name, words):
         ROOT_COMMAND.commands[name].make_context(name, ["--name=x"] * (name == "delegate") + words)
     except typer.TyperException:
         return
-    assert shortcut.with_dashed_body_named(cli.command(name), words) == words
+    assert fast_parser.with_dashed_body_named(cli.command(name), words) == words
 
 
 def test_the_shell_completes_commands_and_agent_names(home):

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from bus import Draft, LimitError, UsageError
-from bus.mail import post
-from tests.rig.home import wait_until
+from bus.messages import storage
+from tests.support.home import wait_until
 
 AWKWARD = "-`ls` $(date) $HOME 'single' \"double\" \\n 🎉\r\nEOF\n\ttab %s {0} [red]x[/red]"
 
@@ -281,7 +281,7 @@ def test_the_largest_body_goes_through_whole(home):
 
 
 def test_a_full_mailbox_refuses_mail_but_not_an_outcome(home, monkeypatch):
-    monkeypatch.setattr(post, "MAX_UNREAD", 3)
+    monkeypatch.setattr(storage, "MAX_UNREAD", 3)
     with home.api("alice") as alice, home.api("bob") as bob:
         job = bob.send("alice", "work", kind="delegate")
         alice.post_many([Draft(to="bob", body="x")] * 3)

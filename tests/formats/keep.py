@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from bus import Bus
-from bus.store import formats
+from bus.store import migrations
 
 HERE = Path(__file__).parent
 
@@ -44,7 +44,7 @@ def fill(path):
 
 
 if __name__ == "__main__":
-    database = HERE / f"format-{formats.current()}.db"
+    database = HERE / f"format-{migrations.current()}.db"
     assert not database.exists(), "that format has been kept already"
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.clear(), os.environ.update(HOME=scratch)

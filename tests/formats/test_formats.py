@@ -7,10 +7,10 @@ import shutil
 import pytest
 
 from bus import Bus
-from bus.store import formats
+from bus.store import migrations
 from tests.formats.keep import HERE, contents
 
-RELEASED = range(1, formats.current() + 1)
+RELEASED = range(1, migrations.current() + 1)
 
 
 def schema(path):

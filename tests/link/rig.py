@@ -7,10 +7,11 @@ import subprocess
 
 import nats
 
-from bus.link import health
+from bus.link import status
 from tests.link.forked import Forked
-from tests.rig.home import Home, wait_until
-from tests.rig.tools import need
+from tests.support.home import Home
+from tests.support.home import wait_until
+from tests.support.tools import need
 
 
 def reserve_port():
@@ -109,7 +110,7 @@ class Machine:
     @property
     def status(self):
         with self.api() as bus:
-            return health.status(bus.store)
+            return status.status(bus.store)
 
     def until_connected(self):
         def is_connected():

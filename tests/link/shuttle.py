@@ -2,11 +2,14 @@
 
 import json
 
-from bus.link import identity, incoming, neighbours, wire
+from bus.link import identity
+from bus.link import incoming
+from bus.link import peers
+from bus.link import protocol
 from bus.link.outgoing import Packer
-from bus.mail import remote
-from bus.store import clock
-from tests.rig.home import Home
+from bus.agents import remote
+from bus.system import clock
+from tests.support.home import Home
 
 
 class End(Home):
@@ -34,8 +37,8 @@ class End(Home):
         return identity.here(self.store).life
 
     def hear(self, other):
-        said = wire.presence(neighbours.presence(other.store).model_dump_json())
-        assert neighbours.Neighbours(self.store).hear(other.name, said, clock.now() + 1)
+        said = protocol.presence(peers.presence(other.store).model_dump_json())
+        assert peers.Neighbours(self.store).hear(other.name, said, clock.now() + 1)
 
     def payloads(self, other):
         """Packs all that there is, and returns the unconfirmed frames."""
@@ -44,7 +47,7 @@ class End(Home):
         while packer.step() or packer.has_news:
             pass
         rows = self.sql("SELECT number, data FROM frames WHERE machine = ? ORDER BY 1", other.name)
-        return [(self.name, wire.Frame(self.life, other.life, *row).encode()) for row in rows]
+        return [(self.name, protocol.Frame(self.life, other.life, *row).encode()) for row in rows]
 
     def carry_to(self, other):
         payloads = self.payloads(other)
@@ -58,7 +61,7 @@ class End(Home):
         data = b"".join(
             (n if isinstance(n, bytes) else json.dumps(n).encode()) + b"\n" for n in lines
         )
-        frame = wire.Frame(known.life, self.life, known.landed + 1, data)
+        frame = protocol.Frame(known.life, self.life, known.landed + 1, data)
         return incoming.land(self.store, [(machine, frame.encode())])
 
     def run_out_of_time(self):

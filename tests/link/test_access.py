@@ -12,8 +12,8 @@ import pytest
 from nacl.signing import SigningKey
 
 from bus.errors import RefusedError, UsageError
-from bus.link import access
-from tests.rig.tools import need
+from bus.link import credentials
+from tests.support.tools import need
 
 SECRET = "made-up-secret-for-this-test"
 
@@ -66,8 +66,8 @@ def refusal(machine, *options, status=1):
 )
 def test_off_loopback_it_insists_on_credentials_and_tls(no_network, root, url):
     with pytest.raises(RefusedError, match="needs TLS and credentials"):
-        access.checked(url)
-    allowed = access.checked(url, token_file=secret_file(root))
+        credentials.checked(url)
+    allowed = credentials.checked(url, token_file=secret_file(root))
     assert allowed.url.startswith("tls://")
     assert allowed.tls.verify_mode == ssl.CERT_REQUIRED and allowed.tls.check_hostname
     assert SECRET not in repr(allowed)
@@ -75,7 +75,7 @@ def test_off_loopback_it_insists_on_credentials_and_tls(no_network, root, url):
 
 @pytest.mark.parametrize("url", ["nats://localhost", "127.0.0.1:4222", "NATS://[::1]:4222/"])
 def test_on_loopback_it_needs_neither(no_network, url):
-    assert access.checked(url).tls is None
+    assert credentials.checked(url).tls is None
 
 
 @pytest.mark.parametrize(
@@ -83,13 +83,13 @@ def test_on_loopback_it_needs_neither(no_network, url):
 )
 def test_a_bad_address_is_refused_without_being_repeated(no_network, url):
     with pytest.raises((RefusedError, UsageError)) as refused:
-        access.checked(url)
+        credentials.checked(url)
     assert SECRET not in str(refused.value)
 
 
 def test_a_host_name_that_cannot_be_one_is_named_as_the_fault(no_network):
     with pytest.raises(UsageError, match="address is not valid"):
-        access.checked("nats://hub..example")
+        credentials.checked("nats://hub..example")
 
 
 def test_a_file_that_will_not_do_is_named(no_network, root):
@@ -104,7 +104,7 @@ def test_a_file_that_will_not_do_is_named(no_network, root):
         ({"token_file": good, "nkey": good}, "only one of"),
     ]:
         with pytest.raises((RefusedError, UsageError), match=words):
-            access.checked("localhost", **options)
+            credentials.checked("localhost", **options)
 
 
 def test_mail_crosses_over_tls_and_the_secret_is_kept_nowhere(idle_fleet, root, pem):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.link.test_access import SECRET, refusal, secret_file, serve
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 
 PUBLISH = ["$JS.API.>", "$JS.ACK.>", "$JS.FC.>", "$KV.BUS_MACHINES.>", "bus.>", "_INBOX.>"]
 SUBSCRIBE = ["bus.>", "_INBOX.>"]

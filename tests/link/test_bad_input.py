@@ -5,10 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from bus.link import herald, incoming, neighbours, wire
-from bus.mail import attention, lanes
-from bus.mail.model import MAX_AS_JSON, MAX_BODY
-from bus.store import clock
+from bus.link import notify_user
+from bus.link import incoming
+from bus.link import peers
+from bus.link import protocol
+from bus.messages import notify_user
+from bus.messages import delivery
+from bus.messages.model import MAX_AS_JSON
+from bus.messages.model import MAX_BODY
+from bus.system import clock
 from tests.link.shuttle import End, meet, sync
 
 
@@ -17,7 +22,7 @@ def letter(**fields):
 
 
 def answers(box, laptop):
-    data = b"".join(wire.frame(payload).data for _, payload in box.payloads(laptop))
+    data = b"".join(protocol.frame(payload).data for _, payload in box.payloads(laptop))
     return [json.loads(line) for line in data.splitlines()]
 
 
@@ -69,7 +74,7 @@ def test_a_letter_that_reuses_an_id_leaves_nothing_behind(laptop, box):
 
 
 def test_a_line_without_end_is_dropped_at_the_limit(laptop, box):
-    frame = wire.Frame(laptop.life, box.life, 1, b"x" * (MAX_AS_JSON + 1))
+    frame = protocol.Frame(laptop.life, box.life, 1, b"x" * (MAX_AS_JSON + 1))
     incoming.land(box.store, [("laptop", frame.encode())])
     assert box.sql("SELECT length(partial) FROM machines") == [(0,)]
     assert "over the limit" in box.errors()
@@ -83,9 +88,9 @@ def test_a_sender_cannot_pose_as_a_local_agent(laptop, box, name):
 
 
 def test_a_letter_cannot_give_itself_the_right_to_wake_an_unarmed_agent(laptop, box):
-    box.take("laptop", letter(kind="reply", ends="done", follows_yours=1, lane=lanes.OUTCOME))
+    box.take("laptop", letter(kind="reply", ends="done", follows_yours=1, lane=delivery.OUTCOME))
     (got,) = box["bob"].inbox()
-    assert (got.lane, got.outcome, got.reply_to) == (lanes.HIGH, None, None)
+    assert (got.lane, got.outcome, got.reply_to) == (delivery.HIGH, None, None)
 
 
 def test_a_machine_has_no_say_in_mail_that_it_had_no_part_in(root, laptop, box):
@@ -109,8 +114,8 @@ def test_a_machine_has_no_say_in_mail_that_it_had_no_part_in(root, laptop, box):
 
 def test_a_roster_lists_only_proper_names_and_only_under_its_own_machine(laptop, box):
     roster = [("bob@box", None), ("", None), ("bob", "a b"), ("ok", "team")]
-    said = wire.Presence(version=1, life=laptop.life, marks={}, roster=roster)
-    neighbours.Neighbours(box.store).hear("laptop", said, clock.now())
+    said = protocol.Presence(version=1, life=laptop.life, marks={}, roster=roster)
+    peers.Neighbours(box.store).hear("laptop", said, clock.now())
     assert [(a.name, a.groups) for a in box["bob"].agents()] == [
         ("bob", []),
         ("bob@laptop", []),
@@ -140,12 +145,12 @@ def test_another_machine_chooses_neither_the_words_nor_the_rate_of_notifications
     laptop, box, monkeypatch
 ):
     told, now = [], [0]
-    monkeypatch.setattr(attention, "tell", lambda _, words: told.append(words))
-    monkeypatch.setattr(herald, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(notify_user, "tell", lambda _, words: told.append(words))
+    monkeypatch.setattr(notify_user, "time", SimpleNamespace(monotonic=lambda: now[0]))
     box["human"].inbox()
     sent = box["human"].send("alice@laptop", "hello")
     sync(laptop, box)
-    crier = herald.Herald(box.store)
+    crier = notify_user.Herald(box.store)
     crier.note(box.take("laptop", letter(id=1), letter(id=2, to="human", urgency="quiet")))
     assert told == []
     refusal = {"type": "receipt", "id": sent.id, "state": "refused", "note": "<b>its words"}

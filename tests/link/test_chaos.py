@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 
 from bus import Draft
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 
 MESSAGES = int(os.environ.get("LINK_CHAOS_MESSAGES", 1500))
 SEED = int(os.environ.get("LINK_CHAOS_SEED", 8))

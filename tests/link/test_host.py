@@ -3,7 +3,7 @@
 import time
 
 from tests.link.rig import Fleet, Machine
-from tests.rig.lab import bash
+from tests.support.lab import bash
 
 
 def test_a_send_on_one_bus_wakes_an_idle_agent_on_another_whose_answer_returns(lab):

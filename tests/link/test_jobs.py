@@ -8,7 +8,7 @@ import pytest
 
 from bus import Draft
 from bus.errors import RefusedError
-from bus.mail import lanes
+from bus.messages import delivery
 from tests.link.shuttle import sync
 
 
@@ -28,7 +28,7 @@ def test_a_job_shows_its_holder_and_brings_back_its_outcome(laptop, box):
     sync(laptop, box)
     report, outcome = laptop["alice"].inbox()
     assert (report.body, report.outcome) == ("halfway", None)
-    assert (outcome.body, outcome.outcome, outcome.lane) == ("built", "done", lanes.OUTCOME)
+    assert (outcome.body, outcome.outcome, outcome.lane) == ("built", "done", delivery.OUTCOME)
     assert laptop.show(job).status == "done"
 
 
@@ -207,7 +207,7 @@ def test_a_holders_question_wakes_the_jobs_sender_though_it_crosses_with_the_cla
     box["bob"].claim()
     box["bob"].send("alice@laptop", "which branch?", kind="request")
     sync(laptop, box)
-    assert [m.lane for m in laptop["alice"].peek()] == [lanes.ANSWER]
+    assert [m.lane for m in laptop["alice"].peek()] == [delivery.ANSWER]
     assert (laptop.show(job).holder_name, laptop.show(job).deliveries) == ("bob@box", 1)
 
 

@@ -4,8 +4,10 @@ import apsw
 import pytest
 
 from bus.errors import RefusedError
-from bus.link import identity, incoming, neighbours
-from bus.store import clock
+from bus.link import identity
+from bus.link import incoming
+from bus.link import peers
+from bus.system import clock
 from tests.link.shuttle import sync
 
 
@@ -21,8 +23,8 @@ def back_up(end):
 
 
 def is_in_step(end, other):
-    said = neighbours.presence(other.store)
-    return neighbours.Neighbours(end.store).hear(other.name, said, clock.now())
+    said = peers.presence(other.store)
+    return peers.Neighbours(end.store).hear(other.name, said, clock.now())
 
 
 def test_a_receiver_that_has_lost_frames_which_it_confirmed_notices(laptop, box):
@@ -49,19 +51,19 @@ def test_a_sender_does_not_take_an_old_confirmation_for_its_new_frames(laptop, b
 def test_what_a_machine_said_long_ago_changes_nothing(laptop, box):
     laptop["alice"].send("bob@box", "one")
     sync(laptop, box)
-    stale = neighbours.presence(box.store)
+    stale = peers.presence(box.store)
     laptop["alice"].send("bob@box", "two")
     sync(laptop, box)
-    assert neighbours.Neighbours(laptop.store).hear("box", stale, clock.now())
+    assert peers.Neighbours(laptop.store).hear("box", stale, clock.now())
     laptop["alice"].send("bob@box", "three")
     sync(laptop, box)
     assert [m.body for m in box["bob"].inbox()] == ["one", "two", "three"]
 
 
 def test_a_link_killed_before_it_announced_its_new_life_keeps_its_name(laptop, box):
-    on_the_server = neighbours.presence(laptop.store)
+    on_the_server = peers.presence(laptop.store)
     with laptop.store.write() as store:
         identity.begin_life(store, "laptop", identity.RESTORED)
     assert identity.claim(store, "laptop", on_the_server, afresh=False) is None
     with pytest.raises(RefusedError, match="belongs to another"):
-        identity.claim(store, "laptop", neighbours.presence(box.store), afresh=False)
+        identity.claim(store, "laptop", peers.presence(box.store), afresh=False)

@@ -5,8 +5,9 @@ import pytest
 from bus import Draft
 from bus.errors import NotFoundError, UsageError
 from bus.link import incoming
-from bus.mail import lanes, post
-from bus.mail.model import MAX_BODY
+from bus.messages import delivery
+from bus.messages import storage
+from bus.messages.model import MAX_BODY
 from tests.link.shuttle import sync
 
 
@@ -32,7 +33,7 @@ def test_a_request_stays_open_until_its_answer_which_wakes_the_asker(laptop, box
     box.carry_to(laptop)
     (answer,) = laptop["alice"].wait(asked, timeout=0).messages
     assert (answer.body, answer.from_name, answer.reply_to) == ("yes", "bob@box", asked.id)
-    assert answer.lane == lanes.ANSWER
+    assert answer.lane == delivery.ANSWER
     assert not laptop.show(asked).is_open
 
 
@@ -201,7 +202,7 @@ def test_the_largest_body_crosses_whatever_it_is_made_of(laptop, box, sign):
 
 def test_a_full_mailbox_sends_back_only_what_does_not_fit(laptop, box, monkeypatch):
     ids = laptop["alice"].post_many(Draft(to="bob@box", body=str(n)) for n in range(3))
-    monkeypatch.setattr(post, "MAX_UNREAD", 2)
+    monkeypatch.setattr(storage, "MAX_UNREAD", 2)
     sync(laptop, box)
     assert [m.body for m in box["bob"].peek()] == ["0", "1"]
     assert [laptop.show(n).status for n in ids] == ["new", "new", "failed"]
@@ -212,7 +213,7 @@ def test_an_awaited_answer_gets_into_a_full_mailbox(laptop, box, monkeypatch):
     asked = laptop["alice"].send("bob@box", "ready?", kind="request")
     sync(laptop, box)
     box["bob"].reply(box["bob"].inbox()[0], "yes")
-    monkeypatch.setattr(post, "MAX_UNREAD", 0)
+    monkeypatch.setattr(storage, "MAX_UNREAD", 0)
     sync(laptop, box)
     assert [m.body for m in laptop["alice"].wait(asked, timeout=0).messages] == ["yes"]
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 
 # What nats-server 2.9 does when another machine announces itself just as a watcher starts: the
 # replay seems complete without that machine. Here its entry is not merely late, but never comes.

@@ -7,8 +7,8 @@ import sys
 from nats.js import api
 
 from bus import Draft
-from bus.mail.model import MAX_BODY
-from tests.rig.home import wait_until
+from bus.messages.model import MAX_BODY
+from tests.support.home import wait_until
 
 
 def doctors_words(machine):

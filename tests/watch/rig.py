@@ -6,11 +6,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 
-from bus.mail import agents, settle
+from bus.agents import registry
+from bus.messages import recovery
 from bus.store.database import Store
-from bus.watch.monitors import Monitors, declared, trust
+from bus.watch.monitors import Monitors
+from bus.watch.monitors import definition
+from bus.watch.monitors import approval
 from bus.watch.monitors.worker import Worker
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 
 
 def watchers(home, entry="bus.watch"):
@@ -65,10 +68,10 @@ class Watching:
     def declare(self, watch, more="", *, id="m", body="Do the thing.", root=None, approved=True):
         content = f"---\nwatch: {watch}\n{more}\n---\n{body}\n"
         path = self.write(f".claude/monitors/{id}.md", content, root)
-        monitor = declared.load(path, str(root or self.project))
+        monitor = definition.load(path, str(root or self.project))
         if approved:
             assert monitor.problem is None
-            trust.approve(monitor)
+            approval.approve(monitor)
         return monitor
 
     def git(self, *lines, folder=None):
@@ -144,7 +147,7 @@ class Watching:
     def exit(self, *names):
         with self.home.api() as bus, bus.store.write() as store:
             for name in names:
-                settle.bury(store, agents.named(store, name), "exited")
+                recovery.mark_dead(store, registry.named(store, name), "exited")
 
 
 class Site(ThreadingHTTPServer):

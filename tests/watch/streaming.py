@@ -3,9 +3,9 @@
 import threading
 from contextlib import contextmanager
 
-from bus.watch.liveness import STREAM_TOPIC
+from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.streams import Streams
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 
 
 def add(home, *command, me=None, name="w", **options):

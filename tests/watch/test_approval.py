@@ -9,7 +9,7 @@ import pytest
 
 from bus.errors import RefusedError
 from bus.watch import monitors
-from bus.watch.monitors import trust
+from bus.watch.monitors import approval
 from tests.watch.rig import observed
 
 DOCS = "{type: file-fingerprint, globs: 'docs/**/*.md', interval: 0.05s}"
@@ -74,7 +74,7 @@ def test_a_named_path_that_becomes_a_link_needs_a_new_approval(home, watching, w
     assert f"{link} -> {home.root / link}" in watching.monitors().listed()[0].problem
     with pytest.raises(RefusedError, match="not approved"):
         watching.monitors().test("m")
-    trust.approve(*watching.monitors().unapproved())
+    approval.approve(*watching.monitors().unapproved())
     assert PRIVATE in watching.monitors().test("m").preview
 
 

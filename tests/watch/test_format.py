@@ -8,7 +8,12 @@ import pytest
 
 from bus.errors import UsageError
 from bus.watch import roots
-from bus.watch.monitors import catalog, cron, diffs, globs, parsing, validate
+from bus.watch.monitors import discovery
+from bus.watch.monitors import cron
+from bus.watch.monitors import diffs
+from bus.watch.monitors import globs
+from bus.watch.monitors import parsing
+from bus.watch.monitors import validate
 
 CLEAN = """---
 name: no  # Not a boolean in YAML 1.2.
@@ -110,7 +115,7 @@ def test_both_layouts_are_found_and_a_bad_file_spoils_only_itself(home, watching
     watching.write("wide.md", CLEAN.encode("utf-16"), folder)
     watching.write("large.md", CLEAN + "x" * 70_000, folder)
     os.mkfifo(folder / "pipe.md")
-    found = {m.id: (m.problem or "")[:15] for m in catalog.around(str(home.project / "deep/er"))}
+    found = {m.id: (m.problem or "")[:15] for m in discovery.around(str(home.project / "deep/er"))}
     assert found == {
         **dict.fromkeys(["flat", "a", "b"], ""),
         "twin": "another monitor",
@@ -124,7 +129,7 @@ def test_both_layouts_are_found_and_a_bad_file_spoils_only_itself(home, watching
 def test_of_the_hidden_files_beside_a_monitor_only_finders_is_passed_over(home, watching):
     for name in ("MONITOR.md", ".DS_Store", ".profile"):
         watching.write(f".claude/monitors/m/{name}", CLEAN)
-    assert [monitor.assets for monitor in catalog.around(str(home.project))] == [(".profile",)]
+    assert [monitor.assets for monitor in discovery.around(str(home.project))] == [(".profile",)]
 
 
 def test_a_folder_with_only_a_placeholder_starts_no_runner_and_hides_no_monitor(home, watching):
@@ -136,12 +141,12 @@ def test_a_folder_with_only_a_placeholder_starts_no_runner_and_hides_no_monitor(
 
 
 def test_what_is_read_before_any_approval_is_bounded(home, watching, monkeypatch):
-    monkeypatch.setattr(catalog, "_MOST_FOLDERS", 3)
+    monkeypatch.setattr(discovery, "_MOST_FOLDERS", 3)
     for name in "abc":
         watching.write(f".claude/monitors/{name}/MONITOR.md", CLEAN)
     for name in "12":
         watching.write(f".claude/monitors/a/{name}", bytes(5 << 20))
-    a, b = catalog.around(str(home.project))
+    a, b = discovery.around(str(home.project))
     assert "beside it are over 8 MiB" in a.problem and b.front
 
 

@@ -2,9 +2,9 @@
 
 import time
 
-from tests.rig import tools
-from tests.rig.home import wait_until
-from tests.rig.lab import bash
+from tests.support import tools
+from tests.support.home import wait_until
+from tests.support.lab import bash
 from tests.watch.rig import end_watchers
 
 

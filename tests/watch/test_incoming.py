@@ -8,7 +8,7 @@ import pytest
 from bus.errors import BusError
 from bus.watch.monitors import sources
 from bus.watch.monitors.sources.base import Item, StoppedError
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 from tests.watch.rig import observed
 
 SPECS = "{type: incoming-changes, paths: 'specs/**', interval: 0.1s}"
@@ -97,7 +97,7 @@ def test_a_named_branch_is_followed_whatever_is_checked_out(watching, publish):
 def test_a_git_that_hangs_is_ended_by_time_or_by_a_stop(home, watching, monkeypatch):
     watching.write("bin/git", "#!/bin/sh\nsleep 600").chmod(0o700)
     monkeypatch.setenv("PATH", str(watching.project / "bin"), prepend=os.pathsep)
-    monkeypatch.setattr("bus.watch.monitors.sources.incoming._PATIENCE", 0.05)
+    monkeypatch.setattr("bus.watch.monitors.sources.git_branch._PATIENCE", 0.05)
     source = sources.make(watching.declare(SPECS), str(home.db), stopped := threading.Event())
     with pytest.raises(BusError, match="git did not finish in time"):
         source.look({})

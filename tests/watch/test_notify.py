@@ -3,8 +3,8 @@
 import pytest
 
 from bus.watch.monitors import reports
-from bus.watch.monitors.ledger import State
-from tests.rig.home import wait_until
+from bus.watch.monitors.baseline import State
+from tests.support.home import wait_until
 from tests.watch.rig import observed
 
 WATCH = "{type: file-fingerprint, globs: '*.txt', interval: 0.1s}"

@@ -1,6 +1,6 @@
 """A stream goes on after `bus restore`, and says so if another kind of restore ends it."""
 
-from tests.rig import tools
+from tests.support import tools
 from tests.watch.streaming import add, until_the_end
 
 

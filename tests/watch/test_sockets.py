@@ -8,7 +8,7 @@ from websockets.sync import client
 from websockets.sync.server import serve
 
 from bus.errors import BusError
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 from tests.watch.rig import observed
 from tests.watch.streaming import follow, following, until_the_end
 

@@ -15,10 +15,10 @@ import pytest
 import watchfiles
 
 from bus.errors import BusError
-from bus.store import clock
+from bus.system import clock
 from bus.watch.monitors import cron, sources
 from bus.watch.monitors.sources.base import Item, Source
-from tests.rig.home import wait_until
+from tests.support.home import wait_until
 from tests.watch.rig import observed
 
 
@@ -349,7 +349,7 @@ def test_a_command_that_gives_no_answer_is_a_failure_and_not_a_change(
 
 
 def test_json_that_indenting_would_blow_up_is_refused(watching, monkeypatch):
-    monkeypatch.setattr("bus.watch.monitors.sources.replies._LAID_OUT", 40_000)
+    monkeypatch.setattr("bus.watch.monitors.sources.responses._LAID_OUT", 40_000)
     watching.write("f", "[" * 100 + "1," * 500 + "1" + "]" * 100)
     with pytest.raises(BusError, match="too large and deep"):
         look(watching, command("cat f", "change-detection: {strategy: json-diff}"))

@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from bus.errors import BusError
-from bus.watch import commands
+from bus.watch import subprocesses
 from bus.watch.streams import Streams
-from tests.rig import tools
-from tests.rig.home import wait_until
+from tests.support import tools
+from tests.support.home import wait_until
 from tests.watch.rig import end_watchers, is_running, observed, watchers
 from tests.watch.streaming import add, follow, following, ring, stop, until_the_end
 
@@ -32,10 +32,10 @@ def test_stopping_ends_the_whole_process_group(home, watching, detached):
 
 
 def test_a_group_that_ignores_sigterm_is_killed(monkeypatch):
-    monkeypatch.setattr(commands, "_GRACE", 0.1)
-    with commands.start(["sh", "-c", "trap '' TERM; " + FAMILY[2]]) as process:
+    monkeypatch.setattr(subprocesses, "_GRACE", 0.1)
+    with subprocesses.start(["sh", "-c", "trap '' TERM; " + FAMILY[2]]) as process:
         sleeper = psutil.Process(int(process.stdout.readline()))
-        commands.end(process)
+        subprocesses.end(process)
     assert process.returncode == -signal.SIGKILL
     wait_until(lambda: not is_running(sleeper))
 
@@ -157,7 +157,7 @@ def test_a_name_belongs_to_whoever_added_it(home, watching):
 def test_none_of_the_watch_libraries_loads_on_the_mail_path_or_for_help(home):
     script = "import sys, bus.drain, bus.api, bus.cli.app as a; a.build(); print(*sys.modules)"
     loaded = set(home.run(sys.executable, "-c", script).stdout.split())
-    assert "bus.cli.watch" in loaded
+    assert "bus.cli.commands.watch" in loaded
     assert not loaded & {
         "watchfiles",
         "httpx",

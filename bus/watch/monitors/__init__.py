@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING
 
 from bus import text
 from bus.errors import BusError, NotFoundError, RefusedError, UsageError
-from bus.record import Record
+from bus.fast.record import Record
 from bus.store.database import Store
 from bus.system import folders, git
-from bus.watch import launch, letters, roots
-from bus.watch.monitors import catalog, declared, ledger, trust
-from bus.watch.monitors.declared import Declared
+from bus.watch import autostart
+from bus.watch import event_mail
+from bus.watch import roots
+from bus.watch.monitors import discovery
+from bus.watch.monitors import definition
+from bus.watch.monitors import baseline
+from bus.watch.monitors import approval
+from bus.watch.monitors.definition import Declared
 
 if TYPE_CHECKING:
     from bus.watch.monitors.schema import AnyWatch
@@ -57,17 +62,17 @@ def _root_of(path: Path) -> str | None:
 def validate(path: str | None = None) -> list[Declared]:
     """Loads a file, a monitor's folder, a monitors folder or a project. Runs nothing."""
     if path is None:
-        found = catalog.around(folders.absolute())
+        found = discovery.around(folders.absolute())
     elif (given := Path(folders.absolute(path))).is_dir():
         root = _root_of(given) or str(given)
         nested = given / roots.FOLDER
-        own = [each for each in given.iterdir() if declared.is_folder_form(each)]
+        own = [each for each in given.iterdir() if definition.is_folder_form(each)]
         folder = nested if nested.is_dir() else given
-        found = [declared.load(each, root) for each in own] + (
-            [] if own and folder.name != "monitors" else catalog.Catalog(root, folder).monitors()
+        found = [definition.load(each, root) for each in own] + (
+            [] if own and folder.name != "monitors" else discovery.Catalog(root, folder).monitors()
         )
     elif os.path.lexists(given):
-        found = [declared.load(given, _root_of(given) or str(given.parent))]
+        found = [definition.load(given, _root_of(given) or str(given.parent))]
     else:
         raise NotFoundError(f"{text.line(path)} does not exist; give a monitor's file or folder")
     if not found:
@@ -86,15 +91,15 @@ class Monitors:
         self._folder = folders.absolute(folder) if folder else folders.current()
 
     def listed(self) -> list[MonitorInfo]:
-        has_runner = launch.is_listening(self._store, launch.RUNNER)
-        return [self._info(monitor, has_runner) for monitor in catalog.around(self._folder)]
+        has_runner = autostart.is_listening(self._store, autostart.RUNNER)
+        return [self._info(monitor, has_runner) for monitor in discovery.around(self._folder)]
 
     def _info(self, monitor: Declared, has_runner: bool) -> MonitorInfo:
-        state, problem = ledger.state_of(self._store, monitor.place), monitor.problem
+        state, problem = baseline.state_of(self._store, monitor.place), monitor.problem
         if not monitor.front:
             word = "invalid"
-        elif not trust.is_approved(monitor):
-            word, problem = "unapproved", trust.lapse(monitor)
+        elif not approval.is_approved(monitor):
+            word, problem = "unapproved", approval.lapse(monitor)
         elif not state or not has_runner:
             word = "waiting"
         elif problem := state.failure:
@@ -113,7 +118,7 @@ class Monitors:
 
     def _named(self, ids: list[str] | None) -> list[Declared]:
         """The nearest come first. With no ids, those of the nearest checkout."""
-        found = catalog.around(self._folder, ids or ())
+        found = discovery.around(self._folder, ids or ())
         if not self._folder and not (ids and {monitor.id for monitor in found} >= set(ids)):
             raise folders.gone()
         if found and not ids:  # A folder above the checkout may be somebody else's.
@@ -132,7 +137,7 @@ class Monitors:
         monitor = self._named([monitor_id])[0]
         if not monitor.front:
             raise UsageError(f"{monitor.path}: {monitor.problem}")
-        if not trust.is_approved(monitor):
+        if not approval.is_approved(monitor):
             raise RefusedError(
                 f"{monitor.path} is not approved, so nothing in it is run; the user can approve "
                 "it with `bus watch trust`"
@@ -153,51 +158,51 @@ class Monitors:
             details = source.describe(key, None, item) if len(items) == 1 else []
             lines += [key, *(f"  {line}" for line in reports.fitted(details, 1000))]
         lines += [f"and {len(items) - 20:,} more"] if len(items) > 20 else []
-        preview = letters.event(monitor.shown_path, monitor.instructions, lines)
+        preview = event_mail.event(monitor.shown_path, monitor.instructions, lines)
         digests = {key: item.digest for key, item in items.items()}
         changed = self._changed(monitor.place, monitor.front.watch, digests)
         return Trial(id=monitor.id, items=len(items), changed=changed, preview=preview)
 
     def _changed(self, place: str, watch: "AnyWatch", digests: dict[str, str]) -> int | None:
-        state = ledger.state_of(self._store, place)
+        state = baseline.state_of(self._store, place)
         if not state or state.scope != watch.scope or watch.type == "schedule":
             return None
-        known = ledger.digests(self._store, state)
+        known = baseline.digests(self._store, state)
         keys = digests.keys() & known if watch.type == "incoming-changes" else {*known, *digests}
         return sum(known.get(key) != digests.get(key) for key in keys)
 
     def unapproved(self, ids: list[str] | None = None) -> list[Declared]:
         """What to show the user before `approve`."""
-        trust.insist_on_the_user(self._store, "trust")
+        approval.insist_on_the_user(self._store, "trust")
         found = self._named(ids)
         for monitor in found if ids else ():
             if monitor.problem:
                 raise UsageError(f"{monitor.path}: {monitor.problem}")
-        return [monitor for monitor in found if monitor.front and not trust.is_approved(monitor)]
+        return [monitor for monitor in found if monitor.front and not approval.is_approved(monitor)]
 
     def approve(self, monitors: list[Declared]) -> None:
         """Approves them as they were when `unapproved` read them. Refused to an agent."""
-        trust.insist_on_the_user(self._store, "trust")
+        approval.insist_on_the_user(self._store, "trust")
         for monitor in monitors:
-            trust.approve(monitor)
-        launch.ring_runner(self._store)
-        launch.ensure_runner(self._store, self._folder)
+            approval.approve(monitor)
+        autostart.ring_runner(self._store)
+        autostart.ensure_runner(self._store, self._folder)
 
     def revoke(self, ids: list[str] | None = None) -> list[Declared]:
         found = [monitor for monitor in self._named(ids) if not monitor.is_users]
         for monitor in found:
-            trust.revoke(monitor)
-        launch.ring_runner(self._store)
+            approval.revoke(monitor)
+        autostart.ring_runner(self._store)
         return found
 
     def restart(self) -> None:
         """Replaces the runner with one that has this process's environment."""
         store = self._store
-        trust.insist_on_the_user(store, "restart")
-        old = set(store.signals.listeners(launch.RUNNER_TOPIC))
-        launch.start_runner(store, launch.SUCCESSOR)
+        approval.insist_on_the_user(store, "restart")
+        old = set(store.signals.listeners(autostart.RUNNER_TOPIC))
+        autostart.start_runner(store, autostart.SUCCESSOR)
         deadline = time.monotonic() + 15
-        while old & set(store.signals.listeners(launch.RUNNER_TOPIC)):
+        while old & set(store.signals.listeners(autostart.RUNNER_TOPIC)):
             if time.monotonic() > deadline:
                 raise BusError("the runner does not make way; run `bus doctor`")
             time.sleep(0.05)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 from functools import cache
 from typing import Any, NamedTuple
 
-from bus.store import errorlog
+from bus.store import error_log
 
 _PERIOD = 0.6  # Seconds. watchfiles has to be asked for events; it cannot block until one comes.
 _STORM = 2000  # After this many events at once, the system may have dropped others.
@@ -168,7 +168,7 @@ class _Hub(threading.Thread):
         refusal = next((w.refusal for w in self._watches if w.refusal and w.folders & folders), "")
         if refusal and not listener.is_deaf:
             words = f"no file events in {min(folders).path} ({refusal}), so it is polled"
-            errorlog.write(listener.database, words)
+            error_log.write(listener.database, words)
         listener.is_deaf = bool(refusal)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from bus import text
-from bus.mail import settle
-from bus.mail.model import Agent
-from bus.watch import letters
+from bus.messages import recovery
+from bus.agents.model import Agent
+from bus.watch import event_mail
 from bus.watch.monitors import reports, schema
-from bus.watch.monitors.declared import Declared
-from bus.watch.monitors.ledger import Ledger
+from bus.watch.monitors.definition import Declared
+from bus.watch.monitors.baseline import Ledger
 
 _HEALTH = {
     "failing": "cannot look, and keeps its baseline until it can:",
@@ -26,7 +26,7 @@ class Mailer:
         assert monitor.front
         self._monitor, self._ledger, self._audience = monitor, ledger, audience
         self._front = front = monitor.front
-        self._sender = letters.sender_id("monitor", monitor.id)
+        self._sender = event_mail.sender_id("monitor", monitor.id)
         self._title = front.name or getattr(front.watch, "label", None) or monitor.id
         usual, highest = front.urgency
         self._can_escalate = usual != highest and isinstance(front.watch, schema.FileFingerprint)
@@ -34,7 +34,7 @@ class Mailer:
     def _recipients(self) -> list[Agent]:
         """Call inside a write."""
         store = self._ledger.store
-        return [a for a in letters.recipients(store, self._audience()) if settle.is_alive(store, a)]
+        return [a for a in event_mail.recipients(store, self._audience()) if recovery.check_alive(store, a)]
 
     def due_at(self, now: int) -> int | None:
         is_deletion = self._can_escalate and self._ledger.holds_a_deletion()
@@ -61,7 +61,7 @@ class Mailer:
             for recipient in self._recipients():
                 if failure:
                     self._tell_health(recipient, "failing", urgency)
-                elif letters.already_sent(store, self._sender, recipient, self._once("failing")):
+                elif event_mail.already_sent(store, self._sender, recipient, self._once("failing")):
                     self._tell_health(recipient, "recovered", urgency)
             if not failure:
                 ledger.save(failure=None, failed_at=None)
@@ -72,11 +72,11 @@ class Mailer:
 
     def _tell_health(self, recipient: Agent, news: str, urgency: str) -> None:
         store, state = self._ledger.store, self._ledger.state
-        cause = letters.observed([state.failure or ""])
+        cause = event_mail.observed([state.failure or ""])
         body = f"Monitor {self._monitor.id} {_HEALTH[news]}\n{cause}"
         letter = f"{self._title}: {news}", body, urgency
         latest = f"{state.id} {news}"  # One that flaps leaves two messages unread.
-        letters.send(store, self._sender, recipient, *letter, latest=latest, once=self._once(news))
+        event_mail.send(store, self._sender, recipient, *letter, latest=latest, once=self._once(news))
 
     def send_changes(self, describe: reports.Describe | None) -> None:
         """Each recipient is left with one unread message, which has all that it has not seen."""
@@ -97,10 +97,10 @@ class Mailer:
                 return unwritten
             for agent, unread, latest in readers:
                 if letter := written[unread]:
-                    sent = letters.send(store, self._sender, agent, *letter, latest=latest)
+                    sent = event_mail.send(store, self._sender, agent, *letter, latest=latest)
                     replacements[sent] = unread
                 else:
-                    letters.withdraw(store, self._sender, agent, latest)
+                    event_mail.withdraw(store, self._sender, agent, latest)
             ledger.mailed(replacements)
         return set()
 
@@ -119,6 +119,6 @@ class Mailer:
         else:
             subject = f"{self._title}: {text.count(sum(c.times for c in changes), 'change')}"
             lines = reports.summary(self._ledger, changes, describe)
-        body = letters.event(monitor.shown_path, monitor.instructions, lines)
+        body = event_mail.event(monitor.shown_path, monitor.instructions, lines)
         is_deletion = self._can_escalate and any(change.after is None for change in net)
         return subject, body, front.urgency[is_deletion]

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from bus import text
-from bus.watch import letters
+from bus.watch import event_mail
 from bus.watch.monitors import cron, schema
-from bus.watch.monitors.ledger import Change, Ledger, State
+from bus.watch.monitors.baseline import Change
+from bus.watch.monitors.baseline import Ledger
+from bus.watch.monitors.baseline import State
 from bus.watch.monitors.sources.base import Item
 
 SETTLING = 15_000
@@ -49,7 +51,7 @@ def summary(ledger: Ledger, changes: list[Change], describe: Describe | None) ->
             lines += [f"  {line}" for line in details]
     if len(changes) > _NAMED:
         lines.append(f"and {len(changes) - _NAMED:,} more")
-    return [letters.cut(line, 500) for line in lines]
+    return [event_mail.cut(line, 500) for line in lines]
 
 
 def fitted(lines: list[str], room: int) -> list[str]:

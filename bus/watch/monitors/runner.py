@@ -11,16 +11,21 @@ from contextlib import closing, nullcontext, suppress
 from filelock import FileLock, Timeout
 
 from bus.errors import StoreError, for_the_log
-from bus.mail import settle
-from bus.store import errorlog, formats
+from bus.messages import recovery
+from bus.store import error_log
+from bus.store import migrations
 from bus.store.database import Store
 from bus.store.signals import ANY_CHANGE
-from bus.watch import launch
-from bus.watch.monitors import file_events, trust
-from bus.watch.monitors.audience import Audience
-from bus.watch.monitors.catalog import Catalog
+from bus.watch import autostart
+from bus.watch.monitors import file_events
+from bus.watch.monitors import approval
+from bus.watch.monitors.recipients import Audience
+from bus.watch.monitors.discovery import Catalog
 from bus.watch.monitors.worker import Worker
 from bus.watch.streams import records
+from bus.store.database import queries
+
+SQL = queries(__file__)
 
 _SAFETY_LOOK = 30.0  # Seconds. An agent can crash, and a file change, without a ring.
 _BREATH = 0.25  # Every commit rings this process, so a busy bus must not keep it busy.
@@ -33,13 +38,13 @@ class Runner:
         self._store, self._audience = store, Audience(store)
         self._catalogs: dict[str, Catalog] = {}
         self._workers: dict[str, Worker] = {}
-        self._edits = file_events.Listener(store.path, lambda _: launch.ring_runner(store))
+        self._edits = file_events.Listener(store.path, lambda _: autostart.ring_runner(store))
         self._due = 0.0
 
     def run(self) -> None:
         store = self._store
         with store.write():
-            store.run("watch_monitors.prune", cutoff=store.now - 12 * settle.KEEP)
+            store.run(SQL["prune"], cutoff=store.now - 12 * recovery.KEEP)
         try:
             while self._serve():
                 # A session that started just now saw the listener, and so started no runner.
@@ -57,21 +62,21 @@ class Runner:
         """True once nothing is left to watch; False if this runner must go regardless."""
         store, either, self._due = self._store, select.poll(), 0.0
         with (
-            store.signals.listen(launch.RUNNER_TOPIC, launch.RUNNER) as own_bell,
-            store.signals.listen(ANY_CHANGE, launch.RUNNER) as commits,
+            store.signals.listen(autostart.RUNNER_TOPIC, autostart.RUNNER) as own_bell,
+            store.signals.listen(ANY_CHANGE, autostart.RUNNER) as commits,
             closing(self._edits),
         ):
             for bell in (own_bell, commits):
                 either.register(bell, select.POLLIN)
             while not store.is_replaced() and own_bell.is_in_place():
-                if (is_rung := own_bell.wait(0)) and launch.is_listening(store, launch.SUCCESSOR):
+                if (is_rung := own_bell.wait(0)) and autostart.is_listening(store, autostart.SUCCESSOR):
                     break
                 try:
                     if self._audience.refresh() or is_rung or time.monotonic() >= self._due:
                         self._due = time.monotonic() + _SAFETY_LOOK
                         self._look()
                 except StoreError as error:  # A full disk passes, and idle agents start no runner.
-                    errorlog.write(store.path, f"monitor runner: {error}")
+                    error_log.write(store.path, f"monitor runner: {error}")
                     self._due = time.monotonic() + _SAFETY_LOOK / 10
                 if not self._audience.roots:
                     return True
@@ -86,7 +91,7 @@ class Runner:
         self._catalogs = {r: self._catalogs.get(r) or Catalog(r) for r in audience.roots}
         declared = {root: catalog.monitors() for root, catalog in self._catalogs.items()}
         self._edits.listen({f: False for each in self._catalogs.values() for f in each.folders()})
-        ready = [m for each in declared.values() for m in each if m.front and trust.is_approved(m)]
+        ready = [m for each in declared.values() for m in each if m.front and approval.is_approved(m)]
         wanted = {monitor.place: monitor for monitor in ready}
         for place, worker in list(self._workers.items()):
             if wanted.get(place) != worker.monitor:
@@ -113,12 +118,12 @@ def _allow_many_files() -> None:
 
 def _take_turn(store: Store, lock: FileLock, role: str) -> bool:
     """False if another runner is at work, and stays. One that is starting or ending is awaited."""
-    deadline, is_successor = time.monotonic() + _HANDOVER, role == launch.SUCCESSOR
-    with store.signals.listen(launch.RUNNER_TOPIC, role) if is_successor else nullcontext():
+    deadline, is_successor = time.monotonic() + _HANDOVER, role == autostart.SUCCESSOR
+    with store.signals.listen(autostart.RUNNER_TOPIC, role) if is_successor else nullcontext():
         while time.monotonic() < deadline:
             if is_successor:
-                launch.ring_runner(store)
-            elif launch.is_listening(store, launch.RUNNER):
+                autostart.ring_runner(store)
+            elif autostart.is_listening(store, autostart.RUNNER):
                 break
             with suppress(Timeout):
                 return bool(lock.acquire(timeout=0.2, poll_interval=0.02))
@@ -131,12 +136,12 @@ def main(database: str, role: str) -> None:
     lock = FileLock(database + "-watch.lock", mode=0o600)
     try:
         _allow_many_files()
-        if formats.exists(database):
+        if migrations.exists(database):
             with Store(database) as store:
                 if _take_turn(store, lock, role):
                     Runner(store).run()
     except Exception as error:
         words = for_the_log(error)
-        errorlog.write(database, f"monitor runner: {words}")
+        error_log.write(database, f"monitor runner: {words}")
     finally:
         os._exit(0)  # The lock goes with the process, and so with its last worker.

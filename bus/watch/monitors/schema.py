@@ -19,7 +19,7 @@ from pydantic import (
 
 from bus import text
 from bus.errors import UsageError
-from bus.store import clock
+from bus.system import clock
 from bus.watch.monitors import cron, globs
 
 URGENCIES = ("low", "normal", "high")

@@ -4,12 +4,14 @@ import threading
 from contextlib import closing
 
 from bus.errors import BusError, for_the_log
-from bus.store import clock, errorlog
+from bus.system import clock
+from bus.store import error_log
 from bus.store.database import Store
 from bus.watch import redaction
 from bus.watch.monitors import sources
-from bus.watch.monitors.declared import Declared, printable
-from bus.watch.monitors.ledger import Ledger
+from bus.watch.monitors.definition import Declared
+from bus.watch.monitors.definition import printable
+from bus.watch.monitors.baseline import Ledger
 from bus.watch.monitors.mailer import Mailer
 from bus.watch.monitors.sources.base import Source, StoppedError
 
@@ -51,7 +53,7 @@ class Worker(threading.Thread):
                 return
             except Exception as error:
                 words = redact(for_the_log(error))
-                errorlog.write(self._database, f"monitor {self.monitor.id}: {words}")
+                error_log.write(self._database, f"monitor {self.monitor.id}: {words}")
                 self.stopped.wait(_RETRY if isinstance(error, BusError) else 60)
 
     def _work(self, source: Source, ledger: Ledger) -> None:

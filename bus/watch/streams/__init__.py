@@ -11,14 +11,18 @@ from contextlib import suppress
 
 from bus import text
 from bus.errors import BusError, RefusedError, UsageError
-from bus.mail import addressing, agents, post
-from bus.mail.model import Agent, Draft
+from bus.messages import addressing
+from bus.agents import registry
+from bus.messages import storage
+from bus.agents.model import Agent
+from bus.messages.model import Draft
 from bus.store.database import Store
 from bus.system import processes
-from bus.watch import letters
-from bus.watch.liveness import STREAM_TOPIC
+from bus.watch import event_mail
+from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.streams import records
 from bus.watch.streams.records import Request, StreamInfo
+from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +35,8 @@ if TYPE_CHECKING:
         match: str | None
         timeout: text.Duration | None
         urgency: str
+
+SQL = queries(__file__)
 
 
 _STOPPING = 15.0  # Seconds.
@@ -95,8 +101,8 @@ class Streams:
         with store.signals.listen(STREAM_TOPIC) as bell:
             with store.write():
                 stream = records.named(store, name, caller)
-                store.run("watch.ask_to_stop", id=stream.id, agent_id=caller)
-                store.ring(STREAM_TOPIC)
+                store.run(SQL["ask_to_stop"], id=stream.id, agent_id=caller)
+                store.notify(STREAM_TOPIC)
             deadline = time.monotonic() + _STOPPING
             while records.find(store, stream.id):
                 if time.monotonic() > deadline:
@@ -125,11 +131,11 @@ class Streams:
         to = [to] if isinstance(to, str) else to
         if subprotocols and not ws:
             raise UsageError("--protocol goes with --ws; leave it out")
-        agents.check_name(name, "watch name")
-        post.check(Draft(body=name, urgency=urgency))
+        registry.check_name(name, "watch name")
+        storage.check(Draft(body=name, urgency=urgency))
         with self._store.write() as store:
             found = addressing.recipients(store, self._caller, to) if to else [self._caller]
-        if gone := [agent.name for agent in found if not letters.is_present(agent)]:
+        if gone := [agent.name for agent in found if not event_mail.is_present(agent)]:
             raise RefusedError(f"{gone[0]} has exited, and a watch ends with it; see `bus list`")
         return Request(
             name=name,

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 
 from bus import text
-from bus.watch import letters
+from bus.watch import event_mail
 
 WINDOW = 0.2
 """Seconds after an event during which others join its message."""
@@ -30,7 +30,7 @@ class Batch:
         self.events += len(events)
         rest = iter(events)
         while self._room > 0 and (event := next(rest, None)) is not None:
-            self._first.append(line := letters.cut(self._redact(event), _LONGEST_LINE))
+            self._first.append(line := event_mail.cut(self._redact(event), _LONGEST_LINE))
             self._room -= len(line) + 3
         self._last.extend(rest)
 
@@ -49,8 +49,8 @@ class Batch:
 
     def body(self) -> str:
         gap = f"({text.count(self.left_out, 'event')} left out here)" if self.left_out else ""
-        last = (letters.cut(self._redact(event)) for event in self._last)
-        return "\n".join(filter(None, [letters.observed(self._first), gap, letters.observed(last)]))
+        last = (event_mail.cut(self._redact(event)) for event in self._last)
+        return "\n".join(filter(None, [event_mail.observed(self._first), gap, event_mail.observed(last)]))
 
 
 class Allowance:

@@ -6,7 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from bus import text
-from bus.watch import commands, letters, redaction
+from bus.watch import subprocesses
+from bus.watch import event_mail
+from bus.watch import redaction
 from bus.watch.streams.records import Ending
 
 _LINGER = 1.0  # Seconds. A process that a command left behind can hold its pipe open for ever.
@@ -34,7 +36,7 @@ class Feed:
 
     def follow(self, take: Take) -> Ending:
         """Blocks until the source ends."""
-        for lines in commands.lines_of(0):
+        for lines in subprocesses.lines_of(0):
             take(lines)
         return Ending(words="its input ended")
 
@@ -51,12 +53,12 @@ class Command(Feed):
         self._readers: list[threading.Thread] = []
 
     def start(self) -> None:
-        self._process = commands.start(self._command, env={"PYTHONUNBUFFERED": "1", **os.environ})
+        self._process = subprocesses.start(self._command, env={"PYTHONUNBUFFERED": "1", **os.environ})
         self.group = self._process.pid
 
     def follow(self, take: Take) -> Ending:
         def read(descriptor: int, into: Take) -> None:
-            for lines in commands.lines_of(descriptor):
+            for lines in subprocesses.lines_of(descriptor):
                 into(lines)
 
         def take_stderr(lines: list[str]) -> None:
@@ -72,12 +74,12 @@ class Command(Feed):
             self._readers.append(reader)
         status = process.wait()
         self._drain(is_patient=True)  # What it piped its output through may still be writing.
-        stderr = tuple(letters.cut(self.redact(line)) for line in self._stderr.copy())
-        return Ending(words=f"{self.label} {commands.how_it_ended(status)}", stderr=stderr)
+        stderr = tuple(event_mail.cut(self.redact(line)) for line in self._stderr.copy())
+        return Ending(words=f"{self.label} {subprocesses.how_it_ended(status)}", stderr=stderr)
 
     def close(self) -> None:
         if self.group:
-            commands.end(self._process)
+            subprocesses.end(self._process)
             self._drain(is_patient=False)
 
     def _drain(self, *, is_patient: bool) -> None:

@@ -6,12 +6,16 @@ import os
 
 from bus import text
 from bus.errors import LimitError, NotFoundError, RefusedError
-from bus.mail import agents
-from bus.mail.model import Agent
-from bus.record import Record
+from bus.agents import registry
+from bus.agents.model import Agent
+from bus.fast.record import Record
 from bus.store.database import Store
-from bus.watch import letters
-from bus.watch.liveness import STREAM_TOPIC, lost_streams
+from bus.watch import event_mail
+from bus.watch.autostart import STREAM_TOPIC
+from bus.watch.autostart import lost_streams
+from bus.store.database import queries
+
+SQL = queries(__file__)
 
 MOST = 100
 
@@ -59,7 +63,7 @@ class Stream(Record):
 
     @property
     def sender(self) -> str:
-        return letters.sender_id("watch", self.name)
+        return event_mail.sender_id("watch", self.name)
 
 
 class StreamInfo(Record):
@@ -82,15 +86,15 @@ def info(store: Store, stream: Stream) -> StreamInfo:
 
 
 def listed(store: Store) -> list[Stream]:
-    return store.all(Stream, "watch.streams")
+    return store.all(Stream, SQL["streams"])
 
 
 def find(store: Store, stream_id: int) -> Stream | None:
-    return store.one(Stream, "watch.stream", id=stream_id)
+    return store.one(Stream, SQL["stream"], id=stream_id)
 
 
 def _is_owned_by(store: Store, stream: Stream, agent_id: str) -> bool:
-    owner = agents.find(store, stream.owner)  # By an alias, if it has since taken another name.
+    owner = registry.find(store, stream.owner)  # By an alias, if it has since taken another name.
     return owner is not None and owner.agent_id == agent_id
 
 
@@ -121,7 +125,7 @@ def register(store: Store, request: Request, source: str) -> Stream:
                 f"`bus watch stop {stream.name}`"
             )
     stream_id = store.insert(
-        "watch.add_stream",
+        SQL["add_stream"],
         name=request.name,
         owner=request.owner,
         recipients="\n".join(request.recipients),
@@ -130,36 +134,36 @@ def register(store: Store, request: Request, source: str) -> Stream:
         pid=os.getpid(),
         now=store.now,
     )
-    return store.all(Stream, "watch.stream", id=stream_id)[0]
+    return store.all(Stream, SQL["stream"], id=stream_id)[0]
 
 
 def recipients(store: Store, stream: Stream) -> list[Agent]:
-    return letters.recipients(store, stream.recipients.split("\n"))
+    return event_mail.recipients(store, stream.recipients.split("\n"))
 
 
 def finish(store: Store, stream: Stream, ending: Ending) -> None:
     """Call inside a write. Whoever removes the row sends the message, so there is one."""
-    if store.run("watch.remove_stream", id=stream.id):
-        store.ring(STREAM_TOPIC)
+    if store.run(SQL["remove_stream"], id=stream.id):
+        store.notify(STREAM_TOPIC)
         tell_of_ending(store, stream, ending)
 
 
 def carry_over(current: Store, restored: Store) -> None:
     """Gives a restored database the streams that run now, in place of those that ran then."""
     for stream in listed(restored):
-        restored.run("watch.remove_stream", id=stream.id)
+        restored.run(SQL["remove_stream"], id=stream.id)
     for stream in listed(current):
-        restored.run("watch.copy_stream", **vars(stream))
+        restored.run(SQL["copy_stream"], **vars(stream))
 
 
 def tell_of_ending(store: Store, stream: Stream, ending: Ending) -> None:
     body = f"Watch {stream.name} has ended: {text.line(ending.words, 500)}."
     if ending.stderr:
-        body += f"\nIts last lines on stderr:\n{letters.observed(ending.stderr)}"
+        body += f"\nIts last lines on stderr:\n{event_mail.observed(ending.stderr)}"
     urgency = "quiet" if ending.is_quiet else stream.urgency
     for recipient in recipients(store, stream):
         if recipient.agent_id != stream.stopped_by:
-            letters.send(store, stream.sender, recipient, "ended", body, urgency)
+            event_mail.send(store, stream.sender, recipient, "ended", body, urgency)
 
 
 def _finish_lost(store: Store) -> None:

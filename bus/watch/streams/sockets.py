@@ -10,7 +10,8 @@ from websockets.uri import parse_uri
 
 from bus import text
 from bus.errors import BusError, UsageError
-from bus.watch import commands, redaction
+from bus.watch import subprocesses
+from bus.watch import redaction
 from bus.watch.streams.feeds import Feed, Take
 from bus.watch.streams.records import Ending
 
@@ -66,7 +67,7 @@ class Socket(Feed):
                 frame = self._socket.recv()
                 if isinstance(frame, bytes):
                     frame = f"(a binary frame of {text.count(len(frame), 'byte')})"
-                take(commands.events([frame[: commands.LONGEST_READ]]))
+                take(subprocesses.events([frame[: subprocesses.LONGEST_READ]]))
         except exceptions.ConnectionClosed as closed:
             return Ending(words=f"the socket to {self.label} closed: {closed}")
 

@@ -13,14 +13,20 @@ from contextlib import suppress
 
 from bus import text
 from bus.errors import BusError
-from bus.mail import agents, post
-from bus.store import errorlog, formats
+from bus.agents import registry
+from bus.messages import storage
+from bus.store import error_log
+from bus.store import migrations
 from bus.store.database import QUERIES, Store
 from bus.system import processes
-from bus.watch import commands, letters
-from bus.watch.liveness import STREAM_TOPIC
+from bus.watch import subprocesses
+from bus.watch import event_mail
+from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.streams import batches, feeds, records
 from bus.watch.streams.records import Ending
+from bus.store.database import queries
+
+SQL = queries(__file__)
 
 _SAFETY_LOOK = 2.0  # Seconds. A recipient can die without ringing.
 
@@ -59,14 +65,14 @@ class Watcher:
                 self._stream = records.register(store, self._request, self._feed.label)
                 self._bell = store.signals.listen(STREAM_TOPIC, str(self._stream.id))
                 self._feed.start()
-                store.ring(STREAM_TOPIC)
+                store.notify(STREAM_TOPIC)
         except BusError:
             self._feed.close()
             raise
         report = processes.calling(
             "bus.watch.streams.records:report_killed", store.path, str(self._stream.id)
         )
-        self._guard = commands.Guard(self._feed.group, report)
+        self._guard = subprocesses.Guard(self._feed.group, report)
         return self._stream
 
     def run(self) -> Ending:
@@ -96,14 +102,14 @@ class Watcher:
                     self._mail()
                 self._look()
             except BusError as error:
-                errorlog.write(self._store.path, f"watch {self._stream.name}: {error}")
+                error_log.write(self._store.path, f"watch {self._stream.name}: {error}")
             if timeout is not None and time.monotonic() >= deadline:
                 self._end(Ending(words=f"its timeout of {text.span(timeout)} passed"))
         self._feed.close()
         if self._feed.matching.locked():
             words = f"{self._ending.words}, before --match had reached its last events"
             self._ending = self._ending.but(words=words)
-        if formats.exists(self._store.path):
+        if migrations.exists(self._store.path):
             self._mail(self._ending)
         self._guard.dismiss()
         with self._lock:
@@ -154,19 +160,19 @@ class Watcher:
     def _look(self) -> None:
         store = self._store
         stream = None
-        if formats.exists(store.path):  # Or to look would make the database again.
+        if migrations.exists(store.path):  # Or to look would make the database again.
             with store.read():
                 stream = records.find(store, self._stream.id)
         if stream is None or stream.pid != os.getpid():
             self._end(Ending(words="the database no longer has its record; add it again"))
         elif stream.stopped_by:
-            stopper = agents.find(store, stream.stopped_by)
+            stopper = registry.find(store, stream.stopped_by)
             self._end(Ending(words=f"{stopper.name if stopper else 'somebody'} stopped it"))
-        elif not any(map(letters.is_present, records.recipients(store, stream))):
+        elif not any(map(event_mail.is_present, records.recipients(store, stream))):
             self._end(Ending(words="its recipient exited", is_quiet=True))
 
     def _mail(self, ending: Ending | None = None) -> None:
-        if not ending and not formats.exists(self._store.path):
+        if not ending and not migrations.exists(self._store.path):
             return
         with self._lock:
             batch, self._batch = self._batch, None
@@ -190,11 +196,11 @@ class Watcher:
     def _put(self, batch: batches.Batch, *, is_last: bool) -> None:
         store, stream, body = self._store, self._stream, batch.body()
         everyone = records.recipients(store, stream)
-        for recipient in list(filter(letters.is_present, everyone)) or everyone:
-            letters.send(store, stream.sender, recipient, batch.subject, body, stream.urgency)
+        for recipient in list(filter(event_mail.is_present, everyone)) or everyone:
+            event_mail.send(store, stream.sender, recipient, batch.subject, body, stream.urgency)
             if not is_last:
-                post.check_room(store, recipient)
-        store.run("watch.count_events", id=stream.id, events=batch.events)
+                storage.check_room(store, recipient)
+        store.run(SQL["count_events"], id=stream.id, events=batch.events)
         self._allowance.spend(len(body), time.monotonic())
 
 

@@ -2,7 +2,7 @@
 
 import threading
 
-from bus.watch.monitors.declared import Declared
+from bus.watch.monitors.definition import Declared
 from bus.watch.monitors.sources.base import Source
 
 
@@ -27,6 +27,6 @@ def make(monitor: Declared, database: str, stopped: threading.Event) -> Source:
 
             return Schedule(watch)
         case "incoming-changes":
-            from bus.watch.monitors.sources.incoming import Incoming
+            from bus.watch.monitors.sources.git_branch import Incoming
 
             return Incoming(watch, root, stopped)

@@ -8,9 +8,10 @@ from functools import cache
 import httpx
 
 from bus.errors import BusError
-from bus.watch import commands, redaction
+from bus.watch import subprocesses
+from bus.watch import redaction
 from bus.watch.monitors import schema
-from bus.watch.monitors.sources import replies
+from bus.watch.monitors.sources import responses
 from bus.watch.monitors.sources.base import LARGEST_REPLY, Item, Known, Source
 
 _MOST_REDIRECTS = 10
@@ -57,7 +58,7 @@ class Api(Source):
         media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         looks_like_json = media_type.endswith(("/json", "+json"))
         as_json = detection.strategy == "json-diff" or (looks_like_json and not detection.strategy)
-        return replies.items(self._origin, reply, as_json, detection, self.redact)
+        return responses.items(self._origin, reply, as_json, detection, self.redact)
 
     def _headers(self) -> httpx.Headers:
         headers, auth = httpx.Headers(self._watch.headers), self._watch.auth
@@ -102,7 +103,7 @@ class Api(Source):
             if time.monotonic() > deadline:
                 raise httpx.ReadTimeout("")
         stated = response.charset_encoding and response.encoding
-        return body.decode(stated or commands.encoding_of(body), "replace").removeprefix("\ufeff")
+        return body.decode(stated or subprocesses.encoding_of(body), "replace").removeprefix("\ufeff")
 
     def close(self) -> None:
         if self._client:

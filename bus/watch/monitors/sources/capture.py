@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bus.watch import commands
+from bus.watch import subprocesses
 from bus.watch.monitors.sources.base import LARGEST_REPLY, StoppedError
 
 _LAST_WORDS = 1 << 16
@@ -26,14 +26,14 @@ def run(
     command: list[str], cwd: str, env: Mapping[str, str], seconds: float, stopped: threading.Event
 ) -> Captured:
     """Raises TimeoutError if it takes longer."""
-    with commands.start(command, cwd, {**os.environ, **env}) as process:
-        guard = commands.Guard(process.pid)
+    with subprocesses.start(command, cwd, {**os.environ, **env}) as process:
+        guard = subprocesses.Guard(process.pid)
         try:
             output, errors = _collect(process, time.monotonic() + seconds, stopped)
         finally:
-            commands.end(process)
+            subprocesses.end(process)
             guard.dismiss()
-    said, complaint = (raw.decode(commands.encoding_of(raw), "replace") for raw in (output, errors))
+    said, complaint = (raw.decode(subprocesses.encoding_of(raw), "replace") for raw in (output, errors))
     return Captured(process.returncode, said, complaint, is_cut=len(output) > LARGEST_REPLY)
 
 

@@ -4,9 +4,11 @@ import threading
 
 from bus import text
 from bus.errors import BusError
-from bus.watch import commands, redaction
+from bus.watch import subprocesses
+from bus.watch import redaction
 from bus.watch.monitors import schema
-from bus.watch.monitors.sources import capture, replies
+from bus.watch.monitors.sources import capture
+from bus.watch.monitors.sources import responses
 from bus.watch.monitors.sources.base import Item, Known, Source
 
 # A __pycache__ beside the monitor would end its approval, which has to cover such code.
@@ -29,7 +31,7 @@ class Command(Source):
         status, output, errors, is_cut = done
         if is_cut:
             raise BusError("the command printed over 10 MiB; make it print less")
-        ending = commands.how_it_ended(status)
+        ending = subprocesses.how_it_ended(status)
         if detection.strategy == "exit-code":
             return {watch.key: Item.of(ending)}
         # grep and diff exit 1 with an answer. A complaint with no output is not an answer.
@@ -37,4 +39,4 @@ class Command(Source):
             last = [text.line(line, 300) for line in self.redact(errors).strip().split("\n")[-5:]]
             raise BusError("\n".join([f"the command {ending}", *filter(None, last)]))
         as_json = detection.strategy == "json-diff"
-        return replies.items(watch.key, output, as_json, detection, self.redact)
+        return responses.items(watch.key, output, as_json, detection, self.redact)

@@ -7,9 +7,11 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-from bus.watch import commands, redaction
+from bus.watch import subprocesses
+from bus.watch import redaction
 from bus.watch.monitors import file_events, schema
-from bus.watch.monitors.declared import database_files, printable
+from bus.watch.monitors.definition import database_files
+from bus.watch.monitors.definition import printable
 from bus.watch.monitors.sources.base import Found, Item, Known, Source
 from bus.watch.monitors.sources.tree import Tree
 
@@ -138,7 +140,7 @@ class Files(Source):
         self._text_room += self._text_sizes.pop(path, 0)
         if (
             len(start) > min(_LARGEST_TEXT, self._text_room)
-            or "\0" in (content := start.decode(commands.encoding_of(start), "replace"))
+            or "\0" in (content := start.decode(subprocesses.encoding_of(start), "replace"))
             or any(map(redaction.is_secret_file, (path, real)))
             or (real != path and not self._tree.holds(real, places))
         ):

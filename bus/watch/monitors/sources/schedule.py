@@ -2,7 +2,7 @@
 
 from itertools import islice, takewhile
 
-from bus.store import clock
+from bus.system import clock
 from bus.watch.monitors import cron, schema
 from bus.watch.monitors.sources.base import Found, Item, Known, Source
 

@@ -1,0 +1,144 @@
+"""Addresses on other machines: `name@machine`, `@group@machine` and the queue `name@machine`.
+
+Each has a mailbox here that stands for it, as recipient and as sender. Mail stays unread in that
+mailbox until `bus link` brings word that it was read over there.
+"""
+
+from __future__ import annotations
+
+from bus import text
+from bus.errors import NotFoundError, UsageError
+from bus.agents import registry
+from bus.agents.model import HUMAN
+from bus.agents.model import SYSTEM
+from bus.agents.model import Agent
+from bus.fast.record import Record
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+TOPIC = "link"
+"""A link listens here as `running` for as long as it runs, and as `connected` while it is."""
+
+
+class Here(Record):
+    """The row of the table `link`."""
+
+    name: str
+    life: str
+    former_life: str | None
+    scanned: int
+    server: str | None
+    connected_at: int | None
+    trouble: str | None
+
+
+class Machine(Record):
+    """A row of the table `machines`."""
+
+    name: str
+    life: str
+    heard_at: int
+    forgotten_at: int | None
+    packed: int
+    confirmed: int
+    confirmed_crc: int
+    landed: int
+    landed_crc: int
+
+
+def here(store: Store) -> Here | None:
+    return store.one(Here, SQL["here"])
+
+
+def find(store: Store, name: str) -> Machine | None:
+    return store.one(Machine, SQL["machine"], machine=name)
+
+
+def ever_heard(store: Store) -> list[Machine]:
+    return store.all(Machine, SQL["machines"])
+
+
+def known(store: Store) -> list[Machine]:
+    return [other for other in ever_heard(store) if other.forgotten_at is None]
+
+
+def machine(store: Store, name: str) -> Machine:
+    if (found := find(store, name.casefold())) and found.forgotten_at is None:
+        return found
+    problem = f"no machine {text.line(name, 80)!r}"
+    if here(store) is None:
+        raise NotFoundError(f"{problem}, as this bus is not linked; see `bus link run --help`")
+    names = ", ".join(other.name for other in known(store)) or "none"
+    raise NotFoundError(f"{problem} (known: {names}); one is known once `bus link` runs on both")
+
+
+def machine_of(address: str) -> str:
+    return address.rpartition("@")[2]
+
+
+def localised(store: Store, target: str) -> str:
+    """Without this machine's own name, so that one address serves on every machine."""
+    name, _, where = target.rpartition("@")
+    own = here(store)
+    return name if own and name and where.casefold() == own.name else target
+
+
+def stand_in(store: Store, name: str, where: str) -> Agent:
+    """The mailbox of an agent there. It is listed only once that machine says that it is live."""
+    address = f"{name}@{where}"
+    if found := registry.named(store, address):
+        return found
+    made = registry.create(store, "remote", address.casefold(), address)
+    registry.update(store, made, status="dead")
+    return made
+
+
+def queue_id(store: Store, address: str) -> str:
+    group, _, where = address.rpartition("@")
+    return f"{registry.queue_id(group)}@{machine(store, where).name}"
+
+
+def recipients(store: Store, target: str) -> list[Agent]:
+    """A name is left for its machine to judge. A group is its members as last heard."""
+    name, _, given = target.rpartition("@")
+    where = machine(store, given).name
+    if not name.startswith("@"):
+        name = "-".join(name.split())
+        if name.casefold() == SYSTEM:
+            raise NotFoundError(f"{target} only sends; choose a recipient from `bus list`")
+        is_person = name.casefold() == HUMAN
+        return [stand_in(store, HUMAN if is_person else registry.check_name(name), where)]
+    if name.casefold() == "@project":
+        raise UsageError(f"@project is for this machine; use @all@{where}, or a group there")
+    if name.casefold() == "@all":
+        reached = [a for a in registry.listed(store) if a.agent_id.endswith(f"@{where}")]
+    else:
+        reached = registry.members(store, queue_id(store, target))
+    if not reached:
+        raise NotFoundError(f"{target} reaches no live agent; `bus list` shows who is there")
+    return reached
+
+
+def link_state(store: Store) -> str:
+    """connected, connecting or stopped"""
+    roles = store.signals.roles(TOPIC)
+    return "connected" if "connected" in roles else "connecting" if roles else "stopped"
+
+
+def outlook(store: Store, mailbox: Agent) -> str:
+    where = find(store, machine_of(mailbox.agent_id))
+    words = {
+        "connected": f"`bus link` is carrying it to {mailbox.name}",
+        "connecting": f"it leaves for {mailbox.name} once `bus link` reaches its server",
+        "stopped": f"`bus link` is not running, and carries it to {mailbox.name} once it is",
+    }[link_state(store)]
+    if where:
+        words += f" ({where.name} was last heard {text.age(store.now - where.heard_at)})"
+    if not mailbox.is_live and not mailbox.agent_id.startswith(HUMAN + "@"):
+        words += "; that name is not listed there, and if it is unknown the message fails"
+    return words

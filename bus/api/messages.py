@@ -1,0 +1,322 @@
+"""Sending, reading and waiting."""
+
+from __future__ import annotations
+
+import time
+
+from bus import text
+from bus.api.connection import Connection, Ref, check_limit, id_of, ids_of, token_of
+from bus.errors import NotFoundError, UsageError
+from bus.messages import addressing
+from bus.agents import registry
+from bus.messages import receive
+from bus.messages import finish
+from bus.messages import delivery
+from bus.messages import storage
+from bus.messages import send
+from bus.messages import recovery
+from bus.messages.model import STATUSES
+from bus.messages.model import Draft
+from bus.messages.model import Message
+from bus.messages.model import Sent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any
+
+    from bus.wake.forecast import Forecast
+    from bus.messages.reading import Reading
+    from bus.messages.wait import Progress
+    from bus.messages.wait import Waited
+    from bus.text import Duration
+
+
+class MailApi(Connection):
+    def send(
+        self,
+        to: str | list[str],
+        body: str,
+        *,
+        kind: str | None = None,
+        subject: str | None = None,
+        reply_to: Ref | None = None,
+        urgency: str = "high",
+        key: str | None = None,
+        latest: str | None = None,
+        ttl: Duration | None = None,
+    ) -> Sent:
+        """Stores a copy for each recipient. The options are those of `bus send`."""
+        draft = Draft(to=to, body=body, kind=kind, subject=subject)
+        draft.reply_to = None if reply_to is None else id_of(reply_to)
+        draft.urgency, draft.key, draft.latest, draft.ttl = urgency, key, latest, ttl
+        return self.post(draft)
+
+    def post(self, draft: Draft) -> Sent:
+        """Sends one draft, to agents or to a queue."""
+        copies = [storage.get(self.store, n).but(body=draft.body) for n in self.post_many([draft])]
+        return Sent(copies=copies, **vars(copies[0]))
+
+    def post_many(self, drafts: Iterable[Draft]) -> list[int]:
+        """Sends all in one transaction, or none, and returns the ids."""
+        batch = list(drafts)  # The write lock is not held while the caller's code runs.
+        while True:
+            try:
+                with self._write() as store:
+                    return send.send(store, self.me, batch)
+            except NotFoundError:
+                if not self._follow_renames():
+                    raise
+
+    def stored(self, ids: Iterable[Ref]) -> list[Message]:
+        """Those of these messages that are still kept, in id order."""
+        return storage.get_all(self.store, ids_of(ids))
+
+    def outlook(self, message: Ref) -> Forecast:
+        """What happens next to a message that has been stored."""
+        from bus.wake import forecast
+
+        with self.store.read() as store:
+            sent = message if isinstance(message, Message) else self._get(message)
+            return forecast.of(store, sent, self._as_it_is(registry.get(store, sent.to_agent)))
+
+    def advice_for_asker(self) -> str | None:
+        """What to do instead, if an answer would not wake the calling agent."""
+        return self._advice(delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`")
+
+    def advice_for_worker(self) -> str | None:
+        return self._advice(delivery.JOB, "jobs will not wake this session ({})")
+
+    def _advice(self, lane: int, words: str) -> str | None:
+        from bus.wake import policy
+
+        me = self.me
+        obstacle = policy.reason_not_to_wake(self.store, me, lane) if me.is_session else None
+        return obstacle and words.format(obstacle)
+
+    def ring(self, message: Ref) -> dict[str, Any]:
+        """The tmux fallback, once. `rung` is true only if the recipient then took its mail."""
+        from bus.wake import tmux_keys
+
+        reason = tmux_keys.ring_once(self.store, self._get(message))
+        return {"rung": reason is None} | ({"reason": reason} if reason else {})
+
+    def reply(
+        self,
+        message: Ref,
+        body: str,
+        *,
+        subject: str | None = None,
+        fail: bool = False,
+        token: str | None = None,
+        key: str | None = None,
+    ) -> Message:
+        """Answers the sender. This finishes a job, or with `fail` fails it."""
+        draft = Draft(body=body, subject=subject, key=key)
+        storage.check(draft)
+        token = token or token_of(message)
+        with self._write() as store:
+            me, original = self.me, self._get(message)
+            sender, draft.reply_to = registry.get(store, original.from_agent), original.id
+            recovery.check_alive(store, sender)
+            return self._get(
+                storage.already_sent(store, me.agent_id, sender, draft)
+                or finish.reply(store, me, original, draft, failed=fail, token=token)
+            )
+
+    def read(
+        self,
+        *,
+        limit: int | None = None,
+        wait: bool = False,
+        timeout: Duration | None = None,
+        how_many: Callable[[list[Message]], int] | None = None,
+    ) -> Reading:
+        """Takes a page of mail for a `with` block. If the block raises, none of it is lost.
+
+        `how_many` is shown the page under the write lock, and says how much of it to take.
+        """
+        from bus.messages.reading import Reading
+
+        check_limit(limit)
+        for _ in self.changes(timeout, self.me.agent_id):
+            with self._write(durable=False) as store:
+                me = self.me
+                ids = self._next_page(me, me.agent_id, limit)
+                if how_many:
+                    ids = ids[: how_many([storage.get(store, each) for each in ids])]
+                reading = Reading(store, me, ids)
+                reading.more = registry.unread(store, me.agent_id)
+            if reading.messages or not (wait or timeout):
+                break
+        return reading
+
+    def inbox(
+        self, *, limit: int | None = None, wait: bool = False, timeout: Duration | None = None
+    ) -> list[Message]:
+        """Consumes and returns a page of mail, oldest first."""
+        with self.read(limit=limit, wait=wait, timeout=timeout) as reading:
+            return reading.messages
+
+    def peek(self, *, status: str = "new", limit: int | None = None) -> list[Message]:
+        """The caller's first unread mail, or its latest in another state. Consumes nothing."""
+        from bus.messages import history
+
+        check_limit(limit)
+        if status not in STATUSES:
+            raise UsageError(f"unknown status {status!r}; use one of {', '.join(STATUSES)}")
+        with self._settled() as store:
+            me = self.me
+            if status == "new":
+                return storage.get_all(store, receive.next_page(store, me, me.agent_id, limit))
+            if status == "claimed":
+                return receive.held(store, me)[: limit or receive.PAGE]
+            return history.in_status(store, me, status, limit or 50)
+
+    def open_work(self, *, limit: int | None = None) -> list[Message]:
+        """Requests that the caller has read but not answered, and the jobs that it holds."""
+        from bus.messages import history
+
+        check_limit(limit)
+        with self._settled() as store:
+            return history.open_work(store, self.me, limit or receive.PAGE)
+
+    def show(self, message: Ref) -> Message:
+        """The message as it is now."""
+        with self._settled():
+            return self._get(message)
+
+    def replies(self, message: Ref) -> list[Message]:
+        from bus.messages import history
+
+        with self.store.read() as store:
+            return history.replies(store, self._get(message).id)
+
+    def wait(
+        self,
+        *messages: Ref,
+        any_one: bool = False,
+        queue: str | None = None,
+        timeout: Duration | None = None,
+    ) -> Waited:
+        """Blocks until each has its reply or outcome, or a question to the caller arrives."""
+        with self.waiting(*messages, any_one=any_one, queue=queue, timeout=timeout) as waited:
+            return waited
+
+    def waiting(
+        self,
+        *messages: Ref,
+        any_one: bool = False,
+        queue: str | None = None,
+        timeout: Duration | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Waited:
+        """As `wait`, for a `with` block like that of `read`."""
+        from bus.wake import forecast
+        from bus.messages.wait import Progress
+        from bus.messages.wait import Waited
+
+        if not messages and not queue:
+            raise UsageError("nothing to wait for; give message ids, or --queue NAME")
+        with self._settled() as store:
+            for message in messages:
+                self._get(message)
+            ids = ids_of(messages)
+            progress = Progress(store, ids, self._queue(queue) if queue else None, any_one=any_one)
+        with store.signals.listen(self.me.agent_id, forecast.asker_role(ids)):
+            self._wait_for(progress, timeout, on_progress)
+            with self._write(durable=False):
+                progress.check_database(store)
+                return Waited(store, self.me, progress)
+
+    def _wait_for(
+        self,
+        progress: Progress,
+        timeout: Duration | None,
+        on_progress: Callable[[Progress], None] | None,
+    ) -> None:
+        for _ in self.changes(timeout):
+            with self._settled() as store:
+                progress.check_database(store)
+                progress.look(store, self.me)
+            if on_progress:
+                on_progress(progress)
+            if progress.is_met or progress.questions:
+                break
+            # A look costs time for each message, so with thousands it is not made at every commit.
+            time.sleep(min(len(progress.pending) / 20_000, 1))
+
+    def _queue(self, name: str) -> str:
+        if mailbox := registry.find(self.store, addressing.queue_id(self.store, name)):
+            return mailbox.agent_id
+        raise NotFoundError(f"no queue {name!r}; `bus jobs` lists the queues")
+
+    def cancel(self, *messages: Ref, queue: str | None = None) -> list[int]:
+        """Withdraws unread mail and open work, or all of a queue's. A holder is told to stop."""
+        from bus.messages import history
+
+        with self._write() as store:
+            me, ids, waiting = self.me, ids_of(messages), []
+            if queue:
+                waiting = history.in_queue(store, mailbox := self._queue(queue), "new")
+                ids += history.in_queue(store, mailbox, "claimed")
+                finish.cancel_waiting(store, me, mailbox, waiting)
+            for message_id in ids:
+                finish.cancel(store, me, self._get(message_id))
+        return sorted({*ids, *waiting})
+
+    def log(
+        self,
+        *,
+        agent: str | None = None,
+        thread: int | None = None,
+        since: Duration | None = None,
+        search: str | None = None,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int = 50,
+    ) -> list[Message]:
+        """The last `limit` matches or, given the id `after`, the next; oldest first."""
+        from bus.messages import history
+
+        check_limit(limit)
+        with self._settled() as store:
+            return history.log(
+                store,
+                agent=addressing.one(store, agent) if agent else None,
+                thread=None if thread is None else self._get(thread),
+                since=None if since is None else store.now - text.milliseconds(since, "since"),
+                search=search,
+                after=after,
+                before=before,
+                limit=limit,
+            )
+
+    def follow(
+        self,
+        *,
+        agent: str | None = None,
+        thread: int | None = None,
+        search: str | None = None,
+        after: int | None = None,
+    ) -> Iterator[Message]:
+        """Every matching message later than the id `after` (default: now), without end."""
+        from bus.messages import history
+
+        store, newest = self.store, self.last_id()
+        seen, looked_at = newest if after is None else after, store.now
+        generation = store.generation
+        for _ in self.changes():
+            with store.read():
+                if store.generation != generation:  # A new state folder counts from 1 again.
+                    seen = min(seen, history.last_before(store, looked_at))
+                generation, looked_at = store.generation, store.now
+            while (newest := self.last_id()) > seen:
+                page = self.log(agent=agent, thread=thread, search=search, after=seen, limit=500)
+                yield from page
+                seen = page[-1].id if page else newest
+
+    def last_id(self) -> int:
+        """The id of the newest message, or 0."""
+        with self.store.read() as store:
+            return int(store.value("history.last_id"))

@@ -1,0 +1,76 @@
+"""The threads that hold a `Bus`, which is for one thread only, and their news for the loop."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from bus.api import Bus
+from bus.errors import BusError
+from bus.agents.model import HUMAN
+
+T = TypeVar("T")
+
+_BREATH = 0.01  # Seconds between two reports of change, so that a burst of commits makes few.
+
+
+class Workers:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._local = threading.local()
+        self._pool = ThreadPoolExecutor(4, "board")
+        self._scanner = ThreadPoolExecutor(1, "board-search")
+        self._watchers: set[asyncio.Event] = set()
+        self._is_stopped = False
+
+    async def call(self, work: Callable[[Bus], T], *, is_slow: bool = False) -> T:
+        """Slow work has a thread of its own, where it holds up nothing but other slow work."""
+        pool = self._scanner if is_slow else self._pool
+        return await asyncio.get_running_loop().run_in_executor(pool, self._with_bus, work)
+
+    def _with_bus(self, work: Callable[[Bus], T]) -> T:
+        if not hasattr(self._local, "bus"):
+            self._local.bus = Bus(self._path, me=HUMAN)
+        return work(self._local.bus)
+
+    async def changes(self) -> AsyncIterator[None]:
+        """Yields now, then whenever something may have changed, until the board stops."""
+        changed = asyncio.Event()
+        self._watchers.add(changed)
+        try:
+            while not self._is_stopped:
+                changed.clear()
+                yield
+                await changed.wait()
+        finally:
+            self._watchers.discard(changed)
+
+    def start(self) -> None:
+        threading.Thread(
+            target=self._listen, args=[asyncio.get_running_loop()], daemon=True
+        ).start()
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._report()
+
+    def _listen(self, loop: asyncio.AbstractEventLoop) -> None:
+        while not self._is_stopped:
+            try:
+                with Bus(self._path, me=HUMAN) as bus:
+                    for _ in bus.changes():
+                        if self._is_stopped or bus.store.is_replaced():
+                            break
+                        loop.call_soon_threadsafe(self._report)
+                        time.sleep(_BREATH)
+            except (BusError, OSError):  # The page meets the same fault when it looks, and says so.
+                loop.call_soon_threadsafe(self._report)
+                time.sleep(1)
+
+    def _report(self) -> None:
+        for changed in self._watchers:
+            changed.set()

@@ -1,0 +1,135 @@
+"""Which cards there are, and in which column. It only reads."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING
+
+from bus import text
+from bus.agents import registry
+from bus.messages import children
+from bus.messages import history
+from bus.messages import storage
+from bus.cards import model
+from bus.cards.model import CANCELLED
+from bus.cards.model import COMPLETED
+from bus.cards.model import IN_PROGRESS
+from bus.cards.model import PENDING
+from bus.cards.model import Card
+from bus.hosts.base import Task
+from bus.agents.model import HUMAN
+from bus.agents.model import SYSTEM
+from bus.agents.model import Agent
+from bus.messages.model import Message
+from bus.store.database import queries
+
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+
+def columns(
+    store: Store, tasks: list[Task], among: list[Agent] | None, limit: int
+) -> dict[str, list[Card]]:
+    """The first `limit` cards of each column; with `among`, those that concern these agents."""
+    mailboxes = None
+    if among is not None:
+        mailboxes = [m for a in among for m in (a.agent_id, *registry.queues_of(store, a))]
+        tasks = [task for task in tasks if task.agent.agent_id in mailboxes]
+    scope = {"among": None if mailboxes is None else json.dumps(mailboxes), "limit": limit}
+    ids = store.column(SQL["started"], among=scope["among"])
+    ids += store.column(SQL["claimed"], parked=True, **scope)
+    ids += store.column(SQL["claimed"], parked=False, **scope)
+    ids += store.column(SQL["waiting"], **scope)
+    for status in ("done", "failed", "cancelled", "expired"):
+        ids += store.column(SQL["ended"], status=status, window=model.WINDOW, **scope)
+
+    found: dict[str, list[Card]] = {column: [] for column in model.COLUMNS}
+    jobs = sorted(storage.get_all(store, ids), key=_rank)
+    cards = of_tasks(store, tasks) + [of_job(store, job) for job in jobs]
+    # Parked jobs wait for the person, so they stand before those that wait for a worker.
+    for card in sorted(cards, key=lambda card: card.state != "parked"):
+        found[card.column].append(card)
+    for column in (COMPLETED, CANCELLED):
+        found[column].sort(key=lambda card: -card.ts)
+    return {column: listed[:limit] for column, listed in found.items()}
+
+
+def _rank(job: Message) -> tuple[int, int]:
+    """Unread jobs as they stand in line; then the newest first, so that a new card is in sight."""
+    return (0, -job.priority) if job.status == "new" else (1, -job.id)
+
+
+def _place_of(store: Store, job: Message) -> tuple[str, str]:
+    """The job's column and state."""
+    if job.is_parked:
+        return PENDING, "parked"
+    if job.status == "new":
+        is_started = not job.queue and store.value(SQL["is_started"], id=job.id)
+        return (IN_PROGRESS, "started") if is_started else (PENDING, "new")
+    return {"claimed": IN_PROGRESS, "done": COMPLETED}.get(job.status, CANCELLED), job.status
+
+
+def of_job(store: Store, job: Message) -> Card:
+    column, state = _place_of(store, job)
+    if job.queue:
+        worker = None if column == PENDING or job.holder == HUMAN else job.holder
+    else:
+        worker = None if job.to_agent == SYSTEM else job.to_agent
+    agent = registry.find(store, worker) if worker else None
+    note = None if job.note == model.PARKED else job.note
+    if job.status == "done" and (outcome := store.value("cards.outcome", job=job.id)):
+        note = note or text.line(storage.get(store, outcome).body)
+    return Card(
+        key=str(job.id),
+        kind="queued" if job.queue else "delegated" if children.of_job(store, job.id) else "direct",
+        column=column,
+        state=state,
+        subject=text.line(job.subject or job.body),
+        description=job.body,
+        sender=job.from_name,
+        agent=agent.name if agent else None,
+        queue=job.queue,
+        project=model.project_of(agent) or model.project_of(registry.find(store, job.from_agent)),
+        note=note,
+        ts=job.ended_at or job.claimed_at or job.ts,
+    )
+
+
+def of_tasks(store: Store, tasks: list[Task]) -> list[Card]:
+    owners = {task.agent.agent_id for task in tasks}
+    moves = {owner: dict(store.rows(SQL["recent_moves"], agent_id=owner)) for owner in owners}
+    cards = []
+    for task in tasks:
+        move = moves[task.agent.agent_id].get(model.label(task.key))
+        asked = _asked(task, storage.get(store, move)) if move else None
+        cards.append(
+            Card(
+                key=task.key,
+                kind="task",
+                column=asked or task.column,
+                state="asked" if asked else task.column,
+                subject=text.line(task.subject),
+                description=task.description,
+                sender=None,
+                agent=task.agent.name,
+                queue=None,
+                project=model.project_of(task.agent),
+                note=None,
+                ts=task.changed_at,
+            )
+        )
+    return cards
+
+
+def _asked(task: Task, move: Message) -> str | None:
+    """A task stays where it was dropped until its agent has had a turn; then its file decides."""
+    agent = task.agent
+    is_same_turn = agent.activity != "idle" and agent.activity_at <= (move.read_at or 0)
+    if move.status != "new" and task.changed_at > move.ts:
+        return None
+    if not (move.is_unfinished or is_same_turn):
+        return None
+    verb = (move.subject or "").partition(":")[0]
+    return next((column for column, word in model.VERBS.items() if word == verb), None)

@@ -1,0 +1,266 @@
+"""Making a card, and turning a move into an instruction for the agent concerned."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bus import text
+from bus.errors import RefusedError, UsageError
+from bus.messages import addressing
+from bus.agents import registry
+from bus.messages import receive
+from bus.wake import policy
+from bus.messages import finish
+from bus.messages import children
+from bus.messages import history
+from bus.messages import delivery
+from bus.wake import forecast
+from bus.messages import storage
+from bus.messages import recovery
+from bus.cards import listing
+from bus.cards import model
+from bus.cards.model import CANCELLED
+from bus.cards.model import COMPLETED
+from bus.cards.model import IN_PROGRESS
+from bus.cards.model import PENDING
+from bus.cards.model import Card
+from bus.cards.model import Moved
+from bus.hosts.base import Task
+from bus.agents.model import HUMAN
+from bus.messages.model import MAX_SUBJECT
+from bus.agents.model import QUEUE_PREFIX
+from bus.agents.model import SYSTEM
+from bus.agents.model import Agent
+from bus.messages.model import Draft
+from bus.messages.model import Message
+from bus.store.database import queries
+
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+_FRONT_OF_QUEUE = 1_000_000
+_QUOTED = 6000  # Characters of a description that a move repeats.
+
+_TO_WORKER = {
+    IN_PROGRESS: "Start job #{0} now. When finished: bus reply {0} 'RESULT' (--fail if it failed)",
+    PENDING: "Stop work on job #{0} and park it; you will be told if it is to go on. Do not reply.",
+    COMPLETED: "Consider job #{0} done, and do no more on it. Do not reply.",
+    CANCELLED: "Abandon job #{0}. Do not reply.",
+}
+_TO_TASK_OWNER = {
+    IN_PROGRESS: "Start task {0} of your task list now, and keep its status up to date.",
+    PENDING: "Stop work on task {0} of your task list and park it: set its status to pending.",
+    COMPLETED: "Consider task {0} of your task list done: set its status to completed.",
+    CANCELLED: "Abandon task {0} of your task list: set its status to deleted.",
+}
+
+
+def add(store: Store, subject: str, description: str, assignee: str | None) -> int:
+    """A parked job. With no assignee it is addressed to bus itself, which reads no mail."""
+    if not subject.strip():
+        raise UsageError("the subject is empty; say in a line what the card is for")
+    body = description if description.strip() else subject
+    draft = Draft(subject=subject, body=body, kind="delegate")
+    storage.check(draft)
+    nobody = registry.get(store, SYSTEM)
+    recipient = _assignee(store, assignee) if assignee else nobody
+    registry.note_if_empty(store, recipient)
+    job = storage.insert(store, HUMAN, nobody, draft)
+    _park(store, job, recipient.agent_id)
+    return job
+
+
+def _park(store: Store, job: int, recipient: str) -> None:
+    store.run("cards.park", id=job, recipient=recipient, note=model.PARKED)
+
+
+def _assignee(store: Store, name: str) -> Agent:
+    if name.startswith(QUEUE_PREFIX):
+        return registry.queue(store, registry.queue_id(name.removeprefix(QUEUE_PREFIX)))
+    agent = addressing.one(store, name)
+    if agent.kind not in ("session", "script"):
+        raise RefusedError(f"{agent.name} cannot be given a card; choose an agent on this machine")
+    return agent
+
+
+def move_task(store: Store, task: Task, column: str, chosen: str | None) -> Moved:
+    """Only asks: the host's files are the host's to change."""
+    [card] = listing.of_tasks(store, [task])
+    _insist_on_change(card, column)
+    agent = registry.get(store, task.agent.agent_id)
+    _insist_on_present(store, agent)
+    if chosen and _assignee(store, chosen).agent_id != agent.agent_id:
+        raise RefusedError(f"this task is in {agent.name}'s own list; make a card for {chosen}")
+    words = _TO_TASK_OWNER[column].format(task.number)
+    return Moved(key=task.key, detail=_instruct(store, agent, card, column, words))
+
+
+def move_job(store: Store, job: Message, column: str, chosen: str | None) -> Moved:
+    """`chosen` names the agent that is to start it, in place of the one that it was meant for."""
+    while job.retried_as:
+        job = storage.get(store, job.retried_as)
+    _insist_on_change(listing.of_job(store, job), column)
+    if job.status == "done":
+        raise RefusedError(f"#{job.id} is completed, which is final; make a new card instead")
+    if not job.is_unfinished:
+        if column == COMPLETED:
+            raise RefusedError(
+                f"#{job.id} has ended as {job.status}; move it to Pending to take it up again"
+            )
+        job = storage.get(store, finish.retry(store, job))
+    recipient = registry.get(store, job.to_agent)
+    store.notify(SYSTEM)  # For the board: a move need not ring anybody else.
+    if recipient.is_remote:
+        detail = _move_remote(store, job, column)
+    elif recipient.awaits_brief and column in (PENDING, IN_PROGRESS):
+        raise RefusedError(f"{recipient.name} is still starting; try again once it has")
+    elif column == IN_PROGRESS:
+        detail = _start(store, job, recipient, _assignee(store, chosen) if chosen else recipient)
+    else:
+        detail = _stop(store, job, column)
+    return Moved(key=str(job.id), detail=detail)
+
+
+def _insist_on_change(card: Card, column: str) -> None:
+    if column not in model.COLUMNS:
+        raise UsageError(f"unknown column {column!r}; use one of {', '.join(model.COLUMNS)}")
+    if card.column == column:
+        raise RefusedError("the card is in that column already; move it to another")
+
+
+def _insist_on_present(store: Store, agent: Agent) -> None:
+    if not recovery.check_alive(store, agent):
+        raise RefusedError(f"{agent.name} has exited; open the card and choose another agent")
+
+
+def _move_remote(store: Store, job: Message, column: str) -> str:
+    if column != CANCELLED:
+        raise RefusedError(
+            f"#{job.id} is for {job.to_name} on another machine; from here it can only be cancelled"
+        )
+    finish.cancel(store, registry.get(store, HUMAN), job)
+    return "it is cancelled"
+
+
+def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
+    if worker.agent_id == SYSTEM:
+        raise RefusedError(f"#{job.id} has no agent yet; open the card and choose one")
+    if worker.agent_id != recipient.agent_id and children.of_job(store, job.id):
+        raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
+    if worker.kind == "queue":
+        return _start_in_queue(store, job, worker)
+    _insist_on_present(store, worker)
+    if job.queue:
+        return _hand_over(store, job, recipient, worker)
+    if _withdraw_moves(store, worker, _label(store, job)) and worker.is_session:
+        # It never heard that it should stop, so it is still at work, and the job is still its own.
+        return _hand_over(store, job, worker, worker)
+    _offer(store, job, worker, 0)  # The job is its own instruction.
+    storage.check_room(store, worker)
+    return _outlook(store, job.id)
+
+
+def _start_in_queue(store: Store, job: Message, queue: Agent) -> str:
+    if not job.queue and job.from_agent != HUMAN:
+        raise RefusedError(
+            f"{job.from_name} awaits the outcome of #{job.id}, which a queue need not send; "
+            "choose an agent"
+        )
+    registry.note_if_empty(store, queue)
+    if member := _readiest(store, queue, _who_knows_of(store, job)):
+        return _hand_over(store, job, queue, member)
+    _offer(store, job, queue, _FRONT_OF_QUEUE)
+    return f"no session has joined {queue.name}, so it is first in line for `bus claim`"
+
+
+def _offer(store: Store, job: Message, mailbox: Agent, priority: int) -> None:
+    storage.signal_unread(store, mailbox, delivery.JOB)
+    store.run(
+        "cards.offer", id=job.id, recipient=mailbox.agent_id, lane=delivery.JOB, priority=priority
+    )
+
+
+def _readiest(store: Store, queue: Agent, earlier: Agent | None) -> Agent | None:
+    """The session of the queue's group that had the job `earlier`, or will get to it soonest."""
+    members = registry.members(store, queue.agent_id)
+    return min(
+        (member for member in members if member.is_session and recovery.check_alive(store, member)),
+        key=lambda member: (
+            member.activity == "idle" and bool(policy.reason_not_to_wake(store, member, delivery.JOB)),
+            earlier is None or member.agent_id != earlier.agent_id,
+            receive.holds_a_job(store, member),
+            member.activity != "idle",
+        ),
+        default=None,
+    )
+
+
+def _hand_over(store: Store, job: Message, mailbox: Agent, worker: Agent) -> str:
+    """Claims the job on the worker's behalf, so a queue's stays there for whoever waits on that."""
+    if not worker.is_session:
+        raise RefusedError(f"{worker.name} is a script, and claims its own jobs; choose a session")
+    _offer(store, job, mailbox, job.priority)
+    receive.claim(store, worker, [job.id], "lease")
+    return _instruct_worker(store, worker, job, IN_PROGRESS)
+
+
+def _stop(store: Store, job: Message, column: str) -> str:
+    worker = _who_knows_of(store, job)
+    if column == PENDING or job.holder is None:  # A link reports no job as done by nobody.
+        _park(store, job.id, job.to_agent)
+    if column != PENDING:
+        status = "done" if column == COMPLETED else "cancelled"
+        why = f"moved to {column.title()} on the board"
+        finish.overrule(store, registry.get(store, HUMAN), job, status, why)
+    if worker is None:
+        return "no agent has to be told"
+    return _instruct_worker(store, worker, job, column)
+
+
+def _who_knows_of(store: Store, job: Message) -> Agent | None:
+    """Who has the job, or was last told of it. A queue's script reads no mail; its ack fails."""
+    known = job.holder
+    if job.status == "new" or job.is_parked:
+        known = store.value(
+            SQL["last_told"], label=_label(store, job), thread=job.thread or job.id
+        )
+    agent = registry.find(store, known) if known else None
+    if agent is None or not agent.is_live:
+        return None
+    return agent if agent.is_session or (agent.kind == "script" and not job.queue) else None
+
+
+def _label(store: Store, job: Message) -> str:
+    """A job and those that took its place are one card, so their moves replace one another."""
+    return model.label(store.value(SQL["first_try"], id=job.id))
+
+
+def _withdraw_moves(store: Store, agent: Agent, label: str) -> bool:
+    """Whether there were any that it had yet to see."""
+    return bool(store.column(SQL["withdraw"], agent_id=agent.agent_id, label=label, now=store.now))
+
+
+def _instruct_worker(store: Store, worker: Agent, job: Message, column: str) -> str:
+    words = _TO_WORKER[column].format(job.id)
+    return _instruct(store, worker, listing.of_job(store, job), column, words, about=job)
+
+
+def _instruct(
+    store: Store, agent: Agent, card: Card, column: str, words: str, about: Message | None = None
+) -> str:
+    # The move is from the person, but the description may not be, so it is set apart.
+    body = f"{words}\n\nIts description, by {card.sender or 'you'}:\n"
+    body += "> " + text.visible(card.description[:_QUOTED]).replace("\n", "\n> ")
+    if len(card.description) > _QUOTED:
+        body += f"\n(cut; `bus show {about.id}` prints it all)" if about else "\n(cut)"
+    subject = text.line(f"{model.VERBS[column]}: {card.subject}", MAX_SUBJECT)
+    label = _label(store, about) if about else model.label(card.key)
+    _withdraw_moves(store, agent, label)
+    draft = Draft(subject=subject, body=body, latest=label)
+    return _outlook(store, storage.insert(store, HUMAN, agent, draft, about=about, lane=delivery.JOB))
+
+
+def _outlook(store: Store, message_id: int) -> str:
+    return forecast.of(store, storage.get(store, message_id)).detail.removeprefix("stored; ")

@@ -1,0 +1,26 @@
+-- name: last_told
+-- The recipient of the latest move of a job.
+SELECT to_agent FROM messages INDEXED BY threads
+WHERE thread = :thread AND kind = 'notify' AND latest = :label ORDER BY id DESC LIMIT 1;
+
+-- name: first_try
+-- The job that this one is a retry of, however many times over; else itself.
+WITH RECURSIVE tries (id, reply_to) AS (
+    SELECT id, reply_to FROM messages WHERE id = :id
+    UNION ALL
+    SELECT earlier.id, earlier.reply_to FROM tries JOIN messages AS earlier
+        ON earlier.id = tries.reply_to AND earlier.retried_as = tries.id AND earlier.id < tries.id)
+SELECT min(id) FROM tries;
+
+-- name: withdraw
+-- The moves of one card that an agent has not provably seen, any of which could yet reach it.
+UPDATE messages SET status = 'cancelled', via = NULL, lease_until = NULL, ended_at = :now,
+    note = 'replaced by a later move'
+WHERE kind = 'notify' AND id IN (
+    SELECT id FROM messages INDEXED BY replaceable
+    WHERE from_agent = 'human' AND to_agent = :agent_id AND status = 'new' AND latest = :label
+    UNION ALL
+    SELECT id FROM messages INDEXED BY held
+    WHERE holder = :agent_id AND status = 'claimed' AND via IN ('printing', 'hook', 'shell')
+        AND from_agent = 'human' AND latest = :label)
+RETURNING id;

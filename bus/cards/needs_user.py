@@ -1,0 +1,88 @@
+"""What waits for the person: blocked agents, spent budgets, failed jobs and their own mail."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bus import text
+from bus.agents import registry
+from bus.wake import budget
+from bus.messages import receive
+from bus.messages import children
+from bus.messages import history
+from bus.messages import storage
+from bus.cards import model
+from bus.agents.model import HUMAN
+from bus.agents.model import SYSTEM
+from bus.agents.model import Agent
+from bus.messages.model import Message
+from bus.fast.record import Record
+from bus.store.database import queries
+
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+
+class Need(Record):
+    kind: str
+    """blocked, question, budget, failed or mail: the most pressing first"""
+    agent: str
+    words: str
+    message: int | None
+    ts: int
+
+
+_ORDER = ("blocked", "question", "budget", "failed", "mail")
+
+
+def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
+    """Each matter once: while it lasts, it stands in for the mail that reported it."""
+    needs = []
+    reports = []
+    for agent in live:
+        if agent.activity == "blocked":
+            needs.append(_blocked(store, agent))
+            reports += [f"blocked {job.id} " for job in receive.held(store, agent)]
+        if agent.hooked and agent.budget_turns and (why := budget.pause(agent, store.now)):
+            needs.append(
+                Need(kind="budget", agent=agent.name, words=why, message=None, ts=agent.last_seen)
+            )
+            reports.append(f"budget {agent.agent_id} ")
+    failed = store.column(SQL["failed"], window=model.WINDOW, limit=limit)
+    for job in storage.get_all(store, failed):
+        words = f"{text.line(job.subject or job.body, 80)}: {text.line(job.note or 'no reason')}"
+        worker, ts = (job.queue and job.holder_name) or job.to_name, job.ended_at or job.ts
+        needs.append(Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts))
+    keys = dict(store.rows(SQL["for_person"], limit=limit))
+    for mail in storage.get_all(store, keys):
+        is_report = mail.from_agent == SYSTEM and (keys[mail.id] or "").startswith(tuple(reports))
+        if not is_report and not (mail.outcome and mail.reply_to in failed):
+            kind = "question" if mail.kind in ("request", "delegate") else "mail"
+            words = text.line(": ".join(filter(None, [mail.subject, mail.body[:1000]])))
+            needs.append(
+                Need(kind=kind, agent=mail.from_name, words=words, message=mail.id, ts=mail.ts)
+            )
+    return sorted(needs, key=lambda need: (_ORDER.index(need.kind), -need.ts))[:limit]
+
+
+def _blocked(store: Store, agent: Agent) -> Need:
+    children = (children.of_job(store, job.id) for job in receive.held(store, agent))
+    window = next((child.window for child in children if child and child.window), None)
+    words = f"answer its dialog in {f'tmux window {window}' if window else 'its terminal'}"
+    return Need(kind="blocked", agent=agent.name, words=words, message=None, ts=agent.activity_at)
+
+
+def dismiss(store: Store, messages: list[Message]) -> None:
+    """The person has seen these: their own mail is read, and a failed job is no longer news."""
+    outcomes = []
+    for job in messages:
+        if job.is_job and job.status == "failed":
+            store.run(SQL["dismiss"], job=job.id)
+            store.notify(HUMAN)
+            outcomes += store.column("cards.outcome", job=job.id)
+    person = registry.get(store, HUMAN)
+    seen = messages + storage.get_all(store, outcomes)
+    unread = [m.id for m in seen if m.to_agent == HUMAN and m.status == "new"]
+    receive.confirm(store, person, receive.claim(store, person, unread, "lease"))

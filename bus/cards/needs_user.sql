@@ -1,0 +1,23 @@
+-- name: for_person
+-- What the person owes an answer to, read or not, and then their other unread mail; the latest first.
+SELECT id, key FROM (
+    SELECT id, kind = 'request' OR kind = 'delegate' AS is_owed FROM messages INDEXED BY waiting
+    WHERE to_agent = 'human' AND status = 'new'
+    UNION ALL
+    SELECT id, 1 FROM messages INDEXED BY unanswered
+    WHERE to_agent = 'human' AND {unanswered}
+    UNION ALL
+    SELECT id, 1 FROM messages INDEXED BY held
+    WHERE holder = 'human' AND status = 'claimed' AND via = 'held'
+    ORDER BY is_owed DESC, id DESC LIMIT :limit)
+JOIN messages USING (id);
+
+-- name: failed
+-- Of the latest failed jobs, those that were neither retried nor dismissed.
+SELECT id FROM (
+    SELECT id, retried_as FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = 'failed'
+    ORDER BY id DESC LIMIT :window)
+WHERE retried_as IS NULL AND id NOT IN dismissed LIMIT :limit;
+
+-- name: dismiss
+INSERT OR IGNORE INTO dismissed VALUES (:job);

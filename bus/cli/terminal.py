@@ -1,0 +1,226 @@
+"""What a person sees. Other people's words go in as `Text`, never as markup."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from rich.console import Console, Group, RenderableType
+from rich.text import Text
+
+from bus import text
+from bus.cli.grid import Grid
+from bus.agents.model import HUMAN
+from bus.messages.model import PEER_DATA
+from bus.messages.model import Message
+from bus.system import clock
+
+if TYPE_CHECKING:
+    from bus.api import Bus
+    from bus.config_files.findings import Finding
+    from bus.messages.history import Jobs
+    from bus.wake.forecast import Forecast
+    from bus.api.roster import AgentInfo
+
+_COLOURS = {
+    "new": "yellow",
+    "claimed": "cyan",
+    "done": "green",
+    "failed": "red",
+    "busy": "cyan",
+    "blocked": "bold red",
+    "idle": "green",
+    "ok": "green",
+    "warn": "yellow",
+    "fail": "red",
+}
+
+
+def _print(*parts: RenderableType, wrap: bool = True) -> None:
+    """Rendered first and written here, so that a closed pipe is an error that callers see."""
+    console = Console(width=None if sys.stdout.isatty() else 400, highlight=False, markup=False)
+    with console.capture() as capture:
+        for part in parts:
+            console.print(part, soft_wrap=not wrap)
+    lines = capture.get().splitlines()
+    sys.stdout.buffer.write("".join(line.rstrip(" ") + "\n" for line in lines).encode())
+    sys.stdout.buffer.flush()
+
+
+def _state_of(message: Message) -> Text:
+    return _state("parked" if message.is_parked else message.status)
+
+
+def _state(word: str) -> Text:
+    return Text(word, _COLOURS.get(word, "dim"))
+
+
+def _age(moment: int) -> str:
+    return text.age(clock.now() - moment)
+
+
+def _gist(message: Message) -> Text:
+    subject = Text(text.line(message.subject) + " ", "bold") if message.subject else Text()
+    return Text.assemble(
+        subject, "" if message.body == message.subject else text.line(message.body, 100)
+    )
+
+
+def _letter(message: Message, *, token: bool = False) -> Text:
+    facts = [f"{message.kind} from {message.from_name}"]
+    facts += [f"to #{message.reply_to}"] if message.reply_to else []
+    facts += [f"(job {message.outcome})"] if message.outcome else []
+    facts += ["(repeat)"] if message.is_repeat else []
+    aside = _age(message.ts) + (f", token {message.token}" if token and message.token else "")
+    letter = Text.assemble(
+        (f"#{message.id} ", "bold"), text.line(" ".join(facts)), (f", {aside}", "dim")
+    )
+    if message.subject:
+        letter.append(f": {text.line(message.subject)}", "bold")
+    return letter.append("\n│ " + text.visible(message.body).rstrip("\n").replace("\n", "\n│ "))
+
+
+def messages(found: list[Message], *, tokens: bool, hint: str | None) -> None:
+    parts = [Text(PEER_DATA, "dim")] if found else []
+    parts += [_letter(message, token=tokens) for message in found]
+    _print(*parts, *([Text(hint, "dim")] if hint else []), wrap=False)
+
+
+def story(message: Message, replies: list[Message], outlook: Forecast) -> None:
+    steps = ", ".join(f"{step['event']} {_age(step['ts'])}" for step in message.history)
+    note = outlook.detail if message.status == "new" else message.note
+    state = Text.assemble(_state_of(message), text.line(f"; to {message.to_name}; {steps}"))
+    state.append(f" ({text.line(note, 400)})" if note else "")
+    _print(Text(PEER_DATA, "dim"), _letter(message), state, *map(_letter, replies), wrap=False)
+
+
+def _log_cells(message: Message) -> list[Text]:
+    is_awaiting = message.status == "done" and message.is_open
+    return [
+        Text(f"#{message.id}", "bold"),
+        Text(_age(message.ts), "dim"),
+        Text(text.line(f"{message.from_name} → {message.to_name}")),
+        Text(message.kind),
+        Text("open", "yellow") if is_awaiting else _state_of(message),
+        _gist(message),
+    ]
+
+
+def log(found: list[Message]) -> None:
+    table = Grid("ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE")
+    for message in found:
+        table.add_row(*_log_cells(message))
+    _print(*([Text(PEER_DATA, "dim"), table] if found else [Text("No messages.", "dim")]))
+
+
+def log_line(message: Message) -> None:
+    _print(Text("  ").join(_log_cells(message)), wrap=False)
+
+
+def _waking(agent: AgentInfo) -> Text:
+    if agent.will_wake:
+        return Text(f"yes, {agent.budget} turns left", "green")
+    if agent.kind == "remote":
+        return Text("unknown", "dim")
+    return Text(f"no: {agent.why_not}" if agent.activity else "no", "dim")
+
+
+def _overview(bus: Bus, *, everyone: bool) -> RenderableType:
+    listed, me = bus.agents(everyone=everyone), bus.me
+    table = Grid("NAME", "STATE", "UNREAD", "PROJECT", "GROUPS", "WAKES")
+    for agent in listed:
+        if agent.kind == "remote":
+            is_listed = agent.status == "live"
+            state = Text(f"remote, heard {_age(agent.last_seen)}" if is_listed else "not listed")
+        elif agent.status == "dead":
+            state = Text(f"exited {_age(agent.last_seen)}", "dim")
+        else:
+            state = _state(agent.activity or agent.kind)
+        table.add_row(
+            Text.assemble(
+                (text.line(agent.name), "bold"), " (you)" * (agent.agent_id == me.agent_id)
+            ),
+            state,
+            Text(f"{agent.unread:,}", "yellow" if agent.unread else "dim"),
+            Text(text.line(os.path.basename(agent.cwd or ""), 30)),
+            Text(text.line(" ".join(f"@{group}" for group in agent.groups), 40)),
+            _waking(agent),
+        )
+    nobody = "No agents. After `bus install`, every session that you start appears here."
+    parts: list[RenderableType] = [table if listed else Text(nobody, "dim")]
+    if me.agent_id == HUMAN and (count := bus.unread()):
+        parts.append(Text(f"✉ {count:,} unread for you; run `bus inbox`", "yellow"))
+    return Group(*parts)
+
+
+def agents(bus: Bus, *, everyone: bool) -> None:
+    _print(_overview(bus, everyone=everyone))
+
+
+def watch_agents(bus: Bus, *, everyone: bool) -> None:
+    from rich.live import Live
+
+    if not sys.stdout.isatty():
+        return agents(bus, everyone=everyone)
+    with Live(auto_refresh=False, screen=True) as live:
+        for _ in bus.changes():
+            parts = [_overview(bus, everyone=everyone), Text(), _job_tree(bus.jobs(limit=5))]
+            live.update(Group(*parts, Text("Ctrl-C ends this view.", "dim")), refresh=True)
+            time.sleep(0.1)  # A burst of commits makes one redraw.
+    return None
+
+
+def _job_tree(found: Jobs) -> RenderableType:
+    """A job sits under the one that its sender was started for."""
+    brief_of = {child.agent_id: job for job, child in sorted(found.children.items())}
+    below: dict[int | None, list[Message]] = {}
+    for job in found.jobs:
+        parent = brief_of.get(job.from_agent)
+        below.setdefault(parent if parent and parent < job.id else None, []).append(job)
+    table = Grid("JOB", "STATE", "FROM → HOLDER", "SENT", "WINDOW", "WHAT")
+
+    def add(parent: int | None, depth: int) -> None:
+        for job in below.get(parent, ()):
+            is_taken = job.status != "new" and job.holder != HUMAN
+            holder = (is_taken and job.holder_name) or job.to_name
+            child = found.children.get(job.id)
+            note = None if job.is_parked else job.note
+            why = Text(f" ({text.line(note)})", "dim") if note else ""
+            table.add_row(
+                Text(f"{'  ' * (depth - 1)}{'└ ' * bool(depth)}#{job.id}", "bold"),
+                _state_of(job),
+                Text(text.line(f"{job.from_name} → {holder}")),
+                Text(_age(job.ts), "dim"),
+                Text(text.line(child.window or "") if child else ""),
+                Text.assemble(_gist(job), why),
+            )
+            add(job.id, depth + 1)
+
+    add(None, 0)
+    totals = [
+        Text(text.line(f"queue {name}: {', '.join(counts)}"))
+        for name, tallies in found.queues.items()
+        if (counts := [f"{n:,} {status}" for status, n in tallies.items() if n])
+    ]
+    if not found.jobs:
+        return Text("No jobs. `bus delegate` and `bus send --queue` make them.", "dim")
+    return Group(Text(PEER_DATA, "dim"), table, *totals)
+
+
+def jobs(found: Jobs) -> None:
+    _print(_job_tree(found))
+
+
+def findings(found: list[Finding]) -> None:
+    lines = [
+        Text.assemble(
+            _state(finding.state),
+            " " * (5 - len(finding.state)),
+            text.line(finding.words, 1000),
+            (f"\n     fix: {text.line(finding.fix, 1000)}", "bold") if finding.fix else "",
+        )
+        for finding in found
+    ]
+    _print(*lines, wrap=False)

@@ -1,0 +1,110 @@
+"""One hook's delivery: which mail goes in its frame, and what that costs the wake budget."""
+
+from __future__ import annotations
+
+from bus.drain import frame
+from bus.hosts.base import HookReply
+from bus.agents import registry
+from bus.wake import budget
+from bus.messages import receive
+from bus.wake import policy
+from bus.messages import finish
+from bus.messages import delivery
+from bus.messages import storage
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from bus.hosts.base import Host
+    from bus.agents.model import Agent
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+_MOST_MESSAGES = 300
+_MOST_BYTES = 200_000
+_RECAPPED = 4
+
+
+class Batch:
+    def __init__(self, store: Store, host: Host) -> None:
+        self._store = store
+        self._frame = frame.Frame(host.context_limit, store.now, host.size, host.launcher())
+        self._holder: str | None = None
+
+    def of_unread(self, agent: Agent, among: tuple[int, ...] = delivery.ALL) -> HookReply:
+        """For a model call that is being made anyway."""
+        return self._of(agent, self._unread(agent, among))
+
+    def is_worth_a_turn(self, agent: Agent, among: tuple[int, ...]) -> bool:
+        store = self._store
+        return bool(
+            receive.unread_ids(store, agent.agent_id, among=among) or policy.next_job(store, agent)
+        )
+
+    def at_the_cost_of_a_turn(self, agent: Agent, among: tuple[int, ...]) -> HookReply | None:
+        """None unless a queue has a job for the agent, or mail waits in these lanes."""
+        if not self.is_worth_a_turn(agent, among):
+            return None
+        store = self._store
+        if job := policy.next_job(store, agent):
+            finish.withdraw_stop(store, agent, job[0])
+        is_work = bool(job or receive.unread_ids(store, agent.agent_id, among=delivery.WORK))
+        # With the budget spent, only work gets through. Otherwise the rest rides along.
+        ids = self._unread(agent, budget.affordable(agent, delivery.ALL, store.now))
+        return self._of(agent, job + ids, pause=budget.spend(store, agent, on_work=is_work))
+
+    def of_recap(self, agent: Agent, *, with_events: bool) -> HookReply:
+        """Open work, and after a compaction unread events. Nothing is taken."""
+        agent.recap = 1
+        limit = _RECAPPED * with_events
+        events = self._store.column(SQL["unread_events"], agent_id=agent.agent_id, limit=limit)
+        return self._of(agent, [], also_recap=events)
+
+    def record_as_printed(self) -> bool:
+        """False if nothing was taken."""
+        if self._holder:
+            with self._store.write(durable=False) as store:
+                store.run("claims.printed", holder=self._holder, token=self._frame.mark)
+        return self._holder is not None
+
+    def _unread(self, agent: Agent, among: tuple[int, ...]) -> list[int]:
+        limits = {"limit": _MOST_MESSAGES, "size": _MOST_BYTES}
+        return receive.unread_ids(self._store, agent.agent_id, among=among, **limits)
+
+    def _of(
+        self,
+        agent: Agent,
+        ids: list[int],
+        *,
+        pause: str | None = None,
+        also_recap: Sequence[int] = (),
+    ) -> HookReply:
+        """Frames open work if that is owed, then claims as many of these as fit."""
+        store, shown = self._store, []
+        has_more_open = bool(agent.recap) and self._recap(agent, also_recap)
+        for message_id in ids:
+            if not self._frame.add(message := storage.get(store, message_id)):
+                break
+            shown.append(message)
+        if receive.claim(store, agent, [m.id for m in shown], "printing", token=self._frame.mark):
+            self._holder = agent.agent_id
+        left = registry.unread(store, agent.agent_id) if len(shown) < len(ids) else 0
+        footers = frame.more_open(has_more_open), frame.more_unread(left), frame.paused(pause)
+        return HookReply(
+            context=self._frame.render(*footers),
+            notice=frame.for_the_person(shown) if shown else None,
+        )
+
+    def _recap(self, agent: Agent, events: Sequence[int]) -> bool:
+        """Returns whether some open work was left out."""
+        from bus.messages import history
+
+        work = history.open_work(self._store, agent, limit=_RECAPPED + 1)
+        shown = sum(self._frame.add(message, as_recap=True) for message in work[:_RECAPPED])
+        for event in storage.get_all(self._store, events) if events else ():
+            self._frame.add(event, as_recap=True)
+        registry.update(self._store, agent, recap=0)
+        return shown < len(work)

@@ -1,0 +1,299 @@
+"""What a hook does at each moment in a session's life."""
+
+from __future__ import annotations
+
+import time
+
+from bus.drain import frame
+from bus.drain import session_settings
+from bus.drain.batch import Batch
+from bus.drain.confirm import Confirmation
+from bus.hosts.base import HookReply
+from bus.agents import registry
+from bus.wake import budget
+from bus.messages import receive
+from bus.wake import policy
+from bus.agents import registry
+from bus.messages import delivery
+from bus import sessions
+from bus.messages import recovery
+from bus.wake import nudge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from bus.hosts.base import HookEvent
+    from bus.hosts.base import Host
+    from bus.agents.model import Agent
+    from bus.store.database import Store
+
+_TIME_TO_MOVE = 15  # Seconds until a moved conversation's next process has taken its mailbox.
+_TIME_TO_LISTEN = 1  # Seconds. A monitor that starts with the session may still be starting.
+_LAST_WORDS = 4000
+_REST = 300_000
+"""How long a worker takes no job after a failed turn, or an outage would fail a whole queue."""
+
+
+def concerns_us(event: HookEvent) -> bool:
+    """A subagent takes none of its parent's mail, but its edits and dialogs are the parent's."""
+    if event.is_spare:  # It joins at its first prompt.
+        return False
+    if event.in_subagent:
+        return event.moment in ("edit", "tools", "dialog", "unanswered_dialog")
+    return event.moment != "skill" or event.skill in session_settings.SKILL_NAMES
+
+
+def _wait_for(condition: Callable[[], object], seconds: float) -> None:
+    give_up = time.monotonic() + seconds
+    while not condition() and time.monotonic() < give_up:
+        time.sleep(0.02)
+
+
+class Hook:
+    agent: Agent
+
+    def __init__(self, store: Store, host: Host, event: HookEvent) -> None:
+        self.store, self.host, self.event = store, host, event
+        self._delivery = Batch(store, host)
+        self._remarks: list[str] = []
+        self._has_armed = False
+
+    def run(self) -> HookReply:
+        store, event = self.store, self.event
+        if event.is_moving:
+            _wait_for(lambda: not sessions.running(store, event.session), _TIME_TO_MOVE)
+        known = sessions.running(store, event.session)
+        if not known and event.moment == "end":
+            return HookReply()
+        weighs = (
+            event.moment in ("start", "prompt", "tools", "stop", "end") and not event.in_subagent
+        )
+        evidence = Confirmation(store, self.host, event, known) if known and weighs else None
+        has_forgotten = known and self._has_forgotten(known)
+        # A model call waits for these, and a power cut that undoes them loses no mail.
+        with store.write(durable=event.moment not in ("prompt", "tools")):
+            agent = sessions.running(store, event.session)
+            if not agent and event.moment == "end":
+                return HookReply()
+            if not (agent and agent.hooked) or event.moment == "start":
+                is_cleared = event.moment != "start" or event.cause == "clear"
+                agent = sessions.attach(store, event.session, hooked=True, cleared=is_cleared)
+            self.agent = agent
+            if event.permission_mode not in (None, agent.permission_mode):
+                self._update(permission_mode=event.permission_mode)
+            if has_forgotten:
+                self._update(recap=1)
+                registry.alert(store, agent)
+            if evidence:
+                evidence.record(agent)
+            answer = HANDLERS[event.moment](self)
+        if self._has_armed:
+            self._tell_if_it_wakes(answer)
+        if self._remarks:
+            answer.notice = " | ".join(filter(None, [answer.notice, *self._remarks]))
+        return answer
+
+    def _tell_if_it_wakes(self, answer: HookReply) -> None:
+        """Says that mail wakes the session only once something is seen to listen for it."""
+        store, agent = self.store, self.agent
+        _wait_for(lambda: registry.wake_method(store, agent), _TIME_TO_LISTEN)
+        if obstacle := policy.reason_not_to_wake(store, agent):
+            words = f"bus: {agent.name} is armed, but mail will not wake it: {obstacle}"
+            answer.context = "\n".join(filter(None, [answer.context, words]))
+        else:
+            words = f"bus: mail now wakes {agent.name}"
+        self._remarks.append(words)
+
+    def _obey(self, prompt: str) -> None:
+        if (armed := session_settings.arming(prompt)) is not None:
+            if self.agent.armed and not armed:
+                self._remarks.append(f"bus: mail no longer wakes {self.agent.name}")
+            self._update(armed=armed)
+            self._has_armed = armed
+
+    def _has_forgotten(self, agent: Agent) -> bool:
+        """Its model may have lost sight of open work, with no start hook to say so."""
+        if self.host.has_compacted(self.event, agent.last_seen):
+            return True
+        owes = self.event.moment == "stop" and self.store.value(
+            "history.open", agent_id=agent.agent_id, limit=1
+        )
+        return bool(owes) and self.host.was_rewound(self.event)
+
+    def finish(self) -> None:
+        """Called once the answer has been written out."""
+        store, moment = self.store, self.event.moment
+        if not self._delivery.record_as_printed() and moment in ("start", "prompt", "tools"):
+            self._lower_flag_if_quiet()
+        if moment in ("start", "stop"):
+            from bus.watch import autostart
+
+            session_settings.ensure_monitor(store, self.host, self.agent)
+            autostart.ensure_runner(store, self.agent.cwd)
+        elif moment == "edit":
+            from bus import reservations
+
+            reservations.lower_flag_if_none(store)
+        elif moment == "end":
+            recovery.prune(store, batches=5)
+            store.fold_log()
+
+    def _lower_flag_if_quiet(self) -> None:
+        """Under the write lock, so that no send is between its flag and its commit."""
+        with self.store.write() as store:
+            agent = registry.get(store, self.agent.agent_id)
+            if not (
+                agent.recap
+                or agent.activity == "blocked"
+                or receive.unread_ids(store, agent.agent_id, among=delivery.MID_TURN)
+                or receive.unconfirmed(store, agent)
+            ):
+                store.signals.lower_flag(agent.flag)
+
+    def _update(self, **columns: object) -> None:
+        registry.update(self.store, self.agent, last_seen=self.store.now, **columns)
+
+    def _become(self, activity: str, **columns: object) -> None:
+        self._update(activity=activity, activity_at=self.store.now, **{"is_paused": 0} | columns)
+
+    def _lanes_at_turn_end(self) -> tuple[int, ...]:
+        return budget.affordable(self.agent, delivery.TURN_END, self.store.now)
+
+    def on_start(self) -> HookReply:
+        store, event = self.store, self.event
+        recovery.recover(store, everyone=True)
+        for message in receive.unconfirmed(store, self.agent):
+            receive.put_back(store, message, "its session was cleared before it was confirmed")
+        self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
+        if event.cause in ("clear", "resume", "fork"):
+            self._become("idle", turn=None)
+        answer = self._delivery.of_recap(self.agent, with_events=event.cause == "compact")
+        answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None
+        return answer
+
+    def on_prompt(self) -> HookReply:
+        store, event = self.store, self.event
+        is_nudge = nudge.is_nudge(event.prompt, is_typed=event.is_typed)
+        if not is_nudge and session_settings.is_from_its_user(self.agent, event):
+            self._update(wakes=0, prompted_at=store.now)
+            self._obey(event.prompt)
+        self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
+        recovery.recover(store)
+        if event.prompt == nudge.MORE:  # The stop hook's words, so this is still that turn.
+            answer = self._delivery.at_the_cost_of_a_turn(self.agent, self._lanes_at_turn_end())
+            self._become("busy" if answer else "idle")
+            return answer or HookReply(refusal=nudge.STALE)
+        is_mid_turn = event.turn is not None and event.turn == self.agent.turn
+        if is_mid_turn and event.is_typed and not is_nudge:
+            # The user may yet take this prompt back, and the running turn's hooks come sooner.
+            return HookReply()
+        answer = self._on_nudge() if is_nudge else self._delivery.of_unread(self.agent)
+        if answer is None:
+            self._update()
+        elif not is_mid_turn:
+            self._become("busy", turn=event.turn, continuations=0, awaits_brief=0)
+        return answer or HookReply(refusal=nudge.STALE)
+
+    def _on_nudge(self) -> HookReply | None:
+        store, agent = self.store, self.agent
+        # Whoever rang the doorbell has chosen to wake this agent, armed or not.
+        is_rung = self.event.prompt.strip() == nudge.KEYS
+        among = policy.waking_lanes(store, agent, as_armed=is_rung)
+        if policy.abandoned_job(store, agent) and not self._delivery.is_worth_a_turn(agent, among):
+            self._chase_jobs(has_mail=False)  # Its turn was interrupted, which ran no hook.
+            self._become("idle", turn=None)
+        return self._delivery.at_the_cost_of_a_turn(agent, among)
+
+    def on_skill(self) -> HookReply:
+        self._obey(f"/bus {self.event.prompt}")
+        return HookReply()
+
+    def on_tools(self) -> HookReply:
+        self.store.run("reservations.heard", agent_id=self.agent.agent_id)
+        if self.event.in_subagent:
+            if self.agent.activity == "blocked":
+                self._update(activity="busy")
+            return HookReply()
+        among = () if self.event.noise else delivery.MID_TURN  # Only JSON adds to a tool's result.
+        answer = self._delivery.of_unread(self.agent, among)
+        if answer.context or self.agent.activity != "busy":
+            self._update(activity="busy")
+        return answer
+
+    def on_edit(self) -> HookReply:
+        from bus import reservations
+
+        path = self.event.path
+        holds = reservations.warn(self.store, self.agent, path) if path else []
+        return HookReply(refusal=frame.reserved(holds) if holds else None)
+
+    def on_dialog(self) -> HookReply:
+        if self.agent.activity != "idle" or not self.event.in_subagent:
+            self._become("blocked")
+            registry.alert(self.store, self.agent)  # The next tool hook marks it busy again.
+        return HookReply()
+
+    def on_unanswered_dialog(self) -> HookReply:
+        from bus.drain import job_reminders
+
+        if self.agent.activity == "busy":
+            self.on_dialog()
+        job_reminders.report_blocked(self.store, self.agent)
+        return HookReply()
+
+    def on_stop(self) -> HookReply:
+        store, agent, among = self.store, self.agent, self._lanes_at_turn_end()
+        recovery.recover(store)
+        self._update(resting_until=0, scheduled=self.event.scheduled)
+        self._chase_jobs(has_mail=bool(receive.unread_ids(store, agent.agent_id, among=among)))
+        if agent.continuations < self.host.continuations and (answer := self._prolong(among)):
+            self._become("busy", continuations=agent.continuations + 1)
+            return answer
+        self._become("idle", turn=None)
+        return HookReply()
+
+    def _prolong(self, among: tuple[int, ...]) -> HookReply | None:
+        if not self.host.prolongs_by_prompt:
+            return self._delivery.at_the_cost_of_a_turn(self.agent, among)
+        # The prompt hook that follows delivers the mail, and pays for the turn.
+        is_due = self._delivery.is_worth_a_turn(self.agent, among)
+        return HookReply(context=nudge.MORE) if is_due else None
+
+    def on_failure(self) -> HookReply:
+        """The turn ended in an API error, or was interrupted. The host ignores any output."""
+        store, agent = self.store, self.agent
+        self._chase_jobs(has_mail=False)
+        for job in receive.unconfirmed(store, agent):
+            if job.queue:
+                receive.put_back(store, job, f"the turn of {agent.name} failed")
+        is_paused = self.host.pauses_after_failure
+        self._become("idle", turn=None, resting_until=store.now + _REST, is_paused=is_paused)
+        return HookReply()
+
+    def _chase_jobs(self, *, has_mail: bool) -> None:
+        if self._keep_last_words() and not has_mail and not self.event.has_background_work:
+            from bus.drain import job_reminders
+
+            job_reminders.chase(self.store, self.agent)
+
+    def _keep_last_words(self) -> bool:
+        """For the outcome of a job that it never reports on. False if it holds none."""
+        holds_a_job = receive.holds_a_job(self.store, self.agent)
+        words = self.event.last_words or self.agent.last_words if holds_a_job else None
+        if words != self.agent.last_words:
+            self._update(last_words=words and words[-_LAST_WORDS:])
+        return holds_a_job
+
+    def on_end(self) -> HookReply:
+        if self.event.cause != "clear":
+            if receive.holds_a_job(self.store, self.agent):
+                self.event.last_words = self.host.last_words(self.event)
+                self._keep_last_words()
+            recovery.mark_dead(self.store, self.agent, "was closed")
+        return HookReply()
+
+
+HANDLERS: dict[str, Callable[[Hook], HookReply]] = {
+    name.removeprefix("on_"): handler for name, handler in vars(Hook).items() if name[:3] == "on_"
+}

@@ -1,0 +1,76 @@
+"""Keeps an agent's name, arming and limits in step with its session and the user's settings."""
+
+from __future__ import annotations
+
+import os
+
+from bus import settings, text
+from bus.errors import BusError
+from bus.agents import registry
+from bus.wake import budget
+from bus.wake import policy
+from bus.agents import registry
+from bus import sessions
+from bus.wake import nudge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.hosts.base import HookEvent
+    from bus.hosts.base import Host
+    from bus.agents.model import Agent
+    from bus.store.database import Store
+
+SKILL_NAMES = ("bus", "bus:bus")
+
+
+def is_from_its_user(agent: Agent, event: HookEvent) -> bool:
+    """A child's brief and a session's own timers arrive just as typed prompts do."""
+    is_scheduled = agent.scheduled and text.line(event.prompt) in agent.scheduled.split("\n")
+    return event.is_typed and event.prompt != nudge.BRIEF and not is_scheduled
+
+
+def arming(prompt: str) -> bool | None:
+    """Returns True for `/bus` with or without a subcommand, False for `/bus off`, else None."""
+    command, *rest = prompt[:100].split() or [""]
+    return rest != ["off"] if command[:1] == "/" and command[1:] in SKILL_NAMES else None
+
+
+def refresh(store: Store, agent: Agent, event: HookEvent, remarks: list[str]) -> Agent:
+    """Returns the agent, which is another one if its new title took over a mailbox."""
+    if event.cause == "fork":  # It inherits the title, not the mailbox.
+        registry.update(store, agent, title=event.title)
+    try:
+        agent = sessions.follow_title(store, agent, event.title)
+    except BusError as error:
+        registry.update(store, agent, title=event.title)  # So that it is told once.
+        remarks.append(f"bus: {error}. On the bus this session is {agent.name}.")
+    is_new = event.moment == "start" and event.cause in ("startup", "resume", "fork")
+    stamp = settings.stamp()
+    if stamp != agent.settings_stamp or (stamp and is_new):
+        registry.update(store, agent, settings_stamp=stamp)
+        try:
+            chosen = settings.load()
+        except BusError as error:
+            remarks.append(f"bus: {error}")
+        else:
+            budget.adopt(store, agent, chosen)
+            if is_new and chosen.always_wake:
+                registry.update(store, agent, armed=1)
+    return agent
+
+
+def ensure_monitor(store: Store, host: Host, agent: Agent) -> None:
+    """Starts a monitor where the host runs none of its own."""
+    if registry.wake_method(store, agent):
+        return
+    # bus opened a child's pane itself, and its job may hang on an answer or a reminder.
+    is_in_our_pane = host.wakes_only_by_keys and sessions.CHILD_VARIABLE in os.environ
+    if host.wake_command(agent, nudge.WORDS):
+        role = "command"
+    elif agent.pane and (is_in_our_pane or (settings.stamp() and settings.load().tmux_wake)):
+        role = "keys"
+    else:
+        return
+    from bus.wake import monitor
+
+    monitor.detach(role, agent)

@@ -1,0 +1,164 @@
+"""Claude Code. docs/hosts.md has the version that these facts were checked against."""
+
+from __future__ import annotations
+
+import os
+
+from bus import text
+from bus.hosts.base import HookEvent
+from bus.hosts.base import Host
+from bus.hosts.base import words_in
+from bus.fast import json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.agents.model import Agent
+    from bus.agents.model import Session
+
+MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
+_NOTIFICATION = "<task-notification>"
+
+
+def config_folder() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+
+
+class Claude(Host):
+    name = "claude"
+    title = "Claude Code"
+    pid_variable = "CLAUDE_PID"
+    startup_dialogs = {  # noqa: RUF012
+        "trust this folder": "Claude Code asks whether to trust its folder; open it and accept"
+    }
+    moments = {  # noqa: RUF012
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "PreToolUse": "edit",
+        "PostToolUse": "skill",
+        "PostToolBatch": "tools",
+        "PermissionRequest": "dialog",
+        "Notification": "unanswered_dialog",
+        "Stop": "stop",
+        "StopFailure": "failure",
+        "SessionEnd": "end",
+    }
+
+    def event(self, payload: dict[str, Any]) -> HookEvent:
+        event = super().event(payload)
+        event.session.cwd = os.environ.get("CLAUDE_PROJECT_DIR") or event.session.cwd
+        event.in_subagent = "agent_id" in payload
+        event.title = payload.get("session_title")
+        event.turn = payload.get("prompt_id")
+        arguments = payload.get("tool_input") or {}
+        event.path = arguments.get("file_path") or arguments.get("notebook_path")
+        event.skill = arguments.get("skill")
+        event.prompt = str(arguments.get("args") or "") if event.skill else event.prompt
+        event.is_typed &= payload.get("source") not in ("loop_wakeup", "schedule_wakeup")
+        timers = payload.get("session_crons") or ()
+        event.scheduled = "\n".join(text.line(timer.get("prompt", "")) for timer in timers) or None
+        results = (call.get("tool_response", "") for call in payload.get("tool_calls", ()))
+        event.tool_output = "\n".join(map(words_in, results))
+        event.has_background_work = bool(payload.get("session_crons")) or any(
+            task.get("description") != MONITOR_DESCRIPTION
+            for task in payload.get("background_tasks", ())
+        )
+        if event.prompt.startswith((_NOTIFICATION, "<cross-session-message")):
+            event.is_typed, event.prompt = False, _monitor_line(event.prompt)
+        elif event.prompt.startswith("<channel "):  # An MCP server's event, as from `bus mcp`.
+            tag, _, content = event.prompt.partition(">")
+            event.is_typed, event.prompt = False, content.strip() if ' bus="nudge"' in tag else ""
+        if event.moment == "start" and (job := os.environ.get("CLAUDE_JOB_DIR")):
+            event.is_spare = bool(_status(event.session).get("spare"))
+            moved_from = _read_object(f"{job}/state.json").get("movedFromSessionId")
+            if moved_from and event.cause == "fork":
+                event.session.moved_from = str(moved_from)
+        elif event.moment == "end":
+            from bus.hosts.claude import transcript
+
+            event.is_moving = transcript.is_continued(event.transcript or "")
+        return event
+
+    def sighting(self, event: HookEvent, mark: str, printed_at: int) -> str | None:
+        from bus.hosts.claude import transcript
+
+        return transcript.sighting(event.transcript or "", mark, printed_at)
+
+    def was_rewound(self, event: HookEvent) -> bool:
+        from bus.hosts.claude import transcript
+
+        return transcript.was_rewound(event.transcript or "")
+
+    def last_words(self, event: HookEvent) -> str | None:
+        from bus.hosts.claude import transcript
+
+        return transcript.last_words(event.transcript or "")
+
+    def users_output(self, event: HookEvent, since: int) -> str:
+        from bus.hosts.claude import transcript
+
+        return transcript.users_output(event.transcript or "", since)
+
+    def title_of(self, agent: Agent) -> str | None:
+        status = _status(agent)
+        return status.get("name") if status.get("nameSource") == "user" else None
+
+    def is_idle(self, agent: Agent) -> bool | None:
+        meanings = {"idle": True, "shell": True, "busy": False, "waiting": False}
+        return meanings.get(str(_status(agent).get("status")))
+
+    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
+        from bus.hosts.claude import permissions
+
+        return permissions.denials(config_folder(), folder)
+
+    def limits_of(self, parent: Agent, child: Host, folder: str) -> list[str]:
+        from bus.hosts.claude import permissions
+
+        if child is not self:
+            return super().limits_of(parent, child, folder)
+        return permissions.inherited(config_folder(), parent.cwd or folder, folder)
+
+    def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
+        # The prompt is one line between two rules, with the cursor just after its sign.
+        above, line, below = [*screen, ""][row - 1 : row + 2] if 0 < row < len(screen) else "   "
+        is_boxed = above.startswith("────") and below.startswith("────")
+        return is_boxed and column == 2 and line.strip() == "\u276f"
+
+    def permission_of(self, agent: Agent) -> str:
+        from bus.hosts.claude import permissions
+
+        return permissions.proven(super().permission_of(agent))
+
+    def launch(
+        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
+    ) -> list[str]:
+        from bus.hosts.claude import permissions
+
+        options = permissions.within(parent_mode, extra)
+        # Without the "--", an option that takes a list would swallow the prompt.
+        return ["claude", "--name", name, *options, "--", prompt]
+
+
+def _status(session: Agent | Session) -> dict[str, Any]:
+    """The file behind `claude agents`. Its format is internal, so it is only a hint."""
+    return _read_object(f"{config_folder()}/sessions/{session.pid}.json")
+
+
+def _read_object(path: str) -> dict[str, Any]:
+    try:
+        with open(path, encoding="utf-8") as file:
+            return dict(json.loads(file.read()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _monitor_line(prompt: str) -> str:
+    """The line, if the prompt is one monitor's event and nothing else."""
+    head, _, rest = prompt.partition("</summary>\n<event>")
+    is_monitor = head.count("<summary>") == 1 and "<summary>Monitor event: " in head
+    return rest.partition("</event>")[0] if is_monitor and _NOTIFICATION not in rest else ""
+
+
+HOST = Claude()

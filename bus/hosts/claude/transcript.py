@@ -1,0 +1,115 @@
+"""Reads Claude Code's transcript to learn whether a hook's context reached the model.
+
+Printing proves nothing: another hook may block the prompt, or the user may take it back. The
+model has what lies on the chain of `parentUuid` links from the newest row. The format is
+internal, so whatever is not understood gives no verdict.
+"""
+
+from __future__ import annotations
+
+import os
+
+from bus.hosts.base import words_in
+from bus.hosts.transcripts import lines_backwards, timestamp
+from bus.fast import json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
+_CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
+
+
+def sighting(path: str, mark: str, printed_at: int) -> str | None:
+    printed, earliest = timestamp(printed_at), timestamp(printed_at - _CLOCK_SLACK)
+    spoke = is_understood = False
+    try:
+        for row in _chain(path):
+            is_understood = True
+            attachment = row.get("attachment") or {}
+            if attachment.get("type") == "hook_additional_context" and mark in str(attachment):
+                return "answered" if spoke else "present"
+            if row["type"] == "assistant" and not row.get("isApiErrorMessage"):
+                if row["timestamp"] < printed:
+                    break
+                spoke = True
+            if row["timestamp"] < earliest and row["type"] == "user":
+                break
+    except FileNotFoundError:  # It is made at the first prompt that gets through.
+        return "absent" if path and os.path.isdir(os.path.dirname(path)) else None
+    except _NOT_UNDERSTOOD:
+        return None
+    return ("missed" if spoke else "absent") if is_understood else None
+
+
+def was_rewound(path: str) -> bool:
+    """Has a prompt been cut from the conversation since the last turn that ended?"""
+    skipped: list[bytes] = []
+    try:
+        for row in _chain(path, skipped):
+            if row.get("subtype") == "stop_hook_summary":
+                break
+        rows = (json.loads(line.decode(errors="replace")) for line in skipped)
+        return any(
+            row["type"] == "user" and "toolUseResult" not in row and not row.get("isSidechain")
+            for row in rows
+        )
+    except _NOT_UNDERSTOOD:
+        return False
+
+
+def is_continued(path: str) -> bool:
+    """Whether the conversation has been handed to another process since anybody last spoke."""
+    try:
+        for line in lines_backwards(path):
+            kind = json.loads(line.decode(errors="replace")).get("type")
+            if kind in ("continued-in", "user", "assistant"):
+                return bool(kind == "continued-in")
+    except _NOT_UNDERSTOOD:
+        pass
+    return False
+
+
+def last_words(path: str) -> str | None:
+    try:
+        for row in _chain(path):
+            blocks = row["message"]["content"] if row["type"] == "assistant" else ()
+            if words := "\n".join(block["text"] for block in blocks if block["type"] == "text"):
+                return words
+    except _NOT_UNDERSTOOD:
+        pass
+    return None
+
+
+def users_output(path: str, since: int) -> str:
+    """That of `! COMMAND`, which is not a tool result."""
+    earliest, found = timestamp(since - _CLOCK_SLACK), []
+    try:
+        for row in _chain(path):
+            if row["timestamp"] < earliest:
+                break
+            if "<bash-stdout>" in (
+                words := words_in(row["message"]) if row["type"] == "user" else ""
+            ):
+                found.append(words)
+    except _NOT_UNDERSTOOD:
+        pass
+    return "\n".join(found)
+
+
+def _chain(path: str, skipped: list[bytes] | None = None) -> Iterator[dict[str, Any]]:
+    """The main conversation, newest row first. Rows on other branches are added to `skipped`."""
+    wanted: str | None = ""
+    for line in lines_backwards(path):
+        if wanted is None:
+            return
+        if b'"parentUuid"' not in line:
+            continue
+        row = json.loads(line.decode(errors="replace")) if wanted.encode() in line else {}
+        if "uuid" in row and wanted in ("", row["uuid"]) and not row.get("isSidechain"):
+            yield row
+            wanted = row["parentUuid"] or row.get("logicalParentUuid")
+        elif skipped is not None:
+            skipped.append(line)

@@ -1,0 +1,148 @@
+"""Codex CLI. docs/hosts.md has the version that these facts were checked against.
+
+Its sessions share one daemon, whose environment and pane are those of whichever session started
+it. So a session is known by its thread id alone.
+"""
+
+from __future__ import annotations
+
+import os
+import pwd
+import sys
+
+from bus.hosts.codex import transcript
+from bus.hosts import shell_noise
+from bus.hosts import transcripts
+from bus.hosts.base import HookReply
+from bus.hosts.base import HookEvent
+from bus.hosts.base import Host
+from bus.hosts.base import shell_word
+from bus.hosts.base import words_in
+from bus.agents.model import Session
+from bus.system import folders
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.hosts.transcripts import Row
+    from bus.agents.model import Agent
+
+
+def config_folder() -> str:
+    return os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+
+
+class Codex(Host):
+    name = "codex"
+    title = "Codex"
+    moments = {  # noqa: RUF012
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "PostToolUse": "tools",
+        "PermissionRequest": "unanswered_dialog",  # No later event says that it is still open.
+        "Stop": "stop",
+        "Interrupt": "failure",
+        "SessionEnd": "end",
+    }
+    hooks_each_call = True
+    pauses_after_failure = True  # Only Esc runs that hook, and it pauses the queue.
+    wake_fix = "start Codex with `codex` on its PATH"
+    startup_dialogs = {  # noqa: RUF012
+        "Hooks need review": "Codex asks whether to trust the hooks; start it once and accept",
+        "Trust this folder?": "Codex asks whether to trust its folder; open it there and accept",
+        "Sign in with ChatGPT": "Codex asks you to sign in; run `codex login`",
+    }
+
+    def size(self, words: str) -> int:
+        """It allows 2,500 tokens, and takes four bytes for a token."""
+        return len(words.encode(errors="replace"))
+
+    def launcher(self) -> str:
+        return shell_word(os.path.join(config_folder(), "skills", "bus", "bus"))
+
+    def session(self, session_id: str, cwd: str | None = None) -> Session:
+        lock = f"{config_folder()}/thread-writer-locks/{session_id}.lock"
+        cwd = cwd or folders.current()
+        return Session(host=self.name, session_id=session_id, lock=lock, cwd=cwd)
+
+    def own_session(self) -> Session:
+        # A subagent has a thread of its own, but is in its parent's session.
+        return self.session(os.environ.get("CODEX_SESSION_ID") or os.environ["CODEX_THREAD_ID"])
+
+    def is_own_process(self, pid: int, command: list[str]) -> bool:
+        return os.path.basename(command[0]).startswith("codex")  # Its sandbox's first one too.
+
+    def event(self, payload: dict[str, Any]) -> HookEvent:
+        event = super().event(payload)
+        event.in_subagent = "agent_id" in payload
+        event.turn = payload.get("turn_id")
+        event.tool_output = words_in(payload.get("tool_response", ""))
+        if event.prompt.startswith("$"):  # Its way to name a skill.
+            event.prompt = "/" + event.prompt[1:]
+        if event.moment in ("start", "prompt", "tools", "stop") and not event.in_subagent:
+            event.noise = self.noise()
+        return event
+
+    def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
+        if event.moment == "stop":  # It takes no context, but marks a reason as being a hook's.
+            answer = HookReply(refusal=answer.context, notice=answer.notice)
+        return super().output(event, answer)
+
+    def noise(self) -> str:
+        """It runs hooks in the account's shell, if it knows that one, whatever $SHELL says."""
+        try:
+            shell = pwd.getpwuid(os.getuid()).pw_shell
+        except KeyError:
+            shell = ""
+        if os.path.basename(shell) not in ("bash", "zsh", "sh"):
+            shell = "zsh" if sys.platform == "darwin" else "bash"
+        return shell_noise.of(shell)
+
+    def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
+        return transcripts.rows_since(event.transcript, since, transcript.row)
+
+    def sighting(self, event: HookEvent, mark: str, printed_at: int) -> str | None:
+        def is_whole(words: str) -> bool:
+            _, *after = words.split(mark.strip("<>"))
+            return len(after) > 1 and "Full hook output saved to" not in after[-1]
+
+        rows = self.conversation(event, printed_at)
+        return None if rows is None else transcripts.sighting(rows, is_whole)
+
+    def has_failed_silently(self, agent: Agent) -> bool:
+        return transcript.has_completed(config_folder(), agent)
+
+    def is_idle(self, agent: Agent) -> bool:
+        return self.has_failed_silently(agent)  # A hook reports every other end of a turn.
+
+    def wake_command(self, agent: Agent, words: str) -> list[str] | None:
+        import shutil
+
+        program = shutil.which("codex")
+        options = [f"--thread={agent.session_id}", f"--message={words}"]
+        return [program, "queue", *options] if program else None
+
+    def permission_of(self, agent: Agent) -> str:
+        # Its hooks say bypassPermissions of any session that never asks, sandboxed or not.
+        # By thread, since a subagent may be allowed less than its session.
+        return transcript.permission(config_folder(), os.environ["CODEX_THREAD_ID"])
+
+    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
+        from bus.hosts.codex import permissions
+
+        return permissions.denials(config_folder(), folder)
+
+    def limits(self, parent_mode: str) -> list[str]:
+        from bus.hosts.codex import permissions
+
+        return permissions.limits(config_folder(), parent_mode)
+
+    def launch(
+        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
+    ) -> list[str]:
+        # In the daemon it would have another session's environment, and outlive its window.
+        return ["codex", "--no-daemon", *self.confined(parent_mode, extra), "--", prompt]
+
+
+HOST = Codex()

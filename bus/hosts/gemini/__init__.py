@@ -1,0 +1,152 @@
+"""Gemini CLI. docs/hosts.md has the version that these facts were checked against."""
+
+from __future__ import annotations
+
+import os
+
+from bus.hosts.gemini import transcript
+from bus.hosts import shell_noise
+from bus.hosts import transcripts
+from bus.hosts.base import HookReply
+from bus.hosts.base import HookEvent
+from bus.hosts.base import Host
+from bus.hosts.base import shell_word
+from bus.hosts.base import words_in
+from bus.system import tmux
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.hosts.transcripts import Row
+    from bus.agents.model import Agent
+
+_KEPT_OUTPUT = 32_000  # Hooks see a tool's output whole; of a long one, the model sees the end.
+_EMPTY_PROMPTS = (" >   Type your message", " *   Type your message")  # The star is for YOLO.
+_DRAFT_INDENT = 40  # Text that starts further right is the footer's.
+
+
+def config_folder() -> str:
+    return os.path.join(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"), ".gemini")
+
+
+class Gemini(Host):
+    name = "gemini"
+    title = "Gemini CLI"
+    pid_variable = "BUS_HOST_PID"  # From hooks/gate.sh.
+    moments = {  # noqa: RUF012
+        "SessionStart": "start",
+        "BeforeAgent": "prompt",
+        "BeforeTool": "edit",
+        "AfterTool": "tools",
+        "Notification": "unanswered_dialog",  # No later event says that it is still open.
+        "AfterAgent": "stop",
+        "SessionEnd": "end",
+    }
+    hooks_each_call = True
+    prolongs_by_prompt = True
+    wakes_only_by_keys = True
+    wake_fix = "run it in tmux, after `bus install --tmux-wake`"
+    startup_dialogs = {  # noqa: RUF012
+        "Do you trust the files": "Gemini asks whether to trust its folder; start it there once",
+        "How would you like to authenticate": "Gemini asks you to sign in; start it once and do so",
+    }
+
+    def size(self, words: str) -> int:
+        """It escapes angle brackets before it cuts a tool's output, where the context may be."""
+        return super().size(words) + 3 * (words.count("<") + words.count(">"))
+
+    def launcher(self) -> str:
+        return shell_word(os.path.join(config_folder(), "extensions", "bus", "bus"))
+
+    def own_session(self) -> None:
+        return None
+
+    def is_own_process(self, pid: int, command: list[str]) -> bool:
+        script = next((word for word in command[1:] if not word.startswith("-")), "")
+        return any(os.path.basename(word).startswith("gemini") for word in (command[0], script))
+
+    def event(self, payload: dict[str, Any]) -> HookEvent:
+        event = super().event(payload)
+        arguments, result = payload.get("tool_input") or {}, payload.get("tool_response") or {}
+        event.last_words = payload.get("prompt_response")
+        event.tool_output = words_in(result.get("llmContent", ""))[-_KEPT_OUTPUT:]
+        if path := arguments.get("file_path"):
+            event.path = os.path.join(event.session.cwd or "", path)
+        if event.prompt.startswith("/bus "):  # The command, and then the text that it expands to.
+            event.prompt = event.prompt.partition("\n")[0]
+        if event.moment == "stop" and transcript.ends_in_error(event.transcript or ""):
+            event.moment, event.last_words = "failure", None
+        elif event.moment == "tools":
+            # Context that is added to a failed call is dropped, so that takes no mail either.
+            event.in_subagent = bool(result.get("error")) or transcript.is_subagents_turn(
+                event.transcript or "", event.session.session_id
+            )
+            if payload.get("tool_name") == "activate_skill":
+                event.moment, event.skill = "skill", arguments.get("name")
+        return event
+
+    def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
+        reason = answer.context if event.moment == "stop" else answer.refusal
+        output = super().output(event, HookReply(notice=answer.notice) if reason else answer)
+        return output | {"decision": "block", "reason": reason} if reason else output
+
+    def noise(self) -> str:
+        return shell_noise.of("bash")
+
+    def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
+        return transcripts.rows_since(event.transcript, since, transcript.row)
+
+    def sighting(self, event: HookEvent, mark: str, printed_at: int) -> str | None:
+        def is_whole(words: str) -> bool:
+            """A cut leaves an empty line, and a frame has none."""
+            _, *after = words.split(mark.strip("<>"))
+            return len(after) > 1 and "\n\n" not in after[0]
+
+        if (rows := self.conversation(event, printed_at)) is None:
+            return None
+        is_over = event.moment not in ("tools", "stop")  # A cancelled prompt stays in the record.
+        return transcripts.sighting(rows + [("break", "")] * is_over, is_whole)
+
+    def has_compacted(self, event: HookEvent, since: int) -> bool:
+        # Its PreCompress hook is no help: that runs before every request, needed or not.
+        return transcript.has_summary(event.transcript or "", since)
+
+    def is_idle(self, agent: Agent) -> bool | None:
+        """By the title that it gives its pane, unless its user has turned that off."""
+        if not (agent.tmux and agent.pane):
+            return None
+        try:
+            title = tmux.run(agent.tmux, "display-message", "-p", "-t", agent.pane, "#{pane_title}")
+        except tmux.TmuxError:
+            return None
+        return {"\u25c7": True, "\u2726": False, "\u270b": False}.get("".join(title)[:1])
+
+    def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
+        line, *below = screen[row:] or [""]
+        # With the nudge typed and taken out again, the placeholder is gone too. But so it is in
+        # a draft whose first line is empty, and whose other lines are indented.
+        is_draft = any(other.startswith("   ") and other[:_DRAFT_INDENT].strip() for other in below)
+        is_bare = line.rstrip() in (" >", " *") and not is_draft
+        return column == 3 and (line.startswith(_EMPTY_PROMPTS) or is_bare)
+
+    def permission_of(self, agent: Agent) -> str:
+        return "default"  # Its hooks report no mode, so a recorded one is not its own.
+
+    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
+        from bus.hosts.gemini import permissions
+
+        in_files = permissions.denials(config_folder(), folder)
+        return in_files + (permissions.policy_options(self) if of_caller else [])
+
+    def limits(self, parent_mode: str) -> list[str]:
+        modes = {"plan": "plan", "dontAsk": "plan", "acceptEdits": "auto_edit", "auto": "auto_edit"}
+        return ["--approval-mode", modes.get(parent_mode, "default")]
+
+    def launch(
+        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
+    ) -> list[str]:
+        return ["gemini", *self.confined(parent_mode, extra), "--prompt-interactive", prompt]
+
+
+HOST = Gemini()

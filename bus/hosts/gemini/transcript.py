@@ -1,0 +1,65 @@
+"""Reads Gemini CLI's record of a chat for what its hooks do not tell.
+
+The format is internal, so whatever is not understood gives the usual case.
+"""
+
+from __future__ import annotations
+
+import os
+
+from bus.hosts.base import words_in
+from bus.hosts.transcripts import lines_backwards, timestamp
+from bus.fast import json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.hosts.transcripts import Row
+
+_AFTER_A_SUMMARY = b'"Got it. Thanks for the additional context!"'
+
+
+def row(fields: dict[str, Any]) -> Row | None:
+    """A tool's result is in a `user` row as the model gets it, after any cut."""
+    if "$rewindTo" in fields or fields.get("type") == "error":
+        return "break", ""
+    kind = {"user": "input", "gemini": "speech"}.get(fields.get("type", ""))
+    return (kind, words_in(fields["content"])) if kind else None
+
+
+def ends_in_error(path: str) -> bool:
+    """Its stop hook runs after an API error too, when the prompt's context has been dropped."""
+    try:
+        for line in lines_backwards(path):
+            kind = json.loads(line.decode(errors="replace")).get("type")
+            if kind in ("error", "user", "gemini"):
+                return bool(kind != "gemini")
+    except (OSError, ValueError, AttributeError):
+        pass
+    return False
+
+
+def has_summary(path: str, since: int) -> bool:
+    """Whether the conversation has been compressed since then."""
+    cutoff = timestamp(since).encode()
+    try:
+        for line in lines_backwards(path):
+            stamp = line[:100].partition(b'"timestamp":"')[2][: len(cutoff)]
+            if stamp and stamp <= cutoff:
+                break
+            if stamp and _AFTER_A_SUMMARY in line[:200]:
+                return True
+    except OSError:
+        pass
+    return False
+
+
+def is_subagents_turn(path: str, session_id: str) -> bool:
+    """A subagent's tool hooks look like its parent's, but its record is the one that is growing."""
+    try:
+        main = os.stat(path).st_mtime_ns
+        with os.scandir(os.path.join(os.path.dirname(path), session_id)) as subagents:
+            return any(record.stat().st_mtime_ns >= main for record in subagents)
+    except OSError:
+        return False

@@ -1,0 +1,43 @@
+"""Runs an installed prompt hook, as its host would, on a database of its own."""
+
+import json
+import os
+import subprocess
+import tempfile
+
+from bus.config_files import findings
+from bus.config_files.findings import Finding
+from bus.agents import registry
+from bus.messages import storage
+from bus.store import migrations
+from bus.store.database import Store
+
+_WORDS = "a trial message"
+
+
+def of_hook(event_name: str, command: list[str]) -> Finding:
+    event = {"hook_event_name": event_name, "session_id": "trial", "prompt": "hello"}
+    with tempfile.TemporaryDirectory() as scratch:
+        database = os.path.realpath(f"{scratch}/bus.db")
+
+        def run() -> subprocess.CompletedProcess[str]:
+            return subprocess.run(
+                command,
+                input=json.dumps(event),
+                env={"PATH": os.defpath, "HOME": scratch, "BUS_DB": database},
+                cwd=scratch,
+                capture_output=True,
+                text=True,
+                timeout=30,
+                check=False,
+            )
+
+        migrations.build(database)
+        run()  # The session joins the bus.
+        with Store(database) as store, store.write():
+            if agent := registry.find(store, "trial"):
+                storage.send_notice(store, agent.agent_id, _WORDS)
+        done = run()
+    if _WORDS in done.stdout:
+        return findings.ok(f"the installed hook delivers {_WORDS}")
+    return findings.fail(f"the installed hook delivers nothing: {done.stderr}", "run `bus install`")

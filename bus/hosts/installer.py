@@ -1,0 +1,128 @@
+"""What setting up any host takes: a folder of bus's own, and a few entries in its settings."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from bus.errors import RefusedError
+from bus.hosts.base import Host
+from bus.config_files import entries
+from bus.config_files import findings
+from bus.hosts import hook_trial
+from bus.hosts import versions
+from bus.config_files.findings import Finding
+from bus.config_files.plan import Plan
+
+_MANIFESTS = ("SKILL.md", ".claude-plugin/plugin.json")
+
+
+def project() -> str | None:
+    """The folder that this command runs in. None if that has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
+
+
+class Installer:
+    host: Host
+    package: str
+    """The host's name on npm."""
+    oldest: str
+    """The oldest version of the host that gets its mail in time, and is woken by it."""
+    kind: str
+    """The host's word for what bus's folder is."""
+    contents: str
+    advice: str
+    """What the user does next."""
+    gate = "gate.sh"
+    """Where it is in the folder, which it marks as bus's."""
+
+    def __init__(self, config: str, shelf: str) -> None:
+        self.config = Path(config)
+        self.folder = self.config / shelf / "bus"
+
+    def files(self) -> dict[str, str]:
+        """What goes in the folder."""
+        raise NotImplementedError
+
+    def configure(self, plan: Plan) -> None:
+        """Makes the changes outside the folder."""
+        raise NotImplementedError
+
+    def unconfigure(self, plan: Plan) -> None:
+        raise NotImplementedError
+
+    def traces(self, plan: Plan) -> dict[Path, entries.Entries]:
+        """What an install would have added to each file, for when no receipt says."""
+        raise NotImplementedError
+
+    def prompt_hook(self) -> tuple[str, list[str]]:
+        """Its event, and its command as the host would run it."""
+        raise NotImplementedError
+
+    def conflicts(self, plan: Plan) -> Iterator[Finding]:
+        """The user's and the administrator's settings that would keep mail from the host."""
+        raise NotImplementedError
+
+    def is_present(self) -> bool:
+        return bool(shutil.which(self.host.name)) or self.config.is_dir()
+
+    def is_installed(self) -> bool:
+        return (self.folder / self.gate).exists()
+
+    def install(self, plan: Plan) -> None:
+        # The mark goes first, so that an install that is cut short can be repeated.
+        contents = {self.gate: ""} | self.files()
+        is_taken = any(os.path.lexists(self.folder / name) for name in (*contents, *_MANIFESTS))
+        if is_taken and not self.is_installed():
+            raise RefusedError(f"{self.folder} is not bus's own; move it away, and install again")
+        self._make_up_for_a_lost_receipt(plan)
+        plan.write_folder(self.folder, contents, f"the {self.kind}, with {self.contents}")
+        plan.undone.clear()  # Those of the last host have been told.
+        self.configure(plan)
+        warnings = [*plan.undone, *self.conflicts(plan)]
+        warnings += [self._version] if self._version.fix else []
+        plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in warnings]
+        if all(found.state != "fail" for found in warnings):  # Else the advice would not work.
+            plan.remarks.append(self.advice)
+
+    @cached_property
+    def _version(self) -> Finding:
+        return versions.check(self.host, self.package, self.oldest)
+
+    def uninstall(self, plan: Plan) -> None:
+        self._make_up_for_a_lost_receipt(plan)
+        self.unconfigure(plan)
+        was_listed = plan.forget_folder(self.folder)
+        if not self.is_installed():  # A run was cut short, or what is there is somebody else's.
+            plan.tidy_folder(self.folder, [*self.files()] if was_listed else [])
+        elif sharers := plan.sharers(self.folder):
+            plan.remarks.append(f"The {self.kind} stays until you uninstall it from {sharers[0]}.")
+        else:
+            plan.remove_folder(self.folder, [*self.files()], self.gate, f"remove the {self.kind}")
+
+    def _make_up_for_a_lost_receipt(self, plan: Plan) -> None:
+        is_known = str(self.folder) in plan.receipt["folders"] or plan.sharers(self.folder)
+        if self.is_installed() and not is_known:
+            for path, found in self.traces(plan).items():
+                entries.adopt(plan, path, found)
+
+    def examine(self) -> Iterator[Finding]:
+        title = self.host.title
+        yield self._version
+        if not self.is_installed():
+            yield findings.fail(f"{title} does not have the {self.kind}", "run `bus install`")
+            return
+        self.install(plan := Plan())
+        for change in plan.changes:
+            yield findings.warn(f"out of date: {change}", "run `bus install`")
+        if not plan.changes:
+            yield findings.ok(f"{title} has the {self.kind}, in {self.folder}")
+        yield hook_trial.of_hook(*self.prompt_hook())
+        yield from plan.undone
+        yield from self.conflicts(plan)

@@ -1,0 +1,60 @@
+"""Finds the version of the host on PATH, and compares it with the oldest that works."""
+
+import json
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from bus.hosts.base import Host
+from bus.config_files import findings
+from bus.config_files.findings import Finding
+
+_VERSION = re.compile(r"\b\d+\.\d+\.\d+")
+_PATIENCE = 15  # Seconds.
+
+
+def check(host: Host, package: str, oldest: str) -> Finding:
+    program = shutil.which(host.name)
+    found = program and _VERSION.search(_packaged(program, package) or _printed(program))
+    if not found:
+        cause = f"`{program} --version` gives none" if program else f"`{host.name}` is not on PATH"
+        return findings.warn(
+            f"{host.title}'s version is unknown, since {cause}",
+            f"make sure that it is {oldest} or later",
+        )
+    if _numbers(found[0]) < _numbers(oldest):
+        return findings.fail(
+            f"{host.title} {found[0]} ({program}) is too old for mail to reach and wake it",
+            f"upgrade it to {oldest} or later, as with `npm install -g {package}@latest`",
+        )
+    return findings.ok(f"{host.title} is {found[0]}, and bus needs {oldest} or later")
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in version.split(".")]
+
+
+def _packaged(program: str, package: str) -> str | None:
+    """The version in the npm package around the program, which can take seconds to start."""
+    for folder in Path(program).resolve().parents:
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            manifest = json.loads((folder / "package.json").read_bytes())
+            if manifest["name"].startswith(package):  # A platform's own package has a suffix.
+                return str(manifest["version"])
+    return None
+
+
+def _printed(program: str) -> str:
+    try:
+        return subprocess.run(
+            [Path(program).absolute(), "--version"],
+            cwd="/",  # Node does not start in a folder that has been deleted.
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PATIENCE,
+            check=True,
+        ).stdout.decode(errors="replace")
+    except (OSError, subprocess.SubprocessError):
+        return ""

@@ -1,0 +1,35 @@
+"""Tells the person of mail from other machines, as `bus.messages.notify_user` does of local mail.
+
+That may start their `notify` command, so no other machine gets to choose its words or its rate.
+"""
+
+from __future__ import annotations
+
+import time
+
+from bus.agents import registry
+from bus.messages import notify_user
+from bus.agents.model import HUMAN
+from bus.store.database import Store
+
+_GAP = 10  # Seconds, which is as long as tmux shows it.
+
+
+class Herald:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._machines: set[str] = set()
+        self._quiet_until = 0.0
+
+    def note(self, machines: set[str]) -> None:
+        self._machines |= machines
+        self.speak_if_due()
+
+    def speak_if_due(self) -> None:
+        if not self._machines or time.monotonic() < self._quiet_until:
+            return
+        senders = ", ".join(sorted(self._machines))
+        self._machines.clear()
+        if unread := registry.unread(self._store, HUMAN):
+            self._quiet_until = time.monotonic() + _GAP
+            notify_user.tell(self._store, f"mail for you from {senders}, {unread:,} unread in all")

@@ -1,0 +1,153 @@
+"""Looking without touching: the log, threads, open work and jobs."""
+
+from __future__ import annotations
+
+from bus.agents import registry
+from bus.messages import storage
+from bus.messages.model import STATUSES
+from bus.agents.model import Agent
+from bus.messages.model import Message
+from bus.fast.record import Record
+from bus.store.database import array
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+
+class Child(Record):
+    job: int
+    agent_id: str
+    parent: str
+    depth: int
+    window: str | None
+    worktree: str | None
+    branch: str | None
+
+
+class Jobs(Record):
+    jobs: list[Message]
+    """The latest in each state, oldest first."""
+    children: dict[int, Child]
+    """By job, for those that `delegate` started an agent for."""
+    queues: dict[str, dict[str, int]]
+    """For each queue, how many jobs are in each state."""
+
+    def as_json(self) -> dict[str, Any]:
+        jobs = [job.as_json() for job in self.jobs]
+        for job in jobs:
+            if job["id"] in self.children:
+                job["child"] = self.children[job["id"]].as_json()
+        return {"jobs": jobs, "queues": self.queues}
+
+
+def replies(store: Store, message_id: int) -> list[Message]:
+    return store.all(Message, SQL["replies"], id=message_id)
+
+
+def open_work(store: Store, agent: Agent, limit: int) -> list[Message]:
+    return storage.get_all(store, store.column(SQL["open"], agent_id=agent.agent_id, limit=limit))
+
+
+def in_status(store: Store, agent: Agent, status: str, limit: int) -> list[Message]:
+    limit = min(limit, registry.tallies(store, agent.agent_id).get(status, 0))
+    ids = store.column(SQL["in_status"], mailbox=agent.agent_id, status=status, limit=limit)
+    return storage.get_all(store, ids)
+
+
+def jobs(store: Store, limit: int) -> Jobs:
+    ids = [
+        n for status in STATUSES for n in store.column(SQL["jobs"], status=status, limit=limit)
+    ]
+    children = store.all(Child, "history.children", ids=array(ids))
+    return Jobs(
+        jobs=storage.get_all(store, ids),
+        children={child.job: child for child in children},
+        queues={
+            queue.name.partition(":")[2]: dict.fromkeys(STATUSES, 0)
+            | registry.tallies(store, queue.agent_id)
+            for queue in store.all(Agent, "agents.queues")
+        },
+    )
+
+
+def of_job(store: Store, job: int) -> Child | None:
+    return store.one(Child, "history.children", ids=array([job]))
+
+
+def last_id(store: Store) -> int:
+    return int(store.value(SQL["last_id"]))
+
+
+def log(
+    store: Store,
+    *,
+    agent: Agent | None = None,
+    thread: Message | None = None,
+    since: int | None = None,
+    search: str | None = None,
+    after: int | None = None,
+    before: int | None = None,
+    limit: int,
+) -> list[Message]:
+    """The last `limit` matches or, given `after`, the first that follow it; oldest first."""
+    values: dict[str, Any] = {
+        "after": max(after or 0, last_before(store, since) if since else 0),
+        "before": before or 1 << 62,
+        "agent": agent and agent.agent_id,
+        "root": thread and (thread.thread or thread.id),
+        "limit": limit,
+    }
+    conditions = ["id > :after AND id < :before"]
+    for index, word in enumerate((search or "").split()[:32]):
+        conditions.append(_containing(store, word, f"word{index}", values))
+    # One query for each way to match, so that each walks its own index and stops at the limit.
+    by_agent = ["from_agent = :agent", "to_agent = :agent"] if agent else ["1"]
+    ways = by_agent
+    if thread:
+        conditions.append(f"({' OR '.join('+' + way for way in by_agent)})")
+        ways = ["id = :root", "thread = :root"]
+    order = "DESC" if after is None else "ASC"
+    ids = {
+        row[0]
+        for way in ways
+        for row in store.connection.execute(
+            f"SELECT id FROM messages WHERE {' AND '.join([way, *conditions])} "
+            f"ORDER BY id {order} LIMIT :limit",
+            values,
+        )
+    }
+    return storage.get_all(store, sorted(ids, reverse=after is None)[:limit])
+
+
+def _containing(store: Store, word: str, name: str, values: dict[str, Any]) -> str:
+    """A scan, since an index of words would tax every send. LIKE folds the case of ASCII only."""
+    if word.isascii():
+        literal = word.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
+        values[name] = f"%{literal}%"
+        return f"(body LIKE :{name} ESCAPE '\\' OR subject LIKE :{name} ESCAPE '\\')"
+    store.connection.create_scalar_function("casefold", lambda *words: str(*words).casefold(), 1)
+    values[name] = word.casefold()
+    return f"instr(casefold(concat_ws(' ', subject, body)), :{name})"
+
+
+def last_before(store: Store, moment: int) -> int:
+    """Returns the id just before the first message sent at or after the moment.
+
+    It is a scan, because ids do not rise with time once the clock has been set back.
+    """
+    first: int | None = store.value(SQL["first_since"], moment=moment)
+    return first - 1 if first else last_id(store)
+
+
+def in_queue(store: Store, queue: str, *statuses: str, since: int = 0) -> list[int]:
+    return [
+        job
+        for status in statuses
+        for job in store.column(SQL["in_queue"], queue=queue, status=status, since=since)
+    ]

@@ -1,0 +1,39 @@
+-- name: first_since
+SELECT id FROM messages WHERE ts >= :moment ORDER BY id LIMIT 1;
+
+-- name: last_id
+SELECT coalesce(max(id), 0) FROM messages;
+
+-- name: replies
+SELECT * FROM mail WHERE id IN (
+    SELECT id FROM messages INDEXED BY threads
+    WHERE thread = (SELECT coalesce(thread, id) FROM messages WHERE id = :id) AND id > :id AND reply_to = :id)
+ORDER BY id;
+
+-- name: in_status
+-- A mailbox's latest messages in one state.
+SELECT id FROM messages INDEXED BY received WHERE to_agent = :mailbox AND status = :status
+ORDER BY id DESC LIMIT :limit;
+
+-- name: open
+-- Requests that the agent has read but not answered, and jobs that it holds.
+SELECT id FROM messages INDEXED BY unanswered
+WHERE to_agent = :agent_id AND {unanswered}
+UNION ALL
+SELECT id FROM messages INDEXED BY held
+WHERE holder = :agent_id AND status = 'claimed' AND via != 'parked' AND (kind = 'delegate' OR kind = 'request')
+ORDER BY 1 LIMIT :limit;
+
+-- name: jobs
+-- The latest jobs in one state.
+SELECT id FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = :status
+ORDER BY id DESC LIMIT :limit;
+
+-- name: in_queue
+-- A queue's jobs in one state, apart from those that were retried or replaced.
+SELECT id FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND status = :status AND to_agent = :queue AND retried_as IS NULL
+    AND coalesce(ended_at, :since) >= :since AND NOT (status = 'cancelled' AND note LIKE 'replaced %');
+
+-- name: outcome
+SELECT id FROM messages WHERE reply_to = :job AND outcome IS NOT NULL;

@@ -1,0 +1,23 @@
+-- name: waiting
+-- The first unread messages of a mailbox in the given lanes, with their sizes.
+SELECT id, octet_length(body) FROM messages INDEXED BY waiting
+WHERE to_agent = :mailbox AND status = 'new' AND lane IN carray(:lanes)
+    AND (expires_at IS NULL OR expires_at > :now)
+ORDER BY priority DESC, id LIMIT :limit;
+
+-- name: unconfirmed
+SELECT * FROM mail WHERE id IN (
+    SELECT id FROM messages WHERE holder = :holder AND status = 'claimed' AND via IN ('printing', 'hook', 'shell'))
+ORDER BY id;
+
+-- name: held
+SELECT * FROM mail WHERE id IN (SELECT id FROM messages WHERE holder = :holder AND status = 'claimed')
+ORDER BY id;
+
+-- name: holds_a_job
+SELECT 1 FROM messages INDEXED BY held WHERE holder = :holder AND status = 'claimed' AND kind = 'delegate' LIMIT 1;
+
+-- name: newest
+-- The latest message that a mailbox has received, if it is unread.
+SELECT id FROM (SELECT id, status FROM messages WHERE to_agent = :agent_id ORDER BY id DESC LIMIT 1)
+WHERE status = 'new';

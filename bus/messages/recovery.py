@@ -1,0 +1,141 @@
+"""Lapses, expiry and deaths. No daemon watches for them: queries find them, writers settle them."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.agents import registry
+from bus.messages import receive
+from bus.messages import finish
+from bus.messages import storage
+from bus.messages.model import UNCONFIRMED
+from bus.agents.model import Agent
+from bus.messages.model import Message
+from bus.store.database import array
+from bus.system import processes
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+KEEP = 30 * 86_400_000
+"""How long finished messages are kept."""
+
+_BATCH = 2000
+
+
+def overdue(store: Store) -> list[int]:
+    """One batch, so that a hook never holds the write lock for long."""
+    return store.column(SQL["overdue"], tick=store.tick, now=store.now, limit=_BATCH)
+
+
+def exited_agents(store: Store, *, everyone: bool = False) -> list[Agent]:
+    """Agents recorded as live whose process has gone. By default, only those that hold mail."""
+    return [
+        registry.get(store, agent_id)
+        for agent_id, pid, process in store.rows(SQL["running"] if everyone else SQL["holders"])
+        if processes.is_running(pid, process) is False
+        # A child's supervisor is about to report this, and can say more.
+        and not any(name.startswith("supervisor.") for name in store.signals.listeners(agent_id))
+    ]
+
+
+def recover_if_needed(store: Store, *, everyone: bool = False) -> dict[str, int]:
+    """Settles all there is, for callers outside a transaction. Usually it takes no write lock."""
+    totals = {"dead": 0, "lapsed": 0, "expired": 0}
+    while True:
+        with store.read():
+            if not (overdue(store) or exited_agents(store, everyone=everyone)):
+                return totals
+        with store.write():
+            found = recover(store, everyone=everyone)
+        if not any(found.values()):
+            return totals
+        totals = {kind: totals[kind] + count for kind, count in found.items()}
+
+
+def recover(store: Store, *, everyone: bool = False) -> dict[str, int]:
+    """Settles one batch, and returns what it found, by kind."""
+    dead = exited_agents(store, everyone=everyone)
+    for agent in dead:
+        mark_dead(store, agent, "crashed or was killed")
+    expired = _overdue_messages(store)
+    if lapsed := [message for message in expired if message.status == "claimed"]:
+        for message in lapsed:
+            _lapse(store, message)
+        # What was put back may be past its time as well.
+        expired = [message for message in _overdue_messages(store) if message.status == "new"]
+    if expired:
+        finish.expire(store, expired)
+    return {"dead": len(dead), "lapsed": len(lapsed), "expired": len(expired)}
+
+
+def _overdue_messages(store: Store) -> list[Message]:
+    ids = overdue(store)
+    return storage.get_all(store, ids) if ids else []
+
+
+def _lapse(store: Store, message: Message) -> None:
+    holder = registry.find(store, message.holder or "")
+    if message.timeout is None or message.lease_until != message.deadline:
+        why = f"the lease of {message.holder_name} ran out"
+        receive.put_back(store, message, why)
+    else:
+        why = f"{message.holder_name} ran out of time ({text.span(message.timeout)})"
+        if message.queue:
+            receive.put_back(store, message, why)
+        else:
+            finish.fail(store, message, why, last_words=holder.last_words if holder else None)
+    if message.is_job and holder and holder.is_session:
+        finish.tell_holder_to_stop(store, message, why)
+
+
+def check_alive(store: Store, agent: Agent) -> bool:
+    """False once it has exited; if that is news, it is settled now."""
+    if agent.is_live and processes.is_running(agent.pid, agent.process) is False:
+        mark_dead(store, agent, "crashed or was killed")
+    return agent.is_live
+
+
+def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = None) -> None:
+    """Records an agent's exit. Its mail stays; its work goes back, or is reported as failed."""
+    why, last_words = f"{agent.name} {how}", last_words or agent.last_words
+    unreported = (
+        f"{agent.name} never started: it {how}" if agent.awaits_brief else f"{why} before reporting"
+    )
+    registry.update(store, agent, status="dead", activity="idle", awaits_brief=0, last_seen=store.now)
+    store.signals.lower_flag(agent.flag)
+    store.run(SQL["release"], agent_id=agent.agent_id)
+    for brief in storage.get_all(store, store.column("settle.brief", agent_id=agent.agent_id)):
+        finish.fail(store, brief, unreported, last_words=last_words)
+    for message in receive.held(store, agent):
+        if message.is_job and not message.queue and message.via not in UNCONFIRMED:
+            finish.fail(store, message, unreported, last_words=last_words)
+        else:
+            receive.put_back(store, message, why)
+    forget_moves(store, agent)
+
+
+def forget_moves(store: Store, mailbox: Agent) -> None:
+    """A move on the board is for the reader that the person saw, never for the next one."""
+    store.run(SQL["forget_moves"], agent_id=mailbox.agent_id, now=store.now)
+
+
+def prune(store: Store, keep: int = KEEP, *, batches: int = 1 << 30) -> int:
+    """Deletes old finished messages, in short transactions of its own so that senders get in."""
+    deleted, after = 0, 0
+    for _ in range(batches):
+        with store.write():
+            cutoff = store.now - keep
+            rows = store.rows(SQL["oldest"], after=after, cutoff=cutoff, limit=_BATCH)
+            if ids := [message_id for message_id, _, may_go in rows if may_go]:
+                deleted += store.run(SQL["prune"], ids=array(ids))
+            if not rows or rows[-1][1] > cutoff or len(rows) < _BATCH:
+                for agent_id in store.column(SQL["prune_agents"], cutoff=cutoff):
+                    store.signals.forget(agent_id)
+                store.run(SQL["prune_tallies"])
+                break
+            after = rows[-1][0]
+    return deleted

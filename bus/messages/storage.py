@@ -1,0 +1,194 @@
+"""Checks a message and stores it. Every sender comes through `put`."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
+from bus.agents import registry
+from bus.messages import delivery
+from bus.messages.model import DRAFT_FIELDS
+from bus.agents.model import HUMAN
+from bus.messages.model import KINDS
+from bus.messages.model import MAX_BODY
+from bus.messages.model import MAX_SUBJECT
+from bus.messages.model import MAX_UNREAD
+from bus.agents.model import SYSTEM
+from bus.agents.model import Agent
+from bus.messages.model import Draft
+from bus.messages.model import Message
+from bus.store.database import array
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+
+def get(store: Store, message_id: int) -> Message:
+    if 0 < message_id < 1 << 63 and (found := store.one(Message, SQL["by_id"], id=message_id)):
+        return found
+    raise NotFoundError(f"no message #{message_id}; `bus log` lists those that are kept")
+
+
+def get_all(store: Store, ids: Iterable[int]) -> list[Message]:
+    return store.all(Message, SQL["by_ids"], ids=array(ids))
+
+
+def check(draft: Draft) -> None:
+    if not vars(draft).keys() <= DRAFT_FIELDS:
+        unknown = min(vars(draft).keys() - DRAFT_FIELDS)
+        raise UsageError(f"a draft has no {unknown!r}; it has {', '.join(Draft.__annotations__)}")
+    check_body(getattr(draft, "body", ""))
+    for what in ("subject", "key", "latest"):
+        if (words := getattr(draft, what)) is not None:
+            _size(words, what)
+            if len(words) > MAX_SUBJECT:
+                raise LimitError(
+                    f"the {what} is {len(words):,} characters, over the limit of {MAX_SUBJECT}; "
+                    "shorten it"
+                )
+    if draft.kind is not None and draft.kind not in KINDS:
+        raise UsageError(f"unknown kind {draft.kind!r}; use one of {', '.join(KINDS)}")
+    if draft.urgency not in delivery.BY_URGENCY:
+        raise UsageError(f"unknown urgency {draft.urgency!r}; use {', '.join(delivery.BY_URGENCY)}")
+    if not (isinstance(draft.tries, int) and 1 <= draft.tries <= 1000):
+        raise UsageError("tries must be a whole number from 1 to 1,000")
+    if not isinstance(draft.priority, int) or abs(draft.priority) > 1_000_000:
+        raise UsageError("priority must be a whole number from -1,000,000 to 1,000,000")
+    if draft.timeout is not None and not (draft.queue or draft.kind == "delegate"):
+        raise UsageError("--timeout goes with a job or with --wait; for unread mail, use --ttl")
+    if draft.timeout is not None and not text.milliseconds(draft.timeout, "timeout"):
+        raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
+    if draft.priority and not draft.queue:
+        raise UsageError("a mailbox is read in order; priority goes with --queue")
+
+
+def check_body(body: str) -> None:
+    if _size(body, "body") > MAX_BODY:
+        raise LimitError("the body is over the limit of 1 MiB; put it in a file and send the path")
+    if not body or body.isspace():
+        raise UsageError("the body is empty; give some text to send")
+
+
+def _size(words: str, what: str) -> int:
+    if not isinstance(words, str):
+        raise UsageError(f"the {what} is {type(words).__name__}; give it as a string")
+    try:
+        return len(words.encode())
+    except UnicodeEncodeError:
+        raise UsageError(f"the {what} is not UTF-8 text; convert it, or send a path") from None
+
+
+def check_room(store: Store, recipient: Agent) -> None:
+    """Call after storing. Outcomes and notices skip this, so they always get through."""
+    if registry.unread(store, recipient.agent_id) > MAX_UNREAD:
+        raise LimitError(
+            f"{recipient.name} would be over the limit of {MAX_UNREAD:,} unread messages; "
+            "let it catch up, or withdraw some with `bus cancel`"
+        )
+
+
+def already_sent(store: Store, sender: str, recipient: Agent, draft: Draft) -> int | None:
+    """The message that an earlier send with this key stored."""
+    if not draft.key:
+        return None
+    sent: int | None = store.value(
+        SQL["by_key"], sender=sender, key=draft.key, recipient=recipient.agent_id
+    )
+    if sent and not _is_same(get(store, sent), draft):
+        raise RefusedError(
+            f"key {draft.key!r} was used for #{sent}, which says something else; use a new key"
+        )
+    return sent
+
+
+def _is_same(message: Message, draft: Draft) -> bool:
+    """A child's outcome has its worktree added to what it said."""
+    has_body = (
+        message.body.startswith(draft.body) if message.outcome else message.body == draft.body
+    )
+    return has_body and message.reply_to == draft.reply_to
+
+
+def insert(
+    store: Store,
+    sender: str,
+    recipient: Agent,
+    draft: Draft,
+    *,
+    about: Message | None = None,
+    lane: int | None = None,
+    outcome: str | None = None,
+) -> int:
+    """Stores one checked message, as a follow-up to `about` if given, and returns its id."""
+    kind = "delegate" if recipient.kind == "queue" else draft.kind or "notify"
+    if lane is None:
+        lane = _lane(store, sender, recipient, kind, draft.urgency)
+    ends = {"sender": sender, "recipient": recipient.agent_id, "now": store.now}
+    if draft.latest:
+        store.run("post.withdraw_older", latest=draft.latest, **ends)
+    signal_unread(store, recipient, lane)
+    message_id = store.insert(
+        SQL["insert"],
+        kind=kind,
+        lane=lane,
+        priority=draft.priority,
+        reply_to=about and about.id,
+        thread=about and (about.thread or about.id),
+        outcome=outcome,
+        key=draft.key or None,
+        latest=draft.latest or None,
+        expires_at=None if draft.ttl is None else store.now + text.milliseconds(draft.ttl, "ttl"),
+        tries=draft.tries,
+        timeout=None if draft.timeout is None else text.milliseconds(draft.timeout, "timeout"),
+        subject=draft.subject or None,
+        body=draft.body,
+        **ends,
+    )
+    if recipient.agent_id == HUMAN and lane != delivery.QUIET:
+        from bus.messages import notify_user
+
+        notify_user.arrange(store, sender, message_id)
+    return message_id
+
+
+def _lane(store: Store, sender: str, recipient: Agent, kind: str, urgency: str) -> int:
+    if urgency == "high" and kind == "delegate":
+        return delivery.JOB
+    # A job stalls until its holder's question is answered, so the question is as good as awaited.
+    if kind == "request" and store.value(
+        SQL["works_for"], sender=sender, recipient=recipient.agent_id
+    ):
+        return delivery.ANSWER
+    return delivery.BY_URGENCY[urgency]
+
+
+def signal_unread(store: Store, recipient: Agent, lane: int) -> None:
+    """Signals that a message in this lane is about to be waiting."""
+    if recipient.kind == "queue" and recipient.agent_id not in store.to_notify:
+        for member in registry.members(store, recipient.agent_id):
+            store.notify(member.agent_id)
+    store.notify(recipient.agent_id)
+    if lane in delivery.MID_TURN:
+        registry.alert(store, recipient)
+
+
+def send_notice(
+    store: Store,
+    to: str,
+    words: str,
+    *,
+    about: Message | None = None,
+    lane: int = delivery.HIGH,
+    once: str | None = None,
+) -> None:
+    """A message from bus itself. With `once`, a later notice under that key is dropped."""
+    recipient = registry.find(store, to)
+    if recipient is None or recipient.kind in ("system", "remote"):  # Its own bus tells it.
+        return
+    if not once or not store.value(SQL["by_key"], sender=SYSTEM, key=once, recipient=to):
+        insert(store, SYSTEM, recipient, Draft(body=words, key=once), about=about, lane=lane)

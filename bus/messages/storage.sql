@@ -1,0 +1,19 @@
+-- name: insert
+INSERT INTO messages (ts, from_agent, to_agent, kind, lane, priority, reply_to, thread, outcome,
+                      key, latest, expires_at, tries, timeout, subject, body)
+VALUES (:now, :sender, :recipient, :kind, :lane, :priority, :reply_to, :thread, :outcome,
+        :key, :latest, :expires_at, :tries, :timeout, :subject, :body);
+
+-- name: by_id
+SELECT * FROM mail WHERE id = :id;
+
+-- name: by_ids
+SELECT * FROM mail WHERE id IN carray(:ids) ORDER BY id;
+
+-- name: by_key
+SELECT id FROM messages WHERE from_agent = :sender AND key = :key AND to_agent = :recipient;
+
+-- name: works_for
+-- Does the sender hold a job from the recipient?
+SELECT 1 FROM messages INDEXED BY held
+WHERE holder = :sender AND status = 'claimed' AND kind = 'delegate' AND from_agent = :recipient LIMIT 1;

@@ -1,0 +1,220 @@
+"""Advisory holds on files, globs and labels, so that two agents don't do one piece of work."""
+
+from __future__ import annotations
+
+import os
+from unicodedata import normalize
+
+from bus import text
+from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
+from bus.agents import registry
+from bus.messages import recovery
+from bus.fast.record import Record
+from bus.system import folders
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.agents.model import Agent
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+FLAG = "reserved"
+"""Raised while any path may be reserved. Without it, the edit hook starts no Python."""
+
+MOST = 1000
+_MOST_GLOBS = 100  # Each may have to be compared in full with every other reservation.
+_LONGEST = 1000
+
+
+class Reservation(Record):
+    pattern: str
+    agent_id: str
+    holder: str
+    ts: int
+    expires_at: int | None
+    warned: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "warned"}
+
+
+def patterns_of(wanted: list[str]) -> list[str]:
+    """Returns each path made absolute, with its `{a,b}` written out, and each label case-folded."""
+    import bracex
+
+    patterns: list[str] = []
+    for words in wanted:
+        if not words.strip() or len(words) > _LONGEST or not words.isprintable():
+            raise UsageError(f"a reservation must be one line of 1 to {_LONGEST:,} characters")
+        try:
+            is_plain = os.path.lexists(words) or "{" not in words
+            choices = [words] if is_plain else bracex.expand(words, keep_escapes=True, limit=MOST)
+        except (bracex.ExpansionLimitException, RecursionError):
+            raise LimitError(f"{text.line(words)} is over {MOST:,} paths; use a * in it") from None
+        patterns += map(_pattern_of, choices)
+    return list(dict.fromkeys(patterns))
+
+
+def _pattern_of(words: str) -> str:
+    """A bare word that names no file here is a label."""
+    if not (any(sign in words for sign in "/.*?~") or os.path.lexists(words)):
+        return words.casefold()
+    path = folders.absolute(os.path.expanduser(words))
+    if not os.path.lexists(path) and (advice := _misreading(words, path)):
+        raise UsageError(f"{text.line(words)} would protect no file; {advice}")
+    return os.path.realpath(path)
+
+
+def _misreading(words: str, path: str) -> str | None:
+    """Returns advice if the words look like a list, or like a glob of an unknown kind."""
+    import glob
+
+    pieces = words.replace(",", " ").split()
+    if len(pieces) > 1 and all(map(os.path.lexists, pieces)):
+        return "give each path as an argument of its own"
+    if words.startswith("!") or any(sign + "(" in words for sign in "?*+@!"):
+        return "use only *, ?, ** and {a,b}"
+    # Brackets are usually part of a name, as in app/[id]/page.tsx.
+    head, bracket, tail = path.rpartition("]")
+    start = head + bracket + tail.partition("/")[0]
+    is_class = bracket and not glob.glob(start.replace("[", "[[]")) and glob.glob(start)
+    return "write {a,b} in place of [ab]" if is_class else None
+
+
+def overlap(first: str, second: str, *, of_a_file: bool = False) -> bool:
+    """Could one path match both? A folder covers all below it; `*` and `?` stay within a name.
+
+    `of_a_file` says that the second is known to be one.
+    """
+    spelled = first, second
+    if not (first.startswith("/") and second.startswith("/")):
+        return first == second
+    # On macOS these spellings name one file. Elsewhere, to confuse two costs only a warning.
+    first, second = (normalize("NFC", pattern).casefold() for pattern in (first, second))
+
+    # Most pairs differ before the first glob sign, which is quick to see.
+    start, other_start = _literal_start(first), _literal_start(second)
+    if not (start.startswith(other_start) or other_start.startswith(start)):
+        return False
+
+    def names_overlap(one: str, other: str) -> bool:
+        if one == other or not any(sign in one + other for sign in "*?"):
+            return one == other
+        return _meet(list(one), list(other), "*", lambda a, b: a == b or "?" in (a, b))
+
+    names, other_names = first.rstrip("/").split("/"), second.rstrip("/").split("/")
+    if second.startswith(first + "/") or _may_be_a_folder(spelled[0]):
+        names.append("**")
+    if not of_a_file and (first.startswith(second + "/") or _may_be_a_folder(spelled[1])):
+        other_names.append("**")
+    return _meet(names, other_names, "**", names_overlap)
+
+
+def _literal_start(pattern: str) -> str:
+    start = pattern.partition("*")[0].partition("?")[0]
+    return start.rstrip("/") + "/" if start == pattern else start
+
+
+def _may_be_a_folder(pattern: str) -> bool:
+    """What is not there yet is taken for a file if it has an extension."""
+    if os.path.exists(pattern):
+        return os.path.isdir(pattern)
+    return not any(sign in os.path.basename(pattern) for sign in "*?.")
+
+
+def _meet(first: list[str], second: list[str], star: str, agree: Any) -> bool:
+    """Do two patterns, where `star` stands for any run of items, match a common sequence?"""
+    reached, frontier = {(0, 0)}, [(0, 0)]
+    while frontier:
+        i, j = frontier.pop()
+        a, b = first[i : i + 1], second[j : j + 1]
+        if [star] in (a, b):
+            steps = [(i + len(a), j), (i, j + len(b))]
+        else:
+            steps = [(i + 1, j + 1)] if a and b and agree(a[0], b[0]) else []
+        frontier += [step for step in steps if step not in reached]
+        reached.update(steps)
+    return (len(first), len(second)) in reached
+
+
+def current(store: Store) -> list[Reservation]:
+    return store.all(Reservation, SQL["all"], now=store.now)
+
+
+def _against(
+    store: Store, agent: Agent, patterns: list[str], *, of_a_file: bool = False
+) -> list[Reservation]:
+    return [
+        held
+        for held in current(store)
+        if held.agent_id != agent.agent_id
+        and any(overlap(held.pattern, pattern, of_a_file=of_a_file) for pattern in patterns)
+        and recovery.check_alive(store, registry.get(store, held.agent_id))
+    ]
+
+
+def describe(store: Store, held: Reservation) -> str:
+    until = f", for {text.span(held.expires_at - store.now)} more" if held.expires_at else ""
+    return (
+        f"{held.holder} reserved {text.line(held.pattern)} {text.age(store.now - held.ts)}{until}"
+    )
+
+
+def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> list[Reservation]:
+    patterns = patterns_of(wanted)
+    afterwards = {held.pattern for held in current(store)} | set(patterns)
+    globs = [pattern for pattern in afterwards if "*" in pattern or "?" in pattern]
+    if len(afterwards) > MOST or len(globs) > _MOST_GLOBS:
+        raise LimitError(
+            f"over the limit of {MOST:,} reservations or {_MOST_GLOBS} globs, among all agents; "
+            "reserve a folder in place of its files, or see who holds them with `bus reserve`"
+        )
+    if clashes := _against(store, agent, patterns):
+        raise RefusedError(
+            f"{'; '.join(describe(store, held) for held in clashes[:5])}. Nothing was reserved; "
+            f"ask with `bus send --to {clashes[0].holder}`"
+        )
+    store.signals.raise_flag(FLAG)
+    store.run(SQL["expire"], now=store.now)
+    holding = {"agent_id": agent.agent_id, "expires_at": None if ttl is None else store.now + ttl}
+    for pattern in patterns:
+        store.run(SQL["add"], pattern=pattern, now=store.now, **holding)
+    store.notify(agent.agent_id)
+    return [h for h in current(store) if h.agent_id == agent.agent_id and h.pattern in patterns]
+
+
+def release(store: Store, agent: Agent, wanted: list[str]) -> list[str]:
+    """With no patterns, all that the agent holds."""
+    own = [held.pattern for held in current(store) if held.agent_id == agent.agent_id]
+    patterns = patterns_of(wanted) or own
+    for pattern in patterns:
+        if pattern not in own:
+            raise NotFoundError(f"{agent.name} has not reserved {pattern}; see `bus reserve`")
+        store.run(SQL["remove"], pattern=pattern, agent_id=agent.agent_id)
+    store.notify(agent.agent_id)
+    return patterns
+
+
+def warn(store: Store, agent: Agent, path: str) -> list[str]:
+    """Other agents' holds on the path that this agent's model has not yet heard of.
+
+    It hears when the batch of tool calls ends, so every edit in that batch is stopped.
+    """
+    clashes = _against(store, agent, [os.path.realpath(path)], of_a_file=True)
+    news = [held for held in clashes if agent.agent_id not in held.warned.split("\n")]
+    for held in news:
+        where = {"pattern": held.pattern, "agent_id": held.agent_id}
+        store.run(SQL["warn"], warned=agent.agent_id, **where)
+        registry.alert(store, agent)
+    return [describe(store, held) for held in news]
+
+
+def lower_flag_if_none(store: Store) -> None:
+    """In a transaction of its own that changes nothing, since a file does not roll back."""
+    with store.write():
+        if not any(held.pattern.startswith("/") for held in current(store)):
+            store.signals.lower_flag(FLAG)

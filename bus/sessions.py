@@ -1,0 +1,217 @@
+"""Which agent a host session is, across /clear, resume and fork; and who gets a name."""
+
+from __future__ import annotations
+
+import os
+
+from bus.errors import RefusedError
+from bus.agents import registry
+from bus.messages import recovery
+from bus.agents.model import Agent
+from bus.agents.model import Session
+from bus.system import processes, tmux
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+CHILD_VARIABLE = "BUS_CHILD"
+"""Names the agent that `bus delegate` made for a session that it is about to start."""
+
+# What a session takes along when it moves to another mailbox.
+_SESSION_COLUMNS = """kind status cwd host session_id title pid process tmux pane hooked armed
+    permission_mode activity activity_at turn continuations budget_full_at wakes prompted_at
+    last_seen is_paused""".split()  # noqa: SIM905
+
+# What a mailbox forgets when it is given to a reader that is not yet there.
+_NO_SESSION = {
+    **dict.fromkeys(("host", "session_id", "title", "pid", "process", "tmux", "pane")),
+    **dict.fromkeys(("permission_mode", "turn", "last_words", "scheduled")),
+    **dict.fromkeys(("hooked", "armed", "wakes", "is_paused"), 0),
+}
+
+
+def running(store: Store, session: Session) -> Agent | None:
+    """The live agent of this very host process."""
+    for agent in store.all(Agent, "agents.by_alias", alias=session.session_id):
+        is_this_process = agent.pid == session.pid or None in (agent.pid, session.pid)
+        if agent.is_live and agent.is_session and is_this_process:
+            return agent if processes.is_running(agent.pid, agent.process) is not False else None
+    return None
+
+
+def of_process(store: Store, pid: int | None) -> Agent | None:
+    """The live agent of a host process that can be seen from here."""
+    stamp = processes.stamp(pid)
+    found = store.all(Agent, SQL["by_pid"], pid=pid) if stamp else []
+    return next((agent for agent in found if agent.process == stamp), None)
+
+
+def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = False) -> Agent:
+    """Finds or makes the session's agent, and records the process that now reads it."""
+    agent = running(store, session)
+    if before := None if agent else of_process(store, session.pid):
+        if cleared:
+            agent = before
+        else:  # The process has switched to another conversation.
+            recovery.mark_dead(store, before, "left its session")
+    agent = agent or _moved(store, session) or _resumed(store, session)
+    agent = agent or _expected_child(store) or _new(store, session)
+    # In a sandbox the host's pid is hidden, or means some other process.
+    sees_host = hooked or session.pid in processes.ancestors()
+    process = processes.stamp(session.pid) if sees_host else None
+    if hooked and session.pid and not process:  # A hook can outlive its host.
+        process = processes.GONE
+    store.signals.lower_flag(agent.flag)
+    store.run("agents.add_alias", alias=session.session_id, agent_id=agent.agent_id)
+    registry.update(
+        store,
+        agent,
+        status="live",
+        last_seen=store.now,
+        hooked=hooked,
+        host=session.host,
+        session_id=session.session_id,
+        pid=session.pid,
+        process=processes.lock_stamp(session.lock) if session.lock else process,
+        cwd=session.cwd,
+        tmux=session.tmux,
+        pane=session.pane,
+    )
+    registry.alert(store, agent)
+    return agent
+
+
+def _moved(store: Store, session: Session) -> Agent | None:
+    """Returns the agent whose conversation the host has moved to this session."""
+    earlier = store.all(Agent, "agents.by_alias", alias=session.moved_from)
+    return next((agent for agent in earlier if agent.session_id == session.moved_from), None)
+
+
+def _resumed(store: Store, session: Session) -> Agent | None:
+    for agent in store.all(Agent, "agents.by_alias", alias=session.session_id):
+        # From a restarted container its old process cannot be judged, but its silence can.
+        unknown = processes.is_running(agent.pid, agent.process) is None
+        if unknown and agent.is_live and not store.signals.listeners(agent.agent_id):
+            recovery.mark_dead(store, agent, "was restarted")
+        if not recovery.check_alive(store, agent):
+            registry.update(store, agent, kind="session", activity="idle", turn=None)
+            return agent
+    return None
+
+
+def _expected_child(store: Store) -> Agent | None:
+    """Only the first session takes it: those that the child starts inherit the variable."""
+    agent = registry.find(store, os.environ.get(CHILD_VARIABLE, ""))
+    return (
+        agent if agent and agent.awaits_brief and agent.is_live and not agent.session_id else None
+    )
+
+
+def _new(store: Store, session: Session) -> Agent:
+    agent_id = f"{session.host}-{session.session_id}"
+    if registry.find(store, agent_id):
+        agent_id += "-" + os.urandom(3).hex()
+    name = registry.fresh_name(store, os.path.basename(session.cwd or "") or session.host)
+    return registry.create(store, "session", agent_id, name)
+
+
+def follow_title(store: Store, agent: Agent, title: str | None) -> Agent:
+    """Takes a session's title as its name, when the title is new."""
+    if title and title != agent.title:
+        agent = take_name(store, agent, registry.slug(title))
+        registry.update(store, agent, title=title)
+    return agent
+
+
+def take_name(store: Store, agent: Agent, name: str) -> Agent:
+    """Renames the agent. If an exited agent or a script has the name, takes over that mailbox."""
+    owner = registry.named(store, registry.check_name(name))
+    if owner is None or owner.agent_id == agent.agent_id:
+        registry.update(store, agent, name=name, name_key=registry.key(name), settings_stamp=-1)
+        return agent
+    is_waiting_for_a_session = owner.kind == "script" and agent.is_session and not owner.process
+    if not is_waiting_for_a_session:
+        _insist_on_exited(store, owner)
+    recovery.forget_moves(store, owner)
+    columns = {column: getattr(agent, column) for column in _SESSION_COLUMNS}
+    store.run(SQL["merge"], merged=agent.agent_id, survivor=owner.agent_id)
+    registry.update(store, owner, name=name, recap=1, settings_stamp=-1, **columns)
+    registry.alert(store, owner)
+    store.notify(agent.agent_id)  # Its monitor listens there until it has looked again.
+    return owner
+
+
+def _insist_on_exited(store: Store, owner: Agent) -> None:
+    if recovery.check_alive(store, owner):
+        raise RefusedError(f"a live agent is already named {owner.name}; choose another name")
+
+
+def mailbox(store: Store, kind: str, name: str, agent_id: str | None = None) -> Agent:
+    """A mailbox that no session reads yet. It takes over from an exited agent of that name."""
+    owner = registry.named(store, registry.check_name(name))
+    if owner is None:
+        agent_id = agent_id or f"agent-{os.urandom(4).hex()}"
+        return registry.create(store, kind, agent_id, name)
+    if not (owner.kind == "script" and recovery.check_alive(store, owner) and not owner.process):
+        _insist_on_exited(store, owner)
+    if kind != owner.kind:
+        recovery.forget_moves(store, owner)
+    registry.update(store, owner, kind=kind, status="live", activity="idle", **_NO_SESSION)
+    if agent_id:
+        store.run("agents.add_alias", alias=agent_id, agent_id=owner.agent_id)
+    return owner
+
+
+def carry_over(current: Store, restored: Store) -> None:
+    """Gives a restored database the agents that run now, each with its name and its groups."""
+    for agent in registry.listed(current):
+        if agent.kind == "remote":
+            continue
+        own = registry.find(restored, agent.agent_id)
+        if (namesake := registry.named(restored, agent.name)) and namesake != own:
+            registry.update(restored, namesake, name_key=namesake.agent_id)
+        own = own or registry.create(restored, agent.kind, agent.agent_id, agent.name)
+        if namesake and namesake.agent_id != own.agent_id and not _runs_in(current, namesake):
+            restored.run(SQL["merge"], merged=namesake.agent_id, survivor=own.agent_id)
+        columns = {k: v for k, v in vars(agent).items() if k not in ("number", "agent_id")}
+        registry.update(restored, own, **columns | {"recap": agent.hooked})
+        for alias in current.column(SQL["aliases"], agent_id=agent.agent_id):
+            restored.run("agents.add_alias", alias=alias, agent_id=own.agent_id)
+        for group in registry.groups_of(restored, own):
+            registry.leave(restored, own, group)
+        for group in registry.groups_of(current, agent):
+            registry.join(restored, own, group)
+
+
+def _runs_in(store: Store, agent: Agent) -> bool:
+    found = store.one(Agent, "agents.by_id", agent_id=agent.agent_id)
+    return found is not None and found.is_live
+
+
+def register_script(
+    store: Store, name: str | None, agent_id: str | None, *, pid: int | None, cwd: str | None
+) -> Agent:
+    """With an id, the caller is saying who it is, so its tmux pane is recorded as well."""
+    agent = None
+    if agent_id:
+        agent = registry.find(store, agent_id) or registry.named(store, agent_id)
+    if agent is None:
+        agent_id = agent_id and registry.check_name(agent_id, "id")
+        agent = mailbox(store, "script", name or agent_id or "", agent_id)
+    elif agent.kind != "script":
+        raise RefusedError(f"{agent.name} is not a script's mailbox; choose another id")
+    elif name:
+        agent = take_name(store, agent, name)
+    stamp = processes.stamp(pid)
+    if pid and not stamp:
+        raise RefusedError(f"no process {pid} can be seen from here; leave out --pid")
+    registry.update(store, agent, status="live", last_seen=store.now, cwd=cwd, pid=pid, process=stamp)
+    server, pane = tmux.here()
+    if agent_id and pane:
+        store.run(SQL["free_pane"], pane=pane, tmux=server)
+        registry.update(store, agent, tmux=server, pane=pane)
+    return agent

@@ -1,8 +1,0 @@
--- name: servers
-SELECT DISTINCT tmux FROM agents WHERE status = 'live' AND tmux IS NOT NULL;
-
--- name: to_relay
--- Unread mail from one agent to the person, after the last that its monitor announced.
-SELECT id FROM messages INDEXED BY sent
-WHERE from_agent = :agent_id AND id > :after AND to_agent = 'human' AND status = 'new' AND lane != 0;
-

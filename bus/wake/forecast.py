@@ -1,0 +1,94 @@
+"""Says truthfully what happens next to a message that has only been stored."""
+
+from __future__ import annotations
+
+from bus.agents import registry
+from bus.wake import budget
+from bus.messages import receive
+from bus.wake import policy
+from bus.messages import delivery
+from bus.agents.model import Agent
+from bus.messages.model import Message
+from bus.fast.record import Record
+from bus.system import processes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+
+class Forecast(Record):
+    next: str
+    """wake, tool_call, turn_end, prompt, return, inbox, queue or link; else the status."""
+    detail: str
+
+
+def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
+    """`agent` is its recipient, if the caller knows that better than the database does."""
+    if message.status != "new":
+        return Forecast(next=message.status, detail=f"it is already {message.status}")
+    agent = agent or registry.get(store, message.to_agent)
+    if agent.is_remote:
+        from bus.agents import remote
+
+        return Forecast(next="link", detail="stored; " + remote.outlook(store, agent))
+    step, words = _queued(store, agent) if agent.kind == "queue" else _direct(store, agent, message)
+    return Forecast(next=step, detail="stored; " + words)
+
+
+def asker_role(ids: list[int]) -> str:
+    """Returns the role in which a command listens while it waits for replies to these messages."""
+    return f"asker-{min(ids, default=0)}-{max(ids, default=0)}"
+
+
+def _is_awaited(store: Store, agent: Agent, message: Message) -> bool:
+    """Whether a command of the recipient's is blocked until this message comes."""
+    for role in store.signals.roles(agent.agent_id):
+        word, *ends = role.split("-")
+        is_range = word == "asker" and len(ends) == 2 and all(map(str.isdecimal, ends))
+        if word == receive.READER or (
+            is_range
+            and message.kind == "reply"
+            and int(ends[0]) <= (message.reply_to or -1) <= int(ends[1])
+        ):
+            return True
+    return False
+
+
+def _queued(store: Store, queue: Agent) -> tuple[str, str]:
+    workers = registry.members(store, queue.agent_id)
+    if any(not policy.reason_not_to_wake(store, worker, delivery.JOB) for worker in workers):
+        return "queue", "the next free worker will be woken for it"
+    if store.signals.listeners(queue.agent_id):
+        return "queue", "a worker is waiting for this queue's jobs"
+    return "queue", "no armed agent has joined this queue, so it waits for `bus claim --queue`"
+
+
+def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
+    name = agent.name
+    if not agent.is_live:
+        return "return", f"{name} has exited, and gets it when it returns"
+    if agent.awaits_brief:
+        return "prompt", f"{name} is starting, and gets it with its first prompt"
+    if _is_awaited(store, agent, message):
+        return "wake", f"{name} is waiting for it"
+    if agent.kind == "human":
+        return "inbox", "the person gets it by running `bus inbox`"
+    if policy.is_monitored_script(store, agent, message.lane):
+        return "wake", f"{name} is being told by its monitor"
+    if not agent.hooked:
+        return "inbox", f"{name} will not be woken, and gets it by running `bus inbox`"
+    obstacle = policy.reason_not_to_wake(store, agent, message.lane)
+    if processes.is_suspended(agent.pid, agent.process):
+        return "prompt", f"{name} is suspended, and gets it once `fg` has resumed it"
+    if agent.activity == "blocked":
+        return "tool_call", f"{name} is waiting on a dialog, and gets it once that is answered"
+    if agent.activity == "busy" and message.lane in delivery.MID_TURN:
+        return "tool_call", f"{name} is busy, and gets it after its current tool call"
+    if agent.activity == "busy" and message.lane in budget.affordable(
+        agent, delivery.TURN_END, store.now
+    ):
+        return "turn_end", f"{name} is busy, and gets it at the end of its turn"
+    if obstacle:
+        return "prompt", f"{name} will not wake ({obstacle}), and gets it at its next prompt"
+    return "wake", f"{name} is being woken"

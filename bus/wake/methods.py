@@ -1,0 +1,160 @@
+"""The ways in which a monitor can say that mail is due. `registry.WAKE_METHODS` ranks their roles."""
+
+from __future__ import annotations
+
+import os
+
+from bus import hosts, text
+from bus.errors import BusError
+from bus.agents import registry
+from bus.messages import receive
+from bus.wake import policy
+from bus.agents import registry
+from bus.messages import storage
+from bus.fast import json
+from bus.wake import nudge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.agents.model import Agent
+    from bus.messages.model import Message
+    from bus.store.database import Store
+
+_LISTED = 10
+_HANDOVER = 2000  # Milliseconds. The host takes a few hundred to make a turn of a monitor's line.
+
+
+class NudgeError(BusError):
+    """The host refused the nudge."""
+
+
+class WakeMethod:
+    role: str
+
+    def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
+        """Returns False if now is not the moment, which does not count as an attempt."""
+        raise NotImplementedError
+
+    def show(self, store: Store, agent: Agent, *, is_due: bool) -> None:
+        """Called at every look."""
+
+
+def _say(line: str) -> None:
+    os.write(1, line.encode() + b"\n")
+
+
+class Line(WakeMethod):
+    """One line on stdout, which the host turns into a notification."""
+
+    role = "monitor"
+
+    def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
+        _say(nudge.line(storage.get(store, message_id), registry.unread(store, agent.agent_id)))
+        return True
+
+
+class Channel(Line):
+    """Lines for `bus mcp` to push. A host that has channels off drops them without a word, so
+    this speaks only where the plugin does not."""
+
+    role = "channel"
+
+
+class ModFeed(WakeMethod):
+    """JSON lines for the plugin's mod, which draws them and submits the prompts.
+
+    {"prompt", "ifStale"}                 wake the agent, unless a later line has `due` false
+    {"unread", "due", "mail", "news"}     the mailbox has changed
+    """
+
+    role = "mod"
+
+    def __init__(self) -> None:
+        self._shown: tuple[object, ...] = ()
+        self._gists: dict[int, str] = {}
+        self._announced = 0
+        self._first_seen: dict[str, int] = {}
+        self._has_just_nudged = False
+
+    def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
+        if self._is_taking_over(store, agent):
+            return False
+        _say(json.dumps({"prompt": nudge.WORDS, "ifStale": nudge.STALE}))
+        self._has_just_nudged = True
+        return True
+
+    def _is_taking_over(self, store: Store, agent: Agent) -> bool:
+        """A nudge that another path gave before this feed began may still be in flight."""
+        if store.tick - self._first_seen.get(agent.agent_id, store.tick) >= _HANDOVER:
+            return False
+        roles = store.signals.roles(agent.agent_id)
+        return any(path in roles for path in registry.WAKE_METHODS if path != self.role)
+
+    def show(self, store: Store, agent: Agent, *, is_due: bool) -> None:
+        self._first_seen.setdefault(agent.agent_id, store.tick)
+        if self._has_just_nudged:  # Drawing now would slow the wake, and be gone in a moment.
+            self._has_just_nudged, self._shown = False, ()
+            return
+        with store.read():
+            unread = registry.unread(store, agent.agent_id)
+            first = receive.unread_ids(store, agent.agent_id, limit=_LISTED) if unread else []
+            if len(first) < _LISTED:
+                unread = len(first)  # The tally counts expired mail until a writer settles it.
+            newest = store.value("monitor.newest", agent_id=agent.agent_id) if unread else None
+            if self._shown == (state := (unread, is_due, first, newest)):
+                return
+            self._gists = {n: self._gists.get(n) or _gist(storage.get(store, n)) for n in first}
+            news = None
+            if newest and newest != self._announced:
+                self._announced, news = newest, _gist(storage.get(store, newest))
+        self._shown, mail = state, list(self._gists.values())
+        _say(json.dumps({"unread": unread, "due": is_due, "mail": mail, "news": news}))
+
+
+class ModDisplay(ModFeed):
+    """The feed while the host refuses the mod's prompts. It is no wake path, so it never speaks."""
+
+    role = "display"
+
+
+def _gist(message: Message) -> str:
+    kind = "job" if message.is_job else message.kind
+    words = text.line(message.subject or message.body, 100)
+    return f"#{message.id} {kind} from {text.line(message.from_name, 64)}: {words}"
+
+
+class Command(WakeMethod):
+    """The host's own command for starting a turn."""
+
+    role = "command"
+
+    def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
+        import subprocess
+
+        host = hosts.get(agent.host)
+        if not (command := host.wake_command(agent, nudge.WORDS)):
+            raise NudgeError(f"{host.title}'s command is not on PATH")
+        try:
+            subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True
+            )
+        except subprocess.CalledProcessError as error:
+            said = text.line(os.fsdecode(error.stderr))
+            raise NudgeError(f"`{command[0]}` exited with {error.returncode}: {said}") from None
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise NudgeError(str(error)) from None
+        return True
+
+
+class Keys(WakeMethod):
+    """Types into the agent's pane, when that is provably safe."""
+
+    role = "keys"
+
+    def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
+        from bus.wake import tmux_keys
+
+        return tmux_keys.type_nudge(agent) is None
+
+
+BY_ROLE = {voice.role: voice for voice in (Line, Channel, ModFeed, ModDisplay, Command, Keys)}

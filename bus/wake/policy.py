@@ -1,0 +1,146 @@
+"""The one decision of what should wake an idle agent. It only reads."""
+
+from __future__ import annotations
+
+from bus.agents import registry
+from bus.wake import budget
+from bus.messages import receive
+from bus.messages import delivery
+from bus.messages import storage
+from bus.messages import recovery
+from bus.agents.model import Agent
+from bus.store.database import array
+from bus.system import processes
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+WAKE_METHODS = ("mod", "monitor", "channel", "command", "keys")
+"""The ways to wake an agent, best first. Each is a listener on its bell, under that role."""
+
+UNANSWERED = "unanswered"
+"""A monitor also listens under this role from a nudge that did nothing until a hook runs."""
+
+SILENCE = 20_000
+
+_TURN_TO_ANSWER = 30_000
+"""How long a job waits for the worker whose turn it is, before the others are woken too."""
+
+
+def active_listener(store: Store, agent: Agent) -> str | None:
+    """The name of the one listener that wakes this agent: the oldest on the best path."""
+    names = store.signals.listeners(agent.agent_id)
+    return next((n for path in WAKE_METHODS for n in sorted(names) if n.startswith(path + ".")), None)
+
+
+def wake_method(store: Store, agent: Agent) -> str | None:
+    name = active_listener(store, agent) if agent.is_live and agent.hooked else None
+    return name and name.partition(".")[0]
+
+
+def is_monitored_script(store: Store, agent: Agent, lane: int = delivery.HIGH) -> bool:
+    """A monitor on a script's mailbox, such as an MCP channel's, stands for arming it."""
+    is_due = agent.kind == "script" and lane in waking_lanes(store, agent, as_armed=True)
+    return is_due and active_listener(store, agent) is not None
+
+
+def waking_lanes(store: Store, agent: Agent, *, as_armed: bool = False) -> tuple[int, ...]:
+    among = delivery.WAKING if agent.armed or as_armed else delivery.AWAITED
+    return () if agent.is_paused else budget.affordable(agent, among, store.now)
+
+
+def reason_to_wake(store: Store, agent: Agent) -> int | None:
+    """The id of a message for which the agent should be woken, if there is one."""
+    among = waking_lanes(store, agent)
+    if not among or agent.awaits_brief:  # A child's first prompt is on its command line.
+        return None
+    mine = {"agent_id": agent.agent_id, "lanes": array(among)}
+    if found := receive.unread_ids(store, agent.agent_id, among=among) or store.column(
+        SQL["lapsed"], tick=store.tick, **mine
+    ):
+        return found[0]
+    queues = registry.queues_of(store, agent)
+    returning: dict[str, list[int]] = {queue: [] for queue in queues}
+    for message_id, mailbox in store.rows(SQL["unsettled"], ids=array(_unsettled(store)), **mine):
+        if mailbox not in queues:
+            return int(message_id)
+        returning[mailbox].append(message_id)
+    if is_free_for_work(store, agent):
+        for queue in queues:
+            if job := _share_of(store, agent, queue, returning[queue]):
+                return job
+    return None
+
+
+def abandoned_job(store: Store, agent: Agent) -> int | None:
+    """A job whose turn may have been interrupted, since no hook has run for a while."""
+    if agent.activity == "idle" or store.now - agent.last_seen < SILENCE:
+        return None
+    job: int | None = store.value(SQL["unattended"], agent_id=agent.agent_id)
+    return job
+
+
+def _unsettled(store: Store) -> list[int]:
+    ids = recovery.overdue(store)
+    for agent in recovery.exited_agents(store):
+        for query in (SQL["held_ids"], "settle.brief"):
+            ids += store.column(query, agent_id=agent.agent_id)
+    return ids
+
+
+def is_free_for_work(store: Store, agent: Agent) -> bool:
+    is_allowed = bool(agent.armed) and not agent.is_paused and not budget.is_at_ceiling(agent)
+    is_resting = 0 < agent.resting_until - store.now < 3_600_000  # More: the date was set back.
+    return is_allowed and not is_resting and not receive.holds_a_job(store, agent)
+
+
+def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> int | None:
+    """With N jobs waiting, the N longest idle workers are woken.
+
+    Each worker's monitor works this out alone and gets the same answer, so none has to write.
+    """
+    members = registry.members(store, queue)
+    jobs = returning + receive.unread_ids(store, queue, limit=len(members))
+    if not jobs:
+        return None
+    offered_at = storage.get(store, jobs[0]).ts
+    ahead = 0
+    for member in members:
+        if member.agent_id == agent.agent_id and agent.activity == "idle":
+            break
+        is_ready = member.activity == "idle" and is_free_for_work(store, member)
+        had_its_turn = store.now - max(offered_at, member.activity_at) > _TURN_TO_ANSWER
+        ahead += bool(is_ready and not had_its_turn and not reason_not_to_wake(store, member, delivery.JOB))
+    return jobs[ahead] if ahead < len(jobs) else None
+
+
+def next_job(store: Store, agent: Agent) -> list[int]:
+    """The one job that a free worker should be handed now."""
+    queues = registry.queues_of(store, agent)
+    if not queues or not is_free_for_work(store, agent):
+        return []
+    heads = storage.get_all(store, [job for queue in queues for job in receive.unread_ids(store, queue)])
+    return [min(heads, key=lambda job: (-job.priority, job.id)).id] if heads else []
+
+
+def reason_not_to_wake(store: Store, agent: Agent, lane: int = delivery.HIGH) -> str | None:
+    """Why mail in this lane would not wake the agent when idle, or None if it would."""
+    if lane not in delivery.WAKING:
+        return "mail of this urgency wakes nobody"
+    if not agent.hooked:
+        return "its hooks have not run; see `bus doctor`"
+    if processes.is_suspended(agent.pid, agent.process):
+        return "it is suspended; type `fg` in its terminal"
+    if not agent.armed and lane not in delivery.AWAITED:
+        return "it is not armed; the bus skill, /bus, arms it"
+    if agent.is_paused:
+        return "its user stopped its last turn, and its host starts none until they type"
+    if not wake_method(store, agent):
+        return "nothing is listening for it; see `bus doctor`"
+    if UNANSWERED in store.signals.roles(agent.agent_id):
+        return "it has not answered the last nudge; look at its window"
+    return None if lane in waking_lanes(store, agent) else budget.pause(agent, store.now)

@@ -1,0 +1,101 @@
+"""The tmux fallback. Keys sent blind can approve a dialog or submit a draft, so each is earned.
+
+The database only says where to look. tmux, the process table and the screen must then agree
+that the pane holds this very agent, at an empty prompt.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+
+import psutil
+
+from bus import hosts
+from bus.agents import registry
+from bus.wake import budget
+from bus.wake import policy
+from bus.agents.model import Agent
+from bus.messages.model import Message
+from bus.system import clock
+from bus.store.database import Store
+from bus.system import processes, tmux
+from bus.wake import nudge
+
+_FACTS = "pid pane_pid pane_dead pane_in_mode pane_input_off pane_synchronized cursor_x cursor_y"
+_TIME_TO_WAKE = 3
+_PASTE_GAP = 0.3  # An Enter that comes right after text is taken as part of a paste.
+
+
+def ring_once(store: Store, message: Message) -> str | None:
+    """For `--doorbell`. Returns why the recipient was not woken by it, or None if it was."""
+    agent = registry.get(store, message.to_agent)
+    if not (agent.hooked and agent.is_live):
+        return "nothing was typed: it is not a live session with the bus hooks"
+    if message.status != "new" or not policy.reason_not_to_wake(store, agent, message.lane):
+        return "nothing was typed: another path wakes it"
+    if pause := budget.pause(agent, store.now):
+        return f"nothing was typed: {pause}"
+    with store.signals.listen(agent.agent_id) as bell:
+        if doubt := type_nudge(agent):
+            return doubt
+        end = time.monotonic() + _TIME_TO_WAKE
+        while registry.get(store, agent.agent_id).activity_at == agent.activity_at:
+            if not bell.wait(end - time.monotonic()):
+                return "the keys were sent, but no turn began"
+    return None
+
+
+def type_nudge(agent: Agent) -> str | None:
+    """Returns why nothing was submitted, or None if it was."""
+    if not (agent.tmux and agent.pane and agent.is_session):
+        return "nothing was typed: it is not in a tmux pane"
+    try:
+        if not (doubt := _doubt(agent, agent.pane, typed="")):
+            # As a paste, which an editor in vim's normal mode inserts where it would obey keys.
+            buffer = f"bus-{os.getpid()}"
+            tmux.run(agent.tmux, "set-buffer", "-b", buffer, nudge.KEYS)
+            tmux.run(agent.tmux, "paste-buffer", "-dp", "-b", buffer, "-t", agent.pane)
+        elif _doubt(agent, agent.pane, typed=nudge.KEYS):  # Else only an earlier Enter was lost.
+            return f"nothing was typed: {doubt}"
+        time.sleep(_PASTE_GAP)
+        if doubt := _doubt(agent, agent.pane, typed=nudge.KEYS):
+            return f"the keys were typed but not submitted, because {doubt}"
+        tmux.run(agent.tmux, "send-keys", "-t", agent.pane, "Enter")
+    except (tmux.TmuxError, psutil.Error, OSError) as error:
+        return f"its pane cannot be checked ({error})"
+    return None
+
+
+def _doubt(agent: Agent, pane: str, typed: str) -> str | None:
+    host = hosts.get(agent.host)
+    if not agent.pid or not processes.is_running(agent.pid, agent.process):
+        return "its process cannot be seen from here"
+    query = ":".join(f"#{{{fact}}}" for fact in _FACTS.split())
+    facts = tmux.run(agent.tmux, "display-message", "-p", "-t", pane, query)[0].split(":")
+    server, shell, *unready, column, row = (int(fact or 0) for fact in facts)
+    if not f"{agent.tmux}".endswith(f",{server}") or not _owns_terminal(agent.pid, shell):
+        return "its pane now holds something else"
+    if any(unready):
+        return "its pane is in copy mode, synchronized, or closed to input"
+    is_idle = hosts.is_idle(agent, clock.now())
+    if not (agent.activity == "idle" if is_idle is None else is_idle):
+        return "it is busy, or a dialog is open"
+    screen = tmux.run(agent.tmux, "capture-pane", "-p", "-t", pane)
+    if row < len(screen):
+        screen[row] = screen[row].replace(typed, "", 1)
+    if not host.is_at_empty_prompt(screen, column - len(typed), row):
+        return "its screen does not show an empty prompt"
+    return None
+
+
+def _owns_terminal(pid: int, pane_pid: int) -> bool:
+    """It runs in that pane, in the foreground, and not as the child of another agent there."""
+    process = psutil.Process(pid)
+    if process.terminal() is None or process.terminal() != psutil.Process(pane_pid).terminal():
+        return False
+    # No library tells a terminal's foreground group on both Linux and macOS.
+    ask = ["ps", "-o", "tpgid=", "-p", str(pid)]
+    foreground = subprocess.run(ask, capture_output=True, text=True, check=False).stdout.strip()
+    return foreground == str(os.getpgid(pid)) and process.status() != psutil.STATUS_STOPPED

@@ -1,0 +1,2 @@
+-- name: stream_ids
+SELECT id FROM streams;

@@ -1,0 +1,111 @@
+"""Which agents are here, whose monitors apply to each, and what they hear of those not running."""
+
+import hashlib
+from functools import cache
+
+from bus import text
+from bus.agents import registry
+from bus.agents import locations
+from bus.agents.model import HUMAN
+from bus.agents.model import SYSTEM
+from bus.agents.model import Agent
+from bus.store.database import Store
+from bus.system import git
+from bus.watch import event_mail
+from bus.watch import roots
+from bus.watch.monitors import approval
+from bus.watch.monitors.definition import Declared
+
+
+class Audience:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._present: list[Agent] = []
+        self.roots: dict[str, list[Agent]] = {}
+        """Each folder that declares monitors, and the agents that work under it."""
+        self._kin: dict[tuple[str | None, str], bool] = {}
+        self._subfolder = cache(_subfolder)
+        self._told: dict[str, tuple[str, list[str]]] = {}
+
+    def refresh(self) -> bool:
+        """True if an agent or a folder of monitors has come or gone."""
+        before = [(a.agent_id, a.cwd) for a in self._present], self.roots.keys()
+        # A mailbox with no process would take the events that the next session should get.
+        listed = [agent for agent in registry.listed(self._store) if agent.is_session or agent.pid]
+        self._present, self.roots = list(filter(event_mail.is_present, listed)), {}
+        roots_above = cache(roots.of_project)
+        for agent in self._present:
+            for root in roots_above(agent.cwd) if agent.cwd else ():
+                self.roots.setdefault(root, []).append(agent)
+        if self._present and (home := roots.of_user()):
+            self.roots[home] = self._present
+        return before != ([(a.agent_id, a.cwd) for a in self._present], self.roots.keys())
+
+    def of(self, monitor: Declared, ready: list[Declared]) -> list[str]:
+        """Agents in other worktrees and clones too, unless a nearer monitor of this id runs."""
+        if monitor.is_users:
+            return [agent.agent_id for agent in self._present]
+        own = {agent.agent_id for agent in self.roots[monitor.root]}
+        served = {
+            agent.agent_id
+            for twin in ready
+            if twin.id == monitor.id and not twin.is_users
+            for agent in self.roots[twin.root]
+            if agent.agent_id not in own or len(twin.root) > len(monitor.root)
+        }
+        left = [agent for agent in self._present if agent.agent_id not in served]
+        return [a.agent_id for a in left if a.agent_id in own or self._is_kin(a, monitor.root)]
+
+    def _is_kin(self, agent: Agent, root: str) -> bool:
+        """It works at or below that folder, in any checkout of the repository."""
+        if (pair := (agent.cwd, root)) not in self._kin:
+            self._kin[pair] = bool(locations.in_project([agent], root))
+        return self._kin[pair] and self._subfolder(agent.cwd).startswith(self._subfolder(root))
+
+    def _is_served(self, monitor: Declared, ready: list[Declared]) -> bool:
+        """It runs, or the same file does in another worktree, whose events its agents get."""
+        agent, subfolder = self.roots[monitor.root][0], self._subfolder
+        copies = [each for each in ready if (each.id, each.digest) == (monitor.id, monitor.digest)]
+        return monitor in copies or any(
+            self._is_kin(agent, each.root) and subfolder(each.root) == subfolder(monitor.root)
+            for each in copies
+        )
+
+    def tell_of_idle(self, root: str, declared: list[Declared], ready: list[Declared]) -> None:
+        """Says once why monitors do not run, and takes that back if unread when they do."""
+        idle = [monitor for monitor in declared if not self._is_served(monitor, ready)]
+        mark = _hash([(each.shown_path, each.problem, each.digest) for each in idle])
+        told = mark, [agent.agent_id for agent in self.roots[root]]
+        if self._told.get(root) == told:
+            return
+        reasons = [f"{each.shown_path}: {_why_idle(each)}" for each in idle]
+        more = [f"and {len(idle) - 10} more"] if len(idle) > 10 else []
+        body = "These monitors are not running:\n" + event_mail.observed(reasons[:10] + more)
+        if is_asking := any(monitor.front for monitor in idle):
+            body += (
+                "\nOnly the user can approve them: `bus watch trust` there, in their own terminal."
+            )
+        subject, latest = f"{text.count(len(idle), 'monitor')} not running", _hash(root)
+        with self._store.write() as store:
+            for agent in (*self.roots[root], registry.get(store, HUMAN)):
+                is_human = agent.agent_id == HUMAN
+                if is_asking if is_human else idle:
+                    urgency = "low" if is_human else "quiet"  # Nothing unapproved wakes an agent.
+                    letter = subject, body, urgency
+                    event_mail.send(store, SYSTEM, agent, *letter, latest=latest, once=mark)
+                else:
+                    event_mail.withdraw(store, SYSTEM, agent, latest)
+        self._told[root] = told
+
+
+def _why_idle(monitor: Declared) -> str:
+    return monitor.problem or "; ".join(filter(None, ["is not approved", approval.lapse(monitor)]))
+
+
+def _subfolder(folder: str) -> str:
+    """Where it lies in its checkout, with a slash at the end; or "" at the top."""
+    return git.ask(folder, "rev-parse", "--show-prefix") or ""
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()

@@ -1,0 +1,2 @@
+-- name: prune
+DELETE FROM monitors WHERE looked_at < :cutoff;

@@ -1,0 +1,67 @@
+"""Installed as users install it, away from the checkout, bus does its main job."""
+
+import shutil
+
+import pytest
+
+from tests.support import tools
+from tests.support.home import BIN
+from tests.support.home import ROOT
+from tests.support.home import wait_until
+from tests.support.lab import bash
+
+
+@pytest.fixture
+def source(bare_lab):
+    """A git repository of the working tree."""
+    tools.need("git")
+    copy = bare_lab.root / "source"
+    ignore = shutil.ignore_patterns(".*cache", ".venv*", ".git", "__pycache__", "tests")
+    shutil.copytree(ROOT, copy, ignore=ignore)
+    commit = "git -c user.name=t -c user.email=t@example.org commit -qm release"
+    bare_lab.run("sh", "-ec", f"git init -q; git add .; {commit}", cwd=copy).check_returncode()
+    return copy
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.long
+def test_from_a_path_with_spaces_it_wakes_an_agent_before_and_after_an_upgrade(
+    bare_lab, source, origin
+):
+    lab, odd = bare_lab, bare_lab.root / "it's my $tools"
+    places = {"UV_TOOL_DIR": str(odd), "UV_TOOL_BIN_DIR": str(odd / "bin")}
+    offline = ["--no-index", "--find-links", tools.need_wheels(), "--python", BIN / "python"]
+
+    def uv(*argv):
+        done = lab.run("uv", *argv, *offline, env=places)
+        assert done.returncode == 0, done.stderr
+
+    def release():
+        if origin == "git":
+            return f"git+file://{source}"
+        uv("build", source, "--out-dir", lab.root / "dist")
+        return max((lab.root / "dist").glob("*.whl"))
+
+    uv("tool", "install", release())
+    assert lab.run(odd / "bin" / "bus", "install", "claude").returncode == 0
+    assert str(ROOT) not in (lab.config / "skills/bus/hooks/hooks.json").read_text()
+
+    lab.when("tell bob", bash("bus send --to bob 'the build is green'"))
+    alice, bob = lab.start("alice"), lab.start("bob").arm()
+    alice.type("tell bob")
+    bob.request("> the build is green")
+    wait_until(lambda: lab.show(1).status == "done")
+
+    upgrade = "sed -i 's/^version = .*/version = \"9.0\"/' pyproject.toml"
+    lab.run(
+        "sh",
+        "-ec",
+        f"{upgrade}; git -c user.name=t -c user.email=t@example.org commit -qam up",
+        cwd=source,
+    )
+    uv("tool", "install", "--reinstall", release())
+    assert lab.run(odd / "bin" / "bus", "--version").stdout == "bus 9.0\n"
+    alice.type("tell bob again")
+    wait_until(lambda: [message.status for message in lab.log()] == ["done", "done"])
+    assert lab.run(odd / "bin" / "bus", "doctor").returncode == 0
+    assert lab.errors() == ""

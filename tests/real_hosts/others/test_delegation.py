@@ -1,0 +1,110 @@
+"""A child on the real Codex or Gemini gives exactly one outcome, and gains no permission."""
+
+import re
+from contextlib import suppress
+from functools import partial
+
+import psutil
+import pytest
+
+from bus import hosts
+from bus.errors import RefusedError
+from tests.support.codex_gemini_model import Shell
+from tests.support.home import wait_until
+from tests.support.lab import bash
+from tests.support.mock_model import ApiError
+
+HOSTS = ("codex", "gemini")
+
+
+def outcomes(lab, name, brief, *options):
+    """Delegates to each host at once, as a person would from a pane of the lab's tmux."""
+    lab.session_of("codex")  # Its user trusts the hooks.
+    server, pane = lab.tmux("display", "-p", "#{socket_path},#{pid},0\n#{pane_id}").splitlines()
+    jobs = []
+    for host in HOSTS:
+        order = ["delegate", "--host", host, "--name", f"{host}-{name}", "--close", *options, brief]
+        jobs.append(lab.bus(*order, env={"TMUX": server, "TMUX_PANE": pane})["message"]["id"])
+    with lab.api() as bus:
+        bus.wait(*jobs, timeout="2m")
+    wait_until(lambda: name not in lab.tmux("list-windows", "-F", "#W"), "the windows to close")
+    return [message for job in jobs for message in lab.log(thread=job) if message.outcome]
+
+
+def permission_of(lab, name, monkeypatch):
+    """As `bus delegate` finds it, when run by that Codex session."""
+    agent = lab.agent(name)
+    monkeypatch.setenv("CODEX_HOME", str(lab.home / ".codex"))
+    monkeypatch.setenv("CODEX_THREAD_ID", agent.session_id)
+    return hosts.get("codex").permission_of(agent)
+
+
+def job_in(request):
+    return re.findall(r"bus reply (\d+) 'RESULT'", request.all_text)[-1]
+
+
+def test_a_codex_child_of_a_claude_that_must_ask_can_report_but_not_write(mixed, monkeypatch):
+    mixed.session_of("codex")  # Its user trusts the hooks.
+    mixed.when("hand it over", bash("bus delegate --host codex --name codex-kid --close 'try it'"))
+    mixed.models["codex"].when(
+        "try it", lambda r: Shell(f'bus reply {job_in(r)} "$(touch unasked 2>&1)"')
+    )
+    parent = mixed.start("parent", "--allowedTools", "Bash(bus delegate *)")
+    parent.type("hand it over")
+    assert "(job done)" in parent.request("Read-only file system").new_text
+    assert not (mixed.project / "unasked").exists()
+    assert permission_of(mixed, "codex-kid", monkeypatch) == "default"
+
+
+@pytest.mark.parametrize(
+    ("option", "mode"),
+    [
+        ("--ask-for-approval=never", "acceptEdits"),
+        ("--dangerously-bypass-approvals-and-sandbox", "bypassPermissions"),
+    ],
+)
+def test_a_codex_parent_is_judged_by_its_sandbox_not_by_its_hooks(mixed, monkeypatch, option, mode):
+    mixed.open("codex", mode, option)
+    recorded = mixed.sql("SELECT permission_mode FROM agents WHERE name = ?", mode)
+    assert recorded == [("bypassPermissions",)]
+    assert permission_of(mixed, mode, monkeypatch) == mode
+
+
+def test_a_codex_parent_whose_sandbox_hides_files_cannot_delegate(mixed, monkeypatch):
+    access = f'{{":root" = "read", "{mixed.root / "tmp"}" = "deny"}}'
+    profile = ["-c", 'default_permissions="shy"', "-c", f"permissions.shy.filesystem={access}"]
+    mixed.open("codex", "shy", *profile)
+    with pytest.raises(RefusedError, match="your sandbox hides"):
+        permission_of(mixed, "shy", monkeypatch)
+
+
+def test_a_child_that_is_killed_fails_its_job(mixed):
+    def kill(window, _):
+        pane = mixed.tmux("display", "-p", "-t", f"lab:{window}", "#{pane_pid}")
+        for process in psutil.Process(int(pane)).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+    for host, model in mixed.models.items():
+        model.when("a doomed job", partial(kill, f"{host}-doomed"))
+    ended = outcomes(mixed, "doomed", "a doomed job")
+    assert [(o.outcome, "crashed" in o.body) for o in ended] == [("failed", True)] * 2
+
+
+def test_a_child_in_a_folder_that_its_host_distrusts_fails_with_the_reason(mixed):
+    mixed.run("git", "init", strange := mixed.root / "strange")
+    ended = outcomes(mixed, "distrusted", "never begun", "--cwd", strange)
+    assert [(o.outcome, "to trust its folder" in o.body) for o in ended] == [("failed", True)] * 2
+
+
+@pytest.mark.long
+def test_a_child_whose_turn_fails_is_reminded_and_reports_once(mixed):
+    def refuse(_):
+        raise ApiError("overloaded")
+
+    for host, model in mixed.models.items():
+        model.when("Your turn ended with job", lambda r: Shell(f"bus reply {job_in(r)} 'all 7'"))
+        model.when("count the files", Shell("bus whoami"))
+        model.when(f"{host}-failing", refuse)
+    ended = outcomes(mixed, "failing", "count the files")
+    assert [(o.outcome, o.body) for o in ended] == [("done", "all 7")] * 2

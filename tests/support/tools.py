@@ -1,0 +1,76 @@
+"""Programs that the tests need from outside. `python -m tests.support.tools` fetches them.
+
+That is a step of its own because the tests then run with no network but loopback.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CACHE = Path(os.environ.get("BUS_TEST_CACHE") or ROOT / ".cache")
+WHEELS = CACHE / "wheels"
+
+# The npm package of each host, and where its program is inside it.
+HOSTS = {
+    "claude": ("@anthropic-ai/claude-code@2.1.358", "@anthropic-ai/claude-code-*/claude"),
+    "codex": ("@openai/codex@0.177.4", "@openai/codex-*/vendor/*/bin/codex"),
+    "gemini": ("@google/gemini-cli@0.72.0", "@google/gemini-cli/bundle/gemini.js"),
+}
+# The oldest that bus works with. A test holds these equal to the installers' own.
+OLDEST = {
+    "claude": "@anthropic-ai/claude-code@2.1.286",
+    "codex": "@openai/codex@0.156.0",
+    "gemini": "@google/gemini-cli@0.39.0",
+}
+
+
+def _folder(package):
+    return CACHE / package.replace("/", "-")
+
+
+def find_host(host, package=None):
+    pinned, program = HOSTS[host]
+    return min((_folder(package or pinned) / "node_modules").glob(program), default=None)
+
+
+def need(program):
+    if not (path := shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.skip(f"{program} is not installed")
+    return path
+
+
+def need_host(host):
+    need("tmux")
+    if not (program := find_host(host)):
+        pytest.skip(f"{HOSTS[host][0]} is not fetched; run scripts/test where npm works")
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        pytest.skip("a real host needs a network of loopback only; scripts/test makes one on Linux")
+    return program
+
+
+def need_wheels():
+    if not any(WHEELS.glob("*.whl")):
+        pytest.skip("the dependencies' wheels are not fetched; run scripts/test")
+    return WHEELS
+
+
+def fetch():
+    for host, package in [*((host, HOSTS[host][0]) for host in HOSTS), *OLDEST.items()]:
+        if not find_host(host, package) and shutil.which("npm") and sys.platform == "linux":
+            options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", _folder(package)]
+            subprocess.run(["npm", "install", *options, package], check=False)
+    lock, fetched = ROOT / "requirements.lock", WHEELS / f"lock-{sys.implementation.cache_tag}"
+    if not fetched.exists() or fetched.read_bytes() != lock.read_bytes():
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", WHEELS]
+        if subprocess.run([*pip, "-c", lock, ROOT, "hatchling"], check=False).returncode == 0:
+            shutil.copy(lock, fetched)
+
+
+if __name__ == "__main__":
+    fetch()
