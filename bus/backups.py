@@ -9,13 +9,12 @@ from urllib.parse import quote
 
 import apsw
 
-from bus.errors import BusError, RefusedError, StoreError, UsageError
-from bus.agents import registry
-from bus.messages import history
 from bus import sessions
+from bus.agents import registry
+from bus.errors import BusError, RefusedError, StoreError, UsageError
 from bus.fast.record import Record
-from bus.store import disks
-from bus.store import migrations
+from bus.messages import history
+from bus.store import disks, migrations
 from bus.store.database import Store, locate
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE

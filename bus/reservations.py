@@ -6,12 +6,12 @@ import os
 from unicodedata import normalize
 
 from bus import text
-from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
 from bus.agents import registry
-from bus.messages import recovery
+from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
 from bus.fast.record import Record
-from bus.system import folders
+from bus.messages import recovery
 from bus.store.database import queries
+from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 
-from bus.errors import RefusedError
 from bus.agents import registry
+from bus.agents.model import Agent, Session
+from bus.errors import RefusedError
 from bus.messages import recovery
-from bus.agents.model import Agent
-from bus.agents.model import Session
-from bus.system import processes, tmux
 from bus.store.database import queries
+from bus.system import processes, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -209,7 +208,9 @@ def register_script(
     stamp = processes.stamp(pid)
     if pid and not stamp:
         raise RefusedError(f"no process {pid} can be seen from here; leave out --pid")
-    registry.update(store, agent, status="live", last_seen=store.now, cwd=cwd, pid=pid, process=stamp)
+    registry.update(
+        store, agent, status="live", last_seen=store.now, cwd=cwd, pid=pid, process=stamp
+    )
     server, pane = tmux.here()
     if agent_id and pane:
         store.run(SQL["free_pane"], pane=pane, tmux=server)

@@ -13,28 +13,19 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus import BusError, hosts, install, text
+from bus import BusError, hosts, install, reservations, text
 from bus import settings as user_settings
+from bus.agents import locations, registry
 from bus.cli import envelopes
-from bus.cli.commands import send
-from bus.hosts.claude import permissions
-from bus.hosts.claude import transcript
+from bus.config_files import json_toml
+from bus.fast import json
+from bus.hosts.claude import permissions, transcript
 from bus.hosts.codex import transcript
 from bus.hosts.gemini import transcript
 from bus.hosts.transcripts import lines_backwards, rows_since
-from bus.config_files import json_toml
-from bus.link import credentials
-from bus.link import protocol
-from bus.agents import registry
-from bus.agents import locations
-from bus import reservations
-from bus.fast import json
-from bus.watch import subprocesses
-from bus.watch import redaction
-from bus.watch.monitors import definition
-from bus.watch.monitors import diffs
-from bus.watch.monitors import globs
-from bus.watch.monitors import schema
+from bus.link import credentials, protocol
+from bus.watch import redaction, subprocesses
+from bus.watch.monitors import definition, diffs, globs, schema
 from bus.watch.monitors.sources import responses
 
 NUMBERS = st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False, allow_infinity=False)

@@ -5,6 +5,7 @@ import re
 from functools import cache
 
 from bus.agents.model import Agent
+
 from bus.system import git, processes, tmux
 
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
+from bus.agents.model import HUMAN, MAX_NAME, QUEUE_PREFIX, SYSTEM, Agent
+
 from bus import text
 from bus.errors import LimitError, NotFoundError, UsageError
-from bus.agents.model import HUMAN
-from bus.agents.model import MAX_NAME
-from bus.agents.model import QUEUE_PREFIX
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
 from bus.store.database import queries
 
 TYPE_CHECKING = False

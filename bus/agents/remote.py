@@ -6,12 +6,11 @@ mailbox until `bus link` brings word that it was read over there.
 
 from __future__ import annotations
 
+from bus.agents.model import HUMAN, SYSTEM, Agent
+
 from bus import text
-from bus.errors import NotFoundError, UsageError
 from bus.agents import registry
-from bus.agents.model import HUMAN
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
+from bus.errors import NotFoundError, UsageError
 from bus.fast.record import Record
 from bus.store.database import queries
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 
 from bus import text
+from bus.agents import registry
 from bus.api import caller
 from bus.api.connection import Connection
 from bus.errors import UsageError
-from bus.messages import addressing
-from bus.agents import registry
-from bus.messages import recovery
+from bus.messages import addressing, recovery
 from bus.system import folders
 
 TYPE_CHECKING = False

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 
-from bus import hosts
+from bus import hosts, sessions
+from bus.agents.model import HUMAN, Agent
 from bus.errors import RefusedError, UsageError
 from bus.messages import addressing
-from bus import sessions
-from bus.agents.model import HUMAN
-from bus.agents.model import Agent
 from bus.system import processes, tmux
 
 TYPE_CHECKING = False

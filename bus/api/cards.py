@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from bus import text
+from bus.agents import registry
+from bus.agents.model import HUMAN
 from bus.api.connection import Connection, Ref, check_limit, ids_of
 from bus.errors import NotFoundError, RefusedError
-from bus.messages import addressing
-from bus.agents import registry
-from bus.messages import recovery
-from bus.agents.model import HUMAN
+from bus.messages import addressing, recovery
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.cards.model import Card
-    from bus.cards.model import Moved
-    from bus.hosts.base import Task
-    from bus.cards.needs_user import Need
     from bus.agents.model import Agent
+    from bus.cards.model import Card, Moved
+    from bus.cards.needs_user import Need
+    from bus.hosts.base import Task
     from bus.messages.model import Message
     from bus.store.database import Transaction
 
@@ -26,9 +24,7 @@ class CardsApi(Connection):
         self, *, agent: str | None = None, project: str | None = None, limit: int = 50
     ) -> dict[str, list[Card]]:
         """The first `limit` cards of pending, in_progress, completed and cancelled."""
-        from bus.cards import listing
-        from bus.hosts import base
-        from bus.cards import model
+        from bus.cards import listing, model
 
         check_limit(limit)
         with self._settled(everyone=True) as store:
@@ -42,7 +38,6 @@ class CardsApi(Connection):
         """One card, by its job's id or by its `key`."""
         from bus.cards import listing
         from bus.hosts import base
-        from bus.cards import model
 
         with self._settled(everyone=True) as store:
             found = self._job_or_task(key)
@@ -52,17 +47,15 @@ class CardsApi(Connection):
 
     def add_card(self, subject: str, description: str = "", *, agent: str | None = None) -> Card:
         """A pending card, which nobody is told of. `agent` may be `queue:NAME`."""
-        from bus.cards import listing
-        from bus.cards import moves
+        from bus.cards import listing, moves
 
         with self._as_person() as store:
             return listing.of_job(store, self._get(moves.add(store, subject, description, agent)))
 
     def move_card(self, key: str | int, column: str, *, agent: str | None = None) -> Moved:
         """Instructs the agent concerned. On a move to in_progress, `agent` chooses who that is."""
-        from bus.hosts import base
-        from bus.cards import model
         from bus.cards import moves
+        from bus.hosts import base
 
         with self._settled(everyone=True):
             found = self._job_or_task(key)  # It may read many files, so not under the write lock.

@@ -5,14 +5,11 @@ from __future__ import annotations
 import time
 
 from bus import hosts, text
+from bus.agents import registry
 from bus.api import caller
 from bus.errors import NotFoundError, UsageError
-from bus.agents import registry
-from bus.messages import receive
-from bus.messages import storage
-from bus.messages import recovery
-from bus.messages.model import Message
-from bus.messages.model import Sent
+from bus.messages import receive, recovery, storage
+from bus.messages.model import Message, Sent
 from bus.store.database import QUERIES, Store
 from bus.store.signals import ANY_CHANGE
 

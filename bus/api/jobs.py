@@ -6,17 +6,12 @@ import os
 import time
 
 from bus import text
+from bus.agents import registry
 from bus.api.connection import Ref, check_limit, id_of, ids_of, token_of
 from bus.api.messages import MailApi
 from bus.errors import UsageError
-from bus.agents import registry
-from bus.messages import receive
-from bus.messages import finish
-from bus.messages import storage
-from bus.messages import recovery
-from bus.messages.model import Draft
-from bus.messages.model import Message
-from bus.messages.model import Sent
+from bus.messages import finish, receive, recovery, storage
+from bus.messages.model import Draft, Message, Sent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

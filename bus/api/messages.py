@@ -5,31 +5,21 @@ from __future__ import annotations
 import time
 
 from bus import text
+from bus.agents import registry
 from bus.api.connection import Connection, Ref, check_limit, id_of, ids_of, token_of
 from bus.errors import NotFoundError, UsageError
-from bus.messages import addressing
-from bus.agents import registry
-from bus.messages import receive
-from bus.messages import finish
-from bus.messages import delivery
-from bus.messages import storage
-from bus.messages import send
-from bus.messages import recovery
-from bus.messages.model import STATUSES
-from bus.messages.model import Draft
-from bus.messages.model import Message
-from bus.messages.model import Sent
+from bus.messages import addressing, delivery, finish, receive, recovery, send, storage
+from bus.messages.model import STATUSES, Draft, Message, Sent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
-    from bus.wake.forecast import Forecast
     from bus.messages.reading import Reading
-    from bus.messages.wait import Progress
-    from bus.messages.wait import Waited
+    from bus.messages.wait import Progress, Waited
     from bus.text import Duration
+    from bus.wake.forecast import Forecast
 
 
 class MailApi(Connection):
@@ -82,7 +72,9 @@ class MailApi(Connection):
 
     def advice_for_asker(self) -> str | None:
         """What to do instead, if an answer would not wake the calling agent."""
-        return self._advice(delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`")
+        return self._advice(
+            delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`"
+        )
 
     def advice_for_worker(self) -> str | None:
         return self._advice(delivery.JOB, "jobs will not wake this session ({})")
@@ -212,9 +204,8 @@ class MailApi(Connection):
         on_progress: Callable[[Progress], None] | None = None,
     ) -> Waited:
         """As `wait`, for a `with` block like that of `read`."""
+        from bus.messages.wait import Progress, Waited
         from bus.wake import forecast
-        from bus.messages.wait import Progress
-        from bus.messages.wait import Waited
 
         if not messages and not queue:
             raise UsageError("nothing to wait for; give message ids, or --queue NAME")

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from bus.agents import registry
-from bus.wake import budget
-from bus.wake import policy
-from bus.agents import registry
 from bus.fast.record import Record
 from bus.system import processes
+from bus.wake import budget, policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,7 +50,11 @@ def describe(store: Store, agent: Agent) -> AgentInfo:
     elif policy.is_monitored_script(store, agent):
         why_not = None
     else:
-        why_not = policy.reason_not_to_wake(store, agent) if agent.is_session else "it is not a host's session"
+        why_not = (
+            policy.reason_not_to_wake(store, agent)
+            if agent.is_session
+            else "it is not a host's session"
+        )
     is_hooked = is_live and agent.hooked
     turns = min(budget.turns_left(agent, store.now), agent.budget_ceiling - agent.wakes)
     same = "agent_id name kind activity_at cwd host session_id pid pane started_at last_seen"

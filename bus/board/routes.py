@@ -21,8 +21,8 @@ from bus import errors, text
 from bus.api import Bus
 from bus.board import views
 from bus.board.auth import refusal
-from bus.board.views import Json
 from bus.board.threads import Workers
+from bus.board.views import Json
 from bus.messages.model import Draft
 
 F = TypeVar("F", bound=BaseModel)

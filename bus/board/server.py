@@ -12,12 +12,12 @@ from typing import Self
 import uvicorn
 
 from bus import hosts
+from bus.agents.model import HUMAN
 from bus.api import Bus
 from bus.board import routes
 from bus.board.auth import Guard
 from bus.board.threads import Workers
 from bus.errors import RefusedError
-from bus.agents.model import HUMAN
 
 
 class Board:

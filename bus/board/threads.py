@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from bus.agents.model import HUMAN
 from bus.api import Bus
 from bus.errors import BusError
-from bus.agents.model import HUMAN
 
 T = TypeVar("T")
 

@@ -8,11 +8,10 @@ from pydantic import BaseModel, Field
 
 from bus import text
 from bus.api import Bus
-from bus.errors import NotFoundError
-from bus.cards.model import Card
-from bus.cards.model import project_of
-from bus.messages.model import Message
 from bus.api.roster import AgentInfo
+from bus.cards.model import Card, project_of
+from bus.errors import NotFoundError
+from bus.messages.model import Message
 
 Json = dict[str, Any]
 

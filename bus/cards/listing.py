@@ -7,19 +7,11 @@ from typing import TYPE_CHECKING
 
 from bus import text
 from bus.agents import registry
-from bus.messages import children
-from bus.messages import history
-from bus.messages import storage
+from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import model
-from bus.cards.model import CANCELLED
-from bus.cards.model import COMPLETED
-from bus.cards.model import IN_PROGRESS
-from bus.cards.model import PENDING
-from bus.cards.model import Card
+from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card
 from bus.hosts.base import Task
-from bus.agents.model import HUMAN
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
+from bus.messages import children, storage
 from bus.messages.model import Message
 from bus.store.database import queries
 

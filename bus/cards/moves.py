@@ -5,35 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bus import text
-from bus.errors import RefusedError, UsageError
-from bus.messages import addressing
 from bus.agents import registry
-from bus.messages import receive
-from bus.wake import policy
-from bus.messages import finish
-from bus.messages import children
-from bus.messages import history
-from bus.messages import delivery
-from bus.wake import forecast
-from bus.messages import storage
-from bus.messages import recovery
-from bus.cards import listing
-from bus.cards import model
-from bus.cards.model import CANCELLED
-from bus.cards.model import COMPLETED
-from bus.cards.model import IN_PROGRESS
-from bus.cards.model import PENDING
-from bus.cards.model import Card
-from bus.cards.model import Moved
+from bus.agents.model import HUMAN, QUEUE_PREFIX, SYSTEM, Agent
+from bus.cards import listing, model
+from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Moved
+from bus.errors import RefusedError, UsageError
 from bus.hosts.base import Task
-from bus.agents.model import HUMAN
-from bus.messages.model import MAX_SUBJECT
-from bus.agents.model import QUEUE_PREFIX
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
-from bus.messages.model import Draft
-from bus.messages.model import Message
+from bus.messages import addressing, children, delivery, finish, receive, recovery, storage
+from bus.messages.model import MAX_SUBJECT, Draft, Message
 from bus.store.database import queries
+from bus.wake import forecast, policy
 
 if TYPE_CHECKING:
     from bus.store.database import Store
@@ -188,7 +169,8 @@ def _readiest(store: Store, queue: Agent, earlier: Agent | None) -> Agent | None
     return min(
         (member for member in members if member.is_session and recovery.check_alive(store, member)),
         key=lambda member: (
-            member.activity == "idle" and bool(policy.reason_not_to_wake(store, member, delivery.JOB)),
+            member.activity == "idle"
+            and bool(policy.reason_not_to_wake(store, member, delivery.JOB)),
             earlier is None or member.agent_id != earlier.agent_id,
             receive.holds_a_job(store, member),
             member.activity != "idle",
@@ -223,9 +205,7 @@ def _who_knows_of(store: Store, job: Message) -> Agent | None:
     """Who has the job, or was last told of it. A queue's script reads no mail; its ack fails."""
     known = job.holder
     if job.status == "new" or job.is_parked:
-        known = store.value(
-            SQL["last_told"], label=_label(store, job), thread=job.thread or job.id
-        )
+        known = store.value(SQL["last_told"], label=_label(store, job), thread=job.thread or job.id)
     agent = registry.find(store, known) if known else None
     if agent is None or not agent.is_live:
         return None
@@ -259,7 +239,9 @@ def _instruct(
     label = _label(store, about) if about else model.label(card.key)
     _withdraw_moves(store, agent, label)
     draft = Draft(subject=subject, body=body, latest=label)
-    return _outlook(store, storage.insert(store, HUMAN, agent, draft, about=about, lane=delivery.JOB))
+    return _outlook(
+        store, storage.insert(store, HUMAN, agent, draft, about=about, lane=delivery.JOB)
+    )
 
 
 def _outlook(store: Store, message_id: int) -> str:

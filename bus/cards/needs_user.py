@@ -6,18 +6,13 @@ from typing import TYPE_CHECKING
 
 from bus import text
 from bus.agents import registry
-from bus.wake import budget
-from bus.messages import receive
-from bus.messages import children
-from bus.messages import history
-from bus.messages import storage
+from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import model
-from bus.agents.model import HUMAN
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
-from bus.messages.model import Message
 from bus.fast.record import Record
+from bus.messages import children, receive, storage
+from bus.messages.model import Message
 from bus.store.database import queries
+from bus.wake import budget
 
 if TYPE_CHECKING:
     from bus.store.database import Store

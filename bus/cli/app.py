@@ -8,8 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from bus import cli
-from bus.cli import options
-from bus.cli import fast_parser
+from bus.cli import fast_parser, options
 from bus.errors import UsageError
 
 HELP = """A durable mailbox, work queue and doorbell for coding agents.

@@ -6,12 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from bus.cli import body_input
-from bus.cli import fast_parser
-from bus.errors import LimitError, RefusedError, UsageError
-from bus.messages.model import MAX_UNREAD
 from bus.agents.model import Agent
+from bus.cli import body_input, fast_parser
+from bus.errors import LimitError, RefusedError, UsageError
 from bus.fast import json
+from bus.messages.model import MAX_UNREAD
 from bus.system import folders, git
 
 MAX_BYTES = 128 << 20

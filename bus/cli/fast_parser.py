@@ -5,8 +5,7 @@ Whatever is unusual or wrong is left to typer, which is why no error is worded h
 
 from __future__ import annotations
 
-from bus.cli.options import Declared
-from bus.cli.options import Option
+from bus.cli.options import Declared, Option
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,9 +6,8 @@ import os
 import sys
 
 from bus import text
-from bus.messages.model import PEER_DATA
-from bus.messages.model import Message
 from bus.fast import json
+from bus.messages.model import PEER_DATA, Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

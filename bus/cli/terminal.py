@@ -11,18 +11,17 @@ from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from bus import text
-from bus.cli.grid import Grid
 from bus.agents.model import HUMAN
-from bus.messages.model import PEER_DATA
-from bus.messages.model import Message
+from bus.cli.grid import Grid
+from bus.messages.model import PEER_DATA, Message
 from bus.system import clock
 
 if TYPE_CHECKING:
     from bus.api import Bus
+    from bus.api.roster import AgentInfo
     from bus.config_files.findings import Finding
     from bus.messages.history import Jobs
     from bus.wake.forecast import Forecast
-    from bus.api.roster import AgentInfo
 
 _COLOURS = {
     "new": "yellow",

@@ -8,14 +8,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from bus.errors import BusError
-from bus.config_files import json_toml
-from bus.config_files import atomic
-from bus.config_files import findings
-from bus.config_files.json_toml import Document
-from bus.config_files.json_toml import is_blank
-from bus.config_files.json_toml import lookup
+from bus.config_files import atomic, findings, json_toml
+from bus.config_files.json_toml import Document, is_blank, lookup
 from bus.config_files.plan import Plan
+from bus.errors import BusError
 
 Entries = dict[str, list[Any]]
 """Values for lists, by dotted path, such as `permissions.allow`."""

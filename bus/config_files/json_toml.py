@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bus.errors import BusError
-from bus.hosts.managed import Layers
 from bus.fast import json
+from bus.hosts.managed import Layers
 
 Keys = list[Any]
 """The way to a value: names in objects, and places in lists."""

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from bus import settings
-from bus.errors import BusError
-from bus.config_files import json_toml
-from bus.config_files import atomic
+from bus.config_files import atomic, json_toml
 from bus.config_files.findings import Finding
+from bus.errors import BusError
 
 
 def _config(folder: Path) -> Path:

@@ -15,8 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.hosts.base import HookReply
-    from bus.hosts.base import HookEvent
+    from bus.hosts.base import HookEvent, HookReply
 
 _PATIENCE = 5  # Seconds that a hook waits for the write lock, while the user waits for the hook.
 

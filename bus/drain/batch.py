@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
+from bus.agents import registry
 from bus.drain import frame
 from bus.hosts.base import HookReply
-from bus.agents import registry
-from bus.wake import budget
-from bus.messages import receive
-from bus.wake import policy
-from bus.messages import finish
-from bus.messages import delivery
-from bus.messages import storage
+from bus.messages import delivery, finish, receive, storage
 from bus.store.database import queries
+from bus.wake import budget, policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from bus.hosts.base import Host
     from bus.agents.model import Agent
+    from bus.hosts.base import Host
     from bus.store.database import Store
 
 SQL = queries(__file__)

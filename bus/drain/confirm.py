@@ -6,16 +6,14 @@ import os
 import time
 
 from bus import text
-from bus.messages import receive
-from bus.messages import storage
 from bus.agents.model import HUMAN
 from bus.fast import json
+from bus.messages import receive, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.hosts.base import HookEvent
-    from bus.hosts.base import Host
     from bus.agents.model import Agent
+    from bus.hosts.base import HookEvent, Host
     from bus.messages.model import Message
     from bus.store.database import Store
 

@@ -10,8 +10,7 @@ import os
 
 from bus import text
 from bus.hosts.base import Host
-from bus.messages.model import PEER_DATA
-from bus.messages.model import Message
+from bus.messages.model import PEER_DATA, Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,28 +4,21 @@ from __future__ import annotations
 
 import time
 
-from bus.drain import frame
-from bus.drain import session_settings
+from bus import sessions
+from bus.agents import registry
+from bus.drain import frame, session_settings
 from bus.drain.batch import Batch
 from bus.drain.confirm import Confirmation
 from bus.hosts.base import HookReply
-from bus.agents import registry
-from bus.wake import budget
-from bus.messages import receive
-from bus.wake import policy
-from bus.agents import registry
-from bus.messages import delivery
-from bus import sessions
-from bus.messages import recovery
-from bus.wake import nudge
+from bus.messages import delivery, receive, recovery
+from bus.wake import budget, nudge, policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from bus.hosts.base import HookEvent
-    from bus.hosts.base import Host
     from bus.agents.model import Agent
+    from bus.hosts.base import HookEvent, Host
     from bus.store.database import Store
 
 _TIME_TO_MOVE = 15  # Seconds until a moved conversation's next process has taken its mailbox.

@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
+from bus.agents.model import HUMAN, Agent
 from bus.drain import frame
-from bus.messages import receive
-from bus.messages import finish
-from bus.messages import children
-from bus.messages import history
-from bus.messages import delivery
-from bus.messages import storage
-from bus.agents.model import HUMAN
-from bus.agents.model import Agent
+from bus.messages import children, delivery, finish, receive, storage
 from bus.store.database import queries
 
 TYPE_CHECKING = False
@@ -29,7 +23,9 @@ def chase(store: Store, agent: Agent) -> None:
         why = f"{agent.name} stopped without reporting"
         if not job.reminded:
             store.run(SQL["remind"], id=job.id)
-            storage.send_notice(store, agent.agent_id, frame.reminder(job), about=job, lane=delivery.JOB)
+            storage.send_notice(
+                store, agent.agent_id, frame.reminder(job), about=job, lane=delivery.JOB
+            )
         elif job.queue:
             receive.put_back(store, job, why)
         elif children.of_job(store, job.id):
@@ -52,4 +48,6 @@ def report_blocked(store: Store, agent: Agent) -> None:
             storage.send_notice(store, HUMAN, words, about=job, once=dialog)
             if job.from_agent != HUMAN:
                 once = f"blocked {job.id}"
-                storage.send_notice(store, job.from_agent, words, about=job, lane=delivery.ANSWER, once=once)
+                storage.send_notice(
+                    store, job.from_agent, words, about=job, lane=delivery.ANSWER, once=once
+                )

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import os
 
-from bus import settings, text
+from bus import sessions, settings, text
+from bus.agents import registry
 from bus.errors import BusError
-from bus.agents import registry
-from bus.wake import budget
-from bus.wake import policy
-from bus.agents import registry
-from bus import sessions
-from bus.wake import nudge
+from bus.wake import budget, nudge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.hosts.base import HookEvent
-    from bus.hosts.base import Host
     from bus.agents.model import Agent
+    from bus.hosts.base import HookEvent, Host
     from bus.store.database import Store
 
 SKILL_NAMES = ("bus", "bus:bus")

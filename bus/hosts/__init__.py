@@ -10,9 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from bus.agents.model import Agent, Session
     from bus.hosts.base import Host
-    from bus.agents.model import Agent
-    from bus.agents.model import Session
 
 MARKERS = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID", "gemini": "GEMINI_CLI"}
 """Each host's module, and a variable that the host sets for the commands that it runs."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from bus.errors import RefusedError
-from bus.hosts import MARKERS
 from bus.agents.model import Session
+from bus.errors import RefusedError
 from bus.fast.record import Record
+from bus.hosts import MARKERS
 from bus.system import folders, tmux
 
 TYPE_CHECKING = False
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-    from bus.hosts.transcripts import Row
     from bus.agents.model import Agent
+    from bus.hosts.transcripts import Row
 
 
 class HookEvent(Record):

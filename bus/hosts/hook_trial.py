@@ -5,9 +5,9 @@ import os
 import subprocess
 import tempfile
 
+from bus.agents import registry
 from bus.config_files import findings
 from bus.config_files.findings import Finding
-from bus.agents import registry
 from bus.messages import storage
 from bus.store import migrations
 from bus.store.database import Store

@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from bus.errors import RefusedError
-from bus.hosts.base import Host
-from bus.config_files import entries
-from bus.config_files import findings
-from bus.hosts import hook_trial
-from bus.hosts import versions
+from bus.config_files import entries, findings
 from bus.config_files.findings import Finding
 from bus.config_files.plan import Plan
+from bus.errors import RefusedError
+from bus.hosts import hook_trial, versions
+from bus.hosts.base import Host
 
 _MANIFESTS = ("SKILL.md", ".claude-plugin/plugin.json")
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from bus import hosts
-from bus.errors import BusError
+from bus import hosts, sessions
 from bus.agents import registry
-from bus import sessions
+from bus.errors import BusError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

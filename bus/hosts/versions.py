@@ -7,9 +7,9 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from bus.hosts.base import Host
 from bus.config_files import findings
 from bus.config_files.findings import Finding
+from bus.hosts.base import Host
 
 _VERSION = re.compile(r"\b\d+\.\d+\.\d+")
 _PATIENCE = 15  # Seconds.

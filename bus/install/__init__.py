@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bus import assets, hosts, settings
-from bus.errors import NotFoundError
 from bus.config_files import json_toml
+from bus.config_files.plan import Plan
+from bus.errors import NotFoundError
 from bus.hosts import shipped
 from bus.install import state_folder
-from bus.config_files.plan import Plan
 from bus.store.database import Store
 
 if TYPE_CHECKING:

@@ -14,21 +14,17 @@ from pathlib import Path
 import apsw
 
 from bus import hosts, install, settings, text
-from bus.errors import BusError
+from bus.agents import registry
+from bus.agents.model import Agent
 from bus.config_files import findings
 from bus.config_files.findings import Finding
-from bus.agents import registry
-from bus.wake import budget
-from bus.wake import policy
-from bus.agents import registry
-from bus.messages import delivery
-from bus.messages import recovery
+from bus.errors import BusError
+from bus.messages import delivery, recovery
 from bus.messages.model import MAX_BODY
-from bus.agents.model import Agent
-from bus.store import error_log
-from bus.store import migrations
+from bus.store import error_log, migrations
 from bus.store.database import Store, locate
 from bus.system import tmux
+from bus.wake import budget, policy
 from bus.watch.monitors import Monitors
 
 _CHECKED_WHOLE = 64 << 20  # Bytes. Reading every page of a larger file would take too long.

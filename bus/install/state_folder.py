@@ -6,10 +6,10 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from bus.errors import NotFoundError, UsageError
 from bus.agents import registry
-from bus.messages import recovery
 from bus.agents.model import HUMAN
+from bus.errors import NotFoundError, UsageError
+from bus.messages import recovery
 from bus.store import migrations
 from bus.store.database import Store, locate
 from bus.watch.streams import Streams
@@ -37,7 +37,9 @@ def unhook(hosts: list[str]) -> list[str]:
         return []
     with Store() as store, store.write():
         recovery.recover(store, everyone=True)
-        running = [agent for agent in registry.listed(store) if agent.hooked and agent.host in hosts]
+        running = [
+            agent for agent in registry.listed(store) if agent.hooked and agent.host in hosts
+        ]
         for agent in running:
             registry.update(store, agent, hooked=0)
     return [agent.name for agent in running]

@@ -9,13 +9,10 @@ from __future__ import annotations
 from collections import Counter
 
 from bus import text
-from bus.link import receipts
-from bus.messages import states
-from bus.messages import finish
-from bus.messages import storage
 from bus.agents import remote
-from bus.store.database import Store
-from bus.store.database import queries
+from bus.link import receipts
+from bus.messages import states, storage
+from bus.store.database import Store, queries
 
 SQL = queries(__file__)
 

@@ -9,13 +9,11 @@ from __future__ import annotations
 import os
 
 from bus import text
-from bus.errors import RefusedError, UsageError
-from bus.link import forgetting
-from bus.link import protocol
 from bus.agents import remote
 from bus.agents.remote import Here
-from bus.store.database import Store
-from bus.store.database import queries
+from bus.errors import RefusedError, UsageError
+from bus.link import forgetting, protocol
+from bus.store.database import Store, queries
 
 SQL = queries(__file__)
 

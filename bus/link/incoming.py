@@ -12,26 +12,14 @@ from functools import cache
 import apsw
 
 from bus import text
+from bus.agents import registry, remote
+from bus.agents.model import SYSTEM, Agent
 from bus.errors import BusError, NotFoundError
-from bus.link import identity
-from bus.link import outgoing
-from bus.link import receipts
-from bus.link import protocol
-from bus.messages import addressing
-from bus.agents import registry
-from bus.messages import states
-from bus.messages import finish
-from bus.messages import delivery
-from bus.messages import storage
-from bus.agents import remote
-from bus.messages.model import MAX_AS_JSON
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
-from bus.messages.model import Draft
-from bus.messages.model import Message
+from bus.link import identity, outgoing, protocol, receipts
+from bus.messages import addressing, delivery, states, storage
+from bus.messages.model import MAX_AS_JSON, Draft, Message
 from bus.store import error_log
-from bus.store.database import Store
-from bus.store.database import queries
+from bus.store.database import Store, queries
 
 SQL = queries(__file__)
 
@@ -106,7 +94,9 @@ class _Landing:
         if letter is None:
             self._faults.append(f"from {self._machine}: {why}")
         else:
-            self._answers.append(protocol.Receipt(type="receipt", id=letter, state="refused", note=why))
+            self._answers.append(
+                protocol.Receipt(type="receipt", id=letter, state="refused", note=why)
+            )
 
     def _twin(self, origin: int | None) -> Message | None:
         found = self._store.value(SQL["by_origin"], machine=self._machine, origin=origin)
@@ -158,7 +148,9 @@ class _Landing:
             if reader:
                 store.run("endings.answered", id=ours.id, now=store.now)
         if is_awaited:  # It was asked for, so a full mailbox does not turn it away.
-            lane, outcome = (delivery.OUTCOME, letter.ends) if ours.is_job else (delivery.ANSWER, None)
+            lane, outcome = (
+                (delivery.OUTCOME, letter.ends) if ours.is_job else (delivery.ANSWER, None)
+            )
             answer = draft.but(kind="reply")
             return storage.insert(
                 store, author.agent_id, recipient, answer, about=ours, lane=lane, outcome=outcome

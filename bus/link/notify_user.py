@@ -8,8 +8,8 @@ from __future__ import annotations
 import time
 
 from bus.agents import registry
-from bus.messages import notify_user
 from bus.agents.model import HUMAN
+from bus.messages import notify_user
 from bus.store.database import Store
 
 _GAP = 10  # Seconds, which is as long as tmux shows it.

@@ -10,21 +10,13 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from bus.link import identity
-from bus.link import receipts
-from bus.link import protocol
-from bus.agents import registry
-from bus.messages import finish
-from bus.messages import history
-from bus.messages import delivery
-from bus.messages import storage
-from bus.agents import remote
-from bus.messages import recovery
+from bus.agents import registry, remote
 from bus.agents.model import SYSTEM
-from bus.messages.model import Message
 from bus.fast.record import Record
-from bus.store.database import Store
-from bus.store.database import queries
+from bus.link import identity, protocol, receipts
+from bus.messages import delivery, finish, history, recovery, storage
+from bus.messages.model import Message
+from bus.store.database import Store, queries
 
 SQL = queries(__file__)
 
@@ -89,7 +81,9 @@ class Packer:
         if self._changes or self.rest:
             return False
         store = self._store
-        recovery.recover_if_needed(store)  # On a machine that nobody is using, no other writer would come by.
+        recovery.recover_if_needed(
+            store
+        )  # On a machine that nobody is using, no other writer would come by.
         began = time.thread_time()
         with store.read():
             self._changes = store.all(_Change, SQL["changed"])

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import zlib
 
-from bus.link import identity
-from bus.link import forgetting
-from bus.link import protocol
-from bus.agents import registry
-from bus.agents import remote
+from bus.agents import registry, remote
 from bus.agents.model import QUEUE_PREFIX
 from bus.agents.remote import Machine
-from bus.store.database import Store
-from bus.store.database import queries
+from bus.link import forgetting, identity, protocol
+from bus.store.database import Store, queries
 
 SQL = queries(__file__)
 

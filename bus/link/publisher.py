@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from bus.link import identity
-from bus.link import protocol
-from bus.link.nats_client import Server
 from bus.agents import remote
+from bus.link import identity, protocol
+from bus.link.nats_client import Server
 from bus.store.database import Store
 
 

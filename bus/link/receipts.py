@@ -6,18 +6,12 @@ Word that comes after that changes only the message's note.
 
 from __future__ import annotations
 
-from bus.agents import registry
-from bus.messages import states
-from bus.messages import finish
-from bus.messages import delivery
-from bus.messages import storage
-from bus.agents import remote
+from bus.agents import registry, remote
 from bus.agents.model import SYSTEM
-from bus.messages.model import Draft
-from bus.messages.model import Message
 from bus.fast.record import Record
-from bus.store.database import Store
-from bus.store.database import queries
+from bus.messages import delivery, finish, states, storage
+from bus.messages.model import Draft, Message
+from bus.store.database import Store, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:  # `bus link forget` can do without pydantic.
@@ -58,7 +52,9 @@ def bounce(store: Store, message: Message, why: str) -> None:
         lane = delivery.ANSWER if message.kind == "request" else delivery.HIGH
         words = f"#{message.id} to {message.to_name} failed: {why}."
         # As a reply, so that `wait` shows it.
-        storage.insert(store, SYSTEM, sender, Draft(body=words, kind="reply"), about=message, lane=lane)
+        storage.insert(
+            store, SYSTEM, sender, Draft(body=words, kind="reply"), about=message, lane=lane
+        )
 
 
 def withdraw(store: Store, twin: Message, why: str, *, is_expired: bool = False) -> None:
@@ -108,7 +104,9 @@ def _follow_job(store: Store, machine: str, job: Message, receipt: protocol.Rece
             finish.ack(store, holder, {job.id: None}, failed=False)
 
 
-def _note_if_too_late(store: Store, machine: str, message: Message, receipt: protocol.Receipt) -> None:
+def _note_if_too_late(
+    store: Store, machine: str, message: Message, receipt: protocol.Receipt
+) -> None:
     if not receipt.is_read or message.status in ("done", receipt.state):
         return
     note = message.note

@@ -11,28 +11,20 @@ from contextlib import suppress
 
 from filelock import FileLock, Timeout
 
+from bus.agents import remote
 from bus.errors import RefusedError, StoreError
 from bus.hosts import renames
-from bus.link import identity
-from bus.link import incoming
-from bus.link import peers
-from bus.link import protocol
+from bus.link import identity, incoming, peers, protocol
 from bus.link.credentials import Access
-from bus.link.publisher import Dispatcher
-from bus.link.status import HEARTBEAT
+from bus.link.nats_client import FAULTS, Announcement, RejectedError, Server, with_remedy
 from bus.link.notify_user import Herald
 from bus.link.outgoing import Packer
-from bus.link.nats_client import FAULTS
-from bus.link.nats_client import Announcement
-from bus.link.nats_client import RejectedError
-from bus.link.nats_client import Server
-from bus.link.nats_client import with_remedy
-from bus.agents import remote
+from bus.link.publisher import Dispatcher
+from bus.link.status import HEARTBEAT
 from bus.messages import recovery
 from bus.store import error_log
-from bus.store.database import Store
+from bus.store.database import Store, queries
 from bus.store.signals import ANY_CHANGE
-from bus.store.database import queries
 
 SQL = queries(__file__)
 

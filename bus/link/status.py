@@ -5,8 +5,7 @@ from __future__ import annotations
 from bus import text
 from bus.agents import remote
 from bus.fast.record import Record
-from bus.store.database import Store
-from bus.store.database import queries
+from bus.store.database import Store, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

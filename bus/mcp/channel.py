@@ -11,10 +11,9 @@ from mcp.shared.message import SessionMessage
 from bus import settings
 from bus.api import Bus
 from bus.errors import BusError
-from bus.wake import budget
-from bus.messages import receive
-from bus.messages import delivery
+from bus.messages import delivery, receive
 from bus.system import processes
+from bus.wake import budget
 
 CAPABILITY = "claude/channel"
 _MARK = {"bus": "nudge"}  # The hooks know an event by this, whatever the server has been named.

@@ -12,12 +12,10 @@ from pydantic import Field
 
 from bus.api import Bus
 from bus.errors import BusError, StoreError, UsageError
-from bus.messages import receive
-from bus.messages.model import PEER_DATA
-from bus.messages.model import Draft
-from bus.messages.model import Message
-from bus.mcp.stdout import Handover
 from bus.fast import json
+from bus.mcp.stdout import Handover
+from bus.messages import receive
+from bus.messages.model import PEER_DATA, Draft, Message
 from bus.store.signals import ANY_CHANGE
 
 INSTRUCTIONS = (

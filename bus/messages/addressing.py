@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from bus import text
-from bus.errors import NotFoundError, UsageError
-from bus.agents import registry
-from bus.messages import recovery
 from bus.agents.model import Agent
+
+from bus import text
+from bus.agents import registry
+from bus.errors import NotFoundError, UsageError
+from bus.messages import recovery
 from bus.system import folders
 
 TYPE_CHECKING = False

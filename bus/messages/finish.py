@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
+from bus.agents.model import HUMAN, SYSTEM, Agent
+
 from bus import text
-from bus.errors import RefusedError
 from bus.agents import registry
-from bus.messages import delivery
-from bus.messages import storage
-from bus.agents.model import HUMAN
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
-from bus.messages.model import Draft
-from bus.messages.model import Message
-from bus.store.database import array
-from bus.store.database import queries
+from bus.errors import RefusedError
+from bus.messages import delivery, storage
+from bus.messages.model import Draft, Message
+from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,7 +64,9 @@ def _mail_outcome(store: Store, job: Message, status: str, author: str, draft: D
     for worktree, branch in store.rows("endings.workplace", job=job.id):
         body += f"\n\n(The work is on branch {branch}, in {worktree}.)"
     outcome = Draft(body=body, subject=draft.subject, key=draft.key, kind="reply")
-    return storage.insert(store, author, sender, outcome, about=job, lane=delivery.OUTCOME, outcome=status)
+    return storage.insert(
+        store, author, sender, outcome, about=job, lane=delivery.OUTCOME, outcome=status
+    )
 
 
 def fail(

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from bus.agents import registry
-from bus.messages import storage
-from bus.messages.model import STATUSES
 from bus.agents.model import Agent
-from bus.messages.model import Message
+
+from bus.agents import registry
 from bus.fast.record import Record
-from bus.store.database import array
-from bus.store.database import queries
+from bus.messages import storage
+from bus.messages.model import STATUSES, Message
+from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,9 +60,7 @@ def in_status(store: Store, agent: Agent, status: str, limit: int) -> list[Messa
 
 
 def jobs(store: Store, limit: int) -> Jobs:
-    ids = [
-        n for status in STATUSES for n in store.column(SQL["jobs"], status=status, limit=limit)
-    ]
+    ids = [n for status in STATUSES for n in store.column(SQL["jobs"], status=status, limit=limit)]
     children = store.all(Child, "history.children", ids=array(ids))
     return Jobs(
         jobs=storage.get_all(store, ids),

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from bus.messages import delivery
 from bus.fast.record import Record
+from bus.messages import delivery
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -116,7 +116,9 @@ class Message(Record):
 
     @property
     def urgency(self) -> str:
-        return next((word for word, lane in delivery.BY_URGENCY.items() if lane == self.lane), "high")
+        return next(
+            (word for word, lane in delivery.BY_URGENCY.items() if lane == self.lane), "high"
+        )
 
     @property
     def history(self) -> list[dict[str, Any]]:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from bus import settings, text
+from bus.agents import registry
 from bus.errors import BusError
-from bus.agents import registry
-from bus.wake import policy
-from bus.agents import registry
 from bus.messages import storage
 from bus.store import error_log
-from bus.system import processes, tmux
 from bus.store.database import queries
+from bus.system import processes, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

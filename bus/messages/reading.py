@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from typing import Self
 
     from bus.agents.model import Agent
+
     from bus.messages.model import Message
     from bus.store.database import Store
 

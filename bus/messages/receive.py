@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
+from bus.agents.model import HUMAN, Agent
+
 from bus import text
-from bus.errors import RefusedError
 from bus.agents import registry
-from bus.messages import finish
-from bus.messages import delivery
-from bus.messages import storage
-from bus.agents.model import HUMAN
-from bus.messages.model import UNCONFIRMED
-from bus.agents.model import Agent
-from bus.messages.model import Message
-from bus.store.database import array
-from bus.store.database import queries
+from bus.errors import RefusedError
+from bus.messages import delivery, finish, storage
+from bus.messages.model import UNCONFIRMED, Message
+from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
+from bus.agents.model import Agent
+
 from bus import text
 from bus.agents import registry
-from bus.messages import receive
-from bus.messages import finish
-from bus.messages import storage
-from bus.messages.model import UNCONFIRMED
-from bus.agents.model import Agent
-from bus.messages.model import Message
-from bus.store.database import array
+from bus.messages import finish, receive, storage
+from bus.messages.model import UNCONFIRMED, Message
+from bus.store.database import array, queries
 from bus.system import processes
-from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -105,7 +102,9 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
     unreported = (
         f"{agent.name} never started: it {how}" if agent.awaits_brief else f"{why} before reporting"
     )
-    registry.update(store, agent, status="dead", activity="idle", awaits_brief=0, last_seen=store.now)
+    registry.update(
+        store, agent, status="dead", activity="idle", awaits_brief=0, last_seen=store.now
+    )
     store.signals.lower_flag(agent.flag)
     store.run(SQL["release"], agent_id=agent.agent_id)
     for brief in storage.get_all(store, store.column("settle.brief", agent_id=agent.agent_id)):

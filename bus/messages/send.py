@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from bus.errors import BusError, UsageError
-from bus.messages import addressing
 from bus.agents import registry
-from bus.messages import finish
-from bus.messages import storage
-from bus.messages import recovery
+from bus.errors import BusError, UsageError
+from bus.messages import addressing, finish, recovery, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
+
     from bus.messages.model import Draft
     from bus.store.database import Store
 

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from bus.agents.model import HUMAN, SYSTEM, Agent
+
 from bus import text
-from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
 from bus.agents import registry
+from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
 from bus.messages import delivery
-from bus.messages.model import DRAFT_FIELDS
-from bus.agents.model import HUMAN
-from bus.messages.model import KINDS
-from bus.messages.model import MAX_BODY
-from bus.messages.model import MAX_SUBJECT
-from bus.messages.model import MAX_UNREAD
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
-from bus.messages.model import Draft
-from bus.messages.model import Message
-from bus.store.database import array
-from bus.store.database import queries
+from bus.messages.model import (
+    DRAFT_FIELDS,
+    KINDS,
+    MAX_BODY,
+    MAX_SUBJECT,
+    MAX_UNREAD,
+    Draft,
+    Message,
+)
+from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from bus.errors import NotFoundError, StoreError
+from bus.agents.model import HUMAN, Agent
+
 from bus.agents import registry
-from bus.messages import receive
-from bus.messages import history
-from bus.messages import delivery
-from bus.messages import storage
-from bus.agents.model import HUMAN
-from bus.agents.model import Agent
+from bus.errors import NotFoundError, StoreError
+from bus.messages import delivery, history, receive, storage
 from bus.messages.model import Message
 from bus.messages.reading import Reading
-from bus.store.database import array
-from bus.store.database import queries
+from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,9 +66,7 @@ class Progress:
     def _questions(self, store: Store, waiter: Agent) -> list[int]:
         """Unread requests, and read ones from an agent that may be waiting on us in turn."""
         after = min(self.pending, default=1 << 62)
-        ids = store.column(
-            SQL["questions"], agent_id=waiter.agent_id, seen=self._seen, after=after
-        )
+        ids = store.column(SQL["questions"], agent_id=waiter.agent_id, seen=self._seen, after=after)
         asked = [m.id for m in storage.get_all(store, ids[:20]) if self._is_cut_short_by(m)]
         if not asked:
             self._seen = history.last_id(store)

@@ -10,14 +10,10 @@ import time
 import apsw
 
 from bus.errors import StoreError, for_the_log
-from bus.system import clock
-from bus.store import disks
-from bus.store import error_log
-from bus.store import migrations
-from bus.store import locks
+from bus.store import disks, error_log, locks, migrations
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE, Signals
-from bus.system import folders
+from bus.system import clock, folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from bus import text
 from bus.agents import registry
-from bus.messages import delivery
-from bus.messages import storage
-from bus.agents.model import HUMAN
-from bus.agents.model import Agent
+from bus.agents.model import HUMAN, Agent
+from bus.messages import delivery, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

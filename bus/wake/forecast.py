@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from bus.agents import registry
-from bus.wake import budget
-from bus.messages import receive
-from bus.wake import policy
-from bus.messages import delivery
 from bus.agents.model import Agent
-from bus.messages.model import Message
 from bus.fast.record import Record
+from bus.messages import delivery, receive
+from bus.messages.model import Message
 from bus.system import processes
+from bus.wake import budget, policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

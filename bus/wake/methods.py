@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 
 from bus import hosts, text
+from bus.agents import registry
 from bus.errors import BusError
-from bus.agents import registry
-from bus.messages import receive
-from bus.wake import policy
-from bus.agents import registry
-from bus.messages import storage
 from bus.fast import json
+from bus.messages import receive, storage
 from bus.wake import nudge
 
 TYPE_CHECKING = False

@@ -10,21 +10,15 @@ import select
 import stat
 import sys
 
-from bus import hosts
+from bus import hosts, sessions
+from bus.agents import registry
 from bus.errors import for_the_log
-from bus.agents import registry
-from bus.wake import policy
-from bus.agents import registry
-from bus import sessions
-from bus.store import error_log
-from bus.store import migrations
-from bus.store.database import Store, locate
-from bus.store.signals import ANY_CHANGE
-from bus.store.signals import Listener
+from bus.store import error_log, migrations
+from bus.store.database import Store, locate, queries
+from bus.store.signals import ANY_CHANGE, Listener
 from bus.system import processes
-from bus.wake import methods
+from bus.wake import methods, policy
 from bus.wake.backoff import Backoff
-from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,7 +89,9 @@ class Monitor:
                 return SAFETY_LOOK
             reason = self._reason(store, agent)
         self._pacing.note(agent, reason, store.tick)
-        speaks = self._bell is not None and registry.active_listener(store, agent) == self._bell.name
+        speaks = (
+            self._bell is not None and registry.active_listener(store, agent) == self._bell.name
+        )
         is_time = speaks and reason and self._pacing.is_time(agent, store.now, store.tick)
         if reason and is_time and _installation():  # While bus is away, no hook adds the mail.
             self._nudge(store, agent, reason)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bus import text
-from bus.messages.model import PEER_DATA
-from bus.messages.model import Message
+from bus.messages.model import PEER_DATA, Message
 
 PREFIX = "[bus] "
 

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from bus.agents import registry
-from bus.wake import budget
-from bus.messages import receive
-from bus.messages import delivery
-from bus.messages import storage
-from bus.messages import recovery
 from bus.agents.model import Agent
-from bus.store.database import array
+from bus.messages import delivery, receive, recovery, storage
+from bus.store.database import array, queries
 from bus.system import processes
-from bus.store.database import queries
+from bus.wake import budget
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +30,9 @@ _TURN_TO_ANSWER = 30_000
 def active_listener(store: Store, agent: Agent) -> str | None:
     """The name of the one listener that wakes this agent: the oldest on the best path."""
     names = store.signals.listeners(agent.agent_id)
-    return next((n for path in WAKE_METHODS for n in sorted(names) if n.startswith(path + ".")), None)
+    return next(
+        (n for path in WAKE_METHODS for n in sorted(names) if n.startswith(path + ".")), None
+    )
 
 
 def wake_method(store: Store, agent: Agent) -> str | None:
@@ -114,7 +112,9 @@ def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> i
             break
         is_ready = member.activity == "idle" and is_free_for_work(store, member)
         had_its_turn = store.now - max(offered_at, member.activity_at) > _TURN_TO_ANSWER
-        ahead += bool(is_ready and not had_its_turn and not reason_not_to_wake(store, member, delivery.JOB))
+        ahead += bool(
+            is_ready and not had_its_turn and not reason_not_to_wake(store, member, delivery.JOB)
+        )
     return jobs[ahead] if ahead < len(jobs) else None
 
 
@@ -123,7 +123,9 @@ def next_job(store: Store, agent: Agent) -> list[int]:
     queues = registry.queues_of(store, agent)
     if not queues or not is_free_for_work(store, agent):
         return []
-    heads = storage.get_all(store, [job for queue in queues for job in receive.unread_ids(store, queue)])
+    heads = storage.get_all(
+        store, [job for queue in queues for job in receive.unread_ids(store, queue)]
+    )
     return [min(heads, key=lambda job: (-job.priority, job.id)).id] if heads else []
 
 

@@ -14,14 +14,11 @@ import psutil
 
 from bus import hosts
 from bus.agents import registry
-from bus.wake import budget
-from bus.wake import policy
 from bus.agents.model import Agent
 from bus.messages.model import Message
-from bus.system import clock
 from bus.store.database import Store
-from bus.system import processes, tmux
-from bus.wake import nudge
+from bus.system import clock, processes, tmux
+from bus.wake import budget, nudge, policy
 
 _FACTS = "pid pane_pid pane_dead pane_in_mode pane_input_off pane_synchronized cursor_x cursor_y"
 _TIME_TO_WAKE = 3

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bus.system import processes
-from bus.watch import autostart
-from bus.watch import roots
+from bus.watch import autostart, roots
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +36,7 @@ def is_listening(store: Store, role: str) -> bool:
 """Which streams still have a watcher. Hooks import this, so it lies outside `streams`."""
 
 from __future__ import annotations
+
 from bus.store.database import queries
 
 TYPE_CHECKING = False

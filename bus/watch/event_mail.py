@@ -6,10 +6,9 @@ from collections.abc import Iterable
 
 from bus import text
 from bus.agents import registry
-from bus.messages import storage
-from bus.messages.model import MAX_SUBJECT
 from bus.agents.model import Agent
-from bus.messages.model import Draft
+from bus.messages import storage
+from bus.messages.model import MAX_SUBJECT, Draft
 from bus.store.database import Store
 from bus.system import processes
 

@@ -9,26 +9,18 @@ import tempfile
 import time
 from pathlib import Path
 
-from bus import hosts, settings
-from bus.workers import worktrees
-from bus.errors import BusError, LimitError, UsageError
+from bus.agents.model import SYSTEM, Agent
+
+from bus import hosts, sessions, settings
 from bus.agents import registry
-from bus.messages import receive
-from bus.messages import finish
-from bus.messages import children
-from bus.messages import history
-from bus.messages import storage
-from bus import sessions
-from bus.messages import recovery
-from bus.messages.model import MAX_UNREAD
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
-from bus.messages.model import Draft
-from bus.messages.model import Message
+from bus.errors import BusError, LimitError, UsageError
 from bus.fast.record import Record
+from bus.messages import children, finish, receive, recovery, storage
+from bus.messages.model import MAX_UNREAD, Draft, Message
 from bus.store.database import Store
 from bus.system import folders, processes, tmux
 from bus.wake import nudge
+from bus.workers import worktrees
 
 MAX_DEPTH = 4
 MAX_CHILDREN = 16

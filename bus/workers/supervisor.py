@@ -14,17 +14,13 @@ import time
 from pathlib import Path
 
 import psutil
+from bus.agents.model import Agent
 
-from bus import hosts
+from bus import hosts, sessions
+from bus.agents import registry
 from bus.drain import job_reminders
 from bus.errors import for_the_log
-from bus.agents import registry
-from bus.messages import children
-from bus.messages import history
-from bus.messages import storage
-from bus import sessions
-from bus.messages import recovery
-from bus.agents.model import Agent
+from bus.messages import children, recovery, storage
 from bus.messages.model import Message
 from bus.store import error_log
 from bus.store.database import QUERIES, Store

@@ -8,8 +8,7 @@ from functools import partial
 from bus import cli
 from scripts.benchmarks.timing import Trial, fresh_words, run
 from tests.support import tools
-from tests.support.home import Home
-from tests.support.home import HookedSession
+from tests.support.home import Home, HookedSession
 
 MAIL_PATH = ("send", "reply", "inbox", "claim", "ack")
 _SERVERS = ("board", "mcp", "watch", "link")  # They do not exit, so only their help is timed here.

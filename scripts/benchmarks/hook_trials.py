@@ -7,10 +7,7 @@ from string import Template
 
 from bus.wake import nudge
 from scripts.benchmarks.timing import Trial, fresh_words, run
-from tests.support.home import Home
-from tests.support.home import HookedSession
-from tests.support.home import Output
-from tests.support.home import Transcript
+from tests.support.home import Home, HookedSession, Output, Transcript
 
 _TOOL_CALL = {"tool_calls": [{"tool_name": "Read", "tool_input": {}, "tool_response": {}}]}
 

@@ -11,16 +11,14 @@ from functools import partial
 import psutil
 
 from bus import Draft
-from bus.link import peers
-from bus.link import protocol
+from bus.link import peers, protocol
 from bus.system import clock
 from scripts.benchmarks.figures import Figure, median, percentile
 from scripts.benchmarks.peers import bare_python
 from scripts.benchmarks.timing import interleave, ratio, rounds, run
 from tests.link.rig import Fleet
 from tests.link.shuttle import End, meet
-from tests.support.home import Home
-from tests.support.home import wait_until
+from tests.support.home import Home, wait_until
 
 ROUNDS = 200
 FLOOD = 20_000

@@ -10,10 +10,8 @@ import psutil
 from scripts.benchmarks.peers import keep_hcom_from_updating
 from scripts.benchmarks.timing import run
 from tests.real_hosts.claude.test_mod import MODS_OFF
-from tests.support.home import Home
-from tests.support.home import wait_until
-from tests.support.lab import Lab
-from tests.support.lab import Session
+from tests.support.home import Home, wait_until
+from tests.support.lab import Lab, Session
 from tests.support.mock_model import Request
 
 PLAIN, MOD, MONITOR, HCOM = "the plain host", "bus", "bus with mods off", "hcom"

@@ -12,8 +12,7 @@ import apsw
 from scripts.benchmarks.figures import Figure, percentile
 from scripts.benchmarks.peers import Hcom
 from scripts.benchmarks.timing import fresh_words, interleave, rounds
-from tests.support.home import Home
-from tests.support.home import wait_until
+from tests.support.home import Home, wait_until
 
 _FALL_ASLEEP = 0.05  # Seconds that a waiter gets, after it has begun to listen.
 

@@ -13,8 +13,7 @@ from contextlib import ExitStack, closing, suppress
 import apsw
 import psutil
 
-from tests.support.home import ROOT
-from tests.support.home import wait_until
+from tests.support.home import ROOT, wait_until
 
 PR_SET_CHILD_SUBREAPER = 36
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from bus.errors import BusError
 from bus.agents import registry
-from bus.messages import recovery
 from bus.cards.model import COLUMNS
+from bus.errors import BusError
+from bus.messages import recovery
 
 WORKERS = ("bob", "carol")
 STEPS = (*COLUMNS, *COLUMNS[:2], "assign", "read", "read", "finish", "fail", "cancel", "leave")

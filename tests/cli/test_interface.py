@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from bus import cli
-from bus.cli import app
-from bus.cli import fast_parser
+from bus.cli import app, fast_parser
 from tests.support import tools
-from tests.support.home import ROOT
-from tests.support.home import wait_until
+from tests.support.home import ROOT, wait_until
 
 ROOT_COMMAND = typer.main.get_command(app.build())
 

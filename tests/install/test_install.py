@@ -14,11 +14,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bus import cli, install
-from bus.errors import BusError
-from bus.install import doctor
 from bus.config_files import entries
 from bus.config_files.plan import Plan
+from bus.errors import BusError
 from bus.hosts.shipped import MAIL_COMMANDS
+from bus.install import doctor
 from bus.store import error_log
 from tests.support.home import wait_until
 

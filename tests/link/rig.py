@@ -9,8 +9,7 @@ import nats
 
 from bus.link import status
 from tests.link.forked import Forked
-from tests.support.home import Home
-from tests.support.home import wait_until
+from tests.support.home import Home, wait_until
 from tests.support.tools import need
 
 

@@ -2,12 +2,9 @@
 
 import json
 
-from bus.link import identity
-from bus.link import incoming
-from bus.link import peers
-from bus.link import protocol
-from bus.link.outgoing import Packer
 from bus.agents import remote
+from bus.link import identity, incoming, peers, protocol
+from bus.link.outgoing import Packer
 from bus.system import clock
 from tests.support.home import Home
 

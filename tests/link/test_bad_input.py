@@ -5,14 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from bus.link import notify_user
-from bus.link import incoming
-from bus.link import peers
-from bus.link import protocol
-from bus.messages import notify_user
-from bus.messages import delivery
-from bus.messages.model import MAX_AS_JSON
-from bus.messages.model import MAX_BODY
+from bus.link import incoming, notify_user, peers, protocol
+from bus.messages import delivery, notify_user
+from bus.messages.model import MAX_AS_JSON, MAX_BODY
 from bus.system import clock
 from tests.link.shuttle import End, meet, sync
 

@@ -4,9 +4,7 @@ import apsw
 import pytest
 
 from bus.errors import RefusedError
-from bus.link import identity
-from bus.link import incoming
-from bus.link import peers
+from bus.link import identity, incoming, peers
 from bus.system import clock
 from tests.link.shuttle import sync
 

@@ -5,8 +5,7 @@ import pytest
 from bus import Draft
 from bus.errors import NotFoundError, UsageError
 from bus.link import incoming
-from bus.messages import delivery
-from bus.messages import storage
+from bus.messages import delivery, storage
 from bus.messages.model import MAX_BODY
 from tests.link.shuttle import sync
 

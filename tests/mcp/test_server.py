@@ -11,12 +11,10 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 from bus import Draft
-from bus.messages.model import PEER_DATA
 from bus.mcp.stdout import Handover
 from bus.mcp.tools import Tools
-from tests.support.home import BIN
-from tests.support.home import Lines
-from tests.support.home import wait_until
+from bus.messages.model import PEER_DATA
+from tests.support.home import BIN, Lines, wait_until
 from tests.support.mock_model import tool
 
 

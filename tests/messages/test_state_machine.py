@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 import pytest
+from bus.agents.model import Session
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -24,7 +25,6 @@ from hypothesis.stateful import (
 from bus import Bus, RefusedError, hosts
 from bus.drain.handlers import Hook
 from bus.hosts.base import HookEvent
-from bus.agents.model import Session
 from bus.system import clock
 
 WORKERS = st.sampled_from(["one", "two"])

@@ -4,10 +4,7 @@ import json
 import uuid
 
 from tests.support import tools
-from tests.support.codex_gemini_model import Call
-from tests.support.codex_gemini_model import Model
-from tests.support.codex_gemini_model import Request
-from tests.support.codex_gemini_model import Shell
+from tests.support.codex_gemini_model import Call, Model, Request, Shell
 
 
 class CodexRequest(Request):

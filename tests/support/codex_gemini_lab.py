@@ -8,12 +8,9 @@ from dataclasses import dataclass
 import psutil
 
 from bus.wake import tmux_keys
-from tests.support import codex
-from tests.support import gemini
-from tests.support import tools
+from tests.support import codex, gemini, tools
 from tests.support.home import wait_until
-from tests.support.lab import Lab
-from tests.support.lab import Session
+from tests.support.lab import Lab, Session
 
 _RULE = "\u2500" * 40 + "\n"
 

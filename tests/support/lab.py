@@ -9,11 +9,8 @@ from dataclasses import dataclass
 import psutil
 
 from tests.support import tools
-from tests.support.home import BIN
-from tests.support.home import Home
-from tests.support.home import wait_until
-from tests.support.mock_model import MockModel
-from tests.support.mock_model import tool
+from tests.support.home import BIN, Home, wait_until
+from tests.support.mock_model import MockModel, tool
 
 API_KEY = "made-up-key-for-the-loopback-mock"
 

@@ -9,9 +9,7 @@ import psutil
 from bus.agents import registry
 from bus.messages import recovery
 from bus.store.database import Store
-from bus.watch.monitors import Monitors
-from bus.watch.monitors import definition
-from bus.watch.monitors import approval
+from bus.watch.monitors import Monitors, approval, definition
 from bus.watch.monitors.worker import Worker
 from tests.support.home import wait_until
 

@@ -8,12 +8,7 @@ import pytest
 
 from bus.errors import UsageError
 from bus.watch import roots
-from bus.watch.monitors import discovery
-from bus.watch.monitors import cron
-from bus.watch.monitors import diffs
-from bus.watch.monitors import globs
-from bus.watch.monitors import parsing
-from bus.watch.monitors import validate
+from bus.watch.monitors import cron, diffs, discovery, globs, parsing, validate
 
 CLEAN = """---
 name: no  # Not a boolean in YAML 1.2.

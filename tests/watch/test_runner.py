@@ -7,11 +7,10 @@ import sys
 import pytest
 
 from bus.errors import BusError, StoreError
-from bus.install import doctor
 from bus.hosts import shipped
+from bus.install import doctor
 from bus.watch import monitors
-from bus.watch.monitors import runner
-from bus.watch.monitors import approval
+from bus.watch.monitors import approval, runner
 from bus.watch.monitors.recipients import Audience
 from tests.support.home import wait_until
 from tests.watch.rig import is_running, observed

@@ -2,11 +2,7 @@
 
 from bus.api import Bus
 from bus.cli import output
-from bus.cli.options import Annotated
-from bus.cli.options import Argument
-from bus.cli.options import AsJson
-from bus.cli.options import Me
-from bus.cli.options import Option
+from bus.cli.options import Annotated, Argument, AsJson, Me, Option
 
 Group = Annotated[str, Argument(metavar="GROUP", help="A group, which is also a queue.")]
 

@@ -2,20 +2,21 @@
 
 from bus import text
 from bus.api import Bus
-from bus.cli import body_input
-from bus.cli import output
-from bus.cli.options import Annotated
-from bus.cli.options import Argument
-from bus.cli.options import AsJson
-from bus.cli.options import Ids
-from bus.cli.options import Limit
-from bus.cli.options import Me
-from bus.cli.options import OfQueue
-from bus.cli.options import Option
-from bus.cli.options import Subject
-from bus.cli.options import Timeout
-from bus.cli.options import Token
-from bus.cli.options import Wait
+from bus.cli import body_input, output
+from bus.cli.options import (
+    Annotated,
+    Argument,
+    AsJson,
+    Ids,
+    Limit,
+    Me,
+    OfQueue,
+    Option,
+    Subject,
+    Timeout,
+    Token,
+    Wait,
+)
 from bus.errors import UsageError
 from bus.messages.model import PEER_DATA
 

@@ -10,10 +10,7 @@ import sys
 from bus import text
 from bus.api import Bus
 from bus.cli import output
-from bus.cli.options import Annotated
-from bus.cli.options import Argument
-from bus.cli.options import AsJson
-from bus.cli.options import Option
+from bus.cli.options import Annotated, Argument, AsJson, Option
 
 
 def _file(flag: str, about: str) -> Option:

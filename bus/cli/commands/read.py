@@ -5,17 +5,19 @@ import sys
 from bus import text
 from bus.api import Bus
 from bus.cli import output
-from bus.cli.options import Annotated
-from bus.cli.options import Argument
-from bus.cli.options import AsJson
-from bus.cli.options import Ids
-from bus.cli.options import Limit
-from bus.cli.options import Me
-from bus.cli.options import OfQueue
-from bus.cli.options import Option
-from bus.cli.options import Timeout
-from bus.cli.options import Wait
-from bus.cli.options import agent_names
+from bus.cli.options import (
+    Annotated,
+    Argument,
+    AsJson,
+    Ids,
+    Limit,
+    Me,
+    OfQueue,
+    Option,
+    Timeout,
+    Wait,
+    agent_names,
+)
 from bus.errors import UsageError
 from bus.messages.model import PEER_DATA
 
@@ -129,7 +131,6 @@ def wait_and_print(
     display = None
     if not output.is_json(as_json):
         from bus.cli import progress
-        from bus.cli import terminal
 
         display = progress.Display(bus) if sys.stderr.isatty() else None
     try:

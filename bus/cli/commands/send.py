@@ -2,20 +2,10 @@
 
 from bus import text
 from bus.api import Bus, caller
-from bus.cli import body_input
-from bus.cli import output
-from bus.cli.options import Annotated
-from bus.cli.options import Argument
-from bus.cli.options import AsJson
-from bus.cli.options import Me
-from bus.cli.options import Option
-from bus.cli.options import Subject
-from bus.cli.options import Token
-from bus.cli.options import agent_names
+from bus.cli import body_input, output
+from bus.cli.options import Annotated, Argument, AsJson, Me, Option, Subject, Token, agent_names
 from bus.errors import BusError, UsageError, for_the_log
-from bus.messages.model import DRAFT_FIELDS
-from bus.messages.model import MAX_BODY
-from bus.messages.model import Draft
+from bus.messages.model import DRAFT_FIELDS, MAX_BODY, Draft
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

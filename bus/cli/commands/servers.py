@@ -1,9 +1,7 @@
 """The page on which a person sees and steers their agents."""
 
 from bus.cli import output
-from bus.cli.options import Annotated
-from bus.cli.options import AsJson
-from bus.cli.options import Option
+from bus.cli.options import Annotated, AsJson, Option
 
 
 def board(
@@ -32,8 +30,7 @@ def board(
 # MERGED
 """The MCP server's command."""
 
-from bus.cli.options import Annotated
-from bus.cli.options import Option
+from bus.cli.options import Annotated, Option
 
 
 def mcp(

@@ -2,10 +2,7 @@
 
 from bus.api import Bus
 from bus.cli import output
-from bus.cli.options import Annotated
-from bus.cli.options import Argument
-from bus.cli.options import AsJson
-from bus.cli.options import Option
+from bus.cli.options import Annotated, Argument, AsJson, Option
 
 HostName = Annotated[
     str | None, Argument(metavar="HOST", help="One host; else all that are found.")

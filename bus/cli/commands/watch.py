@@ -9,12 +9,7 @@ import sys
 from bus import text
 from bus.api import Bus
 from bus.cli import output
-from bus.cli.options import Annotated
-from bus.cli.options import Argument
-from bus.cli.options import AsJson
-from bus.cli.options import Me
-from bus.cli.options import Option
-from bus.cli.options import agent_names
+from bus.cli.options import Annotated, Argument, AsJson, Me, Option, agent_names
 from bus.errors import UsageError
 
 TYPE_CHECKING = False

@@ -5,17 +5,14 @@ from __future__ import annotations
 import os
 
 from bus import text
-from bus.hosts.base import HookEvent
-from bus.hosts.base import Host
-from bus.hosts.base import words_in
 from bus.fast import json
+from bus.hosts.base import HookEvent, Host, words_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.agents.model import Agent
-    from bus.agents.model import Session
+    from bus.agents.model import Agent, Session
 
 MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
 _NOTIFICATION = "<task-notification>"

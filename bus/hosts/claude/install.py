@@ -7,20 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bus.errors import BusError
-from bus.hosts.claude import permissions
-from bus.hosts.claude import HOST, config_folder
-from bus.hosts.managed import Layers
-from bus.config_files import entries
-from bus.config_files import findings
-from bus.hosts import shipped
-from bus.hosts import shipped
-from bus.install import state_folder
-from bus.hosts.installer import Installer
-from bus.hosts.installer import project
-from bus.config_files.json_toml import prevailing
+from bus.config_files import entries, findings
 from bus.config_files.findings import Finding
+from bus.config_files.json_toml import prevailing
 from bus.config_files.plan import Plan
+from bus.errors import BusError
+from bus.hosts import shipped
+from bus.hosts.claude import HOST, config_folder, permissions
+from bus.hosts.installer import Installer, project
+from bus.hosts.managed import Layers
 
 _PREDECESSOR = "tmux-message-bus"
 _SOURCE = {"source": "skills-dir"}  # How a policy's lists name the plugins in skills/.

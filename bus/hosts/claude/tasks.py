@@ -13,9 +13,9 @@ from typing import Literal
 import psutil
 from pydantic import BaseModel, Field, ValidationError
 
+from bus.agents.model import Agent
 from bus.hosts import claude
 from bus.hosts.base import Task
-from bus.agents.model import Agent
 
 MAX_TASKS = 500
 MAX_FILE = 256 * 1024

@@ -10,23 +10,18 @@ import os
 import pwd
 import sys
 
-from bus.hosts.codex import transcript
-from bus.hosts import shell_noise
-from bus.hosts import transcripts
-from bus.hosts.base import HookReply
-from bus.hosts.base import HookEvent
-from bus.hosts.base import Host
-from bus.hosts.base import shell_word
-from bus.hosts.base import words_in
 from bus.agents.model import Session
+from bus.hosts import shell_noise, transcripts
+from bus.hosts.base import HookEvent, HookReply, Host, shell_word, words_in
+from bus.hosts.codex import transcript
 from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.hosts.transcripts import Row
     from bus.agents.model import Agent
+    from bus.hosts.transcripts import Row
 
 
 def config_folder() -> str:

@@ -11,21 +11,14 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from bus.errors import BusError
-from bus.hosts.codex import permissions
-from bus.hosts.codex import HOST, config_folder
-from bus.config_files import json_toml
-from bus.config_files import entries
-from bus.config_files import findings
-from bus.hosts import shipped
-from bus.hosts import shipped
-from bus.install import state_folder
-from bus.hosts.installer import Installer
-from bus.hosts.installer import project
-from bus.config_files.json_toml import lookup
-from bus.config_files.json_toml import prevailing
+from bus.config_files import entries, findings, json_toml
 from bus.config_files.findings import Finding
+from bus.config_files.json_toml import lookup, prevailing
 from bus.config_files.plan import Plan
+from bus.errors import BusError
+from bus.hosts import shipped
+from bus.hosts.codex import HOST, config_folder, permissions
+from bus.hosts.installer import Installer, project
 
 _NOTE = "In Codex, only your user can let mail other than answers wake you, by typing `$bus`."
 
@@ -65,7 +58,9 @@ class Codex(Installer):
         before = self._installed_hooks(plan)
         entries.add(plan, self._table, self._hooks(), "add the hooks")
         self._mend_reviews(plan, before)
-        entries.add(plan, self._settings, _roots(), f"let the sandbox write {shipped.state_folder()}")
+        entries.add(
+            plan, self._settings, _roots(), f"let the sandbox write {shipped.state_folder()}"
+        )
 
     def unconfigure(self, plan: Plan) -> None:
         before = self._installed_hooks(plan) if self.is_installed() else {}

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from bus.errors import RefusedError
+from bus.fast import json
 from bus.hosts import managed
 from bus.hosts.base import words_in
-from bus.fast import json
 from bus.store.database import locate
 
 _SYSTEM = "etc/codex"

@@ -8,16 +8,16 @@ from __future__ import annotations
 from itertools import islice
 
 from bus.errors import RefusedError
+from bus.fast import json
 from bus.hosts.base import words_in
 from bus.hosts.transcripts import lines_backwards
-from bus.fast import json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.hosts.transcripts import Row
     from bus.agents.model import Agent
+    from bus.hosts.transcripts import Row
 
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, StopIteration)
 _ROWS_AFTER_A_TURN = 10

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import os
 
+from bus.hosts import shell_noise, transcripts
+from bus.hosts.base import HookEvent, HookReply, Host, shell_word, words_in
 from bus.hosts.gemini import transcript
-from bus.hosts import shell_noise
-from bus.hosts import transcripts
-from bus.hosts.base import HookReply
-from bus.hosts.base import HookEvent
-from bus.hosts.base import Host
-from bus.hosts.base import shell_word
-from bus.hosts.base import words_in
 from bus.system import tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.hosts.transcripts import Row
     from bus.agents.model import Agent
+    from bus.hosts.transcripts import Row
 
 _KEPT_OUTPUT = 32_000  # Hooks see a tool's output whole; of a long one, the model sees the end.
 _EMPTY_PROMPTS = (" >   Type your message", " *   Type your message")  # The star is for YOLO.

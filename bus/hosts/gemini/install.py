@@ -11,20 +11,14 @@ from typing import Any
 
 import tomlkit
 
-from bus.errors import RefusedError
-from bus.hosts.gemini import permissions
-from bus.hosts.gemini import HOST, config_folder
-from bus.config_files import entries
-from bus.config_files import findings
-from bus.hosts import shipped
-from bus.hosts import shipped
-from bus.install import state_folder
-from bus.hosts.installer import Installer
-from bus.hosts.installer import project
-from bus.config_files.json_toml import lookup
-from bus.config_files.json_toml import prevailing
+from bus.config_files import entries, findings
 from bus.config_files.findings import Finding
+from bus.config_files.json_toml import lookup, prevailing
 from bus.config_files.plan import Plan
+from bus.errors import RefusedError
+from bus.hosts import shipped
+from bus.hosts.gemini import HOST, config_folder, permissions
+from bus.hosts.installer import Installer, project
 
 _NOTE = "In Gemini CLI a heredoc needs permission, so put several lines in quotes too."
 _POLICY_HEAD = "# Written by `bus install`, and removed by `bus uninstall`.\n"

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import os
 
+from bus.fast import json
 from bus.hosts.base import words_in
 from bus.hosts.transcripts import lines_backwards, timestamp
-from bus.fast import json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

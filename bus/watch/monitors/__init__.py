@@ -11,13 +11,8 @@ from bus.errors import BusError, NotFoundError, RefusedError, UsageError
 from bus.fast.record import Record
 from bus.store.database import Store
 from bus.system import folders, git
-from bus.watch import autostart
-from bus.watch import event_mail
-from bus.watch import roots
-from bus.watch.monitors import discovery
-from bus.watch.monitors import definition
-from bus.watch.monitors import baseline
-from bus.watch.monitors import approval
+from bus.watch import autostart, event_mail, roots
+from bus.watch.monitors import approval, baseline, definition, discovery
 from bus.watch.monitors.definition import Declared
 
 if TYPE_CHECKING:

@@ -4,13 +4,11 @@ import hashlib
 import os
 from pathlib import Path
 
-from bus import hosts, settings, text
+from bus import hosts, sessions, settings, text
 from bus.errors import BusError, RefusedError
-from bus import sessions
 from bus.store.database import Store
 from bus.system import processes
-from bus.watch.monitors.definition import Declared
-from bus.watch.monitors.definition import printable
+from bus.watch.monitors.definition import Declared, printable
 
 
 def _approval(monitor: Declared) -> Path:

@@ -8,11 +8,10 @@ import os
 from typing import NamedTuple
 
 from bus.agents import registry
-from bus.messages import recovery
 from bus.fast.record import Record
-from bus.store.database import Store
+from bus.messages import recovery
+from bus.store.database import Store, queries
 from bus.watch.monitors.sources.base import Found, Item
-from bus.store.database import queries
 
 SQL = queries(__file__)
 

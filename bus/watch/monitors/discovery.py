@@ -8,10 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from bus.watch import roots
-from bus.watch.monitors.definition import Declared
-from bus.watch.monitors.definition import id_of
-from bus.watch.monitors.definition import is_folder_form
-from bus.watch.monitors.definition import load
+from bus.watch.monitors.definition import Declared, id_of, is_folder_form, load
 
 MOST = 100
 _MOST_FOLDERS = 1000  # The monitors folder of a cloned repository can be a link to /.

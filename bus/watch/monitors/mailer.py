@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from bus import text
-from bus.messages import recovery
 from bus.agents.model import Agent
+from bus.messages import recovery
 from bus.watch import event_mail
 from bus.watch.monitors import reports, schema
-from bus.watch.monitors.definition import Declared
 from bus.watch.monitors.baseline import Ledger
+from bus.watch.monitors.definition import Declared
 
 _HEALTH = {
     "failing": "cannot look, and keeps its baseline until it can:",
@@ -34,7 +34,11 @@ class Mailer:
     def _recipients(self) -> list[Agent]:
         """Call inside a write."""
         store = self._ledger.store
-        return [a for a in event_mail.recipients(store, self._audience()) if recovery.check_alive(store, a)]
+        return [
+            a
+            for a in event_mail.recipients(store, self._audience())
+            if recovery.check_alive(store, a)
+        ]
 
     def due_at(self, now: int) -> int | None:
         is_deletion = self._can_escalate and self._ledger.holds_a_deletion()
@@ -76,7 +80,9 @@ class Mailer:
         body = f"Monitor {self._monitor.id} {_HEALTH[news]}\n{cause}"
         letter = f"{self._title}: {news}", body, urgency
         latest = f"{state.id} {news}"  # One that flaps leaves two messages unread.
-        event_mail.send(store, self._sender, recipient, *letter, latest=latest, once=self._once(news))
+        event_mail.send(
+            store, self._sender, recipient, *letter, latest=latest, once=self._once(news)
+        )
 
     def send_changes(self, describe: reports.Describe | None) -> None:
         """Each recipient is left with one unread message, which has all that it has not seen."""

@@ -4,15 +4,11 @@ import hashlib
 from functools import cache
 
 from bus import text
-from bus.agents import registry
-from bus.agents import locations
-from bus.agents.model import HUMAN
-from bus.agents.model import SYSTEM
-from bus.agents.model import Agent
+from bus.agents import locations, registry
+from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.store.database import Store
 from bus.system import git
-from bus.watch import event_mail
-from bus.watch import roots
+from bus.watch import event_mail, roots
 from bus.watch.monitors import approval
 from bus.watch.monitors.definition import Declared
 

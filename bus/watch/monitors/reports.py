@@ -5,9 +5,7 @@ from collections.abc import Callable
 from bus import text
 from bus.watch import event_mail
 from bus.watch.monitors import cron, schema
-from bus.watch.monitors.baseline import Change
-from bus.watch.monitors.baseline import Ledger
-from bus.watch.monitors.baseline import State
+from bus.watch.monitors.baseline import Change, Ledger, State
 from bus.watch.monitors.sources.base import Item
 
 SETTLING = 15_000

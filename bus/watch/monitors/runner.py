@@ -12,18 +12,15 @@ from filelock import FileLock, Timeout
 
 from bus.errors import StoreError, for_the_log
 from bus.messages import recovery
-from bus.store import error_log
-from bus.store import migrations
-from bus.store.database import Store
+from bus.store import error_log, migrations
+from bus.store.database import Store, queries
 from bus.store.signals import ANY_CHANGE
 from bus.watch import autostart
-from bus.watch.monitors import file_events
-from bus.watch.monitors import approval
-from bus.watch.monitors.recipients import Audience
+from bus.watch.monitors import approval, file_events
 from bus.watch.monitors.discovery import Catalog
+from bus.watch.monitors.recipients import Audience
 from bus.watch.monitors.worker import Worker
 from bus.watch.streams import records
-from bus.store.database import queries
 
 SQL = queries(__file__)
 
@@ -69,7 +66,9 @@ class Runner:
             for bell in (own_bell, commits):
                 either.register(bell, select.POLLIN)
             while not store.is_replaced() and own_bell.is_in_place():
-                if (is_rung := own_bell.wait(0)) and autostart.is_listening(store, autostart.SUCCESSOR):
+                if (is_rung := own_bell.wait(0)) and autostart.is_listening(
+                    store, autostart.SUCCESSOR
+                ):
                     break
                 try:
                     if self._audience.refresh() or is_rung or time.monotonic() >= self._due:
@@ -91,7 +90,9 @@ class Runner:
         self._catalogs = {r: self._catalogs.get(r) or Catalog(r) for r in audience.roots}
         declared = {root: catalog.monitors() for root, catalog in self._catalogs.items()}
         self._edits.listen({f: False for each in self._catalogs.values() for f in each.folders()})
-        ready = [m for each in declared.values() for m in each if m.front and approval.is_approved(m)]
+        ready = [
+            m for each in declared.values() for m in each if m.front and approval.is_approved(m)
+        ]
         wanted = {monitor.place: monitor for monitor in ready}
         for place, worker in list(self._workers.items()):
             if wanted.get(place) != worker.monitor:

@@ -4,14 +4,13 @@ import threading
 from contextlib import closing
 
 from bus.errors import BusError, for_the_log
-from bus.system import clock
 from bus.store import error_log
 from bus.store.database import Store
+from bus.system import clock
 from bus.watch import redaction
 from bus.watch.monitors import sources
-from bus.watch.monitors.definition import Declared
-from bus.watch.monitors.definition import printable
 from bus.watch.monitors.baseline import Ledger
+from bus.watch.monitors.definition import Declared, printable
 from bus.watch.monitors.mailer import Mailer
 from bus.watch.monitors.sources.base import Source, StoppedError
 

@@ -10,19 +10,17 @@ import time
 from contextlib import suppress
 
 from bus import text
-from bus.errors import BusError, RefusedError, UsageError
-from bus.messages import addressing
 from bus.agents import registry
-from bus.messages import storage
 from bus.agents.model import Agent
+from bus.errors import BusError, RefusedError, UsageError
+from bus.messages import addressing, storage
 from bus.messages.model import Draft
-from bus.store.database import Store
+from bus.store.database import Store, queries
 from bus.system import processes
 from bus.watch import event_mail
 from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.streams import records
 from bus.watch.streams.records import Request, StreamInfo
-from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +33,7 @@ if TYPE_CHECKING:
         match: str | None
         timeout: text.Duration | None
         urgency: str
+
 
 SQL = queries(__file__)
 

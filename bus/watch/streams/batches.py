@@ -50,7 +50,9 @@ class Batch:
     def body(self) -> str:
         gap = f"({text.count(self.left_out, 'event')} left out here)" if self.left_out else ""
         last = (event_mail.cut(self._redact(event)) for event in self._last)
-        return "\n".join(filter(None, [event_mail.observed(self._first), gap, event_mail.observed(last)]))
+        return "\n".join(
+            filter(None, [event_mail.observed(self._first), gap, event_mail.observed(last)])
+        )
 
 
 class Allowance:

@@ -6,9 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from bus import text
-from bus.watch import subprocesses
-from bus.watch import event_mail
-from bus.watch import redaction
+from bus.watch import event_mail, redaction, subprocesses
 from bus.watch.streams.records import Ending
 
 _LINGER = 1.0  # Seconds. A process that a command left behind can hold its pipe open for ever.
@@ -53,7 +51,9 @@ class Command(Feed):
         self._readers: list[threading.Thread] = []
 
     def start(self) -> None:
-        self._process = subprocesses.start(self._command, env={"PYTHONUNBUFFERED": "1", **os.environ})
+        self._process = subprocesses.start(
+            self._command, env={"PYTHONUNBUFFERED": "1", **os.environ}
+        )
         self.group = self._process.pid
 
     def follow(self, take: Take) -> Ending:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 
 from bus import text
-from bus.errors import LimitError, NotFoundError, RefusedError
 from bus.agents import registry
 from bus.agents.model import Agent
+from bus.errors import LimitError, NotFoundError, RefusedError
 from bus.fast.record import Record
-from bus.store.database import Store
+from bus.store.database import Store, queries
 from bus.watch import event_mail
-from bus.watch.autostart import STREAM_TOPIC
-from bus.watch.autostart import lost_streams
-from bus.store.database import queries
+from bus.watch.autostart import STREAM_TOPIC, lost_streams
 
 SQL = queries(__file__)
 

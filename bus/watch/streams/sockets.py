@@ -10,8 +10,7 @@ from websockets.uri import parse_uri
 
 from bus import text
 from bus.errors import BusError, UsageError
-from bus.watch import subprocesses
-from bus.watch import redaction
+from bus.watch import redaction, subprocesses
 from bus.watch.streams.feeds import Feed, Take
 from bus.watch.streams.records import Ending
 

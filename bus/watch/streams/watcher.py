@@ -12,19 +12,16 @@ import time
 from contextlib import suppress
 
 from bus import text
-from bus.errors import BusError
 from bus.agents import registry
+from bus.errors import BusError
 from bus.messages import storage
-from bus.store import error_log
-from bus.store import migrations
-from bus.store.database import QUERIES, Store
+from bus.store import error_log, migrations
+from bus.store.database import QUERIES, Store, queries
 from bus.system import processes
-from bus.watch import subprocesses
-from bus.watch import event_mail
+from bus.watch import event_mail, subprocesses
 from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.streams import batches, feeds, records
 from bus.watch.streams.records import Ending
-from bus.store.database import queries
 
 SQL = queries(__file__)
 

@@ -10,10 +10,8 @@ import pytest
 from bus import Draft
 from tests.support import tools
 from tests.support.home import wait_until
-from tests.support.lab import Session
-from tests.support.lab import bash
-from tests.support.mock_model import text
-from tests.support.mock_model import tool
+from tests.support.lab import Session, bash
+from tests.support.mock_model import text, tool
 
 MAY_DELEGATE = {"permissions": {"allow": ["Bash(bus delegate *)"]}}
 

@@ -10,12 +10,9 @@ import pytest
 from bus import Draft
 from bus.messages.model import PEER_DATA
 from tests.support import tools
-from tests.support.home import BIN
-from tests.support.home import wait_until
+from tests.support.home import BIN, wait_until
 from tests.support.lab import bash
-from tests.support.mock_model import ApiError
-from tests.support.mock_model import text
-from tests.support.mock_model import tool
+from tests.support.mock_model import ApiError, text, tool
 
 
 def wait_until_read(lab, message_id):

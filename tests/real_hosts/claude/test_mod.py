@@ -14,8 +14,7 @@ import pytest
 
 from bus.wake import nudge
 from tests.support import tools
-from tests.support.home import BIN
-from tests.support.home import wait_until
+from tests.support.home import BIN, wait_until
 from tests.support.lab import bash
 from tests.support.mock_model import tool
 

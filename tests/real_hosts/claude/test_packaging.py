@@ -5,9 +5,7 @@ import shutil
 import pytest
 
 from tests.support import tools
-from tests.support.home import BIN
-from tests.support.home import ROOT
-from tests.support.home import wait_until
+from tests.support.home import BIN, ROOT, wait_until
 from tests.support.lab import bash
 
 

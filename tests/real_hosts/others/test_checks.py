@@ -7,8 +7,7 @@ import pytest
 
 from bus import install
 from bus.install import doctor
-from tests.real_hosts.others.test_rules import PUSHED
-from tests.real_hosts.others.test_rules import put
+from tests.real_hosts.others.test_rules import PUSHED, put
 from tests.support import tools
 
 CLAUDE = "etc/claude-code/managed-settings.json"

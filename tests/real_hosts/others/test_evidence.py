@@ -10,10 +10,8 @@ import pytest
 from bus import Draft
 from bus.wake import nudge
 from tests.support.codex_gemini_lab import MixedLab
-from tests.support.codex_gemini_model import Call
-from tests.support.codex_gemini_model import Shell
-from tests.support.home import BIN
-from tests.support.home import wait_until
+from tests.support.codex_gemini_model import Call, Shell
+from tests.support.home import BIN, wait_until
 
 
 @pytest.fixture

@@ -10,8 +10,7 @@ import pytest
 
 from bus.wake import nudge
 from tests.support import tools
-from tests.support.codex_gemini_model import Call
-from tests.support.codex_gemini_model import Shell
+from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
 
 

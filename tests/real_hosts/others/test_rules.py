@@ -6,10 +6,10 @@ import json
 import plistlib
 
 import pytest
+from bus.agents.model import Agent
 
 from bus import hosts, install
 from bus.errors import RefusedError
-from bus.agents.model import Agent
 from tests.support import tools
 from tests.support.codex_gemini_played import PlayedSession
 

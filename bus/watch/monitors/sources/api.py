@@ -8,8 +8,7 @@ from functools import cache
 import httpx
 
 from bus.errors import BusError
-from bus.watch import subprocesses
-from bus.watch import redaction
+from bus.watch import redaction, subprocesses
 from bus.watch.monitors import schema
 from bus.watch.monitors.sources import responses
 from bus.watch.monitors.sources.base import LARGEST_REPLY, Item, Known, Source
@@ -103,7 +102,9 @@ class Api(Source):
             if time.monotonic() > deadline:
                 raise httpx.ReadTimeout("")
         stated = response.charset_encoding and response.encoding
-        return body.decode(stated or subprocesses.encoding_of(body), "replace").removeprefix("\ufeff")
+        return body.decode(stated or subprocesses.encoding_of(body), "replace").removeprefix(
+            "\ufeff"
+        )
 
     def close(self) -> None:
         if self._client:

@@ -33,7 +33,9 @@ def run(
         finally:
             subprocesses.end(process)
             guard.dismiss()
-    said, complaint = (raw.decode(subprocesses.encoding_of(raw), "replace") for raw in (output, errors))
+    said, complaint = (
+        raw.decode(subprocesses.encoding_of(raw), "replace") for raw in (output, errors)
+    )
     return Captured(process.returncode, said, complaint, is_cut=len(output) > LARGEST_REPLY)
 
 

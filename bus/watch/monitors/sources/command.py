@@ -4,11 +4,9 @@ import threading
 
 from bus import text
 from bus.errors import BusError
-from bus.watch import subprocesses
-from bus.watch import redaction
+from bus.watch import redaction, subprocesses
 from bus.watch.monitors import schema
-from bus.watch.monitors.sources import capture
-from bus.watch.monitors.sources import responses
+from bus.watch.monitors.sources import capture, responses
 from bus.watch.monitors.sources.base import Item, Known, Source
 
 # A __pycache__ beside the monitor would end its approval, which has to cover such code.

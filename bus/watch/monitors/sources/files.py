@@ -7,11 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-from bus.watch import subprocesses
-from bus.watch import redaction
+from bus.watch import redaction, subprocesses
 from bus.watch.monitors import file_events, schema
-from bus.watch.monitors.definition import database_files
-from bus.watch.monitors.definition import printable
+from bus.watch.monitors.definition import database_files, printable
 from bus.watch.monitors.sources.base import Found, Item, Known, Source
 from bus.watch.monitors.sources.tree import Tree
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from bus import text
 from bus.errors import BusError
-from bus.watch import subprocesses
-from bus.watch import redaction
+from bus.watch import redaction, subprocesses
 from bus.watch.monitors import schema
 from bus.watch.monitors.sources import capture
 from bus.watch.monitors.sources.base import Found, Item, Known, Source
