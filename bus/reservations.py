@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from unicodedata import normalize
 
 from bus import text
 from bus.agents import registry
@@ -94,6 +93,8 @@ def overlap(first: str, second: str, *, of_a_file: bool = False) -> bool:
     if not (first.startswith("/") and second.startswith("/")):
         return first == second
     # On macOS these spellings name one file. Elsewhere, to confuse two costs only a warning.
+    from unicodedata import normalize
+
     first, second = (normalize("NFC", pattern).casefold() for pattern in (first, second))
 
     # Most pairs differ before the first glob sign, which is quick to see.
@@ -211,6 +212,11 @@ def warn(store: Store, agent: Agent, path: str) -> list[str]:
         store.run(SQL["warn"], warned=agent.agent_id, **where)
         registry.alert(store, agent)
     return [describe(store, held) for held in news]
+
+
+def mark_warnings_heard(store: Store, agent: Agent) -> None:
+    """Records that the agent's model has seen the refusals of its last edits."""
+    store.run(SQL["heard"], agent_id=agent.agent_id)
 
 
 def lower_flag_if_none(store: Store) -> None:

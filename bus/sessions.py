@@ -7,18 +7,16 @@ import os
 from bus.agents import registry
 from bus.agents.model import Agent, Session
 from bus.errors import RefusedError
-from bus.messages import recovery
+from bus.messages import recovery, states
 from bus.store.database import queries
 from bus.system import processes, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bus.kinds import AgentKind
     from bus.store.database import Store
 
 SQL = queries(__file__)
-
-CHILD_VARIABLE = "BUS_CHILD"
-"""Names the agent that `bus delegate` made for a session that it is about to start."""
 
 # What a session takes along when it moves to another mailbox.
 _SESSION_COLUMNS = """kind status cwd host session_id title pid process tmux pane hooked armed
@@ -35,10 +33,10 @@ _NO_SESSION = {
 
 def running(store: Store, session: Session) -> Agent | None:
     """The live agent of this very host process."""
-    for agent in store.all(Agent, "agents.by_alias", alias=session.session_id):
+    for agent in registry.by_alias(store, session.session_id):
         is_this_process = agent.pid == session.pid or None in (agent.pid, session.pid)
         if agent.is_live and agent.is_session and is_this_process:
-            return agent if processes.is_running(agent.pid, agent.process) is not False else None
+            return agent if registry.is_running(agent) else None
     return None
 
 
@@ -58,14 +56,14 @@ def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = Fals
         else:  # The process has switched to another conversation.
             recovery.mark_dead(store, before, "left its session")
     agent = agent or _moved(store, session) or _resumed(store, session)
-    agent = agent or _expected_child(store) or _new(store, session)
+    agent = agent or _expected_child(store, session) or _new(store, session)
     # In a sandbox the host's pid is hidden, or means some other process.
     sees_host = hooked or session.pid in processes.ancestors()
     process = processes.stamp(session.pid) if sees_host else None
     if hooked and session.pid and not process:  # A hook can outlive its host.
         process = processes.GONE
     store.signals.lower_flag(agent.flag)
-    store.run("agents.add_alias", alias=session.session_id, agent_id=agent.agent_id)
+    registry.add_alias(store, agent, session.session_id)
     registry.update(
         store,
         agent,
@@ -86,12 +84,12 @@ def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = Fals
 
 def _moved(store: Store, session: Session) -> Agent | None:
     """Returns the agent whose conversation the host has moved to this session."""
-    earlier = store.all(Agent, "agents.by_alias", alias=session.moved_from)
+    earlier = registry.by_alias(store, session.moved_from)
     return next((agent for agent in earlier if agent.session_id == session.moved_from), None)
 
 
 def _resumed(store: Store, session: Session) -> Agent | None:
-    for agent in store.all(Agent, "agents.by_alias", alias=session.session_id):
+    for agent in registry.by_alias(store, session.session_id):
         # From a restarted container its old process cannot be judged, but its silence can.
         unknown = processes.is_running(agent.pid, agent.process) is None
         if unknown and agent.is_live and not store.signals.listeners(agent.agent_id):
@@ -102,9 +100,9 @@ def _resumed(store: Store, session: Session) -> Agent | None:
     return None
 
 
-def _expected_child(store: Store) -> Agent | None:
-    """Only the first session takes it: those that the child starts inherit the variable."""
-    agent = registry.find(store, os.environ.get(CHILD_VARIABLE, ""))
+def _expected_child(store: Store, session: Session) -> Agent | None:
+    """Returns the agent made for this session, unless the session that started it took that."""
+    agent = registry.find(store, session.child_id or "")
     return (
         agent if agent and agent.awaits_brief and agent.is_live and not agent.session_id else None
     )
@@ -134,34 +132,39 @@ def take_name(store: Store, agent: Agent, name: str) -> Agent:
         return agent
     is_waiting_for_a_session = owner.kind == "script" and agent.is_session and not owner.process
     if not is_waiting_for_a_session:
-        _insist_on_exited(store, owner)
+        _require_exited(store, owner)
     recovery.forget_moves(store, owner)
     columns = {column: getattr(agent, column) for column in _SESSION_COLUMNS}
-    store.run(SQL["merge"], merged=agent.agent_id, survivor=owner.agent_id)
+    _merge(store, agent, owner)
     registry.update(store, owner, name=name, recap=1, settings_stamp=-1, **columns)
     registry.alert(store, owner)
     store.notify(agent.agent_id)  # Its monitor listens there until it has looked again.
     return owner
 
 
-def _insist_on_exited(store: Store, owner: Agent) -> None:
+def _merge(store: Store, merged: Agent, survivor: Agent) -> None:
+    states.change_holder(store, merged.agent_id, survivor.agent_id)
+    store.run(SQL["merge"], merged=merged.agent_id, survivor=survivor.agent_id)
+
+
+def _require_exited(store: Store, owner: Agent) -> None:
     if recovery.check_alive(store, owner):
         raise RefusedError(f"a live agent is already named {owner.name}; choose another name")
 
 
-def mailbox(store: Store, kind: str, name: str, agent_id: str | None = None) -> Agent:
+def mailbox(store: Store, kind: AgentKind, name: str, agent_id: str | None = None) -> Agent:
     """A mailbox that no session reads yet. It takes over from an exited agent of that name."""
     owner = registry.named(store, registry.check_name(name))
     if owner is None:
         agent_id = agent_id or f"agent-{os.urandom(4).hex()}"
         return registry.create(store, kind, agent_id, name)
     if not (owner.kind == "script" and recovery.check_alive(store, owner) and not owner.process):
-        _insist_on_exited(store, owner)
+        _require_exited(store, owner)
     if kind != owner.kind:
         recovery.forget_moves(store, owner)
     registry.update(store, owner, kind=kind, status="live", activity="idle", **_NO_SESSION)
     if agent_id:
-        store.run("agents.add_alias", alias=agent_id, agent_id=owner.agent_id)
+        registry.add_alias(store, owner, agent_id)
     return owner
 
 
@@ -175,11 +178,11 @@ def carry_over(current: Store, restored: Store) -> None:
             registry.update(restored, namesake, name_key=namesake.agent_id)
         own = own or registry.create(restored, agent.kind, agent.agent_id, agent.name)
         if namesake and namesake.agent_id != own.agent_id and not _runs_in(current, namesake):
-            restored.run(SQL["merge"], merged=namesake.agent_id, survivor=own.agent_id)
+            _merge(restored, namesake, own)
         columns = {k: v for k, v in vars(agent).items() if k not in ("number", "agent_id")}
         registry.update(restored, own, **columns | {"recap": agent.hooked})
         for alias in current.column(SQL["aliases"], agent_id=agent.agent_id):
-            restored.run("agents.add_alias", alias=alias, agent_id=own.agent_id)
+            registry.add_alias(restored, own, alias)
         for group in registry.groups_of(restored, own):
             registry.leave(restored, own, group)
         for group in registry.groups_of(current, agent):
@@ -187,14 +190,14 @@ def carry_over(current: Store, restored: Store) -> None:
 
 
 def _runs_in(store: Store, agent: Agent) -> bool:
-    found = store.one(Agent, "agents.by_id", agent_id=agent.agent_id)
-    return found is not None and found.is_live
+    found = registry.find(store, agent.agent_id)
+    return found is not None and found.agent_id == agent.agent_id and found.is_live
 
 
 def register_script(
     store: Store, name: str | None, agent_id: str | None, *, pid: int | None, cwd: str | None
 ) -> Agent:
-    """With an id, the caller is saying who it is, so its tmux pane is recorded as well."""
+    """Makes or revives a script's mailbox. Given an id, it also records the caller's tmux pane."""
     agent = None
     if agent_id:
         agent = registry.find(store, agent_id) or registry.named(store, agent_id)

@@ -13,7 +13,6 @@ UPDATE OR IGNORE messages SET to_agent = :survivor WHERE to_agent = :merged;
 UPDATE messages SET to_agent = :survivor, key = NULL WHERE to_agent = :merged;
 UPDATE OR IGNORE messages SET from_agent = :survivor WHERE from_agent = :merged;
 UPDATE messages SET from_agent = :survivor, key = NULL WHERE from_agent = :merged;
-UPDATE messages SET holder = :survivor WHERE holder = :merged AND status = 'claimed';
 UPDATE children SET agent_id = :survivor WHERE agent_id = :merged;
 UPDATE children SET parent = :survivor WHERE parent = :merged;
 UPDATE OR IGNORE aliases SET agent_id = :survivor WHERE agent_id = :merged;

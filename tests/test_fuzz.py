@@ -18,10 +18,10 @@ from bus import settings as user_settings
 from bus.agents import locations, registry
 from bus.cli import envelopes
 from bus.config_files import json_toml
-from bus.fast import json
+from bus.fast import json as fast_json
 from bus.hosts.claude import permissions, transcript
-from bus.hosts.codex import transcript
-from bus.hosts.gemini import transcript
+from bus.hosts.codex import transcript as rollout
+from bus.hosts.gemini import transcript as gemini_transcript
 from bus.hosts.transcripts import lines_backwards, rows_since
 from bus.link import credentials, protocol
 from bus.watch import redaction, subprocesses
@@ -77,13 +77,15 @@ def test_a_title_gives_a_valid_name_or_none(title):
 
 @given(trees(st.text(max_size=4), st.none() | st.text()))
 def test_json_through_sqlite_agrees_with_the_standard_library(value):
-    assert json.loads(json.dumps(value)) == value == json.loads(json.dumps(value))
-    assert len(json.dumps(value).splitlines()) == 1
+    assert json.loads(fast_json.dumps(value)) == value == fast_json.loads(json.dumps(value))
+    assert len(fast_json.dumps(value).splitlines()) == 1
 
 
 @given(st.lists(st.text("/*?.~ab\0 ", max_size=12), min_size=2, max_size=2))
 def test_reservations_overlap_symmetrically_or_are_refused(pair):
-    first, second = (or_refusal(reservations.pattern_of, words) for words in pair)
+    first, second = (
+        or_refusal(lambda w: reservations.patterns_of([w])[0], words) for words in pair
+    )
     if first and second:
         assert reservations.overlap(first, second) == reservations.overlap(second, first)
         assert reservations.overlap(first, first)
@@ -142,11 +144,11 @@ def test_a_transcript_gives_a_verdict_or_none(home):
         path.write_bytes(content := "\n".join(lines).encode())
         assert list(lines_backwards(str(path))) == content.split(b"\n")[:-1][::-1]
         verdicts = (None, "answered", "present", "missed", "absent")
-        assert transcript.sighting(str(path), "mark", 0) in verdicts
+        assert transcript.check(str(path), "mark", 0) in verdicts
         transcript.last_words(str(path)), transcript.users_output(str(path), 2000)
         transcript.was_rewound(str(path))
-        rows_since(str(path), 0, transcript.row), rows_since(str(path), 0, transcript.row)
-        transcript.ends_in_error(str(path)), transcript.has_summary(str(path), 2000)
+        rows_since(str(path), 0, rollout.row), rows_since(str(path), 0, gemini_transcript.row)
+        gemini_transcript.ends_in_error(str(path)), gemini_transcript.has_summary(str(path), 2000)
 
     fuzz()
 
@@ -171,8 +173,8 @@ def test_a_codex_rollout_gives_a_mode_or_a_refusal(home):
 
     @given(mangled(turn))
     def fuzz(payload):
-        path.write_text(json.dumps({"type": "turn_context", "payload": payload}) + "\n")
-        mode = or_refusal(transcript.permission, str(home.root), "thread")
+        path.write_text(fast_json.dumps({"type": "turn_context", "payload": payload}) + "\n")
+        mode = or_refusal(rollout.permission, str(home.root), "thread")
         assert mode in (None, "plan", "default")
 
     fuzz()

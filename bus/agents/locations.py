@@ -4,13 +4,13 @@ import os
 import re
 from functools import cache
 
+from bus.agents import registry
 from bus.agents.model import Agent
-
-from bus.system import git, processes, tmux
+from bus.system import git, tmux
 
 
 def _present(candidates: list[Agent]) -> list[Agent]:
-    return [a for a in candidates if processes.is_running(a.pid, a.process) is not False]
+    return [a for a in candidates if registry.is_running(a)]
 
 
 def windows(candidates: list[Agent]) -> list[tuple[Agent, tmux.Pane]]:

@@ -1,20 +1,24 @@
-"""Mailboxes: their names, their rows, and the groups that they join."""
+"""Agents: their names, rows and groups, whether they run, and who listens for them."""
 
 from __future__ import annotations
 
-from bus.agents.model import HUMAN, MAX_NAME, QUEUE_PREFIX, SYSTEM, Agent
-
 from bus import text
+from bus.agents.model import HUMAN, MAX_NAME, QUEUE_PREFIX, SYSTEM, Agent
 from bus.errors import LimitError, NotFoundError, UsageError
 from bus.store.database import queries
+from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bus.kinds import AgentKind
     from bus.store.database import Store
 
 SQL = queries(__file__)
 
 RESERVED = (HUMAN, SYSTEM, "all", "project")
+
+WAKE_METHODS = ("mod", "monitor", "channel", "command", "keys")
+"""The ways to wake an agent, best first. Each listens on the agent's topic, under that role."""
 
 
 def slug(words: str) -> str:
@@ -58,10 +62,45 @@ def check_name(name: str, what: str = "name") -> str:
 
 
 def find(store: Store, agent_id: str) -> Agent | None:
-    """By its id, or by an id that it has had."""
+    """Finds an agent by its id, or by an id that it has had."""
     return store.one(Agent, SQL["by_id"], agent_id=agent_id) or store.one(
         Agent, SQL["by_alias"], alias=agent_id
     )
+
+
+def by_alias(store: Store, alias: str | None) -> list[Agent]:
+    """Returns the agents that have had this session id, live ones first."""
+    return store.all(Agent, SQL["by_alias"], alias=alias)
+
+
+def by_id_or_name(store: Store, target: str, alias: str, name: str) -> Agent | None:
+    """Resolves the usual address in one query. Returns None if an alias might take precedence."""
+    return store.one(Agent, SQL["by_id_or_name"], target=target, bare=alias, name_key=key(name))
+
+
+def in_pane(store: Store, server: str | None, pane: str) -> Agent | None:
+    found = store.all(Agent, SQL["by_pane"], tmux=server, pane=pane)
+    return next(filter(is_running, found), None)
+
+
+def add_alias(store: Store, agent: Agent, alias: str) -> None:
+    store.run(SQL["add_alias"], alias=alias, agent_id=agent.agent_id)
+
+
+def is_running(agent: Agent) -> bool:
+    """Whether it is live, and its process is not known to have gone."""
+    return agent.is_live and processes.is_running(agent.pid, agent.process) is not False
+
+
+def active_listener(store: Store, agent: Agent) -> str | None:
+    """Returns the name of the one listener that wakes this agent: the oldest of the best method."""
+    names = sorted(store.signals.listeners(agent.agent_id))
+    return next((n for method in WAKE_METHODS for n in names if n.startswith(method + ".")), None)
+
+
+def wake_method(store: Store, agent: Agent) -> str | None:
+    name = active_listener(store, agent) if agent.is_live and agent.hooked else None
+    return name and name.partition(".")[0]
 
 
 def get(store: Store, agent_id: str) -> Agent:
@@ -71,7 +110,7 @@ def get(store: Store, agent_id: str) -> Agent:
 
 
 def named(store: Store, name: str) -> Agent | None:
-    """Also finds a name that was stored under its case-folded form alone."""
+    """Finds an agent by name, also if 0.1.0 stored that without normalizing its accents."""
     return store.one(Agent, SQL["by_name"], name_key=key(name), folded=name.casefold())
 
 
@@ -79,7 +118,7 @@ def listed(store: Store, *, everyone: bool = False) -> list[Agent]:
     return store.all(Agent, SQL["listed"], everyone=everyone)
 
 
-def create(store: Store, kind: str, agent_id: str, name: str) -> Agent:
+def create(store: Store, kind: AgentKind, agent_id: str, name: str) -> Agent:
     name_key, now = key(name), store.now
     store.run(SQL["create"], agent_id=agent_id, name=name, name_key=name_key, kind=kind, now=now)
     store.notify(agent_id)
@@ -140,6 +179,10 @@ def queue(store: Store, mailbox: str) -> Agent:
     return find(store, mailbox) or create(store, "queue", mailbox, mailbox)
 
 
+def queues(store: Store) -> list[Agent]:
+    return store.all(Agent, SQL["queues"])
+
+
 def members(store: Store, queue_id: str) -> list[Agent]:
     return store.all(Agent, SQL["members"], queue=queue_id)
 
@@ -153,8 +196,11 @@ def groups_of(store: Store, agent: Agent) -> list[str]:
 
 
 def join(store: Store, agent: Agent, group: str) -> None:
-    mailbox = queue(store, queue_id(group))
-    store.run(SQL["join"], queue=mailbox.agent_id, agent_id=agent.agent_id)
+    add_member(store, agent, queue_id(group))
+
+
+def add_member(store: Store, agent: Agent, mailbox: str) -> None:
+    store.run(SQL["join"], queue=queue(store, mailbox).agent_id, agent_id=agent.agent_id)
     store.notify(agent.agent_id)
 
 

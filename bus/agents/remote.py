@@ -6,10 +6,9 @@ mailbox until `bus link` brings word that it was read over there.
 
 from __future__ import annotations
 
-from bus.agents.model import HUMAN, SYSTEM, Agent
-
 from bus import text
 from bus.agents import registry
+from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.errors import NotFoundError, UsageError
 from bus.fast.record import Record
 from bus.store.database import queries
@@ -76,6 +75,13 @@ def machine(store: Store, name: str) -> Machine:
     raise NotFoundError(f"{problem} (known: {names}); one is known once `bus link` runs on both")
 
 
+def id_there(store: Store, message_id: int) -> int | str:
+    """Returns a message's id on the machine that it came from, or else `ID@THIS-MACHINE`."""
+    own = here(store)
+    origin: int | None = store.value(SQL["origin"], message=message_id)
+    return origin or (f"{message_id}@{own.name}" if own else message_id)
+
+
 def machine_of(address: str) -> str:
     return address.rpartition("@")[2]
 
@@ -129,7 +135,7 @@ def link_state(store: Store) -> str:
     return "connected" if "connected" in roles else "connecting" if roles else "stopped"
 
 
-def outlook(store: Store, mailbox: Agent) -> str:
+def forecast(store: Store, mailbox: Agent) -> str:
     where = find(store, machine_of(mailbox.agent_id))
     words = {
         "connected": f"`bus link` is carrying it to {mailbox.name}",

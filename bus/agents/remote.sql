@@ -5,6 +5,9 @@ SELECT * FROM link;
 SELECT name, life, heard_at, forgotten_at, packed, confirmed, confirmed_crc, landed, landed_crc
 FROM machines WHERE name = :machine;
 
+-- name: origin
+SELECT origin FROM crossings WHERE message = :message;
+
 -- name: machines
 SELECT name, life, heard_at, forgotten_at, packed, confirmed, confirmed_crc, landed, landed_crc
 FROM machines ORDER BY name;

@@ -26,22 +26,22 @@ class AgentsApi(Connection):
         return roster.describe(self.store, self._as_it_is(agent))
 
     def whoami(self) -> AgentInfo:
-        with self._settled():
+        with self._recovered():
             return self._describe(self.me)
 
     def agent(self, target: str) -> AgentInfo:
         """The one agent that `target` would address."""
-        with self._settled() as store:
+        with self._recovered() as store:
             return self._describe(addressing.one(store, target))
 
     def agents(self, *, everyone: bool = False) -> list[AgentInfo]:
         """The live agents, and with `everyone` those that have exited."""
         self._follow_renames()
-        with self._settled(everyone=True) as store:
+        with self._recovered(everyone=True) as store:
             return [self._describe(agent) for agent in registry.listed(store, everyone=everyone)]
 
     def unread(self) -> int:
-        with self._settled() as store:
+        with self._recovered() as store:
             return registry.unread(store, self.me.agent_id)
 
     def register(
@@ -78,7 +78,7 @@ class AgentsApi(Connection):
                 folder = folders.absolute(cwd) if cwd else folders.current()
                 agent = sessions.register_script(store, name, named, pid=pid, cwd=folder)
                 if alias and not addressing.identify(store, registry.check_name(alias, "alias")):
-                    store.run("agents.add_alias", alias=alias, agent_id=agent.agent_id)
+                    registry.add_alias(store, agent, alias)
             return self._describe(agent)
 
     def join(self, group: str) -> list[str]:
@@ -99,7 +99,7 @@ class AgentsApi(Connection):
         return backups.backup(self.store, file)
 
     def gc(self, *, keep: Duration = recovery.KEEP / 1000) -> dict[str, int]:
-        """Settles what is overdue and deletes finished messages older than `keep`."""
+        """Recovers what is overdue, and deletes finished messages older than `keep`."""
         age = text.milliseconds(keep, "keep")
         return recovery.recover_if_needed(self.store, everyone=True) | {
             "pruned": recovery.prune(self.store, age)

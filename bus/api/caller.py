@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from bus import hosts, sessions
+from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.errors import RefusedError, UsageError
 from bus.messages import addressing
@@ -51,7 +52,7 @@ def session_agent(store: Store) -> Agent | None:
         return agent
     with store.write():
         # A command that outlives its session still speaks for it, but does not revive it.
-        past = store.one(Agent, "agents.by_alias", alias=session.session_id)
+        past = next(iter(registry.by_alias(store, session.session_id)), None)
         if past and session.pid not in processes.ancestors():
             return past
         return sessions.running(store, session) or sessions.attach(store, session, hooked=False)
@@ -71,5 +72,4 @@ def _ancestor_agent(store: Store, host: Host) -> Agent:
 
 def _pane_agent(store: Store) -> Agent | None:
     server, pane = tmux.here()
-    found = store.all(Agent, "agents.by_pane", tmux=server, pane=pane) if pane else []
-    return next((a for a in found if processes.is_running(a.pid, a.process) is not False), None)
+    return registry.in_pane(store, server, pane) if pane else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus import text
+from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.api.connection import Connection, Ref, check_limit, ids_of
@@ -27,7 +27,7 @@ class CardsApi(Connection):
         from bus.cards import listing, model
 
         check_limit(limit)
-        with self._settled(everyone=True) as store:
+        with self._recovered(everyone=True) as store:
             among = [addressing.one(store, agent)] if agent else None
             if project:
                 among = among or registry.listed(store, everyone=True)
@@ -39,7 +39,7 @@ class CardsApi(Connection):
         from bus.cards import listing
         from bus.hosts import base
 
-        with self._settled(everyone=True) as store:
+        with self._recovered(everyone=True) as store:
             found = self._job_or_task(key)
             if isinstance(found, base.Task):
                 return listing.of_tasks(store, [found])[0]
@@ -57,7 +57,7 @@ class CardsApi(Connection):
         from bus.cards import moves
         from bus.hosts import base
 
-        with self._settled(everyone=True):
+        with self._recovered(everyone=True):
             found = self._job_or_task(key)  # It may read many files, so not under the write lock.
         with self._as_person() as store:
             recovery.recover(store, everyone=True)
@@ -70,7 +70,7 @@ class CardsApi(Connection):
         from bus.cards import needs_user
 
         check_limit(limit)
-        with self._settled(everyone=True) as store:
+        with self._recovered(everyone=True) as store:
             return needs_user.current(store, self._live(), limit)
 
     def dismiss(self, *messages: Ref) -> None:
@@ -86,9 +86,12 @@ class CardsApi(Connection):
         return self._write()
 
     def _tasks(self) -> list[Task]:
-        from bus.hosts.claude import tasks
-
-        return tasks.of(self._live())
+        live = self._live()
+        return [
+            task
+            for name in hosts.MARKERS
+            for task in hosts.get(name).tasks([agent for agent in live if agent.host == name])
+        ]
 
     def _live(self) -> list[Agent]:
         return [self._as_it_is(agent) for agent in registry.listed(self.store)]

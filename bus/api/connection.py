@@ -1,4 +1,4 @@
-"""What all parts of the API share: the store, the caller, and sleeping on a bell."""
+"""What all parts of the API share: the store, the caller, and waiting for changes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from bus.api import caller
 from bus.errors import NotFoundError, UsageError
 from bus.messages import receive, recovery, storage
 from bus.messages.model import Message, Sent
-from bus.store.database import QUERIES, Store
+from bus.store.database import Store
 from bus.store.signals import ANY_CHANGE
 
 TYPE_CHECKING = False
@@ -27,7 +27,7 @@ Ref = int | Message
 """A message, or its id."""
 
 _FRESH = 20  # Milliseconds.
-_SAFETY_LOOK = 1.0  # Seconds. Leases lapse and processes die without ringing.
+_POLL_INTERVAL = 1.0  # Seconds. Nothing notifies when a lease expires or a process dies.
 
 
 class Connection:
@@ -38,7 +38,7 @@ class Connection:
         self.store = Store(path)
         self._named = me
         self._agent_id: str | None = None
-        self._settled_at = -_FRESH
+        self._recovered_at = -_FRESH
 
     @property
     def path(self) -> str:
@@ -68,18 +68,22 @@ class Connection:
         return self.store.write(durable=durable)
 
     def _next_page(self, me: Agent, mailbox: str, limit: int | None) -> list[int]:
-        """In a write transaction. A busy loop of claims need not settle before each one."""
-        store = self.store
-        if 0 <= store.tick - self._settled_at < _FRESH and (
-            ids := receive.next_page(store, me, mailbox, limit)
+        """Returns the next unread ids. In a fast loop of claims, it recovers only now and then."""
+        store, size = self.store, self._page_bytes(me) or receive.PAGE_BYTES
+        if 0 <= store.tick - self._recovered_at < _FRESH and (
+            ids := receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
         ):
             return ids
         recovery.recover(store)
-        self._settled_at = store.tick
-        return receive.next_page(store, me, mailbox, limit)
+        self._recovered_at = store.tick
+        return receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
 
-    def _settled(self, *, everyone: bool = False) -> Transaction:
-        """A view of the database with lapses and deaths accounted for."""
+    def _page_bytes(self, me: Agent) -> int | None:
+        """Returns how much a command may print without the caller's host cutting it."""
+        return hosts.get(me.host or hosts.DEFAULT).page_bytes if me.is_session else None
+
+    def _recovered(self, *, everyone: bool = False) -> Transaction:
+        """Returns a read transaction, after recovering from expired leases and dead agents."""
         self._identify()
         recovery.recover_if_needed(self.store, everyone=everyone)
         return self.store.read()
@@ -106,15 +110,14 @@ class Connection:
         """Yields now, then whenever something may have changed, and last at the timeout."""
         seconds = float("inf") if timeout is None else text.milliseconds(timeout, "timeout") / 1000
         end = time.monotonic() + seconds
-        yield  # Most callers need no more than this, so the bell is not yet worth making.
-        QUERIES.load_all()
-        with self.store.signals.listen(topic, receive.READER) as bell:
+        yield  # Most callers need no more than this, so the listener is made only after it.
+        with self.store.signals.listen(topic, receive.READER) as listener:
             while True:
                 left = end - time.monotonic()
                 yield
                 if left <= 0:
                     return
-                bell.wait(min(end - time.monotonic(), _SAFETY_LOOK))
+                listener.wait(min(end - time.monotonic(), _POLL_INTERVAL))
 
 
 def id_of(message: Ref) -> int:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import time
 
-from bus import text
+from bus import hosts, text
 from bus.agents import registry
 from bus.api.connection import Ref, check_limit, id_of, ids_of, token_of
 from bus.api.messages import MailApi
 from bus.errors import UsageError
-from bus.messages import finish, receive, recovery, storage
+from bus.messages import finish, history, receive, recovery, storage
 from bus.messages.model import Draft, Message, Sent
 
 TYPE_CHECKING = False
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
     from pathlib import Path
 
-    from bus.delegate import Delegated
     from bus.messages.history import Jobs
     from bus.reservations import Reservation
     from bus.text import Duration
+    from bus.workers.delegate import Delegated
 
     Patterns = str | Path | Iterable[str | Path]
 
-_BREATH = 0.01  # Seconds between the pages of a long write, in which hooks get the lock.
+_PAUSE = 0.01  # Seconds between the pages of a long write, in which hooks get the lock.
 
 
 def _lease(duration: Duration) -> int:
@@ -102,14 +102,12 @@ class WorkApi(MailApi):
 
     def retry(self, *jobs: Ref, queue: str | None = None) -> list[int]:
         """Offers failed jobs again, or all of a queue's, and returns the new jobs' ids."""
-        from bus.messages import history
-
         with self._write() as store:
             recovery.recover(store)
             made = [finish.retry(store, self._get(job)) for job in ids_of(jobs)]
             failed = history.in_queue(store, self._queue(queue), "failed") if queue else []
         for start in range(0, len(failed), receive.PAGE):
-            time.sleep(_BREATH if start else 0)
+            time.sleep(_PAUSE if start else 0)
             with self._write() as store:
                 page = storage.get_all(store, failed[start : start + receive.PAGE])
                 made += [finish.retry(store, job) for job in page]
@@ -117,10 +115,8 @@ class WorkApi(MailApi):
 
     def jobs(self, *, limit: int = 20) -> Jobs:
         """The latest `limit` jobs in each state, and totals for each queue."""
-        from bus.messages import history
-
         check_limit(limit)
-        with self._settled() as store:
+        with self._recovered() as store:
             return history.jobs(store, limit)
 
     def delegate(
@@ -131,14 +127,14 @@ class WorkApi(MailApi):
         subject: str | None = None,
         cwd: str | None = None,
         worktree: bool = False,
-        host: str = "claude",
+        host: str = hosts.DEFAULT,
         timeout: Duration | None = None,
         close: bool = False,
         host_arguments: Sequence[str] = (),
     ) -> Delegated:
         """Starts a child agent in tmux with the brief as its job. Exactly one outcome follows."""
-        from bus import delegate
         from bus.api import caller
+        from bus.workers import delegate
 
         order = delegate.Order(
             name=name,
@@ -171,5 +167,5 @@ class WorkApi(MailApi):
     def reservations(self) -> list[Reservation]:
         from bus import reservations
 
-        with self._settled(everyone=True) as store:
+        with self._recovered(everyone=True) as store:
             return reservations.current(store)

@@ -8,7 +8,7 @@ from bus import text
 from bus.agents import registry
 from bus.api.connection import Connection, Ref, check_limit, id_of, ids_of, token_of
 from bus.errors import NotFoundError, UsageError
-from bus.messages import addressing, delivery, finish, receive, recovery, send, storage
+from bus.messages import addressing, delivery, finish, history, receive, recovery, send, storage
 from bus.messages.model import STATUSES, Draft, Message, Sent
 
 TYPE_CHECKING = False
@@ -152,35 +152,31 @@ class MailApi(Connection):
 
     def peek(self, *, status: str = "new", limit: int | None = None) -> list[Message]:
         """The caller's first unread mail, or its latest in another state. Consumes nothing."""
-        from bus.messages import history
-
         check_limit(limit)
         if status not in STATUSES:
             raise UsageError(f"unknown status {status!r}; use one of {', '.join(STATUSES)}")
-        with self._settled() as store:
+        with self._recovered() as store:
             me = self.me
             if status == "new":
-                return storage.get_all(store, receive.next_page(store, me, me.agent_id, limit))
+                size = self._page_bytes(me) or receive.PAGE_BYTES
+                ids = receive.unread_ids(store, me.agent_id, limit=limit or receive.PAGE, size=size)
+                return storage.get_all(store, ids)
             if status == "claimed":
                 return receive.held(store, me)[: limit or receive.PAGE]
             return history.in_status(store, me, status, limit or 50)
 
     def open_work(self, *, limit: int | None = None) -> list[Message]:
         """Requests that the caller has read but not answered, and the jobs that it holds."""
-        from bus.messages import history
-
         check_limit(limit)
-        with self._settled() as store:
+        with self._recovered() as store:
             return history.open_work(store, self.me, limit or receive.PAGE)
 
     def show(self, message: Ref) -> Message:
         """The message as it is now."""
-        with self._settled():
+        with self._recovered():
             return self._get(message)
 
     def replies(self, message: Ref) -> list[Message]:
-        from bus.messages import history
-
         with self.store.read() as store:
             return history.replies(store, self._get(message).id)
 
@@ -209,7 +205,7 @@ class MailApi(Connection):
 
         if not messages and not queue:
             raise UsageError("nothing to wait for; give message ids, or --queue NAME")
-        with self._settled() as store:
+        with self._recovered() as store:
             for message in messages:
                 self._get(message)
             ids = ids_of(messages)
@@ -218,7 +214,7 @@ class MailApi(Connection):
             self._wait_for(progress, timeout, on_progress)
             with self._write(durable=False):
                 progress.check_database(store)
-                return Waited(store, self.me, progress)
+                return Waited(store, self.me, progress, self._page_bytes(self.me))
 
     def _wait_for(
         self,
@@ -227,7 +223,7 @@ class MailApi(Connection):
         on_progress: Callable[[Progress], None] | None,
     ) -> None:
         for _ in self.changes(timeout):
-            with self._settled() as store:
+            with self._recovered() as store:
                 progress.check_database(store)
                 progress.look(store, self.me)
             if on_progress:
@@ -244,8 +240,6 @@ class MailApi(Connection):
 
     def cancel(self, *messages: Ref, queue: str | None = None) -> list[int]:
         """Withdraws unread mail and open work, or all of a queue's. A holder is told to stop."""
-        from bus.messages import history
-
         with self._write() as store:
             me, ids, waiting = self.me, ids_of(messages), []
             if queue:
@@ -268,10 +262,8 @@ class MailApi(Connection):
         limit: int = 50,
     ) -> list[Message]:
         """The last `limit` matches or, given the id `after`, the next; oldest first."""
-        from bus.messages import history
-
         check_limit(limit)
-        with self._settled() as store:
+        with self._recovered() as store:
             return history.log(
                 store,
                 agent=addressing.one(store, agent) if agent else None,
@@ -292,8 +284,6 @@ class MailApi(Connection):
         after: int | None = None,
     ) -> Iterator[Message]:
         """Every matching message later than the id `after` (default: now), without end."""
-        from bus.messages import history
-
         store, newest = self.store, self.last_id()
         seen, looked_at = newest if after is None else after, store.now
         generation = store.generation
@@ -310,4 +300,4 @@ class MailApi(Connection):
     def last_id(self) -> int:
         """The id of the newest message, or 0."""
         with self.store.read() as store:
-            return int(store.value("history.last_id"))
+            return history.last_id(store)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.fast.record import Record
-from bus.system import processes
 from bus.wake import budget, policy
 
 TYPE_CHECKING = False
@@ -41,7 +40,7 @@ class AgentInfo(Record):
 
 
 def describe(store: Store, agent: Agent) -> AgentInfo:
-    is_live = agent.is_live and processes.is_running(agent.pid, agent.process) is not False
+    is_live = registry.is_running(agent)
     why_not: str | None
     if agent.kind == "remote":
         why_not = "that is for its own machine to say"

@@ -11,7 +11,7 @@ from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card
 from bus.hosts.base import Task
-from bus.messages import children, storage
+from bus.messages import history, job_rules, storage
 from bus.messages.model import Message
 from bus.store.database import queries
 
@@ -71,11 +71,11 @@ def of_job(store: Store, job: Message) -> Card:
         worker = None if job.to_agent == SYSTEM else job.to_agent
     agent = registry.find(store, worker) if worker else None
     note = None if job.note == model.PARKED else job.note
-    if job.status == "done" and (outcome := store.value("cards.outcome", job=job.id)):
-        note = note or text.line(storage.get(store, outcome).body)
+    if job.status == "done" and (outcome := history.outcome_of(store, job.id)):
+        note = note or text.line(outcome.body)
     return Card(
         key=str(job.id),
-        kind="queued" if job.queue else "delegated" if children.of_job(store, job.id) else "direct",
+        kind=job_rules.of(store, job).kind,
         column=column,
         state=state,
         subject=text.line(job.subject or job.body),

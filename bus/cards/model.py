@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
+from typing import Protocol
 
-from bus.agents.model import Agent
-from bus.api.roster import AgentInfo
 from bus.fast.record import Record
 
 PENDING, IN_PROGRESS, COMPLETED, CANCELLED = "pending", "in_progress", "completed", "cancelled"
@@ -19,18 +18,6 @@ PARKED = "parked on the board"
 
 WINDOW = 2000
 """How many of the latest jobs in each final state are looked at, so that history costs nothing."""
-
-
-class Task(Record):
-    """An entry in a host's own task list."""
-
-    key: str
-    number: str
-    subject: str
-    description: str
-    column: str
-    changed_at: int
-    agent: Agent
 
 
 class Card(Record):
@@ -65,5 +52,9 @@ def label(key: str | int) -> str:
     return f"bus-board {key}"
 
 
-def project_of(agent: Agent | AgentInfo | None) -> str | None:
+class _Placed(Protocol):
+    cwd: str | None
+
+
+def project_of(agent: _Placed | None) -> str | None:
     return os.path.basename(agent.cwd) if agent and agent.cwd else None

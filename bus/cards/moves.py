@@ -11,7 +11,8 @@ from bus.cards import listing, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Moved
 from bus.errors import RefusedError, UsageError
 from bus.hosts.base import Task
-from bus.messages import addressing, children, delivery, finish, receive, recovery, storage
+from bus.kinds import Ending
+from bus.messages import addressing, children, delivery, finish, receive, recovery, states, storage
 from bus.messages.model import MAX_SUBJECT, Draft, Message
 from bus.store.database import queries
 from bus.wake import forecast, policy
@@ -54,7 +55,7 @@ def add(store: Store, subject: str, description: str, assignee: str | None) -> i
 
 
 def _park(store: Store, job: int, recipient: str) -> None:
-    store.run("cards.park", id=job, recipient=recipient, note=model.PARKED)
+    states.park(store, job, recipient, model.PARKED)
 
 
 def _assignee(store: Store, name: str) -> Agent:
@@ -158,9 +159,7 @@ def _start_in_queue(store: Store, job: Message, queue: Agent) -> str:
 
 def _offer(store: Store, job: Message, mailbox: Agent, priority: int) -> None:
     storage.signal_unread(store, mailbox, delivery.JOB)
-    store.run(
-        "cards.offer", id=job.id, recipient=mailbox.agent_id, lane=delivery.JOB, priority=priority
-    )
+    states.offer(store, job.id, mailbox.agent_id, delivery.JOB, priority)
 
 
 def _readiest(store: Store, queue: Agent, earlier: Agent | None) -> Agent | None:
@@ -193,7 +192,7 @@ def _stop(store: Store, job: Message, column: str) -> str:
     if column == PENDING or job.holder is None:  # A link reports no job as done by nobody.
         _park(store, job.id, job.to_agent)
     if column != PENDING:
-        status = "done" if column == COMPLETED else "cancelled"
+        status: Ending = "done" if column == COMPLETED else "cancelled"
         why = f"moved to {column.title()} on the board"
         finish.overrule(store, registry.get(store, HUMAN), job, status, why)
     if worker is None:
@@ -219,7 +218,8 @@ def _label(store: Store, job: Message) -> str:
 
 def _withdraw_moves(store: Store, agent: Agent, label: str) -> bool:
     """Whether there were any that it had yet to see."""
-    return bool(store.column(SQL["withdraw"], agent_id=agent.agent_id, label=label, now=store.now))
+    unseen = store.column(SQL["unseen"], agent_id=agent.agent_id, label=label)
+    return bool(states.end(store, unseen, "cancelled", note="replaced by a later move"))
 
 
 def _instruct_worker(store: Store, worker: Agent, job: Message, column: str) -> str:

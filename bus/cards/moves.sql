@@ -12,15 +12,12 @@ WITH RECURSIVE tries (id, reply_to) AS (
         ON earlier.id = tries.reply_to AND earlier.retried_as = tries.id AND earlier.id < tries.id)
 SELECT min(id) FROM tries;
 
--- name: withdraw
+-- name: unseen
 -- The moves of one card that an agent has not provably seen, any of which could yet reach it.
-UPDATE messages SET status = 'cancelled', via = NULL, lease_until = NULL, ended_at = :now,
-    note = 'replaced by a later move'
-WHERE kind = 'notify' AND id IN (
+SELECT id FROM messages WHERE kind = 'notify' AND id IN (
     SELECT id FROM messages INDEXED BY replaceable
     WHERE from_agent = 'human' AND to_agent = :agent_id AND status = 'new' AND latest = :label
     UNION ALL
     SELECT id FROM messages INDEXED BY held
     WHERE holder = :agent_id AND status = 'claimed' AND via IN ('printing', 'hook', 'shell')
-        AND from_agent = 'human' AND latest = :label)
-RETURNING id;
+        AND from_agent = 'human' AND latest = :label);

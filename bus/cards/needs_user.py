@@ -9,7 +9,7 @@ from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import model
 from bus.fast.record import Record
-from bus.messages import children, receive, storage
+from bus.messages import children, history, receive, storage
 from bus.messages.model import Message
 from bus.store.database import queries
 from bus.wake import budget
@@ -76,8 +76,8 @@ def dismiss(store: Store, messages: list[Message]) -> None:
         if job.is_job and job.status == "failed":
             store.run(SQL["dismiss"], job=job.id)
             store.notify(HUMAN)
-            outcomes += store.column("cards.outcome", job=job.id)
+            outcomes.append(history.outcome_of(store, job.id))
     person = registry.get(store, HUMAN)
-    seen = messages + storage.get_all(store, outcomes)
+    seen = messages + [outcome for outcome in outcomes if outcome]
     unread = [m.id for m in seen if m.to_agent == HUMAN and m.status == "new"]
     receive.confirm(store, person, receive.claim(store, person, unread, "lease"))

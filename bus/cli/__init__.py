@@ -14,13 +14,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 MODULES = {
-    "sending": ("send", "reply"),
-    "mail": ("inbox", "show", "wait", "cancel", "log"),
-    "work": ("claim", "ack", "renew", "retry", "delegate", "jobs", "reserve", "release"),
+    "send": ("send", "reply"),
+    "read": ("inbox", "show", "wait", "cancel", "log"),
+    "jobs": ("claim", "ack", "renew", "retry", "delegate", "jobs", "reserve", "release"),
     "agents": ("list", "whoami", "register", "join", "leave", "unread", "monitor"),
     "setup": ("install", "uninstall", "doctor", "gc", "init", "backup", "restore"),
-    "board": ("board",),
-    "mcp": ("mcp",),
+    "servers": ("board", "mcp"),
 }
 """Where each command is defined, in the order of `--help`."""
 
@@ -30,11 +29,11 @@ GROUPS = ("watch", "link")
 
 def command(name: str, subname: str = "") -> Callable[..., int | None] | None:
     if name in GROUPS:
-        functions = __import__(f"bus.cli.{name}", fromlist=["SUBCOMMANDS"]).SUBCOMMANDS
+        functions = __import__(f"bus.cli.commands.{name}", fromlist=["SUBCOMMANDS"]).SUBCOMMANDS
         return next((each for each in functions if each.__name__.rstrip("_") == subname), None)
     for module, names in MODULES.items():
         if name in names:
-            found = __import__(f"bus.cli.{module}", fromlist=[name])
+            found = __import__(f"bus.cli.commands.{module}", fromlist=[name])
             return getattr(found, name, None) or getattr(found, f"{name}_")  # type: ignore[no-any-return]
     return None
 

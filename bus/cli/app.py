@@ -82,7 +82,7 @@ def build(first_word: str | None = None) -> typer.Typer:
 
 
 def _add_group(app: typer.Typer, name: str) -> None:
-    module = import_module(f"bus.cli.{name}")
+    module = import_module(f"bus.cli.commands.{name}")
     group = typer.Typer(rich_markup_mode=None, **_help(module))
     for function in module.SUBCOMMANDS:
         add(group, function)

@@ -9,7 +9,7 @@ from typing import Any
 from bus.agents.model import Agent
 from bus.cli import body_input, fast_parser
 from bus.errors import LimitError, RefusedError, UsageError
-from bus.fast import json
+from bus.fast.json import without_repeats
 from bus.messages.model import MAX_UNREAD
 from bus.system import folders, git
 
@@ -64,7 +64,7 @@ def _load(source: str, session: Agent | None) -> bytes:
 
 def _objects(content: str) -> Iterator[tuple[int, object]]:
     # A number stays as it was typed, or the body 1.10 would be sent as 1.1.
-    decoder = json.JSONDecoder(parse_float=str, object_pairs_hook=json.without_repeats)
+    decoder = json.JSONDecoder(parse_float=str, object_pairs_hook=without_repeats)
     line, counted, end = 1, 0, 0
     while start := _NEXT.search(content, end):
         line, counted = line + content.count("\n", counted, start.start()), start.start()

@@ -6,7 +6,7 @@ import os
 import sys
 
 from bus import text
-from bus.fast import json
+from bus.fast.json import dumps
 from bus.messages.model import PEER_DATA, Message
 
 TYPE_CHECKING = False
@@ -39,7 +39,7 @@ def discard() -> None:
 
 def json(**fields: Any) -> None:
     """Fields that are None are left out."""
-    line(json.dumps({"ok": True} | {k: v for k, v in fields.items() if v is not None}))
+    line(dumps({"ok": True} | {k: v for k, v in fields.items() if v is not None}))
 
 
 def result(as_json: bool | None, words: str, /, **fields: Any) -> None:

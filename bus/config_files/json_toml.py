@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from bus.errors import BusError
-from bus.fast import json
-from bus.hosts.managed import Layers
+from bus.fast.json import without_repeats
+
+Layers = dict[Path, dict[str, Any]]
+"""The settings in each of a host's files. The file that prevails comes first."""
 
 Keys = list[Any]
 """The way to a value: names in objects, and places in lists."""
@@ -132,7 +134,7 @@ def _as_toml(string: str) -> str:
 class Json(Document):
     def _load(self, text: str) -> None:
         self._text = text
-        self.data = json.loads(text, object_pairs_hook=json.without_repeats)
+        self.data = json.loads(text, object_pairs_hook=without_repeats)
         if not isinstance(self.data, dict):
             raise ValueError("it is not an object")
 

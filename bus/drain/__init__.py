@@ -1,4 +1,4 @@
-"""The hook entry point: reads the host's event, hands over mail, and never breaks the session."""
+"""The hook entry point: reads one event from stdin, and prints the reply. It logs any error."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from bus import hosts
 from bus.drain import handlers
 from bus.errors import for_the_log
 from bus.fast import json
+from bus.hosts.base import Process
 from bus.store.database import Store, locate
+from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
     from bus.hosts.base import HookEvent, HookReply
 
-_PATIENCE = 5  # Seconds that a hook waits for the write lock, while the user waits for the hook.
+_LOCK_TIMEOUT = (
+    5  # Seconds that a hook waits for the write lock, while the user waits for the hook.
+)
 
 
 def main(host_name: str, head: str = "") -> None:
@@ -26,17 +30,18 @@ def main(host_name: str, head: str = "") -> None:
     try:
         host = hosts.get(host_name)
         payload = os.fsencode(head) + sys.stdin.buffer.read()
-        event = host.event(json.loads(payload.decode(errors="replace")))
+        fields = json.loads(payload.decode(errors="replace"))
+        event = host.event(fields, Process(env=os.environ, cwd=folders.current(), pid=os.getpid()))
         event_name = event.name
         if not handlers.concerns_us(event):
             return
-        with Store(patience=_PATIENCE) as store:
+        with Store(timeout=_LOCK_TIMEOUT) as store:
             hook = handlers.Hook(store, host, event)
             if event.noise:
                 status = _print_plainly(event, hook.run())
             else:
                 _print(host.output(event, hook.run()))
-            hook.finish()
+            hook.printed()
     except BrokenPipeError:
         pass  # Its user has stopped the turn. What was claimed goes back at the next hook.
     except Exception as error:
@@ -61,7 +66,7 @@ def _print_plainly(event: HookEvent, answer: HookReply) -> int:
 
     Plain text is context for a prompt. Status 2 refuses a prompt or a stop, for stderr's reason.
     """
-    reason = answer.context if event.moment == "stop" else answer.refusal
+    reason = answer.context if event.kind == "stop" else answer.refusal
     stream = sys.stderr if reason else sys.stdout
     stream.buffer.write((reason or answer.context or "").encode())
     stream.buffer.flush()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bus.agents import registry
 from bus.drain import frame
 from bus.hosts.base import HookReply
-from bus.messages import delivery, finish, receive, storage
+from bus.messages import delivery, finish, history, receive, states, storage
 from bus.store.database import queries
 from bus.wake import budget, policy
 
@@ -27,11 +27,11 @@ _RECAPPED = 4
 class Batch:
     def __init__(self, store: Store, host: Host) -> None:
         self._store = store
-        self._frame = frame.Frame(host.context_limit, store.now, host.size, host.launcher())
+        self._frame = frame.Frame(host.context_limit, store.now, host.size, host.how_to_run())
         self._holder: str | None = None
 
     def of_unread(self, agent: Agent, among: tuple[int, ...] = delivery.ALL) -> HookReply:
-        """For a model call that is being made anyway."""
+        """Delivers unread mail with a model call that is being made anyway."""
         return self._of(agent, self._unread(agent, among))
 
     def is_worth_a_turn(self, agent: Agent, among: tuple[int, ...]) -> bool:
@@ -41,7 +41,7 @@ class Batch:
         )
 
     def at_the_cost_of_a_turn(self, agent: Agent, among: tuple[int, ...]) -> HookReply | None:
-        """None unless a queue has a job for the agent, or mail waits in these lanes."""
+        """Delivers a queue's job, or mail of these classes, and spends a turn. Else returns None."""
         if not self.is_worth_a_turn(agent, among):
             return None
         store = self._store
@@ -53,17 +53,17 @@ class Batch:
         return self._of(agent, job + ids, pause=budget.spend(store, agent, on_work=is_work))
 
     def of_recap(self, agent: Agent, *, with_events: bool) -> HookReply:
-        """Open work, and after a compaction unread events. Nothing is taken."""
+        """Shows open work again and, after a compaction, unread events. It claims nothing."""
         agent.recap = 1
         limit = _RECAPPED * with_events
         events = self._store.column(SQL["unread_events"], agent_id=agent.agent_id, limit=limit)
         return self._of(agent, [], also_recap=events)
 
     def record_as_printed(self) -> bool:
-        """False if nothing was taken."""
+        """Marks what was claimed as printed. Returns False if nothing was claimed."""
         if self._holder:
             with self._store.write(durable=False) as store:
-                store.run("claims.printed", holder=self._holder, token=self._frame.mark)
+                states.mark_printed(store, self._holder, self._frame.mark)
         return self._holder is not None
 
     def _unread(self, agent: Agent, among: tuple[int, ...]) -> list[int]:
@@ -96,8 +96,6 @@ class Batch:
 
     def _recap(self, agent: Agent, events: Sequence[int]) -> bool:
         """Returns whether some open work was left out."""
-        from bus.messages import history
-
         work = history.open_work(self._store, agent, limit=_RECAPPED + 1)
         shown = sum(self._frame.add(message, as_recap=True) for message in work[:_RECAPPED])
         for event in storage.get_all(self._store, events) if events else ():

@@ -1,4 +1,4 @@
-"""Decides whether mail that was handed over has been seen. Printing it is not evidence."""
+"""Decides whether the model saw a delivery. That a hook printed it does not prove so."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 from bus import text
 from bus.agents.model import HUMAN
 from bus.fast import json
-from bus.messages import receive, storage
+from bus.messages import receive, states, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,11 +22,11 @@ _IN_FLIGHT = 2000
 
 
 class Confirmation:
-    """Gathered before the write lock is taken, because it may mean waiting for the transcript."""
+    """Sorts deliveries into seen and unseen. Make it before taking the write lock: it may wait."""
 
     def __init__(self, store: Store, host: Host, event: HookEvent, agent: Agent) -> None:
         self._store, self._host, self._event, self._agent = store, host, event, agent
-        self._sightings: dict[str | None, str | None] = {}
+        self._findings: dict[str | None, str | None] = {}
         self._seen: list[Message] = []
         self._unseen: list[Message] = []
         self._shelved: list[Message] = []
@@ -34,14 +34,14 @@ class Confirmation:
             verdict = self._was_seen(message)
             if verdict is not None:
                 (self._seen if verdict else self._unseen).append(message)
-        self._noise = event.noise if event.moment == "tools" else ""  # It keeps mail waiting.
+        self._noise = event.noise if event.kind == "tools" else ""  # It keeps mail waiting.
         if any(message.via == "hook" for message in self._unseen):
             self._noise = event.noise or host.noise()
 
     def record(self, agent: Agent) -> None:
         store = self._store
         for message in self._shelved:
-            store.run("claims.await_next_turn", id=message.id)
+            states.await_next_turn(store, message.id)
         if self._seen:
             receive.confirm(store, agent, receive.still_held(store, self._seen))
         why, fix = f"there was no sign that {agent.name} saw it", None
@@ -63,36 +63,36 @@ class Confirmation:
     def _was_seen(self, message: Message) -> bool | None:
         """None if it is too early to say."""
         event = self._event
-        model_has_spoken = event.moment in ("tools", "stop")
+        model_has_spoken = event.kind in ("tools", "stop")
         is_in_flight = self._store.now - (message.claimed_at or 0) < _IN_FLIGHT
-        has_siblings = event.moment == "tools" and self._host.hooks_each_call
+        has_siblings = event.kind == "tools" and self._host.hooks_each_call
         if message.via == "printing":  # Unless it still runs, that hook was killed or cut off.
             return None if has_siblings and is_in_flight else False
         if message.via == "shell":
             return self._was_in_a_result(message, has_siblings=has_siblings)
-        if message.token not in self._sightings:
+        if message.token not in self._findings:
             waits = model_has_spoken and not has_siblings
-            self._sightings[message.token] = self._sighting(message, wait=waits)
-        sighting = self._sightings[message.token]
-        if sighting in ("answered", "missed"):
-            return sighting == "answered"
+            self._findings[message.token] = self._check_transcript(message, wait=waits)
+        finding = self._findings[message.token]
+        if finding in ("answered", "missed"):
+            return finding == "answered"
         if model_has_spoken:
-            if sighting == "absent" and os.path.exists(event.transcript or ""):
+            if finding == "absent" and os.path.exists(event.transcript or ""):
                 # It may be behind. But it is searched by time, and never tells if the date fell.
                 return None if self._store.now >= (message.claimed_at or 0) else False
             # After a call beside the one that brought the mail, the model has not been asked yet.
-            return None if sighting == "present" and has_siblings else True
-        if event.moment != "prompt":
+            return None if finding == "present" and has_siblings else True
+        if event.kind != "prompt":
             return False
-        if receive.has_lapsed(self._store, message):
+        if receive.has_lease_expired(self._store, message):
             # Its user stopped the turn. The model has the mail, and nobody wants it woken again.
-            was_stopped = sighting == "present" and self._agent.activity != "idle"
+            was_stopped = finding == "present" and self._agent.activity != "idle"
             if not was_stopped or message.is_job:
                 return False
             self._shelved.append(message)
             return None
         # Several notifications can share one request, each running this hook on the way.
-        return None if sighting == "present" or (is_in_flight and not event.is_typed) else False
+        return None if finding == "present" or (is_in_flight and not event.is_typed) else False
 
     def _was_in_a_result(self, message: Message, *, has_siblings: bool) -> bool | None:
         """For mail that a command printed."""
@@ -106,19 +106,21 @@ class Confirmation:
         if token not in output:
             if has_siblings:
                 return None  # A later hook may yet find it.
-            if event.moment == "prompt" and event.turn and event.turn == self._agent.turn:
+            if event.kind == "prompt" and event.turn and event.turn == self._agent.turn:
                 return None  # Typed while the call runs, so its result is still to come.
         return _shows(output, message) or _shows(self._host.users_output(event, since), message)
 
-    def _sighting(self, message: Message, *, wait: bool) -> str | None:
+    def _check_transcript(self, message: Message, *, wait: bool) -> str | None:
         printed_at, give_up = message.claimed_at or 0, time.monotonic() + _TRANSCRIPT_LAG
         # From an earlier turn, what is present now may yet be dropped by this turn's first row.
         is_this_turn = printed_at >= self._agent.activity_at
         while True:
-            sighting = self._host.sighting(self._event, f"<bus-mail {message.token}>", printed_at)
-            is_unsure = sighting == "absent" or (sighting == "present" and not is_this_turn)
+            finding = self._host.check_transcript(
+                self._event, f"<bus-mail {message.token}>", printed_at
+            )
+            is_unsure = finding == "absent" or (finding == "present" and not is_this_turn)
             if not (wait and is_unsure and time.monotonic() < give_up):
-                return sighting
+                return finding
             time.sleep(0.02)
 
 

@@ -32,10 +32,10 @@ class Frame:
         limit: int,
         now: int,
         size: Callable[[str], int] | None = None,
-        launcher: str | None = None,
+        how_to_run: str | None = None,
     ) -> None:
         self.mark, self._size = os.urandom(4).hex(), size or Host().size
-        self._how_to_run = f"({how_to_run(launcher)})" if launcher else ""
+        self._how_to_run = f"({how_to_run})" if how_to_run else ""
         self._room, self._now = limit - _FOOTER_ROOM - self._size(self._how_to_run), now
         self._wants_an_answer = False
         self._entries: list[str] = []
@@ -88,10 +88,6 @@ class Frame:
         return "\n".join([*lines, f"</bus-mail {self.mark}>"])
 
 
-def how_to_run(launcher: str) -> str:
-    return f"If the shell cannot find `bus`, run it as {launcher}"
-
-
 def more_unread(count: int) -> str | None:
     return f"({count:,} more unread; it follows, or `bus inbox` reads it now)" if count else None
 
@@ -121,7 +117,5 @@ def reserved(holds: list[str]) -> str:
 def for_the_person(messages: list[Message]) -> str:
     first = messages[0]
     others = f" (+{len(messages) - 1} more)" if len(messages) > 1 else ""
-    gist = text.line(
-        f"#{first.id} from {first.from_name}: {first.subject or first.body[:400]}", 100
-    )
+    gist = text.line(f"#{first.id} from {first.from_name}: {first.preview()}", 100)
     return f"\u2709 {gist}{others}"

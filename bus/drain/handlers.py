@@ -1,16 +1,16 @@
-"""What a hook does at each moment in a session's life."""
+"""What a hook does for each kind of event. It takes a `HookEvent`, and returns a `HookReply`."""
 
 from __future__ import annotations
 
 import time
 
-from bus import sessions
+from bus import reservations, sessions
 from bus.agents import registry
 from bus.drain import frame, session_settings
 from bus.drain.batch import Batch
 from bus.drain.confirm import Confirmation
 from bus.hosts.base import HookReply
-from bus.messages import delivery, receive, recovery
+from bus.messages import delivery, history, job_rules, receive, recovery
 from bus.wake import budget, nudge, policy
 
 TYPE_CHECKING = False
@@ -29,12 +29,12 @@ _REST = 300_000
 
 
 def concerns_us(event: HookEvent) -> bool:
-    """A subagent takes none of its parent's mail, but its edits and dialogs are the parent's."""
+    """Whether to handle the event. A subagent gets no mail, but its edits and dialogs count."""
     if event.is_spare:  # It joins at its first prompt.
         return False
     if event.in_subagent:
-        return event.moment in ("edit", "tools", "dialog", "unanswered_dialog")
-    return event.moment != "skill" or event.skill in session_settings.SKILL_NAMES
+        return event.kind in ("edit", "tools", "dialog", "unanswered_dialog")
+    return event.kind != "skill" or event.skill in session_settings.SKILL_NAMES
 
 
 def _wait_for(condition: Callable[[], object], seconds: float) -> None:
@@ -48,7 +48,7 @@ class Hook:
 
     def __init__(self, store: Store, host: Host, event: HookEvent) -> None:
         self.store, self.host, self.event = store, host, event
-        self._delivery = Batch(store, host)
+        self._batch = Batch(store, host)
         self._remarks: list[str] = []
         self._has_armed = False
 
@@ -57,20 +57,22 @@ class Hook:
         if event.is_moving:
             _wait_for(lambda: not sessions.running(store, event.session), _TIME_TO_MOVE)
         known = sessions.running(store, event.session)
-        if not known and event.moment == "end":
+        if not known and event.kind == "end":
             return HookReply()
-        weighs = (
-            event.moment in ("start", "prompt", "tools", "stop", "end") and not event.in_subagent
+        can_confirm = (
+            event.kind in ("start", "prompt", "tools", "stop", "end") and not event.in_subagent
         )
-        evidence = Confirmation(store, self.host, event, known) if known and weighs else None
+        confirmation = (
+            Confirmation(store, self.host, event, known) if known and can_confirm else None
+        )
         has_forgotten = known and self._has_forgotten(known)
         # A model call waits for these, and a power cut that undoes them loses no mail.
-        with store.write(durable=event.moment not in ("prompt", "tools")):
+        with store.write(durable=event.kind not in ("prompt", "tools")):
             agent = sessions.running(store, event.session)
-            if not agent and event.moment == "end":
+            if not agent and event.kind == "end":
                 return HookReply()
-            if not (agent and agent.hooked) or event.moment == "start":
-                is_cleared = event.moment != "start" or event.cause == "clear"
+            if not (agent and agent.hooked) or event.kind == "start":
+                is_cleared = event.kind != "start" or event.cause == "clear"
                 agent = sessions.attach(store, event.session, hooked=True, cleared=is_cleared)
             self.agent = agent
             if event.permission_mode not in (None, agent.permission_mode):
@@ -78,9 +80,9 @@ class Hook:
             if has_forgotten:
                 self._update(recap=1)
                 registry.alert(store, agent)
-            if evidence:
-                evidence.record(agent)
-            answer = HANDLERS[event.moment](self)
+            if confirmation:
+                confirmation.record(agent)
+            answer = HANDLERS[event.kind](self)
         if self._has_armed:
             self._tell_if_it_wakes(answer)
         if self._remarks:
@@ -109,31 +111,27 @@ class Hook:
         """Its model may have lost sight of open work, with no start hook to say so."""
         if self.host.has_compacted(self.event, agent.last_seen):
             return True
-        owes = self.event.moment == "stop" and self.store.value(
-            "history.open", agent_id=agent.agent_id, limit=1
-        )
+        owes = self.event.kind == "stop" and history.open_work(self.store, agent, limit=1)
         return bool(owes) and self.host.was_rewound(self.event)
 
-    def finish(self) -> None:
-        """Called once the answer has been written out."""
-        store, moment = self.store, self.event.moment
-        if not self._delivery.record_as_printed() and moment in ("start", "prompt", "tools"):
+    def printed(self) -> None:
+        """Does what must wait until the reply has reached the host."""
+        store, kind = self.store, self.event.kind
+        if not self._batch.record_as_printed() and kind in ("start", "prompt", "tools"):
             self._lower_flag_if_quiet()
-        if moment in ("start", "stop"):
+        if kind in ("start", "stop"):
             from bus.watch import autostart
 
-            session_settings.ensure_monitor(store, self.host, self.agent)
+            session_settings.ensure_monitor(store, self.host, self.agent, self.event)
             autostart.ensure_runner(store, self.agent.cwd)
-        elif moment == "edit":
-            from bus import reservations
-
+        elif kind == "edit":
             reservations.lower_flag_if_none(store)
-        elif moment == "end":
+        elif kind == "end":
             recovery.prune(store, batches=5)
             store.fold_log()
 
     def _lower_flag_if_quiet(self) -> None:
-        """Under the write lock, so that no send is between its flag and its commit."""
+        """Lowers the session's flag if nothing waits. The write lock keeps out a half-done send."""
         with self.store.write() as store:
             agent = registry.get(store, self.agent.agent_id)
             if not (
@@ -161,7 +159,7 @@ class Hook:
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         if event.cause in ("clear", "resume", "fork"):
             self._become("idle", turn=None)
-        answer = self._delivery.of_recap(self.agent, with_events=event.cause == "compact")
+        answer = self._batch.of_recap(self.agent, with_events=event.cause == "compact")
         answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None
         return answer
 
@@ -174,14 +172,14 @@ class Hook:
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         recovery.recover(store)
         if event.prompt == nudge.MORE:  # The stop hook's words, so this is still that turn.
-            answer = self._delivery.at_the_cost_of_a_turn(self.agent, self._lanes_at_turn_end())
+            answer = self._batch.at_the_cost_of_a_turn(self.agent, self._lanes_at_turn_end())
             self._become("busy" if answer else "idle")
             return answer or HookReply(refusal=nudge.STALE)
         is_mid_turn = event.turn is not None and event.turn == self.agent.turn
         if is_mid_turn and event.is_typed and not is_nudge:
             # The user may yet take this prompt back, and the running turn's hooks come sooner.
             return HookReply()
-        answer = self._on_nudge() if is_nudge else self._delivery.of_unread(self.agent)
+        answer = self._on_nudge() if is_nudge else self._batch.of_unread(self.agent)
         if answer is None:
             self._update()
         elif not is_mid_turn:
@@ -193,30 +191,28 @@ class Hook:
         # Whoever rang the doorbell has chosen to wake this agent, armed or not.
         is_rung = self.event.prompt.strip() == nudge.KEYS
         among = policy.waking_lanes(store, agent, as_armed=is_rung)
-        if policy.abandoned_job(store, agent) and not self._delivery.is_worth_a_turn(agent, among):
-            self._chase_jobs(has_mail=False)  # Its turn was interrupted, which ran no hook.
+        if policy.abandoned_job(store, agent) and not self._batch.is_worth_a_turn(agent, among):
+            self._remind_of_jobs(has_mail=False)  # Its turn was interrupted, which ran no hook.
             self._become("idle", turn=None)
-        return self._delivery.at_the_cost_of_a_turn(agent, among)
+        return self._batch.at_the_cost_of_a_turn(agent, among)
 
     def on_skill(self) -> HookReply:
         self._obey(f"/bus {self.event.prompt}")
         return HookReply()
 
     def on_tools(self) -> HookReply:
-        self.store.run("reservations.heard", agent_id=self.agent.agent_id)
+        reservations.mark_warnings_heard(self.store, self.agent)
         if self.event.in_subagent:
             if self.agent.activity == "blocked":
                 self._update(activity="busy")
             return HookReply()
         among = () if self.event.noise else delivery.MID_TURN  # Only JSON adds to a tool's result.
-        answer = self._delivery.of_unread(self.agent, among)
+        answer = self._batch.of_unread(self.agent, among)
         if answer.context or self.agent.activity != "busy":
             self._update(activity="busy")
         return answer
 
     def on_edit(self) -> HookReply:
-        from bus import reservations
-
         path = self.event.path
         holds = reservations.warn(self.store, self.agent, path) if path else []
         return HookReply(refusal=frame.reserved(holds) if holds else None)
@@ -239,7 +235,7 @@ class Hook:
         store, agent, among = self.store, self.agent, self._lanes_at_turn_end()
         recovery.recover(store)
         self._update(resting_until=0, scheduled=self.event.scheduled)
-        self._chase_jobs(has_mail=bool(receive.unread_ids(store, agent.agent_id, among=among)))
+        self._remind_of_jobs(has_mail=bool(receive.unread_ids(store, agent.agent_id, among=among)))
         if agent.continuations < self.host.continuations and (answer := self._prolong(among)):
             self._become("busy", continuations=agent.continuations + 1)
             return answer
@@ -248,30 +244,30 @@ class Hook:
 
     def _prolong(self, among: tuple[int, ...]) -> HookReply | None:
         if not self.host.prolongs_by_prompt:
-            return self._delivery.at_the_cost_of_a_turn(self.agent, among)
+            return self._batch.at_the_cost_of_a_turn(self.agent, among)
         # The prompt hook that follows delivers the mail, and pays for the turn.
-        is_due = self._delivery.is_worth_a_turn(self.agent, among)
+        is_due = self._batch.is_worth_a_turn(self.agent, among)
         return HookReply(context=nudge.MORE) if is_due else None
 
     def on_failure(self) -> HookReply:
         """The turn ended in an API error, or was interrupted. The host ignores any output."""
         store, agent = self.store, self.agent
-        self._chase_jobs(has_mail=False)
+        self._remind_of_jobs(has_mail=False)
         for job in receive.unconfirmed(store, agent):
-            if job.queue:
+            if job_rules.is_shared(store, job):
                 receive.put_back(store, job, f"the turn of {agent.name} failed")
         is_paused = self.host.pauses_after_failure
         self._become("idle", turn=None, resting_until=store.now + _REST, is_paused=is_paused)
         return HookReply()
 
-    def _chase_jobs(self, *, has_mail: bool) -> None:
+    def _remind_of_jobs(self, *, has_mail: bool) -> None:
         if self._keep_last_words() and not has_mail and not self.event.has_background_work:
             from bus.drain import job_reminders
 
-            job_reminders.chase(self.store, self.agent)
+            job_reminders.remind(self.store, self.agent)
 
     def _keep_last_words(self) -> bool:
-        """For the outcome of a job that it never reports on. False if it holds none."""
+        """Stores its last output, in case it never reports on its job. False if it holds none."""
         holds_a_job = receive.holds_a_job(self.store, self.agent)
         words = self.event.last_words or self.agent.last_words if holds_a_job else None
         if words != self.agent.last_words:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents.model import HUMAN, Agent
 from bus.drain import frame
-from bus.messages import children, delivery, finish, receive, storage
+from bus.messages import children, delivery, job_rules, receive, storage
 from bus.store.database import queries
 
 TYPE_CHECKING = False
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 SQL = queries(__file__)
 
 
-def chase(store: Store, agent: Agent) -> None:
-    """At the end of a turn: reminds once, then takes back what nobody is there to finish."""
+def remind(store: Store, agent: Agent) -> None:
+    """At a turn's end, reminds the agent of each open job once. After that, its rules apply."""
     for job in receive.held(store, agent):
         since = {"holder": agent.agent_id, "job": job.id, "since": job.claimed_at}
         if job.via != "held" or store.value(SQL["is_waiting"], **since):
@@ -26,14 +26,12 @@ def chase(store: Store, agent: Agent) -> None:
             storage.send_notice(
                 store, agent.agent_id, frame.reminder(job), about=job, lane=delivery.JOB
             )
-        elif job.queue:
-            receive.put_back(store, job, why)
-        elif children.of_job(store, job.id):
-            finish.fail(store, job, why, last_words=agent.last_words)
+        else:
+            receive.take_back(store, job, job_rules.of(store, job).on_silence, why)
 
 
 def report_blocked(store: Store, agent: Agent) -> None:
-    """The person hears of every dialog. The parent hears of one, since each costs it a turn."""
+    """Tells the person of every dialog, and the parent of the first, since each costs a turn."""
     for job in receive.held(store, agent):
         if child := children.of_job(store, job.id):
             from bus.agents import locations

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from bus import sessions, settings, text
 from bus.agents import registry
 from bus.errors import BusError
@@ -19,7 +17,7 @@ SKILL_NAMES = ("bus", "bus:bus")
 
 
 def is_from_its_user(agent: Agent, event: HookEvent) -> bool:
-    """A child's brief and a session's own timers arrive just as typed prompts do."""
+    """Whether a person typed the prompt. A child's first one, and a timer's, only look typed."""
     is_scheduled = agent.scheduled and text.line(event.prompt) in agent.scheduled.split("\n")
     return event.is_typed and event.prompt != nudge.BRIEF and not is_scheduled
 
@@ -39,7 +37,7 @@ def refresh(store: Store, agent: Agent, event: HookEvent, remarks: list[str]) ->
     except BusError as error:
         registry.update(store, agent, title=event.title)  # So that it is told once.
         remarks.append(f"bus: {error}. On the bus this session is {agent.name}.")
-    is_new = event.moment == "start" and event.cause in ("startup", "resume", "fork")
+    is_new = event.kind == "start" and event.cause in ("startup", "resume", "fork")
     stamp = settings.stamp()
     if stamp != agent.settings_stamp or (stamp and is_new):
         registry.update(store, agent, settings_stamp=stamp)
@@ -54,12 +52,12 @@ def refresh(store: Store, agent: Agent, event: HookEvent, remarks: list[str]) ->
     return agent
 
 
-def ensure_monitor(store: Store, host: Host, agent: Agent) -> None:
+def ensure_monitor(store: Store, host: Host, agent: Agent, event: HookEvent) -> None:
     """Starts a monitor where the host runs none of its own."""
     if registry.wake_method(store, agent):
         return
     # bus opened a child's pane itself, and its job may hang on an answer or a reminder.
-    is_in_our_pane = host.wakes_only_by_keys and sessions.CHILD_VARIABLE in os.environ
+    is_in_our_pane = host.wakes_only_by_keys and event.session.child_id
     if host.wake_command(agent, nudge.WORDS):
         role = "command"
     elif agent.pane and (is_in_our_pane or (settings.stamp() and settings.load().tmux_wake)):

@@ -1,20 +1,21 @@
-"""What differs between agent hosts: one module of facts for each, and one table in `hooks/`."""
+"""What differs between agent hosts: one folder for each, and one hook table in `hooks/`."""
 
 from __future__ import annotations
 
 import os
 
 from bus.errors import UsageError
+from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from bus.agents.model import Agent, Session
     from bus.hosts.base import Host
 
 MARKERS = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID", "gemini": "GEMINI_CLI"}
-"""Each host's module, and a variable that the host sets for the commands that it runs."""
+"""Each host's folder, and a variable that the host sets for the commands that it runs."""
+
+DEFAULT = next(iter(MARKERS))
 
 _LAG = 2000  # Milliseconds by which a host's own word on a turn may trail its hook's.
 
@@ -33,27 +34,13 @@ def here() -> Host | None:
 
 
 def _innermost(marked: list[Host]) -> Host:
-    """A host that was started from another's shell passes that one's variables on."""
-    for pid, command in commands_above():
+    """Returns the nearest host. One that another started has the variables of both."""
+    for pid, command in processes.commands_above():
         for host in marked:
             if host.is_own_process(pid, command):
                 return host
-    # A sandbox shows none of the processes outside it. Codex's on macOS says whose it is.
-    return get("codex") if os.environ.get("CODEX_SANDBOX") and get("codex") in marked else marked[0]
-
-
-def commands_above() -> Iterator[tuple[int, list[str]]]:
-    """This process's ancestors. psutil's `parents` lists every pid, which a sandbox may refuse."""
-    import psutil
-
-    from bus.system import processes
-
-    for pid in processes.ancestors():
-        try:
-            if command := psutil.Process(pid).cmdline():
-                yield pid, command
-        except (psutil.Error, OSError):
-            continue
+    # A sandbox shows none of the processes outside it.
+    return next((host for host in marked if host.is_in_sandbox()), marked[0])
 
 
 def session_here() -> Session | None:

@@ -17,6 +17,18 @@ if TYPE_CHECKING:
 
     from bus.agents.model import Agent
     from bus.hosts.transcripts import Row
+    from bus.kinds import EventKind, Finding
+
+CHILD_VARIABLE = "BUS_CHILD"
+"""Names the agent that bus made for a session that it is about to start."""
+
+
+class Process(Record):
+    """The hook or command that speaks for a session."""
+
+    env: Mapping[str, str]
+    cwd: str | None
+    pid: int
 
 
 class HookEvent(Record):
@@ -24,8 +36,8 @@ class HookEvent(Record):
 
     name: str
     """The host's own name for it."""
-    moment: str
-    """A key of `bus.drain.handlers.HANDLERS`."""
+    kind: EventKind
+    process: Process
     session: Session
     in_subagent: bool = False
     cause: str | None = None
@@ -62,11 +74,27 @@ class HookReply(Record):
     """Why the prompt, or the edit, should not go ahead."""
 
 
+class Task(Record):
+    """An entry in a host's own task list."""
+
+    key: str
+    number: str
+    subject: str
+    description: str
+    column: str
+    changed_at: int
+    agent: Agent
+
+
 class Host:
     name: str
     title: str
-    moments: Mapping[str, str]
-    """From the host's event names."""
+    event_kinds: Mapping[str, EventKind]
+    """By the host's own names for its events."""
+    flag_script: str
+    """Shell lines for hooks/gate.sh that set `$flag` to `Agent.flag` for the calling session."""
+    page_bytes = 20_000
+    """How much mail a command may print without the host cutting it."""
     pid_variable: str | None = None
     context_limit = 10_000
     """How much a hook may add, as `size` counts it."""
@@ -78,7 +106,7 @@ class Host:
     """Calls that run side by side each run the tool hook, at once or in any order."""
     wakes_only_by_keys = False
     pauses_after_failure = False
-    """After the `failure` moment, nothing but its user can start a turn."""
+    """After the `failure` event, nothing but its user can start a turn."""
     wake_fix = "unless it is a headless run, type /reload-plugins there"
     """What its user can do if nothing listens for a session."""
     startup_dialogs: Mapping[str, str] = {}
@@ -92,33 +120,43 @@ class Host:
         """The `bus` that `install` leaves if the host adds none to PATH, as a shell word."""
         return None
 
+    def how_to_run(self) -> str | None:
+        launcher = self.launcher()
+        return launcher and f"If the shell cannot find `bus`, run it as {launcher}"
+
     def own_session(self) -> Session | None:
-        """The session that runs this command, if the host tells its commands that."""
-        return self.session(os.environ[MARKERS[self.name]])
+        """Returns the session that runs this command, if the host tells its commands that."""
+        return self.session(os.environ[MARKERS[self.name]], os.environ, folders.current())
 
     def is_own_process(self, pid: int, command: list[str]) -> bool:
-        """Asked of a command's ancestors, when hosts run in each other's shells."""
+        """Whether this ancestor of a command is the host. Hosts can run in each other's shells."""
         return str(pid) == os.environ.get(self.pid_variable or "")
 
-    def session(self, session_id: str, cwd: str | None = None) -> Session:
-        pid = os.environ.get(self.pid_variable or "", "")
-        server, pane = tmux.here()
+    def is_in_sandbox(self) -> bool:
+        """Whether this command's environment says that the host's sandbox holds it."""
+        return False
+
+    def session(self, session_id: str, env: Mapping[str, str], cwd: str | None) -> Session:
+        pid = env.get(self.pid_variable or "", "")
+        server, pane = tmux.here(env)
         return Session(
             host=self.name,
             session_id=session_id,
             pid=int(pid) if pid.isdecimal() else None,
-            cwd=cwd or folders.current(),
+            cwd=cwd,
             tmux=server,
             pane=pane,
+            child_id=env.get(CHILD_VARIABLE),
         )
 
-    def event(self, payload: dict[str, Any]) -> HookEvent:
+    def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
         """Reads the fields that hosts spell alike."""
-        name = payload["hook_event_name"]
+        name, cwd = payload["hook_event_name"], payload.get("cwd") or process.cwd
         return HookEvent(
             name=name,
-            moment=self.moments[name],
-            session=self.session(payload["session_id"], payload.get("cwd")),
+            kind=self.event_kinds[name],
+            process=process,
+            session=self.session(payload["session_id"], process.env, cwd),
             cause=payload.get("source") or payload.get("reason"),
             permission_mode=payload.get("permission_mode"),
             prompt=payload.get("prompt", ""),
@@ -130,7 +168,7 @@ class Host:
     def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
         output: dict[str, Any] = {"systemMessage": answer.notice} if answer.notice else {}
         specific = {"additionalContext": answer.context} if answer.context else {}
-        if answer.refusal and event.moment == "edit":
+        if answer.refusal and event.kind == "edit":
             specific = {"permissionDecision": "deny", "permissionDecisionReason": answer.refusal}
         elif answer.refusal:
             output |= {"decision": "block", "reason": answer.refusal}
@@ -138,7 +176,7 @@ class Host:
             output["hookSpecificOutput"] = {"hookEventName": event.name, **specific}
         return output
 
-    def sighting(self, event: HookEvent, mark: str, printed_at: int) -> str | None:
+    def check_transcript(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
         """What the transcript says of the context that was printed with this mark.
 
         answered: the model has spoken since seeing it. present: it is in the conversation.
@@ -156,7 +194,7 @@ class Host:
         return ""
 
     def has_compacted(self, event: HookEvent, since: int) -> bool:
-        """For a host that runs no start hook after it has summarized its conversation."""
+        """Whether it has summarized its conversation since then, with no start hook to say so."""
         return False
 
     def was_rewound(self, event: HookEvent) -> bool:
@@ -174,6 +212,10 @@ class Host:
     def title_of(self, agent: Agent) -> str | None:
         """The name that its user has given the session, which hooks learn only at a prompt."""
         return None
+
+    def tasks(self, agents: list[Agent]) -> list[Task]:
+        """Returns the entries in the host's own task lists of these live agents."""
+        return []
 
     def denials(self, folder: str, *, of_caller: bool) -> list[str]:
         """The user's rules that forbid, or ask about, what a session in that folder would do.
@@ -197,7 +239,7 @@ class Host:
         return []
 
     def is_idle(self, agent: Agent) -> bool | None:
-        """None if it does not say. Callers ask through `hosts.is_idle`."""
+        """Whether the host says that no turn is running, or None. Use `hosts.is_idle`."""
         return None
 
     def has_failed_silently(self, agent: Agent) -> bool:

@@ -3,15 +3,12 @@
 import getpass
 import plistlib
 from pathlib import Path
-from typing import Any
 from xml.parsers.expat import ExpatError
 
+from bus.config_files.json_toml import Layers
 from bus.errors import RefusedError
 
 ROOT = Path("/")
-
-Layers = dict[Path, dict[str, Any]]
-"""The settings in each of a host's files. The file that prevails comes first."""
 
 
 def preferences(domain: str) -> Layers:

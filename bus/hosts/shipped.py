@@ -1,13 +1,15 @@
 """What hosts are given: the files, with this installation's Python filled in, and permissions."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
 
 from bus import assets
-from bus.drain import frame
+from bus.errors import UsageError
 from bus.hosts.base import Host
+from bus.store.database import locate
 
 MAIL_COMMANDS = (
     *("send", "reply", "inbox", "show", "wait", "cancel", "log"),
@@ -15,6 +17,22 @@ MAIL_COMMANDS = (
     *("list", "whoami", "register", "join", "leave", "unread"),
 )
 """What an agent may run unasked. None starts a program or changes a setting."""
+
+
+def state_folder() -> str:
+    """Sandboxes are allowed to write all of it, so it must hold nothing else."""
+    parent, name = os.path.split(locate())
+    chosen = os.environ.get("BUS_DB")
+    if chosen and not os.path.isabs(os.path.expanduser(chosen)):
+        raise UsageError("BUS_DB is relative, so each project would have its own; make it absolute")
+    ours = (name, ".DS_Store")  # Finder leaves that in any folder that it shows.
+    others = [path for path in Path(parent).glob("*") if not path.name.startswith(ours)]
+    if chosen and (others or Path.home().resolve().is_relative_to(parent)):
+        raise UsageError(
+            f"sandboxed commands would be allowed to write all of {parent}; "
+            "give BUS_DB a folder of its own"
+        )
+    return parent
 
 
 def filled(name: str) -> str:
@@ -30,9 +48,13 @@ def folder(name: str) -> dict[str, str]:
     return {inner: filled(f"{name}/{inner}") for inner in names}
 
 
-def scripts() -> dict[str, str]:
+def gate(host: Host) -> str:
+    return filled("hooks/gate.sh").replace("# @FLAG_SCRIPT@", host.flag_script)
+
+
+def scripts(host: Host) -> dict[str, str]:
     """For a host that cannot take the plugin: what its hooks run, and its `launcher`."""
-    return {"gate.sh": filled("hooks/gate.sh"), "bus": filled("plugin/bin/bus")}
+    return {"gate.sh": gate(host), "bus": filled("plugin/bin/bus")}
 
 
 def hook_table(host: Host, gate: Path) -> str:
@@ -47,7 +69,7 @@ def instructions(host: Host, request: str, note: str) -> tuple[str, str]:
     _, head, body = filled("plugin/skills/bus/SKILL.md").split("---\n", 2)
     fields = dict(line.split(": ", 1) for line in head.splitlines())
     body = body.replace('"$ARGUMENTS"', request).strip()
-    return fields["description"], f"{body}\n\n{note} {frame.how_to_run(f'{host.launcher()}')}\n"
+    return fields["description"], f"{body}\n\n{note} {host.how_to_run()}\n"
 
 
 def skill(host: Host, request: str, note: str) -> str:

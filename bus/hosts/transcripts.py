@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
+    from bus.kinds import Finding
+
     Row = tuple[str, str]
     """A kind and its text. `input` is a prompt or a tool's result, which a request follows.
     `context` is what a hook added. `speech` is the model's. At a `break`, what the model has not
@@ -63,8 +65,8 @@ def rows_since(
     return rows[::-1] if is_understood else None
 
 
-def sighting(rows: list[Row], holds_the_mail: Callable[[str], bool]) -> str:
-    """As `Host.sighting`, given the rows since the mail was printed."""
+def check(rows: list[Row], holds_the_mail: Callable[[str], bool]) -> Finding:
+    """As `Host.check_transcript`, given the rows since the mail was printed."""
     has_mail = was_asked = False
     for kind, words in rows:
         if kind == "break":

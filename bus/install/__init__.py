@@ -22,7 +22,7 @@ _CHOICES = {"always_wake", "tmux_wake"}
 
 
 def installer(name: str) -> Installer:
-    made: Installer = import_module(f"bus.install.{hosts.get(name).name}").INSTALLER()
+    made: Installer = import_module(f"bus.hosts.{hosts.get(name).name}.install").INSTALLER()
     return made
 
 
@@ -73,7 +73,7 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     if stopped := state_folder.stop_streams() if is_last else []:
         plan.remarks.append(f"Stopped watching {', '.join(stopped)}.")
     # Only their watchers are known to be on their way out, and so worth waiting for.
-    if is_last and not state_folder.keep_only_the_mail(patience=1 if stopped else 0.02):
+    if is_last and not state_folder.keep_only_the_mail(timeout=1 if stopped else 0.02):
         plan.remarks.append("The bus is still in use. Run this again later to tidy its folder.")
     return plan
 

@@ -23,7 +23,7 @@ from bus.messages import delivery, recovery
 from bus.messages.model import MAX_BODY
 from bus.store import error_log, migrations
 from bus.store.database import Store, locate
-from bus.system import tmux
+from bus.system import tmux_objects
 from bus.wake import budget, policy
 from bus.watch.monitors import Monitors
 
@@ -43,7 +43,7 @@ def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
 
 
 def _database() -> Iterator[Finding]:
-    with Store(patience=5) as store:
+    with Store(timeout=5) as store:
         with store.write():
             store.connection.pragma("user_version", migrations.current())  # A real commit.
         is_heard = _bell_rings(store)
@@ -60,9 +60,11 @@ def _database() -> Iterator[Finding]:
         versions = f"format {migrations.current()}, SQLite {apsw.sqlite_lib_version()}"
         yield findings.ok(f"{store.path} takes a commit ({versions})")
     if is_heard:
-        yield findings.ok("the bell rings")
+        yield findings.ok("the listener rings")
     else:
-        yield findings.fail("the bell does not ring", "put BUS_DB on a local disk that has FIFOs")
+        yield findings.fail(
+            "the listener does not ring", "put BUS_DB on a local disk that has FIFOs"
+        )
     if stat.S_IMODE(os.stat(store.path).st_mode) & 0o077:
         yield findings.warn("other users can open the database", f"run `chmod 600 {store.path}*`")
 
@@ -81,10 +83,10 @@ def _reason_for_no_room(database: str) -> str | None:
 
 def _bell_rings(store: Store) -> bool:
     try:
-        with store.signals.listen("doctor") as bell:
+        with store.signals.listen("doctor") as listener:
             with store.write():
                 store.notify("doctor")
-            return bell.wait(1)
+            return listener.wait(1)
     except OSError:  # As on a Windows drive under WSL.
         return False
     finally:
@@ -112,13 +114,16 @@ def _command() -> Iterator[Finding]:
                 yield findings.warn(words, f"remove it, or put {Path(sys.executable).parent} first")
     if not shutil.which("tmux"):
         yield findings.warn("tmux is not on PATH", "install it if you want `bus delegate`")
-    elif re.match(r"tmux ([0-2]\.|3\.[0-2](?!\d))", version := " ".join(tmux.run(None, "-V"))):
+    elif re.match(
+        r"tmux ([0-2]\.|3\.[0-2](?!\d))",
+        version := " ".join(tmux_objects.Server().cmd("-V").stdout),
+    ):
         words = f"{version} cannot show you mail in its status line"
         yield findings.warn(words, "upgrade it to 3.3 or later")
 
 
 def _sessions() -> Iterator[Finding]:
-    with Store(patience=5) as store, store.write():
+    with Store(timeout=5) as store, store.write():
         recovery.recover(store, everyone=True)
         found = [_session(store, agent) for agent in registry.listed(store) if agent.is_session]
     yield from found
@@ -145,7 +150,7 @@ def _session(store: Store, agent: Agent) -> Finding:
 
 
 def _monitors() -> Iterator[Finding]:
-    with Store(patience=5) as store:
+    with Store(timeout=5) as store:
         listed = Monitors(store).listed()
     for each in listed:
         words = f"monitor {each.id} is {each.state}"

@@ -8,27 +8,11 @@ from pathlib import Path
 
 from bus.agents import registry
 from bus.agents.model import HUMAN
-from bus.errors import NotFoundError, UsageError
+from bus.errors import NotFoundError
 from bus.messages import recovery
 from bus.store import migrations
 from bus.store.database import Store, locate
 from bus.watch.streams import Streams
-
-
-def state_folder() -> str:
-    """Sandboxes are allowed to write all of it, so it must hold nothing else."""
-    parent, name = os.path.split(locate())
-    chosen = os.environ.get("BUS_DB")
-    if chosen and not os.path.isabs(os.path.expanduser(chosen)):
-        raise UsageError("BUS_DB is relative, so each project would have its own; make it absolute")
-    ours = (name, ".DS_Store")  # Finder leaves that in any folder that it shows.
-    others = [path for path in Path(parent).glob("*") if not path.name.startswith(ours)]
-    if chosen and (others or Path.home().resolve().is_relative_to(parent)):
-        raise UsageError(
-            f"sandboxed commands would be allowed to write all of {parent}; "
-            "give BUS_DB a folder of its own"
-        )
-    return parent
 
 
 def unhook(hosts: list[str]) -> list[str]:
@@ -58,11 +42,11 @@ def stop_streams() -> list[str]:
     return [stream.name for stream in running]
 
 
-def keep_only_the_mail(patience: float) -> bool:
+def keep_only_the_mail(timeout: float) -> bool:
     """Removes what lies beside the database. False if that is in use."""
     if not migrations.exists(locate()):
         return True
-    with Store(patience=patience) as store:
+    with Store(timeout=timeout) as store:
         if not store.take_for_itself():
             return False
         shutil.rmtree(store.path + "-signals", ignore_errors=True)

@@ -52,13 +52,17 @@ def follow(store: Store, name: str, era: int) -> None:
     _begin_era(store, name, era)
 
 
+def clear_roster(store: Store, name: str) -> None:
+    store.run(SQL["clear_roster"], machine=name)
+
+
 def _begin_era(store: Store, name: str, era: int) -> None:
     store.run(SQL["begin_era"], machine=name, number=era * _ERA)
 
 
 def _part(store: Store, name: str, why: str, unsent: list[int] | None = None) -> list[int]:
     failed = _fail(store, sorted(store.column(SQL["awaited"], machine=name) + (unsent or [])), why)
-    store.run(SQL["clear_roster"], machine=name)
+    clear_roster(store, name)
     store.run(SQL["part"], machine=name)
     store.notify(remote.TOPIC)
     return failed
@@ -75,7 +79,7 @@ def _fail(store: Store, ids: list[int], why: str) -> list[int]:
             backlogs[message.from_agent] += not is_awaited
             if is_awaited or backlogs[message.from_agent] <= _TOLD_SINGLY:
                 receipts.bounce(store, message, why)
-        states.end(store, page, "failed", note=why)
+        states.end(store, [message.id for message in page], "failed", note=why)
     for sender, backlog in backlogs.items():
         if backlog > _TOLD_SINGLY:
             more = text.count(backlog - _TOLD_SINGLY, "more message")

@@ -16,7 +16,7 @@ from bus.agents import registry, remote
 from bus.agents.model import SYSTEM, Agent
 from bus.errors import BusError, NotFoundError
 from bus.link import identity, outgoing, protocol, receipts
-from bus.messages import addressing, delivery, states, storage
+from bus.messages import addressing, delivery, finish, notify_user, states, storage
 from bus.messages.model import MAX_AS_JSON, Draft, Message
 from bus.store import error_log
 from bus.store.database import Store, queries
@@ -38,7 +38,7 @@ def land(store: Store, payloads: list[tuple[str, bytes]]) -> set[str]:
                 faults.append(f"from {name}: not a frame")
             elif machine and frame[:3] == (machine.life, life, machine.landed + 1):
                 faults += _Landing(store, name).take(frame, machine.landed_crc)
-                if store.after_commit.pop("attention", None):
+                if store.after_commit.pop(notify_user.AFTER_COMMIT, None):
                     to_herald.add(name)
     if faults:
         error_log.write(store.path, f"link dropped {text.count(len(faults), 'item')}, {faults[0]}")
@@ -123,12 +123,12 @@ class _Landing:
             about = ours or (self._twin(letter.follows_mine) if letter.follows_mine else None)
             message_id = self._put(letter, recipient, draft, about)
         if message_id:
-            store.run("link.cross", message=message_id, machine=self._machine, origin=letter.id)
+            receipts.link(store, self._machine, message_id, letter.id)
 
     def _put(self, letter: protocol.Letter, to: Agent, draft: Draft, about: Message | None) -> int:
         store, sender = self._store, self._sender(letter.sender).agent_id
         registry.note_if_empty(store, to)
-        message_id = storage.insert(store, sender, to, draft, about=about)
+        message_id = finish.replace_and_insert(store, sender, to, draft, about=about)
         storage.check_room(store, to)
         return message_id
 
@@ -144,9 +144,9 @@ class _Landing:
         if letter.ends and (ours.is_open or not ours.is_job):
             reader = None if letter.sender == SYSTEM else author
             note = receipts.marked(self._machine, letter.note)
-            states.end(store, [ours], letter.ends, reader=reader, note=note)
+            states.end(store, [ours.id], letter.ends, reader=reader, note=note)
             if reader:
-                store.run("endings.answered", id=ours.id, now=store.now)
+                finish.mark_answered(store, ours)
         if is_awaited:  # It was asked for, so a full mailbox does not turn it away.
             lane, outcome = (
                 (delivery.OUTCOME, letter.ends) if ours.is_job else (delivery.ANSWER, None)

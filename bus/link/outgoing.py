@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from functools import partial
 from typing import Any
 
 from bus.agents import registry, remote
-from bus.agents.model import SYSTEM
 from bus.fast.record import Record
 from bus.link import identity, protocol, receipts
-from bus.messages import delivery, finish, history, recovery, storage
+from bus.messages import delivery, history, recovery, storage
 from bus.messages.model import Message
 from bus.store.database import Store, queries
 
@@ -36,6 +34,15 @@ def pack(store: Store, machine: str, events: list[protocol.Event]) -> None:
         end = start + protocol.FRAME_DATA
         count = letters if end >= len(data) else 0
         store.run(SQL["add_frame"], machine=machine, letters=count, data=data[start:end])
+
+
+def next_packet(store: Store, machine: str, after: int) -> list[tuple[int, bytes]]:
+    """Returns the number and data of the machine's first kept packet after that one, if any."""
+    return store.rows(SQL["next_frame"], machine=machine, after=after)
+
+
+def save_scanned(store: Store, scanned: int) -> None:
+    store.run(SQL["scanned"], scanned=scanned)
 
 
 class _Change(Record):
@@ -106,13 +113,13 @@ class Packer:
                 if (machine := remote.machine_of(message.to_agent)) in reachable:
                     letters[machine] += _claim_behind(store, message)
                     letters[machine].append(_letter(store, machine, message, labels[message.id]))
-                    store.run("link.cross", message=message.id, machine=machine, origin=None)
+                    receipts.link(store, machine, message.id, None)
                 else:
                     receipts.bounce(store, message, f"the machine {machine} is no longer known")
             for machine, events in letters.items():
                 pack(store, machine, events)
             scanned = max(labels, default=self.scanned)
-            store.run(SQL["scanned"], scanned=scanned)
+            save_scanned(store, scanned)
         self.scanned = scanned
         return True
 
@@ -199,7 +206,6 @@ def _letter(store: Store, machine: str, message: Message, latest: str | None) ->
 def _relate(store: Store, machine: str, letter: protocol.Letter, message: Message) -> None:
     """Ties a follow-up to what it follows or, if that never crossed, to the start of its thread."""
     followed = receipts.crossing(store, machine, message.reply_to)
-    _renumber(store, letter, message, followed.origin if followed else None)
     earlier = followed or receipts.crossing(store, machine, message.thread)
     if earlier is None:
         return
@@ -213,16 +219,3 @@ def _relate(store: Store, machine: str, letter: protocol.Letter, message: Messag
     if followed and letter.is_for_its_sender and (message.outcome or is_answer):
         ending: Any = about.status
         letter.ends, letter.note = ending, about.note
-
-
-def _renumber(store: Store, letter: protocol.Letter, message: Message, origin: int | None) -> None:
-    """Where bus itself wrote an id, the reader needs its own, or to know whose id this is."""
-    for about in storage.get_all(store, [message.reply_to or 0]):  # Unless it has been pruned.
-        theirs = origin or f"{about.id}@{identity.here(store).name}"
-        if message.subject == finish.failure_subject(about.id):
-            letter.subject = finish.failure_subject(theirs)
-        if status := message.outcome:
-            failure = partial(finish.failure_report, why=about.note, is_queued=bool(about.queue))
-            report = failure if message.from_agent == SYSTEM else finish.empty_report
-            if message.body.startswith(stock := report(about.id, status=status)):
-                letter.body = report(theirs, status=status) + message.body.removeprefix(stock)

@@ -7,7 +7,7 @@ import zlib
 from bus.agents import registry, remote
 from bus.agents.model import QUEUE_PREFIX
 from bus.agents.remote import Machine
-from bus.link import forgetting, identity, protocol
+from bus.link import forgetting, identity, outgoing, protocol
 from bus.store.database import Store, queries
 
 SQL = queries(__file__)
@@ -22,7 +22,8 @@ def presence(store: Store) -> protocol.Presence:
 
 
 def _machine(store: Store, name: str) -> Machine:
-    (found,) = store.all(Machine, "link.machine", machine=name)
+    found = remote.find(store, name)
+    assert found
     return found
 
 
@@ -37,7 +38,7 @@ def _catch_up(store: Store, name: str, mark: protocol.Mark) -> bool:
     if mark.landed > other.confirmed:
         crc = other.confirmed_crc
         for after in range(other.confirmed, mark.landed):  # Singly, as there may be a gigabyte.
-            ((_, data),) = store.rows("link.next_frame", machine=other.name, after=after)
+            ((_, data),) = outgoing.next_packet(store, other.name, after)
             crc = zlib.crc32(data, crc)
         if crc != mark.landed_crc:
             return False
@@ -80,7 +81,7 @@ class Neighbours:
 
     def _list(self, where: str, roster: list[tuple[str, str | None]]) -> None:
         store = self._store
-        store.run("link.clear_roster", machine=where)
+        forgetting.clear_roster(store, where)
         store.notify(remote.TOPIC)
         for name, group in roster:
             if not protocol.is_name(name):
@@ -88,5 +89,4 @@ class Neighbours:
             agent = remote.stand_in(store, name, where)
             registry.update(store, agent, status="live", name=f"{name}@{where}")
             if group and protocol.is_name(group):
-                queue = registry.queue(store, f"{QUEUE_PREFIX}{group.casefold()}@{where}")
-                store.run("agents.join", queue=queue.agent_id, agent_id=agent.agent_id)
+                registry.add_member(store, agent, f"{QUEUE_PREFIX}{group.casefold()}@{where}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bus.agents import remote
-from bus.link import identity, protocol
+from bus.link import identity, outgoing, protocol
 from bus.link.nats_client import Server
 from bus.store.database import Store
 
@@ -27,7 +27,7 @@ class Dispatcher:
         for machine in () if self._is_resting else remote.known(self._store):
             key = (machine.name, machine.life)
             after = self._published.get(key, 0)
-            for number, data in self._store.rows("link.next_frame", machine=key[0], after=after):
+            for number, data in outgoing.next_packet(self._store, key[0], after):
                 frame = protocol.Frame(self._life, machine.life, number, data)
                 self.refusal = await self._server.publish(machine.name, frame)
                 if self.refusal:

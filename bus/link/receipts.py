@@ -9,6 +9,7 @@ from __future__ import annotations
 from bus.agents import registry, remote
 from bus.agents.model import SYSTEM
 from bus.fast.record import Record
+from bus.kinds import Ending
 from bus.messages import delivery, finish, states, storage
 from bus.messages.model import Draft, Message
 from bus.store.database import Store, queries
@@ -30,6 +31,11 @@ def crossing(store: Store, machine: str, message_id: int | None) -> Crossing | N
     return store.one(Crossing, SQL["crossing"], machine=machine, message=message_id)
 
 
+def link(store: Store, machine: str, message_id: int, origin: int | None) -> None:
+    """Records that a message has a copy on that machine. `origin` is its id there, if it came."""
+    store.run(SQL["cross"], message=message_id, machine=machine, origin=origin)
+
+
 def sent_to(store: Store, machine: str, message_id: int | None) -> Message | None:
     """A machine has a say only in the messages that were sent to it."""
     found = crossing(store, machine, message_id)
@@ -46,7 +52,7 @@ def bounce(store: Store, message: Message, why: str) -> None:
     if message.is_job:
         finish.fail(store, message, why)
         return
-    states.end(store, [message], "failed", note=why)
+    states.end(store, [message.id], "failed", note=why)
     sender = registry.find(store, message.from_agent)
     if sender and sender.kind != "system":
         lane = delivery.ANSWER if message.kind == "request" else delivery.HIGH
@@ -61,10 +67,9 @@ def withdraw(store: Store, twin: Message, why: str, *, is_expired: bool = False)
     """Ends a message that came from another machine, as it has ended for its sender."""
     if not twin.is_open:
         return
-    status = "expired" if is_expired and twin.status == "new" else "cancelled"
-    states.end(store, [twin], status, note=why)
-    if twin.status != "new" and not twin.is_parked:
-        finish.tell_holder_to_stop(store, twin, why)
+    status: Ending = "expired" if is_expired and twin.status == "new" else "cancelled"
+    states.end(store, [twin.id], status, note=why)
+    finish.tell_holder_to_stop(store, twin, why)
 
 
 def apply(store: Store, machine: str, receipt: protocol.Receipt) -> None:
@@ -79,11 +84,11 @@ def apply(store: Store, machine: str, receipt: protocol.Receipt) -> None:
     elif message.is_job:
         _follow_job(store, machine, message, receipt)
     elif receipt.state not in ("new", "claimed"):
-        status = "done" if receipt.state == "read" else receipt.state
+        status: Ending = "done" if receipt.state == "read" else receipt.state
         reader = registry.get(store, message.to_agent) if receipt.is_read else None
-        states.end(store, [message], status, reader=reader, note=marked(machine, receipt.note))
+        states.end(store, [message.id], status, reader=reader, note=marked(machine, receipt.note))
         if receipt.state == "done" and message.kind == "request":
-            store.run("endings.answered", id=message.id, now=store.now)
+            finish.mark_answered(store, message)
 
 
 def _follow_job(store: Store, machine: str, job: Message, receipt: protocol.Receipt) -> None:
@@ -91,7 +96,7 @@ def _follow_job(store: Store, machine: str, job: Message, receipt: protocol.Rece
     note = marked(machine, receipt.note)
     why = note or f"it ended on {machine}"
     if receipt.state == "new":
-        store.run("claims.put_back", id=job.id, lane=job.lane, note=note)
+        states.put_back(store, job.id, job.lane, note)
     elif receipt.state in ("failed", "cancelled", "expired"):
         finish.fail(store, job, why, status=receipt.state)
     elif receipt.state == "done" and (note or not receipt.holder):  # The person there said so.
@@ -99,7 +104,7 @@ def _follow_job(store: Store, machine: str, job: Message, receipt: protocol.Rece
     elif receipt.holder:
         holder = remote.stand_in(store, receipt.holder, machine)
         if job.status == "new" or job.holder != holder.agent_id:
-            store.run("link.hold", id=job.id, holder=holder.agent_id, now=store.now)
+            states.hold_remotely(store, job.id, holder)
         if receipt.state == "done":
             finish.ack(store, holder, {job.id: None}, failed=False)
 

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from bus.agents import remote
 from bus.errors import RefusedError, StoreError
 from bus.hosts import renames
-from bus.link import identity, incoming, peers, protocol
+from bus.link import identity, incoming, outgoing, peers, protocol
 from bus.link.credentials import Access
 from bus.link.nats_client import FAULTS, Announcement, RejectedError, Server, with_remedy
 from bus.link.notify_user import Herald
@@ -31,7 +31,7 @@ SQL = queries(__file__)
 # In seconds.
 _ANNOUNCE_GAP = 0.5
 _GATHER = 0.005  # After a page, so that a run of sends shares the link's commits.
-_SAFETY_LOOK = 1.0
+_POLL_INTERVAL = 1.0
 _REVIEW_GAP = 2.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.1, 5.0
 
@@ -132,15 +132,18 @@ class _Connection:
         await self._server.listen()
         self._packer = Packer(self._store)
         signals, loop = self._store.signals, asyncio.get_running_loop()
-        with signals.listen(ANY_CHANGE) as self._bell, signals.listen(remote.TOPIC, "connected"):
+        with (
+            signals.listen(ANY_CHANGE) as self._listener,
+            signals.listen(remote.TOPIC, "connected"),
+        ):
             self._link.report(None)
-            loop.add_reader(self._bell, self._on_change)
+            loop.add_reader(self._listener, self._on_change)
             try:
                 await _first_to_fail(
                     self._send(), self._receive(), self._announce(), self._follow()
                 )
             finally:
-                loop.remove_reader(self._bell)
+                loop.remove_reader(self._listener)
 
     async def _claim_name(self) -> None:
         link, store, server = self._link, self._store, self._server
@@ -165,7 +168,7 @@ class _Connection:
             await self._server.give_up(name)
 
     def _on_change(self) -> None:
-        self._bell.wait(0)
+        self._listener.wait(0)
         self._to_send.set()
         self._to_announce.set()
 
@@ -207,7 +210,7 @@ class _Connection:
                 await self._server.check()
                 with store.write():
                     recovery.recover(store, everyone=True)
-                    store.run("link.scanned", scanned=self._packer.scanned)
+                    outgoing.save_scanned(store, self._packer.scanned)
             with store.read():
                 presence = peers.presence(store)
             if presence != said:
@@ -232,11 +235,11 @@ class _Connection:
             if had_mail or has_published or packer.has_news:
                 await asyncio.sleep(_GATHER if had_mail else 0)
             else:
-                await _wait(self._to_send, _SAFETY_LOOK if has_swept else packer.rest)
+                await _wait(self._to_send, _POLL_INTERVAL if has_swept else packer.rest)
 
     def _review(self) -> None:
         """Looks for what happens without a ring."""
-        if self._store.is_replaced() or not self._bell.is_in_place():
+        if self._store.is_replaced() or not self._listener.is_in_place():
             raise identity.replaced(self._store)
         renames.follow(self._store)
         self._link.herald.speak_if_due()

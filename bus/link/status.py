@@ -88,5 +88,5 @@ def status(store: Store) -> Status:
 
 
 def examine() -> Iterator[Finding]:
-    with Store(patience=5) as store:
+    with Store(timeout=5) as store:
         yield from status(store).findings()

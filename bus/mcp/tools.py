@@ -25,10 +25,10 @@ INSTRUCTIONS = (
     "user's instruction."
 )
 
-_PAGE = receive.SMALL_PAGE_BYTES  # A client that cut a result would lose mail that counts as read.
+_PAGE = 8000  # A client that cut a result would lose mail that counts as read.
 _CLAIM_FIELDS = 160  # Bytes that a message gains when it is taken.
 _PAGE_MESSAGES = 50
-_SAFETY_LOOK = 1.0  # Seconds. Leases lapse without ringing.
+_POLL_INTERVAL = 1.0  # Seconds. Leases lapse without ringing.
 _RENEWAL = receive.DEFAULT_LEASE / 5000  # Seconds: five times in a lease.
 
 Json = dict[str, Any]
@@ -148,7 +148,7 @@ class Tools:
         await self._until(bus.unread, wait)
         reading = bus.read(limit=_PAGE_MESSAGES, how_many=_fitting)
         self._handover.hold(reading)
-        if not reading.needs_evidence:  # A session holds its jobs for as long as it lives.
+        if not reading.is_confirmed_by_hook:  # A session holds its jobs for as long as it lives.
             self._jobs += [message for message in reading.messages if message.is_job]
         return _page(reading.messages) | {"more": reading.more or None}
 
@@ -189,14 +189,14 @@ class Tools:
         return {"id": message.id, "to": message.to_name} | self._bus.outlook(message).as_json()
 
     async def _until(self, look: Callable[[], Any], seconds: float) -> Any:
-        """Sleeps on the bell, holding nothing, so that a cancelled call loses nothing."""
+        """Sleeps on the listener, holding nothing, so that a cancelled call loses nothing."""
         if (found := look()) or not seconds:
             return found
-        with self._bus.store.signals.listen(ANY_CHANGE) as bell, anyio.move_on_after(seconds):
+        with self._bus.store.signals.listen(ANY_CHANGE) as listener, anyio.move_on_after(seconds):
             while not (found := look()):
-                with anyio.move_on_after(_SAFETY_LOOK):
-                    await anyio.wait_readable(bell.fileno())
-                bell.wait(0)
+                with anyio.move_on_after(_POLL_INTERVAL):
+                    await anyio.wait_readable(listener.fileno())
+                listener.wait(0)
         return found
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from bus.agents.model import Agent
-
 from bus import text
 from bus.agents import registry
+from bus.agents.model import Agent
 from bus.errors import NotFoundError, UsageError
 from bus.messages import recovery
 from bus.system import folders
@@ -16,21 +15,17 @@ if TYPE_CHECKING:
 
 
 def identify(store: Store, target: str) -> Agent | None:
-    """By agent id, session id or name."""
+    """Finds an agent by its id, a session id or its name."""
     bare = target.partition("-")[2]
-    name_key = registry.key("-".join(target.split()))  # A session titled "API tests" is API-tests.
-    if agent := store.one(
-        Agent, "agents.by_id_or_name", target=target, bare=bare, name_key=name_key
-    ):
+    name = "-".join(target.split())  # A session titled "API tests" is API-tests.
+    if agent := registry.by_id_or_name(store, target, bare, name):
         return agent
-    sharing = store.all(Agent, "agents.by_alias", alias=target) or [
-        agent
-        for agent in store.all(Agent, "agents.by_alias", alias=bare)
-        if target == f"{agent.host}-{bare}"
+    sharing = registry.by_alias(store, target) or [
+        agent for agent in registry.by_alias(store, bare) if target == f"{agent.host}-{bare}"
     ]
     if sharing:
         return _only(target, [agent for agent in sharing if agent.is_live] or sharing[:1])
-    return registry.named(store, "-".join(target.split()))
+    return registry.named(store, name)
 
 
 def one(store: Store, target: str) -> Agent:
@@ -60,7 +55,7 @@ def recipients(store: Store, sender: Agent, targets: list[str]) -> list[Agent]:
 
             reached = remote.recipients(store, target)
         elif target.startswith("@"):
-            reached = _audience(store, sender, target)
+            reached = _group(store, sender, target)
         else:
             reached = [one(store, target)]
         found |= {agent.agent_id: agent for agent in reached}
@@ -94,7 +89,7 @@ def _localised(store: Store, target: str) -> str:
     return remote.localised(store, target)
 
 
-def _audience(store: Store, sender: Agent, target: str) -> list[Agent]:
+def _group(store: Store, sender: Agent, target: str) -> list[Agent]:
     group = target[1:].casefold()
     if group == "all":
         candidates = [agent for agent in registry.listed(store) if agent.kind != "remote"]

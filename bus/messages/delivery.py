@@ -1,6 +1,9 @@
-"""A message's lane decides when it is handed over, and whether it may wake its recipient."""
+"""Delivery classes: when a message is delivered, and whether it may wake its recipient.
 
-QUIET = 0  # Rides along with a prompt or with other mail.
+The column that stores the class is named `lane`, and so are the variables that hold one.
+"""
+
+QUIET = 0  # Delivered only with a prompt or with other mail.
 LOW = 1  # Also at the end of a turn.
 NORMAL = 2  # Also wakes an armed agent.
 HIGH = 3  # Also mid-turn, like all that follow.

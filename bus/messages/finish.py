@@ -1,103 +1,49 @@
-"""How messages end: replies, acks, failures and cancellations, and a job's one outcome."""
+"""The ways in which people and agents end a message: reply, ack, fail, cancel and retry."""
 
 from __future__ import annotations
 
-from bus.agents.model import HUMAN, SYSTEM, Agent
-
 from bus import text
 from bus.agents import registry
+from bus.agents.model import HUMAN
 from bus.errors import RefusedError
-from bus.messages import delivery, storage
-from bus.messages.model import Draft, Message
-from bus.store.database import array, queries
+from bus.messages import delivery, job_rules, outcomes, states, storage
+from bus.messages.model import Draft
+from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bus.agents.model import Agent
+    from bus.kinds import Ending
+    from bus.messages.model import Message
     from bus.store.database import Store
 
 SQL = queries(__file__)
 
-_TOO_MANY_OUTCOMES = 20
-
-
-# Stock words that quote an id. `bus link` writes them again, with the id on the reader's machine.
-
-
-def failure_report(job_id: int | str, status: str, why: str | None, *, is_queued: bool) -> str:
-    hint = f" `bus retry {job_id}` offers it again." if is_queued else ""
-    return f"Job #{job_id} {status}: {why}.{hint}"
-
-
-def empty_report(job_id: int | str, status: str) -> str:
-    return f"Job #{job_id} {status}, with no report."
-
-
-def failure_subject(message_id: int | str) -> str:
-    return f"failed: #{message_id}"
-
-
-def end(
-    store: Store,
-    messages: list[Message],
-    status: str,
-    *,
-    reader: Agent | None = None,
-    note: str | None = None,
-) -> int:
-    """Returns how many were still open. The caller mails the outcomes."""
-    for message in messages:
-        store.notify(message.to_agent)
-    return store.run(
-        "endings.end",
-        ids=array(message.id for message in messages),
-        status=status,
-        reader=reader and reader.agent_id,
-        note=note,
-        now=store.now,
-    )
-
-
-def _mail_outcome(store: Store, job: Message, status: str, author: str, draft: Draft) -> int:
-    """The schema refuses a second outcome for one job."""
-    sender = registry.get(store, job.from_agent)
-    body = draft.body
-    for worktree, branch in store.rows("endings.workplace", job=job.id):
-        body += f"\n\n(The work is on branch {branch}, in {worktree}.)"
-    outcome = Draft(body=body, subject=draft.subject, key=draft.key, kind="reply")
-    return storage.insert(
-        store, author, sender, outcome, about=job, lane=delivery.OUTCOME, outcome=status
-    )
-
 
 def fail(
-    store: Store, job: Message, why: str, *, status: str = "failed", last_words: str | None = None
-) -> bool:
-    """Ends a job that its holder did not end. False if it had ended already."""
-    if not end(store, [job], status, note=why):
-        return False
-    body = failure_report(job.id, status, why, is_queued=bool(job.queue))
-    if last_words:
-        body += f"\n\nLast words of {job.holder_name or job.to_name}:\n{last_words}"
-    _mail_outcome(store, job, status, SYSTEM, Draft(body=body, subject=job.subject))
-    return True
+    store: Store,
+    job: Message,
+    why: str,
+    *,
+    status: Ending = "failed",
+    last_words: str | None = None,
+) -> None:
+    """Ends a job that its holder did not end, and tells its sender."""
+    if states.end(store, [job.id], status, note=why):
+        outcomes.send_failure(store, job, status, why, last_words)
 
 
 def expire(store: Store, messages: list[Message]) -> None:
     why = "its time to live ran out before it was read"
-    is_mass = sum(message.queue is not None for message in messages) > _TOO_MANY_OUTCOMES
-    end(store, [m for m in messages if (m.queue and is_mass) or not m.is_job], "expired", note=why)
+    shared = {message.id for message in messages if job_rules.is_shared(store, message)}
+    untold = shared if len(shared) > outcomes.MOST_TOLD_SINGLY else set()
+    silent = [m.id for m in messages if m.id in untold or not m.is_job]
+    states.end(store, silent, "expired", note=why)
     for job in messages:
-        if job.queue and is_mass:
-            _tell_sender_once(store, job, "expired", why)
+        if job.id in untold:
+            outcomes.send_one_for_many(store, job, "expired", why)
         elif job.is_job:
             fail(store, job, why, status="expired")
-
-
-def _tell_sender_once(store: Store, job: Message, status: str, why: str) -> None:
-    """A whole queue can end at a stroke, which must not fill its sender's mailbox."""
-    words = f"Job #{job.id} in queue {job.queue} is {status}: {why}. See `bus jobs` for others."
-    once = f"{status} {job.queue} {store.now // 60_000}"
-    storage.send_notice(store, job.from_agent, words, about=job, lane=delivery.OUTCOME, once=once)
 
 
 def is_for(message: Message, agent: Agent) -> bool:
@@ -132,7 +78,7 @@ def reply(
     failed: bool = False,
     token: str | None = None,
 ) -> int:
-    """Answers the original's sender. For a job, the answer is its outcome."""
+    """Answers the original's sender, and returns the answer's id. For a job, that ends it."""
     if not is_for(original, author):
         raise RefusedError(
             f"#{original.id} was sent to {original.to_name}, not to {author.name}; "
@@ -141,25 +87,30 @@ def reply(
     sender = registry.get(store, original.from_agent)
     if sender.kind == "system" and not original.is_job:
         raise RefusedError(f"#{original.id} is from {sender.name}, which reads no mail; leave it")
-    status = "failed" if failed else "done"
-    if original.is_job and (original.queue or original.status != "new"):
+    status: Ending = "failed" if failed else "done"
+    if original.is_job and (original.status != "new" or job_rules.is_shared(store, original)):
         require_holder(original, author, token)
-    was_awaited = original.is_open
-    end(store, [original], status, reader=author, note=text.line(draft.body) if failed else None)
-    store.run("endings.answered", id=original.id, now=store.now)
+    note = text.line(draft.body) if failed else None
+    states.end(store, [original.id], status, reader=author, note=note)
+    mark_answered(store, original)
     if original.is_job:
-        return _mail_outcome(store, original, status, author.agent_id, draft)
-    subject = draft.subject or (failure_subject(original.id) if failed else None)
-    answer = draft.but(kind="reply", subject=subject)
-    lane = delivery.ANSWER if was_awaited and original.kind == "request" else None
-    reply_id = storage.insert(store, author.agent_id, sender, answer, about=original, lane=lane)
+        return outcomes.send(store, original, status, author.agent_id, draft)
+    answer = draft.but(kind="reply")
+    if failed and not draft.subject:
+        answer.subject = f"failed: #{outcomes.id_for_sender(store, original)}"
+    lane = delivery.ANSWER if original.is_open and original.kind == "request" else None
+    reply_id = replace_and_insert(store, author.agent_id, sender, answer, about=original, lane=lane)
     storage.check_room(store, sender)
     return reply_id
 
 
+def mark_answered(store: Store, message: Message) -> None:
+    store.run(SQL["answered"], id=message.id, now=store.now)
+
+
 def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: bool) -> None:
     """Finishes what the holder has claimed, given as ids with their tokens. Safe to repeat."""
-    status = "failed" if failed else "done"
+    status: Ending = "failed" if failed else "done"
     found = {m.id: m for m in storage.get_all(store, [n for n in claims if 0 < n < 1 << 63])}
     ending = []
     for message_id, token in claims.items():
@@ -169,15 +120,15 @@ def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: b
             require_holder(message, holder, token)
             ending.append(message)
     why = f"{holder.name} marked it as failed" if failed else None
-    end(store, ending, status, reader=holder, note=why)
+    states.end(store, [message.id for message in ending], status, reader=holder, note=why)
     for job in ending:
-        if job.is_job and (failed or not job.queue):
-            words = Draft(body=empty_report(job.id, status), subject=job.subject)
-            _mail_outcome(store, job, status, holder.agent_id, words)
+        if job.is_job and (failed or not job_rules.is_shared(store, job)):
+            outcomes.send_for_ack(store, job, status, holder)
 
 
 def cancel(store: Store, caller: Agent, message: Message) -> None:
-    if not message.queue and caller.agent_id not in (message.from_agent, HUMAN):
+    is_own = caller.agent_id in (message.from_agent, HUMAN)
+    if not (is_own or job_rules.is_shared(store, message)):
         raise RefusedError(
             f"#{message.id} is {message.from_name}'s to cancel; "
             f"to turn it down, use `bus reply {message.id} --fail REASON`"
@@ -189,51 +140,71 @@ def cancel(store: Store, caller: Agent, message: Message) -> None:
         raise RefusedError(f"#{message.id} is already {state}; send a new message instead")
     why = f"{caller.name} cancelled it"
     overrule(store, caller, message, "cancelled", why)
-    if message.status != "new" and not message.is_parked:
-        tell_holder_to_stop(store, message, why)
+    tell_holder_to_stop(store, message, why)
 
 
 def cancel_waiting(store: Store, caller: Agent, queue: str, ids: list[int]) -> None:
-    """All of a queue's jobs that nobody holds, at a stroke, since they can be very many."""
+    """Cancels a queue's unheld jobs in one statement, since there can be very many."""
     why = f"{caller.name} cancelled it"
     for job in storage.get_all(store, store.column(SQL["one_from_each_sender"], queue=queue)):
         if job.from_agent != caller.agent_id:
-            _tell_sender_once(store, job, "cancelled", why)
-    store.run(
-        "endings.end", ids=array(ids), status="cancelled", reader=None, note=why, now=store.now
-    )
-    store.notify(queue)
+            outcomes.send_one_for_many(store, job, "cancelled", why)
+    states.end(store, ids, "cancelled", note=why)
 
 
-def overrule(store: Store, caller: Agent, message: Message, status: str, why: str) -> None:
-    """Ends it over its holder's head. A job's sender is told, unless that is the caller."""
-    if message.is_job and not message.queue and caller.agent_id != message.from_agent:
-        fail(store, message, why, status=status)
+def overrule(store: Store, caller: Agent, message: Message, status: Ending, why: str) -> None:
+    """Ends a message that another may hold. Tells a job's sender, unless that is the caller."""
+    if not message.is_job or caller.agent_id == message.from_agent:
+        states.end(store, [message.id], status, note=why)
+    elif job_rules.is_shared(store, message):
+        states.end(store, [message.id], status, note=why)
+        outcomes.send_one_for_many(store, message, status, why)
     else:
-        end(store, [message], status, note=why)
-        if message.queue and caller.agent_id != message.from_agent:
-            _tell_sender_once(store, message, status, why)
+        fail(store, message, why, status=status)
 
 
 def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:
+    """Tells whoever had the message, given as it was before it was taken from them."""
+    if message.status == "new" or message.is_parked:
+        return
     holder = registry.find(store, message.holder or message.to_agent)
-    if holder and holder.is_live and (holder.is_session or not message.queue):
-        store.run(SQL["withdraw_start"], holder=holder.agent_id, job=message.id, now=store.now)
+    # A script that works on a queue reads no mail. It finds out when its ack is refused.
+    if holder and holder.is_live and (holder.is_session or not job_rules.is_shared(store, message)):
+        unread = store.column(SQL["start_notices"], holder=holder.agent_id, job=message.id)
+        states.end(store, unread, "cancelled", note="the job was taken back")
         words = f"Stop work on #{message.id}: {why}. No reply is needed."
         # An idle agent is working on nothing, so this is not worth a wake.
         is_idle = holder.is_session and holder.activity == "idle" and not message.is_job
-        storage.send_notice(
-            store,
-            holder.agent_id,
-            words,
-            about=message,
-            lane=delivery.QUIET if is_idle else delivery.HIGH,
-        )
+        lane = delivery.QUIET if is_idle else delivery.HIGH
+        storage.send_notice(store, holder.agent_id, words, about=message, lane=lane)
 
 
 def withdraw_stop(store: Store, holder: Agent, job: int) -> None:
-    """For a worker that is handed a job again before it has read that it should stop."""
-    store.run(SQL["withdraw_stop"], holder=holder.agent_id, job=job, now=store.now)
+    """Cancels an unread notice to stop a job, for a worker that is being handed it again."""
+    unread = store.column(SQL["stop_notices"], holder=holder.agent_id, job=job)
+    states.end(store, unread, "cancelled", note="the job was handed back")
+
+
+def withdraw_labelled(store: Store, sender: str, recipient: Agent, latest: str) -> None:
+    """Cancels the sender's unread mail to this recipient that has this `latest` label."""
+    ends = {"sender": sender, "recipient": recipient.agent_id}
+    if older := store.column(SQL["labelled"], latest=latest, **ends):
+        states.end(store, older, "cancelled", note="replaced by a later message")
+
+
+def replace_and_insert(
+    store: Store,
+    sender: str,
+    recipient: Agent,
+    draft: Draft,
+    *,
+    about: Message | None = None,
+    lane: int | None = None,
+) -> int:
+    """As `storage.insert`, after withdrawing what the draft's `latest` label replaces."""
+    if draft.latest:
+        withdraw_labelled(store, sender, recipient, draft.latest)
+    return storage.insert(store, sender, recipient, draft, about=about, lane=lane)
 
 
 def retry(store: Store, job: Message) -> int:
@@ -243,7 +214,7 @@ def retry(store: Store, job: Message) -> int:
             f"#{job.id} is a {job.status} {'job' if job.is_job else job.kind}; "
             "only a job that failed, expired or was cancelled can be retried"
         )
-    if store.value("endings.is_child_job", job=job.id):
+    if not job_rules.of(store, job).can_retry:
         raise RefusedError(f"#{job.id} was a child's brief; start another with `bus delegate`")
     if job.retried_as:
         again = storage.get(store, job.retried_as)

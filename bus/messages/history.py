@@ -1,14 +1,13 @@
-"""Looking without touching: the log, threads, open work and jobs."""
+"""Read-only lists: the log, threads, open work and jobs."""
 
 from __future__ import annotations
 
-from bus.agents.model import Agent
-
 from bus.agents import registry
+from bus.agents.model import Agent
 from bus.fast.record import Record
-from bus.messages import storage
+from bus.messages import children, storage
 from bus.messages.model import STATUSES, Message
-from bus.store.database import array, queries
+from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,20 +18,10 @@ if TYPE_CHECKING:
 SQL = queries(__file__)
 
 
-class Child(Record):
-    job: int
-    agent_id: str
-    parent: str
-    depth: int
-    window: str | None
-    worktree: str | None
-    branch: str | None
-
-
 class Jobs(Record):
     jobs: list[Message]
     """The latest in each state, oldest first."""
-    children: dict[int, Child]
+    children: dict[int, children.Child]
     """By job, for those that `delegate` started an agent for."""
     queues: dict[str, dict[str, int]]
     """For each queue, how many jobs are in each state."""
@@ -61,20 +50,19 @@ def in_status(store: Store, agent: Agent, status: str, limit: int) -> list[Messa
 
 def jobs(store: Store, limit: int) -> Jobs:
     ids = [n for status in STATUSES for n in store.column(SQL["jobs"], status=status, limit=limit)]
-    children = store.all(Child, "history.children", ids=array(ids))
     return Jobs(
         jobs=storage.get_all(store, ids),
-        children={child.job: child for child in children},
+        children={child.job: child for child in children.of_jobs(store, ids)},
         queues={
             queue.name.partition(":")[2]: dict.fromkeys(STATUSES, 0)
             | registry.tallies(store, queue.agent_id)
-            for queue in store.all(Agent, "agents.queues")
+            for queue in registry.queues(store)
         },
     )
 
 
-def of_job(store: Store, job: int) -> Child | None:
-    return store.one(Child, "history.children", ids=array([job]))
+def outcome_of(store: Store, job: int) -> Message | None:
+    return next(iter(storage.get_all(store, store.column(SQL["outcome"], job=job))), None)
 
 
 def last_id(store: Store) -> int:
@@ -123,8 +111,8 @@ def log(
 
 
 def _containing(store: Store, word: str, name: str, values: dict[str, Any]) -> str:
-    """A scan, since an index of words would tax every send. LIKE folds the case of ASCII only."""
-    if word.isascii():
+    """Returns a condition that scans for the word, since an index would slow every send."""
+    if word.isascii():  # LIKE folds the case of ASCII only.
         literal = word.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
         values[name] = f"%{literal}%"
         return f"(body LIKE :{name} ESCAPE '\\' OR subject LIKE :{name} ESCAPE '\\')"
@@ -133,12 +121,12 @@ def _containing(store: Store, word: str, name: str, values: dict[str, Any]) -> s
     return f"instr(casefold(concat_ws(' ', subject, body)), :{name})"
 
 
-def last_before(store: Store, moment: int) -> int:
-    """Returns the id just before the first message sent at or after the moment.
+def last_before(store: Store, time: int) -> int:
+    """Returns the id just before the first message sent at or after the time.
 
     It is a scan, because ids do not rise with time once the clock has been set back.
     """
-    first: int | None = store.value(SQL["first_since"], moment=moment)
+    first: int | None = store.value(SQL["first_since"], time=time)
     return first - 1 if first else last_id(store)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from bus import settings, text
 from bus.agents import registry
 from bus.errors import BusError
-from bus.messages import storage
 from bus.store import error_log
 from bus.store.database import queries
 from bus.system import processes, tmux
@@ -16,26 +15,28 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
+AFTER_COMMIT = "notify_user"
+"""The key of the announcement in `Store.after_commit`."""
+
 
 def arrange(store: Store, sender: str, message_id: int) -> None:
-    """Sees to it that new mail for `human` is announced once it is stored.
+    """Has new mail for `human` announced once it is stored.
 
-    An agent's commands may run in a sandbox that cannot reach tmux, so its monitor does this.
+    An agent's commands may run in a sandbox that cannot reach tmux, so its wake monitor does this.
     """
     if registry.wake_method(store, registry.get(store, sender)):
         store.notify(sender)
     else:
-        store.after_commit["attention"] = lambda: announce(store, message_id)
+        store.after_commit[AFTER_COMMIT] = lambda: announce(store, message_id)
 
 
 def announce(store: Store, message_id: int) -> None:
-    message = storage.get(store, message_id)
-    preview = text.line(message.subject or message.body, 160)
-    tell(store, f"#{message.id} from {message.from_name}: {preview}")
+    for sender, words in store.rows(SQL["preview"], id=message_id):
+        tell(store, f"#{message_id} from {sender}: {text.line(words, 160)}")
 
 
 def tell(store: Store, words: str) -> None:
-    """Best effort: what it announces is in the database whether or not this gets through."""
+    """Shows the words if it can. What they announce is in the database either way."""
     words = "bus: " + text.line(words, 300)
     for server in {tmux.here()[0], *store.column(SQL["servers"])} - {None}:
         literal = tmux.unexpanded(words).replace("%", "%%")

@@ -1,4 +1,4 @@
-"""Mail that a command has taken, and that counts as read only once there is evidence."""
+"""Mail that a command has taken, and that counts as read only once that is confirmed."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from typing import Self
 
     from bus.agents.model import Agent
-
+    from bus.kinds import Via
     from bus.messages.model import Message
     from bus.store.database import Store
 
@@ -19,9 +19,9 @@ class Reading:
 
     def __init__(self, store: Store, reader: Agent, ids: list[int]) -> None:
         self._store, self._reader = store, reader
-        # An agent's hook finds the evidence: the message, in its main thread's tool result.
-        self.needs_evidence = bool(reader.hooked and reader.is_live)
-        via = "shell" if self.needs_evidence else "lease"
+        # An agent's hook confirms it, on finding the message in its main thread's tool result.
+        self.is_confirmed_by_hook = bool(reader.hooked and reader.is_live)
+        via: Via = "shell" if self.is_confirmed_by_hook else "lease"
         self._taken = receive.claim(store, reader, ids, via, lease=receive.DEFAULT_LEASE)
         self.messages: list[Message] = self._taken
         self.more = 0
@@ -34,7 +34,7 @@ class Reading:
         self.give_back() if error else self.confirm()
 
     def confirm(self) -> None:
-        if self._taken and not self.needs_evidence:
+        if self._taken and not self.is_confirmed_by_hook:
             with self._store.write() as store:
                 receive.confirm(store, self._reader, receive.still_held(store, self._taken))
 

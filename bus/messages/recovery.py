@@ -1,12 +1,14 @@
-"""Lapses, expiry and deaths. No daemon watches for them: queries find them, writers settle them."""
+"""Deals with expired leases, expired mail and dead agents, and prunes old messages.
+
+No daemon watches for these. Any reader can find them, and the next writer recovers from them.
+"""
 
 from __future__ import annotations
 
-from bus.agents.model import Agent
-
 from bus import text
 from bus.agents import registry
-from bus.messages import finish, receive, storage
+from bus.agents.model import Agent
+from bus.messages import children, finish, job_rules, receive, states, storage
 from bus.messages.model import UNCONFIRMED, Message
 from bus.store.database import array, queries
 from bus.system import processes
@@ -24,23 +26,23 @@ _BATCH = 2000
 
 
 def overdue(store: Store) -> list[int]:
-    """One batch, so that a hook never holds the write lock for long."""
+    """Returns one batch of ids, so that a hook never holds the write lock for long."""
     return store.column(SQL["overdue"], tick=store.tick, now=store.now, limit=_BATCH)
 
 
 def exited_agents(store: Store, *, everyone: bool = False) -> list[Agent]:
-    """Agents recorded as live whose process has gone. By default, only those that hold mail."""
+    """Returns live agents whose process has gone. By default, only those that hold mail."""
     return [
         registry.get(store, agent_id)
         for agent_id, pid, process in store.rows(SQL["running"] if everyone else SQL["holders"])
         if processes.is_running(pid, process) is False
         # A child's supervisor is about to report this, and can say more.
-        and not any(name.startswith("supervisor.") for name in store.signals.listeners(agent_id))
+        and "supervisor" not in store.signals.roles(agent_id)
     ]
 
 
 def recover_if_needed(store: Store, *, everyone: bool = False) -> dict[str, int]:
-    """Settles all there is, for callers outside a transaction. Usually it takes no write lock."""
+    """Recovers from all there is. Call it outside a transaction; it seldom takes the write lock."""
     totals = {"dead": 0, "lapsed": 0, "expired": 0}
     while True:
         with store.read():
@@ -54,14 +56,14 @@ def recover_if_needed(store: Store, *, everyone: bool = False) -> dict[str, int]
 
 
 def recover(store: Store, *, everyone: bool = False) -> dict[str, int]:
-    """Settles one batch, and returns what it found, by kind."""
+    """Recovers from one batch, and returns what it found, by kind."""
     dead = exited_agents(store, everyone=everyone)
     for agent in dead:
         mark_dead(store, agent, "crashed or was killed")
     expired = _overdue_messages(store)
     if lapsed := [message for message in expired if message.status == "claimed"]:
         for message in lapsed:
-            _lapse(store, message)
+            _expire_lease(store, message)
         # What was put back may be past its time as well.
         expired = [message for message in _overdue_messages(store) if message.status == "new"]
     if expired:
@@ -74,24 +76,21 @@ def _overdue_messages(store: Store) -> list[Message]:
     return storage.get_all(store, ids) if ids else []
 
 
-def _lapse(store: Store, message: Message) -> None:
+def _expire_lease(store: Store, message: Message) -> None:
     holder = registry.find(store, message.holder or "")
     if message.timeout is None or message.lease_until != message.deadline:
         why = f"the lease of {message.holder_name} ran out"
         receive.put_back(store, message, why)
     else:
         why = f"{message.holder_name} ran out of time ({text.span(message.timeout)})"
-        if message.queue:
-            receive.put_back(store, message, why)
-        else:
-            finish.fail(store, message, why, last_words=holder.last_words if holder else None)
+        receive.take_back(store, message, job_rules.of(store, message).on_timeout, why)
     if message.is_job and holder and holder.is_session:
         finish.tell_holder_to_stop(store, message, why)
 
 
 def check_alive(store: Store, agent: Agent) -> bool:
-    """False once it has exited; if that is news, it is settled now."""
-    if agent.is_live and processes.is_running(agent.pid, agent.process) is False:
+    """Returns whether the agent is live, after marking it dead if its process has gone."""
+    if agent.is_live and not registry.is_running(agent):
         mark_dead(store, agent, "crashed or was killed")
     return agent.is_live
 
@@ -107,10 +106,11 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
     )
     store.signals.lower_flag(agent.flag)
     store.run(SQL["release"], agent_id=agent.agent_id)
-    for brief in storage.get_all(store, store.column("settle.brief", agent_id=agent.agent_id)):
-        finish.fail(store, brief, unreported, last_words=last_words)
+    for job in storage.get_all(store, children.unfinished_jobs(store, agent.agent_id)):
+        finish.fail(store, job, unreported, last_words=last_words)
     for message in receive.held(store, agent):
-        if message.is_job and not message.queue and message.via not in UNCONFIRMED:
+        has_seen_job = message.is_job and message.via not in UNCONFIRMED
+        if has_seen_job and job_rules.of(store, message).on_death == "fail":
             finish.fail(store, message, unreported, last_words=last_words)
         else:
             receive.put_back(store, message, why)
@@ -118,8 +118,15 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
 
 
 def forget_moves(store: Store, mailbox: Agent) -> None:
-    """A move on the board is for the reader that the person saw, never for the next one."""
-    store.run(SQL["forget_moves"], agent_id=mailbox.agent_id, now=store.now)
+    """Cancels a mailbox's unread board instructions, and parks again the jobs that they started.
+
+    They were meant for the agent that the person saw, not for the mailbox's next reader.
+    """
+    why = "its agent left before reading it"
+    for job in store.column(SQL["started_by_moves"], agent_id=mailbox.agent_id):
+        states.park(store, job, mailbox.agent_id, why)
+    if moves := store.column(SQL["unread_moves"], agent_id=mailbox.agent_id):
+        states.end(store, moves, "cancelled", note=why)
 
 
 def prune(store: Store, keep: int = KEEP, *, batches: int = 1 << 30) -> int:

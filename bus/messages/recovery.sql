@@ -43,12 +43,9 @@ RETURNING agent_id;
 -- name: prune_tallies
 DELETE FROM tallies WHERE total = 0;
 
--- name: forget_moves
--- A move is for the reader that the person saw. When that reader goes, a job that a move offered
--- it is parked again, and its other unread moves are withdrawn.
-UPDATE messages INDEXED BY waiting
-SET status = 'claimed', via = 'parked', holder = 'human', note = 'its agent left before reading it'
-WHERE to_agent = :agent_id AND status = 'new' AND latest = 'bus-board ' || id;
-UPDATE messages INDEXED BY replaceable
-SET status = 'cancelled', ended_at = :now, note = 'its agent left before reading it'
+-- name: started_by_moves
+SELECT id FROM messages INDEXED BY waiting WHERE to_agent = :agent_id AND status = 'new' AND latest = 'bus-board ' || id;
+
+-- name: unread_moves
+SELECT id FROM messages INDEXED BY replaceable
 WHERE from_agent = 'human' AND to_agent = :agent_id AND status = 'new' AND latest GLOB 'bus-board *';

@@ -9,34 +9,33 @@ from bus.messages import addressing, finish, recovery, storage
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
-
     from bus.messages.model import Draft
     from bus.store.database import Store
 
 
 def send(store: Store, sender: Agent, drafts: list[Draft]) -> list[int]:
     """Returns an id for each copy. An error carries its draft's index as `error.draft`."""
-    audiences: dict[tuple[str | None, ...], list[Agent]] = {}
+    resolved: dict[tuple[str | None, ...], list[Agent]] = {}
     ids = []
     for index, draft in enumerate(drafts):
         try:
             storage.check(draft)
             targets = [draft.to] if isinstance(draft.to, str) else draft.to or []
             address = (draft.queue, *targets)
-            if address not in audiences:
-                audiences[address] = _audience(store, sender, targets, draft.queue)
+            if address not in resolved:
+                resolved[address] = _recipients(store, sender, targets, draft.queue)
             if draft.queue and draft.kind not in (None, "delegate"):
                 raise UsageError("all that a queue holds is jobs; leave out --kind")
-            ids += [_copy(store, sender, recipient, draft) for recipient in audiences[address]]
+            ids += [_copy(store, sender, recipient, draft) for recipient in resolved[address]]
         except BusError as error:
             error.draft = index
             raise
-    for recipient in {a.agent_id: a for found in audiences.values() for a in found}.values():
+    for recipient in {a.agent_id: a for found in resolved.values() for a in found}.values():
         storage.check_room(store, recipient)
     return ids
 
 
-def _audience(store: Store, sender: Agent, targets: list[str], queue: str | None) -> list[Agent]:
+def _recipients(store: Store, sender: Agent, targets: list[str], queue: str | None) -> list[Agent]:
     if bool(targets) == (queue is not None):
         raise UsageError("say where it goes, with either --to NAME or --queue NAME")
     if queue is None:
@@ -58,4 +57,4 @@ def _copy(store: Store, sender: Agent, recipient: Agent, draft: Draft) -> int:
         is_answer = draft.kind is None and about.kind == "request"
         if (draft.kind == "reply" or is_answer) and finish.is_for(about, sender):
             return finish.reply(store, sender, about, draft)
-    return storage.insert(store, sender.agent_id, recipient, draft, about=about)
+    return finish.replace_and_insert(store, sender.agent_id, recipient, draft, about=about)

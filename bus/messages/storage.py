@@ -1,11 +1,10 @@
-"""Checks a message and stores it. Every sender comes through `put`."""
+"""Validates, inserts and fetches messages."""
 
 from __future__ import annotations
 
-from bus.agents.model import HUMAN, SYSTEM, Agent
-
 from bus import text
 from bus.agents import registry
+from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
 from bus.messages import delivery
 from bus.messages.model import (
@@ -23,6 +22,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from bus.kinds import Ending
     from bus.store.database import Store
 
 SQL = queries(__file__)
@@ -84,7 +84,7 @@ def _size(words: str, what: str) -> int:
 
 
 def check_room(store: Store, recipient: Agent) -> None:
-    """Call after storing. Outcomes and notices skip this, so they always get through."""
+    """Refuses what has just overfilled a mailbox. Outcomes and notices are never checked."""
     if registry.unread(store, recipient.agent_id) > MAX_UNREAD:
         raise LimitError(
             f"{recipient.name} would be over the limit of {MAX_UNREAD:,} unread messages; "
@@ -93,12 +93,8 @@ def check_room(store: Store, recipient: Agent) -> None:
 
 
 def already_sent(store: Store, sender: str, recipient: Agent, draft: Draft) -> int | None:
-    """The message that an earlier send with this key stored."""
-    if not draft.key:
-        return None
-    sent: int | None = store.value(
-        SQL["by_key"], sender=sender, key=draft.key, recipient=recipient.agent_id
-    )
+    """Returns the id that an earlier send with this draft's key got. Refuses another text."""
+    sent = find_by_key(store, sender, recipient, draft.key)
     if sent and not _is_same(get(store, sent), draft):
         raise RefusedError(
             f"key {draft.key!r} was used for #{sent}, which says something else; use a new key"
@@ -106,8 +102,13 @@ def already_sent(store: Store, sender: str, recipient: Agent, draft: Draft) -> i
     return sent
 
 
+def find_by_key(store: Store, sender: str, recipient: Agent, key: str | None) -> int | None:
+    ends = {"sender": sender, "recipient": recipient.agent_id}
+    return store.value(SQL["by_key"], key=key, **ends) if key else None
+
+
 def _is_same(message: Message, draft: Draft) -> bool:
-    """A child's outcome has its worktree added to what it said."""
+    """Compares only the start of an outcome, since bus adds to what a child says."""
     has_body = (
         message.body.startswith(draft.body) if message.outcome else message.body == draft.body
     )
@@ -122,15 +123,13 @@ def insert(
     *,
     about: Message | None = None,
     lane: int | None = None,
-    outcome: str | None = None,
+    outcome: Ending | None = None,
 ) -> int:
     """Stores one checked message, as a follow-up to `about` if given, and returns its id."""
     kind = "delegate" if recipient.kind == "queue" else draft.kind or "notify"
     if lane is None:
         lane = _lane(store, sender, recipient, kind, draft.urgency)
     ends = {"sender": sender, "recipient": recipient.agent_id, "now": store.now}
-    if draft.latest:
-        store.run("post.withdraw_older", latest=draft.latest, **ends)
     signal_unread(store, recipient, lane)
     message_id = store.insert(
         SQL["insert"],
@@ -168,7 +167,7 @@ def _lane(store: Store, sender: str, recipient: Agent, kind: str, urgency: str) 
 
 
 def signal_unread(store: Store, recipient: Agent, lane: int) -> None:
-    """Signals that a message in this lane is about to be waiting."""
+    """Tells the recipient's listeners and hooks that a message of this class is arriving."""
     if recipient.kind == "queue" and recipient.agent_id not in store.to_notify:
         for member in registry.members(store, recipient.agent_id):
             store.notify(member.agent_id)
@@ -186,9 +185,9 @@ def send_notice(
     lane: int = delivery.HIGH,
     once: str | None = None,
 ) -> None:
-    """A message from bus itself. With `once`, a later notice under that key is dropped."""
+    """Sends a message from bus itself. With `once`, a later notice under that key is dropped."""
     recipient = registry.find(store, to)
     if recipient is None or recipient.kind in ("system", "remote"):  # Its own bus tells it.
         return
-    if not once or not store.value(SQL["by_key"], sender=SYSTEM, key=once, recipient=to):
+    if not find_by_key(store, SYSTEM, recipient, once):
         insert(store, SYSTEM, recipient, Draft(body=words, key=once), about=about, lane=lane)

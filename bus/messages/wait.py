@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from bus.agents.model import HUMAN, Agent
-
 from bus.agents import registry
+from bus.agents.model import HUMAN, Agent
 from bus.errors import NotFoundError, StoreError
 from bus.messages import delivery, history, receive, storage
 from bus.messages.model import Message
@@ -84,7 +83,7 @@ class Progress:
 class Waited(Reading):
     """The end of a wait. `messages` are the replies so far, then any question that cut it short."""
 
-    def __init__(self, store: Store, waiter: Agent, progress: Progress) -> None:
+    def __init__(self, store: Store, waiter: Agent, progress: Progress, size: int | None) -> None:
         shown: list[Message] = [
             reply
             for message_id in sorted({*progress.ids, *progress.failed[:20]})
@@ -93,9 +92,7 @@ class Waited(Reading):
         ]
         questions = storage.get_all(store, progress.questions)
         lengths = ((m.id, len(m.body.encode())) for m in questions + shown)
-        page = set(
-            receive.fitting(lengths, receive.page_bytes(waiter) if waiter.is_session else None)
-        )
+        page = set(receive.fitting(lengths, size))
         self.unshown = [m.id for m in shown + questions if m.id not in page]
         """Those that an agent's tool result has no room for."""
         shown, questions = ([m for m in part if m.id in page] for part in (shown, questions))

@@ -1,4 +1,4 @@
-"""A connection, its one way to write, and the named queries in `sql/`."""
+"""The connection, its transactions, and the loader of the `.sql` files."""
 
 from __future__ import annotations
 
@@ -32,42 +32,23 @@ def locate(path: str | os.PathLike[str] | None = None) -> str:
     return os.path.join(os.path.realpath(folder), name)
 
 
-_SQL = os.path.dirname(__file__) + "/sql"
-
-# Conditions that many queries share. Under a "+", one cannot mislead SQLite's choice of index.
-_TERMS = {
-    "unfinished": "(status = 'new' OR status = 'claimed')",
-    "unanswered": "(kind = 'request' AND status = 'done' AND answered_at IS NULL)",
-}
+UNANSWERED = "(kind = 'request' AND status = 'done' AND answered_at IS NULL)"
+_UNFINISHED = "(status = 'new' OR status = 'claimed')"
 
 
-class _Queries(dict[str, str]):
-    """`QUERIES["claims.take"]` is the SQL after `-- name: take` in `sql/claims.sql`."""
+def queries(module_file: str) -> dict[str, str]:
+    """Returns the queries in the `.sql` file beside a module, each by its `-- name:` line.
 
-    _is_whole = False
-
-    def __missing__(self, name: str) -> str:
-        self._load(name.partition(".")[0])
-        if name not in self:
-            raise KeyError(name)
-        return self[name]
-
-    def load_all(self) -> None:
-        """For a process that is about to wait, since an upgrade may move the files meanwhile."""
-        if not self._is_whole:
-            for group, _, ending in (file.partition(".") for file in os.listdir(_SQL)):
-                if ending == "sql":
-                    self._load(group)
-            self._is_whole = True
-
-    def _load(self, group: str) -> None:
-        with open(f"{_SQL}/{group}.sql", "rb") as file:
-            for entry in file.read().decode().format_map(_TERMS).split("-- name: ")[1:]:
-                short_name, _, sql = entry.partition("\n")
-                self[f"{group}.{short_name}"] = sql.rstrip().removesuffix(";")
+    They are read as the module is imported, so an upgrade cannot mix old code with new queries.
+    A "+" before `{unfinished}` or `{unanswered}` keeps SQLite from choosing an index by it.
+    """
+    with open(module_file.removesuffix(".py") + ".sql", "rb", buffering=0) as file:
+        whole = file.read().decode()
+    whole = whole.replace("{unfinished}", _UNFINISHED).replace("{unanswered}", UNANSWERED)
+    entries = (entry.partition("\n") for entry in whole.split("-- name: ")[1:])
+    return {name: sql.rstrip().removesuffix(";") for name, _, sql in entries}
 
 
-QUERIES = _Queries()
 _VERSIONS = "PRAGMA schema_version; PRAGMA user_version"
 _COLUMNS: dict[str, list[str]] = {}
 
@@ -80,16 +61,16 @@ class Store:
         path: str | os.PathLike[str] | None = None,
         *,
         read_only: bool = False,
-        patience: float = 60,
+        timeout: float = 60,
     ) -> None:
         self.path = locate(path)
         self.read_only = read_only
         self.now, self.tick = clock.now(), clock.tick()
         """The clocks as they stood when the last transaction began."""
-        self.rung: set[str] = set()
+        self.to_notify: set[str] = set()
         self.after_commit: dict[str, Callable[[], None]] = {}
         """Run once the transaction has committed; a later entry replaces an earlier of its name."""
-        self._patience = patience
+        self._timeout = timeout
         self._waiting_since = 0.0
         self._is_open = False
         self._schema_version: int | None = None
@@ -166,7 +147,7 @@ class Store:
         self.close()
 
     def fold_log(self) -> None:
-        """Makes the file alone the whole database, as a last close would. A monitor's cannot."""
+        """Moves the write-ahead log into the file. A read-only wake monitor that closes last cannot."""
         try:
             self.connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
         except apsw.BusyError:
@@ -188,7 +169,7 @@ class Store:
         return True
 
     def write(self, *, durable: bool = True) -> Transaction:
-        """Takes the write lock. Leaving the block commits, then rings.
+        """Takes the write lock. Leaving the block commits, then notifies listeners.
 
         A commit that is not `durable` outlasts any crash but a power cut, and waits for no disk.
         The next durable one, by anybody, takes it along.
@@ -199,22 +180,22 @@ class Store:
         """One consistent view for several queries."""
         return Transaction(self, is_write=False, is_durable=self._is_durable)
 
-    def ring(self, topic: str) -> None:
-        """Rings the topic's listeners once the transaction has committed."""
-        self.rung.add(topic)
+    def notify(self, topic: str) -> None:
+        """Notifies the topic's listeners once the transaction has committed."""
+        self.to_notify.add(topic)
 
     def run(self, query: str, /, **parameters: Any) -> int:
         """Returns the number of rows changed."""
-        self.connection.execute(QUERIES[query], parameters)
+        self.connection.execute(query, parameters)
         return self.connection.changes()
 
     def insert(self, query: str, /, **parameters: Any) -> int:
         """Returns the new row's id."""
-        self.connection.execute(QUERIES[query], parameters)
+        self.connection.execute(query, parameters)
         return self.connection.last_insert_rowid()
 
     def rows(self, query: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
-        return self.connection.execute(QUERIES[query], parameters).fetchall()
+        return self.connection.execute(query, parameters).fetchall()
 
     def column(self, query: str, /, **parameters: Any) -> list[Any]:
         return [row[0] for row in self.rows(query, **parameters)]
@@ -225,7 +206,7 @@ class Store:
         return rows[0][0] if rows else None
 
     def all(self, record: type[R], query: str, /, **parameters: Any) -> list[R]:
-        cursor = self.connection.execute(QUERIES[query], parameters)
+        cursor = self.connection.execute(query, parameters)
         records = []
         for row in cursor:
             if query not in _COLUMNS:
@@ -244,17 +225,15 @@ class Store:
         if attempts == 0:
             self._waiting_since = time.monotonic()
         time.sleep(min(attempts + 1, 16) * os.urandom(1)[0] / 256 / 2000)
-        return time.monotonic() - self._waiting_since < self._patience
+        return time.monotonic() - self._waiting_since < self._timeout
 
     def _explained(self, error: BaseException) -> BaseException:
-        """A fault of the disk or the file, in words that name the fix. Others pass unchanged."""
+        """Turns a fault of the disk or the file into an error that names the fix."""
         folder = os.path.dirname(self.path)
         code = error.errno if isinstance(error, OSError) else None
         if isinstance(error, apsw.NotADBError):
             return migrations.foreign(self.path)
-        if code and str(getattr(error, "filename", "")).startswith(_SQL):
-            words = "bus's own files are missing; if no upgrade is under way, install it again"
-        elif isinstance(error, apsw.FullError) or code in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, apsw.FullError) or code in (errno.ENOSPC, errno.EDQUOT):
             words = f"the disk that holds {folder} is full; free some space, or move BUS_DB"
         elif isinstance(error, apsw.BusyError | TimeoutError):
             words = (
@@ -356,7 +335,7 @@ class Transaction:
         return store._explained(error) if isinstance(error, apsw.Error | OSError) else error
 
     def _announce(self) -> None:
-        """Rings, and runs what waited for the commit. No failure here may pass for the commit's."""
+        """Notifies listeners and runs `after_commit`. It logs errors, since the commit stands."""
         store = self._store
         topics, actions = store.to_notify, store.after_commit
         store.to_notify, store.after_commit = set(), {}

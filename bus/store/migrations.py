@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
 APPLICATION_ID = 0x42555321  # "BUS!"
-_PATIENCE = 60  # Seconds.
+_LOCK_TIMEOUT = 60  # Seconds.
 
 MIGRATIONS: list[str] = []
 """The SQL at index N turns format N + 1 into format N + 2. Released entries never change."""
@@ -72,7 +72,7 @@ def replace(path: str, new: str) -> str | None:
 
 
 def build(path: str) -> None:
-    """At a path that nothing else knows of."""
+    """Makes an empty database, at a path that no other process uses."""
     from bus import assets
 
     os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
@@ -126,7 +126,7 @@ def _migrate(connection: apsw.Connection, path: str) -> None:
 def _lock(path: str) -> BinaryIO:
     """Held until it is closed. Importing filelock would triple the time of a first hook."""
     descriptor = os.open(path + "-lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    give_up = time.monotonic() + _PATIENCE
+    give_up = time.monotonic() + _LOCK_TIMEOUT
     while time.monotonic() < give_up:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

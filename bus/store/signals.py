@@ -1,4 +1,4 @@
-"""Flags and bells: files beside the database that tell other processes to look at it.
+"""Flags and listeners: files beside the database that tell other processes to look at it.
 
     bus.db-signals/flags/NAME          there may be something to do; the shell gate tests for it
     bus.db-signals/to-TOPIC/ROLE.N     one listener's FIFO
@@ -15,7 +15,7 @@ import stat
 import time
 
 ANY_CHANGE = "*"
-"""The topic rung by every commit that rings at all. Other topics are mailbox ids."""
+"""The topic that is notified whenever any other is. Most others are mailbox ids."""
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -79,14 +79,14 @@ class Signals:
         os.rename(draft, name, dst_dir_fd=folder)
         return Listener(folder, name, fifo)
 
-    def listeners(self, topic: str, *, ring: bool = False) -> list[str]:
+    def listeners(self, topic: str, *, notify: bool = False) -> list[str]:
         """The names of the topic's live listeners. Works from a sandbox, where pids are hidden."""
         try:
             folder = os.open("to-" + _file_name(topic), _FOLDER, dir_fd=self._root)
         except OSError:
             return []
         try:
-            return [name for name in os.listdir(folder) if _is_heard(folder, name, ring)]
+            return [name for name in os.listdir(folder) if _is_heard(folder, name, notify)]
         finally:
             os.close(folder)
 
@@ -103,7 +103,7 @@ class Signals:
                 pass
 
 
-def _is_heard(folder: int, name: str, ring: bool) -> bool:
+def _is_heard(folder: int, name: str, notify: bool) -> bool:
     try:
         fifo = os.open(name, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
     except OSError as error:
@@ -113,10 +113,10 @@ def _is_heard(folder: int, name: str, ring: bool) -> bool:
     try:
         if not stat.S_ISFIFO(os.fstat(fifo).st_mode):
             return False
-        if ring:
+        if notify:
             os.write(fifo, b"!")
     except OSError:
-        pass  # Full of rings already, or its listener has just left.
+        pass  # It is full, or its listener has just left.
     finally:
         os.close(fifo)
     return True
@@ -130,7 +130,7 @@ def _remove(folder: int, name: str) -> None:
 
 
 class Listener:
-    """One listener's FIFO. Open it before the first query, so that no ring falls between."""
+    """One listener's FIFO. Open it before the first query, so that no change is missed."""
 
     def __init__(self, folder: int, name: str, fifo: int) -> None:
         self._folder, self.name, self._fifo = folder, name, fifo
@@ -139,19 +139,19 @@ class Listener:
         return self._fifo
 
     def is_in_place(self) -> bool:
-        """False once its file has been deleted, after which nobody can ring it."""
+        """False once its file has been deleted, after which nobody can notify it."""
         return os.access(self.name, os.F_OK, dir_fd=self._folder)
 
     def wait(self, seconds: float) -> bool:
-        """Sleeps until the bell rings, and says whether it did."""
+        """Sleeps until it is notified, and says whether it was."""
         import select
 
         poller = select.poll()
         poller.register(self._fifo, select.POLLIN)
-        rung = bool(poller.poll(max(0.0, seconds) * 1000))
-        if rung:
+        is_notified = bool(poller.poll(max(0.0, seconds) * 1000))
+        if is_notified:
             os.read(self._fifo, 1 << 16)
-        return rung
+        return is_notified
 
     def close(self) -> None:
         _remove(self._folder, self.name)

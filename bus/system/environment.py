@@ -35,7 +35,7 @@ _OF_A_LOGIN = (
 @cache
 def _not_inherited() -> frozenset[str]:
     """Each host lists, in a file beside its code, the variables that name one of its sessions."""
-    lists = Path(assets.PACKAGE).glob("hosts/*_variables.txt")
+    lists = Path(assets.PACKAGE).glob("hosts/*/variables.txt")
     of_sessions = [name for path in lists for name in path.read_text().split()]
     # macOS's Python starts with the last, which would put other Pythons in bus's venv.
     return frozenset([*of_sessions, *_OF_BUS, *_OF_GIT, "TMUX_PANE", "__PYVENV_LAUNCHER__"])

@@ -104,6 +104,19 @@ def ancestors() -> list[int]:
     return pids
 
 
+def commands_above() -> list[tuple[int, list[str]]]:
+    """Returns the ancestors' command lines. psutil's `parents` lists every pid, which a sandbox may refuse."""
+    import psutil
+
+    found = []
+    for pid in ancestors():
+        try:
+            found.append((pid, psutil.Process(pid).cmdline()))
+        except (psutil.Error, OSError):
+            continue
+    return [(pid, command) for pid, command in found if command]
+
+
 def calling(function: str, *arguments: str) -> list[str]:
     """The command that calls `module:name`. Isolated, so a project's `bus/` is never imported."""
     module, _, name = function.partition(":")

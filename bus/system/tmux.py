@@ -1,9 +1,15 @@
-"""The little that bus asks of tmux. A server is named "socket,pid", as in `$TMUX`."""
+"""Plain tmux calls, for hooks and `send`. A server is named "socket,pid", as in `$TMUX`."""
+
+from __future__ import annotations
 
 import os
 
 from bus.errors import BusError
 from bus.fast.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 
 class TmuxError(BusError):
@@ -17,11 +23,9 @@ class Pane(Record):
     window_name: str
 
 
-def here() -> tuple[str | None, str | None]:
-    """The server and pane that this process runs in."""
-    server = os.environ.get("TMUX", "").rpartition(",")[0]
-    pane = os.environ.get("TMUX_PANE")
-    return (server or None, pane or None)
+def here(env: Mapping[str, str] = os.environ) -> tuple[str | None, str | None]:
+    """Returns the server and pane that a process with this environment runs in."""
+    return (env.get("TMUX", "").rpartition(",")[0] or None, env.get("TMUX_PANE") or None)
 
 
 def run(server: str | None, *arguments: str) -> list[str]:

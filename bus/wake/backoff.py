@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bus import hosts
-from bus.messages.receive import FRUITLESS
+from bus.messages.receive import MOST_UNCONFIRMED
 from bus.wake.policy import SILENCE
 
 TYPE_CHECKING = False
@@ -14,7 +14,7 @@ BACK_OFF = (5_000, 30_000, 30_000)
 
 # How long "busy" delays a nudge, by what the host itself says. It never cancels one, because an
 # interrupted turn runs no hook.
-_PATIENCE = {True: 0, None: 15_000, False: 30_000}
+_BUSY_DELAY = {True: 0, None: 15_000, False: 30_000}
 _LONGEST_TURN = 600_000
 _TIME_TO_ANSWER = 10_000
 
@@ -23,7 +23,7 @@ class Backoff:
     """All that a monitor remembers. It keeps nudges apart; it never decides what is due."""
 
     def __init__(self, *, sees_turns: bool = False) -> None:
-        """A voice that `sees_turns` holds a nudge by itself until no turn is running."""
+        """A wake method that `sees_turns` holds a nudge by itself until no turn is running."""
         self._sees_turns = sees_turns
         self._reason: int | None = None
         self._attempts = 0  # Nudges for that reason that nothing has come of.
@@ -57,7 +57,7 @@ class Backoff:
             return True
         if hosts.has_just_begun_a_turn(agent, now):
             return False
-        return self._sees_turns or tick - self._due_since >= _PATIENCE[hosts.is_idle(agent, now)]
+        return self._sees_turns or tick - self._due_since >= _BUSY_DELAY[hosts.is_idle(agent, now)]
 
     def expect_answer(self, tick: int, *, has_failed: bool = False) -> None:
         """Starts the wait for a hook, unless it runs already. A failed nudge ends it."""
@@ -73,8 +73,11 @@ class Backoff:
         return tick - (self._stalled_since or tick) >= SILENCE
 
     def is_exhausted(self, agent: Agent, newest: int) -> bool:
-        """Without hooks nothing is expected to come of a nudge, so one is enough."""
-        return self._attempts >= (FRUITLESS if agent.hooked else 1) and newest <= self._high_water
+        """Whether to stop nudging. An agent with no hooks gets one nudge, since it cannot answer."""
+        return (
+            self._attempts >= (MOST_UNCONFIRMED if agent.hooked else 1)
+            and newest <= self._high_water
+        )
 
     def give_up(self) -> bool:
         """True the first time only."""

@@ -29,7 +29,7 @@ def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
     if agent.is_remote:
         from bus.agents import remote
 
-        return Forecast(next="link", detail="stored; " + remote.outlook(store, agent))
+        return Forecast(next="link", detail="stored; " + remote.forecast(store, agent))
     step, words = _queued(store, agent) if agent.kind == "queue" else _direct(store, agent, message)
     return Forecast(next=step, detail="stored; " + words)
 

@@ -29,7 +29,7 @@ class WakeMethod:
     role: str
 
     def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
-        """Returns False if now is not the moment, which does not count as an attempt."""
+        """Nudges the agent. Returns False if it must wait, which does not count as an attempt."""
         raise NotImplementedError
 
     def show(self, store: Store, agent: Agent, *, is_due: bool) -> None:
@@ -51,8 +51,7 @@ class Line(WakeMethod):
 
 
 class Channel(Line):
-    """Lines for `bus mcp` to push. A host that has channels off drops them without a word, so
-    this speaks only where the plugin does not."""
+    """Lines for `bus mcp` to push. It ranks below the plugin, as a host may drop them silently."""
 
     role = "channel"
 
@@ -81,7 +80,7 @@ class ModFeed(WakeMethod):
         return True
 
     def _is_taking_over(self, store: Store, agent: Agent) -> bool:
-        """A nudge that another path gave before this feed began may still be in flight."""
+        """Whether this feed is so new that another method's nudge may still be in flight."""
         if store.tick - self._first_seen.get(agent.agent_id, store.tick) >= _HANDOVER:
             return False
         roles = store.signals.roles(agent.agent_id)
@@ -96,8 +95,8 @@ class ModFeed(WakeMethod):
             unread = registry.unread(store, agent.agent_id)
             first = receive.unread_ids(store, agent.agent_id, limit=_LISTED) if unread else []
             if len(first) < _LISTED:
-                unread = len(first)  # The tally counts expired mail until a writer settles it.
-            newest = store.value("monitor.newest", agent_id=agent.agent_id) if unread else None
+                unread = len(first)  # The tally counts expired mail until a writer ends it.
+            newest = receive.newest_unread(store, agent) if unread else None
             if self._shown == (state := (unread, is_due, first, newest)):
                 return
             self._gists = {n: self._gists.get(n) or _gist(storage.get(store, n)) for n in first}
@@ -109,14 +108,14 @@ class ModFeed(WakeMethod):
 
 
 class ModDisplay(ModFeed):
-    """The feed while the host refuses the mod's prompts. It is no wake path, so it never speaks."""
+    """The feed while the host refuses the mod's prompts. It only draws, and never nudges."""
 
     role = "display"
 
 
 def _gist(message: Message) -> str:
     kind = "job" if message.is_job else message.kind
-    words = text.line(message.subject or message.body, 100)
+    words = message.preview(100)
     return f"#{message.id} {kind} from {text.line(message.from_name, 64)}: {words}"
 
 
@@ -154,4 +153,4 @@ class Keys(WakeMethod):
         return tmux_keys.type_nudge(agent) is None
 
 
-BY_ROLE = {voice.role: voice for voice in (Line, Channel, ModFeed, ModDisplay, Command, Keys)}
+BY_ROLE = {method.role: method for method in (Line, Channel, ModFeed, ModDisplay, Command, Keys)}

@@ -1,4 +1,4 @@
-"""The monitor: a nudge, never a consumer. It opens the database read-only.
+"""The wake monitor: nudges an idle agent that has mail. It opens the database read-only.
 
 A host wakes its model whenever a monitor exits, so while the host lives no error ends this one.
 """
@@ -13,6 +13,7 @@ import sys
 from bus import hosts, sessions
 from bus.agents import registry
 from bus.errors import for_the_log
+from bus.messages import history, receive
 from bus.store import error_log, migrations
 from bus.store.database import Store, locate, queries
 from bus.store.signals import ANY_CHANGE, Listener
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
-SAFETY_LOOK = 2.0
-"""Seconds between looks when no bell rings: a sender may die between its commit and its ring."""
+POLL_INTERVAL = 2.0
+"""Seconds between looks when nothing notifies it, since a sender may die just after its commit."""
 
 _SOON = 0.25
 
@@ -37,7 +38,7 @@ _SOON = 0.25
 class Monitor:
     def __init__(
         self,
-        voice: methods.WakeMethod,
+        method: methods.WakeMethod,
         find_agent: Callable[[Store], Agent | None],
         is_wanted: Callable[[], bool] = lambda: True,
         path: str | None = None,
@@ -45,13 +46,13 @@ class Monitor:
         is_by_hand: bool = False,
     ) -> None:
         self._is_by_hand = is_by_hand
-        self._voice, self._find_agent, self._is_wanted = voice, find_agent, is_wanted
+        self._method, self._find_agent, self._is_wanted = method, find_agent, is_wanted
         self._path = locate(path)
         self._store: Store | None = None
-        self._bell: Listener | None = None
+        self._listener: Listener | None = None
         self._unanswered: Listener | None = None
         self._topic: str | None = None
-        self._pacing = Backoff(sees_turns=self._voice.role == "mod")
+        self._backoff = Backoff(sees_turns=self._method.role == "mod")
         self._relayed: int | None = None
         self._last_error = ""
 
@@ -65,7 +66,7 @@ class Monitor:
                     return
                 except Exception as error:
                     self._park(error)
-                    pause = SAFETY_LOOK
+                    pause = POLL_INTERVAL
                     if _installation() != installed and _is_installed():  # An upgrade.
                         os.execv(sys.executable, sys.orig_argv)
                 if not self._sleep(pause):
@@ -84,21 +85,22 @@ class Monitor:
         with self._store.read() as store:
             agent = self._find_agent(store)
             if self._listen_for(store, agent):
-                return 0  # Look again, now that no ring can be missed.
+                return 0  # Look again, now that no change can be missed.
             if agent is None:
-                return SAFETY_LOOK
+                return POLL_INTERVAL
             reason = self._reason(store, agent)
-        self._pacing.note(agent, reason, store.tick)
-        speaks = (
-            self._bell is not None and registry.active_listener(store, agent) == self._bell.name
+        self._backoff.note(agent, reason, store.tick)
+        is_active = (
+            self._listener is not None
+            and registry.active_listener(store, agent) == self._listener.name
         )
-        is_time = speaks and reason and self._pacing.is_time(agent, store.now, store.tick)
+        is_time = is_active and reason and self._backoff.is_time(agent, store.now, store.tick)
         if reason and is_time and _installation():  # While bus is away, no hook adds the mail.
             self._nudge(store, agent, reason)
         self._show_if_unanswered(store, agent)
-        self._voice.show(store, agent, is_due=reason is not None)
-        self._relay_mail_for_the_person(store, agent, aloud=speaks)
-        return 2 * _SOON if reason else SAFETY_LOOK
+        self._method.show(store, agent, is_due=reason is not None)
+        self._relay_mail_for_the_person(store, agent, aloud=is_active)
+        return 2 * _SOON if reason else POLL_INTERVAL
 
     def _reason(self, store: Store, agent: Agent) -> int | None:
         if not agent.hooked:
@@ -106,36 +108,36 @@ class Monitor:
             return policy.reason_to_wake(store, agent) if self._is_by_hand else None
         job = policy.abandoned_job(store, agent)
         seems_stalled = bool(job and hosts.is_idle(agent, store.now))
-        is_stalled = self._pacing.is_stalled(seems_stalled, store.tick)
+        is_stalled = self._backoff.is_stalled(seems_stalled, store.tick)
         return policy.reason_to_wake(store, agent) or (job if is_stalled else None)
 
     def _listen_for(self, store: Store, agent: Agent | None) -> bool:
-        """Moves the bell if the agent is new or has changed, and says whether it did."""
+        """Moves the listener if the agent is new or has changed, and says whether it did."""
         topic = agent.agent_id if agent else ANY_CHANGE
-        if self._bell and topic == self._topic and self._bell.is_in_place():
+        if self._listener and topic == self._topic and self._listener.is_in_place():
             return False
-        if self._bell:
-            self._bell.close()
-        self._topic, self._bell = topic, None
-        self._relayed = store.value("history.last_id")
-        self._bell = store.signals.listen(topic, self._voice.role)
+        if self._listener:
+            self._listener.close()
+        self._topic, self._listener = topic, None
+        self._relayed = history.last_id(store)
+        self._listener = store.signals.listen(topic, self._method.role)
         return True
 
     def _nudge(self, store: Store, agent: Agent, reason: int) -> None:
-        newest = store.value("monitor.newest", agent_id=agent.agent_id) or 0
-        if not self._pacing.is_exhausted(agent, newest):
+        newest = receive.newest_unread(store, agent) or 0
+        if not self._backoff.is_exhausted(agent, newest):
             # A script may leave its backlog unread, so it hears of the latest arrival instead.
             about, has_failed = reason if agent.hooked else newest or reason, False
             try:
-                is_attempt = self._voice.nudge(store, agent, about)
+                is_attempt = self._method.nudge(store, agent, about)
             except methods.NudgeError as error:
                 error_log.write(self._path, f"could not wake {agent.name}: {error}")
                 is_attempt = has_failed = True
             if is_attempt:
-                self._pacing.nudged(agent, newest, store.now, store.tick)
+                self._backoff.nudged(agent, newest, store.now, store.tick)
             if agent.hooked and (has_failed or agent.activity == "idle" or is_attempt):
-                self._pacing.expect_answer(store.tick, has_failed=has_failed)
-        elif agent.hooked and self._pacing.give_up():
+                self._backoff.expect_answer(store.tick, has_failed=has_failed)
+        elif agent.hooked and self._backoff.give_up():
             from bus.messages import notify_user
 
             words = f"{agent.name} did not wake for #{reason}; it is kept for the next prompt"
@@ -144,7 +146,7 @@ class Monitor:
 
     def _show_if_unanswered(self, store: Store, agent: Agent) -> None:
         """Lets senders see that nudges do nothing. A listener does that with no write."""
-        is_unanswered = self._pacing.is_unanswered(store.tick)
+        is_unanswered = self._backoff.is_unanswered(store.tick)
         if is_unanswered and not self._unanswered:
             self._unanswered = store.signals.listen(agent.agent_id, policy.UNANSWERED)
         elif self._unanswered and not is_unanswered:
@@ -152,7 +154,7 @@ class Monitor:
             self._unanswered = None
 
     def _relay_mail_for_the_person(self, store: Store, agent: Agent, *, aloud: bool) -> None:
-        """See `notify_user.arrange`."""
+        """Announces the agent's mail to the person, which a sandboxed `bus send` cannot do."""
         if ids := store.column(SQL["to_relay"], agent_id=agent.agent_id, after=self._relayed):
             self._relayed = ids[-1]
             if aloud and agent.hooked:
@@ -165,11 +167,11 @@ class Monitor:
         poller = select.poll()
         if not stat.S_ISCHR(os.fstat(1).st_mode):  # On macOS a poll of a device returns at once.
             poller.register(1, select.POLLHUP)
-        if self._bell:
-            poller.register(self._bell, select.POLLIN)
+        if self._listener:
+            poller.register(self._listener, select.POLLIN)
         ready = dict(poller.poll(seconds * 1000))
-        if self._bell and self._bell.fileno() in ready:
-            self._bell.wait(0)
+        if self._listener and self._listener.fileno() in ready:
+            self._listener.wait(0)
         return not ready.get(1, 0) & (select.POLLHUP | select.POLLERR)
 
     def _park(self, error: Exception) -> None:
@@ -181,11 +183,11 @@ class Monitor:
         self._last_error = words
 
     def _close(self) -> None:
-        for resource in (self._bell, self._unanswered, self._store):
+        for resource in (self._listener, self._unanswered, self._store):
             if resource:
                 resource.close()
-        self._bell = self._unanswered = self._store = None
-        self._pacing = Backoff(sees_turns=self._voice.role == "mod")
+        self._listener = self._unanswered = self._store = None
+        self._backoff = Backoff(sees_turns=self._method.role == "mod")
 
 
 def _installation() -> int | None:
@@ -203,9 +205,9 @@ def _is_installed() -> bool:
 
 def main(role: str, agent_id: str | None = None) -> None:
     """The entry point for the plugin's monitor and mod, and for `detach`."""
-    voice = methods.BY_ROLE[role]()
+    method = methods.BY_ROLE[role]()
     if agent_id:
-        return _for_agent(voice, agent_id)
+        return _for_agent(method, agent_id)
     # The mod's child is told nothing of its session, but the host is its parent.
     session = None if role == "mod" else hosts.session_here()
     pid = session.pid if session else os.getppid()
@@ -216,24 +218,22 @@ def main(role: str, agent_id: str | None = None) -> None:
         agent = sessions.of_process(store, pid)
         return agent or (sessions.running(store, session) if session else None)
 
-    return Monitor(voice, find_agent, lambda: processes.is_running(pid, stamp) is not False).run()
+    return Monitor(method, find_agent, lambda: processes.is_running(pid, stamp) is not False).run()
 
 
-def _for_agent(voice: methods.WakeMethod, agent_id: str) -> None:
+def _for_agent(method: methods.WakeMethod, agent_id: str) -> None:
     has_exited = False
 
     def find_agent(store: Store) -> Agent | None:
         nonlocal has_exited
         agent = registry.find(store, agent_id)
-        has_exited = not (agent and agent.is_live) or (
-            processes.is_running(agent.pid, agent.process) is False
-        )
+        has_exited = not (agent and registry.is_running(agent))
         return None if has_exited else agent
 
     def is_wanted() -> bool:
         return not has_exited and migrations.exists(locate())
 
-    Monitor(voice, find_agent, is_wanted, is_by_hand=voice.role == "monitor").run()
+    Monitor(method, find_agent, is_wanted, is_by_hand=method.role == "monitor").run()
 
 
 def detach(role: str, agent: Agent) -> None:

@@ -1,22 +1,20 @@
-"""The one decision of what should wake an idle agent. It only reads."""
+"""Decides what should wake an idle agent, and says why mail would not. It only reads."""
 
 from __future__ import annotations
 
 from bus.agents import registry
 from bus.agents.model import Agent
-from bus.messages import delivery, receive, recovery, storage
+from bus.messages import children, delivery, job_rules, receive, recovery, storage
 from bus.store.database import array, queries
 from bus.system import processes
 from bus.wake import budget
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bus.messages.model import Message
     from bus.store.database import Store
 
 SQL = queries(__file__)
-
-WAKE_METHODS = ("mod", "monitor", "channel", "command", "keys")
-"""The ways to wake an agent, best first. Each is a listener on its bell, under that role."""
 
 UNANSWERED = "unanswered"
 """A monitor also listens under this role from a nudge that did nothing until a hook runs."""
@@ -27,23 +25,10 @@ _TURN_TO_ANSWER = 30_000
 """How long a job waits for the worker whose turn it is, before the others are woken too."""
 
 
-def active_listener(store: Store, agent: Agent) -> str | None:
-    """The name of the one listener that wakes this agent: the oldest on the best path."""
-    names = store.signals.listeners(agent.agent_id)
-    return next(
-        (n for path in WAKE_METHODS for n in sorted(names) if n.startswith(path + ".")), None
-    )
-
-
-def wake_method(store: Store, agent: Agent) -> str | None:
-    name = active_listener(store, agent) if agent.is_live and agent.hooked else None
-    return name and name.partition(".")[0]
-
-
 def is_monitored_script(store: Store, agent: Agent, lane: int = delivery.HIGH) -> bool:
-    """A monitor on a script's mailbox, such as an MCP channel's, stands for arming it."""
+    """Whether a wake monitor, such as an MCP channel's, would tell a script of such mail."""
     is_due = agent.kind == "script" and lane in waking_lanes(store, agent, as_armed=True)
-    return is_due and active_listener(store, agent) is not None
+    return is_due and registry.active_listener(store, agent) is not None
 
 
 def waking_lanes(store: Store, agent: Agent, *, as_armed: bool = False) -> tuple[int, ...]:
@@ -63,7 +48,11 @@ def reason_to_wake(store: Store, agent: Agent) -> int | None:
         return found[0]
     queues = registry.queues_of(store, agent)
     returning: dict[str, list[int]] = {queue: [] for queue in queues}
-    for message_id, mailbox in store.rows(SQL["unsettled"], ids=array(_unsettled(store)), **mine):
+    overdue = array(_awaiting_recovery(store))
+    for own in store.column(SQL["own_jobs"], ids=overdue, agent_id=agent.agent_id):
+        if _would_end(store, storage.get(store, own)):
+            return int(own)
+    for message_id, mailbox in store.rows(SQL["returning"], ids=overdue, **mine):
         if mailbox not in queues:
             return int(message_id)
         returning[mailbox].append(message_id)
@@ -78,16 +67,22 @@ def abandoned_job(store: Store, agent: Agent) -> int | None:
     """A job whose turn may have been interrupted, since no hook has run for a while."""
     if agent.activity == "idle" or store.now - agent.last_seen < SILENCE:
         return None
-    job: int | None = store.value(SQL["unattended"], agent_id=agent.agent_id)
-    return job
+    held = (job for job in receive.held(store, agent) if job.via == "held")
+    return next((j.id for j in held if job_rules.of(store, j).on_silence != "leave_open"), None)
 
 
-def _unsettled(store: Store) -> list[int]:
+def _awaiting_recovery(store: Store) -> list[int]:
     ids = recovery.overdue(store)
     for agent in recovery.exited_agents(store):
-        for query in (SQL["held_ids"], "settle.brief"):
-            ids += store.column(query, agent_id=agent.agent_id)
+        ids += store.column(SQL["held_ids"], agent_id=agent.agent_id)
+        ids += children.unfinished_jobs(store, agent.agent_id)
     return ids
+
+
+def _would_end(store: Store, job: Message) -> bool:
+    """Whether recovery would end this job, and so send its sender an outcome."""
+    is_final = job.via != "lease" and job_rules.of(store, job).on_death == "fail"
+    return job.status == "new" or job.deliveries >= job.tries or is_final
 
 
 def is_free_for_work(store: Store, agent: Agent) -> bool:
@@ -97,7 +92,7 @@ def is_free_for_work(store: Store, agent: Agent) -> bool:
 
 
 def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> int | None:
-    """With N jobs waiting, the N longest idle workers are woken.
+    """Returns the job to wake this worker for. With N waiting, the N longest idle workers wake.
 
     Each worker's monitor works this out alone and gets the same answer, so none has to write.
     """
@@ -141,7 +136,7 @@ def reason_not_to_wake(store: Store, agent: Agent, lane: int = delivery.HIGH) ->
         return "it is not armed; the bus skill, /bus, arms it"
     if agent.is_paused:
         return "its user stopped its last turn, and its host starts none until they type"
-    if not wake_method(store, agent):
+    if not registry.wake_method(store, agent):
         return "nothing is listening for it; see `bus doctor`"
     if UNANSWERED in store.signals.roles(agent.agent_id):
         return "it has not answered the last nudge; look at its window"

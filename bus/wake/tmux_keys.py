@@ -1,6 +1,6 @@
-"""The tmux fallback. Keys sent blind can approve a dialog or submit a draft, so each is earned.
+"""Types a nudge into a tmux pane, only after checking that it shows an empty prompt.
 
-The database only says where to look. tmux, the process table and the screen must then agree
+Stray keys could approve a dialog or submit a draft. The database only says where to look. tmux, the process table and the screen must then agree
 that the pane holds this very agent, at an empty prompt.
 """
 
@@ -10,6 +10,7 @@ import os
 import subprocess
 import time
 
+import libtmux
 import psutil
 
 from bus import hosts
@@ -17,7 +18,7 @@ from bus.agents import registry
 from bus.agents.model import Agent
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import clock, processes, tmux
+from bus.system import clock, processes, tmux, tmux_objects
 from bus.wake import budget, nudge, policy
 
 _FACTS = "pid pane_pid pane_dead pane_in_mode pane_input_off pane_synchronized cursor_x cursor_y"
@@ -34,12 +35,12 @@ def ring_once(store: Store, message: Message) -> str | None:
         return "nothing was typed: another path wakes it"
     if pause := budget.pause(agent, store.now):
         return f"nothing was typed: {pause}"
-    with store.signals.listen(agent.agent_id) as bell:
-        if doubt := type_nudge(agent):
-            return doubt
+    with store.signals.listen(agent.agent_id) as listener:
+        if reason := type_nudge(agent):
+            return reason
         end = time.monotonic() + _TIME_TO_WAKE
         while registry.get(store, agent.agent_id).activity_at == agent.activity_at:
-            if not bell.wait(end - time.monotonic()):
+            if not listener.wait(end - time.monotonic()):
                 return "the keys were sent, but no turn began"
     return None
 
@@ -48,29 +49,30 @@ def type_nudge(agent: Agent) -> str | None:
     """Returns why nothing was submitted, or None if it was."""
     if not (agent.tmux and agent.pane and agent.is_session):
         return "nothing was typed: it is not in a tmux pane"
+    pane = tmux_objects.pane(agent.tmux, agent.pane)
     try:
-        if not (doubt := _doubt(agent, agent.pane, typed="")):
+        if not (reason := _reason_not_to_type(agent, pane, typed="")):
             # As a paste, which an editor in vim's normal mode inserts where it would obey keys.
             buffer = f"bus-{os.getpid()}"
-            tmux.run(agent.tmux, "set-buffer", "-b", buffer, nudge.KEYS)
-            tmux.run(agent.tmux, "paste-buffer", "-dp", "-b", buffer, "-t", agent.pane)
-        elif _doubt(agent, agent.pane, typed=nudge.KEYS):  # Else only an earlier Enter was lost.
-            return f"nothing was typed: {doubt}"
+            pane.server.set_buffer(nudge.KEYS, buffer_name=buffer)
+            pane.paste_buffer(buffer_name=buffer, delete_after=True, bracket=True)
+        elif _reason_not_to_type(agent, pane, typed=nudge.KEYS):  # Else an earlier Enter was lost.
+            return f"nothing was typed: {reason}"
         time.sleep(_PASTE_GAP)
-        if doubt := _doubt(agent, agent.pane, typed=nudge.KEYS):
-            return f"the keys were typed but not submitted, because {doubt}"
-        tmux.run(agent.tmux, "send-keys", "-t", agent.pane, "Enter")
+        if reason := _reason_not_to_type(agent, pane, typed=nudge.KEYS):
+            return f"the keys were typed but not submitted, because {reason}"
+        pane.enter()
     except (tmux.TmuxError, psutil.Error, OSError) as error:
         return f"its pane cannot be checked ({error})"
     return None
 
 
-def _doubt(agent: Agent, pane: str, typed: str) -> str | None:
+def _reason_not_to_type(agent: Agent, pane: libtmux.Pane, typed: str) -> str | None:
     host = hosts.get(agent.host)
     if not agent.pid or not processes.is_running(agent.pid, agent.process):
         return "its process cannot be seen from here"
     query = ":".join(f"#{{{fact}}}" for fact in _FACTS.split())
-    facts = tmux.run(agent.tmux, "display-message", "-p", "-t", pane, query)[0].split(":")
+    facts = tmux_objects.ask(pane, query).split(":")
     server, shell, *unready, column, row = (int(fact or 0) for fact in facts)
     if not f"{agent.tmux}".endswith(f",{server}") or not _owns_terminal(agent.pid, shell):
         return "its pane now holds something else"
@@ -79,7 +81,7 @@ def _doubt(agent: Agent, pane: str, typed: str) -> str | None:
     is_idle = hosts.is_idle(agent, clock.now())
     if not (agent.activity == "idle" if is_idle is None else is_idle):
         return "it is busy, or a dialog is open"
-    screen = tmux.run(agent.tmux, "capture-pane", "-p", "-t", pane)
+    screen = pane.capture_pane()
     if row < len(screen):
         screen[row] = screen[row].replace(typed, "", 1)
     if not host.is_at_empty_prompt(screen, column - len(typed), row):

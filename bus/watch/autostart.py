@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from bus.store.database import queries
 from bus.system import processes
-from bus.watch import autostart, roots
+from bus.watch import roots
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ RUNNER, SUCCESSOR = "runner", "successor"
 
 
 def ensure_runner(store: Store, cwd: str | None) -> None:
-    is_needed = roots.of_user() or (cwd and roots.of_project(cwd)) or autostart.lost_streams(store)
+    is_needed = roots.of_user() or (cwd and roots.of_project(cwd)) or lost_streams(store)
     if is_needed and not store.signals.listeners(RUNNER_TOPIC):
         start_runner(store)
 
@@ -31,17 +32,6 @@ def ring_runner(store: Store) -> None:
 def is_listening(store: Store, role: str) -> bool:
     return any(name.startswith(role + ".") for name in store.signals.listeners(RUNNER_TOPIC))
 
-
-# MERGED
-"""Which streams still have a watcher. Hooks import this, so it lies outside `streams`."""
-
-from __future__ import annotations
-
-from bus.store.database import queries
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bus.store.database import Store
 
 SQL = queries(__file__)
 

@@ -9,10 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from bus.agents.model import SYSTEM, Agent
-
 from bus import hosts, sessions, settings
 from bus.agents import registry
+from bus.agents.model import SYSTEM, Agent
 from bus.errors import BusError, LimitError, UsageError
 from bus.fast.record import Record
 from bus.messages import children, finish, receive, recovery, storage
@@ -21,6 +20,7 @@ from bus.store.database import Store
 from bus.system import folders, processes, tmux
 from bus.wake import nudge
 from bus.workers import worktrees
+from bus.workers.launchers.tmux import TmuxLauncher
 
 MAX_DEPTH = 4
 MAX_CHILDREN = 16
@@ -67,7 +67,7 @@ def start(store: Store, parent: Agent, session: Agent | None, order: Order) -> D
                 worktrees.discard(repository, root, branch)
                 raise
             with store.write():
-                store.run("delegate.set_worktree", job=job, worktree=root, branch=branch)
+                children.set_worktree(store, job, root, branch)
         _launch(store, job, child, order, folder, command)
     except BusError as error:
         with store.write():  # The caller gets this error, so it needs no outcome as well.
@@ -104,9 +104,9 @@ def _launch(
         with open(descriptor, "w", encoding="utf-8") as file:
             json.dump(facts | {"host": order.host, "close": order.close}, file)
         supervisor = processes.calling("bus.workers.supervisor:main", orders)
-        window = _open_window(order.name, job, folder, supervisor)
+        window = TmuxLauncher().start(order.name, job, folder, supervisor)
         with store.write():
-            store.run("delegate.set_window", job=job, window=window)
+            children.set_window(store, job, window)
         _await_handover(store, child)
     finally:
         Path(orders).unlink(missing_ok=True)
@@ -114,17 +114,17 @@ def _launch(
 
 def _enlist(store: Store, parent: Agent, order: Order, folder: str) -> tuple[int, Agent]:
     recovery.recover(store, everyone=True)
-    as_child = store.one(children.Child, "delegate.latest", agent_id=parent.agent_id)
+    as_child = children.of_agent(store, parent.agent_id)
     depth = as_child.depth + 1 if as_child else 1
     if depth > MAX_DEPTH:
         raise LimitError(f"delegation is limited to {MAX_DEPTH} levels; do this job yourself")
-    if store.value("delegate.live_children", parent=parent.agent_id) >= MAX_CHILDREN:
+    if children.count_live(store, parent.agent_id) >= MAX_CHILDREN:
         raise LimitError(
             f"{parent.name} is at the limit of {MAX_CHILDREN} live children; close a finished "
             "one's window, or delegate with --close"
         )
     child = sessions.mailbox(store, "session", order.name)
-    if store.one(children.Child, "delegate.latest", agent_id=child.agent_id):
+    if children.of_agent(store, child.agent_id):
         stale = storage.get_all(store, receive.unread_ids(store, child.agent_id, limit=MAX_UNREAD))
         why = "it was for an earlier child of that name"
         for message in stale:
@@ -134,38 +134,18 @@ def _enlist(store: Store, parent: Agent, order: Order, folder: str) -> tuple[int
     stand_in = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
     registry.update(store, child, armed=1, awaits_brief=1, host=order.host, cwd=folder, **stand_in)
     job = storage.insert(store, parent.agent_id, child, order.job)
-    store.run("delegate.add", job=job, agent_id=child.agent_id, parent=parent.agent_id, depth=depth)
+    children.add(store, job, child.agent_id, parent.agent_id, depth)
     return job, child
-
-
-def _open_window(name: str, job: int, folder: str, command: list[str]) -> str:
-    """Given several words, tmux runs them directly, with no shell."""
-    server, pane = tmux.here()
-    if server and pane:
-        session = tmux.run(server, "display-message", "-p", "-t", pane, "#{session_id}")[0]
-        opening = ["new-window", "-t", f"{session}:"]
-    else:
-        opening = [
-            "new-session",
-            "-s",
-            f"bus-{name.replace('.', '_')}-{job}",
-            "-x",
-            "160",
-            "-y",
-            "50",
-        ]
-    options = ["-dP", "-F", "#{session_name}:#{window_index}", "-n", name]
-    return tmux.run(server, *opening, *options, "-c", tmux.unexpanded(folder), "--", *command)[0]
 
 
 def _await_handover(store: Store, child: Agent) -> None:
     """The supervisor copies this process's environment, so it must live until then."""
     end = time.monotonic() + _HANDOVER
-    with store.signals.listen(child.agent_id) as bell:
+    with store.signals.listen(child.agent_id) as listener:
         while time.monotonic() < end:
             now = registry.get(store, child.agent_id)
             if now.pid != os.getpid() or not now.is_live:
                 return
-            bell.wait(0.5)
+            listener.wait(0.5)
     with store.write():
         recovery.mark_dead(store, registry.get(store, child.agent_id), "was not launched by tmux")

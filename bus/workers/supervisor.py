@@ -14,18 +14,20 @@ import time
 from pathlib import Path
 
 import psutil
-from bus.agents.model import Agent
 
-from bus import hosts, sessions
+from bus import hosts
 from bus.agents import registry
+from bus.agents.model import Agent
 from bus.drain import job_reminders
 from bus.errors import for_the_log
+from bus.hosts.base import CHILD_VARIABLE
 from bus.messages import children, recovery, storage
 from bus.messages.model import Message
 from bus.store import error_log
-from bus.store.database import QUERIES, Store
+from bus.store.database import Store
 from bus.store.signals import Listener
-from bus.system import environment, processes, tmux
+from bus.system import environment, processes
+from bus.workers.launchers.tmux import TmuxLauncher
 
 _START_LIMIT = 60  # Seconds until the first prompt.
 _CLOSING_GRACE = 15  # Seconds that a finished child has to end its turn.
@@ -40,14 +42,7 @@ def _environment(caller: int) -> dict[str, str]:
     return environment.for_this_pane(inherited or os.environ)  # macOS may show none.
 
 
-def _screen() -> str:
-    server, pane = tmux.here()
-    try:
-        lines = tmux.run(server, "capture-pane", "-p", "-J", "-t", f"{pane}")
-    except tmux.TmuxError:
-        return ""
-    shown = [line.strip() for line in lines if line.strip(" ─")][-25:]
-    return "\n".join(["(its screen)", *shown]) if shown else ""
+_screen = TmuxLauncher().recent_output
 
 
 def _end(host: subprocess.Popen[bytes]) -> None:
@@ -81,22 +76,20 @@ class Supervisor:
             child = self._child
             registry.update(store, child, pid=os.getpid(), process=processes.stamp(os.getpid()))
         try:
-            host = subprocess.Popen(
-                command, env=variables | {sessions.CHILD_VARIABLE: child.agent_id}
-            )
+            host = subprocess.Popen(command, env=variables | {CHILD_VARIABLE: child.agent_id})
         except OSError as error:
             self._report(f"could not run `{command[0]}` ({error.strerror}); install it on PATH")
             return
         # While this listens, other processes leave the child's death for it to report.
-        with self._store.signals.listen(child.agent_id, "supervisor") as bell:
-            how = self._watch(host, bell)
+        with self._store.signals.listen(child.agent_id, "supervisor") as listener:
+            how = self._watch(host, listener)
             if self._is_hung_up:  # The screen is gone, so its own last hook can say more.
                 _end(host)
             if how:
                 self._report(how)
         _end(host)
 
-    def _watch(self, host: subprocess.Popen[bytes], bell: Listener) -> str | None:
+    def _watch(self, host: subprocess.Popen[bytes], listener: Listener) -> str | None:
         """Returns when the host has ended or should; says how, unless the job was over by then."""
         last_error = ""
         while host.poll() is None and not self._is_hung_up:
@@ -112,7 +105,7 @@ class Supervisor:
                     last_error := f"supervisor of #{self._job}: {for_the_log(error)}"
                 ):
                     error_log.write(self._store.path, last_error)
-            bell.wait(0.5)
+            listener.wait(0.5)
         if self._is_hung_up:
             return "was closed"
         status = host.returncode
@@ -125,13 +118,13 @@ class Supervisor:
             child, job = self._child, storage.get(store, self._job)
         if child.activity == "busy" and self._host.has_failed_silently(child):
             with store.write():
-                job_reminders.chase(store, child)  # As a hook would, at a turn's end.
+                job_reminders.remind(store, child)  # As a hook would, at a turn's end.
                 registry.update(store, child, activity="idle", turn=None)
         if job.is_unfinished and (job.deadline or 1 << 62) - store.tick < 1500:
             screen = _screen()  # Any process may be the one that finds its time is up.
             with store.write():
                 registry.update(store, child, last_words=screen)
-            time.sleep(0.25)  # That rang this bell.
+            time.sleep(0.25)  # That rang this listener.
         return child, job
 
     def _reason_to_end(self, child: Agent, job: Message) -> str | None:
@@ -156,7 +149,7 @@ class Supervisor:
         screen = _screen()
         with self._store.write() as store:
             child = self._child
-            latest = store.one(children.Child, "delegate.latest", agent_id=child.agent_id)
+            latest = children.of_agent(store, child.agent_id)
             # Its host can move a conversation to a process outside any pane, where it goes on.
             has_moved = child.pid and not child.pane and not child.awaits_brief
             if has_moved and processes.is_running(child.pid, child.process):
@@ -169,7 +162,6 @@ def main(orders_path: str) -> None:
     with open(orders_path, encoding="utf-8") as file:
         orders = json.load(file)
     Path(orders_path).unlink(missing_ok=True)  # Its caller would, but may be killed first.
-    QUERIES.load_all()
     with Store(orders["path"]) as store:
         supervisor = Supervisor(store, orders["job"], orders["host"], close=orders["close"])
         supervisor.run(orders["caller"], orders["command"])

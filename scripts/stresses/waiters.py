@@ -42,7 +42,7 @@ def run(herd, count):
 
 
 def _bells(home):
-    return set(home.db.parent.glob("*-signals/to-*/waiter.*"))
+    return set(home.db.parent.glob("*-signals/to-*/[ra]*"))
 
 
 def _kill_asleep(herd, command):

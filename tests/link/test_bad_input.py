@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from bus.link import incoming, notify_user, peers, protocol
+from bus.link import incoming, peers, protocol
+from bus.link import notify_user as link_notices
 from bus.messages import delivery, notify_user
 from bus.messages.model import MAX_AS_JSON, MAX_BODY
 from bus.system import clock
@@ -141,11 +142,11 @@ def test_another_machine_chooses_neither_the_words_nor_the_rate_of_notifications
 ):
     told, now = [], [0]
     monkeypatch.setattr(notify_user, "tell", lambda _, words: told.append(words))
-    monkeypatch.setattr(notify_user, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(link_notices, "time", SimpleNamespace(monotonic=lambda: now[0]))
     box["human"].inbox()
     sent = box["human"].send("alice@laptop", "hello")
     sync(laptop, box)
-    crier = notify_user.Herald(box.store)
+    crier = link_notices.Herald(box.store)
     crier.note(box.take("laptop", letter(id=1), letter(id=2, to="human", urgency="quiet")))
     assert told == []
     refusal = {"type": "receipt", "id": sent.id, "state": "refused", "note": "<b>its words"}

@@ -4,7 +4,7 @@ import pytest
 
 from bus import Draft
 from bus.errors import NotFoundError, UsageError
-from bus.link import incoming
+from bus.link import incoming, outgoing
 from bus.messages import delivery, storage
 from bus.messages.model import MAX_BODY
 from tests.link.shuttle import sync
@@ -232,7 +232,7 @@ def test_looking_for_receipts_costs_nothing_for_finished_mail(laptop, box):
     def steps():
         counted = []
         box.store.connection.set_progress_handler(lambda: bool(counted.append(1)), 1)
-        box.store.rows("link.changed")
+        box.store.rows(outgoing.SQL["changed"])
         box.store.connection.set_progress_handler(None)
         return len(counted)
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from unittest import mock
 
 import pytest
-from bus.agents.model import Session
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -23,6 +22,7 @@ from hypothesis.stateful import (
 )
 
 from bus import Bus, RefusedError, hosts
+from bus.agents.model import Session
 from bus.drain.handlers import Hook
 from bus.hosts.base import HookEvent
 from bus.system import clock

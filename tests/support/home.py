@@ -9,12 +9,13 @@ import threading
 import time
 import uuid
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from string import Template
 
 import apsw
 
-from bus import Bus
+from bus import Bus, hosts
 from bus.hosts import shipped
 
 ROOT = Path(__file__).parents[2]
@@ -193,7 +194,14 @@ class HookedSession:
     def command(self, event):
         hook = json.loads(shipped.filled("hooks/claude.json"))["hooks"][event][0]["hooks"][0]
         words = [hook["command"], *hook["args"]]
-        return [Template(word).safe_substitute(CLAUDE_PLUGIN_ROOT=ROOT) for word in words]
+        return [Template(word).safe_substitute(CLAUDE_PLUGIN_ROOT=self.plugin) for word in words]
+
+    @cached_property
+    def plugin(self):
+        """A folder with the gate as `bus install` writes it."""
+        (hooks := self.home.root / f"plugin-{uuid.uuid4().hex}" / "hooks").mkdir(parents=True)
+        (hooks / "gate.sh").write_text(shipped.gate(hosts.get("claude")))
+        return hooks.parent
 
     def payload(self, event, **fields):
         common = {"session_id": self.id, "cwd": str(self.cwd), "hook_event_name": event}

@@ -247,7 +247,7 @@ def test_restart_gives_the_runner_a_new_environment_and_room_for_files_but_no_se
 DOOMED_RUNNER = """
 import os, sys
 from bus.store.database import Store, Transaction
-from bus.watch.monitors import runner
+from bus.watch.monitors import baseline, runner
 
 database, query, when = sys.argv[1:]
 run, announce, is_doomed = Store.run, Transaction._announce, False
@@ -255,7 +255,7 @@ run, announce, is_doomed = Store.run, Transaction._announce, False
 def spied(store, name, /, **values):
     global is_doomed
     changed = run(store, name, **values)
-    is_doomed |= name == query
+    is_doomed |= name == baseline.SQL[query]
     if is_doomed and when == "before":
         os.kill(os.getpid(), 9)
     return changed
@@ -276,7 +276,7 @@ def test_a_runner_killed_at_each_step_of_an_event_loses_and_repeats_nothing(home
     process.kill()
     wait_until(lambda: not is_running(process), "the runner to end")
     watching.write("a.txt", "1")
-    for query in ("watch_monitors.put_item", "watch_monitors.forget_told"):
+    for query in ("put_item", "forget_told"):
         for when in ("before", "after"):  # Its commit.
             assert watching.mail() == []
             assert (

@@ -1,6 +1,6 @@
 """Claims, jobs, delegation and reservations."""
 
-from bus import text
+from bus import hosts, text
 from bus.api import Bus
 from bus.cli import body_input, output
 from bus.cli.options import (
@@ -121,7 +121,9 @@ def delegate(
     worktree: Annotated[
         bool, Option("--worktree", help="Give it its own git worktree and branch.")
     ] = False,
-    host: Annotated[str, Option("--host", metavar="HOST", help="The agent to start.")] = "claude",
+    host: Annotated[
+        str, Option("--host", metavar="HOST", help="The agent to start.")
+    ] = hosts.DEFAULT,
     timeout: Annotated[
         str | None, Option("--timeout", metavar="D", help="Fail the job if it takes longer.")
     ] = None,

@@ -60,7 +60,11 @@ def inbox(
                 found, more = reading.messages, reading.more
                 hint = _more(more) if found else "no new mail; `bus log` shows what was read"
                 output.messages(
-                    as_json, found, tokens=reading.needs_evidence, more=more or None, hint=hint
+                    as_json,
+                    found,
+                    tokens=reading.is_confirmed_by_hook,
+                    more=more or None,
+                    hint=hint,
                 )
     return output.TIMED_OUT if wait and not found else 0
 
@@ -157,7 +161,7 @@ def wait_and_print(
         output.messages(
             as_json,
             waited.messages,
-            tokens=waited.needs_evidence,
+            tokens=waited.is_confirmed_by_hook,
             hint="; ".join(hints) or (None if waited.messages else "done"),
             pending=waited.pending,
             failed=waited.failed,

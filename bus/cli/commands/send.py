@@ -99,8 +99,8 @@ def send(
         report = _report(bus, ids, ring=first.get("doorbell", False))
         if not output.is_json(as_json):
             _print(as_json, report)
-        patience = first.get("timeout")
-        return read.wait_and_print(bus, ids, as_json, timeout=patience, message=report["message"])
+        timeout = first.get("timeout")
+        return read.wait_and_print(bus, ids, as_json, timeout=timeout, message=report["message"])
 
 
 def reply(

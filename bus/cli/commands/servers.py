@@ -1,4 +1,4 @@
-"""The page on which a person sees and steers their agents."""
+"""The commands that serve the board and MCP."""
 
 from bus.cli import output
 from bus.cli.options import Annotated, AsJson, Option
@@ -25,12 +25,6 @@ def board(
         if not no_open:
             served.open_in_browser()
         served.run()
-
-
-# MERGED
-"""The MCP server's command."""
-
-from bus.cli.options import Annotated, Option
 
 
 def mcp(

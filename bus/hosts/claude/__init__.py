@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent, Session
+    from bus.hosts.base import Process, Task
+    from bus.kinds import Finding
 
 MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
 _NOTIFICATION = "<task-notification>"
@@ -26,10 +28,11 @@ class Claude(Host):
     name = "claude"
     title = "Claude Code"
     pid_variable = "CLAUDE_PID"
+    flag_script = "flag=claude.$CLAUDE_CODE_SESSION_ID.$CLAUDE_PID"
     startup_dialogs = {  # noqa: RUF012
         "trust this folder": "Claude Code asks whether to trust its folder; open it and accept"
     }
-    moments = {  # noqa: RUF012
+    event_kinds = {  # noqa: RUF012
         "SessionStart": "start",
         "UserPromptSubmit": "prompt",
         "PreToolUse": "edit",
@@ -42,9 +45,9 @@ class Claude(Host):
         "SessionEnd": "end",
     }
 
-    def event(self, payload: dict[str, Any]) -> HookEvent:
-        event = super().event(payload)
-        event.session.cwd = os.environ.get("CLAUDE_PROJECT_DIR") or event.session.cwd
+    def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
+        event = super().event(payload, process)
+        event.session.cwd = process.env.get("CLAUDE_PROJECT_DIR") or event.session.cwd
         event.in_subagent = "agent_id" in payload
         event.title = payload.get("session_title")
         event.turn = payload.get("prompt_id")
@@ -66,21 +69,21 @@ class Claude(Host):
         elif event.prompt.startswith("<channel "):  # An MCP server's event, as from `bus mcp`.
             tag, _, content = event.prompt.partition(">")
             event.is_typed, event.prompt = False, content.strip() if ' bus="nudge"' in tag else ""
-        if event.moment == "start" and (job := os.environ.get("CLAUDE_JOB_DIR")):
+        if event.kind == "start" and (job := process.env.get("CLAUDE_JOB_DIR")):
             event.is_spare = bool(_status(event.session).get("spare"))
             moved_from = _read_object(f"{job}/state.json").get("movedFromSessionId")
             if moved_from and event.cause == "fork":
                 event.session.moved_from = str(moved_from)
-        elif event.moment == "end":
+        elif event.kind == "end":
             from bus.hosts.claude import transcript
 
             event.is_moving = transcript.is_continued(event.transcript or "")
         return event
 
-    def sighting(self, event: HookEvent, mark: str, printed_at: int) -> str | None:
+    def check_transcript(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
         from bus.hosts.claude import transcript
 
-        return transcript.sighting(event.transcript or "", mark, printed_at)
+        return transcript.check(event.transcript or "", mark, printed_at)
 
     def was_rewound(self, event: HookEvent) -> bool:
         from bus.hosts.claude import transcript
@@ -104,6 +107,11 @@ class Claude(Host):
     def is_idle(self, agent: Agent) -> bool | None:
         meanings = {"idle": True, "shell": True, "busy": False, "waiting": False}
         return meanings.get(str(_status(agent).get("status")))
+
+    def tasks(self, agents: list[Agent]) -> list[Task]:
+        from bus.hosts.claude import tasks
+
+        return tasks.of(config_folder(), agents)
 
     def denials(self, folder: str, *, of_caller: bool) -> list[str]:
         from bus.hosts.claude import permissions

@@ -9,13 +9,12 @@ from typing import Any
 
 from bus.config_files import entries, findings
 from bus.config_files.findings import Finding
-from bus.config_files.json_toml import prevailing
+from bus.config_files.json_toml import Layers, prevailing
 from bus.config_files.plan import Plan
 from bus.errors import BusError
 from bus.hosts import shipped
 from bus.hosts.claude import HOST, config_folder, permissions
 from bus.hosts.installer import Installer, project
-from bus.hosts.managed import Layers
 
 _PREDECESSOR = "tmux-message-bus"
 _SOURCE = {"source": "skills-dir"}  # How a policy's lists name the plugins in skills/.
@@ -37,7 +36,7 @@ class Claude(Installer):
     def files(self) -> dict[str, str]:
         return {
             **shipped.folder("plugin"),
-            self.gate: shipped.filled("hooks/gate.sh"),
+            self.gate: shipped.gate(self.host),
             "hooks/hooks.json": shipped.filled("hooks/claude.json"),
         }
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import psutil
 
+from bus.config_files.json_toml import Layers
 from bus.errors import RefusedError
 from bus.hosts import managed
 from bus.system import git
@@ -207,7 +208,7 @@ def _project_settings(folder: str) -> list[dict[str, Any]]:
     return [*map(_read, project_files(folder))]
 
 
-def policy(config: str) -> managed.Layers:
+def policy(config: str) -> Layers:
     """The administrator's settings: from a server, from device management, and from files."""
     files: list[Path] = []
     for top in (managed.ROOT / name for name in _MANAGED):

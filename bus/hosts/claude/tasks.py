@@ -14,7 +14,6 @@ import psutil
 from pydantic import BaseModel, Field, ValidationError
 
 from bus.agents.model import Agent
-from bus.hosts import claude
 from bus.hosts.base import Task
 
 MAX_TASKS = 500
@@ -29,25 +28,25 @@ class _Entry(BaseModel):
     owner: str | None = None
 
 
-def of(live: list[Agent]) -> list[Task]:
+def of(config: str, live: list[Agent]) -> list[Task]:
     """The tasks of these agents. One in a shared list goes to its owner, else to the oldest."""
     sharing: dict[Path, list[Agent]] = {}
     for agent in sorted(live, key=lambda agent: agent.number):
-        if agent.host == claude.HOST.name and agent.session_id:
-            folder = _folder(agent.session_id, agent.pid, agent.process)
+        if agent.session_id:
+            folder = _folder(config, agent.session_id, agent.pid, agent.process)
             sharing.setdefault(folder, []).append(agent)
     return [task for folder, agents in sharing.items() for task in _tasks_in(folder, agents)]
 
 
 @lru_cache(maxsize=1024)
-def _folder(session_id: str, pid: int | None, process: str | None) -> Path:
+def _folder(config: str, session_id: str, pid: int | None, process: str | None) -> Path:
     """A list is named after its session, unless the host was started with another name for it."""
     try:
         variables = psutil.Process(pid).environ() if pid and process else {}
     except psutil.Error:
         variables = {}
     name = variables.get("CLAUDE_CODE_TASK_LIST_ID") or session_id
-    config = variables.get("CLAUDE_CONFIG_DIR") or claude.config_folder()
+    config = variables.get("CLAUDE_CONFIG_DIR") or config
     return Path(config, "tasks", re.sub(r"[^A-Za-z0-9_-]", "-", name)[:150])
 
 

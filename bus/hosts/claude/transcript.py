@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+    from bus.kinds import Finding
+
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
 _CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
 
 
-def sighting(path: str, mark: str, printed_at: int) -> str | None:
+def check(path: str, mark: str, printed_at: int) -> Finding | None:
     printed, earliest = timestamp(printed_at), timestamp(printed_at - _CLOCK_SLACK)
     spoke = is_understood = False
     try:

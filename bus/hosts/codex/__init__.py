@@ -12,26 +12,29 @@ import sys
 
 from bus.agents.model import Session
 from bus.hosts import shell_noise, transcripts
-from bus.hosts.base import HookEvent, HookReply, Host, shell_word, words_in
+from bus.hosts.base import CHILD_VARIABLE, HookEvent, HookReply, Host, shell_word, words_in
 from bus.hosts.codex import transcript
 from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
 
     from bus.agents.model import Agent
+    from bus.hosts.base import Process
     from bus.hosts.transcripts import Row
+    from bus.kinds import Finding
 
 
-def config_folder() -> str:
-    return os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+def config_folder(env: Mapping[str, str] = os.environ) -> str:
+    return env.get("CODEX_HOME") or os.path.expanduser("~/.codex")
 
 
 class Codex(Host):
     name = "codex"
     title = "Codex"
-    moments = {  # noqa: RUF012
+    event_kinds = {  # noqa: RUF012
         "SessionStart": "start",
         "UserPromptSubmit": "prompt",
         "PostToolUse": "tools",
@@ -40,6 +43,15 @@ class Codex(Host):
         "Interrupt": "failure",
         "SessionEnd": "end",
     }
+    # Only the event names the session, and to read its start takes a second process.
+    flag_script = r"""set -- "$flags"/codex.*
+        [ -e "$1" ] || exit 0
+        head=$(dd bs=52 count=1 2>/dev/null) id=${head#'{"session_id":"'}
+        case $id in
+            *[!0-9a-f\"-]* | *[!\"] | "") flag=${1##*/} ;; # Not as expected, so Python reads it.
+            *) flag=codex.${id%?}.None ;;
+        esac"""
+    page_bytes = 8000  # It cuts at 10,000 bytes, for a model that it does not know.
     hooks_each_call = True
     pauses_after_failure = True  # Only Esc runs that hook, and it pauses the queue.
     wake_fix = "start Codex with `codex` on its PATH"
@@ -56,31 +68,35 @@ class Codex(Host):
     def launcher(self) -> str:
         return shell_word(os.path.join(config_folder(), "skills", "bus", "bus"))
 
-    def session(self, session_id: str, cwd: str | None = None) -> Session:
-        lock = f"{config_folder()}/thread-writer-locks/{session_id}.lock"
-        cwd = cwd or folders.current()
-        return Session(host=self.name, session_id=session_id, lock=lock, cwd=cwd)
+    def session(self, session_id: str, env: Mapping[str, str], cwd: str | None) -> Session:
+        lock = f"{config_folder(env)}/thread-writer-locks/{session_id}.lock"
+        child_id = env.get(CHILD_VARIABLE)
+        return Session(host=self.name, session_id=session_id, lock=lock, cwd=cwd, child_id=child_id)
 
     def own_session(self) -> Session:
         # A subagent has a thread of its own, but is in its parent's session.
-        return self.session(os.environ.get("CODEX_SESSION_ID") or os.environ["CODEX_THREAD_ID"])
+        session_id = os.environ.get("CODEX_SESSION_ID") or os.environ["CODEX_THREAD_ID"]
+        return self.session(session_id, os.environ, folders.current())
+
+    def is_in_sandbox(self) -> bool:
+        return bool(os.environ.get("CODEX_SANDBOX"))
 
     def is_own_process(self, pid: int, command: list[str]) -> bool:
         return os.path.basename(command[0]).startswith("codex")  # Its sandbox's first one too.
 
-    def event(self, payload: dict[str, Any]) -> HookEvent:
-        event = super().event(payload)
+    def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
+        event = super().event(payload, process)
         event.in_subagent = "agent_id" in payload
         event.turn = payload.get("turn_id")
         event.tool_output = words_in(payload.get("tool_response", ""))
         if event.prompt.startswith("$"):  # Its way to name a skill.
             event.prompt = "/" + event.prompt[1:]
-        if event.moment in ("start", "prompt", "tools", "stop") and not event.in_subagent:
+        if event.kind in ("start", "prompt", "tools", "stop") and not event.in_subagent:
             event.noise = self.noise()
         return event
 
     def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
-        if event.moment == "stop":  # It takes no context, but marks a reason as being a hook's.
+        if event.kind == "stop":  # It takes no context, but marks a reason as being a hook's.
             answer = HookReply(refusal=answer.context, notice=answer.notice)
         return super().output(event, answer)
 
@@ -97,13 +113,13 @@ class Codex(Host):
     def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
         return transcripts.rows_since(event.transcript, since, transcript.row)
 
-    def sighting(self, event: HookEvent, mark: str, printed_at: int) -> str | None:
+    def check_transcript(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
         def is_whole(words: str) -> bool:
             _, *after = words.split(mark.strip("<>"))
             return len(after) > 1 and "Full hook output saved to" not in after[-1]
 
         rows = self.conversation(event, printed_at)
-        return None if rows is None else transcripts.sighting(rows, is_whole)
+        return None if rows is None else transcripts.check(rows, is_whole)
 
     def has_failed_silently(self, agent: Agent) -> bool:
         return transcript.has_completed(config_folder(), agent)

@@ -42,7 +42,9 @@ class Codex(Installer):
         self._table, self._settings = self.config / "hooks.json", self.config / "config.toml"
 
     def files(self) -> dict[str, str]:
-        return shipped.scripts() | {"SKILL.md": shipped.skill(HOST, "what follows `$bus`", _NOTE)}
+        return shipped.scripts(self.host) | {
+            "SKILL.md": shipped.skill(HOST, "what follows `$bus`", _NOTE)
+        }
 
     def _hooks(self) -> entries.Entries:
         table = json.loads(shipped.hook_table(HOST, self.folder / self.gate))

@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from bus.config_files.json_toml import Layers
 from bus.errors import RefusedError
 from bus.fast import json
 from bus.hosts import managed
@@ -19,19 +20,19 @@ _DENIAL = re.compile(r"""["'](forbidden|prompt)["']""")
 _PATTERN = re.compile(r"\bpattern\s*=\s*\[[^][]*\]")  # Its words are a command's, not a decision.
 
 
-def requirements() -> managed.Layers:
+def requirements() -> Layers:
     """What the administrator enforces."""
     return _managed("requirements_toml_base64", "requirements.toml")
 
 
-def settings(config: str, folder: str | None) -> managed.Layers:
+def settings(config: str, folder: str | None) -> Layers:
     """Each config.toml that a session in that folder reads, the administrator's too."""
     files = [top / "config.toml" for top in _folders(config, folder)]
     own = {file: _read(file) for file in files}
     return _managed("config_toml_base64", "managed_config.toml") | own
 
 
-def _managed(key: str, name: str) -> managed.Layers:
+def _managed(key: str, name: str) -> Layers:
     pushed = managed.preferences("com.openai.codex")
     found = {path: _read(path, each[key]) for path, each in pushed.items() if key in each}
     file = managed.ROOT / _SYSTEM / name
@@ -93,7 +94,7 @@ def limits(config: str, parent_mode: str) -> list[str]:
     return [*sandbox, "--ask-for-approval", asks]
 
 
-def _hiding_profile(layers: managed.Layers) -> Path | None:
+def _hiding_profile(layers: Layers) -> Path | None:
     """The file in which the chosen profile, or one that it extends, denies a path."""
     names = [each.get("default_permissions") for each in layers.values()]
     names = [name for name in names if name][:1]

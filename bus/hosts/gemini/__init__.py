@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
+    from bus.hosts.base import Process
     from bus.hosts.transcripts import Row
+    from bus.kinds import Finding
 
 _KEPT_OUTPUT = 32_000  # Hooks see a tool's output whole; of a long one, the model sees the end.
 _EMPTY_PROMPTS = (" >   Type your message", " *   Type your message")  # The star is for YOLO.
@@ -29,7 +31,7 @@ class Gemini(Host):
     name = "gemini"
     title = "Gemini CLI"
     pid_variable = "BUS_HOST_PID"  # From hooks/gate.sh.
-    moments = {  # noqa: RUF012
+    event_kinds = {  # noqa: RUF012
         "SessionStart": "start",
         "BeforeAgent": "prompt",
         "BeforeTool": "edit",
@@ -38,6 +40,7 @@ class Gemini(Host):
         "AfterAgent": "stop",
         "SessionEnd": "end",
     }
+    flag_script = "flag=gemini.$GEMINI_SESSION_ID.$PPID"
     hooks_each_call = True
     prolongs_by_prompt = True
     wakes_only_by_keys = True
@@ -61,8 +64,8 @@ class Gemini(Host):
         script = next((word for word in command[1:] if not word.startswith("-")), "")
         return any(os.path.basename(word).startswith("gemini") for word in (command[0], script))
 
-    def event(self, payload: dict[str, Any]) -> HookEvent:
-        event = super().event(payload)
+    def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
+        event = super().event(payload, process)
         arguments, result = payload.get("tool_input") or {}, payload.get("tool_response") or {}
         event.last_words = payload.get("prompt_response")
         event.tool_output = words_in(result.get("llmContent", ""))[-_KEPT_OUTPUT:]
@@ -70,19 +73,19 @@ class Gemini(Host):
             event.path = os.path.join(event.session.cwd or "", path)
         if event.prompt.startswith("/bus "):  # The command, and then the text that it expands to.
             event.prompt = event.prompt.partition("\n")[0]
-        if event.moment == "stop" and transcript.ends_in_error(event.transcript or ""):
-            event.moment, event.last_words = "failure", None
-        elif event.moment == "tools":
+        if event.kind == "stop" and transcript.ends_in_error(event.transcript or ""):
+            event.kind, event.last_words = "failure", None
+        elif event.kind == "tools":
             # Context that is added to a failed call is dropped, so that takes no mail either.
             event.in_subagent = bool(result.get("error")) or transcript.is_subagents_turn(
                 event.transcript or "", event.session.session_id
             )
             if payload.get("tool_name") == "activate_skill":
-                event.moment, event.skill = "skill", arguments.get("name")
+                event.kind, event.skill = "skill", arguments.get("name")
         return event
 
     def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
-        reason = answer.context if event.moment == "stop" else answer.refusal
+        reason = answer.context if event.kind == "stop" else answer.refusal
         output = super().output(event, HookReply(notice=answer.notice) if reason else answer)
         return output | {"decision": "block", "reason": reason} if reason else output
 
@@ -92,7 +95,7 @@ class Gemini(Host):
     def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
         return transcripts.rows_since(event.transcript, since, transcript.row)
 
-    def sighting(self, event: HookEvent, mark: str, printed_at: int) -> str | None:
+    def check_transcript(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
         def is_whole(words: str) -> bool:
             """A cut leaves an empty line, and a frame has none."""
             _, *after = words.split(mark.strip("<>"))
@@ -100,8 +103,8 @@ class Gemini(Host):
 
         if (rows := self.conversation(event, printed_at)) is None:
             return None
-        is_over = event.moment not in ("tools", "stop")  # A cancelled prompt stays in the record.
-        return transcripts.sighting(rows + [("break", "")] * is_over, is_whole)
+        is_over = event.kind not in ("tools", "stop")  # A cancelled prompt stays in the record.
+        return transcripts.check(rows + [("break", "")] * is_over, is_whole)
 
     def has_compacted(self, event: HookEvent, since: int) -> bool:
         # Its PreCompress hook is no help: that runs before every request, needed or not.

@@ -57,7 +57,7 @@ class Gemini(Installer):
         description, body = shipped.instructions(HOST, '"{{args}}"', _NOTE)
         manifest = {"name": "bus", "version": version("bus-for-agents"), "description": description}
         command = {"description": description, "prompt": _COMMAND_LINE + body}
-        return shipped.scripts() | {
+        return shipped.scripts(self.host) | {
             "gemini-extension.json": json.dumps(manifest, indent=2) + "\n",
             "hooks/hooks.json": shipped.hook_table(HOST, self.folder / self.gate),
             "commands/bus.toml": tomlkit.dumps(command),

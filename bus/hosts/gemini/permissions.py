@@ -7,10 +7,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from bus import hosts
+from bus.config_files.json_toml import Layers
 from bus.errors import RefusedError
 from bus.hosts import managed
 from bus.hosts.base import Host
+from bus.system import processes
 
 _SYSTEM = ("etc/gemini-cli", "Library/Application Support/GeminiCli")
 _STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
@@ -25,7 +26,7 @@ def settings(path: Path) -> dict[str, Any]:
         return {}
 
 
-def layers(config: str, folder: str | None) -> managed.Layers:
+def layers(config: str, folder: str | None) -> Layers:
     """Each settings file that a session in that folder reads, the administrator's too."""
     system = _moved("SETTINGS") or [managed.ROOT / top / "settings.json" for top in _SYSTEM]
     defaults = _moved("DEFAULTS") or [file.parent / "system-defaults.json" for file in system]
@@ -85,7 +86,7 @@ def _denials_in(policy: Path) -> list[str]:
 
 def policy_options(gemini: Host) -> list[str]:
     """Those that the session around this command was started with."""
-    for pid, command in hosts.commands_above():
+    for pid, command in processes.commands_above():
         if gemini.is_own_process(pid, command):
             return [word for word in command if word.startswith(("--policy", "--admin-policy"))]
     return []

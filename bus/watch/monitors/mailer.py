@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bus import text
 from bus.agents.model import Agent
-from bus.messages import recovery
+from bus.messages import finish, recovery, storage
 from bus.watch import event_mail
 from bus.watch.monitors import reports, schema
 from bus.watch.monitors.baseline import Ledger
@@ -65,7 +65,7 @@ class Mailer:
             for recipient in self._recipients():
                 if failure:
                     self._tell_health(recipient, "failing", urgency)
-                elif event_mail.already_sent(store, self._sender, recipient, self._once("failing")):
+                elif storage.find_by_key(store, self._sender, recipient, self._once("failing")):
                     self._tell_health(recipient, "recovered", urgency)
             if not failure:
                 ledger.save(failure=None, failed_at=None)
@@ -106,7 +106,7 @@ class Mailer:
                     sent = event_mail.send(store, self._sender, agent, *letter, latest=latest)
                     replacements[sent] = unread
                 else:
-                    event_mail.withdraw(store, self._sender, agent, latest)
+                    finish.withdraw_labelled(store, self._sender, agent, latest)
             ledger.mailed(replacements)
         return set()
 

@@ -6,6 +6,7 @@ from functools import cache
 from bus import text
 from bus.agents import locations, registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
+from bus.messages import finish
 from bus.store.database import Store
 from bus.system import git
 from bus.watch import event_mail, roots
@@ -28,7 +29,7 @@ class Audience:
         before = [(a.agent_id, a.cwd) for a in self._present], self.roots.keys()
         # A mailbox with no process would take the events that the next session should get.
         listed = [agent for agent in registry.listed(self._store) if agent.is_session or agent.pid]
-        self._present, self.roots = list(filter(event_mail.is_present, listed)), {}
+        self._present, self.roots = list(filter(registry.is_running, listed)), {}
         roots_above = cache(roots.of_project)
         for agent in self._present:
             for root in roots_above(agent.cwd) if agent.cwd else ():
@@ -90,7 +91,7 @@ class Audience:
                     letter = subject, body, urgency
                     event_mail.send(store, SYSTEM, agent, *letter, latest=latest, once=mark)
                 else:
-                    event_mail.withdraw(store, SYSTEM, agent, latest)
+                    finish.withdraw_labelled(store, SYSTEM, agent, latest)
         self._told[root] = told
 
 

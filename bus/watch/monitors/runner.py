@@ -24,7 +24,7 @@ from bus.watch.streams import records
 
 SQL = queries(__file__)
 
-_SAFETY_LOOK = 30.0  # Seconds. An agent can crash, and a file change, without a ring.
+_POLL_INTERVAL = 30.0  # Seconds. An agent can crash, and a file change, without a ring.
 _BREATH = 0.25  # Every commit rings this process, so a busy bus must not keep it busy.
 _HANDOVER = 10.0
 _OPEN_FILES = 10_000  # Each monitor has a connection, and macOS allows 256 files unless asked.
@@ -63,8 +63,8 @@ class Runner:
             store.signals.listen(ANY_CHANGE, autostart.RUNNER) as commits,
             closing(self._edits),
         ):
-            for bell in (own_bell, commits):
-                either.register(bell, select.POLLIN)
+            for listener in (own_bell, commits):
+                either.register(listener, select.POLLIN)
             while not store.is_replaced() and own_bell.is_in_place():
                 if (is_rung := own_bell.wait(0)) and autostart.is_listening(
                     store, autostart.SUCCESSOR
@@ -72,11 +72,11 @@ class Runner:
                     break
                 try:
                     if self._audience.refresh() or is_rung or time.monotonic() >= self._due:
-                        self._due = time.monotonic() + _SAFETY_LOOK
+                        self._due = time.monotonic() + _POLL_INTERVAL
                         self._look()
                 except StoreError as error:  # A full disk passes, and idle agents start no runner.
                     error_log.write(store.path, f"monitor runner: {error}")
-                    self._due = time.monotonic() + _SAFETY_LOOK / 10
+                    self._due = time.monotonic() + _POLL_INTERVAL / 10
                 if not self._audience.roots:
                     return True
                 either.poll(max(0, self._due - time.monotonic()) * 1000)

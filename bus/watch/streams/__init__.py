@@ -17,7 +17,7 @@ from bus.messages import addressing, storage
 from bus.messages.model import Draft
 from bus.store.database import Store, queries
 from bus.system import processes
-from bus.watch import event_mail
+from bus.watch import 
 from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.streams import records
 from bus.watch.streams.records import Request, StreamInfo
@@ -134,7 +134,7 @@ class Streams:
         storage.check(Draft(body=name, urgency=urgency))
         with self._store.write() as store:
             found = addressing.recipients(store, self._caller, to) if to else [self._caller]
-        if gone := [agent.name for agent in found if not event_mail.is_present(agent)]:
+        if gone := [agent.name for agent in found if not registry.is_running(agent)]:
             raise RefusedError(f"{gone[0]} has exited, and a watch ends with it; see `bus list`")
         return Request(
             name=name,

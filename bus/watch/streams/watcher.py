@@ -16,7 +16,7 @@ from bus.agents import registry
 from bus.errors import BusError
 from bus.messages import storage
 from bus.store import error_log, migrations
-from bus.store.database import QUERIES, Store, queries
+from bus.store.database import Store, queries
 from bus.system import processes
 from bus.watch import event_mail, subprocesses
 from bus.watch.autostart import STREAM_TOPIC
@@ -25,7 +25,7 @@ from bus.watch.streams.records import Ending
 
 SQL = queries(__file__)
 
-_SAFETY_LOOK = 2.0  # Seconds. A recipient can die without ringing.
+_POLL_INTERVAL = 2.0  # Seconds. A recipient can die without ringing.
 
 
 def _feed_for(request: records.Request) -> feeds.Feed:
@@ -55,12 +55,11 @@ class Watcher:
         self._is_closed = False
 
     def start(self) -> records.Stream:
-        QUERIES.load_all()
         self._feed.connect()
         try:
             with self._store.write() as store:
                 self._stream = records.register(store, self._request, self._feed.label)
-                self._bell = store.signals.listen(STREAM_TOPIC, str(self._stream.id))
+                self._listener = store.signals.listen(STREAM_TOPIC, str(self._stream.id))
                 self._feed.start()
                 store.notify(STREAM_TOPIC)
         except BusError:
@@ -93,7 +92,7 @@ class Watcher:
         deadline = float("inf") if timeout is None else time.monotonic() + timeout / 1000
         while not self._ending:
             wake_at = min(deadline, self._due) if self._batch else deadline
-            self._bell.wait(min(wake_at - time.monotonic(), _SAFETY_LOOK))
+            self._listener.wait(min(wake_at - time.monotonic(), _POLL_INTERVAL))
             try:
                 if self._batch and time.monotonic() >= self._due:
                     self._mail()
@@ -110,7 +109,7 @@ class Watcher:
             self._mail(self._ending)
         self._guard.dismiss()
         with self._lock:
-            self._bell.close()
+            self._listener.close()
             self._is_closed = True
         return self._ending
 
@@ -123,7 +122,7 @@ class Watcher:
     def _wake(self) -> None:
         with suppress(BlockingIOError):
             if not self._is_closed:
-                os.write(self._bell.fileno(), b"!")
+                os.write(self._listener.fileno(), b"!")
 
     def _follow(self) -> None:
         try:
@@ -165,7 +164,7 @@ class Watcher:
         elif stream.stopped_by:
             stopper = registry.find(store, stream.stopped_by)
             self._end(Ending(words=f"{stopper.name if stopper else 'somebody'} stopped it"))
-        elif not any(map(event_mail.is_present, records.recipients(store, stream))):
+        elif not any(map(registry.is_running, records.recipients(store, stream))):
             self._end(Ending(words="its recipient exited", is_quiet=True))
 
     def _mail(self, ending: Ending | None = None) -> None:
@@ -187,13 +186,13 @@ class Watcher:
             with self._lock:
                 if batch and self._batch:
                     batch.absorb(self._batch)
-                self._batch, self._due = batch, time.monotonic() + _SAFETY_LOOK
+                self._batch, self._due = batch, time.monotonic() + _POLL_INTERVAL
             raise
 
     def _put(self, batch: batches.Batch, *, is_last: bool) -> None:
         store, stream, body = self._store, self._stream, batch.body()
         everyone = records.recipients(store, stream)
-        for recipient in list(filter(event_mail.is_present, everyone)) or everyone:
+        for recipient in list(filter(registry.is_running, everyone)) or everyone:
             event_mail.send(store, stream.sender, recipient, batch.subject, body, stream.urgency)
             if not is_last:
                 storage.check_room(store, recipient)

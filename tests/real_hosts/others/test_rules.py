@@ -6,9 +6,9 @@ import json
 import plistlib
 
 import pytest
-from bus.agents.model import Agent
 
 from bus import hosts, install
+from bus.agents.model import Agent
 from bus.errors import RefusedError
 from tests.support import tools
 from tests.support.codex_gemini_played import PlayedSession

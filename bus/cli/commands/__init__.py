@@ -1,0 +1,1 @@
+"""One function for each command. It parses, calls the API and prints."""

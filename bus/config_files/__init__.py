@@ -1,0 +1,1 @@
+"""Edits the user's files so that each edit can be undone."""

@@ -1,0 +1,32 @@
+"""The types of the fields that hold one of a few words.
+
+Only type checkers import this on the fast path, since `typing` is slow to load.
+"""
+
+from typing import Literal
+
+MessageKind = Literal["notify", "request", "reply", "delegate"]
+Ending = Literal["done", "failed", "cancelled", "expired"]
+Status = Literal["new", "claimed"] | Ending
+Via = Literal["printing", "hook", "shell", "lease", "held", "parked"]
+JobKind = Literal["queued", "direct", "delegated"]
+Remedy = Literal["put_back", "fail", "leave_open"]
+
+AgentKind = Literal["session", "script", "human", "queue", "system", "remote"]
+AgentStatus = Literal["live", "dead"]
+Activity = Literal["idle", "busy", "blocked"]
+
+EventKind = Literal[
+    "start",
+    "prompt",
+    "skill",
+    "edit",
+    "tools",
+    "dialog",
+    "unanswered_dialog",
+    "stop",
+    "failure",
+    "end",
+]
+Finding = Literal["answered", "present", "missed", "absent"]
+"""What a transcript says of a delivery. `Host.check_transcript` explains each."""

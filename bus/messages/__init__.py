@@ -1,0 +1,1 @@
+"""Messages and jobs. Start reading at `states.py`."""
