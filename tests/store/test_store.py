@@ -49,7 +49,7 @@ def test_h2_many_processes_make_it_at_once(home):
 
 
 def test_a_maker_that_has_stopped_is_not_waited_for_without_end(home, monkeypatch):
-    monkeypatch.setattr(migrations, "_PATIENCE", 0.05)
+    monkeypatch.setattr(migrations, "_LOCK_TIMEOUT", 0.05)
     home.db.parent.mkdir()
     with migrations._lock(str(home.db)), pytest.raises(StoreError, match="stayed locked"):
         home.api()

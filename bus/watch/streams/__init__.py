@@ -17,7 +17,6 @@ from bus.messages import addressing, storage
 from bus.messages.model import Draft
 from bus.store.database import Store, queries
 from bus.system import processes
-from bus.watch import 
 from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.streams import records
 from bus.watch.streams.records import Request, StreamInfo
