@@ -63,8 +63,8 @@ def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
 
 
 def _blocked(store: Store, agent: Agent) -> Need:
-    children = (children.of_job(store, job.id) for job in receive.held(store, agent))
-    window = next((child.window for child in children if child and child.window), None)
+    started = (children.of_job(store, job.id) for job in receive.held(store, agent))
+    window = next((child.window for child in started if child and child.window), None)
     words = f"answer its dialog in {f'tmux window {window}' if window else 'its terminal'}"
     return Need(kind="blocked", agent=agent.name, words=words, message=None, ts=agent.activity_at)
 

@@ -41,7 +41,7 @@ class Batch:
         )
 
     def at_the_cost_of_a_turn(self, agent: Agent, among: tuple[int, ...]) -> HookReply | None:
-        """Delivers a queue's job, or mail of these classes, and spends a turn. Else returns None."""
+        """Delivers a queue's job or mail of these classes, at the cost of a turn; else None."""
         if not self.is_worth_a_turn(agent, among):
             return None
         store = self._store

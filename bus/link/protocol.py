@@ -46,7 +46,7 @@ class _Shape(BaseModel):
 
 
 class Letter(_Shape):
-    """A message. `bus.messages.storage.check` holds its fields to their limits, as for a local one."""
+    """A message. `storage.check` holds its fields to their limits, as for a local one."""
 
     type: Literal["letter"]
     id: Number

@@ -147,7 +147,7 @@ class Store:
         self.close()
 
     def fold_log(self) -> None:
-        """Moves the write-ahead log into the file. A read-only wake monitor that closes last cannot."""
+        """Moves the write-ahead log into the file, which a read-only last user cannot."""
         try:
             self.connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
         except apsw.BusyError:

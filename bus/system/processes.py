@@ -105,7 +105,7 @@ def ancestors() -> list[int]:
 
 
 def commands_above() -> list[tuple[int, list[str]]]:
-    """Returns the ancestors' command lines. psutil's `parents` lists every pid, which a sandbox may refuse."""
+    """Returns the ancestors' command lines. A sandbox may refuse psutil's `parents`."""
     import psutil
 
     found = []

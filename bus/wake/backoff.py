@@ -73,7 +73,7 @@ class Backoff:
         return tick - (self._stalled_since or tick) >= SILENCE
 
     def is_exhausted(self, agent: Agent, newest: int) -> bool:
-        """Whether to stop nudging. An agent with no hooks gets one nudge, since it cannot answer."""
+        """Whether to stop nudging. An agent with no hooks cannot answer, and gets one."""
         return (
             self._attempts >= (MOST_UNCONFIRMED if agent.hooked else 1)
             and newest <= self._high_water

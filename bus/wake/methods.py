@@ -1,4 +1,4 @@
-"""The ways in which a monitor can say that mail is due. `registry.WAKE_METHODS` ranks their roles."""
+"""The ways in which a wake monitor can nudge. `registry.WAKE_METHODS` ranks them."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Types a nudge into a tmux pane, only after checking that it shows an empty prompt.
 
-Stray keys could approve a dialog or submit a draft. The database only says where to look. tmux, the process table and the screen must then agree
-that the pane holds this very agent, at an empty prompt.
+Stray keys could approve a dialog or submit a draft. The database only says where to look. tmux, the
+process table and the screen must then agree that the pane holds this agent, at an empty prompt.
 """
 
 from __future__ import annotations

@@ -5,9 +5,9 @@ from tests.link.rig import Fleet
 from tests.link.shuttle import End, meet
 
 BRISK = """
-from bus.link import carrier
+from bus.link import service
 for gap in ("_REVIEW_GAP", "_ANNOUNCE_GAP", "_SAFETY_LOOK"):
-    setattr(carrier, gap, getattr(carrier, gap) / 10)
+    setattr(service, gap, getattr(service, gap) / 10)
 """
 
 

@@ -79,13 +79,13 @@ class Machine(RuleBasedStateMachine):
         self.host = subprocess.Popen(["sleep", "600"])
         self.hook("start", cause="resume")
 
-    def hook(self, moment, *, prints=True, **fields):
+    def hook(self, kind, *, prints=True, **fields):
         session = Session(host="claude", session_id="session", pid=self.host.pid)
-        event = HookEvent(name=moment, moment=moment, session=session, title="agent", **fields)
+        event = HookEvent(name=kind, kind=kind, session=session, title="agent", **fields)
         hook = Hook(self.sender.store, hosts.get("claude"), event)
         context = hook.run().context or ""
         if prints:
-            hook.finish()
+            hook.printed()
         return context
 
     def where(self, **fields):

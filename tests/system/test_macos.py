@@ -41,5 +41,5 @@ def test_a_bell_needs_no_mkfifoat(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "mkfifo", lambda path, mode, make=os.mkfifo: make(path, mode))
     signals = Signals(str(tmp_path / "bus.db"))
     with signals.listen("bob") as bell:
-        assert signals.listeners("bob", ring=True) == [bell.name] and bell.wait(0)
+        assert signals.listeners("bob", notify=True) == [bell.name] and bell.wait(0)
     assert [path.name for path in tmp_path.iterdir()] == ["bus.db-signals"]

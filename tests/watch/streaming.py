@@ -42,7 +42,7 @@ def following(home, *command, me=None, **options):
 def ring(home):
     """Spares the wait for each watcher's next look."""
     with home.api() as bus:
-        bus.store.signals.listeners(STREAM_TOPIC, ring=True)
+        bus.store.signals.listeners(STREAM_TOPIC, notify=True)
 
 
 def until_the_end(watching):
