@@ -36,7 +36,7 @@ CREATE TABLE agents (
     continuations   INTEGER NOT NULL DEFAULT 0,         -- times that mail has prolonged this turn
     last_words      TEXT,                               -- how its last turn ended, while it holds a job
     scheduled       TEXT,                               -- how its own timed prompts start, one a line
-    resting_until   INTEGER NOT NULL DEFAULT 0,         -- Unix time; it takes no queue's job before
+    resting_until   INTEGER NOT NULL DEFAULT 0,         -- Unix time: the end of the pause after a failed turn
     is_paused       INTEGER NOT NULL DEFAULT 0,         -- its host starts no turn until its user types
     awaits_brief    INTEGER NOT NULL DEFAULT 0,         -- a child that has not had its first prompt
     recap           INTEGER NOT NULL DEFAULT 0,         -- it must be shown its open work again
@@ -49,7 +49,10 @@ CREATE TABLE agents (
     settings_stamp  INTEGER NOT NULL DEFAULT 0,
     budget_full_at  INTEGER NOT NULL DEFAULT 0,         -- when every spent turn is regained
     wakes           INTEGER NOT NULL DEFAULT 0,         -- turns spent since prompted_at
-    prompted_at     INTEGER NOT NULL DEFAULT 0          -- when its user last typed a prompt
+    prompted_at     INTEGER NOT NULL DEFAULT 0,         -- when its user last typed a prompt
+
+    limited_since   INTEGER NOT NULL DEFAULT 0,         -- when an outage of its model began, if one has
+    outages         INTEGER NOT NULL DEFAULT 0          -- turns in a row that the outage has ended
 ) STRICT;
 
 CREATE INDEX agents_by_pid ON agents (pid) WHERE status = 'live';
@@ -70,9 +73,7 @@ CREATE TABLE members (
 ) STRICT, WITHOUT ROWID;
 
 -- Mail, queue jobs and delegated work. A job is a message of kind 'delegate'.
---
---   new --claim--> claimed --> done | failed        unfinished --> cancelled
---    ^--- put back ---'                             new --> expired
+-- bus/messages/states.py has the states that status and via encode, and every change between them.
 CREATE TABLE messages (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     ts          INTEGER NOT NULL,
@@ -97,8 +98,9 @@ CREATE TABLE messages (
     deliveries  INTEGER NOT NULL DEFAULT 0,
     holder      TEXT,                                   -- who claimed it last
     -- printing: a hook is about to show it. hook, shell: shown by a hook or a command, and
-    -- awaiting evidence that the model saw it. lease: the holder will ack. held: a job in progress.
-    -- parked: a job that the person holds back on the board.
+    -- not yet confirmed. lease: the holder will ack. held: a job in progress. assigned: a job whose
+    -- child is starting. checking: a child has reported, and its supervisor decides the outcome.
+    -- parked: held back on the board. waiting: for other jobs. withheld: for the person's approval.
     via         TEXT CHECK ((status = 'claimed') = (via IS NOT NULL)),
     token       TEXT,                                   -- names the last claim
     lease_from  INTEGER,                                -- a tick in the future means a reboot since
@@ -113,7 +115,10 @@ CREATE TABLE messages (
     retried_as  INTEGER,                                -- the job that took this failed one's place
     note        TEXT,                                   -- why it ended or came back
     subject     TEXT,
-    body        TEXT NOT NULL,                          -- last, so that reading the rest skips it
+    body        TEXT NOT NULL,                          -- late, so that reading most columns skips it
+    after_ids   TEXT,                                   -- the jobs that it comes after, comma-separated
+    failed_with INTEGER,                                -- the one among those, or theirs, that failed it
+    report      TEXT,                                   -- JSON: what bus measured of a child's job
     CHECK (status != 'claimed' OR holder IS NOT NULL)
 ) STRICT;
 
@@ -125,17 +130,21 @@ CREATE INDEX expiring ON messages (expires_at) WHERE status = 'new' AND expires_
 CREATE INDEX unanswered ON messages (to_agent) WHERE kind = 'request' AND status = 'done' AND answered_at IS NULL;
 CREATE INDEX jobs ON messages (status) WHERE kind = 'delegate';
 CREATE INDEX threads ON messages (thread) WHERE thread IS NOT NULL;
+CREATE INDEX checking ON messages (holder) WHERE via = 'checking';
+CREATE INDEX failed_together ON messages (failed_with) WHERE failed_with IS NOT NULL;
 CREATE INDEX received ON messages (to_agent);
 CREATE INDEX sent ON messages (from_agent);
 CREATE INDEX replaceable ON messages (from_agent, to_agent, latest) WHERE status = 'new' AND latest IS NOT NULL;
 CREATE UNIQUE INDEX one_per_key ON messages (from_agent, key, to_agent) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX one_outcome ON messages (reply_to) WHERE outcome IS NOT NULL;
 
--- A message as readers see it: bus.messages.model.Message.
+-- A message as readers see it: bus.messages.model.Message. One that is not yet offered is new.
 CREATE VIEW mail AS
-SELECT id, ts, from_agent, to_agent, kind, status, lane, priority, reply_to, thread, outcome,
+SELECT id, ts, from_agent, to_agent, kind, lane, priority, reply_to, thread, outcome,
+       iif(via IS 'waiting' OR via IS 'withheld', 'new', status) AS status,
        expires_at, tries, timeout, deliveries, holder, via, token, lease_from, lease_until,
        deadline, reminded, claimed_at, read_at, answered_at, ended_at, retried_as, note, subject, body,
+       after_ids, failed_with, report AS report_json,
        coalesce((SELECT name FROM agents WHERE agent_id = from_agent), from_agent) AS from_name,
        coalesce((SELECT name FROM agents WHERE agent_id = to_agent), to_agent) AS to_name,
        (SELECT name FROM agents WHERE agent_id = holder) AS holder_name
@@ -162,7 +171,16 @@ CREATE TRIGGER tally_delete AFTER DELETE ON messages BEGIN
     UPDATE tallies SET total = total - 1 WHERE mailbox = old.to_agent AND status = old.status;
 END;
 
--- An agent that `bus delegate` started, and the job that it was started for.
+-- A job that is waiting, and each job that it still waits for.
+CREATE TABLE prerequisites (
+    needs INTEGER NOT NULL,
+    job   INTEGER NOT NULL,
+    PRIMARY KEY (needs, job)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX prerequisites_of ON prerequisites (job);
+
+-- The latest agent that bus has started for a job.
 CREATE TABLE children (
     job      INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
     agent_id TEXT NOT NULL,
@@ -170,8 +188,26 @@ CREATE TABLE children (
     depth    INTEGER NOT NULL,                          -- 1 when the parent is nobody's child
     window   TEXT,                                      -- tmux "session:window", for people to visit
     worktree TEXT,
-    branch   TEXT
+    branch   TEXT,
+    -- What its supervisor does with its reply. report: adds the report. check: also checks or lands
+    -- it. Null for a supervisor of format 1, whose child's reply ends the job.
+    review   TEXT,
+    submission TEXT,                                    -- JSON: the reply that awaits review
+    given_up TEXT,                                      -- why the try is over, for its supervisor to report
+    stop     TEXT,                                      -- why its pool wants it stopped, at no cost of a try
+    landing  TEXT,                                      -- a commit that may have landed, in any of the tries
+    is_capped    INTEGER NOT NULL DEFAULT 0,            -- its hooks wait for its spending to be counted
+    awaits_count INTEGER NOT NULL DEFAULT 0             -- one is waiting now
 ) STRICT;
+
+CREATE INDEX children_by_agent ON children (agent_id);
+
+-- What the children under one --max-cost or --max-tokens have spent. The limits are not kept here.
+CREATE TABLE spending (
+    cap      TEXT PRIMARY KEY,
+    tokens   INTEGER NOT NULL,
+    cost_usd REAL NOT NULL
+) STRICT, WITHOUT ROWID;
 
 -- An advisory hold on a file, a glob or a plain label.
 CREATE TABLE reservations (
@@ -198,7 +234,7 @@ CREATE TABLE dismissed (
 
 -- A running `bus watch add` or `bus watch pipe`. It holds no command: its watcher alone knows that.
 CREATE TABLE streams (
-    id         INTEGER PRIMARY KEY AUTOINCREMENT,       -- its watcher listens on the bell "streams" under this
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,       -- its watcher listens on the topic "streams" under this
     name       TEXT NOT NULL,
     owner      TEXT NOT NULL,                           -- who added it
     recipients TEXT NOT NULL,                           -- agent ids, one a line
@@ -248,7 +284,7 @@ CREATE TABLE monitor_changes (
 -- This bus as `bus link` presents it to other machines: one row, once it has been run.
 CREATE TABLE link (
     name         TEXT NOT NULL,
-    life         TEXT NOT NULL,                         -- tells this database from others of its name
+    life         TEXT NOT NULL,                         -- the database id: tells it from others of its name
     former_life  TEXT,                                  -- which the server may still have for it
     scanned      INTEGER NOT NULL DEFAULT 0,            -- mail up to this id has been packed
     server       TEXT,                                  -- for people to read; never connected to
@@ -256,21 +292,21 @@ CREATE TABLE link (
     trouble      TEXT                                   -- why it is not carrying mail
 ) STRICT;
 
--- Another machine. Each way between two machines is a run of frames, numbered from 1.
+-- Another machine. Each way between two machines is a run of packets, numbered from 1.
 CREATE TABLE machines (
     name          TEXT PRIMARY KEY,
     life          TEXT NOT NULL,
     heard_at      INTEGER NOT NULL,
     forgotten_at  INTEGER,                              -- until it is heard again
-    packed        INTEGER NOT NULL DEFAULT 0,           -- the last frame made for it
+    packed        INTEGER NOT NULL DEFAULT 0,           -- the last packet made for it
     confirmed     INTEGER NOT NULL DEFAULT 0,           -- the last of those that it says it has
-    confirmed_crc INTEGER NOT NULL DEFAULT 0,           -- of all frames up to that one
-    landed        INTEGER NOT NULL DEFAULT 0,           -- the last frame taken from it
-    landed_crc    INTEGER NOT NULL DEFAULT 0,           -- of all frames up to that one
-    partial       BLOB NOT NULL DEFAULT x''             -- the start of a line that its next frame continues
+    confirmed_crc INTEGER NOT NULL DEFAULT 0,           -- of all packets up to that one
+    landed        INTEGER NOT NULL DEFAULT 0,           -- the last packet taken from it
+    landed_crc    INTEGER NOT NULL DEFAULT 0,           -- of all packets up to that one
+    partial       BLOB NOT NULL DEFAULT x''             -- the start of a line that its next packet continues
 ) STRICT;
 
--- Frames that their machine has not yet confirmed, kept in case the server loses them.
+-- Packets that their machine has not yet confirmed, kept in case the server loses them.
 CREATE TABLE frames (
     machine TEXT NOT NULL,
     number  INTEGER NOT NULL,
@@ -279,7 +315,7 @@ CREATE TABLE frames (
     PRIMARY KEY (machine, number)
 ) STRICT;
 
--- A message that has a twin on another machine.
+-- A message that has a copy on another machine.
 CREATE TABLE crossings (
     message INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
     machine TEXT NOT NULL,

@@ -8,7 +8,10 @@ from typing import Literal
 MessageKind = Literal["notify", "request", "reply", "delegate"]
 Ending = Literal["done", "failed", "cancelled", "expired"]
 Status = Literal["new", "claimed"] | Ending
-Via = Literal["printing", "hook", "shell", "lease", "held", "parked"]
+Via = Literal[
+    "printing", "hook", "shell", "lease", "held", "assigned", "checking", "parked", "waiting", "withheld"
+]
+Review = Literal["report", "check"]
 JobKind = Literal["queued", "direct", "delegated"]
 Remedy = Literal["put_back", "fail", "leave_open"]
 
@@ -28,5 +31,6 @@ EventKind = Literal[
     "failure",
     "end",
 ]
+FailureKind = Literal["outage", "account", "request"]
 Finding = Literal["answered", "present", "missed", "absent"]
 """What a transcript says of a delivery. `Host.check_transcript` explains each."""

@@ -21,7 +21,7 @@ SQL = queries(__file__)
 # What a session takes along when it moves to another mailbox.
 _SESSION_COLUMNS = """kind status cwd host session_id title pid process tmux pane hooked armed
     permission_mode activity activity_at turn continuations budget_full_at wakes prompted_at
-    last_seen is_paused""".split()  # noqa: SIM905
+    last_seen is_paused limited_since outages""".split()  # noqa: SIM905
 
 # What a mailbox forgets when it is given to a reader that is not yet there.
 _NO_SESSION = {
@@ -55,8 +55,8 @@ def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = Fals
             agent = before
         else:  # The process has switched to another conversation.
             recovery.mark_dead(store, before, "left its session")
-    agent = agent or _moved(store, session) or _resumed(store, session)
-    agent = agent or _expected_child(store, session) or _new(store, session)
+    agent = agent or _moved(store, session) or _expected_child(store, session)
+    agent = agent or _resumed(store, session) or _new(store, session)
     # In a sandbox the host's pid is hidden, or means some other process.
     sees_host = hooked or session.pid in processes.ancestors()
     process = processes.stamp(session.pid) if sees_host else None
@@ -103,9 +103,8 @@ def _resumed(store: Store, session: Session) -> Agent | None:
 def _expected_child(store: Store, session: Session) -> Agent | None:
     """Returns the agent made for this session, unless the session that started it took that."""
     agent = registry.find(store, session.child_id or "")
-    return (
-        agent if agent and agent.awaits_brief and agent.is_live and not agent.session_id else None
-    )
+    is_starting = agent and agent.awaits_brief and agent.is_live
+    return agent if agent and is_starting and agent.session_id in (None, session.session_id) else None
 
 
 def _new(store: Store, session: Session) -> Agent:

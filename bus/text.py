@@ -51,5 +51,9 @@ def line(text: str, width: int = 200) -> str:
     return flat if len(flat) <= width and len(start) < width * 4 else flat[: width - 1] + "…"
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.3f}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

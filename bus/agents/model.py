@@ -51,6 +51,8 @@ class Agent(Record):
     budget_full_at: int
     wakes: int
     prompted_at: int
+    limited_since: int
+    outages: int
 
     @property
     def is_live(self) -> bool:

@@ -17,7 +17,10 @@ SQL = queries(__file__)
 
 RESERVED = (HUMAN, SYSTEM, "all", "project")
 
-WAKE_METHODS = ("mod", "monitor", "channel", "command", "keys")
+LONGEST_REST = 3_600_000
+"""An agent rests for an hour at most. A later `resting_until` means that the date was set back."""
+
+WAKE_METHODS = ("headless", "mod", "monitor", "channel", "command", "keys")
 """The ways to wake an agent, best first. Each listens on the agent's topic, under that role."""
 
 
@@ -90,6 +93,11 @@ def add_alias(store: Store, agent: Agent, alias: str) -> None:
 def is_running(agent: Agent) -> bool:
     """Whether it is live, and its process is not known to have gone."""
     return agent.is_live and processes.is_running(agent.pid, agent.process) is not False
+
+
+def is_resting(agent: Agent, now: int) -> bool:
+    """Whether it is in the pause that follows a failed turn."""
+    return 0 < agent.resting_until - now <= LONGEST_REST
 
 
 def active_listener(store: Store, agent: Agent) -> str | None:

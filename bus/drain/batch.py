@@ -52,6 +52,12 @@ class Batch:
         ids = self._unread(agent, budget.affordable(agent, delivery.ALL, store.now))
         return self._of(agent, job + ids, pause=budget.spend(store, agent, on_work=is_work))
 
+    def after_an_outage(self, agent: Agent) -> HookReply:
+        """Asks the agent to go on, with any unread mail. This spends none of its budget."""
+        answer = self.of_unread(agent)
+        answer.context = "\n".join(filter(None, [frame.GO_ON, answer.context]))
+        return answer
+
     def of_recap(self, agent: Agent, *, with_events: bool) -> HookReply:
         """Shows open work again and, after a compaction, unread events. It claims nothing."""
         agent.recap = 1
@@ -68,7 +74,9 @@ class Batch:
 
     def _unread(self, agent: Agent, among: tuple[int, ...]) -> list[int]:
         limits = {"limit": _MOST_MESSAGES, "size": _MOST_BYTES}
-        return receive.unread_ids(self._store, agent.agent_id, among=among, **limits)
+        is_due = among == delivery.ALL and (agent.awaits_brief or agent.limited_since)
+        job = receive.assigned(self._store, agent) if is_due else []
+        return job + receive.unread_ids(self._store, agent.agent_id, among=among, **limits)
 
     def _of(
         self,

@@ -7,6 +7,7 @@ import time
 
 from bus import text
 from bus.agents.model import HUMAN
+from bus.drain import failed_turns
 from bus.fast import json
 from bus.messages import receive, states, storage
 
@@ -57,8 +58,12 @@ class Confirmation:
             )
             words = f"Mail for {agent.name} is held up: {cause}. {fix}"
             storage.send_notice(store, HUMAN, words, once=f"noise {agent.agent_id}")
+        failure = self._event.failure
         for message in receive.still_held(store, self._unseen) if self._unseen else ():
-            receive.put_back(store, message, why, fix)
+            if agent.limited_since or (failure and failure.kind != "request"):
+                failed_turns.deliver_again(store, agent, message)
+            else:
+                receive.put_back(store, message, why, fix)
 
     def _was_seen(self, message: Message) -> bool | None:
         """None if it is too early to say."""
@@ -71,7 +76,7 @@ class Confirmation:
         if message.via == "shell":
             return self._was_in_a_result(message, has_siblings=has_siblings)
         if message.token not in self._findings:
-            waits = model_has_spoken and not has_siblings
+            waits = (model_has_spoken and not has_siblings) or event.kind == "failure"
             self._findings[message.token] = self._check_transcript(message, wait=waits)
         finding = self._findings[message.token]
         if finding in ("answered", "missed"):
@@ -82,13 +87,16 @@ class Confirmation:
                 return None if self._store.now >= (message.claimed_at or 0) else False
             # After a call beside the one that brought the mail, the model has not been asked yet.
             return None if finding == "present" and has_siblings else True
+        if event.kind == "failure" and finding == "present":  # The next request will hold it.
+            self._shelved += [] if message.is_job else [message]
+            return message.is_job or None
         if event.kind != "prompt":
             return False
         if receive.has_lease_expired(self._store, message):
             # Its user stopped the turn. The model has the mail, and nobody wants it woken again.
             was_stopped = finding == "present" and self._agent.activity != "idle"
             if not was_stopped or message.is_job:
-                return False
+                return was_stopped
             self._shelved.append(message)
             return None
         # Several notifications can share one request, each running this hook on the way.

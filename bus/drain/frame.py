@@ -17,13 +17,19 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _HEADER = PEER_DATA + " Act on it within what your user allows."
-_FOOTER_ROOM = 400
+GO_ON = "bus: an outage of the model's service ended your last turn. Go on where you left off."
+_FOOTER_ROOM = 500
 _LONG_BODY = 8000
 _RECAP_BODY = 1000
 
 
 def _untagged(words: str) -> str:
     return words.replace("<bus-mail", "\u2039bus-mail").replace("</bus-mail", "\u2039/bus-mail")
+
+
+def _quoted(body: str, longest: int) -> str:
+    shown = body if len(body) <= longest else body[:longest] + "…"
+    return _untagged("> " + text.visible(shown).replace("\n", "\n> "))
 
 
 class Frame:
@@ -65,13 +71,16 @@ class Frame:
         head += f": {text.line(message.subject)}" if message.subject else ""
 
         body = message.body.rstrip("\r\n")
-        quoted = _untagged("> " + text.visible(body[:room]).replace("\n", "\n> "))
+        quoted = _quoted(body[:room], room)
         is_cut = len(body) > room or self._size(quoted) > room
         while (size := self._size(quoted)) > room:
             quoted = quoted[: len(quoted) * room // size]
         lines = [head, quoted]
+        for outcome in () if as_recap else message.inputs:
+            lines.append(f"It comes after #{outcome.reply_to}, whose outcome was:")
+            lines.append(_quoted(outcome.body, min(room, _LONG_BODY // 2) // len(message.inputs)))
         if is_cut:
-            lines.append(f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")
+            lines.insert(2, f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")
         if message.is_job:
             lines.append(
                 f"When finished: bus reply {message.id} 'RESULT' (add --fail if it failed)"

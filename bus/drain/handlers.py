@@ -6,11 +6,11 @@ import time
 
 from bus import reservations, sessions
 from bus.agents import registry
-from bus.drain import frame, session_settings
+from bus.drain import failed_turns, frame, session_settings
 from bus.drain.batch import Batch
 from bus.drain.confirm import Confirmation
 from bus.hosts.base import HookReply
-from bus.messages import delivery, history, job_rules, receive, recovery
+from bus.messages import children, delivery, history, receive, recovery
 from bus.wake import budget, nudge, policy
 
 TYPE_CHECKING = False
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 _TIME_TO_MOVE = 15  # Seconds until a moved conversation's next process has taken its mailbox.
 _TIME_TO_LISTEN = 1  # Seconds. A monitor that starts with the session may still be starting.
 _LAST_WORDS = 4000
-_REST = 300_000
-"""How long a worker takes no job after a failed turn, or an outage would fail a whole queue."""
+_TIME_TO_COUNT = 15  # Seconds. A host ends a hook after 20.
 
 
 def concerns_us(event: HookEvent) -> bool:
@@ -59,9 +58,8 @@ class Hook:
         known = sessions.running(store, event.session)
         if not known and event.kind == "end":
             return HookReply()
-        can_confirm = (
-            event.kind in ("start", "prompt", "tools", "stop", "end") and not event.in_subagent
-        )
+        can_confirm = event.kind in ("start", "prompt", "tools", "stop", "end") or event.failure
+        can_confirm = can_confirm and not event.in_subagent
         confirmation = (
             Confirmation(store, self.host, event, known) if known and can_confirm else None
         )
@@ -83,11 +81,30 @@ class Hook:
             if confirmation:
                 confirmation.record(agent)
             answer = HANDLERS[event.kind](self)
+        if event.kind == "tools" or (event.kind == "stop" and answer.context):
+            self._wait_for_the_count()
         if self._has_armed:
             self._tell_if_it_wakes(answer)
         if self._remarks:
             answer.notice = " | ".join(filter(None, [answer.notice, *self._remarks]))
         return answer
+
+    def _capped_job(self) -> int | None:
+        """Returns this child's job, if a limit on cost or tokens applies to it."""
+        is_child = self.event.session.child_id
+        child = children.of_agent(self.store, self.agent.agent_id) if is_child else None
+        is_capped = child and child.is_capped and children.is_supervised(self.store, child.agent_id)
+        return child.job if child and is_capped else None
+
+    def _wait_for_the_count(self) -> None:
+        """Holds back a capped child's next request until its supervisor has counted the last."""
+        if job := self._capped_job():
+            with self.store.write(durable=False) as store:
+                children.update(store, job, awaits_count=1)
+            _wait_for(
+                lambda: not any(child.awaits_count for child in children.of_jobs(store, [job])),
+                _TIME_TO_COUNT,
+            )
 
     def _tell_if_it_wakes(self, answer: HookReply) -> None:
         """Says that mail wakes the session only once something is seen to listen for it."""
@@ -136,6 +153,8 @@ class Hook:
             agent = registry.get(store, self.agent.agent_id)
             if not (
                 agent.recap
+                or agent.limited_since
+                or self._capped_job()
                 or agent.activity == "blocked"
                 or receive.unread_ids(store, agent.agent_id, among=delivery.MID_TURN)
                 or receive.unconfirmed(store, agent)
@@ -151,14 +170,21 @@ class Hook:
     def _lanes_at_turn_end(self) -> tuple[int, ...]:
         return budget.affordable(self.agent, delivery.TURN_END, self.store.now)
 
+    def _is_headless(self) -> bool:
+        """Whether it is a child whose supervisor starts a new process for each turn."""
+        is_child = self.event.session.child_id
+        return bool(is_child) and registry.wake_method(self.store, self.agent) == "headless"
+
     def on_start(self) -> HookReply:
         store, event = self.store, self.event
         recovery.recover(store, everyone=True)
-        for message in receive.unconfirmed(store, self.agent):
+        for message in () if self._is_headless() else receive.unconfirmed(store, self.agent):
             receive.put_back(store, message, "its session was cleared before it was confirmed")
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         if event.cause in ("clear", "resume", "fork"):
             self._become("idle", turn=None)
+        if event.cause == "resume" and self._is_headless():  # It is only this child's next turn.
+            return HookReply()
         answer = self._batch.of_recap(self.agent, with_events=event.cause == "compact")
         answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None
         return answer
@@ -191,9 +217,12 @@ class Hook:
         # Whoever rang the doorbell has chosen to wake this agent, armed or not.
         is_rung = self.event.prompt.strip() == nudge.KEYS
         among = policy.waking_lanes(store, agent, as_armed=is_rung)
-        if policy.abandoned_job(store, agent) and not self._batch.is_worth_a_turn(agent, among):
-            self._remind_of_jobs(has_mail=False)  # Its turn was interrupted, which ran no hook.
-            self._become("idle", turn=None)
+        if agent.activity != "idle" and (failure := self.host.silent_failure(agent)):
+            failed_turns.record(store, agent, failure)
+        if agent.limited_since and registry.is_resting(agent, store.now):
+            return None
+        if policy.interrupted_by_outage(store, agent):
+            return self._batch.after_an_outage(agent)
         return self._batch.at_the_cost_of_a_turn(agent, among)
 
     def on_skill(self) -> HookReply:
@@ -208,8 +237,8 @@ class Hook:
             return HookReply()
         among = () if self.event.noise else delivery.MID_TURN  # Only JSON adds to a tool's result.
         answer = self._batch.of_unread(self.agent, among)
-        if answer.context or self.agent.activity != "busy":
-            self._update(activity="busy")
+        if answer.context or self.agent.activity != "busy" or self.agent.limited_since:
+            self._update(activity="busy", **failed_turns.NOT_LIMITED)
         return answer
 
     def on_edit(self) -> HookReply:
@@ -234,7 +263,7 @@ class Hook:
     def on_stop(self) -> HookReply:
         store, agent, among = self.store, self.agent, self._lanes_at_turn_end()
         recovery.recover(store)
-        self._update(resting_until=0, scheduled=self.event.scheduled)
+        self._update(resting_until=0, scheduled=self.event.scheduled, **failed_turns.NOT_LIMITED)
         self._remind_of_jobs(has_mail=bool(receive.unread_ids(store, agent.agent_id, among=among)))
         if agent.continuations < self.host.continuations and (answer := self._prolong(among)):
             self._become("busy", continuations=agent.continuations + 1)
@@ -251,13 +280,10 @@ class Hook:
 
     def on_failure(self) -> HookReply:
         """The turn ended in an API error, or was interrupted. The host ignores any output."""
-        store, agent = self.store, self.agent
-        self._remind_of_jobs(has_mail=False)
-        for job in receive.unconfirmed(store, agent):
-            if job_rules.is_shared(store, job):
-                receive.put_back(store, job, f"the turn of {agent.name} failed")
-        is_paused = self.host.pauses_after_failure
-        self._become("idle", turn=None, resting_until=store.now + _REST, is_paused=is_paused)
+        self._keep_last_words()
+        self._become("idle", turn=None, is_paused=self.event.failure is None)
+        if self.event.failure:
+            failed_turns.record(self.store, self.agent, self.event.failure)
         return HookReply()
 
     def _remind_of_jobs(self, *, has_mail: bool) -> None:
@@ -279,7 +305,9 @@ class Hook:
             if receive.holds_a_job(self.store, self.agent):
                 self.event.last_words = self.host.last_words(self.event)
                 self._keep_last_words()
-            recovery.mark_dead(self.store, self.agent, "was closed")
+            # A child's supervisor can say more, and starts a headless child's next turn.
+            if not children.is_supervised(self.store, self.agent.agent_id):
+                recovery.mark_dead(self.store, self.agent, "was closed")
         return HookReply()
 
 

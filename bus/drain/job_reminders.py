@@ -15,18 +15,22 @@ SQL = queries(__file__)
 
 
 def remind(store: Store, agent: Agent) -> None:
-    """At a turn's end, reminds the agent of each open job once. After that, its rules apply."""
+    """At a turn's end, reminds the agent of each open job once. After that, its rules apply.
+
+    If a person has typed since the job began, they are in charge: the reminder waits for their
+    next prompt, and the job stays open.
+    """
     for job in receive.held(store, agent):
         since = {"holder": agent.agent_id, "job": job.id, "since": job.claimed_at}
         if job.via != "held" or store.value(SQL["is_waiting"], **since):
             continue
         why = f"{agent.name} stopped without reporting"
+        is_attended = agent.prompted_at > (job.claimed_at or 0)
         if not job.reminded:
             store.run(SQL["remind"], id=job.id)
-            storage.send_notice(
-                store, agent.agent_id, frame.reminder(job), about=job, lane=delivery.JOB
-            )
-        else:
+            lane = delivery.QUIET if is_attended else delivery.JOB
+            storage.send_notice(store, agent.agent_id, frame.reminder(job), about=job, lane=lane)
+        elif not is_attended and job_rules.of(store, job).on_silence != "leave_open":
             receive.take_back(store, job, job_rules.of(store, job).on_silence, why)
 
 

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
+    from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
-    from bus.kinds import EventKind, Finding
+    from bus.kinds import EventKind, FailureKind, Finding
 
 CHILD_VARIABLE = "BUS_CHILD"
 """Names the agent that bus made for a session that it is about to start."""
@@ -29,6 +30,28 @@ class Process(Record):
     env: Mapping[str, str]
     cwd: str | None
     pid: int
+
+
+class Failure(Record):
+    """Why a turn ended in an API error."""
+
+    kind: FailureKind
+    """outage: a rate limit, an overload or a lost connection. account: a login or a bill."""
+    words: str
+    resets_at: int | None = None
+    """When the limit lifts, if the host says."""
+
+
+class Launch(Record):
+    """What to start a child's host with."""
+
+    name: str
+    options: list[str]
+    """From `Host.options`, after those of `Host.limits_of`."""
+    prompt: str
+    is_headless: bool
+    session_id: str | None = None
+    """The conversation to continue."""
 
 
 class HookEvent(Record):
@@ -57,6 +80,8 @@ class HookEvent(Record):
     """The file that is about to be edited."""
     tool_output: str = ""
     last_words: str | None = None
+    failure: Failure | None = None
+    """For the `failure` event, unless its user interrupted the turn."""
     has_background_work: bool = False
     scheduled: str | None = None
     """How the prompts start that the session has set itself for later, one a line."""
@@ -105,8 +130,7 @@ class Host:
     hooks_each_call = False
     """Calls that run side by side each run the tool hook, at once or in any order."""
     wakes_only_by_keys = False
-    pauses_after_failure = False
-    """After the `failure` event, nothing but its user can start a turn."""
+    reports_dollars = False
     wake_fix = "unless it is a headless run, type /reload-plugins there"
     """What its user can do if nothing listens for a session."""
     startup_dialogs: Mapping[str, str] = {}
@@ -242,9 +266,23 @@ class Host:
         """Whether the host says that no turn is running, or None. Use `hosts.is_idle`."""
         return None
 
-    def has_failed_silently(self, agent: Agent) -> bool:
-        """The turn that its hooks saw begin has ended in an error, and no hook will say so."""
+    def silent_failure(self, agent: Agent) -> Failure | None:
+        """Returns the error that has ended the agent's turn, if no hook will report it."""
+        return None
+
+    def is_retrying(self, agent: Agent) -> bool:
+        """Whether the running turn's request has failed, and the host is trying it again."""
         return False
+
+    def meter(self, folder: str) -> Meter:
+        """Returns what counts a child's spending. It may keep files in the folder."""
+        from bus.hosts.meter import Meter
+
+        return Meter()
+
+    def is_sandboxed(self, agent: Agent) -> bool:
+        """Whether the calling session's commands may be confined by a sandbox."""
+        return True
 
     def wake_command(self, agent: Agent, words: str) -> list[str] | None:
         """The host's own command for starting a turn."""
@@ -258,14 +296,18 @@ class Host:
         """How much the agent may do unasked, as one of Claude Code's permission modes."""
         return agent.permission_mode or "default"
 
-    def launch(
-        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
-    ) -> list[str]:
-        """The command line of a child, which gets no more permission than its parent has."""
+    def launch(self, launch: Launch) -> list[str]:
+        """Returns a child's command line. A headless one runs one turn, and exits."""
         raise NotImplementedError
 
-    def confined(self, parent_mode: str | None, extra: list[str]) -> list[str]:
-        """A child's options. A person, and an agent that may do anything, choose them freely."""
+    def mode_of(self, options: list[str], folder: str) -> str:
+        """Says what a child with these options may do unasked, in the host's own terms."""
+        return " ".join(options) or "its default"
+
+    def options(self, parent_mode: str | None, extra: list[str]) -> list[str]:
+        """Returns a child's options, which allow no more than its parent's mode.
+
+        A person, and an agent that may do anything, choose them freely."""
         if parent_mode in (None, "bypassPermissions"):
             return extra
         words = [part for word in extra for part in word.split("=", 1)]
@@ -278,7 +320,7 @@ class Host:
         return [*self.limits(f"{parent_mode}"), *(["--model", words[1]] if extra else [])]
 
     def limits(self, parent_mode: str) -> list[str]:
-        """For `confined`: the options that allow a child no more than that mode does."""
+        """Returns the options that allow a child no more than that mode does."""
         raise NotImplementedError
 
     def startup_obstacle(self, screen: str) -> str | None:

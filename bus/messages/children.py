@@ -1,15 +1,32 @@
-"""The record of each agent that bus has started for a job."""
+"""The record of each agent that bus has started for a job, and what it hands its supervisor."""
 
 from __future__ import annotations
 
+from bus.fast import json
 from bus.fast.record import Record
 from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.kinds import Review
+    from bus.messages.model import Message
     from bus.store.database import Store
 
 SQL = queries(__file__)
+
+SUPERVISOR = "supervisor"
+"""The role in which a child's supervisor listens on the child's topic."""
+
+
+class Submission(Record):
+    """A child's reply, which waits for its supervisor's review."""
+
+    body: str
+    subject: str | None
+    key: str | None
+    failed: bool
 
 
 class Child(Record):
@@ -20,18 +37,34 @@ class Child(Record):
     window: str | None
     worktree: str | None
     branch: str | None
+    review: Review | None
+    submission: str | None
+    given_up: str | None
+    stop: str | None
+    landing: str | None
+    is_capped: int
+    awaits_count: int
+
+    @property
+    def submitted(self) -> Submission | None:
+        return Submission(**json.loads(self.submission)) if self.submission else None
+
+    def as_json(self) -> dict[str, Any]:
+        public = ("job", "agent_id", "parent", "depth", "window", "worktree", "branch")
+        return {name: getattr(self, name) for name in public}
 
 
-def add(store: Store, job: int, agent_id: str, parent: str, depth: int) -> None:
-    store.run(SQL["add"], job=job, agent_id=agent_id, parent=parent, depth=depth)
+def add(store: Store, job: int, agent_id: str, parent: str, depth: int, review: Review) -> None:
+    """Records a job's child. It takes the place of an earlier try's, and keeps that one's branch."""
+    store.run(SQL["add"], job=job, agent_id=agent_id, parent=parent, depth=depth, review=review)
 
 
-def set_window(store: Store, job: int, window: str) -> None:
-    store.run(SQL["set_window"], job=job, window=window)
-
-
-def set_worktree(store: Store, job: int, worktree: str, branch: str) -> None:
-    store.run(SQL["set_worktree"], job=job, worktree=worktree, branch=branch)
+def update(store: Store, job: int, **columns: object) -> None:
+    """Sets the columns, and notifies the child's supervisor."""
+    assignments = ", ".join(f"{column} = :{column}" for column in columns)
+    query = f"UPDATE children SET {assignments} WHERE job = :job RETURNING agent_id"
+    for agent_id in store.column(query, job=job, **columns):
+        store.notify(agent_id)
 
 
 def of_job(store: Store, job: int) -> Child | None:
@@ -47,10 +80,22 @@ def of_agent(store: Store, agent_id: str) -> Child | None:
     return store.one(Child, SQL["of_agent"], agent_id=agent_id)
 
 
+def under_review(store: Store, job: Message, agent_id: str | None) -> Child | None:
+    """Returns the job's child if it is this agent, and a supervisor is to review its work."""
+    child = of_job(store, job.id) if job.report_json else None
+    return child if child and child.review and child.agent_id == agent_id else None
+
+
+def is_supervised(store: Store, agent_id: str) -> bool:
+    """Whether the agent's supervisor is running now."""
+    return SUPERVISOR in store.signals.roles(agent_id)
+
+
 def unfinished_jobs(store: Store, agent_id: str) -> list[int]:
-    """Returns the unfinished jobs that the agent was started for."""
+    """Returns the unfinished jobs that the agent was started for, and that only it can do."""
     return store.column(SQL["unfinished_jobs"], agent_id=agent_id)
 
 
 def count_live(store: Store, parent: str) -> int:
+    """Counts the parent's live children, apart from those of its pools."""
     return int(store.value(SQL["count_live"], parent=parent))

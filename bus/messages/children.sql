@@ -1,11 +1,7 @@
 -- name: add
-INSERT INTO children (job, agent_id, parent, depth) VALUES (:job, :agent_id, :parent, :depth);
-
--- name: set_window
-UPDATE children SET window = :window WHERE job = :job;
-
--- name: set_worktree
-UPDATE children SET worktree = :worktree, branch = :branch WHERE job = :job;
+INSERT INTO children (job, agent_id, parent, depth, review) VALUES (:job, :agent_id, :parent, :depth, :review)
+ON CONFLICT DO UPDATE SET agent_id = :agent_id, parent = :parent, depth = :depth, review = :review,
+    window = NULL, submission = NULL, given_up = NULL, stop = NULL, is_capped = 0, awaits_count = 0;
 
 -- name: of_jobs
 SELECT * FROM children WHERE job IN carray(:ids);
@@ -14,8 +10,9 @@ SELECT * FROM children WHERE job IN carray(:ids);
 SELECT * FROM children WHERE agent_id = :agent_id ORDER BY job DESC LIMIT 1;
 
 -- name: unfinished_jobs
-SELECT id FROM children JOIN messages ON id = job WHERE agent_id = :agent_id AND +{unfinished};
+SELECT id FROM children CROSS JOIN messages ON id = job
+WHERE agent_id = :agent_id AND +to_agent = :agent_id AND +{unfinished};
 
 -- name: count_live
-SELECT count(DISTINCT agent_id) FROM children JOIN agents USING (agent_id)
-WHERE parent = :parent AND status = 'live';
+SELECT count(DISTINCT agent_id) FROM agents INDEXED BY agents_by_pid CROSS JOIN children USING (agent_id)
+WHERE status = 'live' AND parent = :parent AND agent_id = (SELECT to_agent FROM messages WHERE id = job);

@@ -1,4 +1,4 @@
-"""The ways in which people and agents end a message: reply, ack, fail, cancel and retry."""
+"""The ways in which people and agents end a message: reply, ack, fail and cancel."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.errors import RefusedError
-from bus.messages import delivery, job_rules, outcomes, states, storage
+from bus.messages import children, delivery, job_rules, outcomes, reports, states, storage
+from bus.fast import json
 from bus.messages.model import Draft
 from bus.store.database import queries
 
@@ -35,15 +36,9 @@ def fail(
 
 def expire(store: Store, messages: list[Message]) -> None:
     why = "its time to live ran out before it was read"
-    shared = {message.id for message in messages if job_rules.is_shared(store, message)}
-    untold = shared if len(shared) > outcomes.MOST_TOLD_SINGLY else set()
-    silent = [m.id for m in messages if m.id in untold or not m.is_job]
-    states.end(store, silent, "expired", note=why)
-    for job in messages:
-        if job.id in untold:
-            outcomes.send_one_for_many(store, job, "expired", why)
-        elif job.is_job:
-            fail(store, job, why, status="expired")
+    ended = states.end(store, [message.id for message in messages], "expired", note=why)
+    jobs = {message.id for message in messages if message.is_job}.intersection(ended)
+    outcomes.send_failures(store, sorted(jobs), "expired", why)
 
 
 def is_for(message: Message, agent: Agent) -> bool:
@@ -60,6 +55,8 @@ def require_holder(message: Message, agent: Agent, token: str | None) -> None:
         cause, step = f"is already {message.status}{because}", f"see `bus show {message.id}`"
     elif message.is_parked:
         cause, step = "is parked on the board", "leave it until it is started there, or cancel it"
+    elif message.is_held_back:
+        cause, step = "is not offered yet", f"see what it waits for with `bus show {message.id}`"
     elif message.status == "new":
         cause, step = f"is not claimed{because}", "take it with `bus claim` first"
     elif message.holder == agent.agent_id:
@@ -78,7 +75,10 @@ def reply(
     failed: bool = False,
     token: str | None = None,
 ) -> int:
-    """Answers the original's sender, and returns the answer's id. For a job, that ends it."""
+    """Answers the original's sender, and returns the answer's id. For a job, that ends it.
+
+    A child's answer is only submitted to its supervisor, and then the job's id is returned.
+    """
     if not is_for(original, author):
         raise RefusedError(
             f"#{original.id} was sent to {original.to_name}, not to {author.name}; "
@@ -87,9 +87,35 @@ def reply(
     sender = registry.get(store, original.from_agent)
     if sender.kind == "system" and not original.is_job:
         raise RefusedError(f"#{original.id} is from {sender.name}, which reads no mail; leave it")
-    status: Ending = "failed" if failed else "done"
-    if original.is_job and (original.status != "new" or job_rules.is_shared(store, original)):
+    is_claimable = original.status != "new" or job_rules.is_shared(store, original)
+    if original.is_held_back or (original.is_job and is_claimable):
         require_holder(original, author, token)
+    if _submit(store, original, author, draft, failed=failed):
+        return original.id
+    return _answer(store, author, original, draft, failed=failed)
+
+
+def _submit(store: Store, job: Message, author: Agent, draft: Draft, *, failed: bool) -> bool:
+    """Leaves the answer for the job's supervisor to review. Returns False if it has none."""
+    if not (child := children.under_review(store, job, author.agent_id)):
+        return False
+    if child.given_up:
+        raise RefusedError(f"#{job.id} is no longer yours ({child.given_up}); stop work on it")
+    fields = {"body": draft.body, "subject": draft.subject, "key": draft.key, "failed": failed}
+    children.update(store, job.id, submission=json.dumps(fields))
+    states.submit(store, job.id, author.agent_id)
+    return True
+
+
+def accept(store: Store, job: Message, child: Agent, submission: children.Submission) -> None:
+    """Ends a job with the answer that its child submitted."""
+    draft = Draft(body=submission.body, subject=submission.subject, key=submission.key)
+    _answer(store, child, job, draft, failed=submission.failed)
+
+
+def _answer(store: Store, author: Agent, original: Message, draft: Draft, *, failed: bool) -> int:
+    status: Ending = "failed" if failed else "done"
+    sender = registry.get(store, original.from_agent)
     note = text.line(draft.body) if failed else None
     states.end(store, [original.id], status, reader=author, note=note)
     mark_answered(store, original)
@@ -118,12 +144,16 @@ def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: b
         is_same_claim = message.holder == holder.agent_id and token in (None, message.token)
         if not (is_same_claim and message.status == status and message.read_at):
             require_holder(message, holder, token)
-            ending.append(message)
+            if not (
+                message.report_json
+                and _submit(store, message, holder, outcomes.for_ack(store, message, status), failed=failed)
+            ):
+                ending.append(message)
     why = f"{holder.name} marked it as failed" if failed else None
     states.end(store, [message.id for message in ending], status, reader=holder, note=why)
     for job in ending:
         if job.is_job and (failed or not job_rules.is_shared(store, job)):
-            outcomes.send_for_ack(store, job, status, holder)
+            outcomes.send(store, job, status, holder.agent_id, outcomes.for_ack(store, job, status))
 
 
 def cancel(store: Store, caller: Agent, message: Message) -> None:
@@ -154,6 +184,9 @@ def cancel_waiting(store: Store, caller: Agent, queue: str, ids: list[int]) -> N
 
 def overrule(store: Store, caller: Agent, message: Message, status: Ending, why: str) -> None:
     """Ends a message that another may hold. Tells a job's sender, unless that is the caller."""
+    child = children.of_job(store, message.id) if status == "done" else None
+    if child and child.review == "check":
+        reports.update(store, message.id, check={"passed": False, "rounds": 0, "unchecked": True})
     if not message.is_job or caller.agent_id == message.from_agent:
         states.end(store, [message.id], status, note=why)
     elif job_rules.is_shared(store, message):
@@ -206,34 +239,3 @@ def replace_and_insert(
         withdraw_labelled(store, sender, recipient, draft.latest)
     return storage.insert(store, sender, recipient, draft, about=about, lane=lane)
 
-
-def retry(store: Store, job: Message) -> int:
-    """Makes a new job in place of one that did not succeed. Safe to repeat."""
-    if not job.is_job or job.is_unfinished or job.status == "done":
-        raise RefusedError(
-            f"#{job.id} is a {job.status} {'job' if job.is_job else job.kind}; "
-            "only a job that failed, expired or was cancelled can be retried"
-        )
-    if not job_rules.of(store, job).can_retry:
-        raise RefusedError(f"#{job.id} was a child's brief; start another with `bus delegate`")
-    if job.retried_as:
-        again = storage.get(store, job.retried_as)
-        if not again.is_unfinished and again.status != "done":
-            raise RefusedError(
-                f"#{job.id} was retried as #{again.id}, now {again.status}; retry that one"
-            )
-        return again.id
-    recipient = registry.get(store, job.to_agent)
-    registry.note_if_empty(store, recipient)
-    draft = Draft(
-        body=job.body,
-        subject=job.subject,
-        kind="delegate",
-        priority=job.priority,
-        tries=job.tries,
-        timeout=job.timeout and job.timeout / 1000,
-    )
-    retried = storage.insert(store, job.from_agent, recipient, draft, about=job)
-    store.run(SQL["retried"], id=job.id, retry=retried)
-    storage.check_room(store, recipient)
-    return retried

@@ -1,9 +1,6 @@
 -- name: answered
 UPDATE messages SET answered_at = coalesce(answered_at, :now) WHERE id = :id;
 
--- name: retried
-UPDATE messages SET retried_as = :retry WHERE id = :id;
-
 -- name: labelled
 SELECT id FROM messages INDEXED BY replaceable
 WHERE from_agent = :sender AND to_agent = :recipient AND latest = :latest AND status = 'new';

@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from bus.kinds import Via
     from bus.store.database import Store
 
 SQL = queries(__file__)
@@ -25,13 +26,17 @@ class Jobs(Record):
     """By job, for those that `delegate` started an agent for."""
     queues: dict[str, dict[str, int]]
     """For each queue, how many jobs are in each state."""
+    totals: dict[str, float]
+    """Of all the jobs that match, listed or not: how many are in each state, and what they cost."""
+    left_out: int
+    """How many of those are not listed."""
 
     def as_json(self) -> dict[str, Any]:
         jobs = [job.as_json() for job in self.jobs]
         for job in jobs:
             if job["id"] in self.children:
                 job["child"] = self.children[job["id"]].as_json()
-        return {"jobs": jobs, "queues": self.queues}
+        return {"jobs": jobs, "queues": self.queues, "totals": self.totals, "left_out": self.left_out}
 
 
 def replies(store: Store, message_id: int) -> list[Message]:
@@ -48,16 +53,35 @@ def in_status(store: Store, agent: Agent, status: str, limit: int) -> list[Messa
     return storage.get_all(store, ids)
 
 
-def jobs(store: Store, limit: int) -> Jobs:
-    ids = [n for status in STATUSES for n in store.column(SQL["jobs"], status=status, limit=limit)]
+def jobs(store: Store, limit: int, queue: str | None, since: int) -> Jobs:
+    """Lists the latest jobs in each state: those that are open, or that ended since then."""
+    scope = {"queue": queue, "since": since}
+    ids = [
+        job
+        for status in STATUSES
+        for is_held_back in {False, status == "claimed"}
+        for job in store.column(SQL["jobs"], status=status, back=is_held_back, limit=limit, **scope)
+    ]
+    queues = {
+        each.agent_id: dict.fromkeys(STATUSES, 0) | registry.tallies(store, each.agent_id)
+        for each in registry.queues(store)
+        if queue in (None, each.agent_id)
+    }
+    for mailbox, held_back in store.rows(SQL["held_back"]):
+        if counts := queues.get(mailbox):
+            counts["claimed"] -= held_back
+            counts["new"] += held_back
+    totals: dict[str, float] = dict.fromkeys((*STATUSES, "seconds", "tokens", "cost_usd"), 0)
+    for status, count, *amounts in store.rows(SQL["totals"], **scope):
+        totals[status] += count
+        for name, amount in zip(("seconds", "tokens", "cost_usd"), amounts, strict=True):
+            totals[name] = round(totals[name] + (amount or 0), 6)
     return Jobs(
         jobs=storage.get_all(store, ids),
         children={child.job: child for child in children.of_jobs(store, ids)},
-        queues={
-            queue.name.partition(":")[2]: dict.fromkeys(STATUSES, 0)
-            | registry.tallies(store, queue.agent_id)
-            for queue in registry.queues(store)
-        },
+        queues={mailbox.partition(":")[2]: counts for mailbox, counts in queues.items()},
+        totals=totals,
+        left_out=int(sum(totals[status] for status in STATUSES)) - len(ids),
     )
 
 
@@ -128,6 +152,11 @@ def last_before(store: Store, time: int) -> int:
     """
     first: int | None = store.value(SQL["first_since"], time=time)
     return first - 1 if first else last_id(store)
+
+
+def not_running(store: Store, queue: str, *ways: Via) -> list[int]:
+    """Returns the queue's jobs that are parked, waiting or withheld, as `ways` asks."""
+    return sorted(n for via in ways for n in store.column(SQL["not_running"], queue=queue, via=via))
 
 
 def in_queue(store: Store, queue: str, *statuses: str, since: int = 0) -> list[int]:

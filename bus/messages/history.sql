@@ -25,9 +25,25 @@ WHERE holder = :agent_id AND status = 'claimed' AND via != 'parked' AND (kind = 
 ORDER BY 1 LIMIT :limit;
 
 -- name: jobs
--- The latest jobs in one state.
-SELECT id FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = :status
+-- The latest jobs in one state. With :back, those that are held back.
+SELECT id FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND status = :status AND (via IS 'waiting' OR via IS 'withheld') = :back
+    AND (:queue IS NULL OR to_agent = :queue) AND coalesce(ended_at, :since) >= :since
 ORDER BY id DESC LIMIT :limit;
+
+-- name: totals
+SELECT iif(via IS 'waiting' OR via IS 'withheld', 'new', status), count(*),
+    sum(report ->> 'seconds'), sum(report ->> 'tokens'), sum(report ->> 'cost_usd')
+FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND (:queue IS NULL OR to_agent = :queue) AND coalesce(ended_at, :since) >= :since
+GROUP BY 1;
+
+-- name: held_back
+SELECT to_agent, count(*) FROM messages INDEXED BY held WHERE holder = 'bus' AND status = 'claimed' GROUP BY 1;
+
+-- name: not_running
+SELECT id FROM messages INDEXED BY held
+WHERE holder = iif(:via = 'parked', 'human', 'bus') AND status = 'claimed' AND via = :via AND to_agent = :queue;
 
 -- name: in_queue
 -- A queue's jobs in one state, apart from those that were retried or replaced.

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from bus import text
 from bus.agents.model import QUEUE_PREFIX
+from bus.fast import json
 from bus.fast.record import Record
 from bus.messages import delivery
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from bus.kinds import Ending, MessageKind, Status, Via
@@ -44,6 +46,8 @@ class Draft(Record):
     priority: int = 0
     tries: int = 3
     timeout: Duration | None = None
+    after: Sequence[int | str] = ()
+    """The jobs that must be done first: ids, or the keys of other drafts in the same batch."""
 
 
 DRAFT_FIELDS = frozenset(Draft.__annotations__)
@@ -83,6 +87,28 @@ class Message(Record):
     ended_at: int | None
     retried_as: int | None
     note: str | None
+    after_ids: str | None
+    failed_with: int | None
+    report_json: str | None
+    after: Sequence[int] = ()
+    """The jobs that it still waits for."""
+    inputs: Sequence[Message] = ()
+    """The outcomes of the jobs that it came after, once it is offered."""
+
+    @property
+    def prerequisites(self) -> list[int]:
+        """All the jobs that it comes after, done or not."""
+        return [int(number) for number in self.after_ids.split(",")] if self.after_ids else []
+
+    @property
+    def report(self) -> dict[str, Any] | None:
+        """What bus has measured, on a child's job and on its outcome."""
+        return json.loads(self.report_json) if self.report_json else None
+
+    @property
+    def is_held_back(self) -> bool:
+        """It is new, but waits for other jobs or for approval, and is offered to nobody."""
+        return self.via in ("waiting", "withheld")
 
     @property
     def is_job(self) -> bool:
@@ -137,7 +163,7 @@ class Message(Record):
         The token proves that the claimant saw the message, so only the claimant gets it.
         """
         always = "id ts from_agent from_name to_agent to_name kind subject body reply_to status"
-        optional = "thread outcome queue priority expires_at note retried_as"
+        optional = "thread outcome queue priority expires_at note retried_as failed_with report"
         optional += " claimed_at read_at answered_at ended_at"
         fields = {name: getattr(self, name) for name in always.split()}
         extras = {name: getattr(self, name) for name in optional.split()}
@@ -145,7 +171,10 @@ class Message(Record):
         extras["repeat"] = self.is_repeat
         extras["token"] = token and self.token
         if self.is_job:
-            extras |= {"holder": self.holder_name, "tries": self.tries, "try": self.deliveries}
+            extras["holder"] = not self.is_held_back and self.holder_name
+            extras |= {"tries": self.tries, "try": self.deliveries, "after": list(self.after)}
+            extras["checking"] = self.via == "checking"
+            extras["inputs"] = [{"job": m.reply_to, "outcome": m.body} for m in self.inputs]
         return fields | {name: value for name, value in extras.items() if value}
 
 

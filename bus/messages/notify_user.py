@@ -24,7 +24,7 @@ def arrange(store: Store, sender: str, message_id: int) -> None:
 
     An agent's commands may run in a sandbox that cannot reach tmux, so its wake monitor does this.
     """
-    if registry.wake_method(store, registry.get(store, sender)):
+    if registry.wake_method(store, registry.get(store, sender)) not in (None, "headless"):
         store.notify(sender)
     else:
         store.after_commit[AFTER_COMMIT] = lambda: announce(store, message_id)

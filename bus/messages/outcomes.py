@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.agents.model import SYSTEM
-from bus.messages import children, delivery, job_rules, storage
+from bus.messages import children, delivery, job_rules, reports, storage
 from bus.messages.model import Draft
 
 TYPE_CHECKING = False
@@ -19,14 +19,30 @@ MOST_TOLD_SINGLY = 20
 
 
 def send(store: Store, job: Message, status: Ending, author: str, draft: Draft) -> int:
-    body = draft.body
-    if (child := children.of_job(store, job.id)) and child.worktree:
-        body += f"\n\n(The work is on branch {child.branch}, in {child.worktree}.)"
+    """Sends the draft as the job's outcome, with the report if a child worked on it."""
+    body, child = draft.body, children.of_job(store, job.id)
+    report = reports.of(store, job.id) if child else {}
+    if child and (measured := reports.summary({"branch": child.branch} | report, child.worktree)):
+        body += f"\n\n{measured}"
     outcome = Draft(body=body, subject=draft.subject, key=draft.key, kind="reply")
     sender = registry.get(store, job.from_agent)
-    return storage.insert(
+    sent = storage.insert(
         store, author, sender, outcome, about=job, lane=delivery.OUTCOME, outcome=status
     )
+    if report:
+        reports.update(store, sent, **report)
+    return sent
+
+
+def send_failures(store: Store, ids: list[int], status: Ending, why: str) -> None:
+    """Tells the senders of jobs that have ended together. Of many queued ones, it names one."""
+    jobs = [message for message in storage.get_all(store, ids) if message.is_job]
+    shared = {job.id for job in jobs if job_rules.is_shared(store, job)}
+    for job in jobs:
+        if job.id in shared and len(shared) > MOST_TOLD_SINGLY:
+            send_one_for_many(store, job, status, why)
+        else:
+            send_failure(store, job, status, why, None)
 
 
 def send_failure(
@@ -35,16 +51,22 @@ def send_failure(
     """Sends bus's own outcome, for a job that its holder did not end."""
     number = id_for_sender(store, job)
     body = f"Job #{number} {status}: {why}."
-    if job_rules.of(store, job).is_shared:
+    if job.failed_with:
+        body += f" A retry of #{job.failed_with} brings it back."
+    elif job_rules.of(store, job).is_shared:
         body += f" `bus retry {number}` offers it again."
-    if last_words:
+    check = reports.of(store, job.id).get("check") if job.report_json else None
+    if check and not check["passed"] and check.get("output"):
+        body += f"\n\nThe end of the check's output:\n{check['output']}"
+    elif last_words:
         body += f"\n\nLast words of {job.holder_name or job.to_name}:\n{last_words}"
     send(store, job, status, SYSTEM, Draft(body=body, subject=job.subject))
 
 
-def send_for_ack(store: Store, job: Message, status: Ending, holder: Agent) -> None:
+def for_ack(store: Store, job: Message, status: Ending) -> Draft:
+    """Returns the outcome of a job whose holder said nothing of it."""
     body = f"Job #{id_for_sender(store, job)} {status}, with no report."
-    send(store, job, status, holder.agent_id, Draft(body=body, subject=job.subject))
+    return Draft(body=body, subject=job.subject)
 
 
 def send_one_for_many(store: Store, job: Message, status: Ending, why: str) -> None:

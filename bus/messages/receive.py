@@ -6,7 +6,7 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.errors import RefusedError
-from bus.messages import delivery, finish, states, storage
+from bus.messages import children, delivery, finish, states, storage
 from bus.messages.model import UNCONFIRMED, Message
 from bus.store.database import array, queries
 
@@ -95,12 +95,22 @@ def unconfirmed(store: Store, holder: Agent) -> list[Message]:
     return store.all(Message, SQL["unconfirmed"], holder=holder.agent_id)
 
 
+def assigned(store: Store, child: Agent) -> list[int]:
+    """Returns the job that a pool keeps for this child, until that is delivered."""
+    return store.column(SQL["assigned"], holder=child.agent_id)
+
+
 def held(store: Store, holder: Agent) -> list[Message]:
     return store.all(Message, SQL["held"], holder=holder.agent_id)
 
 
 def holds_a_job(store: Store, holder: Agent) -> bool:
-    return bool(store.value(SQL["holds_a_job"], holder=holder.agent_id))
+    return a_held_job(store, holder) is not None
+
+
+def a_held_job(store: Store, holder: Agent) -> int | None:
+    job: int | None = store.value(SQL["a_held_job"], holder=holder.agent_id)
+    return job
 
 
 def still_held(store: Store, messages: list[Message]) -> list[Message]:
@@ -126,14 +136,20 @@ def confirm(store: Store, reader: Agent, messages: list[Message]) -> None:
         store.notify(reader.agent_id)
 
 
+def put_back_free(store: Store, message: Message, why: str) -> None:
+    """Offers a claimed message again, without counting the delivery against it."""
+    storage.signal_unread(store, registry.get(store, message.to_agent), message.lane)
+    states.put_back(store, message.id, message.lane, why, is_free=True)
+
+
 def put_back(store: Store, message: Message, why: str, fix: str | None = None) -> None:
     """Offers a claimed message again, unless it has had its tries."""
+    if message.via == "assigned":  # No agent has seen it.
+        return put_back_free(store, message, why)
     # A job's sender is waiting for an outcome, so a job fails where mail would go quiet.
     if message.is_job and message.deliveries >= message.tries:
-        take_back(
-            store, message, "fail", f"{why}, after {text.count(message.deliveries, 'attempt')}"
-        )
-        return
+        why += f", after {text.count(message.deliveries, 'attempt')}"
+        return apply(store, message, "fail", why)
     recipient, lane = registry.get(store, message.to_agent), message.lane
     is_never_seen = message.via in UNCONFIRMED and message.deliveries >= MOST_UNCONFIRMED
     if is_never_seen and not message.is_job and lane != delivery.QUIET:
@@ -145,11 +161,21 @@ def put_back(store: Store, message: Message, why: str, fix: str | None = None) -
         )
         storage.send_notice(store, HUMAN, words, about=message)
     storage.signal_unread(store, recipient, lane)
-    states.put_back(store, message.id, lane, why)
+    return states.put_back(store, message.id, lane, why)
 
 
 def take_back(store: Store, job: Message, remedy: Remedy, why: str) -> None:
-    """Does to a claimed job what its rules say."""
+    """Ends a try as the job's rules say. A child's supervisor does so itself, with its report."""
+    child = children.under_review(store, job, job.holder)
+    if child and children.is_supervised(store, child.agent_id):
+        children.update(store, job.id, given_up=why)
+        states.submit(store, job.id, child.agent_id)
+        states.set_deadline(store, job.id, None)
+    else:
+        apply(store, job, remedy, why)
+
+
+def apply(store: Store, job: Message, remedy: Remedy, why: str) -> None:
     if remedy == "put_back":
         put_back(store, job, why)
     elif remedy == "fail":

@@ -10,12 +10,15 @@ SELECT * FROM mail WHERE id IN (
     SELECT id FROM messages WHERE holder = :holder AND status = 'claimed' AND via IN ('printing', 'hook', 'shell'))
 ORDER BY id;
 
+-- name: assigned
+SELECT id FROM messages WHERE holder = :holder AND status = 'claimed' AND via = 'assigned';
+
 -- name: held
 SELECT * FROM mail WHERE id IN (SELECT id FROM messages WHERE holder = :holder AND status = 'claimed')
 ORDER BY id;
 
--- name: holds_a_job
-SELECT 1 FROM messages INDEXED BY held WHERE holder = :holder AND status = 'claimed' AND kind = 'delegate' LIMIT 1;
+-- name: a_held_job
+SELECT id FROM messages INDEXED BY held WHERE holder = :holder AND status = 'claimed' AND kind = 'delegate' LIMIT 1;
 
 -- name: newest
 -- The latest message that a mailbox has received, if it is unread.

@@ -27,7 +27,8 @@ _BATCH = 2000
 
 def overdue(store: Store) -> list[int]:
     """Returns one batch of ids, so that a hook never holds the write lock for long."""
-    return store.column(SQL["overdue"], tick=store.tick, now=store.now, limit=_BATCH)
+    rows = store.rows(SQL["overdue"], tick=store.tick, now=store.now, limit=_BATCH)
+    return [n for n, child in rows if not (child and children.is_supervised(store, child))]
 
 
 def exited_agents(store: Store, *, everyone: bool = False) -> list[Agent]:
@@ -37,7 +38,7 @@ def exited_agents(store: Store, *, everyone: bool = False) -> list[Agent]:
         for agent_id, pid, process in store.rows(SQL["running"] if everyone else SQL["holders"])
         if processes.is_running(pid, process) is False
         # A child's supervisor is about to report this, and can say more.
-        and "supervisor" not in store.signals.roles(agent_id)
+        and not children.is_supervised(store, agent_id)
     ]
 
 
@@ -78,6 +79,9 @@ def _overdue_messages(store: Store) -> list[Message]:
 
 def _expire_lease(store: Store, message: Message) -> None:
     holder = registry.find(store, message.holder or "")
+    if holder and message.via == "checking" and not children.is_supervised(store, holder.agent_id):
+        _end_unreviewed(store, message, holder)
+        return
     if message.timeout is None or message.lease_until != message.deadline:
         why = f"the lease of {message.holder_name} ran out"
         receive.put_back(store, message, why)
@@ -88,9 +92,27 @@ def _expire_lease(store: Store, message: Message) -> None:
         finish.tell_holder_to_stop(store, message, why)
 
 
+def _end_unreviewed(store: Store, job: Message, agent: Agent) -> None:
+    """Ends the try of a child that has reported, and whose supervisor has gone."""
+    child = children.of_job(store, job.id)
+    submission = child.submitted if child and not child.given_up else None
+    remedy = job_rules.of(store, job).on_death
+    why = f"the supervisor of {agent.name} ended before the work was checked"
+    if child and submission and (child.review == "report" or submission.failed):
+        finish.accept(store, job, agent, submission)
+    elif child and child.landing and remedy == "put_back":
+        receive.put_back_free(store, job, why)  # Its next start finds out whether it landed.
+    elif child and child.landing:
+        why = f"the supervisor of {agent.name} ended while it landed {child.landing[:10]}"
+        finish.fail(store, job, f"{why}; `bus delegate --retry {job.id}` finishes that")
+    else:
+        receive.apply(store, job, remedy, (child and child.given_up) or why)
+
+
 def check_alive(store: Store, agent: Agent) -> bool:
     """Returns whether the agent is live, after marking it dead if its process has gone."""
-    if agent.is_live and not registry.is_running(agent):
+    has_gone = agent.is_live and not registry.is_running(agent)
+    if has_gone and not children.is_supervised(store, agent.agent_id):
         mark_dead(store, agent, "crashed or was killed")
     return agent.is_live
 
@@ -101,6 +123,10 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
     unreported = (
         f"{agent.name} never started: it {how}" if agent.awaits_brief else f"{why} before reporting"
     )
+    for job in receive.held(store, agent):
+        if job.via == "checking":
+            _end_unreviewed(store, job, agent)
+    registry.update(store, agent, limited_since=0, outages=0, resting_until=0)
     registry.update(
         store, agent, status="dead", activity="idle", awaits_brief=0, last_seen=store.now
     )

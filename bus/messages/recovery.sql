@@ -1,11 +1,14 @@
 -- name: overdue
 -- Claims whose lease has lapsed, or was taken before a reboot, and unread mail past its time.
 -- Unconfirmed deliveries are left to their agent's own hook, which can read the transcript.
-SELECT id FROM messages WHERE lease_until <= :tick AND (via = 'lease' OR via = 'held' OR deadline <= :tick)
+-- Jobs under review come with their holder, and are overdue only if its supervisor has gone.
+SELECT id, holder FROM messages INDEXED BY checking WHERE via = 'checking'
 UNION ALL
-SELECT id FROM messages WHERE lease_until > :tick + 60000 AND lease_from > :tick + 60000 AND (via = 'lease' OR via = 'held')
+SELECT id, NULL FROM messages WHERE lease_until <= :tick AND (via = 'lease' OR via = 'held' OR deadline <= :tick)
 UNION ALL
-SELECT id FROM messages INDEXED BY expiring WHERE status = 'new' AND expires_at <= :now
+SELECT id, NULL FROM messages WHERE lease_until > :tick + 60000 AND lease_from > :tick + 60000 AND (via = 'lease' OR via = 'held')
+UNION ALL
+SELECT id, NULL FROM messages INDEXED BY expiring WHERE status = 'new' AND expires_at <= :now
 LIMIT :limit;
 
 -- name: holders

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.errors import BusError, UsageError
-from bus.messages import addressing, finish, recovery, storage
+from bus.messages import addressing, finish, plans, recovery, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,23 +16,28 @@ if TYPE_CHECKING:
 def send(store: Store, sender: Agent, drafts: list[Draft]) -> list[int]:
     """Returns an id for each copy. An error carries its draft's index as `error.draft`."""
     resolved: dict[tuple[str | None, ...], list[Agent]] = {}
-    ids = []
-    for index, draft in enumerate(drafts):
-        try:
+    ids: list[list[int]] = [[] for _ in drafts]
+    index = 0
+    try:
+        for index, draft in enumerate(drafts):  # noqa: B007
             storage.check(draft)
+        for index, earlier in plans.in_order(drafts):
+            if (draft := drafts[index]).after:
+                given = [item for item in draft.after if isinstance(item, int)]
+                draft = draft.but(after=given + [job for line in earlier for job in ids[line]])
             targets = [draft.to] if isinstance(draft.to, str) else draft.to or []
             address = (draft.queue, *targets)
             if address not in resolved:
                 resolved[address] = _recipients(store, sender, targets, draft.queue)
             if draft.queue and draft.kind not in (None, "delegate"):
                 raise UsageError("all that a queue holds is jobs; leave out --kind")
-            ids += [_copy(store, sender, recipient, draft) for recipient in resolved[address]]
-        except BusError as error:
-            error.draft = index
-            raise
+            ids[index] = [_copy(store, sender, recipient, draft) for recipient in resolved[address]]
+    except BusError as error:
+        error.draft = index if error.draft is None else error.draft
+        raise
     for recipient in {a.agent_id: a for found in resolved.values() for a in found}.values():
         storage.check_room(store, recipient)
-    return ids
+    return [copy for copies in ids for copy in copies]
 
 
 def _recipients(store: Store, sender: Agent, targets: list[str], queue: str | None) -> list[Agent]:
@@ -57,4 +62,14 @@ def _copy(store: Store, sender: Agent, recipient: Agent, draft: Draft) -> int:
         is_answer = draft.kind is None and about.kind == "request"
         if (draft.kind == "reply" or is_answer) and finish.is_for(about, sender):
             return finish.reply(store, sender, about, draft)
-    return finish.replace_and_insert(store, sender.agent_id, recipient, draft, about=about)
+    if not draft.after:
+        return finish.replace_and_insert(store, sender.agent_id, recipient, draft, about=about)
+    if recipient.is_remote:
+        raise UsageError(
+            f"--after does not reach {recipient.name} on another machine; send the plan there"
+        )
+    needs = plans.latest_tries(store, [storage.get(store, int(job)) for job in draft.after])
+    draft = draft.but(after=[need.id for need in needs])
+    job = finish.replace_and_insert(store, sender.agent_id, recipient, draft, about=about)
+    plans.make_wait(store, job, needs)
+    return job

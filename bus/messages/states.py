@@ -1,12 +1,13 @@
 """Every change of a message's state. No other module writes `status`, `via` or `holder`.
 
-             claim               confirm
-    new ------------> delivering --------> held (a job)
-     | ^ ------------> leased ----------->   |
-     | '------------- put_back --------------'
+             claim               confirm        submit
+    new ------------> delivering -------> held --------> checking
+     | ^ -----------> leased              ^ | <--------'   |
+     | | -----------> assigned --- claim -' |   reopen     |
+     | '------------- put_back -------------'--------------'
      |
-     | park                      offer
-     '------> parked ----------------------> new
+     |--- park -----> parked --- offer ---> new
+     '--- wait -----> waiting -- release -> new
 
     any open state --- end ---> done, failed, cancelled or expired
 
@@ -15,6 +16,8 @@ Mail that is not a job is done once it is confirmed. A request then stays open u
 
 from __future__ import annotations
 
+from bus.agents import registry
+from bus.messages import dependencies, outcomes, storage
 from bus.store.database import UNANSWERED, array, queries
 
 TYPE_CHECKING = False
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from bus.agents.model import Agent
-    from bus.kinds import Ending, Via
+    from bus.kinds import Ending, Status, Via
     from bus.store.database import Store
 
 STATES = {
@@ -31,25 +34,35 @@ STATES = {
     "shown": "via = 'hook' OR via = 'shell'",
     "leased": "via = 'lease'",
     "held": "via = 'held'",
+    "assigned": "via = 'assigned'",
+    "checking": "via = 'checking'",
     "parked": "via = 'parked'",
+    "waiting": "via = 'waiting'",
     "unanswered": UNANSWERED,
 }
 """How each open state is stored. A message is *delivering* while it is printing or shown."""
 
 _CLAIMED = ("printing", "shown", "leased", "held")
+_TAKEN = (*_CLAIMED, "assigned", "checking")
 
 STARTS_FROM = {
-    "claim": ("new",),
+    "claim": ("new", "assigned"),
+    "assign": ("new", "printing", "shown"),
+    "submit": ("new", *_TAKEN),
+    "reopen": ("checking",),
+    "set_deadline": _TAKEN,
+    "wait": ("new",),
+    "release": ("waiting",),
     "mark_printed": ("printing",),
     "await_next_turn": ("shown",),
     "confirm_mail": ("printing", "shown", "leased"),
     "confirm_jobs": _CLAIMED,
     "renew": _CLAIMED,
-    "put_back": _CLAIMED,
-    "park": ("new", *_CLAIMED, "parked"),
-    "offer": ("new", *_CLAIMED, "parked"),
+    "put_back": _TAKEN,
+    "park": ("new", *_TAKEN, "parked"),
+    "offer": ("new", *_TAKEN, "parked"),
     "hold_remotely": ("new", "held"),
-    "change_holder": (*_CLAIMED, "parked"),
+    "change_holder": (*_TAKEN, "parked"),
     "end": tuple(STATES),
 }
 """The states in which each change is allowed. In any other, it does nothing."""
@@ -109,8 +122,40 @@ def renew(store: Store, message_id: int, lease: int) -> None:
     store.run(SQL["renew"], id=message_id, lease=lease, tick=store.tick)
 
 
-def put_back(store: Store, message_id: int, lane: int, note: str | None) -> None:
-    store.run(SQL["put_back"], id=message_id, lane=lane, note=note)
+def put_back(
+    store: Store, message_id: int, lane: int, note: str | None, *, is_free: bool = False
+) -> None:
+    """Makes a message unread again. If that `is_free`, the delivery does not count as a try."""
+    store.run(SQL["put_back"], id=message_id, lane=lane, note=note, is_free=is_free)
+
+
+def assign(store: Store, job: int, child: Agent) -> None:
+    """Keeps a queue's job for a child, whose next prompt delivers it."""
+    store.run(SQL["assign"], id=job, holder=child.agent_id, now=store.now)
+
+
+def submit(store: Store, job: int, child: str) -> None:
+    """Leaves a job's outcome to the supervisor of its child."""
+    store.run(SQL["submit"], id=job, holder=child, now=store.now)
+
+
+def reopen(store: Store, job: int) -> None:
+    """Gives a job back to its child, which has more to do."""
+    store.run(SQL["reopen"], id=job)
+
+
+def set_deadline(store: Store, job: int, tick: int | None) -> None:
+    store.run(SQL["set_deadline"], id=job, deadline=tick, tick=store.tick)
+
+
+def wait(store: Store, job: int) -> None:
+    store.run(SQL["wait"], id=job)
+
+
+def release(store: Store, ids: list[int]) -> None:
+    """Offers messages that were held back."""
+    for mailbox, lane in set(store.rows(SQL["release"], ids=array(ids))):
+        storage.signal_unread(store, registry.get(store, mailbox), lane)
 
 
 def park(store: Store, job: int, recipient: str, note: str) -> None:
@@ -141,7 +186,10 @@ def end(
     reader: Agent | None = None,
     note: str | None = None,
 ) -> list[int]:
-    """Ends those that are open, and returns their ids. The caller sends any outcomes."""
+    """Ends those that are open, and returns their ids. The caller sends their outcomes.
+
+    Jobs that waited for them are released, or fail.
+    """
     ended = store.rows(
         SQL["end"],
         ids=array(ids),
@@ -150,6 +198,22 @@ def end(
         note=note,
         now=store.now,
     )
-    for mailbox in {mailbox for _, mailbox in ended}:
+    for mailbox in {mailbox for row in ended for mailbox in row[1:3] if mailbox}:
         store.notify(mailbox)
-    return [message_id for message_id, _ in ended]
+    if were_waiting := [message_id for message_id, *_, has_needs in ended if has_needs]:
+        dependencies.forget(store, were_waiting)
+    if jobs := [message_id for message_id, _, _, is_job, _ in ended if is_job]:
+        for needed in dependencies.needed(store, jobs):
+            if status == "done":
+                release(store, dependencies.meet(store, [needed]))
+            else:
+                fail_dependents(store, dependencies.all_after(store, [needed]), needed, status)
+    return [row[0] for row in ended]
+
+
+def fail_dependents(store: Store, ids: list[int], cause: int, status: Status) -> None:
+    """Fails jobs that can never be offered, because the job `cause` has ended with that status."""
+    why = f"it comes after #{cause}, which {'was cancelled' if status == 'cancelled' else status}"
+    dependencies.forget(store, ids)
+    dependencies.blame(store, ids, cause)
+    outcomes.send_failures(store, end(store, ids, "failed", note=why), "failed", why)

@@ -2,7 +2,7 @@
 
 -- name: claim
 -- The lease ends at the earlier of its own length and the try's deadline; either may be null.
-UPDATE messages SET status = 'claimed', holder = :holder, deliveries = deliveries + 1,
+UPDATE messages SET status = 'claimed', holder = :holder, deliveries = deliveries + (status = 'new'),
     token = coalesce(:token, lower(hex(randomblob(4)))), claimed_at = :now, reminded = 0,
     via = iif(kind = 'delegate', :job_via, :via),
     lease_from = :tick, deadline = :tick + timeout,
@@ -29,8 +29,32 @@ UPDATE messages SET lease_from = :tick, lease_until = coalesce(min(:tick + :leas
 WHERE id = :id AND lease_until IS NOT NULL AND {from};
 
 -- name: put_back
-UPDATE messages SET status = 'new', via = NULL, lease_until = NULL, lane = :lane, note = :note
+UPDATE messages SET status = 'new', via = NULL, lease_until = NULL, lane = :lane, note = :note,
+    deliveries = max(0, deliveries - :is_free)
 WHERE id = :id AND {from};
+
+-- name: assign
+UPDATE messages SET status = 'claimed', via = 'assigned', holder = :holder, deliveries = deliveries + (status = 'new'),
+    claimed_at = :now, token = NULL, lease_until = NULL, deadline = NULL
+WHERE id = :id AND {from};
+
+-- name: submit
+UPDATE messages SET status = 'claimed', via = 'checking', holder = :holder, read_at = coalesce(read_at, :now),
+    lease_until = deadline
+WHERE id = :id AND {from};
+
+-- name: reopen
+UPDATE messages SET via = 'held', reminded = 0 WHERE id = :id AND {from};
+
+-- name: set_deadline
+UPDATE messages SET deadline = :deadline, lease_from = :tick, lease_until = :deadline WHERE id = :id AND {from};
+
+-- name: wait
+UPDATE messages SET status = 'claimed', via = 'waiting', holder = 'bus' WHERE id = :id AND {from};
+
+-- name: release
+UPDATE messages SET status = 'new', via = NULL, holder = NULL WHERE id IN carray(:ids) AND {from}
+RETURNING to_agent, lane;
 
 -- name: park
 UPDATE messages SET status = 'claimed', via = 'parked', holder = 'human', to_agent = :recipient,
@@ -53,7 +77,8 @@ WHERE id = :id AND {from};
 UPDATE messages SET holder = :new WHERE holder = :old AND status = 'claimed' AND {from};
 
 -- name: end
+-- It also returns the holder of a child's job, whose supervisor has to be notified.
 UPDATE messages SET status = :status, via = NULL, lease_until = NULL, ended_at = :now, note = :note,
     holder = coalesce(:reader, holder), read_at = coalesce(read_at, iif(:reader IS NULL, NULL, :now))
 WHERE id IN carray(:ids) AND {from}
-RETURNING id, to_agent;
+RETURNING id, to_agent, iif(report IS NULL, NULL, holder), kind = 'delegate', after_ids IS NOT NULL;

@@ -6,7 +6,7 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
-from bus.messages import delivery
+from bus.messages import delivery, dependencies
 from bus.messages.model import (
     DRAFT_FIELDS,
     KINDS,
@@ -27,15 +27,31 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
+_INPUTS = 10
+_INPUT_BODY = 1500
+
 
 def get(store: Store, message_id: int) -> Message:
     if 0 < message_id < 1 << 63 and (found := store.one(Message, SQL["by_id"], id=message_id)):
-        return found
+        return _with_dependencies(store, found) if found.after_ids else found
     raise NotFoundError(f"no message #{message_id}; `bus log` lists those that are kept")
 
 
 def get_all(store: Store, ids: Iterable[int]) -> list[Message]:
-    return store.all(Message, SQL["by_ids"], ids=array(ids))
+    found = store.all(Message, SQL["by_ids"], ids=array(ids))
+    return [_with_dependencies(store, m) if m.after_ids else m for m in found]
+
+
+def _with_dependencies(store: Store, job: Message) -> Message:
+    if job.via == "waiting":
+        job.after = dependencies.of(store, job.id)
+    elif job.is_unfinished:
+        job.inputs = store.all(Message, SQL["outcomes"], ids=array(job.prerequisites[-_INPUTS:]))
+        for outcome in job.inputs:
+            if len(outcome.body) > _INPUT_BODY:
+                rest = f"\n(cut; `bus show {outcome.id}` prints it all)"
+                outcome.body = outcome.body[:_INPUT_BODY] + rest
+    return job
 
 
 def check(draft: Draft) -> None:
@@ -63,6 +79,12 @@ def check(draft: Draft) -> None:
         raise UsageError("--timeout goes with a job or with --wait; for unread mail, use --ttl")
     if draft.timeout is not None and not text.milliseconds(draft.timeout, "timeout"):
         raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
+    if not isinstance(draft.after, list | tuple) or {*map(type, draft.after)} - {int, str}:
+        raise UsageError("after must be a list of ids, or of other drafts' keys")
+    if draft.after and not (draft.queue or draft.kind == "delegate"):
+        raise UsageError("only a job can come after another; add --queue, or --kind delegate")
+    if len(draft.after) > dependencies.MOST:
+        raise LimitError(f"a job can come after {dependencies.MOST:,} at most; add one between")
     if draft.priority and not draft.queue:
         raise UsageError("a mailbox is read in order; priority goes with --queue")
 
@@ -146,6 +168,7 @@ def insert(
         timeout=None if draft.timeout is None else text.milliseconds(draft.timeout, "timeout"),
         subject=draft.subject or None,
         body=draft.body,
+        after_ids=",".join(map(str, draft.after)) or None,
         **ends,
     )
     if recipient.agent_id == HUMAN and lane != delivery.QUIET:

@@ -1,14 +1,18 @@
 -- name: insert
 INSERT INTO messages (ts, from_agent, to_agent, kind, lane, priority, reply_to, thread, outcome,
-                      key, latest, expires_at, tries, timeout, subject, body)
+                      key, latest, expires_at, tries, timeout, subject, body, after_ids)
 VALUES (:now, :sender, :recipient, :kind, :lane, :priority, :reply_to, :thread, :outcome,
-        :key, :latest, :expires_at, :tries, :timeout, :subject, :body);
+        :key, :latest, :expires_at, :tries, :timeout, :subject, :body, :after_ids);
 
 -- name: by_id
 SELECT * FROM mail WHERE id = :id;
 
 -- name: by_ids
 SELECT * FROM mail WHERE id IN carray(:ids) ORDER BY id;
+
+-- name: outcomes
+SELECT * FROM mail WHERE id IN (SELECT id FROM messages WHERE reply_to IN carray(:ids) AND outcome IS NOT NULL)
+ORDER BY reply_to;
 
 -- name: by_key
 SELECT id FROM messages WHERE from_agent = :sender AND key = :key AND to_agent = :recipient;

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 APPLICATION_ID = 0x42555321  # "BUS!"
 _LOCK_TIMEOUT = 60  # Seconds.
 
-MIGRATIONS: list[str] = []
-"""The SQL at index N turns format N + 1 into format N + 2. Released entries never change."""
+MIGRATIONS = [os.path.dirname(__file__) + "/upgrades/to-format-2.sql"]
+"""The file at index N turns format N + 1 into format N + 2. Released ones never change."""
 
 
 def current() -> int:
@@ -119,7 +119,8 @@ def _migrate(connection: apsw.Connection, path: str) -> None:
     connection.transaction_mode = "IMMEDIATE"
     with _lock(path), connection:
         for step in MIGRATIONS[connection.pragma("user_version") - 1 :]:
-            connection.execute(step)
+            with open(step, encoding="utf-8") as file:
+                connection.execute(file.read())
         connection.pragma("user_version", current())
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bus import hosts
 from bus.messages.receive import MOST_UNCONFIRMED
-from bus.wake.policy import SILENCE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +32,6 @@ class Backoff:
         self._is_behind_a_turn = False  # The last nudge is queued behind a running turn.
         # Ticks.
         self._due_since = self._not_before = 0
-        self._stalled_since: int | None = None
         self._answer_by: int | None = None  # When a hook must have run, if it was nudged.
 
     def note(self, agent: Agent, reason: int | None, tick: int) -> None:
@@ -66,11 +64,6 @@ class Backoff:
 
     def is_unanswered(self, tick: int) -> bool:
         return self._answer_by is not None and tick >= self._answer_by
-
-    def is_stalled(self, seems_so: bool, tick: int) -> bool:
-        """True once it has seemed so for long enough that its user is not just about to type."""
-        self._stalled_since = (self._stalled_since or tick) if seems_so else None
-        return tick - (self._stalled_since or tick) >= SILENCE
 
     def is_exhausted(self, agent: Agent, newest: int) -> bool:
         """Whether to stop nudging. An agent with no hooks cannot answer, and gets one."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from bus import text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.fast.record import Record
-from bus.messages import delivery, receive
+from bus.messages import delivery, pools, receive
 from bus.messages.model import Message
 from bus.system import processes
 from bus.wake import budget, policy
@@ -17,12 +18,18 @@ if TYPE_CHECKING:
 
 class Forecast(Record):
     next: str
-    """wake, tool_call, turn_end, prompt, return, inbox, queue or link; else the status."""
+    """wake, tool_call, turn_end, prompt, return, inbox, queue, link, after or check; else the status."""
     detail: str
 
 
 def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
     """`agent` is its recipient, if the caller knows that better than the database does."""
+    if message.via == "checking":
+        words = "submitted; end your turn now. bus then reviews the work, and says if more is needed"
+        return Forecast(next="check", detail=words)
+    if message.after:
+        waits_for = text.line(", ".join(f"#{job}" for job in message.after))
+        return Forecast(next="after", detail=f"stored; it is offered after {waits_for}")
     if message.status != "new":
         return Forecast(next=message.status, detail=f"it is already {message.status}")
     agent = agent or registry.get(store, message.to_agent)
@@ -54,12 +61,14 @@ def _is_awaited(store: Store, agent: Agent, message: Message) -> bool:
 
 
 def _queued(store: Store, queue: Agent) -> tuple[str, str]:
+    if pools.terms_of(store, queue.agent_id):
+        return "queue", "a pool will start a child for it"
     workers = registry.members(store, queue.agent_id)
     if any(not policy.reason_not_to_wake(store, worker, delivery.JOB) for worker in workers):
         return "queue", "the next free worker will be woken for it"
     if store.signals.listeners(queue.agent_id):
         return "queue", "a worker is waiting for this queue's jobs"
-    return "queue", "no armed agent has joined this queue, so it waits for `bus claim --queue`"
+    return "queue", "no armed agent has joined this queue, so it waits for `bus work` or `bus claim`"
 
 
 def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:

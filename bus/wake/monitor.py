@@ -100,16 +100,14 @@ class Monitor:
         self._show_if_unanswered(store, agent)
         self._method.show(store, agent, is_due=reason is not None)
         self._relay_mail_for_the_person(store, agent, aloud=is_active)
-        return 2 * _SOON if reason else POLL_INTERVAL
+        rest = (agent.resting_until - store.now) / 1000 if agent.limited_since else 0
+        return 2 * _SOON if reason else rest if 0 < rest < POLL_INTERVAL else POLL_INTERVAL
 
     def _reason(self, store: Store, agent: Agent) -> int | None:
         if not agent.hooked:
             agent.armed = 1  # Running a monitor by hand is arming it.
             return policy.reason_to_wake(store, agent) if self._is_by_hand else None
-        job = policy.abandoned_job(store, agent)
-        seems_stalled = bool(job and hosts.is_idle(agent, store.now))
-        is_stalled = self._backoff.is_stalled(seems_stalled, store.tick)
-        return policy.reason_to_wake(store, agent) or (job if is_stalled else None)
+        return policy.reason_to_wake(store, agent)
 
     def _listen_for(self, store: Store, agent: Agent | None) -> bool:
         """Moves the listener if the agent is new or has changed, and says whether it did."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
-from bus.messages import children, delivery, job_rules, receive, recovery, storage
+from bus.messages import children, delivery, job_rules, pools, receive, recovery, storage
 from bus.store.database import array, queries
 from bus.system import processes
 from bus.wake import budget
@@ -18,8 +19,6 @@ SQL = queries(__file__)
 
 UNANSWERED = "unanswered"
 """A monitor also listens under this role from a nudge that did nothing until a hook runs."""
-
-SILENCE = 20_000
 
 _TURN_TO_ANSWER = 30_000
 """How long a job waits for the worker whose turn it is, before the others are woken too."""
@@ -41,6 +40,13 @@ def reason_to_wake(store: Store, agent: Agent) -> int | None:
     among = waking_lanes(store, agent)
     if not among or agent.awaits_brief:  # A child's first prompt is on its command line.
         return None
+    if agent.limited_since and registry.is_resting(agent, store.now):
+        return None
+    if job := stalled_job(store, agent):
+        # The hook that a nudge runs records an error. An interruption is left to the person.
+        return job if hosts.get(agent.host).silent_failure(agent) else None
+    if work := interrupted_by_outage(store, agent):
+        return work
     mine = {"agent_id": agent.agent_id, "lanes": array(among)}
     if found := receive.unread_ids(store, agent.agent_id, among=among) or store.column(
         SQL["lapsed"], tick=store.tick, **mine
@@ -57,18 +63,26 @@ def reason_to_wake(store: Store, agent: Agent) -> int | None:
             return int(message_id)
         returning[mailbox].append(message_id)
     if is_free_for_work(store, agent):
-        for queue in queues:
+        for queue in _open_queues(store, agent):
             if job := _share_of(store, agent, queue, returning[queue]):
                 return job
     return None
 
 
-def abandoned_job(store: Store, agent: Agent) -> int | None:
-    """A job whose turn may have been interrupted, since no hook has run for a while."""
-    if agent.activity == "idle" or store.now - agent.last_seen < SILENCE:
+def stalled_job(store: Store, agent: Agent) -> int | None:
+    """Returns a job that the agent holds, if its turn has ended with no hook to say so."""
+    if agent.activity == "idle" or not agent.hooked:
         return None
-    held = (job for job in receive.held(store, agent) if job.via == "held")
-    return next((j.id for j in held if job_rules.of(store, j).on_silence != "leave_open"), None)
+    job = receive.a_held_job(store, agent)
+    return job if job and hosts.is_idle(agent, store.now) else None
+
+
+def interrupted_by_outage(store: Store, agent: Agent) -> int | None:
+    """Returns a message that the agent was working on when an outage ended its last turn."""
+    if not (agent.limited_since and agent.activity == "idle"):
+        return None
+    held = (message for message in receive.held(store, agent) if message.via != "checking")
+    return next((m.id for m in held if agent.armed or m.lane in delivery.AWAITED), None)
 
 
 def _awaiting_recovery(store: Store) -> list[int]:
@@ -87,8 +101,12 @@ def _would_end(store: Store, job: Message) -> bool:
 
 def is_free_for_work(store: Store, agent: Agent) -> bool:
     is_allowed = bool(agent.armed) and not agent.is_paused and not budget.is_at_ceiling(agent)
-    is_resting = 0 < agent.resting_until - store.now < 3_600_000  # More: the date was set back.
-    return is_allowed and not is_resting and not receive.holds_a_job(store, agent)
+    is_ready = is_allowed and not registry.is_resting(agent, store.now)
+    return is_ready and not receive.holds_a_job(store, agent)
+
+
+def _open_queues(store: Store, agent: Agent) -> list[str]:
+    return [queue for queue in registry.queues_of(store, agent) if pools.is_open_to(store, queue)]
 
 
 def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> int | None:
@@ -115,7 +133,7 @@ def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> i
 
 def next_job(store: Store, agent: Agent) -> list[int]:
     """The one job that a free worker should be handed now."""
-    queues = registry.queues_of(store, agent)
+    queues = _open_queues(store, agent)
     if not queues or not is_free_for_work(store, agent):
         return []
     heads = storage.get_all(
@@ -136,6 +154,11 @@ def reason_not_to_wake(store: Store, agent: Agent, lane: int = delivery.HIGH) ->
         return "it is not armed; the bus skill, /bus, arms it"
     if agent.is_paused:
         return "its user stopped its last turn, and its host starts none until they type"
+    if stalled_job(store, agent):
+        return "its user interrupted its job, and nothing wakes it until they type"
+    if agent.limited_since and registry.is_resting(agent, store.now):
+        wait = text.span(agent.resting_until - store.now + 999)
+        return f"it cannot reach its model, and tries again in {wait}"
     if not registry.wake_method(store, agent):
         return "nothing is listening for it; see `bus doctor`"
     if UNANSWERED in store.signals.roles(agent.agent_id):

@@ -6,18 +6,24 @@ import os
 
 from bus import text
 from bus.fast import json
-from bus.hosts.base import HookEvent, Host, words_in
+from bus.hosts.base import Failure, HookEvent, Host, words_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent, Session
-    from bus.hosts.base import Process, Task
-    from bus.kinds import Finding
+    from bus.hosts.base import Launch, Process, Task
+    from bus.hosts.meter import Meter
+    from bus.kinds import FailureKind, Finding
 
 MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
 _NOTIFICATION = "<task-notification>"
+_OUTAGES = ("rate_limit", "overloaded", "server_error")  # The last is also a lost connection.
+_OF_THE_ACCOUNT = (
+    *("authentication_failed", "oauth_org_not_allowed", "account_on_hold"),
+    *("verification_required", "billing_error", "cloud_credential_error"),
+)
 
 
 def config_folder() -> str:
@@ -28,6 +34,7 @@ class Claude(Host):
     name = "claude"
     title = "Claude Code"
     pid_variable = "CLAUDE_PID"
+    reports_dollars = True
     flag_script = "flag=claude.$CLAUDE_CODE_SESSION_ID.$CLAUDE_PID"
     startup_dialogs = {  # noqa: RUF012
         "trust this folder": "Claude Code asks whether to trust its folder; open it and accept"
@@ -74,6 +81,11 @@ class Claude(Host):
             moved_from = _read_object(f"{job}/state.json").get("movedFromSessionId")
             if moved_from and event.cause == "fork":
                 event.session.moved_from = str(moved_from)
+        elif event.kind == "failure":
+            error = payload.get("error")
+            kind: FailureKind = "account" if error in _OF_THE_ACCOUNT else "request"
+            words, event.last_words = event.last_words or f"{error}", None
+            event.failure = Failure(kind="outage" if error in _OUTAGES else kind, words=words)
         elif event.kind == "end":
             from bus.hosts.claude import transcript
 
@@ -136,14 +148,36 @@ class Claude(Host):
 
         return permissions.proven(super().permission_of(agent))
 
-    def launch(
-        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
-    ) -> list[str]:
+    def is_retrying(self, agent: Agent) -> bool:
+        from bus.hosts.claude import transcript
+
+        return transcript.is_retrying(transcript.find(config_folder(), f"{agent.session_id}"))
+
+    def meter(self, folder: str) -> Meter:
+        from bus.hosts.claude.meter import ClaudeMeter
+
+        return ClaudeMeter(config_folder(), folder)
+
+    def is_sandboxed(self, agent: Agent) -> bool:
         from bus.hosts.claude import permissions
 
-        options = permissions.within(parent_mode, extra)
+        return permissions.is_sandboxed(config_folder(), agent.cwd or ".")
+
+    def options(self, parent_mode: str | None, extra: list[str]) -> list[str]:
+        from bus.hosts.claude import permissions
+
+        return permissions.within(parent_mode, extra)
+
+    def mode_of(self, options: list[str], folder: str) -> str:
+        from bus.hosts.claude import permissions
+
+        return permissions.mode_of(config_folder(), options, folder)
+
+    def launch(self, launch: Launch) -> list[str]:
+        mode = ["--print", "--output-format=stream-json", "--verbose"] if launch.is_headless else []
+        mode += [f"--resume={launch.session_id}"] if launch.session_id else []
         # Without the "--", an option that takes a list would swallow the prompt.
-        return ["claude", "--name", name, *options, "--", prompt]
+        return ["claude", "--name", launch.name, *launch.options, *mode, "--", launch.prompt]
 
 
 def _status(session: Agent | Session) -> dict[str, Any]:

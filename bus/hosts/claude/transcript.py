@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bus.kinds import Finding
 
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
+_MAIN = ("repl_main_thread", "sdk")  # Other requests are for titles and the like.
 _CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
 
 
@@ -44,6 +45,32 @@ def check(path: str, mark: str, printed_at: int) -> Finding | None:
     except _NOT_UNDERSTOOD:
         return None
     return ("missed" if spoke else "absent") if is_understood else None
+
+
+def find(config: str, session_id: str) -> str:
+    """Returns the path of a session's transcript, or "" if it has none yet."""
+    try:
+        projects = os.listdir(f"{config}/projects") if "/" not in session_id else []
+    except OSError:
+        return ""
+    paths = (f"{config}/projects/{project}/{session_id}.jsonl" for project in projects)
+    return next(filter(os.path.exists, paths), "")
+
+
+def is_retrying(path: str) -> bool:
+    """Whether a request has failed, or been made again, since anybody last spoke."""
+    requests = 0
+    try:
+        for line in lines_backwards(path):
+            row = json.loads(line.decode(errors="replace"))
+            if row["type"] in ("user", "assistant"):
+                break
+            requests += row["type"] == "api-request" and row["querySource"].startswith(_MAIN)
+            if requests > 1 or row.get("subtype") == "api_error":
+                return True
+    except _NOT_UNDERSTOOD:
+        pass
+    return False
 
 
 def was_rewound(path: str) -> bool:

@@ -12,7 +12,7 @@ import sys
 
 from bus.agents.model import Session
 from bus.hosts import shell_noise, transcripts
-from bus.hosts.base import CHILD_VARIABLE, HookEvent, HookReply, Host, shell_word, words_in
+from bus.hosts.base import CHILD_VARIABLE, Failure, HookEvent, HookReply, Host, shell_word, words_in
 from bus.hosts.codex import transcript
 from bus.system import folders
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
-    from bus.hosts.base import Process
+    from bus.hosts.base import Launch, Process
     from bus.hosts.transcripts import Row
     from bus.kinds import Finding
 
@@ -53,7 +53,6 @@ class Codex(Host):
         esac"""
     page_bytes = 8000  # It cuts at 10,000 bytes, for a model that it does not know.
     hooks_each_call = True
-    pauses_after_failure = True  # Only Esc runs that hook, and it pauses the queue.
     wake_fix = "start Codex with `codex` on its PATH"
     startup_dialogs = {  # noqa: RUF012
         "Hooks need review": "Codex asks whether to trust the hooks; start it once and accept",
@@ -121,11 +120,12 @@ class Codex(Host):
         rows = self.conversation(event, printed_at)
         return None if rows is None else transcripts.check(rows, is_whole)
 
-    def has_failed_silently(self, agent: Agent) -> bool:
-        return transcript.has_completed(config_folder(), agent)
+    def silent_failure(self, agent: Agent) -> Failure | None:
+        is_over = self.is_idle(agent)  # A hook reports every other end of a turn.
+        return Failure(kind="outage", words="an API error") if is_over else None
 
     def is_idle(self, agent: Agent) -> bool:
-        return self.has_failed_silently(agent)  # A hook reports every other end of a turn.
+        return transcript.has_completed(config_folder(), agent)
 
     def wake_command(self, agent: Agent, words: str) -> list[str] | None:
         import shutil
@@ -149,11 +149,9 @@ class Codex(Host):
 
         return permissions.limits(config_folder(), parent_mode)
 
-    def launch(
-        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
-    ) -> list[str]:
+    def launch(self, launch: Launch) -> list[str]:
         # In the daemon it would have another session's environment, and outlive its window.
-        return ["codex", "--no-daemon", *self.confined(parent_mode, extra), "--", prompt]
+        return ["codex", "--no-daemon", *launch.options, "--", launch.prompt]
 
 
 HOST = Codex()

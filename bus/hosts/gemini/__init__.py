@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from bus.hosts import shell_noise, transcripts
-from bus.hosts.base import HookEvent, HookReply, Host, shell_word, words_in
+from bus.hosts.base import Failure, HookEvent, HookReply, Host, shell_word, words_in
 from bus.hosts.gemini import transcript
 from bus.system import tmux
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
-    from bus.hosts.base import Process
+    from bus.hosts.base import Launch, Process
     from bus.hosts.transcripts import Row
     from bus.kinds import Finding
 
@@ -75,6 +75,7 @@ class Gemini(Host):
             event.prompt = event.prompt.partition("\n")[0]
         if event.kind == "stop" and transcript.ends_in_error(event.transcript or ""):
             event.kind, event.last_words = "failure", None
+            event.failure = Failure(kind="outage", words="an API error")
         elif event.kind == "tools":
             # Context that is added to a failed call is dropped, so that takes no mail either.
             event.in_subagent = bool(result.get("error")) or transcript.is_subagents_turn(
@@ -141,10 +142,8 @@ class Gemini(Host):
         modes = {"plan": "plan", "dontAsk": "plan", "acceptEdits": "auto_edit", "auto": "auto_edit"}
         return ["--approval-mode", modes.get(parent_mode, "default")]
 
-    def launch(
-        self, name: str, parent_mode: str | None, extra: list[str], prompt: str
-    ) -> list[str]:
-        return ["gemini", *self.confined(parent_mode, extra), "--prompt-interactive", prompt]
+    def launch(self, launch: Launch) -> list[str]:
+        return ["gemini", *launch.options, "--prompt-interactive", launch.prompt]
 
 
 HOST = Gemini()

@@ -1,0 +1,79 @@
+"""What follows a turn that ended in an API error. An outage costs the agent nothing."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.agents import registry
+from bus.agents.model import HUMAN
+from bus.messages import children, delivery, job_rules, receive, states, storage
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.agents.model import Agent
+    from bus.hosts.base import Failure
+    from bus.store.database import Store
+
+FIRST_PAUSE = 5000
+LONGEST_PAUSE = 300_000
+TELL_AFTER = 120_000
+
+
+def record(store: Store, agent: Agent, failure: Failure) -> None:
+    """Makes the agent idle, and sets when it is to be tried again."""
+    registry.update(store, agent, activity="idle", activity_at=store.now, turn=None)
+    if failure.kind == "request":
+        # The rest keeps a worker with a broken conversation from failing a whole queue.
+        registry.update(store, agent, resting_until=store.now + LONGEST_PAUSE, **NOT_LIMITED)
+        why = f"the turn of {agent.name} failed ({text.line(failure.words)})"
+        for job in receive.held(store, agent):
+            if job.is_job and job.via != "checking":
+                receive.take_back(store, job, job_rules.of(store, job).on_silence, why)
+        return
+    pause = min(FIRST_PAUSE << min(agent.outages, 10), LONGEST_PAUSE)
+    until = store.now + (LONGEST_PAUSE if failure.kind == "account" else pause)
+    registry.update(store, agent, outages=agent.outages + 1, resting_until=until)
+    note_outage(store, agent)
+    rest_until_reset(store, agent, failure.resets_at)
+    registry.alert(store, agent)  # Its next tool hook finds that the outage is over.
+    if failure.kind == "account" and receive.holds_a_job(store, agent):
+        words = (
+            f"The work of {agent.name} is paused: {text.line(failure.words)}. Log in again, or add "
+            "credit; bus tries it again every 5 minutes."
+        )
+        storage.send_notice(store, HUMAN, words, once=f"account {agent.agent_id} {agent.limited_since}")
+
+
+NOT_LIMITED = {"limited_since": 0, "outages": 0}
+"""An agent's columns once its model has answered."""
+
+
+def deliver_again(store: Store, agent: Agent, message: Message) -> None:
+    """Takes back a delivery that an outage cut short. A pool's child keeps its job."""
+    if job_rules.is_shared(store, message) and children.under_review(store, message, agent.agent_id):
+        states.assign(store, message.id, agent)
+    else:
+        receive.put_back_free(store, message, f"{agent.name} could not reach its model")
+
+
+def rest_until_reset(store: Store, agent: Agent, resets_at: int | None) -> None:
+    until = min(resets_at or 0, store.now + registry.LONGEST_REST)
+    if until > agent.resting_until:
+        registry.update(store, agent, resting_until=until)
+
+
+def note_outage(store: Store, agent: Agent) -> None:
+    """Marks the agent as limited. After two minutes of that, tells its jobs' senders once."""
+    if not agent.limited_since:
+        registry.update(store, agent, limited_since=store.now)
+    if store.now - agent.limited_since < TELL_AFTER:
+        return
+    for job in receive.held(store, agent):
+        if job.is_job:
+            words = (
+                f"Job #{job.id} is held up: {agent.name} cannot reach its model. It spends no try, "
+                "and goes on by itself when the outage ends. No reply is needed."
+            )
+            # An agent that sent it is likely to be in the same outage, so this wakes none.
+            lane = delivery.HIGH if job.from_agent == HUMAN else delivery.LOW
+            once = f"outage {job.id}"
+            storage.send_notice(store, job.from_agent, words, about=job, lane=lane, once=once)

@@ -1,0 +1,34 @@
+"""Which pools serve a queue. One that checks or lands its jobs keeps other workers out."""
+
+from __future__ import annotations
+
+from bus.errors import RefusedError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.store.database import Store
+
+_ROLE = "pool-"
+
+
+def role(terms: str) -> str:
+    """Returns a pool's role on its queue's topic. `terms` stands for its check and its branch."""
+    return _ROLE + terms
+
+
+def terms_of(store: Store, queue: str) -> set[str]:
+    """Returns the terms of each running pool. They are empty for one with no check or branch."""
+    roles = store.signals.roles(queue)
+    return {each.removeprefix(_ROLE) for each in roles if each.startswith(_ROLE)}
+
+
+def is_open_to(store: Store, queue: str, terms: str = "") -> bool:
+    return terms_of(store, queue) <= {"", terms}
+
+
+def require_open_to(store: Store, queue: str, terms: str = "") -> None:
+    if not is_open_to(store, queue, terms):
+        raise RefusedError(
+            f"a pool checks or lands the jobs of {queue}; leave them to it, or run `bus work` with "
+            "the same --check and --into"
+        )

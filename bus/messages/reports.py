@@ -1,0 +1,70 @@
+"""What bus measures of a child's job, and the lines that say it in an outcome."""
+
+from __future__ import annotations
+
+from bus import text
+from bus.fast import json
+from bus.store.database import queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+
+def of(store: Store, job: int) -> dict[str, Any]:
+    report: dict[str, Any] = json.loads(store.value(SQL["of"], id=job) or "{}")
+    return report
+
+
+def update(store: Store, message_id: int, **fields: object) -> None:
+    store.run(SQL["set"], id=message_id, report=json.dumps(of(store, message_id) | fields))
+
+
+def add(store: Store, job: int, **amounts: float) -> None:
+    """Adds to the figures that count over all of a job's tries."""
+    before = of(store, job)
+    update(store, job, **{k: round(before.get(k, 0) + more, 6) for k, more in amounts.items()})
+
+
+def summary(report: dict[str, Any], worktree: str | None) -> str:
+    """Returns a line on the work and a line on its cost, or whichever there is."""
+    lines = ("; ".join(filter(None, facts)) for facts in (_work(report, worktree), _cost(report)))
+    return "\n".join(f"({line}.)" for line in lines if line)
+
+
+def _work(report: dict[str, Any], worktree: str | None) -> list[str | None]:
+    check, branch, left = report.get("check"), report.get("branch"), report.get("uncommitted")
+    facts = [check and _verdict(check)]
+    if report.get("commits"):
+        size = f"{text.count(report['files'], 'file')}, +{report['insertions']} -{report['deletions']}"
+        landed = report.get("landed") and f"landed on {report['into']} as {report['landed'][:10]}"
+        place = landed or f"on branch {branch}, in {worktree}"
+        facts.append(f"{text.count(report['commits'], 'commit')} ({size}) {place}")
+    elif branch and "commits" in report:
+        facts.append(f"no commits on branch {branch}" + (f", in {worktree}" if left else ""))
+    elif branch:
+        facts.append(f"its branch is {branch}, in {worktree}")
+    return [*facts, left and f"left uncommitted: {text.line(', '.join(left), 300)}"]
+
+
+def _verdict(check: dict[str, Any]) -> str:
+    if check.get("unchecked"):
+        return "unchecked, since the person completed it"
+    words = "the check passed" if check["passed"] else "the check failed"
+    words += f" in round {check['rounds']}" if check["rounds"] > 1 else ""
+    is_broken = check.get("base_fails") and not check["passed"]
+    return words + (", and fails on the base too" if is_broken else "")
+
+
+def _cost(report: dict[str, Any]) -> list[str | None]:
+    denied = report.get("denied")
+    return [
+        text.span(int(report["seconds"] * 1000)) if "seconds" in report else None,
+        text.count(report["tokens"], "token") if report.get("tokens") else None,
+        text.dollars(report["cost_usd"]) if "cost_usd" in report else None,
+        denied and f"refused permission for {text.line(', '.join(denied), 300)}",
+    ]

@@ -1,0 +1,2 @@
+-- name: retried
+UPDATE messages SET retried_as = :retry WHERE id = :id;
