@@ -183,9 +183,10 @@ CREATE TABLE reservations (
     PRIMARY KEY (pattern, agent_id)
 ) STRICT, WITHOUT ROWID;
 
--- The person, and the sender of bus's own notices.
+-- The person, and the sender of bus's own notices, whose start tells this database from others.
 INSERT INTO agents (agent_id, name, name_key, kind, started_at, last_seen)
-VALUES ('human', 'human', 'human', 'human', 0, 0), ('bus', 'bus', 'bus', 'system', 0, 0);
+VALUES ('human', 'human', 'human', 'human', 0, 0),
+       ('bus', 'bus', 'bus', 'system', CAST(unixepoch('subsec') * 1000 AS INTEGER), 0);
 
 -- ---------------------------------------------------------------------------------- bus board
 

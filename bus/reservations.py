@@ -28,6 +28,14 @@ MOST = 1000
 _MOST_GLOBS = 100  # Each may have to be compared in full with every other reservation.
 _LONGEST = 1000
 
+_MISTAKES = {
+    r"\$(\{|[A-Z_]+\b)": "write out the variable",
+    r"^/?!|[?*+@!]\(|\[.+\]": "use only *, ?, ** and {a,b}",
+    r"\{[^}]*$|^[^{]*\}": "pair the braces",
+    r"(^|/) | (/|\.\w|$)": "leave out the space",
+    r",|\.\w+ \S*[./]": "give each path as an argument of its own",
+}
+
 
 class Reservation(Record):
     pattern: str
@@ -49,6 +57,8 @@ def patterns_of(wanted: list[str]) -> list[str]:
     for words in wanted:
         if not words.strip() or len(words) > _LONGEST or not words.isprintable():
             raise UsageError(f"a reservation must be one line of 1 to {_LONGEST:,} characters")
+        if len(pieces := words.split()) > 1 and all(map(os.path.lexists, pieces)):
+            raise UsageError(f"{text.line(words)} is a list; give each path as its own argument")
         try:
             is_plain = os.path.lexists(words) or "{" not in words
             choices = [words] if is_plain else bracex.expand(words, keep_escapes=True, limit=MOST)
@@ -59,35 +69,32 @@ def patterns_of(wanted: list[str]) -> list[str]:
 
 
 def _pattern_of(words: str) -> str:
-    """A bare word that names no file here is a label."""
+    """Returns a real path, or a label for a bare word that names no file here."""
     if not (any(sign in words for sign in "/.*?~") or os.path.lexists(words)):
         return words.casefold()
-    path = folders.absolute(os.path.expanduser(words))
-    if not os.path.lexists(path) and (advice := _misreading(words, path)):
-        raise UsageError(f"{text.line(words)} would protect no file; {advice}")
-    return os.path.realpath(path)
+    return os.path.realpath(folders.absolute(os.path.expanduser(words)))
 
 
-def _misreading(words: str, path: str) -> str | None:
-    """Returns advice if the words look like a list, or like a glob of an unknown kind."""
-    import glob
+def _require_meant(pattern: str) -> None:
+    """Refuses a path whose missing part looks like a list, a variable or another kind of glob."""
+    import re
 
-    pieces = words.replace(",", " ").split()
-    if len(pieces) > 1 and all(map(os.path.lexists, pieces)):
-        return "give each path as an argument of its own"
-    if words.startswith("!") or any(sign + "(" in words for sign in "?*+@!"):
-        return "use only *, ?, ** and {a,b}"
-    # Brackets are usually part of a name, as in app/[id]/page.tsx.
-    head, bracket, tail = path.rpartition("]")
-    start = head + bracket + tail.partition("/")[0]
-    is_class = bracket and not glob.glob(start.replace("[", "[[]")) and glob.glob(start)
-    return "write {a,b} in place of [ab]" if is_class else None
+    existing = pattern
+    while existing and not os.path.lexists(existing):
+        existing = os.path.dirname(existing)
+    missing = pattern[len(existing) :] if existing else ""
+    for mistake, advice in _MISTAKES.items():
+        if re.search(mistake, missing):
+            raise UsageError(
+                f"{text.line(pattern)} would protect no file; {advice}, or write ? for that sign "
+                "if it is part of a new name"
+            )
 
 
 def overlap(first: str, second: str, *, of_a_file: bool = False) -> bool:
-    """Could one path match both? A folder covers all below it; `*` and `?` stay within a name.
+    """Whether one path could match both. Libraries only match a glob against a path.
 
-    `of_a_file` says that the second is known to be one.
+    A folder covers all below it. `of_a_file` says that the second is known to be a file.
     """
     spelled = first, second
     if not (first.startswith("/") and second.startswith("/")):
@@ -121,14 +128,14 @@ def _literal_start(pattern: str) -> str:
 
 
 def _may_be_a_folder(pattern: str) -> bool:
-    """What is not there yet is taken for a file if it has an extension."""
+    """Whether it is a folder, or is missing and has no extension or glob sign."""
     if os.path.exists(pattern):
         return os.path.isdir(pattern)
     return not any(sign in os.path.basename(pattern) for sign in "*?.")
 
 
 def _meet(first: list[str], second: list[str], star: str, agree: Any) -> bool:
-    """Do two patterns, where `star` stands for any run of items, match a common sequence?"""
+    """Whether two patterns, where `star` stands for any run of items, match a common sequence."""
     reached, frontier = {(0, 0)}, [(0, 0)]
     while frontier:
         i, j = frontier.pop()
@@ -167,6 +174,8 @@ def describe(store: Store, held: Reservation) -> str:
 
 def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> list[Reservation]:
     patterns = patterns_of(wanted)
+    for pattern in patterns:
+        _require_meant(pattern)
     afterwards = {held.pattern for held in current(store)} | set(patterns)
     globs = [pattern for pattern in afterwards if "*" in pattern or "?" in pattern]
     if len(afterwards) > MOST or len(globs) > _MOST_GLOBS:
@@ -189,7 +198,7 @@ def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> l
 
 
 def release(store: Store, agent: Agent, wanted: list[str]) -> list[str]:
-    """With no patterns, all that the agent holds."""
+    """Ends the agent's reservations of these patterns or, given none, all of them."""
     own = [held.pattern for held in current(store) if held.agent_id == agent.agent_id]
     patterns = patterns_of(wanted) or own
     for pattern in patterns:
@@ -201,7 +210,7 @@ def release(store: Store, agent: Agent, wanted: list[str]) -> list[str]:
 
 
 def warn(store: Store, agent: Agent, path: str) -> list[str]:
-    """Other agents' holds on the path that this agent's model has not yet heard of.
+    """Describes others' reservations of the path that this agent's model has not yet heard of.
 
     It hears when the batch of tool calls ends, so every edit in that batch is stopped.
     """
@@ -214,13 +223,22 @@ def warn(store: Store, agent: Agent, path: str) -> list[str]:
     return [describe(store, held) for held in news]
 
 
+def carry_over(now: Store, restored: Store) -> None:
+    """Gives each running agent, in a restored database, just the reservations that it has now."""
+    for agent in registry.listed(now):
+        restored.run(SQL["remove_all"], agent_id=agent.agent_id)
+    for held in current(now):
+        if holder := registry.find(restored, held.agent_id):
+            restored.run(SQL["add"], **vars(held) | {"agent_id": holder.agent_id, "now": held.ts})
+
+
 def mark_warnings_heard(store: Store, agent: Agent) -> None:
     """Records that the agent's model has seen the refusals of its last edits."""
     store.run(SQL["heard"], agent_id=agent.agent_id)
 
 
 def lower_flag_if_none(store: Store) -> None:
-    """In a transaction of its own that changes nothing, since a file does not roll back."""
+    """Lowers `FLAG` if no path is reserved. It changes no row, since a file cannot roll back."""
     with store.write():
         if not any(held.pattern.startswith("/") for held in current(store)):
             store.signals.lower_flag(FLAG)

@@ -12,6 +12,9 @@ ON CONFLICT DO UPDATE SET expires_at = :expires_at;
 -- name: remove
 DELETE FROM reservations WHERE pattern = :pattern AND agent_id = :agent_id;
 
+-- name: remove_all
+DELETE FROM reservations WHERE agent_id = :agent_id;
+
 -- name: warn
 UPDATE reservations SET warned = warned || :warned || '?' || char(10) WHERE pattern = :pattern AND agent_id = :agent_id;
 

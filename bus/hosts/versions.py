@@ -10,6 +10,7 @@ from pathlib import Path
 from bus.config_files import findings
 from bus.config_files.findings import Finding
 from bus.hosts.base import Host
+from bus.system import environment
 
 _VERSION = re.compile(r"\b\d+\.\d+\.\d+")
 _PATIENCE = 15  # Seconds.
@@ -51,6 +52,7 @@ def _printed(program: str) -> str:
         return subprocess.run(
             [Path(program).absolute(), "--version"],
             cwd="/",  # Node does not start in a folder that has been deleted.
+            env=environment.for_program(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_PATIENCE,

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def locate(path: str | os.PathLike[str] | None = None) -> str:
-    """The database's real folder and its own name. hooks/gate.sh follows the same rule."""
+    """Returns the database's path, with links in its folder resolved. hooks/gate.sh does too."""
     given = os.path.expanduser(path or os.environ.get("BUS_DB") or "~/.bus/bus.db")
     folder, name = os.path.split(folders.absolute(given))
     return os.path.join(os.path.realpath(folder), name)
@@ -61,7 +61,7 @@ class Store:
         path: str | os.PathLike[str] | None = None,
         *,
         read_only: bool = False,
-        timeout: float = 60,
+        timeout: float = locks.TIMEOUT,
     ) -> None:
         self.path = locate(path)
         self.read_only = read_only
@@ -88,7 +88,7 @@ class Store:
             raise self._explained(error) from None
 
     def _connect(self) -> None:
-        """Leaves the store closed if the file was replaced meanwhile."""
+        """Tries once to connect. Leaves the store closed if the file was replaced meanwhile."""
         if not migrations.exists(self.path):
             if self.read_only:
                 raise StoreError(f"there is no database at {self.path}; run `bus init`")
@@ -121,13 +121,13 @@ class Store:
         ).fetchall()
 
     def close(self) -> None:
-        """The last connection to close folds the log into the file, and deletes it."""
+        """Closes the connection. The last one moves the log into the file, and deletes it."""
         if not self._is_open:
             return
         self._is_open = False
         with locks.OPENING:
             try:
-                turn = WritersTurn(self.path, lambda _: False) if not self.is_replaced() else None
+                turn = WritersTurn(self.path, 0) if not self.is_replaced() else None
             except OSError:  # Somebody is writing, so this is not the last.
                 turn = None
             try:
@@ -177,7 +177,7 @@ class Store:
         return Transaction(self, is_write=True, is_durable=durable)
 
     def read(self) -> Transaction:
-        """One consistent view for several queries."""
+        """Returns a transaction that gives several queries one consistent view."""
         return Transaction(self, is_write=False, is_durable=self._is_durable)
 
     def notify(self, topic: str) -> None:
@@ -195,25 +195,26 @@ class Store:
         return self.connection.last_insert_rowid()
 
     def rows(self, query: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
-        return self.connection.execute(query, parameters).fetchall()
+        with locks.against_forks():
+            return self.connection.execute(query, parameters).fetchall()
 
     def column(self, query: str, /, **parameters: Any) -> list[Any]:
         return [row[0] for row in self.rows(query, **parameters)]
 
     def value(self, query: str, /, **parameters: Any) -> Any:
-        """The first column of the first row, or None."""
+        """Returns the first column of the first row, or None."""
         rows = self.rows(query, **parameters)
         return rows[0][0] if rows else None
 
     def all(self, record: type[R], query: str, /, **parameters: Any) -> list[R]:
-        cursor = self.connection.execute(query, parameters)
         records = []
-        for row in cursor:
-            if query not in _COLUMNS:
-                _COLUMNS[query] = [column[0] for column in cursor.get_description()]
-            made = record.__new__(record)
-            made.__dict__ = dict(zip(_COLUMNS[query], row, strict=True))
-            records.append(made)
+        with locks.against_forks():
+            for row in (cursor := self.connection.execute(query, parameters)):
+                if query not in _COLUMNS:
+                    _COLUMNS[query] = [column[0] for column in cursor.get_description()]
+                made = record.__new__(record)
+                made.__dict__ = dict(zip(_COLUMNS[query], row, strict=True))
+                records.append(made)
         return records
 
     def one(self, record: type[R], query: str, /, **parameters: Any) -> R | None:
@@ -221,10 +222,9 @@ class Store:
         return records[0] if records else None
 
     def _wait_for_lock(self, attempts: int) -> bool:
-        # SQLite's own handler backs off to 100 ms, which lets busier writers starve this one.
         if attempts == 0:
             self._waiting_since = time.monotonic()
-        time.sleep(min(attempts + 1, 16) * os.urandom(1)[0] / 256 / 2000)
+        locks.pause(attempts)
         return time.monotonic() - self._waiting_since < self._timeout
 
     def _explained(self, error: BaseException) -> BaseException:
@@ -240,7 +240,7 @@ class Store:
                 f"{self.path} stayed locked; if that lasts, end the stopped process that holds it"
             )
         elif isinstance(error, apsw.CorruptError):
-            words = f"{self.path} is damaged; run `bus restore FILE`, or move it away"
+            words = f"{self.path} is damaged; run `bus restore FILE`, or move it and its -wal away"
         elif os.path.islink(self.path) or os.path.isdir(self.path):
             words = f"{self.path} is a link or a folder; set BUS_DB to the database file itself"
         elif isinstance(error, OSError | apsw.ReadOnlyError | apsw.CantOpenError | apsw.IOError):
@@ -260,7 +260,8 @@ class Transaction:
         self._turn: WritersTurn | None = None
 
     def __enter__(self) -> Store:
-        store = self._store
+        store, self._against_forks = self._store, locks.against_forks()
+        self._against_forks.acquire()
         try:
             self._reach_the_current_file()
             if self._is_durable != store._is_durable:
@@ -281,7 +282,7 @@ class Transaction:
         while True:
             if self._is_write and store._is_open:
                 try:
-                    self._turn = WritersTurn(store.path, store._wait_for_lock)
+                    self._turn = WritersTurn(store.path, store._timeout)
                 except FileNotFoundError:
                     pass  # The whole folder is gone.
             if store._is_open and not store.is_replaced():
@@ -293,7 +294,7 @@ class Transaction:
             store._open()
 
     def _check_schema(self) -> None:
-        """SQLite's count of schema changes rises with each migration, and with each `.restore`."""
+        """Notices a migration or a restore, either of which raises SQLite's schema version."""
         store = self._store
         version, its_format = store.connection.execute(_VERSIONS).get
         if its_format != migrations.current():  # A newer release has migrated it.
@@ -317,6 +318,7 @@ class Transaction:
         except BaseException as failure:
             raise self._rolled_back(failure) from None
         self._end_turn()
+        self._against_forks.release()
         self._announce()
 
     def _end_turn(self) -> None:
@@ -331,6 +333,7 @@ class Transaction:
                 store.connection.execute("ROLLBACK")
         finally:
             self._end_turn()
+            self._against_forks.release()
         store.to_notify, store.after_commit = set(), {}
         return store._explained(error) if isinstance(error, apsw.Error | OSError) else error
 
@@ -349,7 +352,7 @@ class Transaction:
 
 
 def array(values: Iterable[int]) -> Any:
-    """A parameter for `IN carray(:name)`."""
+    """Returns a parameter for `IN carray(:name)`."""
     # carray refuses an empty array, and no id or lane is negative.
     packed = b"".join([number.to_bytes(8, sys.byteorder) for number in values]) or b"\xff" * 8
     return apsw.carray(packed, flags=apsw.SQLITE_CARRAY_INT64)

@@ -7,15 +7,12 @@ transaction, since another thread can make the process lose SQLite's own lock (s
 
 from __future__ import annotations
 
-import fcntl
 import os
 
-from bus.store import error_log
+from bus.store import error_log, locks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     import apsw
 
 _TABLES = ("agents", "messages", "streams")
@@ -27,41 +24,17 @@ _WIDTH = 128  # Always written whole, so that a full disk has room for it.
 
 
 class WritersTurn:
-    """The locked file. Raises TimeoutError once `wait`, given the attempts so far, gives up."""
+    """The locked file. Raises TimeoutError if another writer keeps it for too long."""
 
-    def __init__(self, database: str, wait: Callable[[int], bool]) -> None:
+    def __init__(self, database: str, timeout: float = locks.TIMEOUT) -> None:
         self._database, self._recorded = database, ""
-        flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-        self._file = os.open(database + "-ids", flags, 0o600)
-        try:
-            attempts = 0
-            while not self._try_lock():
-                if not wait(attempts):
-                    raise TimeoutError
-                attempts += 1
-        except BaseException:
-            os.close(self._file)
-            raise
-
-    def _try_lock(self) -> bool:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
+        self._file = locks.lock_file(database + "-ids", timeout)
 
     def skip_used_ids(self, connection: apsw.Connection) -> None:
         """Moves the database's counters past the ids that the file has. Call in a transaction."""
         self._recorded = os.pread(self._file, _WIDTH, 0).decode(errors="replace").rstrip()
-        if (highest := connection.execute(_HIGHEST).get) == self._recorded:
-            return
-        known = _parse(highest)
-        for table, last in _parse(self._recorded).items():
-            if last > known.get(table, 0):
-                connection.execute(_RAISE, {"table": table, "id": last})
-                if table == "messages":
-                    words = f"messages #{known.get(table, 0) + 1} to #{last} are gone"
-                    error_log.write(self._database, f"the database was restored or lost: {words}")
+        if gone := _skip(connection, self._recorded):
+            error_log.write(self._database, f"the database was restored or lost: {gone} are gone")
 
     def record(self, connection: apsw.Connection) -> None:
         """Notes the highest ids. Call after the commit."""
@@ -72,12 +45,29 @@ class WritersTurn:
                 pass  # The commit stands, and the next writer tries again.
 
     def close(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_UN)  # A fork may have a copy of the descriptor.
-        os.close(self._file)
+        locks.unlock_file(self._file)
+
+
+def carry_over(current: apsw.Connection, restored: apsw.Connection) -> None:
+    """Moves a restored database's counters past the current one's. 0.1.0 kept no file of ids."""
+    _skip(restored, current.execute(_HIGHEST).get)
+
+
+def _skip(connection: apsw.Connection, used: str) -> str | None:
+    """Raises the counters to the used ids, and names the messages that this skips."""
+    if (highest := connection.execute(_HIGHEST).get) == used:
+        return None
+    known, skipped = _parse(highest), None
+    for table, last in _parse(used).items():
+        if last > known.get(table, 0):
+            connection.execute(_RAISE, {"table": table, "id": last})
+            if table == "messages":
+                skipped = f"messages #{known.get(table, 0) + 1} to #{last}"
+    return skipped
 
 
 def _parse(words: str) -> dict[str, int]:
-    """Leaves out what makes no sense, since sandboxed commands can write the file."""
+    """Returns each table's id. It ignores nonsense, since sandboxed commands can write the file."""
     pairs = (word.partition("=") for word in words.split())
     return {
         table: int(last)

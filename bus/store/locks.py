@@ -1,4 +1,4 @@
-"""Keeps SQLite's log in place for as long as this process has the database open.
+"""File locks, and what keeps SQLite's own locks right across copies and forks.
 
 SQLite marks a database as in use with POSIX locks. A process loses those when it closes any
 descriptor of the file, as a copy or a second SQLite library does, and a forked child never has
@@ -12,7 +12,8 @@ import fcntl
 import os
 import struct
 import sys
-from _thread import RLock
+import time
+from _thread import RLock, get_ident
 
 from bus.errors import StoreError
 
@@ -23,7 +24,51 @@ _INDEX_IN_USE = (128, 1)
 OPENING = RLock()
 """Held by a thread that opens or closes a connection."""
 
+TIMEOUT = 60  # Seconds.
+
+_FORKING = RLock()
+_by_thread: dict[int, RLock] = {}
 _by_inode: dict[tuple[int, int], InUse] = {}
+
+
+def pause(attempts: int) -> None:
+    """Sleeps before another try for a lock. SQLite's own 100 ms lets busier writers starve one."""
+    time.sleep(min(attempts + 1, 16) * os.urandom(1)[0] / 256 / 2000)
+
+
+def lock_file(path: str, timeout: float) -> int:
+    """Returns a locked descriptor. Importing filelock would triple the time of a hook."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+    give_up, attempts = time.monotonic() + timeout, 0
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return descriptor
+            except BlockingIOError:
+                if time.monotonic() >= give_up:
+                    raise TimeoutError("it stayed locked") from None
+            pause(attempts)
+            attempts += 1
+    except BaseException:
+        os.close(descriptor)
+        raise
+
+
+def unlock_file(descriptor: int) -> None:
+    fcntl.flock(descriptor, fcntl.LOCK_UN)  # A fork may have a copy of the descriptor.
+    os.close(descriptor)
+
+
+def against_forks() -> RLock:
+    """Returns the lock that this thread holds during a query or transaction. A fork waits for it.
+
+    Otherwise the child would inherit SQLite's note of a lock that nobody there will release.
+    """
+    if (thread := get_ident()) not in _by_thread:
+        with _FORKING:
+            _by_thread[thread] = RLock()
+    return _by_thread[thread]
 
 
 def _set_lock(descriptor: int, kind: int, start: int, length: int) -> None:
@@ -111,13 +156,24 @@ class InUse:
 
 
 def _before_fork() -> None:
-    OPENING.acquire()
+    _FORKING.acquire()
+    for lock in (*_by_thread.values(), OPENING):
+        lock.acquire()
     for locks in _by_inode.values():
         locks._is_inherited = True
 
 
+def _after_fork_in_parent() -> None:
+    for lock in (*_by_thread.values(), OPENING, _FORKING):
+        lock.release()
+
+
+def _after_fork_in_child() -> None:
+    _by_thread.clear()
+    for lock in (OPENING, _FORKING):
+        lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
 os.register_at_fork(
-    before=_before_fork,
-    after_in_parent=OPENING.release,
-    after_in_child=OPENING._at_fork_reinit,  # type: ignore[attr-defined]
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
 )

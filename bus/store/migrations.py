@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import time
 
 import apsw
 
 from bus.errors import StoreError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import BinaryIO
+from bus.store import error_log, locks
 
 APPLICATION_ID = 0x42555321  # "BUS!"
-_LOCK_TIMEOUT = 60  # Seconds.
+PAGE_SIZE = 1024  # Small pages commit faster, as a commit logs one for each index that it touches.
 
 MIGRATIONS: list[str] = []
 """The SQL at index N turns format N + 1 into format N + 2. Released entries never change."""
@@ -33,9 +29,10 @@ def exists(path: str) -> bool:
 
 
 def create(path: str) -> None:
-    """Builds it aside and renames it, so that no process meets half a database."""
+    """Makes the database aside and renames it, so that no process meets half of one."""
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    with _lock(path):
+    lock = locks.lock_file(path + "-lock", locks.TIMEOUT)
+    try:
         if exists(path):
             return
         if os.path.lexists(path) and os.path.lexists(path + "-signals"):  # It has been in use.
@@ -48,18 +45,27 @@ def create(path: str) -> None:
             _remove(draft + ending)
         build(draft)
         replace(path, draft)
+    finally:
+        locks.unlock_file(lock)
+
+
+def name_for_replaced(path: str) -> str:
+    return f"{path}-replaced-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
 def replace(path: str, new: str) -> str | None:
-    """Puts the database `new` at the path. Returns where it has kept what was there, if anything.
+    """Puts `new` in place of a database that is missing or does not open. Returns where that went.
 
     The old log goes with the old database: it may hold mail, and must not be replayed into this.
     """
-    kept = f"{path}-replaced-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    kept = name_for_replaced(path)
     if had_one := exists(path):
         os.link(path, kept)  # Not a rename, which would leave a moment with no database.
     if exists(path + "-wal"):
         os.rename(path + "-wal", kept + "-wal")
+        if not had_one:
+            words = f"its newest mail is in {kept}-wal; if it is now FILE, rename that FILE-wal"
+            error_log.write(path, f"the database was moved or deleted while open, and {words}")
     for ending in ("-wal", "-shm", "-journal"):
         _remove(path + ending)
     os.replace(new, path)
@@ -77,8 +83,7 @@ def build(path: str) -> None:
 
     os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     connection = apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_NOFOLLOW)
-    # A commit logs a whole page for each index that it touches, so small pages commit faster.
-    connection.pragma("page_size", 1024)
+    connection.pragma("page_size", PAGE_SIZE)
     with open(assets.path("bus.schema.sql"), encoding="utf-8") as schema, connection:
         connection.execute(schema.read())
         connection.pragma("application_id", APPLICATION_ID)
@@ -93,7 +98,7 @@ def check(connection: apsw.Connection, path: str, *, may_migrate: bool) -> None:
     if (version := check_not_newer(connection, path)) < current():
         if not may_migrate:
             raise StoreError(f"{path} has the older format {version}; run `bus init` to migrate it")
-        _migrate(connection, path)
+        _migrate(connection)
 
 
 def check_not_newer(connection: apsw.Connection, path: str) -> int:
@@ -114,27 +119,13 @@ def foreign(path: str) -> StoreError:
     )
 
 
-def _migrate(connection: apsw.Connection, path: str) -> None:
-    """All steps in one transaction: a failure leaves the old format whole."""
+def _migrate(connection: apsw.Connection) -> None:
+    """Runs all steps in one transaction, so that a failure leaves the old format whole."""
     connection.transaction_mode = "IMMEDIATE"
-    with _lock(path), connection:
+    with connection:
         for step in MIGRATIONS[connection.pragma("user_version") - 1 :]:
             connection.execute(step)
         connection.pragma("user_version", current())
-
-
-def _lock(path: str) -> BinaryIO:
-    """Held until it is closed. Importing filelock would triple the time of a first hook."""
-    descriptor = os.open(path + "-lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    give_up = time.monotonic() + _LOCK_TIMEOUT
-    while time.monotonic() < give_up:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return open(descriptor, "rb")
-        except BlockingIOError:
-            time.sleep(0.01)
-    os.close(descriptor)
-    raise TimeoutError
 
 
 def _remove(path: str) -> None:

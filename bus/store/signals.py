@@ -1,7 +1,7 @@
 """Flags and listeners: files beside the database that tell other processes to look at it.
 
     bus.db-signals/flags/NAME          there may be something to do; the shell gate tests for it
-    bus.db-signals/to-TOPIC/ROLE.N     one listener's FIFO
+    bus.db-signals/to-TOPIC/ROLE.N     one listener's FIFO; N ends with its pid and stamp
 
 They are hints, never the truth. Sandboxed agents can write this folder, so no link in it is
 followed, and nothing but a FIFO is written to.
@@ -14,6 +14,8 @@ import os
 import stat
 import time
 
+from bus.system import processes
+
 ANY_CHANGE = "*"
 """The topic that is notified whenever any other is. Most others are mailbox ids."""
 
@@ -25,7 +27,7 @@ def _file_name(name: str) -> str:
 
 
 def _open_folder(name: str, parent: int | None = None) -> int:
-    """Makes it first if need be."""
+    """Opens the folder, after making it if need be."""
     try:
         return os.open(name, _FOLDER, dir_fd=parent)
     except FileNotFoundError:
@@ -64,7 +66,8 @@ class Signals:
             os.close(flags)
 
     def listen(self, topic: str, role: str = "waiter") -> Listener:
-        name = f"{role}.{time.time_ns()}-{os.urandom(3).hex()}"
+        pid = os.getpid()
+        name = f"{role}.{time.time_ns()}-{os.urandom(3).hex()}+{pid}+{processes.stamp(pid)}"
         # Made aside, since until it is open a sender would take it for a dead listener's. And by
         # path, which is the only way in some builds of Python for macOS.
         draft = f"{self._path}.{name}"
@@ -80,7 +83,7 @@ class Signals:
         return Listener(folder, name, fifo)
 
     def listeners(self, topic: str, *, notify: bool = False) -> list[str]:
-        """The names of the topic's live listeners. Works from a sandbox, where pids are hidden."""
+        """Returns the names of the topic's live listeners, even in a sandbox that hides pids."""
         try:
             folder = os.open("to-" + _file_name(topic), _FOLDER, dir_fd=self._root)
         except OSError:
@@ -91,8 +94,12 @@ class Signals:
             os.close(folder)
 
     def roles(self, topic: str) -> set[str]:
-        """The roles of the topic's live listeners."""
+        """Returns the roles of the topic's live listeners."""
         return {name.partition(".")[0] for name in self.listeners(topic)}
+
+    def running_roles(self, topic: str) -> set[str]:
+        """As `roles`, less the listeners that are seen to be suspended."""
+        return {name.partition(".")[0] for name in self.listeners(topic) if not _is_suspended(name)}
 
     def forget(self, topic: str) -> None:
         """Removes the topic's folder, unless somebody listens."""
@@ -101,6 +108,11 @@ class Signals:
                 os.rmdir("to-" + _file_name(topic), dir_fd=self._root)
             except OSError:
                 pass
+
+
+def _is_suspended(name: str) -> bool:
+    pid, _, stamp = name.partition("+")[2].partition("+")
+    return pid.isdecimal() and processes.is_suspended(int(pid), stamp)
 
 
 def _is_heard(folder: int, name: str, notify: bool) -> bool:

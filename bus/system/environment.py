@@ -34,16 +34,27 @@ _OF_A_LOGIN = (
 
 @cache
 def _not_inherited() -> frozenset[str]:
-    """Each host lists, in a file beside its code, the variables that name one of its sessions."""
+    """Returns the variables that are always dropped. Each host lists its own beside its code."""
     lists = Path(assets.PACKAGE).glob("hosts/*/variables.txt")
     of_sessions = [name for path in lists for name in path.read_text().split()]
     # macOS's Python starts with the last, which would put other Pythons in bus's venv.
     return frozenset([*of_sessions, *_OF_BUS, *_OF_GIT, "TMUX_PANE", "__PYVENV_LAUNCHER__"])
 
 
+def _set_by_git(callers: Mapping[str, str]) -> set[str]:
+    """Returns the variables that git has set here, of those that a user may export too."""
+    if callers.get("GIT_EXEC_PATH") not in os.get_exec_path(callers):  # Git adds it to PATH.
+        return set()
+    names = {"GIT_EXEC_PATH"}
+    if callers.get("GIT_AUTHOR_DATE", "").startswith("@"):  # A commit is being made.
+        names |= {"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"}
+    return names | {"GIT_EDITOR"} if callers.get("GIT_EDITOR") == ":" else names
+
+
 def for_program(callers: Mapping[str, str] = os.environ) -> dict[str, str]:
     """Returns the caller's environment, less what names its session, mailbox or repository."""
-    return {name: value for name, value in callers.items() if name not in _not_inherited()}
+    dropped = _not_inherited() | _set_by_git(callers)
+    return {name: value for name, value in callers.items() if name not in dropped}
 
 
 def for_this_pane(callers: Mapping[str, str]) -> dict[str, str]:

@@ -41,7 +41,7 @@ def asker_role(ids: list[int]) -> str:
 
 def _is_awaited(store: Store, agent: Agent, message: Message) -> bool:
     """Whether a command of the recipient's is blocked until this message comes."""
-    for role in store.signals.roles(agent.agent_id):
+    for role in store.signals.running_roles(agent.agent_id):
         word, *ends = role.split("-")
         is_range = word == "asker" and len(ends) == 2 and all(map(str.isdecimal, ends))
         if word == receive.READER or (
@@ -57,7 +57,7 @@ def _queued(store: Store, queue: Agent) -> tuple[str, str]:
     workers = registry.members(store, queue.agent_id)
     if any(not policy.reason_not_to_wake(store, worker, delivery.JOB) for worker in workers):
         return "queue", "the next free worker will be woken for it"
-    if store.signals.listeners(queue.agent_id):
+    if store.signals.running_roles(queue.agent_id):
         return "queue", "a worker is waiting for this queue's jobs"
     return "queue", "no armed agent has joined this queue, so it waits for `bus claim --queue`"
 

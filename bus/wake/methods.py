@@ -127,12 +127,19 @@ class Command(WakeMethod):
     def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
         import subprocess
 
+        from bus.system import environment
+
         host = hosts.get(agent.host)
         if not (command := host.wake_command(agent, nudge.WORDS)):
             raise NudgeError(f"{host.title}'s command is not on PATH")
         try:
             subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True
+                command,
+                env=environment.for_program(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=30,
+                check=True,
             )
         except subprocess.CalledProcessError as error:
             said = text.line(os.fsdecode(error.stderr))

@@ -36,14 +36,40 @@ def test_braces_and_lists_reserve_each_path(home, monkeypatch, given):
         assert len(ann.release(given)) == 2
 
 
-@pytest.mark.parametrize("given", ["[ab].py", "a.py b.py", "a.py,b.py", "@(a|b).py", 7, []])
+@pytest.mark.parametrize(
+    "given",
+    [
+        *(
+            "[ab].py",
+            "src/[cd].py",
+            "@(a|b).py",
+            "!a.py",
+            "src/{a,b",
+            "src/{a, b}.py",
+            "src/{a ,b}.py",
+        ),
+        *(
+            "a.py b.py",
+            "a.py new.py",
+            "a.py,b.py",
+            "src/a.py,src/new.py",
+            "$PWD/a.py",
+            "${PWD}/a.py",
+        ),
+        *("app/[id] a.py", "app a.py", 7, []),
+    ],
+)
 def test_a_reservation_that_would_protect_nothing_is_refused(home, monkeypatch, given):
     monkeypatch.chdir(home.project)
     (home.project / "a.py").touch(), (home.project / "b.py").touch()
+    (route := home.project / "app" / "[id]").mkdir(parents=True)
     with home.api() as bus:
         with pytest.raises(UsageError):
             bus.reserve(given)
-        assert len(bus.reserve("app/[id]/page.tsx", "{{name}}/x.py")) == 2
+        real = ["app/[id]/page.tsx", "{{name}}/x.py", "app/$postId.tsx", "My Notes/to do.md"]
+        assert len(bus.reserve(real)) == 4
+        route.rmdir()
+        assert len(bus.release(real)) == 4
 
 
 def in_deleted_folder(home, command, **options):

@@ -55,6 +55,28 @@ with Bus() as bus:
         bus.send("human", f"api {number}")
 """
 
+FORKS_DURING_A_TRANSACTION = """
+import multiprocessing, os, threading
+from bus.store.database import Store
+
+def write():
+    with Store() as store:
+        with store.write():
+            has_begun.set(), is_forking.wait()
+        has_forked.wait()
+
+def work():
+    with Store(timeout=5) as store, store.write():
+        pass
+
+has_begun, is_forking, has_forked = (threading.Event() for _ in range(3))
+os.register_at_fork(before=is_forking.set, after_in_parent=has_forked.set)
+threading.Thread(target=write).start(), has_begun.wait()
+worker = multiprocessing.get_context("fork").Process(target=work)
+worker.start(), worker.join()
+assert worker.exitcode == 0
+"""
+
 
 def run_python(home, code, *arguments):
     done = home.run(sys.executable, "-c", code, *arguments)
@@ -68,6 +90,10 @@ def test_forked_workers_lose_nothing_when_their_parent_closes_its_bus(home, when
     sent = [f"{name} {number}" for name in "ab" for number in range(20)]
     expected = sorted([*sent, "by a", "by b", "command", "parent"])
     assert run_python(home, FORKED_WORKERS, when) == expected
+
+
+def test_a_worker_forked_while_another_thread_writes_can_write(home):
+    run_python(home, FORKS_DURING_A_TRANSACTION)
 
 
 @pytest.mark.parametrize("how", ["backup", "copytree"])

@@ -1,13 +1,17 @@
 """Backups, and what a restored, moved or lost database must never be mistaken for."""
 
 import json
+import os
 import shutil
 import stat
 import subprocess
 
+import apsw
 import pytest
 
 import bus as package
+from bus import backups
+from bus.messages import children
 from tests.support import tools
 from tests.support.home import wait_until
 
@@ -134,14 +138,21 @@ def test_an_open_bus_confirms_nothing_into_a_file_that_was_cut_to_nothing(home):
             bus.send("human", "two")
 
 
-@pytest.mark.parametrize("what", ["missing", "empty", "text", "cut", "itself"])
-def test_a_bad_backup_changes_nothing(home, what):
+@pytest.mark.parametrize(
+    ("what", "words"),
+    [
+        ("missing", "there is no file"),
+        ("itself", "is the database itself"),
+        *((what, "is not a sound backup") for what in ("empty", "text", "cut")),
+    ],
+)
+def test_a_bad_backup_changes_nothing(home, what, words):
     home.send("human", "keep me")
     file = home.db if what == "itself" else home.project / "mail.db"
     contents = {"empty": b"", "text": b"notes\n" * 999, "cut": home.db.read_bytes()[:9000]}
     if what in contents:
         file.write_bytes(contents[what])
-    home.refusal("restore", file, status=1 if what in contents else 2)
+    assert words in home.refusal("restore", file, status=1 if what in contents else 2)
     assert bodies(home) == ["keep me"]
     assert not any(home.db.parent.glob("*-re*"))
 
@@ -154,3 +165,95 @@ def test_a_backup_replaces_only_a_backup(home):
     assert "own files" in home.refusal("backup", home.db, status=2)
     assert "cannot write" in home.refusal("backup", "nowhere/mail.db")
     assert (home.project / "notes").read_text() == "mine"
+    os.mkfifo(home.project / "pipe")
+    assert "not a backup" in home.refusal("backup", "pipe")
+    for name in ("-", "folder/"):
+        assert "a backup is a file" in home.refusal("backup", name, status=2)
+    assert sorted(os.listdir(home.project)) == ["mail.db", "notes", "pipe"]
+    assert (home.project / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("how", ["damaged", "deleted", "folder deleted"])
+def test_the_last_good_backup_outlives_the_database(home, how):
+    home.send("human", "precious"), home.bus("backup", "mail.db")
+    if how == "damaged":
+        [(page,)] = home.sql("SELECT rootpage FROM sqlite_schema WHERE name = 'messages'")
+        with home.db.open("r+b") as file:
+            file.seek((page - 1) * 1024), file.write(b"\xff" * 1024)
+    else:
+        GOING_BACK[how](home)
+        home.send("human", "one"), home.send("human", "two")
+    assert "bus restore" in home.refusal("backup", "mail.db")
+    home.bus("restore", "mail.db")
+    assert bodies(home) == ["precious"]
+    home.bus("inbox"), home.bus("gc", "--keep", "0"), home.bus("backup", "mail.db")
+
+
+def test_an_id_that_only_the_replaced_database_knows_is_not_given_again(backed_up):
+    home = backed_up
+    staging = home.send("human", "Delete staging?")
+    os.unlink(f"{home.db}-ids")  # As 0.1.0 leaves it.
+    home.bus("restore", "mail.db")
+    assert home.send("human", "Delete prod?") == staging + 1
+
+
+def test_a_restore_keeps_every_writer_out_and_can_be_interrupted(backed_up, monkeypatch):
+    def interrupt(*_):
+        with pytest.raises(apsw.BusyError):
+            apsw.Connection(str(home.db)).execute("BEGIN IMMEDIATE")
+        raise KeyboardInterrupt
+
+    home = backed_up
+    with home.api() as bus:
+        bus.send("human", "only in the log")
+        monkeypatch.setattr(backups.os, "rename", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            package.restore(home.project / "mail.db", home.db)
+        home.send("human", "after")
+        assert bodies(home) == ["old job", "only in the log", "after"]
+
+
+def test_the_sender_of_a_childs_job_is_told_when_a_restore_drops_it(home):
+    def delegate(name):
+        with home.api("boss") as bus:
+            job = bus.send(name, "work", kind="delegate")
+            with bus.store.write() as store:
+                children.add(store, job.id, job.to_agent, job.from_agent, 1)
+        return job.id
+
+    home.register("boss", "early", "late")
+    delegate("early"), home.bus("backup", "mail.db")
+    dropped = delegate("late")
+    home.bus("restore", "mail.db")
+    [notice] = home.bus("inbox", "--me", "boss")["messages"]
+    assert notice["body"].startswith(f"Job #{dropped} was dropped") and notice["id"] > dropped
+
+
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_a_database_that_was_moved_while_open_is_not_restored_without_its_log(home, is_made_again):
+    with home.api() as bus:
+        bus.send("human", "only in the log")
+        home.run("mv", home.db, "aside.db")
+    if is_made_again:
+        home.bus("init")
+    [log] = home.db.parent.glob("*-wal")
+    assert str(log) in home.refusal("restore", "aside.db")
+    assert (str(log) in home.errors()) == is_made_again
+    log.rename(home.project / "aside.db-wal")
+    home.bus("restore", "aside.db")
+    assert bodies(home) == ["only in the log"]
+
+
+def test_running_agents_keep_their_reservations_as_they_are_now(home):
+    ann = home.session("ann")
+    ann.bus("reserve", "old.py"), home.bus("backup", "mail.db"), ann.bus("release")
+    ann.bus("reserve", "new.py"), home.session("bob").bus("reserve", "label", "--ttl", "1h")
+    before = home.bus("reserve")
+    home.bus("restore", "mail.db")
+    assert home.bus("reserve") == before
+
+
+def test_a_backup_with_another_page_size_is_restored(backed_up):
+    resize = "PRAGMA journal_mode = delete; PRAGMA page_size = 4096; VACUUM"
+    assert backed_up.run(tools.need("sqlite3"), "mail.db", resize).returncode == 0
+    assert backed_up.bus("restore", "mail.db")["last_id"] == 1

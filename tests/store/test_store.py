@@ -9,7 +9,7 @@ import apsw
 import pytest
 
 from bus import Bus, StoreError
-from bus.store import migrations
+from bus.store import locks, migrations
 from tests.support import tools
 
 
@@ -49,9 +49,12 @@ def test_h2_many_processes_make_it_at_once(home):
 
 
 def test_a_maker_that_has_stopped_is_not_waited_for_without_end(home, monkeypatch):
-    monkeypatch.setattr(migrations, "_LOCK_TIMEOUT", 0.05)
+    monkeypatch.setattr(locks, "TIMEOUT", 0.05)
     home.db.parent.mkdir()
-    with migrations._lock(str(home.db)), pytest.raises(StoreError, match="stayed locked"):
+    with (
+        open(locks.lock_file(f"{home.db}-lock", 0)),
+        pytest.raises(StoreError, match="stayed locked"),
+    ):
         home.api()
 
 

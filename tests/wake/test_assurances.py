@@ -5,8 +5,10 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
+from bus.wake.forecast import of as forecast_of
 from tests.support.codex_gemini_played import PlayedSession
 from tests.support.home import wait_until
 
@@ -64,7 +66,7 @@ def test_arming_says_that_mail_wakes_only_if_something_listens(home):
 
 
 @pytest.mark.parametrize("command", ["send --to bob --wait ready?", "inbox --wait"])
-def test_a_script_that_waits_is_said_to_be_waiting(home, command):
+def test_a_script_that_waits_is_said_to_be_waiting_unless_it_is_suspended(home, command):
     home.register("ci", "bob")
     if command.startswith("inbox"):
         home.send("bob", "ready?", "--kind", "request", "--me", "ci")
@@ -73,10 +75,14 @@ def test_a_script_that_waits_is_said_to_be_waiting(home, command):
     wait_until(lambda: any(home.db.parent.glob(topic)), "the wait to begin")
     with home.api() as bus, bus.store.write():  # So that it is not stopped while it holds the lock.
         waiter.send_signal(signal.SIGSTOP)
-    assert home.bus("reply", 1, "yes", "--me", "bob")["message"]["detail"].endswith(
-        "waiting for it"
-    )
-    waiter.send_signal(signal.SIGCONT)
+    wait_until(lambda: psutil.Process(waiter.pid).status() == "stopped", "it to stop")
+    reply = home.bus("reply", 1, "yes", "--me", "bob")["message"]
+    assert "will not be woken" in reply["detail"]
+    with home.api() as bus:
+        message = bus.show(reply["id"])
+        with bus.store.write() as store:  # So that it cannot take the reply yet.
+            waiter.send_signal(signal.SIGCONT)
+            wait_until(lambda: forecast_of(store, message).detail.endswith("waiting for it"))
     assert waiter.wait() == 0
     assert "will not be woken" in forecast(home, "ci")
 
