@@ -239,7 +239,7 @@ class _Connection:
 
     def _review(self) -> None:
         """Looks for what happens without a ring."""
-        if self._store.is_replaced() or not self._listener.is_in_place():
+        if self._store.generation or self._store.is_replaced() or not self._listener.is_in_place():
             raise identity.replaced(self._store)
         renames.follow(self._store)
         self._link.herald.speak_if_due()

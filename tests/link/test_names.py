@@ -131,3 +131,10 @@ def test_a_link_stops_when_its_database_is_deleted(fleet):
     laptop.db.parent.rename(laptop.root / "trash")
     assert laptop.process.wait(30) == 1
     assert "was replaced while the link ran" in laptop.remarks.read_text()
+
+
+def test_a_link_stops_when_its_database_is_restored(fleet):
+    (laptop,) = fleet.link(fleet.machine("laptop"))
+    laptop.bus("backup", "mail.db"), laptop.bus("restore", "mail.db")
+    assert laptop.process.wait(30) == 1
+    assert "was replaced while the link ran" in laptop.remarks.read_text()

@@ -65,7 +65,7 @@ class Runner:
         ):
             for listener in (own_bell, commits):
                 either.register(listener, select.POLLIN)
-            while not store.is_replaced() and own_bell.is_in_place():
+            while not (store.generation or store.is_replaced()) and own_bell.is_in_place():
                 if (is_rung := own_bell.wait(0)) and autostart.is_listening(
                     store, autostart.SUCCESSOR
                 ):
