@@ -15,6 +15,7 @@ Remedy = Literal["put_back", "fail", "leave_open"]
 AgentKind = Literal["session", "script", "human", "queue", "system", "remote"]
 AgentStatus = Literal["live", "dead"]
 Activity = Literal["idle", "busy", "blocked"]
+LinkState = Literal["stopped", "connecting", "connected"]
 
 EventKind = Literal[
     "start",

@@ -341,13 +341,13 @@ PRESENCE = {"version": 1, "life": "0" * 16, "marks": {"a": MARK}, "roster": [["a
 
 @given((mangled(LETTER) | mangled(PRESENCE)).map(json.dumps).map(str.encode) | st.binary())
 def test_what_another_machine_sends_is_understood_or_malformed(data):
-    frame = protocol.Frame("0" * 16, "f" * 16, 1, data)
-    assert protocol.frame(frame.encode()) == frame and protocol.frame(data) is None
+    packet = protocol.Packet("0" * 16, "f" * 16, 1, data)
+    assert protocol.parse_packet(packet.encode()) == packet and protocol.parse_packet(data) is None
     with suppress(protocol.MalformedError):
-        event = protocol.event(data)
-        assert [*map(protocol.event, protocol.lines([event]).splitlines())] == [event]
+        event = protocol.parse_event(data)
+        assert [*map(protocol.parse_event, protocol.encode_events([event]).splitlines())] == [event]
     with suppress(protocol.MalformedError):
-        assert protocol.presence(data).version == 1
+        assert protocol.parse_presence(data).version == 1
 
 
 @given(

@@ -1,7 +1,7 @@
 """Addresses on other machines: `name@machine`, `@group@machine` and the queue `name@machine`.
 
-Each has a mailbox here that stands for it, as recipient and as sender. Mail stays unread in that
-mailbox until `bus link` brings word that it was read over there.
+Each has a mailbox here, as recipient and as sender. Mail stays unread in that mailbox until
+`bus link` brings a receipt for it. `bus send` loads this module, so it is on the fast path.
 """
 
 from __future__ import annotations
@@ -11,11 +11,11 @@ from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.errors import NotFoundError, UsageError
 from bus.fast.record import Record
-from bus.store.database import queries
+from bus.store.database import Store, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.store.database import Store
+    from bus.kinds import LinkState
 
 SQL = queries(__file__)
 
@@ -24,7 +24,7 @@ TOPIC = "link"
 
 
 class Here(Record):
-    """The row of the table `link`."""
+    """The row of the table `link`. `life` is this database's id."""
 
     name: str
     life: str
@@ -36,7 +36,7 @@ class Here(Record):
 
 
 class Machine(Record):
-    """A row of the table `machines`."""
+    """A row of the table `machines`. `life` is its database id; the counts are of packets."""
 
     name: str
     life: str
@@ -87,14 +87,14 @@ def machine_of(address: str) -> str:
 
 
 def localised(store: Store, target: str) -> str:
-    """Without this machine's own name, so that one address serves on every machine."""
+    """Removes this machine's own name, so that one address works on every machine."""
     name, _, where = target.rpartition("@")
     own = here(store)
     return name if own and name and where.casefold() == own.name else target
 
 
-def stand_in(store: Store, name: str, where: str) -> Agent:
-    """The mailbox of an agent there. It is listed only once that machine says that it is live."""
+def mailbox_for(store: Store, name: str, where: str) -> Agent:
+    """Finds or makes a remote agent's mailbox. It is not live until its machine announces it."""
     address = f"{name}@{where}"
     if found := registry.named(store, address):
         return found
@@ -109,7 +109,7 @@ def queue_id(store: Store, address: str) -> str:
 
 
 def recipients(store: Store, target: str) -> list[Agent]:
-    """A name is left for its machine to judge. A group is its members as last heard."""
+    """Returns the mailboxes of a name, which need not exist there, or of a group as last heard."""
     name, _, given = target.rpartition("@")
     where = machine(store, given).name
     if not name.startswith("@"):
@@ -117,7 +117,7 @@ def recipients(store: Store, target: str) -> list[Agent]:
         if name.casefold() == SYSTEM:
             raise NotFoundError(f"{target} only sends; choose a recipient from `bus list`")
         is_person = name.casefold() == HUMAN
-        return [stand_in(store, HUMAN if is_person else registry.check_name(name), where)]
+        return [mailbox_for(store, HUMAN if is_person else registry.check_name(name), where)]
     if name.casefold() == "@project":
         raise UsageError(f"@project is for this machine; use @all@{where}, or a group there")
     if name.casefold() == "@all":
@@ -129,13 +129,13 @@ def recipients(store: Store, target: str) -> list[Agent]:
     return reached
 
 
-def link_state(store: Store) -> str:
-    """connected, connecting or stopped"""
+def link_state(store: Store) -> LinkState:
     roles = store.signals.roles(TOPIC)
     return "connected" if "connected" in roles else "connecting" if roles else "stopped"
 
 
 def forecast(store: Store, mailbox: Agent) -> str:
+    """Says what happens next to mail that is stored in a remote agent's mailbox."""
     where = find(store, machine_of(mailbox.agent_id))
     words = {
         "connected": f"`bus link` is carrying it to {mailbox.name}",

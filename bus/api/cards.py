@@ -1,4 +1,7 @@
-"""The board's cards, and what waits for the person."""
+"""The board's cards, and what waits for the person.
+
+`bus send` loads this module with the rest of `Bus`, so each method imports what it needs.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from bus.messages import addressing, recovery
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
-    from bus.cards.model import Card, Moved
+    from bus.cards.model import Card, Column, Moved
     from bus.cards.needs_user import Need
     from bus.hosts.base import Task
     from bus.messages.model import Message
@@ -22,8 +25,8 @@ if TYPE_CHECKING:
 class CardsApi(Connection):
     def cards(
         self, *, agent: str | None = None, project: str | None = None, limit: int = 50
-    ) -> dict[str, list[Card]]:
-        """The first `limit` cards of pending, in_progress, completed and cancelled."""
+    ) -> dict[Column, list[Card]]:
+        """Returns the first `limit` cards of pending, in_progress, completed and cancelled."""
         from bus.cards import listing, model
 
         check_limit(limit)
@@ -35,7 +38,7 @@ class CardsApi(Connection):
             return listing.columns(store, self._tasks(), among, limit)
 
     def card(self, key: str | int) -> Card:
-        """One card, by its job's id or by its `key`."""
+        """Returns one card, by its job's id or by its `key`."""
         from bus.cards import listing
         from bus.hosts import base
 
@@ -46,7 +49,7 @@ class CardsApi(Connection):
             return listing.of_job(store, found)
 
     def add_card(self, subject: str, description: str = "", *, agent: str | None = None) -> Card:
-        """A pending card, which nobody is told of. `agent` may be `queue:NAME`."""
+        """Makes a pending card, which nobody is told of. `agent` may be `queue:NAME`."""
         from bus.cards import listing, moves
 
         with self._as_person() as store:
@@ -54,7 +57,7 @@ class CardsApi(Connection):
 
     def move_card(self, key: str | int, column: str, *, agent: str | None = None) -> Moved:
         """Instructs the agent concerned. On a move to in_progress, `agent` chooses who that is."""
-        from bus.cards import moves
+        from bus.cards import model, moves
         from bus.hosts import base
 
         with self._recovered(everyone=True):
@@ -62,11 +65,11 @@ class CardsApi(Connection):
         with self._as_person() as store:
             recovery.recover(store, everyone=True)
             if isinstance(found, base.Task):
-                return moves.move_task(store, found, column, agent)
-            return moves.move_job(store, self._get(found), column, agent)
+                return moves.move_task(store, found, model.parse_column(column), agent)
+            return moves.move_job(store, self._get(found), model.parse_column(column), agent)
 
     def needs(self, *, limit: int = 50) -> list[Need]:
-        """What waits for the person, the most pressing first."""
+        """Lists what waits for the person, the most pressing first."""
         from bus.cards import needs_user
 
         check_limit(limit)

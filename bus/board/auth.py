@@ -1,4 +1,4 @@
-"""Who may ask. The page can instruct agents, so every request passes through here first.
+"""Checks the secret and the origin of each request, since the page can instruct agents.
 
 The secret is the first part of every path. A cookie would not do: browsers send a host's cookies
 to all of its ports, and so to any other server on loopback.
@@ -50,7 +50,7 @@ class Guard:
         self._ticket, self._ticket_ends = "", 0.0
 
     def issue_ticket(self) -> str:
-        """A path that leads to the page once, and soon."""
+        """Returns a path that redirects to the page. It works once, within two minutes."""
         self._ticket = secrets.token_urlsafe(24)
         self._ticket_ends = time.monotonic() + _TICKET_SECONDS
         return f"/{self._ticket}"
@@ -65,7 +65,7 @@ class Guard:
         await (answer or self._app)(scope, receive, send_with_headers)
 
     def own_answer(self, scope: Scope) -> Response | None:
-        """None lets the request through."""
+        """Returns a refusal or a redirect, or None to let the request through."""
         headers = Headers(scope=scope)
         host = headers.get("host", "")
         if not _LOOPBACK.fullmatch(host):
@@ -89,7 +89,7 @@ class Guard:
 
 
 def _users_behind(client: tuple[str, int], server: tuple[str, int]) -> set[int]:
-    """Who owns the connection's other end, as far as this user can see."""
+    """Returns the user ids that own the connection's other end, as far as they are visible."""
     ports = [client[1], server[1]]
     if _HAS_SOCKET_TABLES:  # Those of proc_net(5) show sandboxed browsers too.
         tables = (table.read_text().splitlines() for table in Path("/proc/net").glob("tcp*"))

@@ -1,4 +1,4 @@
-"""Requests in, API calls out. Each handler parses, calls and answers with JSON."""
+"""The HTTP handlers. Each parses a request, calls the API and answers with JSON."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from bus import errors, text
 from bus.api import Bus
 from bus.board import views
 from bus.board.auth import refusal
-from bus.board.threads import Workers
+from bus.board.threads import BusThreads
 from bus.board.views import Json
 from bus.messages.model import Draft
 
@@ -97,14 +97,14 @@ def _card(bus: Bus, form: _Key) -> Json:
 
 
 def _message(bus: Bus, form: _Id) -> Json:
-    return views.letter(bus, bus.show(form.id))
+    return views.message_view(bus, bus.show(form.id))
 
 
 def _search(bus: Bus, form: _Search) -> Json:
     return views.threads(bus, form.limit, form.words)
 
 
-def application(workers: Workers, prefix: str) -> Starlette:
+def application(threads: BusThreads, prefix: str) -> Starlette:
     def route(method: str, path: str, form: type[F], handler: Callable[[Bus, F], Json]) -> Route:
         async def endpoint(request: Request) -> Response:
             if method == "POST":
@@ -113,18 +113,18 @@ def application(workers: Workers, prefix: str) -> Starlette:
                 given = form.model_validate(dict(request.query_params))
             is_slow = form is _Search
             return JSONResponse(
-                await workers.call(lambda bus: handler(bus, given), is_slow=is_slow)
+                await threads.call(lambda bus: handler(bus, given), is_slow=is_slow)
             )
 
         return Route(path, endpoint, methods=[method])
 
     async def events(request: Request) -> Response:
-        look = views.Look.model_validate(dict(request.query_params))
-        return StreamingResponse(_stream(workers, look), media_type="text/event-stream")
+        view = views.View.model_validate(dict(request.query_params))
+        return StreamingResponse(_stream(threads, view), media_type="text/event-stream")
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        workers.start()
+        threads.start()
         yield
 
     routes = [
@@ -146,13 +146,13 @@ def application(workers: Workers, prefix: str) -> Starlette:
     )
 
 
-async def _stream(workers: Workers, look: views.Look) -> AsyncIterator[str]:
-    """Server-sent events. The first has every section, so a page that reconnects misses nothing."""
+async def _stream(threads: BusThreads, view: views.View) -> AsyncIterator[str]:
+    """Yields server-sent events. The first has every section, and later ones what has changed."""
     sent: Json = {}
-    async for _ in workers.changes():
+    async for _ in threads.changes():
         began = time.monotonic()
         try:
-            now = await workers.call(lambda bus: views.sections(bus, look)) | {"problem": None}
+            now = await threads.call(lambda bus: views.sections(bus, view)) | {"problem": None}
         except errors.BusError as error:
             now = {"problem": str(error)}
         if news := {name: part for name, part in now.items() if sent.get(name, ...) != part}:

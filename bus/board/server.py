@@ -16,7 +16,7 @@ from bus.agents.model import HUMAN
 from bus.api import Bus
 from bus.board import routes
 from bus.board.auth import Guard
-from bus.board.threads import Workers
+from bus.board.threads import BusThreads
 from bus.errors import RefusedError
 
 
@@ -30,7 +30,7 @@ class Board:
                 "ask the person to run `bus board` in a terminal of their own"
             )
         with Bus(me=HUMAN) as bus:
-            self._workers = Workers(bus.path)
+            self._threads = BusThreads(bus.path)
         try:
             self._socket = socket.create_server(("127.0.0.1", port))
         except OSError as error:
@@ -42,11 +42,11 @@ class Board:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._origin = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         secret = secrets.token_urlsafe(24)
-        self._guard = Guard(routes.application(self._workers, f"/{secret}"), secret)
+        self._guard = Guard(routes.application(self._threads, f"/{secret}"), secret)
         self.url = f"{self._origin}/{secret}/"
 
     def open_in_browser(self) -> None:
-        """Other users can read a browser's command line, so it gets an address that works once."""
+        """Opens an address that works once, since other users can read a browser's command line."""
         address = self._origin + self._guard.issue_ticket()
         # A browser that lives in the terminal does not return until it is closed.
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
@@ -62,7 +62,7 @@ class Board:
             server_header=False,
             timeout_graceful_shutdown=3,
         )
-        _Server(config, self._workers).run([self._socket])
+        _Server(config, self._threads).run([self._socket])
 
     def __enter__(self) -> Self:
         return self
@@ -72,10 +72,10 @@ class Board:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, workers: Workers) -> None:
+    def __init__(self, config: uvicorn.Config, threads: BusThreads) -> None:
         super().__init__(config)
-        self._workers = workers
+        self._threads = threads
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._workers.stop()  # uvicorn waits for open responses, and a stream never ends by itself.
+        self._threads.stop()  # uvicorn waits for open responses, and a stream never ends by itself.
         await super().shutdown(sockets)

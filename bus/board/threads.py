@@ -1,4 +1,4 @@
-"""The threads that hold a `Bus`, which is for one thread only, and their news for the loop."""
+"""Runs API calls on threads that each hold a `Bus`, and tells the event loop of changes."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from bus.errors import BusError
 
 T = TypeVar("T")
 
-_BREATH = 0.01  # Seconds between two reports of change, so that a burst of commits makes few.
+_PAUSE = 0.01  # Seconds between two reports of change, so that a burst of commits makes few.
 
 
-class Workers:
+class BusThreads:
     def __init__(self, path: str) -> None:
         self._path = path
         self._local = threading.local()
@@ -28,7 +28,7 @@ class Workers:
         self._is_stopped = False
 
     async def call(self, work: Callable[[Bus], T], *, is_slow: bool = False) -> T:
-        """Slow work has a thread of its own, where it holds up nothing but other slow work."""
+        """Runs `work` on a thread. Slow work has its own, so that it delays no other request."""
         pool = self._scanner if is_slow else self._pool
         return await asyncio.get_running_loop().run_in_executor(pool, self._with_bus, work)
 
@@ -66,7 +66,7 @@ class Workers:
                         if self._is_stopped or bus.store.is_replaced():
                             break
                         loop.call_soon_threadsafe(self._report)
-                        time.sleep(_BREATH)
+                        time.sleep(_PAUSE)
             except (BusError, OSError):  # The page meets the same fault when it looks, and says so.
                 loop.call_soon_threadsafe(self._report)
                 time.sleep(1)

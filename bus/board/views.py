@@ -19,7 +19,7 @@ _NEEDS = 50
 _SHOWN = 10_000  # Characters of a body that a thread shows until it is asked for all.
 
 
-class Look(BaseModel):
+class View(BaseModel):
     """What one page is looking at."""
 
     agent: str | None = None
@@ -33,15 +33,15 @@ class Look(BaseModel):
     thread_length: int = Field(100, ge=1, le=10_000)
 
 
-def sections(bus: Bus, look: Look) -> Json:
-    """The page's parts. Each is sent again only when it has changed."""
+def sections(bus: Bus, view: View) -> Json:
+    """Returns the page's parts, by name."""
     return {
         "agents": [_agent(agent) for agent in bus.agents(everyone=True)],
         "queues": list(bus.jobs(limit=1).queues),
         "needs": _needs(bus),
-        "cards": _columns(bus, look),
-        "threads": threads(bus, look.messages),
-        "thread": _thread(bus, look.thread, look.thread_length) if look.thread else None,
+        "cards": _columns(bus, view),
+        "threads": threads(bus, view.messages),
+        "thread": _thread(bus, view.thread, view.thread_length) if view.thread else None,
     }
 
 
@@ -57,18 +57,21 @@ def _needs(bus: Bus) -> Json:
     return {"needs": [need.as_json() for need in found[:_NEEDS]], "more": len(found) > _NEEDS}
 
 
-def _columns(bus: Bus, look: Look) -> Json:
+def _columns(bus: Bus, view: View) -> Json:
     try:
-        found = bus.cards(agent=look.agent, project=look.project, limit=look.cards + 1)
+        found = bus.cards(agent=view.agent, project=view.project, limit=view.cards + 1)
     except NotFoundError:  # The agent has been pruned, or merged into another.
         return {}
     return {
-        column: {"cards": list(map(_brief, cards[: look.cards])), "more": len(cards) > look.cards}
+        column: {
+            "cards": list(map(_short_card, cards[: view.cards])),
+            "more": len(cards) > view.cards,
+        }
         for column, cards in found.items()
     }
 
 
-def _brief(card: Card) -> Json:
+def _short_card(card: Card) -> Json:
     return card.but(description=text.line(card.description, 160)).as_json()
 
 
@@ -77,7 +80,7 @@ def whole_card(card: Card) -> Json:
 
 
 def threads(bus: Bus, limit: int, search: str | None = None) -> Json:
-    """The threads of the latest `limit` messages or matches, the newest first."""
+    """Returns the threads of the latest `limit` messages or matches, the newest first."""
     found = bus.log(search=search, limit=limit)
     latest: dict[int, Message] = {}
     for message in reversed(found):
@@ -87,7 +90,7 @@ def threads(bus: Bus, limit: int, search: str | None = None) -> Json:
     listed = []
     for thread, message in latest.items():
         root = roots.get(thread, message)
-        title = text.line(root.subject or root.body, 120)
+        title = root.preview(120)
         preview = text.line(message.body, 160) if root.subject or root is not message else ""
         listed.append(_envelope(message) | {"thread": thread, "title": title, "preview": preview})
     return {"threads": listed, "more": len(found) == limit}
@@ -98,12 +101,12 @@ def _thread(bus: Bus, member: int, limit: int) -> Json:
         found = bus.log(thread=member, limit=limit + 1)
     except NotFoundError:
         found = []
-    messages = [letter(bus, message, _SHOWN) for message in found[-limit:]]
+    messages = [message_view(bus, message, _SHOWN) for message in found[-limit:]]
     root = (found[0].thread or found[0].id) if found else member
     return {"of": member, "root": root, "messages": messages, "more": len(found) > limit}
 
 
-def letter(bus: Bus, message: Message, length: int | None = None) -> Json:
+def message_view(bus: Bus, message: Message, length: int | None = None) -> Json:
     waiting = bus.outlook(message).detail if message.status == "new" else None
     return _envelope(message) | {
         "subject": text.line(message.subject or ""),
@@ -119,7 +122,7 @@ def _envelope(message: Message) -> Json:
 
 
 def _state(message: Message) -> str:
-    """The status, in the words that a person would use for this kind of message."""
+    """Returns the status, in the words that a person would use for this kind of message."""
     if message.status == "claimed":
         if message.is_job:
             return "parked" if message.is_parked else "in progress"

@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING
 
 from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import model
-from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card
+from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, State
 from bus.hosts.base import Task
 from bus.messages import history, job_rules, storage
 from bus.messages.model import Message
-from bus.store.database import queries
-
-if TYPE_CHECKING:
-    from bus.store.database import Store
+from bus.store.database import Store, queries
 
 SQL = queries(__file__)
 
 
 def columns(
     store: Store, tasks: list[Task], among: list[Agent] | None, limit: int
-) -> dict[str, list[Card]]:
-    """The first `limit` cards of each column; with `among`, those that concern these agents."""
+) -> dict[Column, list[Card]]:
+    """Returns each column's first `limit` cards; with `among`, only those of these agents."""
     mailboxes = None
     if among is not None:
         mailboxes = [m for a in among for m in (a.agent_id, *registry.queues_of(store, a))]
@@ -37,7 +33,7 @@ def columns(
     for status in ("done", "failed", "cancelled", "expired"):
         ids += store.column(SQL["ended"], status=status, window=model.WINDOW, **scope)
 
-    found: dict[str, list[Card]] = {column: [] for column in model.COLUMNS}
+    found: dict[Column, list[Card]] = {column: [] for column in model.COLUMNS}
     jobs = sorted(storage.get_all(store, ids), key=_rank)
     cards = of_tasks(store, tasks) + [of_job(store, job) for job in jobs]
     # Parked jobs wait for the person, so they stand before those that wait for a worker.
@@ -49,23 +45,25 @@ def columns(
 
 
 def _rank(job: Message) -> tuple[int, int]:
-    """Unread jobs as they stand in line; then the newest first, so that a new card is in sight."""
+    """Sorts unread jobs by priority, then the rest newest first, so a new card is in sight."""
     return (0, -job.priority) if job.status == "new" else (1, -job.id)
 
 
-def _place_of(store: Store, job: Message) -> tuple[str, str]:
-    """The job's column and state."""
+def _place_of(store: Store, job: Message, rules: job_rules.Rules) -> tuple[Column, State]:
     if job.is_parked:
         return PENDING, "parked"
     if job.status == "new":
-        is_started = not job.queue and store.value(SQL["is_started"], id=job.id)
+        is_started = not rules.is_shared and store.value(SQL["is_started"], id=job.id)
         return (IN_PROGRESS, "started") if is_started else (PENDING, "new")
-    return {"claimed": IN_PROGRESS, "done": COMPLETED}.get(job.status, CANCELLED), job.status
+    if job.status == "claimed":
+        return IN_PROGRESS, job.status
+    return COMPLETED if job.status == "done" else CANCELLED, job.status
 
 
 def of_job(store: Store, job: Message) -> Card:
-    column, state = _place_of(store, job)
-    if job.queue:
+    rules = job_rules.of(store, job)
+    column, state = _place_of(store, job, rules)
+    if rules.is_shared:
         worker = None if column == PENDING or job.holder == HUMAN else job.holder
     else:
         worker = None if job.to_agent == SYSTEM else job.to_agent
@@ -75,10 +73,10 @@ def of_job(store: Store, job: Message) -> Card:
         note = note or text.line(outcome.body)
     return Card(
         key=str(job.id),
-        kind=job_rules.of(store, job).kind,
+        kind=rules.kind,
         column=column,
         state=state,
-        subject=text.line(job.subject or job.body),
+        subject=job.preview(),
         description=job.body,
         sender=job.from_name,
         agent=agent.name if agent else None,
@@ -95,13 +93,14 @@ def of_tasks(store: Store, tasks: list[Task]) -> list[Card]:
     cards = []
     for task in tasks:
         move = moves[task.agent.agent_id].get(model.label(task.key))
-        asked = _asked(task, storage.get(store, move)) if move else None
+        asked = _asked_column(store, task, storage.get(store, move)) if move else None
+        column = model.parse_column(task.column)
         cards.append(
             Card(
                 key=task.key,
                 kind="task",
-                column=asked or task.column,
-                state="asked" if asked else task.column,
+                column=asked or column,
+                state="asked" if asked else column,
                 subject=text.line(task.subject),
                 description=task.description,
                 sender=None,
@@ -115,13 +114,13 @@ def of_tasks(store: Store, tasks: list[Task]) -> list[Card]:
     return cards
 
 
-def _asked(task: Task, move: Message) -> str | None:
-    """A task stays where it was dropped until its agent has had a turn; then its file decides."""
+def _asked_column(store: Store, task: Task, move: Message) -> Column | None:
+    """Returns the move's column until the agent has had a turn. Then the task's file decides."""
     agent = task.agent
     is_same_turn = agent.activity != "idle" and agent.activity_at <= (move.read_at or 0)
     if move.status != "new" and task.changed_at > move.ts:
         return None
     if not (move.is_unfinished or is_same_turn):
         return None
-    verb = (move.subject or "").partition(":")[0]
-    return next((column for column, word in model.VERBS.items() if word == verb), None)
+    key = store.value(SQL["key"], id=move.id) or ""
+    return next((column for column in model.COLUMNS if key.startswith(column)), None)

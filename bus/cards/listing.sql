@@ -35,6 +35,10 @@ ORDER BY ended_at DESC, id DESC LIMIT :limit;
 -- name: is_started
 SELECT 1 FROM messages WHERE id = :id AND status = 'new' AND latest = 'bus-board ' || id;
 
+-- name: key
+-- A move's key starts with its column; see `model.move_key`.
+SELECT key FROM messages WHERE id = :id;
+
 -- name: recent_moves
 -- Labels and ids of an agent's unread moves, and of those among its latest mail; oldest first.
 SELECT latest, id FROM messages INDEXED BY replaceable

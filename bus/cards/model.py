@@ -1,20 +1,26 @@
-"""Cards, their columns, and the words of a move."""
+"""Cards and their columns."""
 
 from __future__ import annotations
 
 import os
-from typing import Protocol
+from typing import Final, Literal, Protocol
 
+from bus.errors import UsageError
 from bus.fast.record import Record
+from bus.kinds import JobKind, Status
 
-PENDING, IN_PROGRESS, COMPLETED, CANCELLED = "pending", "in_progress", "completed", "cancelled"
-COLUMNS = (PENDING, IN_PROGRESS, COMPLETED, CANCELLED)
+Column = Literal["pending", "in_progress", "completed", "cancelled"]
+PENDING: Final = "pending"
+IN_PROGRESS: Final = "in_progress"
+COMPLETED: Final = "completed"
+CANCELLED: Final = "cancelled"
+COLUMNS: tuple[Column, ...] = (PENDING, IN_PROGRESS, COMPLETED, CANCELLED)
 
-VERBS = {PENDING: "Park", IN_PROGRESS: "Start", COMPLETED: "Done", CANCELLED: "Abandon"}
-"""The first word of a move's subject, by the column that the card was moved to."""
+State = Literal[Status, Column, "parked", "started", "asked"]
+"""A job is `started` once a move has offered it, and a task is `asked` while its move is open."""
 
 PARKED = "parked on the board"
-"""The note of a parked job, for those who meet it away from the board."""
+"""The note of a parked job, which commands show."""
 
 WINDOW = 2000
 """How many of the latest jobs in each final state are looked at, so that history costs nothing."""
@@ -23,11 +29,9 @@ WINDOW = 2000
 class Card(Record):
     key: str
     """A job's id, or `task:LIST:N`."""
-    kind: str
-    """direct, queued, delegated or task"""
-    column: str
-    state: str
-    """A job's status, or parked, started (offered, but unread) or asked (a task's move is open)"""
+    kind: Literal[JobKind, "task"]
+    column: Column
+    state: State
     subject: str
     description: str
     sender: str | None
@@ -47,8 +51,19 @@ class Moved(Record):
     """What happens next, in words."""
 
 
+def parse_column(name: str) -> Column:
+    if name not in COLUMNS:
+        raise UsageError(f"unknown column {name!r}; use one of {', '.join(COLUMNS)}")
+    return name
+
+
+def move_key(column: Column) -> str:
+    """Returns a `key` for a move's message, which stores its column. A key must be unique."""
+    return f"{column} {os.urandom(8).hex()}"
+
+
 def label(key: str | int) -> str:
-    """Marks a message as a move of this card, which the card's next move withdraws."""
+    """Returns the `latest` label of a card's moves, by which each withdraws the one before."""
     return f"bus-board {key}"
 
 

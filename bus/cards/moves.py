@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, QUEUE_PREFIX, SYSTEM, Agent
 from bus.cards import listing, model
-from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Moved
+from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, Moved
 from bus.errors import RefusedError, UsageError
 from bus.hosts.base import Task
 from bus.kinds import Ending
-from bus.messages import addressing, children, delivery, finish, receive, recovery, states, storage
+from bus.messages import addressing, delivery, finish, job_rules, receive, recovery, states, storage
 from bus.messages.model import MAX_SUBJECT, Draft, Message
-from bus.store.database import queries
+from bus.store.database import Store, queries
 from bus.wake import forecast, policy
-
-if TYPE_CHECKING:
-    from bus.store.database import Store
 
 SQL = queries(__file__)
 
 _FRONT_OF_QUEUE = 1_000_000
 _QUOTED = 6000  # Characters of a description that a move repeats.
 
+_VERBS = {PENDING: "Park", IN_PROGRESS: "Start", COMPLETED: "Done", CANCELLED: "Abandon"}
 _TO_WORKER = {
     IN_PROGRESS: "Start job #{0} now. When finished: bus reply {0} 'RESULT' (--fail if it failed)",
     PENDING: "Stop work on job #{0} and park it; you will be told if it is to go on. Do not reply.",
@@ -40,7 +36,7 @@ _TO_TASK_OWNER = {
 
 
 def add(store: Store, subject: str, description: str, assignee: str | None) -> int:
-    """A parked job. With no assignee it is addressed to bus itself, which reads no mail."""
+    """Makes a parked job, and returns its id. With no assignee, it is addressed to bus itself."""
     if not subject.strip():
         raise UsageError("the subject is empty; say in a line what the card is for")
     body = description if description.strip() else subject
@@ -50,12 +46,8 @@ def add(store: Store, subject: str, description: str, assignee: str | None) -> i
     recipient = _assignee(store, assignee) if assignee else nobody
     registry.note_if_empty(store, recipient)
     job = storage.insert(store, HUMAN, nobody, draft)
-    _park(store, job, recipient.agent_id)
+    states.park(store, job, recipient.agent_id, model.PARKED)
     return job
-
-
-def _park(store: Store, job: int, recipient: str) -> None:
-    states.park(store, job, recipient, model.PARKED)
 
 
 def _assignee(store: Store, name: str) -> Agent:
@@ -67,23 +59,23 @@ def _assignee(store: Store, name: str) -> Agent:
     return agent
 
 
-def move_task(store: Store, task: Task, column: str, chosen: str | None) -> Moved:
-    """Only asks: the host's files are the host's to change."""
+def move_task(store: Store, task: Task, column: Column, chosen: str | None) -> Moved:
+    """Asks the task's agent to make the move, since only the host may change its task files."""
     [card] = listing.of_tasks(store, [task])
-    _insist_on_change(card, column)
+    _require_change(card, column)
     agent = registry.get(store, task.agent.agent_id)
-    _insist_on_present(store, agent)
+    _require_alive(store, agent)
     if chosen and _assignee(store, chosen).agent_id != agent.agent_id:
         raise RefusedError(f"this task is in {agent.name}'s own list; make a card for {chosen}")
     words = _TO_TASK_OWNER[column].format(task.number)
     return Moved(key=task.key, detail=_instruct(store, agent, card, column, words))
 
 
-def move_job(store: Store, job: Message, column: str, chosen: str | None) -> Moved:
-    """`chosen` names the agent that is to start it, in place of the one that it was meant for."""
+def move_job(store: Store, job: Message, column: Column, chosen: str | None) -> Moved:
+    """Moves a job's card. `chosen` names an agent to start it, in place of its recipient."""
     while job.retried_as:
         job = storage.get(store, job.retried_as)
-    _insist_on_change(listing.of_job(store, job), column)
+    _require_change(listing.of_job(store, job), column)
     if job.status == "done":
         raise RefusedError(f"#{job.id} is completed, which is final; make a new card instead")
     if not job.is_unfinished:
@@ -93,7 +85,7 @@ def move_job(store: Store, job: Message, column: str, chosen: str | None) -> Mov
             )
         job = storage.get(store, finish.retry(store, job))
     recipient = registry.get(store, job.to_agent)
-    store.notify(SYSTEM)  # For the board: a move need not ring anybody else.
+    store.notify(SYSTEM)  # Refreshes the board, even if the move notifies no agent.
     if recipient.is_remote:
         detail = _move_remote(store, job, column)
     elif recipient.awaits_brief and column in (PENDING, IN_PROGRESS):
@@ -105,19 +97,17 @@ def move_job(store: Store, job: Message, column: str, chosen: str | None) -> Mov
     return Moved(key=str(job.id), detail=detail)
 
 
-def _insist_on_change(card: Card, column: str) -> None:
-    if column not in model.COLUMNS:
-        raise UsageError(f"unknown column {column!r}; use one of {', '.join(model.COLUMNS)}")
+def _require_change(card: Card, column: Column) -> None:
     if card.column == column:
         raise RefusedError("the card is in that column already; move it to another")
 
 
-def _insist_on_present(store: Store, agent: Agent) -> None:
+def _require_alive(store: Store, agent: Agent) -> None:
     if not recovery.check_alive(store, agent):
         raise RefusedError(f"{agent.name} has exited; open the card and choose another agent")
 
 
-def _move_remote(store: Store, job: Message, column: str) -> str:
+def _move_remote(store: Store, job: Message, column: Column) -> str:
     if column != CANCELLED:
         raise RefusedError(
             f"#{job.id} is for {job.to_name} on another machine; from here it can only be cancelled"
@@ -129,30 +119,31 @@ def _move_remote(store: Store, job: Message, column: str) -> str:
 def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
     if worker.agent_id == SYSTEM:
         raise RefusedError(f"#{job.id} has no agent yet; open the card and choose one")
-    if worker.agent_id != recipient.agent_id and children.of_job(store, job.id):
+    rules = job_rules.of(store, job)
+    if worker.agent_id != recipient.agent_id and not rules.can_reassign:
         raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
     if worker.kind == "queue":
         return _start_in_queue(store, job, worker)
-    _insist_on_present(store, worker)
-    if job.queue:
-        return _hand_over(store, job, recipient, worker)
+    _require_alive(store, worker)
+    if rules.is_shared:
+        return _claim_for(store, job, recipient, worker)
     if _withdraw_moves(store, worker, _label(store, job)) and worker.is_session:
         # It never heard that it should stop, so it is still at work, and the job is still its own.
-        return _hand_over(store, job, worker, worker)
+        return _claim_for(store, job, worker, worker)
     _offer(store, job, worker, 0)  # The job is its own instruction.
     storage.check_room(store, worker)
-    return _outlook(store, job.id)
+    return _forecast(store, job.id)
 
 
 def _start_in_queue(store: Store, job: Message, queue: Agent) -> str:
-    if not job.queue and job.from_agent != HUMAN:
+    if not job_rules.is_shared(store, job) and job.from_agent != HUMAN:
         raise RefusedError(
             f"{job.from_name} awaits the outcome of #{job.id}, which a queue need not send; "
             "choose an agent"
         )
     registry.note_if_empty(store, queue)
-    if member := _readiest(store, queue, _who_knows_of(store, job)):
-        return _hand_over(store, job, queue, member)
+    if member := _choose_worker(store, queue, _who_knows_of(store, job)):
+        return _claim_for(store, job, queue, member)
     _offer(store, job, queue, _FRONT_OF_QUEUE)
     return f"no session has joined {queue.name}, so it is first in line for `bus claim`"
 
@@ -162,8 +153,8 @@ def _offer(store: Store, job: Message, mailbox: Agent, priority: int) -> None:
     states.offer(store, job.id, mailbox.agent_id, delivery.JOB, priority)
 
 
-def _readiest(store: Store, queue: Agent, earlier: Agent | None) -> Agent | None:
-    """The session of the queue's group that had the job `earlier`, or will get to it soonest."""
+def _choose_worker(store: Store, queue: Agent, earlier: Agent | None) -> Agent | None:
+    """Chooses a session of the queue: the one that had the job `earlier`, or else the freest."""
     members = registry.members(store, queue.agent_id)
     return min(
         (member for member in members if member.is_session and recovery.check_alive(store, member)),
@@ -178,8 +169,8 @@ def _readiest(store: Store, queue: Agent, earlier: Agent | None) -> Agent | None
     )
 
 
-def _hand_over(store: Store, job: Message, mailbox: Agent, worker: Agent) -> str:
-    """Claims the job on the worker's behalf, so a queue's stays there for whoever waits on that."""
+def _claim_for(store: Store, job: Message, mailbox: Agent, worker: Agent) -> str:
+    """Claims the job for the worker. It stays in `mailbox`, so a wait on its queue counts it."""
     if not worker.is_session:
         raise RefusedError(f"{worker.name} is a script, and claims its own jobs; choose a session")
     _offer(store, job, mailbox, job.priority)
@@ -187,10 +178,10 @@ def _hand_over(store: Store, job: Message, mailbox: Agent, worker: Agent) -> str
     return _instruct_worker(store, worker, job, IN_PROGRESS)
 
 
-def _stop(store: Store, job: Message, column: str) -> str:
+def _stop(store: Store, job: Message, column: Column) -> str:
     worker = _who_knows_of(store, job)
-    if column == PENDING or job.holder is None:  # A link reports no job as done by nobody.
-        _park(store, job.id, job.to_agent)
+    if column == PENDING or job.holder is None:  # A link's receipt for `done` needs a holder.
+        states.park(store, job.id, job.to_agent, model.PARKED)
     if column != PENDING:
         status: Ending = "done" if column == COMPLETED else "cancelled"
         why = f"moved to {column.title()} on the board"
@@ -201,48 +192,50 @@ def _stop(store: Store, job: Message, column: str) -> str:
 
 
 def _who_knows_of(store: Store, job: Message) -> Agent | None:
-    """Who has the job, or was last told of it. A queue's script reads no mail; its ack fails."""
+    """Returns who holds the job or was last told of it, unless that is a queue's script."""
     known = job.holder
     if job.status == "new" or job.is_parked:
         known = store.value(SQL["last_told"], label=_label(store, job), thread=job.thread or job.id)
     agent = registry.find(store, known) if known else None
     if agent is None or not agent.is_live:
         return None
-    return agent if agent.is_session or (agent.kind == "script" and not job.queue) else None
+    reads_mail = agent.kind == "script" and not job_rules.is_shared(store, job)
+    return agent if agent.is_session or reads_mail else None
 
 
 def _label(store: Store, job: Message) -> str:
-    """A job and those that took its place are one card, so their moves replace one another."""
+    """Returns the label of the job's moves. Its retries are the same card, and share it."""
     return model.label(store.value(SQL["first_try"], id=job.id))
 
 
 def _withdraw_moves(store: Store, agent: Agent, label: str) -> bool:
-    """Whether there were any that it had yet to see."""
+    """Cancels the card's moves that the agent has not seen. Returns whether there were any."""
     unseen = store.column(SQL["unseen"], agent_id=agent.agent_id, label=label)
     return bool(states.end(store, unseen, "cancelled", note="replaced by a later move"))
 
 
-def _instruct_worker(store: Store, worker: Agent, job: Message, column: str) -> str:
+def _instruct_worker(store: Store, worker: Agent, job: Message, column: Column) -> str:
     words = _TO_WORKER[column].format(job.id)
     return _instruct(store, worker, listing.of_job(store, job), column, words, about=job)
 
 
 def _instruct(
-    store: Store, agent: Agent, card: Card, column: str, words: str, about: Message | None = None
+    store: Store, agent: Agent, card: Card, column: Column, words: str, about: Message | None = None
 ) -> str:
     # The move is from the person, but the description may not be, so it is set apart.
     body = f"{words}\n\nIts description, by {card.sender or 'you'}:\n"
     body += "> " + text.visible(card.description[:_QUOTED]).replace("\n", "\n> ")
     if len(card.description) > _QUOTED:
         body += f"\n(cut; `bus show {about.id}` prints it all)" if about else "\n(cut)"
-    subject = text.line(f"{model.VERBS[column]}: {card.subject}", MAX_SUBJECT)
+    subject = text.line(f"{_VERBS[column]}: {card.subject}", MAX_SUBJECT)
     label = _label(store, about) if about else model.label(card.key)
     _withdraw_moves(store, agent, label)
-    draft = Draft(subject=subject, body=body, latest=label)
-    return _outlook(
+    draft = Draft(subject=subject, body=body, latest=label, key=model.move_key(column))
+    return _forecast(
         store, storage.insert(store, HUMAN, agent, draft, about=about, lane=delivery.JOB)
     )
 
 
-def _outlook(store: Store, message_id: int) -> str:
-    return forecast.of(store, storage.get(store, message_id)).detail.removeprefix("stored; ")
+def _forecast(store: Store, message_id: int) -> str:
+    message = storage.get(store, message_id)
+    return forecast.for_agent(store, registry.get(store, message.to_agent), message)[1]

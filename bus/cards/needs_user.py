@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Literal, get_args
 
 from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import model
 from bus.fast.record import Record
-from bus.messages import children, history, receive, storage
+from bus.messages import children, history, job_rules, receive, storage
 from bus.messages.model import Message
-from bus.store.database import queries
+from bus.store.database import Store, queries
 from bus.wake import budget
-
-if TYPE_CHECKING:
-    from bus.store.database import Store
 
 SQL = queries(__file__)
 
+Kind = Literal["blocked", "question", "budget", "failed", "mail"]
+"""The most pressing first."""
+
 
 class Need(Record):
-    kind: str
-    """blocked, question, budget, failed or mail: the most pressing first"""
+    kind: Kind
     agent: str
     words: str
     message: int | None
     ts: int
 
 
-_ORDER = ("blocked", "question", "budget", "failed", "mail")
-
-
 def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
-    """Each matter once: while it lasts, it stands in for the mail that reported it."""
+    """Lists what needs the person. A notice is left out while its cause is itself in the list."""
     needs = []
     reports = []
     for agent in live:
@@ -47,19 +43,20 @@ def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
             reports.append(f"budget {agent.agent_id} ")
     failed = store.column(SQL["failed"], window=model.WINDOW, limit=limit)
     for job in storage.get_all(store, failed):
-        words = f"{text.line(job.subject or job.body, 80)}: {text.line(job.note or 'no reason')}"
-        worker, ts = (job.queue and job.holder_name) or job.to_name, job.ended_at or job.ts
+        words = f"{job.preview(80)}: {text.line(job.note or 'no reason')}"
+        worker = (job_rules.is_shared(store, job) and job.holder_name) or job.to_name
+        ts = job.ended_at or job.ts
         needs.append(Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts))
     keys = dict(store.rows(SQL["for_person"], limit=limit))
     for mail in storage.get_all(store, keys):
         is_report = mail.from_agent == SYSTEM and (keys[mail.id] or "").startswith(tuple(reports))
         if not is_report and not (mail.outcome and mail.reply_to in failed):
-            kind = "question" if mail.kind in ("request", "delegate") else "mail"
+            kind: Kind = "question" if mail.kind in ("request", "delegate") else "mail"
             words = text.line(": ".join(filter(None, [mail.subject, mail.body[:1000]])))
             needs.append(
                 Need(kind=kind, agent=mail.from_name, words=words, message=mail.id, ts=mail.ts)
             )
-    return sorted(needs, key=lambda need: (_ORDER.index(need.kind), -need.ts))[:limit]
+    return sorted(needs, key=lambda need: (get_args(Kind).index(need.kind), -need.ts))[:limit]
 
 
 def _blocked(store: Store, agent: Agent) -> Need:
@@ -70,7 +67,7 @@ def _blocked(store: Store, agent: Agent) -> Need:
 
 
 def dismiss(store: Store, messages: list[Message]) -> None:
-    """The person has seen these: their own mail is read, and a failed job is no longer news."""
+    """Marks the person's own mail as read, and takes failed jobs off the list."""
     outcomes = []
     for job in messages:
         if job.is_job and job.status == "failed":

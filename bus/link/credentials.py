@@ -1,4 +1,4 @@
-"""Which server to reach and how to prove who is calling, checked before any socket is opened.
+"""Checks the server's address, TLS and login, before any socket is opened.
 
 Secrets come from files, so they are in no command line, and they are held only in memory.
 """
@@ -22,7 +22,7 @@ class Access:
     url: str
     tls: ssl.SSLContext | None = None
     secrets: dict[str, str] = field(default_factory=dict)
-    """Under the names that `nats.connect` gives them."""
+    """Keyword arguments for `nats.connect`."""
     has_credentials: bool = False
 
 
@@ -65,7 +65,7 @@ def checked(
 
 
 def _address(url: str) -> tuple[str, str, int]:
-    """No error repeats the address, since it may hold a password."""
+    """Returns the scheme, host and port. No error quotes the URL, which may hold a password."""
     if "@" in url:
         raise RefusedError(
             "a password or token in the address shows in the process list; "
@@ -75,7 +75,7 @@ def _address(url: str) -> tuple[str, str, int]:
         parts = urlsplit(url if "://" in url else f"nats://{url}")
         is_bare = not (parts.path.strip("/") or parts.query or parts.fragment)
         if parts.scheme in ("nats", "tls") and parts.hostname and is_bare:
-            parts.hostname.encode("idna")  # As the socket will.
+            parts.hostname.encode("idna")  # Raises if the socket would.
             return parts.scheme, parts.hostname, parts.port or 4222
     except ValueError:
         pass
@@ -85,7 +85,7 @@ def _address(url: str) -> tuple[str, str, int]:
 
 
 def _is_loopback(host: str) -> bool:
-    """By its spelling alone: what another name resolves to can change."""
+    """Judges by spelling alone, since what another name resolves to can change."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,7 +1,7 @@
-"""Ends what is open with a machine that is gone, or is no longer the one that it was.
+"""Ends the open mail with a machine that is gone, or whose database was replaced.
 
-Frames are numbered in *eras*. To forget a machine is to drop its frames and skip to the next era,
-where the numbers that it still uses mean nothing. If it returns, it sees that and follows.
+Packet numbers are divided into *epochs*. Forgetting a machine drops its packets and skips to the
+next epoch, so that its old numbers are ignored. If it returns, it sees the new epoch and joins it.
 """
 
 from __future__ import annotations
@@ -11,24 +11,23 @@ from collections import Counter
 from bus import text
 from bus.agents import remote
 from bus.link import receipts
-from bus.messages import states, storage
+from bus.messages import job_rules, outcomes, states, storage
 from bus.store.database import Store, queries
 
 SQL = queries(__file__)
 
-_ERA = 10**12
-_LAST_ERA = 999_999  # A frame's number has 18 digits at most.
-_TOLD_SINGLY = 20
+_EPOCH = 10**12
+_LAST_EPOCH = 999_999  # A packet's number has 18 digits at most.
 _PAGE = 200
 
 
-def era_of(frame_number: int) -> int:
-    return min(frame_number // _ERA, _LAST_ERA)
+def epoch_of(packet_number: int) -> int:
+    return min(packet_number // _EPOCH, _LAST_EPOCH)
 
 
 def erase(store: Store, name: str, why: str) -> None:
-    """For when either of the two has begun a new life."""
-    _part(store, name, why)
+    """Removes all record of a machine, after it or this one has got a new database id."""
+    _end_open_mail(store, name, why)
     store.run(SQL["erase"], machine=name)
 
 
@@ -37,51 +36,60 @@ def forget(store: Store, name: str, how: str = "was given up with `bus link forg
     with store.write():
         other = remote.machine(store, name)
         unsent = store.column(SQL["unsent"], machine=other.name)
-        failed = _part(store, other.name, f"{other.name} {how}", unsent)
-        _begin_era(store, other.name, era_of(other.confirmed + _ERA))
+        failed = _end_open_mail(store, other.name, f"{other.name} {how}", unsent)
+        _begin_epoch(store, other.name, epoch_of(other.confirmed + _EPOCH))
         store.run(SQL["forget"], machine=other.name, now=store.now)
         return failed
 
 
-def follow(store: Store, name: str, era: int) -> None:
-    """For a machine that forgot this one, and so told its own senders that their mail failed."""
+def join_epoch(store: Store, name: str, epoch: int) -> None:
+    """Ends the open mail with a machine that forgot this one, and takes up its new epoch."""
     why = f"{name} gave this machine up"
     for message_id in store.column(SQL["open_arrivals"], machine=name):
         receipts.withdraw(store, storage.get(store, message_id), why)
-    _part(store, name, f"{why}, and may or may not have read it")
-    _begin_era(store, name, era)
+    _end_open_mail(store, name, f"{why}, and may or may not have read it")
+    _begin_epoch(store, name, epoch)
 
 
 def clear_roster(store: Store, name: str) -> None:
     store.run(SQL["clear_roster"], machine=name)
 
 
-def _begin_era(store: Store, name: str, era: int) -> None:
-    store.run(SQL["begin_era"], machine=name, number=era * _ERA)
+def _begin_epoch(store: Store, name: str, epoch: int) -> None:
+    store.run(SQL["begin_epoch"], machine=name, number=epoch * _EPOCH)
 
 
-def _part(store: Store, name: str, why: str, unsent: list[int] | None = None) -> list[int]:
+def _end_open_mail(store: Store, name: str, why: str, unsent: list[int] | None = None) -> list[int]:
     failed = _fail(store, sorted(store.column(SQL["awaited"], machine=name) + (unsent or [])), why)
     clear_roster(store, name)
-    store.run(SQL["part"], machine=name)
+    store.run(SQL["unlink"], machine=name)
     store.notify(remote.TOPIC)
     return failed
 
 
 def _fail(store: Store, ids: list[int], why: str) -> list[int]:
-    """Each question and direct job is answered. A backlog must not fill its sender's mailbox."""
-    failed, backlogs = [], Counter[str]()
+    """Fails those that are open, tells their senders, and returns their ids.
+
+    Each request and direct job gets its own answer. If the others are many, each sender gets one
+    notice for them all, so that a backlog does not fill its mailbox.
+    """
+    failed, awaited, others = [], [], Counter[str]()
     for start in range(0, len(ids), _PAGE):
-        page = [m for m in storage.get_all(store, ids[start : start + _PAGE]) if m.is_open]
-        for message in page:
+        for message in storage.get_all(store, ids[start : start + _PAGE]):
+            if not message.is_open:
+                continue
             failed.append(message.id)
-            is_awaited = message.kind == "request" or (message.is_job and not message.queue)
-            backlogs[message.from_agent] += not is_awaited
-            if is_awaited or backlogs[message.from_agent] <= _TOLD_SINGLY:
-                receipts.bounce(store, message, why)
-        states.end(store, [message.id for message in page], "failed", note=why)
-    for sender, backlog in backlogs.items():
-        if backlog > _TOLD_SINGLY:
-            more = text.count(backlog - _TOLD_SINGLY, "more message")
-            storage.send_notice(store, sender, f"{more} failed: {why}. See `bus log`.")
+            is_direct_job = message.is_job and not job_rules.is_shared(store, message)
+            if message.kind == "request" or is_direct_job:
+                awaited.append(message.id)
+            else:
+                others[message.from_agent] += 1
+    are_many = others.total() > outcomes.MOST_TOLD_SINGLY
+    for message_id in awaited if are_many else failed:
+        receipts.bounce(store, storage.get(store, message_id), why)
+    if are_many:
+        states.end(store, failed, "failed", note=why)
+        for sender, count in others.items():
+            words = f"{text.count(count, 'message')} failed: {why}. See `bus log`."
+            storage.send_notice(store, sender, words)
     return failed

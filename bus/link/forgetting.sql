@@ -1,11 +1,11 @@
 -- name: forget
 UPDATE machines SET forgotten_at = :now WHERE name = :machine;
 
--- name: part
+-- name: unlink
 DELETE FROM frames WHERE machine = :machine;
 DELETE FROM crossings WHERE machine = :machine;
 
--- name: begin_era
+-- name: begin_epoch
 UPDATE machines SET packed = :number, confirmed = :number, landed = :number,
     confirmed_crc = 0, landed_crc = 0, partial = x''
 WHERE name = :machine;
@@ -18,7 +18,7 @@ DELETE FROM members WHERE queue GLOB '*@' || :machine;
 UPDATE agents SET status = 'dead' WHERE kind = 'remote' AND status = 'live' AND agent_id GLOB '*@' || :machine;
 
 -- name: unsent
--- The same for one machine, without reading local mail.
+-- Mail for the machine that is not yet in a packet.
 SELECT id FROM agents CROSS JOIN messages INDEXED BY waiting ON to_agent = agent_id
 WHERE agents.kind IN ('remote', 'queue') AND agent_id GLOB '*@' || :machine
     AND messages.status = 'new' AND id > (SELECT scanned FROM link);

@@ -1,7 +1,7 @@
-"""This bus's name among machines.
+"""This machine's name, and its database id.
 
-A machine's *life* is a random id of its database. Frame numbers and message ids mean something
-only between two lives, so when either is replaced, what was open between them fails aloud.
+Packet numbers and message ids hold only between two particular databases, so each has a random
+id. When either id changes, the mail that was open between the two fails, and its senders are told.
 """
 
 from __future__ import annotations
@@ -39,13 +39,13 @@ def replaced(store: Store) -> RefusedError:
     return RefusedError(f"{store.path} was replaced while the link ran; start the link again")
 
 
-def enrol(store: Store, name: str, *, afresh: bool) -> None:
-    """A bus that others know keeps its name until `claim` finds that it may have the new one."""
+def register(store: Store, name: str, *, afresh: bool) -> None:
+    """Stores the name of a bus that has never connected. Any other is renamed after `claim`."""
     own = remote.here(store)
     if own and own.name == name:
         return
     if own is None or own.connected_at is None:
-        begin_life(store, name, f"this machine was renamed to {name}")
+        renew_database_id(store, name, f"this machine was renamed to {name}")
     elif not afresh:
         raise RefusedError(
             f"this bus is known as {own.name}; use `--as {own.name}`, or add --afresh to rename "
@@ -54,7 +54,7 @@ def enrol(store: Store, name: str, *, afresh: bool) -> None:
 
 
 def claim(store: Store, name: str, holder: protocol.Presence | None, *, afresh: bool) -> str | None:
-    """Judges what the server has under the name. Returns a reason to begin a new life, if any."""
+    """Refuses a name that is taken. Returns why this bus needs a new database id, if it does."""
     own = here(store)
     if holder and holder.life not in (own.life, own.former_life):
         if not afresh:
@@ -62,7 +62,7 @@ def claim(store: Store, name: str, holder: protocol.Presence | None, *, afresh: 
                 f"the name {name} belongs to another machine's bus; choose another, "
                 "or add --afresh if that one is gone for good"
             )
-        if own.name == name and remote.ever_heard(store):  # They have forgotten what it remembers.
+        if own.name == name and remote.ever_heard(store):  # The others have erased it.
             return f"this bus took back the name {name}"
     if own.name != name:
         return f"this machine was renamed to {name}"
@@ -70,7 +70,7 @@ def claim(store: Store, name: str, holder: protocol.Presence | None, *, afresh: 
 
 
 def is_behind(store: Store, earlier: protocol.Presence) -> bool:
-    """True if this life once said more than it now remembers, as a restored backup does."""
+    """Whether this database once announced more packets than it now has, as after a restore."""
     for name, mark in earlier.marks.items():
         other = remote.find(store, name)
         if other is None or (
@@ -80,7 +80,7 @@ def is_behind(store: Store, earlier: protocol.Presence) -> bool:
     return False
 
 
-def begin_life(store: Store, name: str, why: str) -> None:
+def renew_database_id(store: Store, name: str, why: str) -> None:
     for other in remote.ever_heard(store):
         forgetting.erase(store, other.name, why)
-    store.run(SQL["begin_life"], name=name, life=os.urandom(8).hex())
+    store.run(SQL["renew_database_id"], name=name, life=os.urandom(8).hex())

@@ -1,6 +1,6 @@
-"""Turns frames into local mail, exactly once and in order, trusting nothing in them.
+"""Validates packets and turns them into local mail, exactly once and in order.
 
-A frame's number is committed with its effects. So a repeat is dropped, and so is a frame that
+A packet's number is committed with its effects. So a repeat is dropped, and so is a packet that
 follows a gap, which its sender will send again along with the missing ones.
 """
 
@@ -24,52 +24,52 @@ from bus.store.database import Store, queries
 SQL = queries(__file__)
 
 
-def land(store: Store, payloads: list[tuple[str, bytes]]) -> set[str]:
-    """Takes each machine's payloads in one transaction. After it, all may be acknowledged.
+def receive(store: Store, payloads: list[tuple[str, bytes]]) -> set[str]:
+    """Applies payloads, each given with its machine's name, in one transaction.
 
-    Returns the machines whose mail the person should hear of, which is left to the `Herald`.
+    Returns the machines that sent mail for the person, which the caller passes to a `Notifier`.
     """
-    faults, to_herald = [], set()
+    faults, wrote_to_person = [], set()
     with store.write():
-        life = identity.here(store).life
+        database_id = identity.here(store).life
         for name, payload in payloads:
-            frame, machine = protocol.frame(payload), remote.find(store, name)
-            if frame is None:
-                faults.append(f"from {name}: not a frame")
-            elif machine and frame[:3] == (machine.life, life, machine.landed + 1):
-                faults += _Landing(store, name).take(frame, machine.landed_crc)
+            packet, machine = protocol.parse_packet(payload), remote.find(store, name)
+            if packet is None:
+                faults.append(f"from {name}: not a packet")
+            elif machine and packet[:3] == (machine.life, database_id, machine.landed + 1):
+                faults += _Unpacker(store, name).unpack(packet, machine.landed_crc)
                 if store.after_commit.pop(notify_user.AFTER_COMMIT, None):
-                    to_herald.add(name)
+                    wrote_to_person.add(name)
     if faults:
         error_log.write(store.path, f"link dropped {text.count(len(faults), 'item')}, {faults[0]}")
-    return to_herald
+    return wrote_to_person
 
 
-class _Landing:
-    """One frame's arrival."""
+class _Unpacker:
+    """Applies the events in one packet."""
 
     def __init__(self, store: Store, machine: str) -> None:
         self._store, self._machine = store, machine
         self._answers: list[protocol.Event] = []
         self._faults: list[str] = []
-        # A frame's letters mostly share their two ends.
-        self._sender = cache(lambda name: remote.stand_in(store, name, machine))
+        # A packet's letters mostly have the same sender and recipient.
+        self._sender = cache(lambda name: remote.mailbox_for(store, name, machine))
         self._mailbox = cache(self._find_mailbox)
 
-    def take(self, frame: protocol.Frame, crc: int) -> list[str]:
-        """Returns what was wrong with the lines that could not even be sent back."""
+    def unpack(self, packet: protocol.Packet, crc: int) -> list[str]:
+        """Returns the faults of lines that have no id, and so cannot be sent back."""
         store, machine = self._store, self._machine
-        *lines, partial = (store.value(SQL["partial"], machine=machine) + frame.data).split(b"\n")
+        *lines, partial = (store.value(SQL["partial"], machine=machine) + packet.data).split(b"\n")
         if len(partial) > MAX_AS_JSON:
             self._refuse(None, "a line over the limit")
             partial = b""
         for line in lines:
             try:
-                self._apply(protocol.event(line))
+                self._apply(protocol.parse_event(line))
             except protocol.MalformedError as error:
                 self._refuse(error.letter, f"malformed ({error})")
-        crc = zlib.crc32(frame.data, crc)
-        store.run(SQL["landed"], machine=machine, number=frame.number, crc=crc, partial=partial)
+        crc = zlib.crc32(packet.data, crc)
+        store.run(SQL["received"], machine=machine, number=packet.number, crc=crc, partial=partial)
         outgoing.pack(store, machine, self._answers)
         return self._faults
 
@@ -98,12 +98,12 @@ class _Landing:
                 protocol.Receipt(type="receipt", id=letter, state="refused", note=why)
             )
 
-    def _twin(self, origin: int | None) -> Message | None:
+    def _copy_of(self, origin: int | None) -> Message | None:
         found = self._store.value(SQL["by_origin"], machine=self._machine, origin=origin)
         return storage.get(self._store, found) if found else None
 
     def _find_mailbox(self, name: str, is_queued: bool) -> Agent:
-        """Only by name or id: looking at tmux windows and folders would start programs."""
+        """Looks only at names and ids, since a search of tmux windows would start a program."""
         if is_queued:
             return registry.queue(self._store, registry.queue_id(name))
         agent = addressing.identify(self._store, name) if protocol.is_name(name) else None
@@ -120,12 +120,14 @@ class _Landing:
             message_id = self._answer(letter, draft, ours)
         else:
             recipient = self._mailbox(letter.to, letter.is_queued)
-            about = ours or (self._twin(letter.follows_mine) if letter.follows_mine else None)
-            message_id = self._put(letter, recipient, draft, about)
+            about = ours or (self._copy_of(letter.follows_mine) if letter.follows_mine else None)
+            message_id = self._insert(letter, recipient, draft, about)
         if message_id:
             receipts.link(store, self._machine, message_id, letter.id)
 
-    def _put(self, letter: protocol.Letter, to: Agent, draft: Draft, about: Message | None) -> int:
+    def _insert(
+        self, letter: protocol.Letter, to: Agent, draft: Draft, about: Message | None
+    ) -> int:
         store, sender = self._store, self._sender(letter.sender).agent_id
         registry.note_if_empty(store, to)
         message_id = finish.replace_and_insert(store, sender, to, draft, about=about)
@@ -133,7 +135,7 @@ class _Landing:
         return message_id
 
     def _answer(self, letter: protocol.Letter, draft: Draft, ours: Message) -> int | None:
-        """A follow-up to a message of ours, which it may end."""
+        """Stores a follow-up to a message sent from here, which it may end."""
         store, author = self._store, self._sender(letter.sender)
         recipient = registry.get(store, ours.from_agent)
         if ours.is_job and not ours.is_open and letter.ends in ("expired", "cancelled"):
@@ -143,7 +145,7 @@ class _Landing:
         is_awaited = letter.ends and ours.is_open and ours.kind in ("request", "delegate")
         if letter.ends and (ours.is_open or not ours.is_job):
             reader = None if letter.sender == SYSTEM else author
-            note = receipts.marked(self._machine, letter.note)
+            note = receipts.with_source(self._machine, letter.note)
             states.end(store, [ours.id], letter.ends, reader=reader, note=note)
             if reader:
                 finish.mark_answered(store, ours)
@@ -157,13 +159,13 @@ class _Landing:
             )
         if recipient.kind == "system":
             raise NotFoundError(f"{recipient.name} reads no mail")
-        return self._put(letter, recipient, draft, ours)
+        return self._insert(letter, recipient, draft, ours)
 
     def _withdraw(self, withdrawal: protocol.Withdrawal) -> None:
-        if twin := self._twin(withdrawal.id):
-            note = receipts.marked(self._machine, withdrawal.note)
+        if copy := self._copy_of(withdrawal.id):
+            note = receipts.with_source(self._machine, withdrawal.note)
             why = note or f"{self._machine} withdrew it"
-            receipts.withdraw(self._store, twin, why, is_expired=withdrawal.is_expired)
+            receipts.withdraw(self._store, copy, why, is_expired=withdrawal.is_expired)
 
 
 def _draft(letter: protocol.Letter, now: int) -> Draft:

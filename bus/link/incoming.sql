@@ -4,5 +4,5 @@ SELECT message FROM crossings WHERE machine = :machine AND origin = :origin;
 -- name: partial
 SELECT partial FROM machines WHERE name = :machine;
 
--- name: landed
+-- name: received
 UPDATE machines SET landed = :number, landed_crc = :crc, partial = :partial WHERE name = :machine;

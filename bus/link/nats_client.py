@@ -1,6 +1,6 @@
 """One connection to NATS, and what the link keeps there.
 
-    stream BUS             bus.frames.TO.FROM, each kept until its machine acknowledges it
+    stream BUS             bus.frames.TO.FROM: packets, each kept until it is acknowledged
     bucket BUS_MACHINES    each machine's presence, under its name
     bus.running.NAME       answered by the link that runs under that name
 
@@ -35,9 +35,9 @@ BUCKET = "BUS_MACHINES"
 _BUCKET_STREAM, _KEY = f"KV_{BUCKET}", f"$KV.{BUCKET}."
 _KEPT, _CONSUMER_KEPT = 30 * 86_400, 60  # Seconds.
 _STREAM_BYTES = (1 << 30, 256 << 20, 64 << 20, 16 << 20, 4 << 20)
-_BUCKET_BYTES = (None, 4 << 20)  # A size only where the account insists on one.
+_BUCKET_BYTES = (None, 4 << 20)  # A size only where the account requires one.
 _UNACKNOWLEDGED = 32
-_PATIENCE = 10
+_TIMEOUT = 10
 
 # By JetStream's error code.
 _SIZE_LIMITS = {
@@ -71,9 +71,9 @@ class Announcement(NamedTuple):
 
 
 class _Client(Client):
-    """nats-py stops reading at a subject or a header that it cannot decode.
+    """A client that survives a subject or a header that is not UTF-8.
 
-    The server would offer that message again on every connection, ahead of all the mail.
+    nats-py stops reading at one, and the server would offer it first on every connection.
     """
 
     def __init__(self) -> None:
@@ -105,7 +105,7 @@ class Server:
     def __init__(self, access: Access, name: str) -> None:
         self._access, self._name = access, name
         self._client = _Client()
-        self._jetstream = self._client.jetstream(timeout=_PATIENCE)
+        self._jetstream = self._client.jetstream(timeout=_TIMEOUT)
         self._arrivals: asyncio.Queue[Msg] = asyncio.Queue()
         self._revision: int | None = None
         self._listed_at = 0
@@ -135,7 +135,7 @@ class Server:
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
-                connect_timeout=_PATIENCE,
+                connect_timeout=_TIMEOUT,
                 error_cb=on_error,
                 closed_cb=on_closed,
                 **secrets,
@@ -150,7 +150,7 @@ class Server:
                 "the server asks for no credentials, so anyone could send mail through it; "
                 "turn on its authorization"
             )
-        if self._client.max_payload < 2 * protocol.FRAME_DATA:
+        if self._client.max_payload < 2 * protocol.PACKET_DATA:
             raise RejectedError("the server's max_payload is too small; make it at least 256KB")
 
     @property
@@ -194,8 +194,8 @@ class Server:
         raise await self._endings.get()
 
     async def is_running(self, name: str, *, must_be_sure: bool) -> bool:
-        """Silence is a link that is busy, or one whose connection the server has yet to give up."""
-        seconds = _PATIENCE if must_be_sure else 2
+        """Whether a link answers to the name. `must_be_sure` waits longer, in case it is busy."""
+        seconds = _TIMEOUT if must_be_sure else 2
         try:
             await self._client.request(f"bus.running.{name}", timeout=seconds)
         except (nats.errors.NoRespondersError, TimeoutError):
@@ -203,7 +203,7 @@ class Server:
         return True
 
     async def holder_of(self, name: str) -> protocol.Presence | None:
-        """What the bus that has this name last said."""
+        """Returns the last announcement under this name."""
         try:
             entry = await self._bucket.get(name)
         except errors.KeyNotFoundError:
@@ -211,7 +211,7 @@ class Server:
         if name == self._name:
             self._revision = entry.revision
         try:
-            return protocol.presence(entry.value or b"")
+            return protocol.parse_presence(entry.value or b"")
         except protocol.MalformedError:  # It may be a later release's, so the name is still taken.
             return protocol.Presence(version=1, life="0" * 16, marks={}, roster=[])
 
@@ -219,7 +219,7 @@ class Server:
         await self._bucket.delete(name)
 
     async def announce(self, presence: protocol.Presence) -> None:
-        """Fails if another link has written under this name since this one last looked."""
+        """Stores the presence. Raises if another link has written under this name meanwhile."""
         value = presence.model_dump_json().encode()
         if self._revision is None:
             self._revision = await self._bucket.create(self._name, value)
@@ -227,8 +227,9 @@ class Server:
             self._revision = await self._bucket.update(self._name, value, last=self._revision)
 
     async def last_announcements(self) -> list[Announcement]:
-        """Asks for each by name, because nothing marks the true end of a watcher's replay.
+        """Returns the last announcement of each other machine.
 
+        It asks for each by name, because a watcher's replay can leave one out.
         nats-server lists what to replay and counts it at different moments. In place of an entry
         that is replaced in between, it sends the next one twice, and then says that none is left.
         """
@@ -236,7 +237,7 @@ class Server:
         self._listed_at = stream.last_seq
         names = (key.removeprefix(_KEY) for key in stream.subjects or ())
         found = []
-        for name in filter(self._is_neighbour, names):
+        for name in filter(self._is_peer, names):
             last = await self._jetstream.get_last_msg(_BUCKET_STREAM, _KEY + name)
             has_left = (last.headers or {}).get(kv.KV_OP) == kv.KV_DEL
             # The server's clock may be ahead of this one.
@@ -246,18 +247,18 @@ class Server:
         return found
 
     async def later_announcements(self) -> AsyncIterator[Announcement]:
-        """Those made since `last_announcements` began."""
+        """Yields the announcements made since `last_announcements` began."""
         async for entry in await self._bucket.watchall(inactive_threshold=_CONSUMER_KEPT):
             if entry is None or (entry.revision or 0) <= self._listed_at:
                 continue
-            if self._is_neighbour(entry.key) and (entry.value or entry.operation == kv.KV_DEL):
+            if self._is_peer(entry.key) and (entry.value or entry.operation == kv.KV_DEL):
                 yield Announcement(entry.key, entry.value, clock.now())
 
-    def _is_neighbour(self, key: str) -> bool:
+    def _is_peer(self, key: str) -> bool:
         return key != self._name and bool(protocol.MACHINE_NAME.fullmatch(key))
 
     async def listen(self) -> None:
-        """A new consumer starts at the oldest frame at once; the old one would wait for acks."""
+        """Starts receiving. It replaces the old consumer, which would wait for lost acks first."""
 
         async def answer(question: Msg) -> None:
             await question.respond(b"")
@@ -278,42 +279,42 @@ class Server:
         )
 
     async def check(self) -> None:
-        """Fails if the consumer has been deleted, which nothing else would show."""
+        """Raises if the consumer has been deleted, which nothing else would show."""
         await self._jetstream.consumer_info(STREAM, self._name)
 
     async def arrivals(self) -> list[Msg]:
-        """At least one, and about a frame's worth at most, to keep their transaction short."""
+        """Waits for payloads. Returns about a packet's worth at most, to keep commits short."""
         batch = [await self._arrivals.get()]
-        while not self._arrivals.empty() and sum(len(m.data) for m in batch) < protocol.FRAME_DATA:
+        while not self._arrivals.empty() and sum(len(m.data) for m in batch) < protocol.PACKET_DATA:
             batch.append(self._arrivals.get_nowait())
         return batch
 
-    async def publish(self, machine: str, frame: protocol.Frame) -> str | None:
-        """Returns the reason if the server has no room for it."""
+    async def publish(self, machine: str, packet: protocol.Packet) -> str | None:
+        """Sends a packet. Returns the server's reason if it has no room."""
         try:
-            await self._jetstream.publish(subject(machine, self._name), frame.encode())
+            await self._jetstream.publish(subject(machine, self._name), packet.encode())
         except errors.APIError as error:
             return error.description or "no reason given"
         return None
 
-    async def holds_frames_for(self, machine: str) -> bool:
+    async def holds_packets_for(self, machine: str) -> bool:
         info = await self._jetstream.stream_info(STREAM, subject(machine, self._name))
         return bool(info.state.subjects)
 
-    async def drop_frames_for(self, machine: str) -> None:
+    async def drop_packets_for(self, machine: str) -> None:
         with suppress(errors.APIError):  # An operator may have forbidden it.
             await self._jetstream.purge_stream(STREAM, subject=subject(machine, self._name))
 
-    async def last_frame_for(self, machine: str) -> protocol.Frame | None:
+    async def last_packet_for(self, machine: str) -> protocol.Packet | None:
         try:
             last = await self._jetstream.get_last_msg(STREAM, subject(machine, self._name))
         except errors.NotFoundError:
             return None
-        return protocol.frame(last.data or b"")
+        return protocol.parse_packet(last.data or b"")
 
 
 async def _add_largest(add: Callable[..., Awaitable[object]], sizes: Iterable[int | None]) -> None:
-    """Tries each size in turn, because the server sets all of a stream's room aside at once."""
+    """Adds a stream with the first size that is allowed. The server reserves all of it at once."""
     for size in sizes:
         try:
             await add(max_bytes=size)

@@ -1,6 +1,6 @@
 """Tells the person of mail from other machines, as `bus.messages.notify_user` does of local mail.
 
-That may start their `notify` command, so no other machine gets to choose its words or its rate.
+That may run their `notify` command, so the words and the rate are fixed here, not by the sender.
 """
 
 from __future__ import annotations
@@ -15,17 +15,17 @@ from bus.store.database import Store
 _GAP = 10  # Seconds, which is as long as tmux shows it.
 
 
-class Herald:
+class Notifier:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._machines: set[str] = set()
         self._quiet_until = 0.0
 
-    def note(self, machines: set[str]) -> None:
+    def add(self, machines: set[str]) -> None:
         self._machines |= machines
-        self.speak_if_due()
+        self.notify_if_due()
 
-    def speak_if_due(self) -> None:
+    def notify_if_due(self) -> None:
         if not self._machines or time.monotonic() < self._quiet_until:
             return
         senders = ", ".join(sorted(self._machines))

@@ -9,7 +9,7 @@ WHERE id > :scanned AND status = 'new' AND instr(to_agent, '@')
 ORDER BY id LIMIT :limit;
 
 -- name: changed
--- Open crossings whose state is not the one last reported. Delivering mail is no state of its own.
+-- Open linked messages whose state is not the one last reported. Mail that is being delivered counts as new.
 SELECT id, state, note, read_at IS NOT NULL AS is_read,
     (SELECT machine FROM crossings WHERE message = id) AS machine,
     (SELECT origin FROM crossings WHERE message = id) AS origin,
@@ -31,9 +31,9 @@ WHERE holder = :sender AND status = 'claimed' AND kind = 'delegate' AND from_age
 -- name: told
 UPDATE crossings SET told = :told WHERE message = :message;
 
--- name: add_frame
+-- name: add_packet
 UPDATE machines SET packed = packed + 1 WHERE name = :machine;
 INSERT INTO frames SELECT name, packed, :letters, :data FROM machines WHERE name = :machine;
 
--- name: next_frame
+-- name: next_packet
 SELECT number, data FROM frames WHERE machine = :machine AND number > :after ORDER BY number LIMIT 1;

@@ -1,4 +1,4 @@
-"""What machines say of themselves: who is live there, and which frames have landed."""
+"""Announcements between machines: which agents are live, and which packets have been received."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ def _machine(store: Store, name: str) -> Machine:
     return found
 
 
-def _catch_up(store: Store, name: str, mark: protocol.Mark) -> bool:
-    """Drops the frames that have landed there. False if it tells of a past that this bus lacks."""
-    era = forgetting.era_of(mark.confirmed)
-    if era > forgetting.era_of(_machine(store, name).confirmed):
-        forgetting.follow(store, name, era)
+def _confirm_packets(store: Store, name: str, mark: protocol.Mark) -> bool:
+    """Drops the packets that it has received. Returns False if this bus has no record of them."""
+    epoch = forgetting.epoch_of(mark.confirmed)
+    if epoch > forgetting.epoch_of(_machine(store, name).confirmed):
+        forgetting.join_epoch(store, name, epoch)
     other = _machine(store, name)
     if mark.landed > other.packed or mark.confirmed > other.landed:
         return False
@@ -46,15 +46,15 @@ def _catch_up(store: Store, name: str, mark: protocol.Mark) -> bool:
     return True
 
 
-class Neighbours:
-    """Takes in what other machines say of themselves."""
+class Peers:
+    """Applies the announcements of other machines."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._listings: dict[str, object] = {}
 
     def hear(self, name: str, said: protocol.Presence, heard_at: int) -> bool:
-        """False if what it says shows that this database has gone back in time."""
+        """Applies one. Returns False if it shows that this database is an earlier copy."""
         with self._store.write() as store:
             own, before = identity.here(store), remote.find(store, name)
             if before and before.life != said.life:
@@ -62,15 +62,15 @@ class Neighbours:
                 forgetting.erase(store, name, why)
             store.run(SQL["heard"], machine=name, life=said.life, heard_at=heard_at)
             mark = said.marks.get(own.name)
-            if mark and mark.life == own.life and not _catch_up(store, name, mark):
+            if mark and mark.life == own.life and not _confirm_packets(store, name, mark):
                 return False
             other = _machine(store, name)
             if other.forgotten_at:
                 return True
-            # Parting, by this process or another, empties the list.
-            listing = (other.life, forgetting.era_of(other.confirmed), said.roster)
+            # Forgetting a machine clears its roster, so a new epoch needs it stored again.
+            listing = (other.life, forgetting.epoch_of(other.confirmed), said.roster)
             if self._listings.get(name) != listing:
-                self._list(name, said.roster)
+                self._store_roster(name, said.roster)
             store.run(SQL["freshen_roster"], machine=name, heard_at=heard_at)
         self._listings[name] = listing
         return True
@@ -79,14 +79,14 @@ class Neighbours:
         if name in (other.name for other in remote.known(self._store)):
             forgetting.forget(self._store, name, "has given up its name")
 
-    def _list(self, where: str, roster: list[tuple[str, str | None]]) -> None:
+    def _store_roster(self, where: str, roster: list[tuple[str, str | None]]) -> None:
         store = self._store
         forgetting.clear_roster(store, where)
         store.notify(remote.TOPIC)
         for name, group in roster:
             if not protocol.is_name(name):
                 continue
-            agent = remote.stand_in(store, name, where)
+            agent = remote.mailbox_for(store, name, where)
             registry.update(store, agent, status="live", name=f"{name}@{where}")
             if group and protocol.is_name(group):
                 registry.add_member(store, agent, f"{QUEUE_PREFIX}{group.casefold()}@{where}")

@@ -1,7 +1,7 @@
-"""What crosses between machines. All of it is validated here, as it comes from outside.
+"""What is sent between machines, and its validation.
 
-Each way between two machines is one run of JSON lines, cut into numbered frames. A line may span
-frames, which is how a body larger than the server's payload limit crosses.
+Each direction between two machines is one sequence of JSON lines, cut into numbered packets. A
+line may span packets, so a body may be larger than the server's payload limit.
 """
 
 from __future__ import annotations
@@ -14,12 +14,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 
 from bus import text
 from bus.agents import registry
+from bus.kinds import Ending
 
-FRAME_DATA = 128 << 10
+PACKET_DATA = 128 << 10
 MAX_ROSTER = 1000
 MACHINE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,31}")
 
-_FRAME_HEAD = re.compile(rb"bus1 ([0-9a-f]{16}) ([0-9a-f]{16}) (\d{1,18})\n")
+_PACKET_HEAD = re.compile(rb"bus1 ([0-9a-f]{16}) ([0-9a-f]{16}) (\d{1,18})\n")
 
 
 def is_name(name: str) -> bool:
@@ -35,8 +36,8 @@ def _name(name: str) -> str:
 Name = Annotated[str, AfterValidator(_name)]
 Number = Annotated[int, Field(ge=0, lt=1 << 62)]
 Note = Annotated[str, AfterValidator(lambda words: text.line(words, 400))]
-Life = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
-Ending = Literal["done", "failed", "cancelled", "expired"]
+DatabaseId = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
+State = Literal["new", "claimed", "read", "refused", Ending]
 
 
 class _Shape(BaseModel):
@@ -77,14 +78,14 @@ class Receipt(_Shape):
 
     type: Literal["receipt"]
     id: Number
-    state: Literal["new", "claimed", "read", "refused", Ending]
+    state: State
     is_read: bool = False
     holder: Name | None = None
     note: Note | None = None
 
 
 class Withdrawal(_Shape):
-    """A letter has ended at its sender's."""
+    """Says that a letter has ended on the machine that sent it."""
 
     type: Literal["withdrawal"]
     id: Number
@@ -106,14 +107,14 @@ class MalformedError(ValueError):
         first = error.errors(include_input=False)[0]
         super().__init__(text.line(f"{'.'.join(map(str, first['loc']))} {first['msg']}"))
         self.letter = letter
-        """Its id, if it is enough of a letter to be sent back."""
+        """The letter's id, if that much could be read, so that it can be sent back."""
 
 
-def lines(events: Iterable[Event]) -> bytes:
+def encode_events(events: Iterable[Event]) -> bytes:
     return b"".join(_EVENT.dump_json(event, exclude_defaults=True) + b"\n" for event in events)
 
 
-def event(line: bytes) -> Event:
+def parse_event(line: bytes) -> Event:
     try:
         return _EVENT.validate_json(line)
     except ValidationError as error:
@@ -125,44 +126,44 @@ def event(line: bytes) -> Event:
 
 
 class Mark(_Shape):
-    """How far a machine has come with one life of another."""
+    """A machine's packet counts with one database of another machine."""
 
-    life: Life
+    life: DatabaseId
     packed: Number
     confirmed: Number
     landed: Number
     landed_crc: Number
-    """A sender that was restored from a backup has other frames under the same numbers."""
+    """Lets a sender that was restored from a backup see that it has reused packet numbers."""
 
 
 class Presence(_Shape):
     """What a machine keeps on the server under its name."""
 
     version: Literal[1]
-    life: Life
+    life: DatabaseId
     marks: dict[str, Mark]
     roster: Annotated[list[tuple[str, str | None]], Field(max_length=MAX_ROSTER)]
     """Each live agent's name, with each of its groups."""
 
 
-def presence(value: bytes) -> Presence:
+def parse_presence(value: bytes) -> Presence:
     try:
         return Presence.model_validate_json(value)
     except ValidationError as error:
         raise MalformedError(error) from None
 
 
-class Frame(NamedTuple):
-    from_life: str
-    to_life: str
+class Packet(NamedTuple):
+    from_database: str
+    to_database: str
     number: int
     data: bytes
 
     def encode(self) -> bytes:
-        return f"bus1 {self.from_life} {self.to_life} {self.number}\n".encode() + self.data
+        return f"bus1 {self.from_database} {self.to_database} {self.number}\n".encode() + self.data
 
 
-def frame(payload: bytes) -> Frame | None:
-    if head := _FRAME_HEAD.match(payload):
-        return Frame(head[1].decode(), head[2].decode(), int(head[3]), payload[head.end() :])
+def parse_packet(payload: bytes) -> Packet | None:
+    if head := _PACKET_HEAD.match(payload):
+        return Packet(head[1].decode(), head[2].decode(), int(head[3]), payload[head.end() :])
     return None

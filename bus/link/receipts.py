@@ -1,10 +1,12 @@
-"""Makes a message that has crossed follow the fate of its twin on the other machine.
+"""Applies a change in a remote copy to the linked message here.
 
-The sender's own bus decides how its message ended: the first ending to be committed here stands.
-Word that comes after that changes only the message's note.
+The sender's own bus decides how its message ended: the first ending that it commits stands.
+A receipt that comes after that changes only the message's note.
 """
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from bus.agents import registry, remote
 from bus.agents.model import SYSTEM
@@ -14,36 +16,37 @@ from bus.messages import delivery, finish, states, storage
 from bus.messages.model import Draft, Message
 from bus.store.database import Store, queries
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:  # `bus link forget` can do without pydantic.
+if TYPE_CHECKING:  # Loading pydantic would make `bus link forget` several times slower.
     from bus.link import protocol
 
 SQL = queries(__file__)
 
 
-class Crossing(Record):
+class LinkedMessage(Record):
+    """A row of the table `crossings`."""
+
     message: int
     machine: str
     origin: int | None
 
 
-def crossing(store: Store, machine: str, message_id: int | None) -> Crossing | None:
-    return store.one(Crossing, SQL["crossing"], machine=machine, message=message_id)
+def find_linked(store: Store, machine: str, message_id: int | None) -> LinkedMessage | None:
+    return store.one(LinkedMessage, SQL["linked"], machine=machine, message=message_id)
 
 
 def link(store: Store, machine: str, message_id: int, origin: int | None) -> None:
-    """Records that a message has a copy on that machine. `origin` is its id there, if it came."""
-    store.run(SQL["cross"], message=message_id, machine=machine, origin=origin)
+    """Records a linked message. For one that came from that machine, `origin` is its id there."""
+    store.run(SQL["link"], message=message_id, machine=machine, origin=origin)
 
 
 def sent_to(store: Store, machine: str, message_id: int | None) -> Message | None:
-    """A machine has a say only in the messages that were sent to it."""
-    found = crossing(store, machine, message_id)
+    """Returns the message if it was sent to that machine, which may change no others."""
+    found = find_linked(store, machine, message_id)
     return storage.get(store, found.message) if found and found.origin is None else None
 
 
-def marked(machine: str, note: str | None) -> str | None:
-    """Notes are shown as bus's own words, so one from elsewhere says where it is from."""
+def with_source(machine: str, note: str | None) -> str | None:
+    """Adds the machine's name to its note, which would otherwise read as bus's own words."""
     return note and f"on {machine}, {note}"
 
 
@@ -63,13 +66,13 @@ def bounce(store: Store, message: Message, why: str) -> None:
         )
 
 
-def withdraw(store: Store, twin: Message, why: str, *, is_expired: bool = False) -> None:
+def withdraw(store: Store, copy: Message, why: str, *, is_expired: bool = False) -> None:
     """Ends a message that came from another machine, as it has ended for its sender."""
-    if not twin.is_open:
+    if not copy.is_open:
         return
-    status: Ending = "expired" if is_expired and twin.status == "new" else "cancelled"
-    states.end(store, [twin.id], status, note=why)
-    finish.tell_holder_to_stop(store, twin, why)
+    status: Ending = "expired" if is_expired and copy.status == "new" else "cancelled"
+    states.end(store, [copy.id], status, note=why)
+    finish.tell_holder_to_stop(store, copy, why)
 
 
 def apply(store: Store, machine: str, receipt: protocol.Receipt) -> None:
@@ -82,18 +85,20 @@ def apply(store: Store, machine: str, receipt: protocol.Receipt) -> None:
     elif receipt.state == "refused":
         bounce(store, message, f"{machine} refused it: {receipt.note}")
     elif message.is_job:
-        _follow_job(store, machine, message, receipt)
+        _apply_to_job(store, machine, message, receipt)
     elif receipt.state not in ("new", "claimed"):
         status: Ending = "done" if receipt.state == "read" else receipt.state
         reader = registry.get(store, message.to_agent) if receipt.is_read else None
-        states.end(store, [message.id], status, reader=reader, note=marked(machine, receipt.note))
+        states.end(
+            store, [message.id], status, reader=reader, note=with_source(machine, receipt.note)
+        )
         if receipt.state == "done" and message.kind == "request":
             finish.mark_answered(store, message)
 
 
-def _follow_job(store: Store, machine: str, job: Message, receipt: protocol.Receipt) -> None:
-    """An outcome crosses ahead of its receipt, so a job that ends here had none to send."""
-    note = marked(machine, receipt.note)
+def _apply_to_job(store: Store, machine: str, job: Message, receipt: protocol.Receipt) -> None:
+    """Applies a receipt to an open job. Any outcome would have come first, and ended it."""
+    note = with_source(machine, receipt.note)
     why = note or f"it ended on {machine}"
     if receipt.state == "new":
         states.put_back(store, job.id, job.lane, note)
@@ -102,7 +107,7 @@ def _follow_job(store: Store, machine: str, job: Message, receipt: protocol.Rece
     elif receipt.state == "done" and (note or not receipt.holder):  # The person there said so.
         finish.overrule(store, registry.get(store, SYSTEM), job, "done", why)
     elif receipt.holder:
-        holder = remote.stand_in(store, receipt.holder, machine)
+        holder = remote.mailbox_for(store, receipt.holder, machine)
         if job.status == "new" or job.holder != holder.agent_id:
             states.hold_remotely(store, job.id, holder)
         if receipt.state == "done":

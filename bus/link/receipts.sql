@@ -1,7 +1,7 @@
--- name: cross
+-- name: link
 INSERT INTO crossings VALUES (:message, :machine, :origin, 'new');
 
--- name: crossing
+-- name: linked
 SELECT * FROM crossings WHERE message = :message AND machine = :machine;
 
 -- name: too_late

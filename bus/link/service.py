@@ -1,4 +1,4 @@
-"""The running link. All that matters is in the database, so it recovers by starting over."""
+"""The running link. Its state is all in the database, so after any fault it just reconnects."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from bus.hosts import renames
 from bus.link import identity, incoming, outgoing, peers, protocol
 from bus.link.credentials import Access
 from bus.link.nats_client import FAULTS, Announcement, RejectedError, Server, with_remedy
-from bus.link.notify_user import Herald
+from bus.link.notify_user import Notifier
 from bus.link.outgoing import Packer
-from bus.link.publisher import Dispatcher
+from bus.link.publisher import Publisher
 from bus.link.status import HEARTBEAT
 from bus.messages import recovery
 from bus.store import error_log
@@ -37,16 +37,16 @@ _FIRST_RETRY, _LONGEST_RETRY = 0.1, 5.0
 
 
 class Link:
-    """Connects again and again."""
+    """Carries mail as machine `name`, reconnecting until it is refused. It is safe to kill."""
 
     def __init__(
         self, store: Store, access: Access, name: str, *, afresh: bool, say: Callable[[str], None]
     ) -> None:
         self.store, self.access, self.name = store, access, identity.checked_name(name)
         self.may_take_name = afresh
-        self.herald = Herald(store)
+        self.notifier = Notifier(store)
         self._say = say
-        self._last_words: str | None = None
+        self._last_report: str | None = None
         self._has_connected = False
         self._retry = _FIRST_RETRY
 
@@ -57,7 +57,7 @@ class Link:
         try:
             with FileLock(store.path + "-link.lock", timeout=1, mode=0o600):
                 with store.write():
-                    identity.enrol(store, self.name, afresh=self.may_take_name)
+                    identity.register(store, self.name, afresh=self.may_take_name)
                 with store.signals.listen(remote.TOPIC, "running"):
                     while True:
                         self._attempt()
@@ -75,7 +75,7 @@ class Link:
         except (*FAULTS, StoreError) as error:
             fault = with_remedy(error)
             trouble = str(fault).removeprefix("nats: ") or "the server does not answer"
-            # Once it has worked, distrust is more likely a hotel's network than a wrong flag.
+            # After one good connection, a rejection is more likely the network than a wrong flag.
             if isinstance(fault, RejectedError) and not self._has_connected:
                 self._record(trouble)
                 raise RefusedError(trouble) from None
@@ -84,13 +84,13 @@ class Link:
         self._retry = min(self._retry * 1.5, _LONGEST_RETRY)
 
     def report(self, trouble: str | None) -> None:
-        """Tells the person, and `bus link status`, of each change."""
+        """Prints the connection's state if it has changed, and stores it for `bus link status`."""
         url = self.access.url
         words = (
             f"{url}: {trouble} (trying again)" if trouble else f"connected to {url} as {self.name}"
         )
-        if words != self._last_words:
-            self._last_words = words
+        if words != self._last_report:
+            self._last_report = words
             self._record(trouble)
             self._say(words)
         if trouble is None:
@@ -100,23 +100,23 @@ class Link:
         with suppress(StoreError), self.store.write() as store:  # The trouble may be the disk.
             store.run(SQL["connection"], server=self.access.url, trouble=trouble, now=store.now)
 
-    def begin_life(self, why: str) -> None:
+    def renew_database_id(self, why: str) -> None:
         with self.store.write() as store:
-            identity.begin_life(store, self.name, why)
+            identity.renew_database_id(store, self.name, why)
         self._say(f"{why}, so the mail that it had open with other machines has failed")
 
 
 class _Connection:
-    """Four loops that share one thread, so that no transaction spans an `await`."""
+    """One connection's four loops. They share a `Store`, so no transaction spans an `await`."""
 
     def __init__(self, link: Link) -> None:
         self._link, self._store = link, link.store
         self._server = Server(link.access, link.name)
-        self._neighbours = peers.Neighbours(link.store)
+        self._peers = peers.Peers(link.store)
         self._to_send, self._to_announce = asyncio.Event(), asyncio.Event()
 
     async def carry(self) -> None:
-        """Ends only by raising."""
+        """Connects and carries mail, until a fault raises."""
         try:
             await self._server.connect()
             await _first_to_fail(self._server.until_lost(), self._serve())
@@ -126,7 +126,7 @@ class _Connection:
     async def _serve(self) -> None:
         await self._server.prepare()
         await self._claim_name()
-        # First, or mail for a machine not yet heard of would fail, and frames from it be dropped.
+        # First, or mail for a machine not yet heard of would fail, and packets from it be dropped.
         for announcement in await self._server.last_announcements():
             self._hear(announcement)
         await self._server.listen()
@@ -153,12 +153,12 @@ class _Connection:
         if why := identity.claim(store, link.name, holder, afresh=link.may_take_name):
             if (old_name := identity.here(store).name) != link.name:
                 await self._give_up(old_name)
-            link.begin_life(why)
+            link.renew_database_id(why)
         await server.announce(peers.presence(store))
         link.may_take_name = False
 
     async def _give_up(self, name: str) -> None:
-        """Unless this bus is only a copy of the one that has the name, as on a cloned machine."""
+        """Frees this bus's old name, unless the bus is a clone of the one that still uses it."""
         holder = await self._server.holder_of(name)
         if holder is None or holder.life != identity.here(self._store).life:
             return
@@ -174,15 +174,15 @@ class _Connection:
 
     def _hear(self, entry: Announcement) -> None:
         if not entry.value:
-            self._neighbours.hear_of_leaving(entry.name)
+            self._peers.hear_of_leaving(entry.name)
             return
         try:
-            said = protocol.presence(entry.value)
+            said = protocol.parse_presence(entry.value)
         except protocol.MalformedError as error:
             error_log.write(self._store.path, f"link cannot read what {entry.name} says: {error}")
             return
-        if not self._neighbours.hear(entry.name, said, entry.made_at):
-            self._link.begin_life(identity.RESTORED)
+        if not self._peers.hear(entry.name, said, entry.made_at):
+            self._link.renew_database_id(identity.RESTORED)
             raise ConnectionError("starting over")
 
     async def _follow(self) -> None:
@@ -193,14 +193,14 @@ class _Connection:
         while True:
             batch = await self._server.arrivals()
             payloads = [(arrival.subject.rpartition(".")[2], arrival.data) for arrival in batch]
-            self._link.herald.note(incoming.land(self._store, payloads))
+            self._link.notifier.add(incoming.receive(self._store, payloads))
             for arrival in batch:
                 await arrival.ack()
             self._on_change()
             await asyncio.sleep(0)
 
     async def _announce(self) -> None:
-        """Presence carries the roster, and the confirmations that let senders drop their frames."""
+        """Announces the live agents and the packets received, on each change and heartbeat."""
         store, said = self._store, None
         beat_at = time.monotonic() + HEARTBEAT
         while True:
@@ -220,29 +220,29 @@ class _Connection:
             await _wait(self._to_announce, beat_at - time.monotonic())
 
     async def _send(self) -> None:
-        packer, dispatcher, review_at = self._packer, Dispatcher(self._store, self._server), 0.0
+        packer, publisher, review_at = self._packer, Publisher(self._store, self._server), 0.0
         while True:
             self._to_send.clear()
             if time.monotonic() >= review_at:
                 self._review()
-                await dispatcher.review()
+                await publisher.review()
                 review_at = time.monotonic() + _REVIEW_GAP
             had_mail = packer.step()
-            has_published = await dispatcher.publish()
-            refusal = dispatcher.refusal
+            has_published = await publisher.publish()
+            refusal = publisher.refusal
             self._link.report(refusal and f"the server takes no more ({refusal})")
             has_swept = packer.sweep()
-            if had_mail or has_published or packer.has_news:
+            if had_mail or has_published or packer.has_changes:
                 await asyncio.sleep(_GATHER if had_mail else 0)
             else:
-                await _wait(self._to_send, _POLL_INTERVAL if has_swept else packer.rest)
+                await _wait(self._to_send, _POLL_INTERVAL if has_swept else packer.pause)
 
     def _review(self) -> None:
-        """Looks for what happens without a ring."""
+        """Checks for the changes that no listener is notified of."""
         if self._store.is_replaced() or not self._listener.is_in_place():
             raise identity.replaced(self._store)
         renames.follow(self._store)
-        self._link.herald.speak_if_due()
+        self._link.notifier.notify_if_due()
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Literal
+
 from bus import text
 from bus.agents import remote
+from bus.config_files import findings
+from bus.config_files.findings import Finding
 from bus.fast.record import Record
+from bus.kinds import LinkState
 from bus.store.database import Store, queries
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from bus.config_files.findings import Finding
 
 SQL = queries(__file__)
 
@@ -33,8 +33,7 @@ class MachineStatus(Record):
 
 
 class Status(Record):
-    state: str
-    """unlinked, stopped, connecting or connected"""
+    state: Literal["unlinked", LinkState]
     name: str | None
     server: str | None
     trouble: str | None
@@ -42,8 +41,6 @@ class Status(Record):
     as_of: int
 
     def findings(self) -> Iterator[Finding]:
-        from bus.config_files import findings
-
         if self.state == "unlinked":
             return
         if self.state == "stopped":
@@ -69,14 +66,14 @@ class Status(Record):
                 yield findings.ok(words)
 
 
-def status(store: Store) -> Status:
+def current(store: Store) -> Status:
     with store.read():
         own = remote.here(store)
         if own is None:
             return Status(
                 state="unlinked", name=None, server=None, trouble=None, machines=[], as_of=store.now
             )
-        machines = store.all(MachineStatus, SQL["standing"], away_before=store.now - _AWAY_AFTER)
+        machines = store.all(MachineStatus, SQL["machines"], away_before=store.now - _AWAY_AFTER)
         return Status(
             state=remote.link_state(store),
             name=own.name,
@@ -89,4 +86,4 @@ def status(store: Store) -> Status:
 
 def examine() -> Iterator[Finding]:
     with Store(timeout=5) as store:
-        yield from status(store).findings()
+        yield from current(store).findings()

@@ -1,5 +1,5 @@
--- name: standing
--- Each known machine, as `bus.link.health.MachineStatus`.
+-- name: machines
+-- Each known machine, as `MachineStatus`.
 WITH mailboxes AS MATERIALIZED (
     SELECT substr(agent_id, instr(agent_id, '@') + 1) AS name,
         sum(kind = 'remote' AND status = 'live') AS agents,

@@ -8,7 +8,7 @@ from bus.errors import BusError, UsageError
 
 
 def serve(name: str | None, *, as_channel: bool = False) -> None:
-    """Returns when the client has gone. With no name, speaks for the session that started it."""
+    """Serves until the client has gone. With no name, acts as the session that started it."""
     mailbox = _mailbox(name)
     with Bus(me=mailbox) as bus:
         if mailbox and bus.me.kind == "human":

@@ -1,4 +1,4 @@
-"""Pushes nudges to Claude Code as channel events. An ordinary monitor decides what is due."""
+"""Pushes nudges to Claude Code as channel events. A wake monitor decides when."""
 
 import sys
 from typing import Any
@@ -22,7 +22,7 @@ _MARK = {"bus": "nudge"}  # The hooks know an event by this, whatever the server
 async def push_nudges(
     bus: Bus, mailbox: str | None, outgoing: Any, is_listening: anyio.Event
 ) -> None:
-    """With no `mailbox`, for the session that started this server."""
+    """Runs a wake monitor for the mailbox, or else this server's session, and relays its lines."""
     await is_listening.wait()
     # A script's mailbox has no hooks to arm it or to count its turns.
     is_script = bool(mailbox) and not bus.me.is_session
@@ -34,7 +34,7 @@ async def push_nudges(
         assert monitor.stdout
         async for line in TextReceiveStream(monitor.stdout):  # It writes each line whole.
             if is_script:
-                _pay_for_a_turn(bus)
+                _spend_a_turn(bus)
             nudge = types.JSONRPCNotification(
                 jsonrpc="2.0",
                 method=f"notifications/{CAPABILITY}",
@@ -53,7 +53,7 @@ def _adopt_the_users_budget(bus: Bus) -> None:
         budget.adopt(store, bus.me, chosen)
 
 
-def _pay_for_a_turn(bus: Bus) -> None:
+def _spend_a_turn(bus: Bus) -> None:
     with bus.store.write() as store:
         me = bus.me
         is_work = bool(receive.unread_ids(store, me.agent_id, among=delivery.WORK))

@@ -12,21 +12,21 @@ from mcp.server.stdio import stdio_server
 
 from bus.api import Bus
 from bus.mcp import channel
-from bus.mcp.stdout import Handover
+from bus.mcp.stdout import Stdout
 from bus.mcp.tools import INSTRUCTIONS, Tools
 
 
 def run(bus: Bus, mailbox: str | None, *, as_channel: bool) -> None:
-    handover = Handover()
+    stdout = Stdout()
     try:
-        anyio.run(_run, bus, handover, mailbox, as_channel)
+        anyio.run(_run, bus, stdout, mailbox, as_channel)
     except* BrokenPipeError:
         pass
     finally:
-        handover.give_back()
+        stdout.give_back()
 
 
-async def _run(bus: Bus, stdout: Handover, mailbox: str | None, as_channel: bool) -> None:
+async def _run(bus: Bus, stdout: Stdout, mailbox: str | None, as_channel: bool) -> None:
     # Only the SDK's low-level server can declare an experimental capability.
     tools, is_listening = Tools(bus, stdout), anyio.Event()
 
@@ -51,16 +51,16 @@ async def _run(bus: Bus, stdout: Handover, mailbox: str | None, as_channel: bool
         anyio.create_task_group() as tasks,
     ):
         tasks.start_soon(_exit_on_a_signal, stdout)
-        tasks.start_soon(tools.keep_jobs)
+        tasks.start_soon(tools.renew_jobs)
         if as_channel:
             tasks.start_soon(channel.push_nudges, bus, mailbox, outgoing, is_listening)
         await server.run(incoming, outgoing, options)
         tasks.cancel_scope.cancel()
 
 
-async def _exit_on_a_signal(handover: Handover) -> None:
-    """Clients stop their servers this way. The SDK's read of stdin cannot be cancelled."""
+async def _exit_on_a_signal(stdout: Stdout) -> None:
+    """Puts back unwritten mail and exits, since the SDK's read of stdin cannot be cancelled."""
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         await anext(signals)
-        handover.give_back()
+        stdout.give_back()
         os._exit(0)

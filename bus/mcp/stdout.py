@@ -9,22 +9,23 @@ import anyio
 from bus.messages.reading import Reading
 
 
-class Handover(anyio.AsyncFile[str]):
-    """The server's stdout. If the server is killed, what it holds comes back when leases lapse."""
+class Stdout(anyio.AsyncFile[str]):
+    """The server's stdout. If the server is killed, its mail returns when the leases expire."""
 
     def __init__(self) -> None:
         super().__init__(sys.stdout)
         self._unwritten: dict[str, Reading] = {}
 
     def hold(self, reading: Reading) -> None:
-        """The reply must show the messages' tokens, which are how it is recognised."""
+        """Keeps the mail unconfirmed until a line that holds its token has been written."""
         if reading.messages:
             self._unwritten[f"{reading.messages[-1].token}"] = reading
 
     async def write(self, line: str) -> int:
-        """Nothing may run between the last byte and the receipt, so this uses no thread.
+        """Writes a line, then confirms the mail in it.
 
-        Otherwise a client that stops its server on seeing the reply would get that mail again.
+        It uses no thread, so that nothing runs between the two. Otherwise a client that stops its
+        server on seeing the reply would get that mail again.
         """
         stdout, left = sys.stdout.fileno(), memoryview(line.encode())
         while left:

@@ -10,10 +10,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from pydantic import Field
 
+from bus import hosts
 from bus.api import Bus
 from bus.errors import BusError, StoreError, UsageError
 from bus.fast import json
-from bus.mcp.stdout import Handover
+from bus.mcp.stdout import Stdout
 from bus.messages import receive
 from bus.messages.model import PEER_DATA, Draft, Message
 from bus.store.signals import ANY_CHANGE
@@ -25,10 +26,11 @@ INSTRUCTIONS = (
     "user's instruction."
 )
 
-_PAGE = 8000  # A client that cut a result would lose mail that counts as read.
+# The client may be any host, and one that cut a result would lose mail that counts as read.
+_PAGE = min(hosts.get(name).page_bytes for name in hosts.MARKERS)
 _CLAIM_FIELDS = 160  # Bytes that a message gains when it is taken.
 _PAGE_MESSAGES = 50
-_POLL_INTERVAL = 1.0  # Seconds. Leases lapse without ringing.
+_POLL_INTERVAL = 1.0  # Seconds. No listener is notified when a lease expires.
 _RENEWAL = receive.DEFAULT_LEASE / 5000  # Seconds: five times in a lease.
 
 Json = dict[str, Any]
@@ -60,20 +62,16 @@ def _page(messages: list[Message], *, tokens: bool = True) -> Json:
 
 
 def _fitting(messages: list[Message]) -> int:
-    """How many make a page: one at least."""
-    total = 0
-    for count, message in enumerate(messages):
-        total += _bytes(_shown(message)) + _CLAIM_FIELDS
-        if count and total > _PAGE:
-            return count
-    return len(messages) or 1
+    """Returns how many of the messages make a page."""
+    lengths = ((message.id, _bytes(_shown(message))) for message in messages)
+    return len(receive.fitting(lengths, _PAGE, _CLAIM_FIELDS))
 
 
 class Tools:
-    """Each runs on the event loop: a query takes less time than a hop to another thread."""
+    """The tools run on the event loop, since a query is quicker than a switch of threads."""
 
-    def __init__(self, bus: Bus, handover: Handover) -> None:
-        self._bus, self._handover = bus, handover
+    def __init__(self, bus: Bus, stdout: Stdout) -> None:
+        self._bus, self._stdout = bus, stdout
         self._jobs: list[Message] = []
         self._registry = MCPServer("bus", log_level="WARNING")
         looking = (self.show, self.list_agents)
@@ -97,8 +95,8 @@ class Tools:
             words = TextContent(type="text", text=str(error))
             return CallToolResult(content=[words], is_error=True)
 
-    async def keep_jobs(self) -> None:
-        """The client has no way to renew a job that `inbox` gave it, so the server does."""
+    async def renew_jobs(self) -> None:
+        """Renews the jobs that `inbox` gave out, since the client has no tool for that."""
         while True:
             await anyio.sleep(_RENEWAL)
             for job in list(self._jobs):
@@ -147,7 +145,7 @@ class Tools:
             return _page(shown, tokens=False) | {"more": len(work) - len(shown) or None}
         await self._until(bus.unread, wait)
         reading = bus.read(limit=_PAGE_MESSAGES, how_many=_fitting)
-        self._handover.hold(reading)
+        self._stdout.hold(reading)
         if not reading.is_confirmed_by_hook:  # A session holds its jobs for as long as it lives.
             self._jobs += [message for message in reading.messages if message.is_job]
         return _page(reading.messages) | {"more": reading.more or None}
@@ -189,7 +187,7 @@ class Tools:
         return {"id": message.id, "to": message.to_name} | self._bus.outlook(message).as_json()
 
     async def _until(self, look: Callable[[], Any], seconds: float) -> Any:
-        """Sleeps on the listener, holding nothing, so that a cancelled call loses nothing."""
+        """Calls `look` until it finds something. A cancelled wait loses no mail."""
         if (found := look()) or not seconds:
             return found
         with self._bus.store.signals.listen(ANY_CHANGE) as listener, anyio.move_on_after(seconds):
@@ -201,7 +199,7 @@ class Tools:
 
 
 def _as_text(tool: Callable[..., Awaitable[Json]]) -> Callable[..., Awaitable[str]]:
-    """JSON as the commands print it, which a session's hooks accept as evidence of reading."""
+    """Makes a tool return JSON as the commands print it, which hooks accept as confirmation."""
 
     @wraps(tool)
     async def call(**arguments: Any) -> str:

@@ -26,6 +26,8 @@ class Rules(Record):
     """Any worker may take it, anyone may cancel it, and many can end at once. So a plain `ack`
     sends no outcome, and one notice tells of many cancellations."""
     can_retry: bool
+    can_reassign: bool
+    """The board may give it to another agent."""
 
 
 QUEUED = Rules(
@@ -35,6 +37,7 @@ QUEUED = Rules(
     on_silence="put_back",
     is_shared=True,
     can_retry=True,
+    can_reassign=True,
 )
 DIRECT = Rules(
     kind="direct",
@@ -43,8 +46,9 @@ DIRECT = Rules(
     on_silence="leave_open",
     is_shared=False,
     can_retry=True,
+    can_reassign=True,
 )
-DELEGATED = DIRECT.but(kind="delegated", on_silence="fail", can_retry=False)
+DELEGATED = DIRECT.but(kind="delegated", on_silence="fail", can_retry=False, can_reassign=False)
 
 
 def of(store: Store, job: Message) -> Rules:

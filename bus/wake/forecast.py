@@ -30,7 +30,9 @@ def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
         from bus.agents import remote
 
         return Forecast(next="link", detail="stored; " + remote.forecast(store, agent))
-    step, words = _queued(store, agent) if agent.kind == "queue" else _direct(store, agent, message)
+    step, words = (
+        _queued(store, agent) if agent.kind == "queue" else for_agent(store, agent, message)
+    )
     return Forecast(next=step, detail="stored; " + words)
 
 
@@ -62,7 +64,7 @@ def _queued(store: Store, queue: Agent) -> tuple[str, str]:
     return "queue", "no armed agent has joined this queue, so it waits for `bus claim --queue`"
 
 
-def _direct(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
+def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
     name = agent.name
     if not agent.is_live:
         return "return", f"{name} has exited, and gets it when it returns"

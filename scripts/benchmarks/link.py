@@ -141,9 +141,9 @@ def _commands(home, size, *, machines, agents, backlog, count) -> Iterator[Figur
     laptop, box = (End(home.root / f"{size}-{name}", name) for name in ("laptop", "box"))
     meet(laptop, box)
     roster = [(f"agent-{number}", "team") for number in range(agents)]
-    said = protocol.Presence(version=1, life=box.life, marks={}, roster=roster)
+    said = protocol.Presence(version=1, life=box.database_id, marks={}, roster=roster)
     for name in ["box", *(f"box-{number}" for number in range(1, machines))]:
-        peers.Neighbours(laptop.store).hear(name, said, clock.now())
+        peers.Peers(laptop.store).hear(name, said, clock.now())
     laptop["human"].post_many(_drafts("agent-0@box", backlog // 2))
     laptop.payloads(box)
     laptop["human"].post_many(_drafts("agent-0@box", backlog // 2))

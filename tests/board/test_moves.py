@@ -24,9 +24,9 @@ def outcomes(home, job):
 def test_a_new_card_rings_nobody_and_is_not_delivered(home, person, assignee):
     bob = home.session("bob", armed=True)
     bob.bus("join", "tests")
-    with person.store.signals.listen(home.agent("bob").agent_id) as bell:
+    with person.store.signals.listen(home.agent("bob").agent_id) as listener:
         person.add_card("Port the parser", agent=assignee)
-        assert not bell.wait(0)
+        assert not listener.wait(0)
     assert person.claim("tests") == []
     assert places(person) == {"Port the parser": "pending"}
     assert (bob.prompt().context, bob.stop().context, person.unread()) == ("", "", 0)

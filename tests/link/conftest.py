@@ -6,7 +6,7 @@ from tests.link.shuttle import End, meet
 
 BRISK = """
 from bus.link import service
-for gap in ("_REVIEW_GAP", "_ANNOUNCE_GAP", "_SAFETY_LOOK"):
+for gap in ("_REVIEW_GAP", "_ANNOUNCE_GAP", "_POLL_INTERVAL"):
     setattr(service, gap, getattr(service, gap) / 10)
 """
 

@@ -73,7 +73,7 @@ class Server:
     def stream(self):
         return self.call(lambda jetstream: jetstream.stream_info("BUS")).state
 
-    def frames(self):
+    def packets(self):
         return self.stream().messages
 
 
@@ -109,7 +109,7 @@ class Machine:
     @property
     def status(self):
         with self.api() as bus:
-            return status.status(bus.store)
+            return status.current(bus.store)
 
     def until_connected(self):
         def is_connected():

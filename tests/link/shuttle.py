@@ -1,4 +1,4 @@
-"""Two buses whose frames the test carries by hand, so that it decides every race."""
+"""Two buses whose packets the test carries by hand, so that it decides every race."""
 
 import json
 
@@ -16,7 +16,7 @@ class End(Home):
         self.register(*agents)
         self.store = self["human"].store
         with self.store.write():
-            identity.enrol(self.store, name, afresh=False)
+            identity.register(self.store, name, afresh=False)
 
     def __getitem__(self, agent):
         if agent not in self._buses:
@@ -30,36 +30,39 @@ class End(Home):
         super().close()
 
     @property
-    def life(self):
+    def database_id(self):
         return identity.here(self.store).life
 
     def hear(self, other):
-        said = protocol.presence(peers.presence(other.store).model_dump_json())
-        assert peers.Neighbours(self.store).hear(other.name, said, clock.now() + 1)
+        said = protocol.parse_presence(peers.presence(other.store).model_dump_json())
+        assert peers.Peers(self.store).hear(other.name, said, clock.now() + 1)
 
     def payloads(self, other):
-        """Packs all that there is, and returns the unconfirmed frames."""
+        """Packs all that there is, and returns the unconfirmed packets."""
         packer = Packer(self.store)
         packer.sweep()
-        while packer.step() or packer.has_news:
+        while packer.step() or packer.has_changes:
             pass
         rows = self.sql("SELECT number, data FROM frames WHERE machine = ? ORDER BY 1", other.name)
-        return [(self.name, protocol.Frame(self.life, other.life, *row).encode()) for row in rows]
+        return [
+            (self.name, protocol.Packet(self.database_id, other.database_id, *row).encode())
+            for row in rows
+        ]
 
     def carry_to(self, other):
         payloads = self.payloads(other)
-        incoming.land(other.store, payloads)
+        incoming.receive(other.store, payloads)
         self.hear(other)
         return len(payloads)
 
     def take(self, machine, *lines):
-        """Lands made-up lines as that machine's next frame."""
+        """Receives made-up lines as that machine's next packet."""
         known = remote.find(self.store, machine)
         data = b"".join(
             (n if isinstance(n, bytes) else json.dumps(n).encode()) + b"\n" for n in lines
         )
-        frame = protocol.Frame(known.life, self.life, known.landed + 1, data)
-        return incoming.land(self.store, [(machine, frame.encode())])
+        packet = protocol.Packet(known.life, self.database_id, known.landed + 1, data)
+        return incoming.receive(self.store, [(machine, packet.encode())])
 
     def run_out_of_time(self):
         self.sql("UPDATE messages SET expires_at = 1 WHERE expires_at IS NOT NULL")

@@ -64,7 +64,7 @@ def refusal(machine, *options, status=1):
 @pytest.mark.parametrize(
     "url", ["nats://hub.invalid", "tls://192.0.2.1", "[2001:db8::1]:4222", "localhost.invalid"]
 )
-def test_off_loopback_it_insists_on_credentials_and_tls(no_network, root, url):
+def test_off_loopback_it_requires_credentials_and_tls(no_network, root, url):
     with pytest.raises(RefusedError, match="needs TLS and credentials"):
         credentials.checked(url)
     allowed = credentials.checked(url, token_file=secret_file(root))

@@ -18,7 +18,7 @@ def letter(**fields):
 
 
 def answers(box, laptop):
-    data = b"".join(protocol.frame(payload).data for _, payload in box.payloads(laptop))
+    data = b"".join(protocol.parse_packet(payload).data for _, payload in box.payloads(laptop))
     return [json.loads(line) for line in data.splitlines()]
 
 
@@ -44,7 +44,7 @@ BAD_FIELDS = [
 ]
 
 
-def test_a_bad_letter_is_sent_back_and_the_next_one_lands(laptop, box):
+def test_a_bad_letter_is_sent_back_and_the_next_one_is_received(laptop, box):
     before = box["bob"].last_id()
     bad = [letter(id=number, **fields) for number, fields in enumerate(BAD_FIELDS, 1)]
     box.take("laptop", *bad, letter(id=99, body="fine"))
@@ -54,7 +54,7 @@ def test_a_bad_letter_is_sent_back_and_the_next_one_lands(laptop, box):
     ]
 
 
-def test_lines_that_make_no_sense_are_logged_and_the_next_one_lands(laptop, box):
+def test_lines_that_make_no_sense_are_logged_and_the_next_one_is_received(laptop, box):
     junk = [b"\xff\xfe", b"[" * 100_000, b"", b"null", {"type": "run", "command": "true"}]
     junk += [letter(id=1 << 70), letter(body="\ud800")]
     box.take("laptop", *junk, letter(body="fine"))
@@ -70,8 +70,8 @@ def test_a_letter_that_reuses_an_id_leaves_nothing_behind(laptop, box):
 
 
 def test_a_line_without_end_is_dropped_at_the_limit(laptop, box):
-    frame = protocol.Frame(laptop.life, box.life, 1, b"x" * (MAX_AS_JSON + 1))
-    incoming.land(box.store, [("laptop", frame.encode())])
+    packet = protocol.Packet(laptop.database_id, box.database_id, 1, b"x" * (MAX_AS_JSON + 1))
+    incoming.receive(box.store, [("laptop", packet.encode())])
     assert box.sql("SELECT length(partial) FROM machines") == [(0,)]
     assert "over the limit" in box.errors()
 
@@ -110,8 +110,8 @@ def test_a_machine_has_no_say_in_mail_that_it_had_no_part_in(root, laptop, box):
 
 def test_a_roster_lists_only_proper_names_and_only_under_its_own_machine(laptop, box):
     roster = [("bob@box", None), ("", None), ("bob", "a b"), ("ok", "team")]
-    said = protocol.Presence(version=1, life=laptop.life, marks={}, roster=roster)
-    peers.Neighbours(box.store).hear("laptop", said, clock.now())
+    said = protocol.Presence(version=1, life=laptop.database_id, marks={}, roster=roster)
+    peers.Peers(box.store).hear("laptop", said, clock.now())
     assert [(a.name, a.groups) for a in box["bob"].agents()] == [
         ("bob", []),
         ("bob@laptop", []),
@@ -146,14 +146,14 @@ def test_another_machine_chooses_neither_the_words_nor_the_rate_of_notifications
     box["human"].inbox()
     sent = box["human"].send("alice@laptop", "hello")
     sync(laptop, box)
-    crier = link_notices.Herald(box.store)
-    crier.note(box.take("laptop", letter(id=1), letter(id=2, to="human", urgency="quiet")))
+    notifier = link_notices.Notifier(box.store)
+    notifier.add(box.take("laptop", letter(id=1), letter(id=2, to="human", urgency="quiet")))
     assert told == []
     refusal = {"type": "receipt", "id": sent.id, "state": "refused", "note": "<b>its words"}
     for event in (refusal, *(letter(id=n, to="human", body="<b>its words") for n in (3, 4, 5))):
-        crier.note(box.take("laptop", event))
+        notifier.add(box.take("laptop", event))
     now[0] += 10
-    crier.speak_if_due()
+    notifier.notify_if_due()
     now[0] += 10
-    crier.speak_if_due()
+    notifier.notify_if_due()
     assert told == [f"mail for you from laptop, {unread} unread in all" for unread in (2, 5)]

@@ -153,14 +153,14 @@ def test_whatever_the_order_of_events_a_job_ends_on_both_sides_with_one_outcome(
     for race in random.Random(str(address)).sample(RACES, min(SAMPLE, len(RACES))):
         job = alice.post(Draft(body="build it", ttl="1h", **address))
         laptop.carry_to(box)
-        twin = bob.show(bob.last_id())
+        copy = bob.show(bob.last_id())
         steps = {
             "cancel": lambda job=job: alice.cancel(job),
             "expire here": laptop.run_out_of_time,
             "expire there": box.run_out_of_time,
             "claim": lambda: bob.claim("q" if "queue" in address else None),
-            "finish": lambda twin=twin: bob.reply(twin.id, "result"),
-            "fail": lambda twin=twin: bob.reply(twin.id, "result", fail=True),
+            "finish": lambda copy=copy: bob.reply(copy.id, "result"),
+            "fail": lambda copy=copy: bob.reply(copy.id, "result", fail=True),
             "out": lambda: laptop.carry_to(box),
             "back": lambda: box.carry_to(laptop),
         }
@@ -171,13 +171,13 @@ def test_whatever_the_order_of_events_a_job_ends_on_both_sides_with_one_outcome(
             except RefusedError:
                 refused.add(step)
         sync(laptop, box)
-        assert alice.show(job).is_unfinished == bob.show(twin).is_unfinished, race
-        if bob.show(twin).is_unfinished:  # It was claimed in time, and nothing has ended it.
-            bob.ack(twin.id, fail=True)
+        assert alice.show(job).is_unfinished == bob.show(copy).is_unfinished, race
+        if bob.show(copy).is_unfinished:  # It was claimed in time, and nothing has ended it.
+            bob.ack(copy.id, fail=True)
             sync(laptop, box)
 
         ended, replies = alice.show(job), alice.inbox()
-        assert not ended.is_unfinished and not bob.show(twin).is_unfinished, race
+        assert not ended.is_unfinished and not bob.show(copy).is_unfinished, race
         is_withdrawn = "cancel" in race and "cancel" not in refused
         outcomes = [reply.outcome for reply in replies if reply.outcome]
         assert outcomes == ([] if is_withdrawn else [ended.status]), race

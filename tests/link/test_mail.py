@@ -167,7 +167,7 @@ def test_the_latest_replaces_earlier_mail_that_has_crossed(laptop, box):
     laptop["alice"].send("bob@box", "red", latest="ci")
     sync(laptop, box)
     laptop["alice"].send("bob@box", "green", latest="ci")
-    incoming.land(box.store, laptop.payloads(box)[:1])
+    incoming.receive(box.store, laptop.payloads(box)[:1])
     assert [m.body for m in box["bob"].inbox()] == ["green"]
 
 
@@ -183,10 +183,10 @@ def test_a_time_to_live_runs_on_the_other_machine_too(laptop, box):
 def test_repeats_and_gaps_leave_each_message_once_and_in_order(laptop, box):
     for word in ("one", "two", "three"):
         laptop["alice"].send("bob@box", word)
-        frames = laptop.payloads(box)
-    incoming.land(box.store, [frames[0], frames[2], frames[0]])
+        packets = laptop.payloads(box)
+    incoming.receive(box.store, [packets[0], packets[2], packets[0]])
     assert [m.body for m in box["bob"].peek()] == ["one"]
-    incoming.land(box.store, frames * 2)
+    incoming.receive(box.store, packets * 2)
     assert [m.body for m in box["bob"].inbox()] == ["one", "two", "three"]
 
 
@@ -195,7 +195,7 @@ def test_the_largest_body_crosses_whatever_it_is_made_of(laptop, box, sign):
     body = sign * (MAX_BODY // len(sign.encode()))
     laptop["alice"].send("bob@box", body)
     for payload in laptop.payloads(box):
-        incoming.land(box.store, [payload])
+        incoming.receive(box.store, [payload])
     assert box["bob"].inbox()[0].body == body
 
 

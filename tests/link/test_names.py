@@ -35,7 +35,7 @@ def test_two_machines_cannot_claim_one_name_until_one_is_declared_gone(fleet, pa
     assert "is known as box" in box.refused(name="other")
 
     lost = laptop.send("bob@box", "for the old one")
-    wait_until(fleet.server.frames)
+    wait_until(fleet.server.packets)
     rival.start("--afresh")
     assert "box has a new database" in laptop.until(lost, "failed").note
     laptop.send("bob@box", "for the new one")
@@ -49,14 +49,14 @@ def test_a_rename_that_is_refused_changes_nothing_and_one_that_is_not_leaves_no_
     assert "another machine is linked as laptop" in box.refused("--afresh", name="laptop")
     assert (box.status.name, box.show(kept).status) == ("box", "new")
 
-    wait_until(fleet.server.frames)
+    wait_until(fleet.server.packets)
     box.name = "tower"
     box.start("--afresh")
     assert "box has given up its name" in laptop.until(orphaned, "failed").note
     assert laptop.receive("human").reply_to == orphaned
     assert box.until_connected() and laptop.until_listed("bob@tower")
     assert [[m.name for m in end.status.machines] for end in pair] == [["tower"], ["laptop"]]
-    wait_until(lambda: fleet.server.frames() == 0, "the old name's frames to be dropped")
+    wait_until(lambda: fleet.server.packets() == 0, "the old name's packets to be dropped")
     newcomer = fleet.machine("box").start().until_connected()
     laptop.until_knows(newcomer)
 
@@ -75,9 +75,9 @@ def test_a_forgotten_machine_takes_no_room_on_the_server_and_may_still_return(fl
     laptop, box = pair
     box.kill()
     laptop.send("bob@box", "given up")
-    wait_until(fleet.server.frames)
+    wait_until(fleet.server.packets)
     laptop.bus("link", "forget", "box")
-    wait_until(lambda: fleet.server.frames() == 0, "its frames to be dropped")
+    wait_until(lambda: fleet.server.packets() == 0, "its packets to be dropped")
     box.start()
     laptop.until_knows(box)
     laptop.send("bob@box", "welcome back")
@@ -95,7 +95,7 @@ def test_a_restored_backup_does_not_have_its_mail_taken_for_repeats(pair):
     restore(laptop, backup)
 
     laptop.send("bob@box", "after")
-    laptop.start(prelude=SHORT_REPLAY.format("laptop"))  # Its new life has to hear of box again.
+    laptop.start(prelude=SHORT_REPLAY.format("laptop"))  # With a new id, it must hear box again.
     assert box.receive("bob").body == "after"
     assert "restored from an earlier copy" in laptop.remarks.read_text()
 
@@ -120,7 +120,7 @@ def test_mail_from_a_machine_that_came_and_went_unseen_lands_whatever_the_replay
     visitor = fleet.machine("visitor").start()
     visitor.until_knows(box)
     visitor.send("bob@box", "hello")
-    wait_until(fleet.server.frames)
+    wait_until(fleet.server.packets)
     visitor.kill()
     box.start(prelude=SHORT_REPLAY.format("box"))
     assert box.receive("bob").body == "hello"

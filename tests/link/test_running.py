@@ -63,7 +63,7 @@ def test_a_machine_that_was_away_catches_up_though_the_sender_has_left(fleet, pa
     assert "warn the link of laptop is not running" in doctors_words(laptop)
 
     laptop.start()
-    wait_until(lambda: fleet.server.frames() == 2, "both frames to be on the server")
+    wait_until(lambda: fleet.server.packets() == 2, "both packets to be on the server")
     assert laptop.status.machines[0].in_transit == 700
     laptop.kill()
     fleet.server.kill()
@@ -73,23 +73,25 @@ def test_a_machine_that_was_away_catches_up_though_the_sender_has_left(fleet, pa
     fleet.server.start()
     wait_until(lambda: box.agent("bob").unread == 700, "the backlog")
     assert [m.body for m in box.log()] == [str(n) for n in range(700)]
-    wait_until(lambda: fleet.server.frames() == 0, "the acknowledgements")
+    wait_until(lambda: fleet.server.packets() == 0, "the acknowledgements")
 
 
 def test_a_machine_that_has_left_keeps_its_mail_on_the_server_but_no_consumer(fleet):
     (laptop,) = fleet.link(fleet.machine("laptop"))
     box = fleet.machine("box", "bob")
-    box.start(prelude="from bus.link import server; server._CONSUMER_KEPT = 0.5").until_connected()
+    box.start(
+        prelude="from bus.link import nats_client; nats_client._CONSUMER_KEPT = 0.5"
+    ).until_connected()
     box.kill()
     laptop.until_knows(box)
     laptop.send("bob@box", "hello")
-    wait_until(fleet.server.frames)
+    wait_until(fleet.server.packets)
     laptop.kill()
     wait_until(lambda: fleet.server.stream().consumer_count == 1, "box's consumer to go")
     assert box.start().receive("bob").body == "hello"
 
 
-def test_a_frame_is_acknowledged_only_after_its_commit(fleet, pair):
+def test_a_packet_is_acknowledged_only_after_its_commit(fleet, pair):
     laptop, box = pair
     with box.api() as blocker, blocker.store.write():
         laptop.send("bob@box", "hello")
@@ -99,16 +101,16 @@ def test_a_frame_is_acknowledged_only_after_its_commit(fleet, pair):
 
         wait_until(lambda: consumer().num_ack_pending, "the delivery")
         box.kill()
-    assert fleet.server.frames() == 1
+    assert fleet.server.packets() == 1
     box.start()
     assert box.receive("bob").body == "hello"
 
 
-def test_frames_that_vanish_from_the_server_are_sent_again_in_order(fleet, pair):
+def test_packets_that_vanish_from_the_server_are_sent_again_in_order(fleet, pair):
     laptop, box = pair
     box.kill()
     laptop.send("bob@box", "one")
-    wait_until(fleet.server.frames)
+    wait_until(fleet.server.packets)
     fleet.server.call(lambda jetstream: jetstream.purge_stream("BUS"))
     laptop.send("bob@box", "two")
     box.start()
@@ -119,7 +121,7 @@ def test_junk_on_the_server_holds_nothing_up(fleet, pair):
     laptop, box = pair
 
     async def litter(jetstream):
-        await jetstream.publish("bus.frames.box.laptop", b"\xff not a frame")
+        await jetstream.publish("bus.frames.box.laptop", b"\xff not a packet")
         await (await jetstream.key_value("BUS_MACHINES")).put("odd", b"{}")
 
     fleet.server.call(litter)
@@ -128,19 +130,19 @@ def test_junk_on_the_server_holds_nothing_up(fleet, pair):
             fleet.server.publish_raw(subject, headers)
     laptop.send("bob@box", "hello")
     assert box.receive("bob").body == "hello"
-    wait_until(lambda: fleet.server.frames() == 0, "the junk to be cleared")
-    wait_until(lambda: "not a frame" in box.errors() and "what odd says" in box.errors())
+    wait_until(lambda: fleet.server.packets() == 0, "the junk to be cleared")
+    wait_until(lambda: "not a packet" in box.errors() and "what odd says" in box.errors())
 
 
-def test_junk_after_its_own_frames_does_not_keep_a_link_from_starting(fleet, pair):
+def test_junk_after_its_own_packets_does_not_keep_a_link_from_starting(fleet, pair):
     laptop, box = pair
     box.kill()
     laptop.send("bob@box", "hello")
-    wait_until(fleet.server.frames)
+    wait_until(fleet.server.packets)
     laptop.kill()
     fleet.server.publish_raw(b"bus.frames.box.laptop", b"NATS/1.0\r\n\xff: \xfe\r\n\r\n")
     laptop.start()
-    wait_until(lambda: fleet.server.frames() == 3, "the frame to be published again")
+    wait_until(lambda: fleet.server.packets() == 3, "the packet to be published again")
     box.start()
     assert box.receive("bob").body == "hello"
 

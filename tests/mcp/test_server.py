@@ -11,7 +11,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 from bus import Draft
-from bus.mcp.stdout import Handover
+from bus.mcp.stdout import Stdout
 from bus.mcp.tools import Tools
 from bus.messages.model import PEER_DATA
 from tests.support.home import BIN, Lines, wait_until
@@ -163,15 +163,15 @@ def test_a_server_that_its_client_stops_gives_back_at_once_what_it_has_not_writt
 def test_mail_is_read_by_the_time_that_anything_can_run_after_its_reply_is_out(home, capfd):
     """Such as the handler of the signal with which a client stops the server."""
     home.register("desk")
-    sent, handover = home.send("desk", "once only"), Handover()
+    sent, stdout = home.send("desk", "once only"), Stdout()
 
     async def reply_and_be_stopped(bus):
-        result = await Tools(bus, handover).call("inbox", {})
+        result = await Tools(bus, stdout).call("inbox", {})
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(handover.write, result.model_dump_json())
+            tasks.start_soon(stdout.write, result.model_dump_json())
             await anyio.lowlevel.checkpoint()
             wait_until(lambda: "once only" in capfd.readouterr().out)
-            handover.give_back()
+            stdout.give_back()
 
     with home.api("desk") as bus:
         anyio.run(reply_and_be_stopped, bus)
@@ -184,12 +184,12 @@ def test_a_job_from_inbox_is_kept_while_the_server_runs(home, monkeypatch):
     monkeypatch.setattr("bus.mcp.tools._RENEWAL", 0.01)
 
     async def work(bus):
-        tools = Tools(bus, Handover())
+        tools = Tools(bus, Stdout())
         await tools.call("inbox", {})
         first = bus.show(job).lease_until
         with anyio.fail_after(30):
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(tools.keep_jobs)
+                tasks.start_soon(tools.renew_jobs)
                 while bus.show(job).lease_until == first:
                     await anyio.sleep(0.01)
                 bus.reply(

@@ -11,6 +11,9 @@ from bus import text
 from bus.api import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Option
+from bus.errors import BusError
+from bus.link import forgetting
+from bus.link import status as link_status
 
 
 def _file(flag: str, about: str) -> Option:
@@ -39,10 +42,14 @@ def run(
     Example:
       bus link run nats://hub.example --as laptop --token-file ~/.config/bus/token
     """
-    from bus import link
-    from bus.link import credentials
-
-    way_in = credentials.checked(
+    try:
+        from bus.link import credentials, service
+    except ModuleNotFoundError as missing:
+        raise BusError(
+            f"`bus link run` needs {missing.name}; reinstall bus with its `link` extra, "
+            "as in `uv tool install '.[link]'`"
+        ) from None
+    access = credentials.checked(
         server,
         creds=creds,
         nkey=nkey,
@@ -54,7 +61,7 @@ def run(
         key=key,
     )
     with Bus() as bus:
-        link.run(bus.store, way_in, name, afresh=afresh, say=_remark)
+        service.Link(bus.store, access, name, afresh=afresh, say=_remark).run()
 
 
 def _remark(words: str) -> None:
@@ -67,16 +74,14 @@ def status(as_json: AsJson = None) -> None:
     Example:
       bus link status --text
     """
-    from bus.link import status
-
     with Bus() as bus:
-        found = status.status(bus.store)
+        found = link_status.current(bus.store)
     if output.is_json(as_json):
         output.json(**found.as_json())
     elif found.state == "unlinked":
         output.line("This bus has never been linked; see `bus link run --help`.")
     else:
-        from bus.cli import terminal
+        from bus.cli import terminal  # Loads rich, which JSON output can do without.
 
         terminal.findings(list(found.findings()))
 
@@ -90,8 +95,6 @@ def forget(
     Example:
       bus link forget sandbox
     """
-    from bus.link import forgetting
-
     with Bus() as bus:
         failed = forgetting.forget(bus.store, machine)
     output.result(as_json, f"Forgot {machine}, and failed {output.ids(failed)}.", failed=failed)

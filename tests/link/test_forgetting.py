@@ -1,7 +1,10 @@
-"""What was open with a machine that is given up, or replaced, ends aloud on both sides."""
+"""Open mail with a machine that is given up, or replaced, ends on both sides."""
+
+import pytest
 
 from bus import Draft
 from bus.link import identity, incoming
+from bus.messages.outcomes import MOST_TOLD_SINGLY
 from tests.link.shuttle import End, meet, sync
 
 
@@ -9,7 +12,7 @@ def forget_box(laptop):
     return laptop.bus("link", "forget", "box")["failed"]
 
 
-def test_forgetting_a_machine_fails_its_mail_and_keeps_none_of_its_frames(laptop, box):
+def test_forgetting_a_machine_fails_its_mail_and_keeps_none_of_its_packets(laptop, box):
     crossed = laptop["alice"].send("bob@box", "one", kind="delegate")
     sync(laptop, box)
     packed = laptop["alice"].send("bob@box", "two")
@@ -37,12 +40,12 @@ def test_a_forgotten_machine_that_returns_ends_what_was_open_and_starts_again(ro
     sync(laptop, box)
     laptop["alice"].send("bob@box", "x" * 200_000)
     half, late = laptop.payloads(box)
-    incoming.land(box.store, [half])
+    incoming.receive(box.store, [half])
     forget_box(laptop)
 
     unsent = box["bob"].send("human@laptop", "back again")
     meet(laptop, box)
-    incoming.land(box.store, [late])
+    incoming.receive(box.store, [late])
     laptop["alice"].send("bob@box", "welcome back")
     sync(laptop, box)
     states = [box.show(m).status for m in (held, asked, answered, elsewhere, unsent)]
@@ -76,19 +79,28 @@ def test_a_failed_backlog_is_summed_up_but_each_question_is_answered(laptop, box
     assert forget_box(laptop) == [*backlog, asked.id]
     assert laptop.show(backlog[-1]).status == "failed"
     told = laptop["alice"].inbox()
-    assert len(told) == 22 and asked.id in [m.reply_to for m in told]
-    assert told[-1].body.startswith("480 more messages failed: box was given up")
+    assert len(told) == 2 and asked.id in [m.reply_to for m in told]
+    assert told[-1].body.startswith("500 messages failed: box was given up")
+
+
+@pytest.mark.parametrize(
+    ("count", "notices"), [(MOST_TOLD_SINGLY, MOST_TOLD_SINGLY), (MOST_TOLD_SINGLY + 1, 1)]
+)
+def test_one_notice_stands_for_all_only_above_the_limit(laptop, box, count, notices):
+    laptop["alice"].post_many([Draft(queue="tests@box", body="run")] * count)
+    assert len(forget_box(laptop)) == count
+    assert laptop["alice"].unread() == notices
 
 
 def test_a_machine_with_a_new_database_fails_what_was_open_and_starts_again(laptop, box):
     lost = laptop["alice"].send("bob@box", "one")
     stale = laptop.payloads(box)
     with box.store.write() as store:
-        identity.begin_life(store, "box", "a test")
+        identity.renew_database_id(store, "box", "a test")
     meet(laptop, box)
     assert laptop.show(lost).status == "failed"
     assert "box has a new database" in laptop["alice"].inbox()[0].body
-    incoming.land(box.store, stale)
+    incoming.receive(box.store, stale)
     laptop["alice"].send("bob@box", "two")
     sync(laptop, box)
     assert [m.body for m in box["bob"].inbox()] == ["two"]
