@@ -6,6 +6,11 @@ class BusError(Exception):
     draft: int | None = None
     """When several drafts were sent together, the index of the one at fault."""
 
+    def __init__(self, cause: str, next_step: str | None = None) -> None:
+        """Give the two apart where a reader needs the cause alone, as another machine does."""
+        super().__init__(f"{cause}; {next_step}" if next_step else cause)
+        self.cause = cause
+
 
 class UsageError(BusError):
     """The call itself is wrong, whatever the database holds."""

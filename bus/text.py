@@ -24,9 +24,9 @@ def milliseconds(duration: Duration, what: str = "duration") -> int:
     except ValueError:
         value = -1
     if value > _LONGEST:
-        raise UsageError(f"{what} {duration!r} is over the limit of ten years; shorten it")
+        raise UsageError(f"{what} {duration!r} is over the limit of ten years", "shorten it")
     if not value >= 0:
-        raise UsageError(f"{what} {duration!r} is not valid; write it as 90, 90s, 5m, 2h or 1d")
+        raise UsageError(f"{what} {duration!r} is not valid", "write it as 90, 90s, 5m, 2h or 1d")
     return round(value)
 
 

@@ -50,14 +50,17 @@ def key(name: str) -> str:
 
 def check_name(name: str, what: str = "name") -> str:
     if len(name) > MAX_NAME:
-        raise LimitError(f"a {what} is at most {MAX_NAME} characters, not {len(name)}; shorten it")
+        raise LimitError(
+            f"a {what} is at most {MAX_NAME} characters, not {len(name)}", "shorten it"
+        )
     if not name or slug(name) != name:
         raise UsageError(
             f"{what} {text.line(name)!r} must be letters, digits, '-', '_' and '.', "
-            f"starting with a letter or digit; try {slug(name) or 'reviewer'!r}"
+            f"starting with a letter or digit",
+            f"try {slug(name) or 'reviewer'!r}",
         )
     if name.casefold() in RESERVED:
-        raise UsageError(f"{what} {name!r} is reserved; choose another")
+        raise UsageError(f"{what} {name!r} is reserved", "choose another")
     return name
 
 

@@ -87,7 +87,8 @@ class _Unpacker:
             self._store.after_commit = arranged
             self._sender.cache_clear()
             self._mailbox.cache_clear()
-            cause = str(error).partition("; ")[0]  # Its next step would be for this machine.
+            # Only the cause goes back, since the next step would be for this machine.
+            cause = error.cause if isinstance(error, BusError) else str(error)
             self._refuse(event.id if isinstance(event, protocol.Letter) else None, cause)
 
     def _refuse(self, letter: int | None, why: str) -> None:

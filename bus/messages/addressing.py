@@ -129,5 +129,5 @@ def _nearest(target: str, names: list[str], prefix: str = "") -> str:
 def _only(target: str, matches: list[Agent]) -> Agent:
     if len(matches) > 1:
         names = ", ".join(agent.name for agent in matches)
-        raise NotFoundError(f"{text.line(target, 80)!r} matches {names}; use one of those names")
+        raise NotFoundError(f"{text.line(target, 80)!r} matches {names}", "use one of those names")
     return matches[0]

@@ -48,47 +48,51 @@ def check(draft: Draft) -> None:
             _size(words, what)
             if len(words) > MAX_SUBJECT:
                 raise LimitError(
-                    f"the {what} is {len(words):,} characters, over the limit of {MAX_SUBJECT}; "
-                    "shorten it"
+                    f"the {what} is {len(words):,} characters, over the limit of {MAX_SUBJECT}",
+                    "shorten it",
                 )
     if draft.kind is not None and draft.kind not in KINDS:
-        raise UsageError(f"unknown kind {draft.kind!r}; use one of {', '.join(KINDS)}")
+        raise UsageError(f"unknown kind {draft.kind!r}", f"use one of {', '.join(KINDS)}")
     if draft.urgency not in delivery.BY_URGENCY:
-        raise UsageError(f"unknown urgency {draft.urgency!r}; use {', '.join(delivery.BY_URGENCY)}")
+        raise UsageError(
+            f"unknown urgency {draft.urgency!r}", f"use {', '.join(delivery.BY_URGENCY)}"
+        )
     if not (isinstance(draft.tries, int) and 1 <= draft.tries <= 1000):
         raise UsageError("tries must be a whole number from 1 to 1,000")
     if not isinstance(draft.priority, int) or abs(draft.priority) > 1_000_000:
         raise UsageError("priority must be a whole number from -1,000,000 to 1,000,000")
     if draft.timeout is not None and not (draft.queue or draft.kind == "delegate"):
-        raise UsageError("--timeout goes with a job or with --wait; for unread mail, use --ttl")
+        raise UsageError("--timeout goes with a job or with --wait", "for unread mail, use --ttl")
     if draft.timeout is not None and not text.milliseconds(draft.timeout, "timeout"):
-        raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
+        raise UsageError("a timeout of 0 would end every try at once", "leave it out for none")
     if draft.priority and not draft.queue:
-        raise UsageError("a mailbox is read in order; priority goes with --queue")
+        raise UsageError("a mailbox is read in order", "priority goes with --queue")
 
 
 def check_body(body: str) -> None:
     if _size(body, "body") > MAX_BODY:
-        raise LimitError("the body is over the limit of 1 MiB; put it in a file and send the path")
+        raise LimitError(
+            "the body is over the limit of 1 MiB", "put it in a file and send the path"
+        )
     if not body or body.isspace():
-        raise UsageError("the body is empty; give some text to send")
+        raise UsageError("the body is empty", "give some text to send")
 
 
 def _size(words: str, what: str) -> int:
     if not isinstance(words, str):
-        raise UsageError(f"the {what} is {type(words).__name__}; give it as a string")
+        raise UsageError(f"the {what} is {type(words).__name__}", "give it as a string")
     try:
         return len(words.encode())
     except UnicodeEncodeError:
-        raise UsageError(f"the {what} is not UTF-8 text; convert it, or send a path") from None
+        raise UsageError(f"the {what} is not UTF-8 text", "convert it, or send a path") from None
 
 
 def check_room(store: Store, recipient: Agent) -> None:
     """Refuses what has just overfilled a mailbox. Outcomes and notices are never checked."""
     if registry.unread(store, recipient.agent_id) > MAX_UNREAD:
         raise LimitError(
-            f"{recipient.name} would be over the limit of {MAX_UNREAD:,} unread messages; "
-            "let it catch up, or withdraw some with `bus cancel`"
+            f"{recipient.name} would be over the limit of {MAX_UNREAD:,} unread messages",
+            "let it catch up, or withdraw some with `bus cancel`",
         )
 
 

@@ -49,9 +49,10 @@ def test_a_bad_letter_is_sent_back_and_the_next_one_is_received(laptop, box):
     bad = [letter(id=number, **fields) for number, fields in enumerate(BAD_FIELDS, 1)]
     box.take("laptop", *bad, letter(id=99, body="fine"))
     assert [m.body for m in box.log(after=before)] == ["fine"]
-    assert [(a["id"], a["state"]) for a in answers(box, laptop)] == [
-        (each["id"], "refused") for each in bad
-    ]
+    refusals = answers(box, laptop)
+    assert [(a["id"], a["state"]) for a in refusals] == [(each["id"], "refused") for each in bad]
+    assert refusals[0]["note"] == "the body is over the limit of 1 MiB"
+    assert not [a["note"] for a in refusals if "; " in a["note"]]  # No next step of this machine's.
 
 
 def test_lines_that_make_no_sense_are_logged_and_the_next_one_is_received(laptop, box):
