@@ -4,8 +4,6 @@ The secret is the first part of every path. A cookie would not do: browsers send
 to all of its ports, and so to any other server on loopback.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import secrets

@@ -1,7 +1,5 @@
 """The HTTP handlers. Each parses a request, calls the API and answers with JSON."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import time

@@ -1,7 +1,5 @@
 """The board's socket and process."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import socket

@@ -1,7 +1,5 @@
 """Runs API calls on threads that each hold a `Bus`, and tells the event loop of changes."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 import time

@@ -1,7 +1,5 @@
 """What the page is sent: plain data, with long text cut to what a list shows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import BaseModel, Field

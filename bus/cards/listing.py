@@ -1,7 +1,5 @@
 """Which cards there are, and in which column. It only reads."""
 
-from __future__ import annotations
-
 import json
 
 from bus import text

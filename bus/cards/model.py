@@ -1,7 +1,5 @@
 """Cards and their columns."""
 
-from __future__ import annotations
-
 import os
 from typing import Final, Literal, Protocol
 

@@ -1,7 +1,5 @@
 """Making a card, and turning a move into an instruction for the agent concerned."""
 
-from __future__ import annotations
-
 from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, QUEUE_PREFIX, SYSTEM, Agent

@@ -1,7 +1,5 @@
 """What waits for the person: blocked agents, spent budgets, failed jobs and their own mail."""
 
-from __future__ import annotations
-
 from typing import Literal, get_args
 
 from bus import text

@@ -3,8 +3,6 @@
 Secrets come from files, so they are in no command line, and they are held only in memory.
 """
 
-from __future__ import annotations
-
 import ipaddress
 import os
 import ssl

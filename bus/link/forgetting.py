@@ -4,8 +4,6 @@ Packet numbers are divided into *epochs*. Forgetting a machine drops its packets
 next epoch, so that its old numbers are ignored. If it returns, it sees the new epoch and joins it.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 
 from bus import text

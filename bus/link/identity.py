@@ -4,8 +4,6 @@ Packet numbers and message ids hold only between two particular databases, so ea
 id. When either id changes, the mail that was open between the two fails, and its senders are told.
 """
 
-from __future__ import annotations
-
 import os
 
 from bus import text

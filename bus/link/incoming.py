@@ -4,8 +4,6 @@ A packet's number is committed with its effects. So a repeat is dropped, and so 
 follows a gap, which its sender will send again along with the missing ones.
 """
 
-from __future__ import annotations
-
 import zlib
 from functools import cache
 

@@ -7,8 +7,6 @@
 Nothing there is the only copy, so the server may lose any of it.
 """
 
-from __future__ import annotations
-
 import asyncio
 import re
 import ssl

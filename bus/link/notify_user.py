@@ -3,8 +3,6 @@
 That may run their `notify` command, so the words and the rate are fixed here, not by the sender.
 """
 
-from __future__ import annotations
-
 import time
 
 from bus.agents import registry

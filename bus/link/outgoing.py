@@ -3,8 +3,6 @@
 It finds both by querying, so a local send or read does no extra work for the link.
 """
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from typing import cast

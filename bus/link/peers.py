@@ -1,7 +1,5 @@
 """Announcements between machines: which agents are live, and which packets have been received."""
 
-from __future__ import annotations
-
 import zlib
 
 from bus.agents import registry, remote

@@ -4,8 +4,6 @@ Each direction between two machines is one sequence of JSON lines, cut into numb
 line may span packets, so a body may be larger than the server's payload limit.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple

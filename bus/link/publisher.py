@@ -1,7 +1,5 @@
 """Sends packets to the server, and sends again those that it loses before they are confirmed."""
 
-from __future__ import annotations
-
 from bus.agents import remote
 from bus.link import identity, outgoing, protocol
 from bus.link.nats_client import Server
@@ -55,10 +53,7 @@ class Publisher:
         key = (machine.name, machine.life)
         if key not in self._published:
             last = await self._server.last_packet_for(machine.name)
-            is_ours = last and (last.from_database, last.to_database) == (
-                self._database_id,
-                machine.life,
-            )
+            is_ours = last and last[:2] == (self._database_id, machine.life)
             self._published[key] = last.number if last and is_ours else 0
         is_stuck = machine.confirmed == self._confirmed.get(key)
         if is_stuck and not await self._server.holds_packets_for(machine.name):

@@ -1,7 +1,5 @@
 """The running link. Its state is all in the database, so after any fault it just reconnects."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import random

@@ -1,7 +1,5 @@
 """How the link is doing, for `bus link status` and `bus doctor`. It needs no server."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Literal
 

@@ -26,7 +26,7 @@ class Rules(Record):
     """Any worker may take it, anyone may cancel it, and many can end at once. So a plain `ack`
     sends no outcome, and one notice tells of many cancellations."""
     can_retry: bool
-    can_reassign: bool
+    can_reassign: bool = True
     """The board may give it to another agent."""
 
 
@@ -37,7 +37,6 @@ QUEUED = Rules(
     on_silence="put_back",
     is_shared=True,
     can_retry=True,
-    can_reassign=True,
 )
 DIRECT = Rules(
     kind="direct",
@@ -46,7 +45,6 @@ DIRECT = Rules(
     on_silence="leave_open",
     is_shared=False,
     can_retry=True,
-    can_reassign=True,
 )
 DELEGATED = DIRECT.but(kind="delegated", on_silence="fail", can_retry=False, can_reassign=False)
 
