@@ -26,6 +26,8 @@ class Rules(Record):
     """Any worker may take it, anyone may cancel it, and many can end at once. So a plain `ack`
     sends no outcome, and one notice tells of many cancellations."""
     can_retry: bool
+    can_reassign: bool = True
+    """The board may give it to another agent."""
 
 
 QUEUED = Rules(
@@ -44,7 +46,7 @@ DIRECT = Rules(
     is_shared=False,
     can_retry=True,
 )
-DELEGATED = DIRECT.but(kind="delegated", on_silence="fail", can_retry=False)
+DELEGATED = DIRECT.but(kind="delegated", on_silence="fail", can_retry=False, can_reassign=False)
 
 
 def of(store: Store, job: Message) -> Rules:
