@@ -6,6 +6,11 @@ class BusError(Exception):
     draft: int | None = None
     """When several drafts were sent together, the index of the one at fault."""
 
+    def __init__(self, cause: str, *, fix: str | None = None) -> None:
+        """`bus doctor` shows the `fix` on a line of its own. Elsewhere it follows the cause."""
+        super().__init__(f"{cause}; {fix}" if fix else cause)
+        self.cause, self.fix = cause, fix
+
 
 class UsageError(BusError):
     """The call itself is wrong, whatever the database holds."""

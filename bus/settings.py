@@ -54,9 +54,9 @@ def load() -> Settings:
         with open(path(), encoding="utf-8-sig") as file:
             return _settings(tomllib.loads(file.read()))
     except UnicodeDecodeError:
-        raise BusError(f"{path()} is not UTF-8 text; save it as UTF-8") from None
+        raise BusError(f"{path()} is not UTF-8 text", fix="save it as UTF-8") from None
     except (ValueError, OSError, BusError) as error:
-        raise BusError(f"{path()}: {error}; correct it (see docs/settings.md)") from None
+        raise BusError(f"{path()}: {error}", fix="correct it (see docs/settings.md)") from None
 
 
 def _settings(table: dict[str, Any]) -> Settings:

@@ -17,6 +17,7 @@ from bus import BusError, hosts, install, reservations, text
 from bus import settings as user_settings
 from bus.agents import locations, registry
 from bus.cli import envelopes
+from bus.cli.commands import send
 from bus.config_files import json_toml
 from bus.fast import json as fast_json
 from bus.hosts.claude import permissions, transcript
@@ -99,7 +100,7 @@ def test_an_envelope_is_sent_or_refused(home):
     contents = st.binary() | lines.map("\r\n".join).map(str.encode)
     path = home.project / "envelope"
 
-    def send():
+    def send_all():
         orders = envelopes.read(str(path), send.send, None)
         return bus.post_many(map(send._draft, orders.values()))
 
@@ -107,7 +108,7 @@ def test_an_envelope_is_sent_or_refused(home):
     def fuzz(content):
         path.write_bytes(content)
         before = bus.last_id()
-        sent = or_refusal(send)
+        sent = or_refusal(send_all)
         assert bus.last_id() - before == len(sent or ())
 
     with home.api() as bus:
@@ -294,8 +295,8 @@ def test_a_glob_is_refused_or_matches_no_less_beside_another(pattern, name):
         assert ";" in str(error)
         return
     both = globs.Globs([pattern, "a*"], "/top")
-    is_matched = globs.matches(alone.at(f"/top/{name}")) or name.startswith("a")
-    assert globs.matches(both.at(f"/top/{name}")) == is_matched
+    is_matched = alone.matches(f"/top/{name}") or name.startswith("a")
+    assert both.matches(f"/top/{name}") == is_matched
 
 
 @given(mangled({"tasks": [{"id": 1, "age": 2}], "at": 3}))

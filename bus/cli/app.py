@@ -20,7 +20,7 @@ Example:
 
 
 def _for_typer(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same function, under a signature that holds typer's own declarations."""
+    """Wraps a command in a signature that holds typer's own declarations."""
 
     def call(**arguments: Any) -> Any:
         return function(**arguments)
@@ -62,7 +62,7 @@ def _top_options(
 
 
 def build(first_word: str | None = None) -> typer.Typer:
-    """If the first word is a command, leaves out all else, which takes time to set up."""
+    """Builds the application. If `first_word` is a command, adds only that one, to save time."""
     names = [name for names in cli.MODULES.values() for name in names] + list(cli.GROUPS)
     chosen = [name for name in names if name == first_word]
     app = typer.Typer(

@@ -21,7 +21,7 @@ _NEXT = re.compile(r"\S")
 def read(
     source: str, command: Callable[..., Any], session: Agent | None
 ) -> dict[int, dict[str, Any]]:
-    """Each object as the command's keyword arguments, by the line that it starts on."""
+    """Returns each object as the command's keyword arguments, by the line that it starts on."""
     data = _load(source, session)
     if len(data) > MAX_BYTES:
         raise LimitError("the envelope is over the limit of 128 MiB; send it in parts")
@@ -49,9 +49,8 @@ def _load(source: str, session: Agent | None) -> bytes:
     if source == "-":
         return body_input.read_stdin(MAX_BYTES, _SLOW_PIPE)
     path = os.path.realpath(folders.absolute(source))
-    if (
-        session
-    ):  # Agents run `bus send` unasked, so it must not read what they would have to ask for.
+    # Agents run `bus send` unasked, so it must not read what they would have to ask for.
+    if session:
         root = os.path.realpath(git.ask(".", "rev-parse", "--show-toplevel") or session.cwd or ".")
         if not any(os.path.commonpath([top, path]) == top for top in (root, folders.absolute())):
             raise RefusedError(f"{source} is outside the project; use `--envelope - < FILE`")

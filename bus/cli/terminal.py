@@ -1,28 +1,27 @@
-"""What a person sees. Other people's words go in as `Text`, never as markup."""
-
-from __future__ import annotations
+"""Tables, messages and progress on a terminal. Users' text goes in as `Text`, never as markup."""
 
 import os
 import sys
 import time
-from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
 from rich.text import Text
 
 from bus import text
 from bus.agents.model import HUMAN
-from bus.cli.grid import Grid
+from bus.api import Bus
+from bus.api.roster import AgentInfo
+from bus.config_files.findings import Finding
+from bus.messages import wait
+from bus.messages.history import Jobs
 from bus.messages.model import PEER_DATA, Message
 from bus.system import clock
+from bus.wake.forecast import Forecast
 
-if TYPE_CHECKING:
-    from bus.api import Bus
-    from bus.api.roster import AgentInfo
-    from bus.config_files.findings import Finding
-    from bus.messages.history import Jobs
-    from bus.wake.forecast import Forecast
-
+_ROWS_PER_CHUNK = 200
 _COLOURS = {
     "new": "yellow",
     "claimed": "cyan",
@@ -38,7 +37,7 @@ _COLOURS = {
 
 
 def _print(*parts: RenderableType, wrap: bool = True) -> None:
-    """Rendered first and written here, so that a closed pipe is an error that callers see."""
+    """Prints through rich, but does the write itself, so that a closed pipe raises an error."""
     console = Console(width=None if sys.stdout.isatty() else 400, highlight=False, markup=False)
     with console.capture() as capture:
         for part in parts:
@@ -46,6 +45,19 @@ def _print(*parts: RenderableType, wrap: bool = True) -> None:
     lines = capture.get().splitlines()
     sys.stdout.buffer.write("".join(line.rstrip(" ") + "\n" for line in lines).encode())
     sys.stdout.buffer.flush()
+
+
+def _table(headings: tuple[str, ...], rows: list[list[Text]]) -> Table:
+    """Returns a table of one-line cells. In a narrow window, the widest columns are cut.
+
+    rich spends most of its time per cell, so each chunk of rows is one row of tall cells.
+    """
+    table = Table(box=None, show_header=False, pad_edge=False)
+    newline = Text("\n", no_wrap=True, overflow="ellipsis")
+    rows = [[Text(heading, "dim") for heading in headings], *rows]
+    for start in range(0, len(rows), _ROWS_PER_CHUNK):
+        table.add_row(*map(newline.join, zip(*rows[start : start + _ROWS_PER_CHUNK], strict=True)))
+    return table
 
 
 def _state_of(message: Message) -> Text:
@@ -56,43 +68,46 @@ def _state(word: str) -> Text:
     return Text(word, _COLOURS.get(word, "dim"))
 
 
-def _age(moment: int) -> str:
-    return text.age(clock.now() - moment)
+def _age(timestamp: int) -> str:
+    return text.age(clock.now() - timestamp)
 
 
-def _gist(message: Message) -> Text:
+def _subject_and_body(message: Message) -> Text:
     subject = Text(text.line(message.subject) + " ", "bold") if message.subject else Text()
     return Text.assemble(
         subject, "" if message.body == message.subject else text.line(message.body, 100)
     )
 
 
-def _letter(message: Message, *, token: bool = False) -> Text:
+def _full_text(message: Message, *, token: bool = False) -> Text:
     facts = [f"{message.kind} from {message.from_name}"]
     facts += [f"to #{message.reply_to}"] if message.reply_to else []
     facts += [f"(job {message.outcome})"] if message.outcome else []
     facts += ["(repeat)"] if message.is_repeat else []
     aside = _age(message.ts) + (f", token {message.token}" if token and message.token else "")
-    letter = Text.assemble(
+    shown = Text.assemble(
         (f"#{message.id} ", "bold"), text.line(" ".join(facts)), (f", {aside}", "dim")
     )
     if message.subject:
-        letter.append(f": {text.line(message.subject)}", "bold")
-    return letter.append("\n│ " + text.visible(message.body).rstrip("\n").replace("\n", "\n│ "))
+        shown.append(f": {text.line(message.subject)}", "bold")
+    return shown.append("\n│ " + text.visible(message.body).rstrip("\n").replace("\n", "\n│ "))
 
 
 def messages(found: list[Message], *, tokens: bool, hint: str | None) -> None:
     parts = [Text(PEER_DATA, "dim")] if found else []
-    parts += [_letter(message, token=tokens) for message in found]
+    parts += [_full_text(message, token=tokens) for message in found]
     _print(*parts, *([Text(hint, "dim")] if hint else []), wrap=False)
 
 
-def story(message: Message, replies: list[Message], outlook: Forecast) -> None:
+def story(message: Message, replies: list[Message], forecast: Forecast) -> None:
+    """Prints a message, its state and history, and its replies."""
     steps = ", ".join(f"{step['event']} {_age(step['ts'])}" for step in message.history)
-    note = outlook.detail if message.status == "new" else message.note
+    note = forecast.detail if message.status == "new" else message.note
     state = Text.assemble(_state_of(message), text.line(f"; to {message.to_name}; {steps}"))
     state.append(f" ({text.line(note, 400)})" if note else "")
-    _print(Text(PEER_DATA, "dim"), _letter(message), state, *map(_letter, replies), wrap=False)
+    _print(
+        Text(PEER_DATA, "dim"), _full_text(message), state, *map(_full_text, replies), wrap=False
+    )
 
 
 def _log_cells(message: Message) -> list[Text]:
@@ -103,14 +118,13 @@ def _log_cells(message: Message) -> list[Text]:
         Text(text.line(f"{message.from_name} → {message.to_name}")),
         Text(message.kind),
         Text("open", "yellow") if is_awaiting else _state_of(message),
-        _gist(message),
+        _subject_and_body(message),
     ]
 
 
 def log(found: list[Message]) -> None:
-    table = Grid("ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE")
-    for message in found:
-        table.add_row(*_log_cells(message))
+    headings = "ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE"
+    table = _table(headings, [_log_cells(message) for message in found])
     _print(*([Text(PEER_DATA, "dim"), table] if found else [Text("No messages.", "dim")]))
 
 
@@ -126,27 +140,28 @@ def _waking(agent: AgentInfo) -> Text:
     return Text(f"no: {agent.why_not}" if agent.activity else "no", "dim")
 
 
+def _agent_cells(agent: AgentInfo, me: str) -> list[Text]:
+    if agent.kind == "remote":
+        is_listed = agent.status == "live"
+        state = Text(f"remote, heard {_age(agent.last_seen)}" if is_listed else "not listed")
+    elif agent.status == "dead":
+        state = Text(f"exited {_age(agent.last_seen)}", "dim")
+    else:
+        state = _state(agent.activity or agent.kind)
+    return [
+        Text.assemble((text.line(agent.name), "bold"), " (you)" * (agent.agent_id == me)),
+        state,
+        Text(f"{agent.unread:,}", "yellow" if agent.unread else "dim"),
+        Text(text.line(os.path.basename(agent.cwd or ""), 30)),
+        Text(text.line(" ".join(f"@{group}" for group in agent.groups), 40)),
+        _waking(agent),
+    ]
+
+
 def _overview(bus: Bus, *, everyone: bool) -> RenderableType:
     listed, me = bus.agents(everyone=everyone), bus.me
-    table = Grid("NAME", "STATE", "UNREAD", "PROJECT", "GROUPS", "WAKES")
-    for agent in listed:
-        if agent.kind == "remote":
-            is_listed = agent.status == "live"
-            state = Text(f"remote, heard {_age(agent.last_seen)}" if is_listed else "not listed")
-        elif agent.status == "dead":
-            state = Text(f"exited {_age(agent.last_seen)}", "dim")
-        else:
-            state = _state(agent.activity or agent.kind)
-        table.add_row(
-            Text.assemble(
-                (text.line(agent.name), "bold"), " (you)" * (agent.agent_id == me.agent_id)
-            ),
-            state,
-            Text(f"{agent.unread:,}", "yellow" if agent.unread else "dim"),
-            Text(text.line(os.path.basename(agent.cwd or ""), 30)),
-            Text(text.line(" ".join(f"@{group}" for group in agent.groups), 40)),
-            _waking(agent),
-        )
+    headings = "NAME", "STATE", "UNREAD", "PROJECT", "GROUPS", "WAKES"
+    table = _table(headings, [_agent_cells(agent, me.agent_id) for agent in listed])
     nobody = "No agents. After `bus install`, every session that you start appears here."
     parts: list[RenderableType] = [table if listed else Text(nobody, "dim")]
     if me.agent_id == HUMAN and (count := bus.unread()):
@@ -159,8 +174,6 @@ def agents(bus: Bus, *, everyone: bool) -> None:
 
 
 def watch_agents(bus: Bus, *, everyone: bool) -> None:
-    from rich.live import Live
-
     if not sys.stdout.isatty():
         return agents(bus, everyone=everyone)
     with Live(auto_refresh=False, screen=True) as live:
@@ -172,13 +185,13 @@ def watch_agents(bus: Bus, *, everyone: bool) -> None:
 
 
 def _job_tree(found: Jobs) -> RenderableType:
-    """A job sits under the one that its sender was started for."""
-    brief_of = {child.agent_id: job for job, child in sorted(found.children.items())}
+    """Returns the table of jobs, with each child's jobs indented under the child's own."""
+    job_of = {child.agent_id: job for job, child in sorted(found.children.items())}
     below: dict[int | None, list[Message]] = {}
     for job in found.jobs:
-        parent = brief_of.get(job.from_agent)
+        parent = job_of.get(job.from_agent)
         below.setdefault(parent if parent and parent < job.id else None, []).append(job)
-    table = Grid("JOB", "STATE", "FROM → HOLDER", "SENT", "WINDOW", "WHAT")
+    rows: list[list[Text]] = []
 
     def add(parent: int | None, depth: int) -> None:
         for job in below.get(parent, ()):
@@ -187,24 +200,26 @@ def _job_tree(found: Jobs) -> RenderableType:
             child = found.children.get(job.id)
             note = None if job.is_parked else job.note
             why = Text(f" ({text.line(note)})", "dim") if note else ""
-            table.add_row(
+            cells = [
                 Text(f"{'  ' * (depth - 1)}{'└ ' * bool(depth)}#{job.id}", "bold"),
                 _state_of(job),
                 Text(text.line(f"{job.from_name} → {holder}")),
                 Text(_age(job.ts), "dim"),
                 Text(text.line(child.window or "") if child else ""),
-                Text.assemble(_gist(job), why),
-            )
+                Text.assemble(_subject_and_body(job), why),
+            ]
+            rows.append(cells)
             add(job.id, depth + 1)
 
     add(None, 0)
     totals = [
         Text(text.line(f"queue {name}: {', '.join(counts)}"))
-        for name, tallies in found.queues.items()
-        if (counts := [f"{n:,} {status}" for status, n in tallies.items() if n])
+        for name, by_status in found.queues.items()
+        if (counts := [f"{n:,} {status}" for status, n in by_status.items() if n])
     ]
     if not found.jobs:
         return Text("No jobs. `bus delegate` and `bus send --queue` make them.", "dim")
+    table = _table(("JOB", "STATE", "FROM → HOLDER", "SENT", "WINDOW", "WHAT"), rows)
     return Group(Text(PEER_DATA, "dim"), table, *totals)
 
 
@@ -223,3 +238,40 @@ def findings(found: list[Finding]) -> None:
         for finding in found
     ]
     _print(*lines, wrap=False)
+
+
+def _pending(message: Message) -> str:
+    if message.is_parked:
+        return f"#{message.id} (parked on the board)"
+    doing = "unread" if message.status == "new" else "working"
+    return f"#{message.id} {message.holder_name or message.to_name} ({doing})"
+
+
+class WaitProgress:
+    """The progress bar of `bus wait`."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus, self._total = bus, 0
+        self._bar = Progress(
+            SpinnerColumn(),
+            BarColumn(20),
+            TextColumn("{task.completed}/{task.total}"),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+        )
+        self._task = self._bar.add_task("")
+
+    def __call__(self, progress: wait.Progress) -> None:
+        left = len(progress.pending) + progress.left_in_queue
+        self._total = max(self._total, len(progress.ids), left)
+        names = map(_pending, self._bus.stored(progress.pending[:4]))
+        words = text.line(", ".join(names) or f"{left:,} left")
+        self._bar.update(
+            self._task, total=self._total, completed=self._total - left, description=words
+        )
+        self._bar.start()
+
+    def close(self) -> None:
+        self._bar.stop()

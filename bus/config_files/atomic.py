@@ -13,17 +13,17 @@ _DRAFT = ".bus-draft-"
 
 
 def read(path: Path) -> str | None:
-    """With its own line endings and byte order mark. None if there is no such file."""
+    """Returns the text with its line endings and byte order mark, or None if there is no file."""
     try:
         return path.read_bytes().decode()
     except FileNotFoundError:
         return None
     except (OSError, UnicodeDecodeError) as error:
-        raise BusError(f"cannot read {path} ({error}); make it readable UTF-8 text") from None
+        raise BusError(f"cannot read {path} ({error})", fix="make it readable UTF-8 text") from None
 
 
 def is_read_only(path: Path) -> bool:
-    """By its own mode, which a rename would ignore, or by its folder's, as in a Nix store."""
+    """Whether the file's mode or its folder's forbids writing. A rename would ignore the first."""
     folder = next(step for step in path.resolve().parents if step.exists())
     is_guarded = path.exists() and not path.stat().st_mode & stat.S_IWUSR
     return is_guarded or not os.access(folder, os.W_OK)
@@ -35,12 +35,12 @@ def _changing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise BusError(
-            f"cannot change {path} ({error.strerror}); fix that and run this again"
+            f"cannot change {path} ({error.strerror})", fix="fix that and run this again"
         ) from None
 
 
 def replace(path: Path, content: str | None) -> None:
-    """None removes it. A link into a dotfiles repository stays a link, and a mode stays."""
+    """Writes the file, or removes it if `content` is None. Keeps a symbolic link and the mode."""
     target = path.resolve()
     with _changing(target):
         if content is None:
@@ -62,14 +62,14 @@ def replace(path: Path, content: str | None) -> None:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those of a run that was killed."""
+    """Removes the temporary files that a killed run left in the folder."""
     with _changing(folder):
         for draft in folder.glob(_DRAFT + "*"):
             draft.unlink(missing_ok=True)
 
 
 def remove(paths: Iterable[Path]) -> None:
-    """A link goes, and not what it leads to."""
+    """Removes files. For a symbolic link, removes only the link."""
     for path in paths:
         with _changing(path):
             path.unlink(missing_ok=True)

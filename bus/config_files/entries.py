@@ -1,7 +1,5 @@
 """Adds entries to lists in a host's settings, and later takes out only what it added."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from itertools import accumulate
@@ -18,7 +16,7 @@ Entries = dict[str, list[Any]]
 
 
 def add(plan: Plan, path: Path, wanted: Entries, what: str, *, seed: str = "") -> None:
-    """Also takes out what an earlier install added and this one does not want.
+    """Adds the wanted entries, and removes those of an earlier install that are no longer wanted.
 
     A file that is missing or blank starts as the `seed`.
     """
@@ -52,7 +50,7 @@ def _leave_to_the_user(plan: Plan, path: Path, document: Document, wanted: Entri
 
 
 def withdraw(plan: Plan, path: Path, what: str) -> None:
-    """Leaves the file as it was before `add`, but for what others have changed since."""
+    """Removes what `add` added, and keeps what others have changed since."""
     record = plan.receipt["edited"].pop(str(path), None)
     if not record or not (original := plan.read(path)):
         return
@@ -67,7 +65,7 @@ def withdraw(plan: Plan, path: Path, what: str) -> None:
 
 
 def adopt(plan: Plan, path: Path, found: Entries) -> None:
-    """Takes these as added by an install whose receipt is lost."""
+    """Records entries as bus's own, for an install whose receipt is lost."""
     if plan.read(path):
         made = [step for dotted in found for step in accumulate(dotted.split("."), "{}.{}".format)]
         record = {"added": found, "made": made, "digest": None}
@@ -75,7 +73,7 @@ def adopt(plan: Plan, path: Path, found: Entries) -> None:
 
 
 def _digest(document: Document) -> str:
-    """Not a copy, since settings can hold secrets."""
+    """Returns a hash for the receipt, which holds no copy because settings can hold secrets."""
     return hashlib.sha256(document.text().encode()).hexdigest()
 
 
@@ -101,5 +99,5 @@ def _list_at(document: Document, dotted: str, made: list[str], path: Path) -> li
             made += [] if here in made else [here]
         if not isinstance(lookup(document.data, here), kind):
             shape = "a list" if kind is list else "an object"
-            raise BusError(f"{here} in {path} is not {shape}; fix it. Nothing was changed")
+            raise BusError(f"{here} in {path} is not {shape}", fix="fix it. Nothing was changed")
     return list(lookup(document.data, dotted))

@@ -1,28 +1,31 @@
 """One line of `bus doctor`."""
 
-from bus.fast.record import Record
+from dataclasses import dataclass
+from typing import Literal
+
+from bus.errors import BusError
 
 
-class Finding(Record):
-    state: str
-    """ok, warn or fail"""
+@dataclass(frozen=True)
+class Finding:
+    state: Literal["ok", "warn", "fail"]
     words: str
-    fix: str | None
+    fix: str | None = None
 
 
 def ok(words: str) -> Finding:
-    return Finding(state="ok", words=words, fix=None)
+    return Finding("ok", words)
 
 
 def warn(words: str, fix: str) -> Finding:
-    return Finding(state="warn", words=words, fix=fix)
+    return Finding("warn", words, fix)
 
 
 def fail(words: str, fix: str) -> Finding:
-    return Finding(state="fail", words=words, fix=fix)
+    return Finding("fail", words, fix)
 
 
 def of_error(error: Exception) -> Finding:
-    """An error gives its cause and then, after a semicolon, its fix."""
-    cause, _, fix = str(error).partition("; ")
-    return fail(cause, fix or "correct that, and run `bus doctor` again")
+    if isinstance(error, BusError) and error.fix:
+        return fail(error.cause, error.fix)
+    return fail(str(error), "correct that, and run `bus doctor` again")

@@ -1,12 +1,12 @@
 """Edits a user's JSON or TOML in place, so that all but the edit stays as they wrote it."""
 
-from __future__ import annotations
-
 import json
 import re
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
+
+import tomlkit
 
 from bus.errors import BusError
 from bus.fast.json import without_repeats
@@ -29,7 +29,7 @@ def lookup(data: Any, dotted: str) -> Any:
 
 
 def prevailing(layers: Layers, *spellings: str) -> tuple[Path | None, Any]:
-    """The first file that has a setting, under any of its dotted names, and its value there."""
+    """Returns the first file that has a setting, under any of its dotted names, and the value."""
     found = ((path, lookup(data, name)) for path, data in layers.items() for name in spellings)
     return next(((path, value) for path, value in found if value is not None), (None, None))
 
@@ -38,13 +38,14 @@ def is_blank(text: str | None) -> bool:
     return not (text or "").removeprefix(_BOM).strip()
 
 
-def parse(path: Path, text: str) -> Document:
+def parse(path: Path, text: str) -> "Document":
     kind = Toml if path.suffix == ".toml" else Json
     try:
         return kind("{}" if kind is Json and is_blank(text) else text)
     except (ValueError, RecursionError) as error:
         raise BusError(
-            f"{path} is not valid {kind.__name__.upper()} ({error}); fix it. Nothing was changed"
+            f"{path} is not valid {kind.__name__.upper()} ({error})",
+            fix="fix it. Nothing was changed",
         ) from None
 
 
@@ -59,7 +60,7 @@ class Document:
         self._load(body.replace(self._newline, "\n"))
 
     def text(self, margins: list[str] | None = None) -> str:
-        """By default with no byte order mark, since Codex and Gemini cannot read JSON with one."""
+        """Returns the text. By default it has no byte order mark, which some hosts cannot read."""
         before, after = margins or ("", self._newline)
         return before + self._dump().rstrip("\n").replace("\n", self._newline) + after
 
@@ -70,18 +71,16 @@ class Document:
         raise NotImplementedError
 
     def add(self, keys: Keys, key: str | None, value: Any) -> None:
-        """To the object that `keys` lead to or, with no `key`, to the list."""
+        """Sets `key` in the object at `keys` or, with no `key`, adds to the list there."""
         raise NotImplementedError
 
     def remove(self, keys: Keys) -> None:
-        """The exact reverse of `add`."""
+        """Removes the value at `keys`, so that the text is as it was before `add`."""
         raise NotImplementedError
 
 
 class Toml(Document):
     def _load(self, text: str) -> None:
-        import tomlkit
-
         try:
             self.data = self._document = tomlkit.parse(text and text + "\n")
         except tomlkit.exceptions.TOMLKitError as error:
@@ -96,7 +95,7 @@ class Toml(Document):
     def add(self, keys: Keys, key: str | None, value: Any) -> None:
         held = self._at(keys)
         if key is None:  # At the front, since tomlkit's own append changes the commas after it.
-            self._spell(keys, f"[{_as_toml(value)}{', ' if held else ''}{held.as_string()[1:]}")
+            self._set_array(keys, f"[{_as_toml(value)}{', ' if held else ''}{held.as_string()[1:]}")
         else:
             held[key] = value
 
@@ -104,20 +103,18 @@ class Toml(Document):
         held = self._at(keys[:-1])
         as_added = keys[-1] == 0 and rf"\[{re.escape(_as_toml(held[0]))}(, |(?!(\s|#.*\n)*,))"
         if as_added and (front := re.match(as_added, held.as_string())):
-            self._spell(keys[:-1], "[" + held.as_string()[front.end() :])
+            self._set_array(keys[:-1], "[" + held.as_string()[front.end() :])
         else:
             before = self._dump()
             del held[keys[-1]]
             self._load(_with_comments_of(before, self._dump()).rstrip("\n"))
 
-    def _spell(self, keys: Keys, array: str) -> None:
-        import tomlkit
-
+    def _set_array(self, keys: Keys, array: str) -> None:
         self._at(keys[:-1])[keys[-1]] = tomlkit.array(array)
 
 
 def _with_comments_of(before: str, after: str) -> str:
-    """To tomlkit, a table owns every comment up to the next, so removing it takes the user's."""
+    """Puts back the comments that tomlkit removed along with the table above them."""
     old, new, kept = before.split("\n"), after.split("\n"), []
     for change, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         kept += new[new_start:new_end]
@@ -172,7 +169,7 @@ class Json(Document):
         self._load(text[:start] + text[end:])
 
     def _members(self, keys: Keys) -> tuple[dict[Any, tuple[int, int]], int]:
-        """Where each member of that object or list starts and ends, and where it closes."""
+        """Returns where each member of an object or list starts and ends, and where it closes."""
         text, decode = self._text, json.JSONDecoder().raw_decode
 
         def past(sign: str, at: int) -> int:

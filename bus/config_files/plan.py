@@ -3,8 +3,6 @@
 Wherever a run is killed, the next `install` or `uninstall` can finish the job.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path
@@ -17,7 +15,7 @@ from bus.errors import BusError
 
 
 def _config(folder: Path) -> Path:
-    """The host's config folder, given bus's folder on one of its shelves."""
+    """Returns the host's config folder, given bus's folder in it, such as `skills/bus`."""
     return folder.parent.parent
 
 
@@ -45,7 +43,7 @@ class Plan:
         self.receipt |= self.load(self._receipt_path)
 
     def read(self, path: Path) -> str | None:
-        """As it will be once the plan is carried out. None if there is no such file."""
+        """Returns the file as the plan will leave it, or None if there will be no file."""
         if path not in self._found:
             self._found[path] = atomic.read(path)
         return self._wanted.get(path, self._found[path])
@@ -54,14 +52,14 @@ class Plan:
         return json_toml.parse(path, self.read(path) or "").data
 
     def write(self, path: Path, content: str | None, what: str | None = None) -> None:
-        """No `content` removes the file. With no `what`, the change goes unmentioned."""
+        """Plans to write the file or, with no `content`, to remove it. `what` is shown to users."""
         if self.read(path) != content:
             self._wanted[path] = content
             self._note_as_made(path)
             self.changes += [f"{path}: {what}"] if what else []
 
     def write_folder(self, folder: Path, contents: dict[str, str], what: str) -> None:
-        """For a folder of bus's own. Files that start with `#!` are made executable."""
+        """Plans to fill a folder of bus's own. Files that start with `#!` become executable."""
         self.receipt["folders"] = sorted({*self.receipt["folders"], str(folder)})
         wanted: dict[Path, str | None] = {folder / name: each for name, each in contents.items()}
         for made in self._made_in(folder):  # Perhaps by an earlier release.
@@ -72,16 +70,16 @@ class Plan:
             self.write(path, content)
 
     def _made_in(self, folder: Path) -> list[Path]:
-        """The files that an install put there, by whichever link it reached the folder."""
+        """Returns the files that an install made in the folder, also through a link to it."""
         real = folder.resolve()
         made = (path.parent.resolve() / path.name for path in map(Path, self.receipt["made"]))
         inside = (path for path in made if path.is_relative_to(real) and path.is_file())
         return [folder / path.relative_to(real) for path in inside]
 
     def remove_folder(self, folder: Path, names: list[str], mark: str, what: str) -> None:
-        """Removes the files of those names and any that an install made, but nobody else's.
+        """Plans to remove the named files and any that an install made, but no others.
 
-        `mark` is the one that shows the folder to be bus's own, so it goes last.
+        `mark` is the file that shows the folder to be bus's own, so it is removed last.
         """
         ours = {*(folder / name for name in names), *self._made_in(folder)}
         self._unwanted_files += [*ours - {folder / mark}, folder / mark]
@@ -89,16 +87,16 @@ class Plan:
         self.changes.append(f"{folder}: {what}")
 
     def tidy_folder(self, folder: Path, names: list[str]) -> None:
-        """Removes the folders that held those files, if they are left empty."""
+        """Plans to remove the folders that held those files, if they are left empty."""
         self._unwanted_folders |= {folder / step for name in names for step in Path(name).parents}
 
     def sharers(self, folder: Path) -> list[Path]:
-        """The other config folders that were set up, and reach this folder by a link."""
+        """Returns the other installed config folders that reach this folder by a link."""
         listed = (each for each in self._folders if each.resolve() == folder.resolve())
         return [_config(each) for each in listed if not _is_same_install(each, folder)]
 
     def forget_folder(self, folder: Path) -> bool:
-        """Takes it off the receipt. False if it was not there."""
+        """Takes the folder off the receipt. Returns False if it was not there."""
         listed = self._folders
         self.receipt["folders"] = [str(one) for one in listed if not _is_same_install(one, folder)]
         return self._folders != listed
@@ -109,7 +107,7 @@ class Plan:
 
     @property
     def leaves_a_host(self) -> bool:
-        """Perhaps one that is out of sight, as under another CODEX_HOME, or has only entries."""
+        """Whether any host stays installed, even one under another config folder."""
         edited = {path.parent for path in map(Path, self.receipt["edited"]) if path.exists()}
         return any(folder.exists() or _config(folder) in edited for folder in self._folders)
 
@@ -117,15 +115,15 @@ class Plan:
         missing = (str(step) for step in (path, *path.parents) if not os.path.lexists(step))
         self.receipt["made"] = sorted({*self.receipt["made"], *missing})
 
-    def add(self) -> None:
-        """Carries out an install. The receipt goes first, so that nothing is ever orphaned."""
-        self._insist_on_a_free_hand()
+    def apply_install(self) -> None:
+        """Makes the changes. Writes the receipt first, so that each change can be undone."""
+        self._require_writable_and_unchanged()
         atomic.replace(self._receipt_path, json.dumps(self.receipt, indent=2))
         self._change_files()
 
-    def take_away(self) -> None:
-        """Carries out an uninstall, down to the folders that install made and nobody has filled."""
-        self._insist_on_a_free_hand()
+    def apply_uninstall(self) -> None:
+        """Makes the changes, and removes the empty folders that an install made."""
+        self._require_writable_and_unchanged()
         self._change_files()
         for folder in self._unwanted_folders:
             atomic.remove_drafts(folder)
@@ -138,13 +136,13 @@ class Plan:
             atomic.replace(self._receipt_path, None)
             atomic.remove_if_empty(self.receipt["made"])
 
-    def _insist_on_a_free_hand(self) -> None:
+    def _require_writable_and_unchanged(self) -> None:
         for path in (self._receipt_path, *self._wanted):
             if atomic.is_read_only(path):
-                raise BusError(f"{path} is read-only; make it writable. Nothing was changed")
+                raise BusError(f"{path} is read-only", fix="make it writable. Nothing was changed")
             # Hosts write their settings too, and take no lock.
             if atomic.read(path) not in (self._found[path], self.read(path)):
-                raise BusError(f"{path} has just been changed; run this again")
+                raise BusError(f"{path} has just been changed", fix="run this again")
 
     def _change_files(self) -> None:
         for folder in {path.resolve().parent for path in self._found}:

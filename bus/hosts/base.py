@@ -109,6 +109,10 @@ class Host:
     """After the `failure` event, nothing but its user can start a turn."""
     wake_fix = "unless it is a headless run, type /reload-plugins there"
     """What its user can do if nothing listens for a session."""
+    arm_command = "/bus"
+    """What its user types to let mail wake a session."""
+    sandbox_program: str | None = None
+    """The first process of its sandbox, if the host's own pid cannot show that there is one."""
     startup_dialogs: Mapping[str, str] = {}
     """From words on the screen to what they mean, and what to do."""
 

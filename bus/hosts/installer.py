@@ -1,25 +1,25 @@
-"""What setting up any host takes: a folder of bus's own, and a few entries in its settings."""
+"""The base installer: it writes a folder of bus's own, and a few entries in the host's settings."""
 
-from __future__ import annotations
-
+import json
 import os
 import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar, Literal
 
 from bus.config_files import entries, findings
 from bus.config_files.findings import Finding
 from bus.config_files.plan import Plan
 from bus.errors import RefusedError
-from bus.hosts import hook_trial, versions
+from bus.hosts import hook_trial, shipped, versions
 from bus.hosts.base import Host
 
 _MANIFESTS = ("SKILL.md", ".claude-plugin/plugin.json")
 
 
 def project() -> str | None:
-    """The folder that this command runs in. None if that has been deleted."""
+    """Returns the current folder, or None if that has been deleted."""
     try:
         return os.getcwd()
     except OSError:
@@ -32,20 +32,21 @@ class Installer:
     """The host's name on npm."""
     oldest: str
     """The oldest version of the host that gets its mail in time, and is woken by it."""
-    kind: str
+    kind: ClassVar[Literal["plugin", "skill", "extension"]]
     """The host's word for what bus's folder is."""
     contents: str
     advice: str
     """What the user does next."""
+    prompt_event = "UserPromptSubmit"
     gate = "gate.sh"
-    """Where it is in the folder, which it marks as bus's."""
+    """The gate's path in the folder. Its presence shows that the folder is bus's own."""
 
-    def __init__(self, config: str, shelf: str) -> None:
+    def __init__(self, config: str, subfolder: str) -> None:
         self.config = Path(config)
-        self.folder = self.config / shelf / "bus"
+        self.folder = self.config / subfolder / "bus"
 
     def files(self) -> dict[str, str]:
-        """What goes in the folder."""
+        """Returns the content of each file in bus's folder, by name."""
         raise NotImplementedError
 
     def configure(self, plan: Plan) -> None:
@@ -56,15 +57,17 @@ class Installer:
         raise NotImplementedError
 
     def traces(self, plan: Plan) -> dict[Path, entries.Entries]:
-        """What an install would have added to each file, for when no receipt says."""
+        """Returns what an install would have added to each file. Used if the receipt is lost."""
         raise NotImplementedError
 
-    def prompt_hook(self) -> tuple[str, list[str]]:
-        """Its event, and its command as the host would run it."""
-        raise NotImplementedError
+    def prompt_hook(self) -> list[str]:
+        """Returns the prompt hook's command, as the host would run it."""
+        table = json.loads(shipped.hook_table(self.host, self.folder / self.gate))
+        (group,) = table["hooks"][self.prompt_event]
+        return ["/bin/sh", "-c", group["hooks"][0]["command"]]
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
-        """The user's and the administrator's settings that would keep mail from the host."""
+        """Yields the user's and administrator's settings that would keep mail from the host."""
         raise NotImplementedError
 
     def is_present(self) -> bool:
@@ -74,14 +77,16 @@ class Installer:
         return (self.folder / self.gate).exists()
 
     def install(self, plan: Plan) -> None:
-        # The mark goes first, so that an install that is cut short can be repeated.
+        # The gate is written first, so that an install that is cut short can be repeated.
         contents = {self.gate: ""} | self.files()
         is_taken = any(os.path.lexists(self.folder / name) for name in (*contents, *_MANIFESTS))
         if is_taken and not self.is_installed():
-            raise RefusedError(f"{self.folder} is not bus's own; move it away, and install again")
-        self._make_up_for_a_lost_receipt(plan)
+            raise RefusedError(
+                f"{self.folder} is not bus's own", fix="move it away, and install again"
+            )
+        self._recover_lost_receipt(plan)
         plan.write_folder(self.folder, contents, f"the {self.kind}, with {self.contents}")
-        plan.undone.clear()  # Those of the last host have been told.
+        plan.undone.clear()  # The previous host's have been reported.
         self.configure(plan)
         warnings = [*plan.undone, *self.conflicts(plan)]
         warnings += [self._version] if self._version.fix else []
@@ -94,7 +99,7 @@ class Installer:
         return versions.check(self.host, self.package, self.oldest)
 
     def uninstall(self, plan: Plan) -> None:
-        self._make_up_for_a_lost_receipt(plan)
+        self._recover_lost_receipt(plan)
         self.unconfigure(plan)
         was_listed = plan.forget_folder(self.folder)
         if not self.is_installed():  # A run was cut short, or what is there is somebody else's.
@@ -104,7 +109,7 @@ class Installer:
         else:
             plan.remove_folder(self.folder, [*self.files()], self.gate, f"remove the {self.kind}")
 
-    def _make_up_for_a_lost_receipt(self, plan: Plan) -> None:
+    def _recover_lost_receipt(self, plan: Plan) -> None:
         is_known = str(self.folder) in plan.receipt["folders"] or plan.sharers(self.folder)
         if self.is_installed() and not is_known:
             for path, found in self.traces(plan).items():
@@ -121,6 +126,6 @@ class Installer:
             yield findings.warn(f"out of date: {change}", "run `bus install`")
         if not plan.changes:
             yield findings.ok(f"{title} has the {self.kind}, in {self.folder}")
-        yield hook_trial.of_hook(*self.prompt_hook())
+        yield hook_trial.of_hook(self.prompt_event, self.prompt_hook())
         yield from plan.undone
         yield from self.conflicts(plan)

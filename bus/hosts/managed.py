@@ -1,4 +1,4 @@
-"""Where an administrator puts a host's settings."""
+"""Where an administrator puts a host's settings, and the error for unreadable ones."""
 
 import getpass
 import plistlib
@@ -11,8 +11,12 @@ from bus.errors import RefusedError
 ROOT = Path("/")
 
 
+def unreadable(what: str, where: object, error: Exception) -> RefusedError:
+    return RefusedError(f"cannot read the {what} in {where} ({error})", fix="fix them")
+
+
 def preferences(domain: str) -> Layers:
-    """What macOS's device management sets, for this user and for the machine."""
+    """Returns what macOS's device management sets, for this user and for the machine."""
     top, found = ROOT / "Library/Managed Preferences", {}
     for folder in (top / getpass.getuser(), top) if top.is_dir() else ():
         path = folder / f"{domain}.plist"
@@ -22,6 +26,7 @@ def preferences(domain: str) -> Layers:
             continue
         except (OSError, ValueError, TypeError, ExpatError) as error:
             raise RefusedError(
-                f"cannot read the policy in {path} ({error}); ask your administrator to fix it"
+                f"cannot read the policy in {path} ({error})",
+                fix="ask your administrator to fix it",
             ) from None
     return found

@@ -1,4 +1,4 @@
-"""What hosts are given: the files, with this installation's Python filled in, and permissions."""
+"""The files and permissions that `bus install` gives to hosts."""
 
 import json
 import os
@@ -20,23 +20,25 @@ MAIL_COMMANDS = (
 
 
 def state_folder() -> str:
-    """Sandboxes are allowed to write all of it, so it must hold nothing else."""
+    """Returns the folder that sandboxes may write. Refuses one that holds other files."""
     parent, name = os.path.split(locate())
     chosen = os.environ.get("BUS_DB")
     if chosen and not os.path.isabs(os.path.expanduser(chosen)):
-        raise UsageError("BUS_DB is relative, so each project would have its own; make it absolute")
+        raise UsageError(
+            "BUS_DB is relative, so each project would have its own", fix="make it absolute"
+        )
     ours = (name, ".DS_Store")  # Finder leaves that in any folder that it shows.
     others = [path for path in Path(parent).glob("*") if not path.name.startswith(ours)]
     if chosen and (others or Path.home().resolve().is_relative_to(parent)):
         raise UsageError(
-            f"sandboxed commands would be allowed to write all of {parent}; "
-            "give BUS_DB a folder of its own"
+            f"sandboxed commands would be allowed to write all of {parent}",
+            fix="give BUS_DB a folder of its own",
         )
     return parent
 
 
 def filled(name: str) -> str:
-    """The environment's own Python, not what that links to: its path outlives an upgrade."""
+    """Returns a shipped file with Python's path filled in: unresolved, to survive an upgrade."""
     content = Path(assets.path(name)).read_text(encoding="utf-8")
     content = content.replace("@PYTHON_FOR_SH@", shlex.quote(sys.executable))
     return content.replace('"@PYTHON@"', json.dumps(sys.executable))
@@ -53,19 +55,19 @@ def gate(host: Host) -> str:
 
 
 def scripts(host: Host) -> dict[str, str]:
-    """For a host that cannot take the plugin: what its hooks run, and its `launcher`."""
+    """Returns the gate and the `bus` launcher, for a host that cannot load the plugin."""
     return {"gate.sh": gate(host), "bus": filled("plugin/bin/bus")}
 
 
 def hook_table(host: Host, gate: Path) -> str:
-    """For a host that gives each command to a shell. With `exec`, the host is the gate's parent."""
+    """Returns the hook table for a host that uses a shell. `exec` makes the host the parent."""
     guard = '[ -r "$0" ] || exit 1; . "$0"'  # sh exits 2 on a missing script, which would block.
     command = "exec " + shlex.join(["/bin/sh", "-c", guard, str(gate), sys.executable])
     return filled(f"hooks/{host.name}.json").replace("@GATE@", json.dumps(command)[1:-1])
 
 
 def instructions(host: Host, request: str, note: str) -> tuple[str, str]:
-    """The one skill's description and text, with a host's own way to give the user's request."""
+    """Returns the skill's description and text. `request` is how the host passes arguments."""
     _, head, body = filled("plugin/skills/bus/SKILL.md").split("---\n", 2)
     fields = dict(line.split(": ", 1) for line in head.splitlines())
     body = body.replace('"$ARGUMENTS"', request).strip()

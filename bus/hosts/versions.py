@@ -12,7 +12,7 @@ from bus.config_files.findings import Finding
 from bus.hosts.base import Host
 
 _VERSION = re.compile(r"\b\d+\.\d+\.\d+")
-_PATIENCE = 15  # Seconds.
+_TIMEOUT = 15  # Seconds.
 
 
 def check(host: Host, package: str, oldest: str) -> Finding:
@@ -37,7 +37,7 @@ def _numbers(version: str) -> list[int]:
 
 
 def _packaged(program: str, package: str) -> str | None:
-    """The version in the npm package around the program, which can take seconds to start."""
+    """Reads the version from the program's npm package. Running the program can take seconds."""
     for folder in Path(program).resolve().parents:
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             manifest = json.loads((folder / "package.json").read_bytes())
@@ -53,7 +53,7 @@ def _printed(program: str) -> str:
             cwd="/",  # Node does not start in a folder that has been deleted.
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
             check=True,
         ).stdout.decode(errors="replace")
     except (OSError, subprocess.SubprocessError):

@@ -1,24 +1,21 @@
-"""Sets up hosts and undoes it. Each host's part is a module here, with the host's name."""
+"""`bus install` and `bus uninstall`: runs each host's installer, from `hosts/NAME/install.py`."""
 
-from __future__ import annotations
-
+import compileall
 import os
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bus import assets, hosts, settings
 from bus.config_files import json_toml
 from bus.config_files.plan import Plan
 from bus.errors import NotFoundError
 from bus.hosts import shipped
+from bus.hosts.installer import Installer
 from bus.install import state_folder
-from bus.store.database import Store
+from bus.store import migrations
+from bus.store.database import Store, locate
 
-if TYPE_CHECKING:
-    from bus.hosts.installer import Installer
-
-_CHOICES = {"always_wake", "tmux_wake"}
+_OPTIONS = {"always_wake", "tmux_wake"}
 
 
 def installer(name: str) -> Installer:
@@ -40,20 +37,18 @@ def install(
     installers = [installer(host)] if host else present()
     if not installers:
         raise NotFoundError(
-            "no agent host was found; install one, or name it: `bus install claude`"
+            f"no agent host was found; install one, or name it: `bus install {hosts.DEFAULT}`"
         )
     plan = Plan(dry_run=dry_run)
     shipped.state_folder()  # Any refusal comes now, before anything is touched.
-    _choose(plan, always_wake=always_wake, tmux_wake=tmux_wake)
+    _set_options(plan, always_wake=always_wake, tmux_wake=tmux_wake)
     for each in installers:
         each.install(plan)
     if os.environ.get("BUS_DB"):
         plan.remarks.append("BUS_DB is set here; start your agents with the same value.")
     if not dry_run:
-        import compileall
-
         Store().close()  # A sandbox can write in the state folder, but cannot make it.
-        plan.add()
+        plan.apply_install()
         # Nor can it write bytecode, without which every command would compile bus again.
         compileall.compile_dir(assets.PACKAGE, quiet=2)
     return plan
@@ -64,21 +59,23 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     for name in names:
         installer(name).uninstall(plan)
     if is_last := not plan.leaves_a_host:
-        _unchoose(plan)
+        _remove_options(plan)
     if dry_run:
         return plan
-    plan.take_away()
+    plan.apply_uninstall()
+    if not migrations.exists(locate()):
+        return plan
     if plan.changes and (running := state_folder.unhook(names)):
         plan.remarks.append(f"Restart {', '.join(running)}, whose hooks will fail until then.")
     if stopped := state_folder.stop_streams() if is_last else []:
         plan.remarks.append(f"Stopped watching {', '.join(stopped)}.")
-    # Only their watchers are known to be on their way out, and so worth waiting for.
+    # Waiting helps only if the database is held by the watchers that were just stopped.
     if is_last and not state_folder.keep_only_the_mail(timeout=1 if stopped else 0.02):
         plan.remarks.append("The bus is still in use. Run this again later to tidy its folder.")
     return plan
 
 
-def _choose(plan: Plan, **choices: bool | None) -> None:
+def _set_options(plan: Plan, **choices: bool | None) -> None:
     settings.load()  # A broken file is reported, not overwritten.
     if given := {key: value for key, value in choices.items() if value is not None}:
         path = Path(settings.path())
@@ -89,10 +86,10 @@ def _choose(plan: Plan, **choices: bool | None) -> None:
         plan.write(path, document.text(), f"set {what}")
 
 
-def _unchoose(plan: Plan) -> None:
-    """The settings file goes too, if `install` made it and its user has added nothing."""
+def _remove_options(plan: Plan) -> None:
+    """Removes the settings file, if `install` made it and the user has added nothing."""
     path = Path(settings.path())
     if str(path) in plan.receipt["made"]:
         keys = {line.partition(" = ")[0] for line in (plan.read(path) or "").splitlines()}
-        if keys <= _CHOICES:
+        if keys <= _OPTIONS:
             plan.write(path, None, "remove the options that install set")

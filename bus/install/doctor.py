@@ -1,6 +1,4 @@
-"""Checks each link from send to wake, and names the fix for each that is broken."""
-
-from __future__ import annotations
+"""`bus doctor`: checks each step from send to wake, and names the fix for each that fails."""
 
 import os
 import re
@@ -27,13 +25,14 @@ from bus.system import tmux_objects
 from bus.wake import budget, policy
 from bus.watch.monitors import Monitors
 
-_CHECKED_WHOLE = 64 << 20  # Bytes. Reading every page of a larger file would take too long.
+_LARGEST_CHECKED = 64 << 20  # Bytes. Reading every page of a larger file would take too long.
 
 
 def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
     found: list[Finding] = []
     of_hosts = [installer.examine for installer in install.present()] or [_no_host]
-    for check in (_database, _settings, *of_hosts, _command, _sessions, _monitors, *more, _errors):
+    checks = _database, _settings, *of_hosts, _command, _sessions, _watch_monitors, *more, _errors
+    for check in checks:
         try:
             found += check()
         except (BusError, OSError, apsw.Error) as error:
@@ -46,8 +45,8 @@ def _database() -> Iterator[Finding]:
     with Store(timeout=5) as store:
         with store.write():
             store.connection.pragma("user_version", migrations.current())  # A real commit.
-        is_heard = _bell_rings(store)
-        is_small = os.path.getsize(store.path) < _CHECKED_WHOLE
+        can_notify = _can_notify(store)
+        is_small = os.path.getsize(store.path) < _LARGEST_CHECKED
         damage = store.connection.pragma("quick_check", 1) if is_small else "ok"
     if damage != "ok":
         yield findings.fail(
@@ -59,18 +58,16 @@ def _database() -> Iterator[Finding]:
     else:
         versions = f"format {migrations.current()}, SQLite {apsw.sqlite_lib_version()}"
         yield findings.ok(f"{store.path} takes a commit ({versions})")
-    if is_heard:
-        yield findings.ok("the listener rings")
+    if can_notify:
+        yield findings.ok("a commit notifies listeners")
     else:
-        yield findings.fail(
-            "the listener does not ring", "put BUS_DB on a local disk that has FIFOs"
-        )
+        yield findings.fail("nothing can be notified", "put BUS_DB on a local disk that has FIFOs")
     if stat.S_IMODE(os.stat(store.path).st_mode) & 0o077:
         yield findings.warn("other users can open the database", f"run `chmod 600 {store.path}*`")
 
 
 def _reason_for_no_room(database: str) -> str | None:
-    """Writes as much as the largest message needs, since a small commit fits in the old log."""
+    """Tries a write as large as the largest message. A small commit can fit on a full disk."""
     folder, name = os.path.split(database)
     try:
         with tempfile.TemporaryFile(dir=folder, prefix=name) as scratch:
@@ -81,7 +78,7 @@ def _reason_for_no_room(database: str) -> str | None:
     return None
 
 
-def _bell_rings(store: Store) -> bool:
+def _can_notify(store: Store) -> bool:
     try:
         with store.signals.listen("doctor") as listener:
             with store.write():
@@ -106,7 +103,7 @@ def _no_host() -> Iterator[Finding]:
 
 
 def _command() -> Iterator[Finding]:
-    """Agents find the plugin's own copy only if no other `bus` comes first."""
+    """Checks that `bus` on PATH is this program, and that tmux is there and new enough."""
     if command := shutil.which("bus"):
         with Path(command).open("rb") as file:
             if b"bus.cli" not in file.read(4096):
@@ -114,10 +111,9 @@ def _command() -> Iterator[Finding]:
                 yield findings.warn(words, f"remove it, or put {Path(sys.executable).parent} first")
     if not shutil.which("tmux"):
         yield findings.warn("tmux is not on PATH", "install it if you want `bus delegate`")
-    elif re.match(
-        r"tmux ([0-2]\.|3\.[0-2](?!\d))",
-        version := " ".join(tmux_objects.Server().cmd("-V").stdout),
-    ):
+        return
+    version = " ".join(tmux_objects.Server().cmd("-V").stdout)
+    if re.match(r"tmux ([0-2]\.|3\.[0-2](?!\d))", version):
         words = f"{version} cannot show you mail in its status line"
         yield findings.warn(words, "upgrade it to 3.3 or later")
 
@@ -137,19 +133,20 @@ def _session(store: Store, agent: Agent) -> Finding:
         return findings.warn(
             f"{who} has run no hook", "run `bus install`, and restart that session"
         )
-    if not (path := registry.wake_method(store, agent)):
+    if not (method := registry.wake_method(store, agent)):
         fix = hosts.get(agent.host).wake_fix
         return findings.warn(f"{who} gets mail during turns, but nothing can wake it", fix)
     if pause := budget.pause(agent, store.now):
         return findings.warn(f"{who}: {pause}", f"wait, or raise [budget] in {settings.path()}")
-    if obstacle := policy.reason_not_to_wake(store, agent, delivery.ANSWER):
-        return findings.warn(f"{who} will not wake: {obstacle}", "see to that session")
+    if reason := policy.reason_not_to_wake(store, agent, delivery.ANSWER):
+        return findings.warn(f"{who} will not wake: {reason}", "see to that session")
     if not agent.armed:
-        return findings.ok(f"{who} wakes only for answers; /bus (in Codex, $bus) arms it")
-    return findings.ok(f"{who} wakes through its {path}")
+        command = hosts.get(agent.host).arm_command
+        return findings.ok(f"{who} wakes only for answers; {command} arms it")
+    return findings.ok(f"{who} wakes through its {method}")
 
 
-def _monitors() -> Iterator[Finding]:
+def _watch_monitors() -> Iterator[Finding]:
     with Store(timeout=5) as store:
         listed = Monitors(store).listed()
     for each in listed:

@@ -1,4 +1,4 @@
-"""The state folder, as `install` opens it to sandboxes and as `uninstall` leaves it."""
+"""Stops what uses the state folder, and tidies it, for `bus uninstall`. The database must exist."""
 
 import glob
 import os
@@ -10,15 +10,12 @@ from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.errors import NotFoundError
 from bus.messages import recovery
-from bus.store import migrations
-from bus.store.database import Store, locate
+from bus.store.database import Store
 from bus.watch.streams import Streams
 
 
 def unhook(hosts: list[str]) -> list[str]:
-    """Running sessions have lost their hooks, so a wake would be wasted. Returns their names."""
-    if not migrations.exists(locate()):
-        return []
+    """Marks these hosts' sessions as having no hooks, so that none is woken. Returns names."""
     with Store() as store, store.write():
         recovery.recover(store, everyone=True)
         running = [
@@ -30,9 +27,7 @@ def unhook(hosts: list[str]) -> list[str]:
 
 
 def stop_streams() -> list[str]:
-    """One that mails the person has no other end, and soon no command to stop it."""
-    if not migrations.exists(locate()):
-        return []
+    """Stops all streams and returns their names. One that mails the user would never end."""
     with Store() as store:
         streams = Streams(store, registry.get(store, HUMAN))
         running = streams.running()
@@ -43,9 +38,7 @@ def stop_streams() -> list[str]:
 
 
 def keep_only_the_mail(timeout: float) -> bool:
-    """Removes what lies beside the database. False if that is in use."""
-    if not migrations.exists(locate()):
-        return True
+    """Removes the files beside the database. Returns False if the database is in use."""
     with Store(timeout=timeout) as store:
         if not store.take_for_itself():
             return False

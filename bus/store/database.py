@@ -234,24 +234,26 @@ class Store:
         if isinstance(error, apsw.NotADBError):
             return migrations.foreign(self.path)
         if isinstance(error, apsw.FullError) or code in (errno.ENOSPC, errno.EDQUOT):
-            words = f"the disk that holds {folder} is full; free some space, or move BUS_DB"
+            words = f"the disk that holds {folder} is full"
+            fix = "free some space, or move BUS_DB"
         elif isinstance(error, apsw.BusyError | TimeoutError):
-            words = (
-                f"{self.path} stayed locked; if that lasts, end the stopped process that holds it"
-            )
+            words = f"{self.path} stayed locked"
+            fix = "if that lasts, end the stopped process that holds it"
         elif isinstance(error, apsw.CorruptError):
-            words = f"{self.path} is damaged; run `bus restore FILE`, or move it away"
+            words, fix = f"{self.path} is damaged", "run `bus restore FILE`, or move it away"
         elif os.path.islink(self.path) or os.path.isdir(self.path):
-            words = f"{self.path} is a link or a folder; set BUS_DB to the database file itself"
+            words = f"{self.path} is a link or a folder"
+            fix = "set BUS_DB to the database file itself"
         elif isinstance(error, OSError | apsw.ReadOnlyError | apsw.CantOpenError | apsw.IOError):
-            words = (
-                f"cannot write to {folder} ({error}); check its permissions and free space. In a "
+            words = f"cannot write to {folder} ({error})"
+            fix = (
+                "check its permissions and free space. In a "
                 "sandbox, add it to sandbox.filesystem.allowWrite, as `bus install` does. "
                 "BUS_DB names another database"
             )
         else:
             return error
-        return StoreError(words)
+        return StoreError(words, fix=fix)
 
 
 class Transaction:

@@ -23,8 +23,9 @@ def require_local(folder: str) -> None:
     # A machine's root is its own, wherever that is stored.
     if mount_point != "/" and kind.removeprefix("fuse.").startswith(_SHARED):
         raise StoreError(
-            f"{folder} is on a shared file system ({kind}), where mail would be lost; set BUS_DB "
-            "to a file on a local disk, run `bus install`, and bring any mail with `bus restore`"
+            f"{folder} is on a shared file system ({kind}), where mail would be lost",
+            fix="set BUS_DB to a file on a local disk, run `bus install`, and bring any mail with "
+            "`bus restore`",
         )
 
 

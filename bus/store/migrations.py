@@ -40,8 +40,8 @@ def create(path: str) -> None:
             return
         if os.path.lexists(path) and os.path.lexists(path + "-signals"):  # It has been in use.
             raise StoreError(
-                f"{path} is empty, so its mail is gone; run `bus restore FILE`, or delete it to "
-                "start afresh"
+                f"{path} is empty, so its mail is gone",
+                fix="run `bus restore FILE`, or delete it to start afresh",
             )
         draft = path + "-new"
         for ending in ("", "-wal", "-shm", "-journal"):
@@ -92,7 +92,9 @@ def check(connection: apsw.Connection, path: str, *, may_migrate: bool) -> None:
         raise foreign(path)
     if (version := check_not_newer(connection, path)) < current():
         if not may_migrate:
-            raise StoreError(f"{path} has the older format {version}; run `bus init` to migrate it")
+            raise StoreError(
+                f"{path} has the older format {version}", fix="run `bus init` to migrate it"
+            )
         _migrate(connection, path)
 
 
@@ -101,16 +103,16 @@ def check_not_newer(connection: apsw.Connection, path: str) -> int:
     version: int = connection.pragma("user_version")
     if version > current():
         raise StoreError(
-            f"{path} has format {version}, from a newer release (this one reads {current()}); "
-            "upgrade bus"
+            f"{path} has format {version}, from a newer release (this one reads {current()})",
+            fix="upgrade bus",
         )
     return version
 
 
 def foreign(path: str) -> StoreError:
     return StoreError(
-        f"{path} is not a bus database; move it away, point BUS_DB elsewhere, or run "
-        "`bus restore FILE`"
+        f"{path} is not a bus database",
+        fix="move it away, point BUS_DB elsewhere, or run `bus restore FILE`",
     )
 
 

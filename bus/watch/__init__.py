@@ -1,4 +1,4 @@
-"""Outside events as mail: `streams` of lines, and declared `monitors`. See docs/watch.md.
+"""Turns outside events into mail: `streams` of lines, and watch `monitors`. See docs/watch.md.
 
-Hooks import `launch` through this package, so it imports nothing itself.
+Hooks import `autostart` through this package, so it imports nothing itself.
 """

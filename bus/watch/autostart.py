@@ -1,4 +1,4 @@
-"""Whether the monitors' runner is needed, and how it starts. Hooks ask at every turn's end."""
+"""Starts the runner of watch monitors when it is needed. Hooks call this at every turn's end."""
 
 from __future__ import annotations
 
@@ -10,9 +10,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.store.database import Store
 
+SQL = queries(__file__)
+
+STREAM_TOPIC = "streams"
+"""Each watcher listens here, with its stream's id as its role."""
 RUNNER_TOPIC = "monitors"
 RUNNER, SUCCESSOR = "runner", "successor"
-"""The roles on the runner's topic. A runner makes way for a successor."""
+"""The roles on the runner's topic. A runner exits when a successor listens."""
 
 
 def ensure_runner(store: Store, cwd: str | None) -> None:
@@ -25,7 +29,7 @@ def start_runner(store: Store, role: str = RUNNER) -> None:
     processes.detach(processes.calling("bus.watch.monitors.runner:main", store.path, role), cwd="/")
 
 
-def ring_runner(store: Store) -> None:
+def notify_runner(store: Store) -> None:
     store.signals.listeners(RUNNER_TOPIC, notify=True)
 
 
@@ -33,14 +37,8 @@ def is_listening(store: Store, role: str) -> bool:
     return any(name.startswith(role + ".") for name in store.signals.listeners(RUNNER_TOPIC))
 
 
-SQL = queries(__file__)
-
-STREAM_TOPIC = "streams"
-"""Each watcher listens here, with its stream's id as its role."""
-
-
 def lost_streams(store: Store) -> list[int]:
-    """Those whose watcher has gone without a word."""
+    """Returns the ids of streams whose watcher died without ending them."""
     ids = store.column(SQL["stream_ids"])
     heard = {name.partition(".")[0] for name in ids and store.signals.listeners(STREAM_TOPIC)}
     return [stream_id for stream_id in ids if str(stream_id) not in heard]

@@ -1,6 +1,4 @@
-"""The mail that streams and monitors send: who sends and gets it, and how it is laid out."""
-
-from __future__ import annotations
+"""Formats and sends the mail of streams and watch monitors."""
 
 from collections.abc import Iterable
 
@@ -19,25 +17,25 @@ def cut(line: str, longest: int = 400) -> str:
 
 
 def observed(lines: Iterable[str]) -> str:
-    """Marks every line, by any reader's idea of a line, so that none can pass for a heading."""
+    """Puts `|` before every line, after any kind of line break, so none looks like a heading."""
     return "\n".join(
         f"| {text.visible(part)}" for line in lines for part in line.splitlines() or [""]
     )
 
 
 def event(path: str, instructions: str, lines: Iterable[str]) -> str:
-    """The instructions go first, so that observed text has nothing after it to imitate."""
+    """Returns an event's body. Observed text comes last, so it cannot pose as instructions."""
     parts = [f"Instructions, from {text.line(path, 300)}:\n{instructions}"] if instructions else []
     return "\n\n".join([*parts, f"{OBSERVED}\n{observed(lines)}"])
 
 
 def sender_id(kind: str, name: str) -> str:
-    """No agent can take a name with a colon in it."""
+    """Returns the sender's id. It has a colon, which no agent's name can have."""
     return f"{kind}:{name.casefold()}"
 
 
 def recipients(store: Store, agent_ids: Iterable[str]) -> list[Agent]:
-    """Each once, though one may since have taken over another's mailbox."""
+    """Returns the agents with these ids, each once: two mailboxes may have been merged."""
     found = (registry.find(store, agent_id) for agent_id in agent_ids)
     return list({agent.agent_id: agent for agent in found if agent}.values())
 
@@ -53,7 +51,7 @@ def send(
     latest: str | None = None,
     once: str | None = None,
 ) -> int:
-    """Call inside a write. With `once`, a later message under that key is dropped."""
+    """Sends one message, inside a write. With `once`, a later one under that key is dropped."""
     if not registry.find(store, sender):
         registry.create(store, "system", sender, sender)
     if sent := storage.find_by_key(store, sender, recipient, once):

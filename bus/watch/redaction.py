@@ -47,17 +47,17 @@ def _as_in_url(secret: str) -> str:
 
 
 def _is_path(value: str) -> bool:
-    """As in `--key /etc/app.pem`. A secret in base64 can start with a slash too."""
+    """Whether the value names an existing file. A secret in base64 can start with a slash too."""
     return value.startswith("/") and os.path.lexists(value)
 
 
 def like_tokens(names: Iterable[str]) -> list[str]:
-    """Some servers take a token in place of a user's or a subprotocol's name."""
+    """Returns the names that are long enough to be tokens, which some servers take as names."""
     return [name for name in names if len(name) > _LONGER_THAN_A_NAME]
 
 
 def by_name(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """The values of variables, headers or query fields that are named like secrets."""
+    """Yields the values of variables, headers or query fields that are named like secrets."""
     for name, value in pairs:
         if _SECRET_NAME.search(name) and len(value) >= 8 and not _is_path(value):
             yield value
@@ -76,7 +76,7 @@ def of_login(username: str, password: str) -> list[str]:
 
 
 def in_command(command: list[str]) -> list[str]:
-    """As in `--token X`, `--api-key=X`, `-H 'Authorization: Bearer X'`, `-u me:X` and `//X@`."""
+    """Returns the secrets in `--token X`, `--api-key=X`, `-H 'Auth: X'`, `-u me:X` and `//X@`."""
     pairs = [pair for pair in pairwise(command) if pair[0][:1] == "-"]
     for word in command:
         pairs += re.findall(r"""([\w-]{1,64})(?:=|: *)((?:Bearer |Basic )?[^\s'"&]+)""", word)
@@ -86,11 +86,11 @@ def in_command(command: list[str]) -> list[str]:
 
 
 def is_secret_file(path: str) -> bool:
-    """Its changes are reported, but never its content."""
+    """Whether the name suggests secrets. Such a file's content is never reported."""
     return bool(_SECRET_FILE.search(path))
 
 
 def origin(url: str) -> str:
-    """All of a URL that is safe to show: its login, path and query can each hold a token."""
+    """Returns a URL's scheme and host. Its login, path and query can each hold a token."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"

@@ -1,4 +1,4 @@
-"""Which folders declare monitors. Hooks import this."""
+"""Finds the folders that have watch monitors. Hooks import this."""
 
 import os
 
@@ -6,7 +6,7 @@ FOLDER = ".claude/monitors"
 
 
 def may_be_monitor(name: str) -> bool:
-    """Of an entry in a monitors folder."""
+    """Whether an entry of this name in a monitors folder can be a watch monitor."""
     return name[0] != "." and name.lower() not in ("monitor.md", "readme.md")
 
 
@@ -22,12 +22,12 @@ def home() -> str:
 
 
 def of_user() -> str | None:
-    """The home folder, if the user has declared monitors."""
+    """Returns the home folder, if it has watch monitors."""
     return home() if _has_monitors(os.path.expanduser("~")) else None
 
 
 def of_project(folder: str) -> list[str]:
-    """Each folder at or above this one that declares monitors, but the home. Nearest first."""
+    """Returns the folders from this one up that have watch monitors, except the home folder."""
     found: list[str] = []
     while True:
         if _has_monitors(folder) and (root := os.path.realpath(folder)) not in (*found, home()):
@@ -37,7 +37,7 @@ def of_project(folder: str) -> list[str]:
 
 
 def checkout(path: str) -> str | None:
-    """The outermost git checkout that holds this path, where a pull can change any file.
+    """Returns the outermost git checkout that holds this path, where a pull can change any file.
 
     The home folder does not count, even if it is one.
     """

@@ -26,9 +26,9 @@ _GUARD = 'group=$1; shift; read -r _ && exit; [ -z "$group" ] || kill -KILL "-$g
 
 
 class Guard:
-    """A process cannot act on its own SIGKILL, so a shell waits on a pipe from it.
+    """Kills a process group and runs `report` if this process dies, even by SIGKILL.
 
-    If the pipe closes before a line comes, the shell kills the group, and then runs `report`.
+    It is a shell that waits on a pipe, and acts if the pipe closes before a line comes.
     """
 
     def __init__(self, group: int | None, report: Sequence[str] = ()) -> None:
@@ -80,7 +80,7 @@ def _why_not(program: str, cwd: str | None, error: OSError | ValueError) -> str:
 
 
 def encoding_of(raw: bytes | bytearray) -> str:
-    """UTF-16 if the text starts with its mark or with two Latin letters in it, else UTF-8."""
+    """Returns UTF-16 if the text starts with its mark or two Latin letters in it, else UTF-8."""
     start = bytes(raw[:4])
     found = json.detect_encoding(start)
     # That takes one zero byte for UTF-16, but `find . -print0` starts with one too.
@@ -97,7 +97,7 @@ def _chunks_in_utf8(descriptor: int) -> Iterator[bytes]:
 
 
 def lines_of(descriptor: int) -> Iterator[list[str]]:
-    """Lines as they come. Of an endless one, the start is yielded and the rest passed over."""
+    """Yields lines as they arrive. Of a very long line, yields only the start."""
     rest, is_passing_over = b"", False
     for chunk in _chunks_in_utf8(descriptor):
         if is_passing_over:
@@ -117,12 +117,12 @@ def _decoded(raw: bytes) -> list[str]:
 
 
 def events(pieces: list[str]) -> list[str]:
-    """Without their colour codes, and without those that are blank."""
+    """Returns the pieces that are not blank, without their colour codes."""
     return [kept for piece in pieces if (kept := _COLOUR.sub("", piece).rstrip())]
 
 
 def end(process: subprocess.Popen[bytes]) -> None:
-    """Asks every member to end, then kills what is left."""
+    """Sends SIGTERM to the process group, and SIGKILL to what is left after a short wait."""
     deadline = time.monotonic() + _GRACE
     if _signal(process, signal.SIGTERM):
         while time.monotonic() < deadline and _has_live_member(process):

@@ -122,7 +122,7 @@ def test_settings_that_their_host_saves_during_an_install_are_not_overwritten(ho
     plan = install.install(dry_run=True)
     settings.write_text('{"model": "just chosen"}')
     with pytest.raises(BusError, match="has just been changed"):
-        plan.add()
+        plan.apply_install()
     assert files(home) == {settings.parent: False, settings: b'{"model": "just chosen"}'}
 
 
@@ -209,7 +209,7 @@ def test_an_upgrade_removes_the_files_that_it_no_longer_ships_and_no_others(home
     folder = install.installer("claude").folder
     plan = Plan()
     plan.write_folder(folder, {"hooks/gate.sh": "", "hooks/old.tsx": "old"}, "an earlier release")
-    plan.add()
+    plan.apply_install()
     (folder / "the-hosts-own").touch()
     install.install()
     assert not (folder / "hooks/old.tsx").exists() and (folder / "the-hosts-own").exists()
@@ -367,6 +367,14 @@ def test_doctor_warns_of_a_tmux_that_cannot_notify(home, monkeypatch, version, i
     (home.root / "tmux").chmod(0o700)
     monkeypatch.setenv("PATH", str(home.root))
     assert ("3.3 or later" in str(doctor.examine())) == is_old
+
+
+def test_doctor_tells_a_cause_from_its_fix_though_a_path_has_a_semicolon(home, monkeypatch):
+    (database := home.root / "a; b.db").write_text("not a database" * 100)
+    monkeypatch.setenv("BUS_DB", str(database))
+    found = doctor.examine()[0]
+    assert found.words == f"{database} is not a bus database"
+    assert found.fix.startswith("move it away")
 
 
 def test_doctor_names_a_disk_that_has_no_fifos(home, monkeypatch):

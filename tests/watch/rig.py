@@ -127,12 +127,12 @@ class Watching:
             self._store.close()
 
     @contextmanager
-    def running(self, monitor, *audience):
+    def running(self, monitor, *recipients):
         """The runner's own thread for one monitor, in this process. By default it mails `ann`."""
-        home, audience = self.home, audience or ["ann"]
-        home.register(*audience)
+        home, recipients = self.home, recipients or ["ann"]
+        home.register(*recipients)
         worker = Worker(str(home.db), monitor, None)
-        worker.address([home.agent(name).agent_id for name in audience])
+        worker.set_recipients([home.agent(name).agent_id for name in recipients])
         worker.start()
         try:
             self.wait_for_baseline(monitor)

@@ -47,7 +47,7 @@ def test_a_slow_pattern_reaches_the_last_event_or_the_ending_says_that_it_did_no
     home, watching, monkeypatch
 ):
     monkeypatch.setattr("bus.watch.streams.feeds._LINGER", 0.2)
-    monkeypatch.setattr("bus.watch.streams.patterns._PATIENCE", 0.02)
+    monkeypatch.setattr("bus.watch.streams.patterns._TIMEOUT", 0.02)
     slow, pattern = "a" * 60 + "!\n", "^(a|aa)+$"
     assert follow(home, "printf", slow * 30 + "aa", match=pattern).endswith("status 0")
     events = [line for m in watching.mail("watch:w") for line in observed(m)]
@@ -98,7 +98,7 @@ def test_events_for_a_full_mailbox_are_held_until_there_is_room(home, watching, 
     home.register("ann")
     home.send("ann", "one")
     home.sql("UPDATE tallies SET total = 100000")
-    monkeypatch.setattr("bus.watch.streams.watcher._SAFETY_LOOK", 0.05)
+    monkeypatch.setattr("bus.watch.streams.watcher._POLL_INTERVAL", 0.05)
     with following(home, "sh", "-c", "echo kept; sleep 600", me="ann"):
         wait_until(lambda: "over the limit" in home.errors())
         home.sql("UPDATE tallies SET total = 1")

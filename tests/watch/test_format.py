@@ -171,6 +171,8 @@ def test_validate_names_the_file_and_fails_if_any_is_wrong(home, watching):
         (".env*", ".env .env.local", "env"),
         ("caf\xe9/\xe9*", "cafe\u0301/e\u0301a caf\xe9/\xe9a", "cafe/ea"),
         ("../up.md", "../up.md", "up.md"),
+        ("a\\b*", "a\\b a\\bc", "ab"),
+        ("**/.github/*.yml", ".github/a.yml d/.github/a.yml", ".git/.github/a.yml"),
     ],
 )
 def test_globs_mean_what_they_do_in_a_shell(pattern, matching, others):
@@ -178,7 +180,13 @@ def test_globs_mean_what_they_do_in_a_shell(pattern, matching, others):
     compiled = globs.Globs([pattern], folder)
     names = f"{matching} {others}".split()
     paths = {name: os.path.normpath(f"{folder}/{name}") for name in names}
-    assert [name for name in names if globs.matches(compiled.at(paths[name]))] == matching.split()
+    assert [name for name in names if compiled.matches(paths[name])] == matching.split()
+    assert all(compiled.may_match_below(os.path.dirname(paths[name])) for name in matching.split())
+
+
+@pytest.mark.parametrize("folder", ["/p/node_modules", "/p/docs/.git", "/p/src/a/b"])
+def test_a_walk_stays_out_of_folders_in_which_nothing_can_match(folder):
+    assert not globs.Globs(["docs/**", "src/*/*.py", "*.md"], "/p").may_match_below(folder)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from bus.errors import BusError
-from bus.watch.monitors import sources
+from bus.watch.monitors.sources import factory
 from bus.watch.monitors.sources.base import Item, StoppedError
 from tests.support.home import wait_until
 from tests.watch.rig import observed
@@ -76,7 +76,7 @@ def test_a_branch_that_moves_here_between_two_looks_is_news(home, watching, publ
 
     watching.git("switch -c feat HEAD~", "merge main")
     monitor, known = watching.declare(SPECS.replace("0.1s", "1d")), {}
-    source = sources.make(monitor, str(home.db), threading.Event())
+    source = factory.make(monitor, str(home.db), threading.Event())
     look()
     publish("specs/a.md", "v2\n", "Revise")
     watching.git(*steps.split(";"))
@@ -97,8 +97,8 @@ def test_a_named_branch_is_followed_whatever_is_checked_out(watching, publish):
 def test_a_git_that_hangs_is_ended_by_time_or_by_a_stop(home, watching, monkeypatch):
     watching.write("bin/git", "#!/bin/sh\nsleep 600").chmod(0o700)
     monkeypatch.setenv("PATH", str(watching.project / "bin"), prepend=os.pathsep)
-    monkeypatch.setattr("bus.watch.monitors.sources.git_branch._PATIENCE", 0.05)
-    source = sources.make(watching.declare(SPECS), str(home.db), stopped := threading.Event())
+    monkeypatch.setattr("bus.watch.monitors.sources.git_branch._TIMEOUT", 0.05)
+    source = factory.make(watching.declare(SPECS), str(home.db), stopped := threading.Event())
     with pytest.raises(BusError, match="git did not finish in time"):
         source.look({})
     stopped.set()

@@ -1,4 +1,4 @@
-"""The shared runner, as hooks start it: trust, audience, edits, restarts and kills."""
+"""The shared runner, as hooks start it: trust, recipients, edits, restarts and kills."""
 
 import os
 import pty
@@ -11,7 +11,7 @@ from bus.hosts import shipped
 from bus.install import doctor
 from bus.watch import monitors
 from bus.watch.monitors import approval, runner
-from bus.watch.monitors.recipients import Audience
+from bus.watch.monitors.recipients import Recipients
 from tests.support.home import wait_until
 from tests.watch.rig import is_running, observed
 
@@ -132,12 +132,12 @@ def test_a_link_or_a_data_file_that_becomes_a_script_is_not_run_unasked(watching
 
 
 def test_an_agent_gets_the_monitors_of_every_folder_above_it_and_of_no_other(home, watching):
-    def audiences():
+    def names_by_monitor():
         with home.api() as bus:
-            (audience := Audience(bus.store)).refresh()
-        ready = [monitor for monitor in declared if monitor.root in audience.roots]
+            (recipients := Recipients(bus.store)).refresh()
+        ready = [monitor for monitor in declared if monitor.root in recipients.roots]
         names = {home.agent(name).agent_id: name for name in present}
-        return [{names[each] for each in audience.of(monitor, ready)} for monitor in ready]
+        return [{names[each] for each in recipients.of(monitor, ready)} for monitor in ready]
 
     def arrive(name, folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -152,11 +152,11 @@ def test_an_agent_gets_the_monitors_of_every_folder_above_it_and_of_no_other(hom
         watching.declare(FILES, root=nested),
     ]
     arrive("ann", api)
-    assert audiences() == [{"ann"}, {"ann"}]
+    assert names_by_monitor() == [{"ann"}, {"ann"}]
     assert [monitor.id for monitor in watching.monitors(api).listed()] == ["inner", "m"]
     arrive("bob", home.project)
     arrive("kid", nested / "api")
-    assert audiences() == [{"ann", "bob"}, {"ann", "kid"}, {"kid"}]
+    assert names_by_monitor() == [{"ann", "bob"}, {"ann", "kid"}, {"kid"}]
     assert len(watching.monitors(nested).listed()) == 1
 
 
@@ -310,7 +310,7 @@ def test_a_runner_outlasts_a_write_that_fails(home, watching, monkeypatch):
     looks, ann = [], home.session("ann")
     watching.declare(FILES)
     monkeypatch.setattr(runner.Runner, "_look", look)
-    monkeypatch.setattr(runner, "_SAFETY_LOOK", 0)
+    monkeypatch.setattr(runner, "_POLL_INTERVAL", 0)
     with home.api() as bus:
         runner.Runner(bus.store).run()
     assert "again" in looks and "the disk is full" in home.errors()

@@ -16,7 +16,8 @@ import watchfiles
 
 from bus.errors import BusError
 from bus.system import clock
-from bus.watch.monitors import cron, sources
+from bus.watch.monitors import cron
+from bus.watch.monitors.sources import factory
 from bus.watch.monitors.sources.base import Item, Source
 from tests.support.home import wait_until
 from tests.watch.rig import observed
@@ -36,7 +37,7 @@ def command(script, more=""):
 
 
 def look(watching, watch):
-    source = sources.make(watching.declare(watch), str(watching.home.db), threading.Event())
+    source = factory.make(watching.declare(watch), str(watching.home.db), threading.Event())
     try:
         return source.look({})
     finally:
@@ -125,7 +126,7 @@ def test_a_file_of_secrets_is_reported_without_its_content(home, watching):
 def test_a_secret_that_only_the_next_runner_knows_is_no_change_and_is_hidden(watching, monkeypatch):
     watching.write("conf", "pw = made-up-secret\n")
     monitor = watching.declare("{type: command-poll, command: [cat, conf]}")
-    source = partial(sources.make, monitor, str(watching.home.db), threading.Event())
+    source = partial(factory.make, monitor, str(watching.home.db), threading.Event())
     [(key, before)] = source().look({}).items()
     monkeypatch.setenv("DB_PASSWORD", "made-up-secret")
     assert source().look({key: before.digest}) == {}

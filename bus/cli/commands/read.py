@@ -134,9 +134,9 @@ def wait_and_print(
 ) -> int:
     display = None
     if not output.is_json(as_json):
-        from bus.cli import progress
+        from bus.cli import terminal
 
-        display = progress.Display(bus) if sys.stderr.isatty() else None
+        display = terminal.WaitProgress(bus) if sys.stderr.isatty() else None
     try:
         waited = bus.waiting(
             *ids, any_one=any_one, queue=queue, timeout=timeout, on_progress=display

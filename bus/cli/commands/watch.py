@@ -5,6 +5,7 @@ Example:
 """
 
 import sys
+from typing import TYPE_CHECKING
 
 from bus import text
 from bus.api import Bus
@@ -12,9 +13,9 @@ from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Me, Option, agent_names
 from bus.errors import UsageError
 
-TYPE_CHECKING = False
+# `bus --help` loads this module, so each command imports what only it needs: 70 ms in all.
 if TYPE_CHECKING:
-    from bus.watch.monitors.definition import Declared
+    from bus.watch.monitors.definition import Definition
 
 Name = Annotated[str, Option("--name", metavar="N", help="Its mail comes from watch:N.")]
 To = Annotated[
@@ -187,7 +188,7 @@ def test(
     output.result(as_json, words, **trial.as_json())
 
 
-def _is_agreed(monitor: "Declared") -> bool:
+def _ask_to_approve(monitor: "Definition") -> bool:
     if not sys.stdin.isatty():
         raise UsageError("there is no terminal to ask on; read the files, then add --yes")
     covered = ", ".join([*monitor.assets, *monitor.shown_links])
@@ -218,7 +219,7 @@ def trust(
         if revoke:
             chosen = monitors.revoke(ids)
         else:
-            chosen = [each for each in monitors.unapproved(ids) if yes or _is_agreed(each)]
+            chosen = [each for each in monitors.unapproved(ids) if yes or _ask_to_approve(each)]
             monitors.approve(chosen)
     done, names = "revoked" if revoke else "approved", [monitor.id for monitor in chosen]
     output.result(as_json, f"{done.title()} {', '.join(names) or 'nothing'}.", **{done: names})

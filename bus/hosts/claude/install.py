@@ -1,6 +1,4 @@
-"""Claude Code: a plugin in its `skills/` folder, which loads with no command, and two settings."""
-
-from __future__ import annotations
+"""Installs into Claude Code: a plugin in `skills/`, which loads by itself, and two settings."""
 
 import json
 from collections.abc import Iterator
@@ -56,11 +54,11 @@ class Claude(Installer):
     def unconfigure(self, plan: Plan) -> None:
         entries.withdraw(plan, self._settings, "remove what install added")
 
-    def prompt_hook(self) -> tuple[str, list[str]]:
-        event, table = "UserPromptSubmit", Plan().load(self.folder / "hooks" / "hooks.json")
-        hook = table["hooks"][event][0]["hooks"][0]
+    def prompt_hook(self) -> list[str]:
+        table = Plan().load(self.folder / "hooks" / "hooks.json")
+        hook = table["hooks"][self.prompt_event][0]["hooks"][0]
         words = [hook["command"], *hook["args"]]
-        return event, [word.replace("${CLAUDE_PLUGIN_ROOT}", str(self.folder)) for word in words]
+        return [word.replace("${CLAUDE_PLUGIN_ROOT}", str(self.folder)) for word in words]
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         try:
@@ -88,7 +86,7 @@ class Claude(Installer):
 
 
 def _blocks(policy: Layers) -> Iterator[tuple[Path | None, str, str]]:
-    """Each managed setting that stops the plugin or its hooks: its file, effect and remedy."""
+    """Yields the file, effect and fix of each managed setting that stops the plugin or hooks."""
     for key in ("disableAllHooks", "allowManagedHooksOnly", "strictPluginOnlyCustomization"):
         path, is_set = prevailing(policy, key)
         if is_set:
@@ -109,7 +107,7 @@ def _blocks(policy: Layers) -> Iterator[tuple[Path | None, str, str]]:
 
 
 def _lists(policy: Layers, *keys: str) -> list[tuple[Path, str, list[Any]]]:
-    """Those in every file, since they add up."""
+    """Returns the lists under these keys in every file, since the host joins them."""
     found = ((path, key, chosen.get(key)) for path, chosen in policy.items() for key in keys)
     return [(path, key, value) for path, key, value in found if isinstance(value, list)]
 

@@ -51,6 +51,8 @@ _INHERITED = {
 
 _MANAGED = ("etc/claude-code", "Library/Application Support/ClaudeCode")
 _HIDING = ("denyRead", "denyWrite")
+_LISTS = {"permissions": ("allow", "deny", "ask"), "sandbox.filesystem": _HIDING}
+_RELATIVE = r"^(Read|Edit|Write)\((?!//|~)(?:\.?/)?"
 
 
 def _parent() -> psutil.Process:
@@ -65,7 +67,7 @@ def _parent() -> psutil.Process:
 
 
 def proven(mode: str) -> str:
-    """The recorded mode comes from the state folder, so the widest needs the host's own word."""
+    """Returns the mode. The record may be forged, so the widest must be on the command line."""
     if mode != "bypassPermissions":
         return mode
     started_with = " ".join(_parent().cmdline())
@@ -73,7 +75,10 @@ def proven(mode: str) -> str:
 
 
 def within(parent_mode: str | None, extra: list[str]) -> list[str]:
-    """The child's options. With no parent mode, a person is delegating and may choose freely."""
+    """Returns the child's options, and refuses any that allow more than the parent's mode.
+
+    With no parent mode, a person is delegating and may choose freely.
+    """
     if parent_mode is None:
         return extra
     if parent_mode == "bypassPermissions":
@@ -95,7 +100,7 @@ def within(parent_mode: str | None, extra: list[str]) -> list[str]:
 
 
 def inherited(config: str, project: str, folder: str) -> list[str]:
-    """Options that carry the parent's own limits to a child that works in `folder`."""
+    """Returns the options that carry the parent's limits to a child that works in `folder`."""
     options, settings = _started_with()
     if os.path.realpath(folder) != os.path.realpath(project):
         _carry_over(settings, _shared_settings(config), project, folder)
@@ -103,7 +108,7 @@ def inherited(config: str, project: str, folder: str) -> list[str]:
 
 
 def denials(config: str, project: str) -> list[str]:
-    """What the parent may not do unasked, by any of its settings or its command line."""
+    """Returns what the parent may not do unasked, by its settings or its command line."""
     options, given = _started_with()
     files = [given, *_project_settings(project), *_shared_settings(config)]
     flags = (word.partition("=") for word in options)
@@ -115,7 +120,7 @@ def denials(config: str, project: str) -> list[str]:
 
 
 def _started_with() -> tuple[list[str], dict[str, Any]]:
-    """The parent's confining options, and what its --settings hold."""
+    """Returns the parent's restricting options, and the content of its --settings."""
     options: list[str] = []
     settings: dict[str, Any] = {}
     for flag, value in _confining(_parent().cmdline()):
@@ -127,9 +132,8 @@ def _started_with() -> tuple[list[str], dict[str, Any]]:
 
 
 def _given(value: str) -> dict[str, Any]:
-    """The settings in an option's value, which is JSON or a file's name."""
-    is_inline = value.lstrip().startswith("{")
-    return dict(json.loads(value)) if is_inline else _read(Path(_parent().cwd(), value))
+    """Returns the settings in an option's value, which is JSON or a file's name."""
+    return _read(value if value.lstrip().startswith("{") else Path(_parent().cwd(), value))
 
 
 def _confining(command: list[str]) -> Iterator[tuple[str, str | None]]:
@@ -148,7 +152,10 @@ def _confining(command: list[str]) -> Iterator[tuple[str, str | None]]:
 def _carry_over(
     settings: dict[str, Any], shared: list[dict[str, Any]], project: str, folder: str
 ) -> None:
-    """A session reads only its project's settings: the parent's would be lost, others gained."""
+    """Adds the limits of the parent's project to `settings`, for a child in another folder.
+
+    Refuses if that folder's own settings allow more.
+    """
     own, other = _project_settings(project), _project_settings(folder)
     everything = [settings, *own, *shared]
     allowed = _rules(everything, "allow")
@@ -178,18 +185,15 @@ def _merged(first: Any, second: Any) -> Any:
     return first + second if isinstance(first, list) and isinstance(second, list) else first
 
 
-_RELATIVE = r"^(Read|Edit|Write)\((?!//|~)(?:\.?/)?"
-
-
 def project_files(folder: str) -> list[Path]:
-    """The settings files of a session in that folder. The one that prevails comes first."""
+    """Returns the settings files of a session in that folder, highest precedence first."""
     here = Path(folder).resolve()
     local = [step / ".claude/settings.local.json" for step in (_local_root(here), here)]
     return [*dict.fromkeys(local), here / ".claude/settings.json"]
 
 
 def _local_root(folder: Path) -> Path:
-    """The root of the main checkout, whose local settings hold in subfolders and worktrees too."""
+    """Returns the main checkout's root, whose local settings cover subfolders and worktrees."""
     root = next((step for step in (folder, *folder.parents) if (step / ".git").exists()), folder)
     if (root / ".git").is_file():  # A linked worktree, or a submodule, which is its own root.
         own, common = (
@@ -209,7 +213,7 @@ def _project_settings(folder: str) -> list[dict[str, Any]]:
 
 
 def policy(config: str) -> Layers:
-    """The administrator's settings: from a server, from device management, and from files."""
+    """Returns the administrator's settings: from a server, device management and files."""
     files: list[Path] = []
     for top in (managed.ROOT / name for name in _MANAGED):
         files += sorted(top.glob("managed-settings.d/[!.]*.json"), reverse=True)
@@ -220,7 +224,7 @@ def policy(config: str) -> Layers:
 
 
 def _shared_settings(config: str) -> list[dict[str, Any]]:
-    """The user's and the administrator's, which hold in every folder."""
+    """Returns the user's and the administrator's settings, which hold in every folder."""
     return [_read(Path(config, "settings.json")), *policy(config).values()]
 
 
@@ -237,15 +241,35 @@ def _hidden(files: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def _read(path: Path, parsed: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Refuses rules of the wrong shape. A file that is not JSON comes already `parsed`."""
+def _read(source: Path | str, parsed: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Returns the settings in a file or in JSON text, and refuses those of the wrong shape.
+
+    A file that is not JSON comes already `parsed`.
+    """
     try:
-        file = dict(json.loads(path.read_bytes().strip() or "{}")) if parsed is None else parsed
-        rules = [rule for kind in ("allow", "deny", "ask") for rule in _rules([file], kind)]
-        if not all(isinstance(rule, str) for rule in (*rules, *_hidden([file]))):
-            raise TypeError("a rule is not text")
-        return file
+        if parsed is None:
+            content = source.read_bytes() if isinstance(source, Path) else source
+            parsed = json.loads(content.strip() or "{}")
+        return _check_shape(parsed)
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError, TypeError, AttributeError) as error:
-        raise RefusedError(f"cannot read the permissions in {path} ({error}); fix it") from None
+    except (OSError, ValueError, RecursionError) as error:
+        where = source if isinstance(source, Path) else "this session's command line"
+        raise RefusedError(
+            f"cannot read the permissions in {where} ({error})", fix="fix it"
+        ) from None
+
+
+def _check_shape(settings: object) -> dict[str, Any]:
+    if not isinstance(settings, dict):
+        raise ValueError("it is not an object")
+    for dotted, kinds in _LISTS.items():
+        section = settings
+        for key in dotted.split("."):
+            if not isinstance(section := section.get(key, {}), dict):
+                raise ValueError(f"{key} is not an object")
+        for kind in kinds:
+            listed = section.get(kind, [])
+            if not isinstance(listed, list) or not all(isinstance(each, str) for each in listed):
+                raise ValueError(f"{dotted}.{kind} is not a list of strings")
+    return settings

@@ -3,8 +3,6 @@
 The format is the host's own business, so a file that does not fit it is passed over.
 """
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -29,7 +27,7 @@ class _Entry(BaseModel):
 
 
 def of(config: str, live: list[Agent]) -> list[Task]:
-    """The tasks of these agents. One in a shared list goes to its owner, else to the oldest."""
+    """Returns these agents' tasks. One in a shared list goes to its owner, else to the oldest."""
     sharing: dict[Path, list[Agent]] = {}
     for agent in sorted(live, key=lambda agent: agent.number):
         if agent.session_id:
@@ -40,7 +38,7 @@ def of(config: str, live: list[Agent]) -> list[Task]:
 
 @lru_cache(maxsize=1024)
 def _folder(config: str, session_id: str, pid: int | None, process: str | None) -> Path:
-    """A list is named after its session, unless the host was started with another name for it."""
+    """Returns a session's task folder, named after its id or CLAUDE_CODE_TASK_LIST_ID."""
     try:
         variables = psutil.Process(pid).environ() if pid and process else {}
     except psutil.Error:
@@ -59,7 +57,7 @@ def _tasks_in(folder: Path, agents: list[Agent]) -> list[Task]:
             if not path.is_file() or about.st_size > MAX_FILE:
                 continue
             entry = _Entry.model_validate_json(path.read_bytes())
-        except (OSError, ValidationError):  # Deleted or half written, perhaps; the next look tells.
+        except (OSError, ValidationError):  # Deleted or half written, perhaps.
             continue
         tasks.append(
             Task(

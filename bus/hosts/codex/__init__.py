@@ -55,6 +55,8 @@ class Codex(Host):
     hooks_each_call = True
     pauses_after_failure = True  # Only Esc runs that hook, and it pauses the queue.
     wake_fix = "start Codex with `codex` on its PATH"
+    arm_command = "$bus"
+    sandbox_program = "codex-linux-sandbox"
     startup_dialogs = {  # noqa: RUF012
         "Hooks need review": "Codex asks whether to trust the hooks; start it once and accept",
         "Trust this folder?": "Codex asks whether to trust its folder; open it there and accept",

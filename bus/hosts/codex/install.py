@@ -3,8 +3,6 @@
 Nothing is pre-approved: it runs sandboxed commands unasked, and its rules lift the sandbox.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import shlex
@@ -51,7 +49,7 @@ class Codex(Installer):
         return {f"hooks.{event}": groups for event, groups in table["hooks"].items()}
 
     def _installed_hooks(self, plan: Plan) -> entries.Entries:
-        """The user's too."""
+        """Returns all hooks, the user's too, on the events that bus uses."""
         table = plan.load(self._table)
         found = {dotted: lookup(table, dotted) for dotted in self._hooks()}
         return {dotted: each if isinstance(each, list) else [] for dotted, each in found.items()}
@@ -59,7 +57,7 @@ class Codex(Installer):
     def configure(self, plan: Plan) -> None:
         before = self._installed_hooks(plan)
         entries.add(plan, self._table, self._hooks(), "add the hooks")
-        self._mend_reviews(plan, before)
+        self._update_reviews(plan, before)
         entries.add(
             plan, self._settings, _roots(), f"let the sandbox write {shipped.state_folder()}"
         )
@@ -68,7 +66,7 @@ class Codex(Installer):
         before = self._installed_hooks(plan) if self.is_installed() else {}
         entries.withdraw(plan, self._table, "remove the hooks")
         if before:
-            self._mend_reviews(plan, before)
+            self._update_reviews(plan, before)
         entries.withdraw(plan, self._settings, "remove what install added")
 
     def traces(self, plan: Plan) -> dict[Path, entries.Entries]:
@@ -80,12 +78,12 @@ class Codex(Installer):
         return {self._table: hooks, self._settings: _roots()}
 
     def _place(self, dotted: str, group: int) -> str:
-        """Codex runs a hook only once its user has reviewed it, and records that by its place."""
+        """Returns the start of the key under which Codex records that a hook was reviewed."""
         event = re.sub(r"\B(?=[A-Z])", "_", dotted.removeprefix("hooks.")).lower()
         return f"{self._table}:{event}:{group}:"
 
-    def _mend_reviews(self, plan: Plan, before: entries.Entries) -> None:
-        """Those of the hooks that have gone go too, and the user's follow their hooks."""
+    def _update_reviews(self, plan: Plan, before: entries.Entries) -> None:
+        """Removes the reviews of removed hooks, and renumbers those of the hooks that moved."""
         gone: list[str] = []
         moved: dict[str, str] = {}
         for dotted, after in self._installed_hooks(plan).items():
@@ -100,15 +98,11 @@ class Codex(Installer):
         for emptied in ("hooks.state", "hooks") if keys else ():
             if lookup(document.data, emptied) == {}:
                 document.remove(emptied.split("."))
-        mended = document.text()
+        updated = document.text()
         for old, new in moved.items():
-            mended = mended.replace(old, new)
-        if mended != untouched:
-            plan.write(self._settings, mended, "forget that you trusted the hooks")
-
-    def prompt_hook(self) -> tuple[str, list[str]]:
-        (group,) = self._hooks()["hooks.UserPromptSubmit"]
-        return "UserPromptSubmit", ["/bin/sh", "-c", group["hooks"][0]["command"]]
+            updated = updated.replace(old, new)
+        if updated != untouched:
+            plan.write(self._settings, updated, "forget that you trusted the hooks")
 
     def examine(self) -> Iterator[Finding]:
         yield from super().examine()

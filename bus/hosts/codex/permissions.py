@@ -1,6 +1,7 @@
-"""Codex's rules and sandbox, as far as they bear on a child."""
+"""Reads the rules and sandbox settings of Codex that limit a child."""
 
 import base64
+import json
 import os
 import re
 import tomllib
@@ -9,7 +10,6 @@ from typing import Any
 
 from bus.config_files.json_toml import Layers
 from bus.errors import RefusedError
-from bus.fast import json
 from bus.hosts import managed
 from bus.hosts.base import words_in
 from bus.store.database import locate
@@ -18,15 +18,16 @@ _SYSTEM = "etc/codex"
 _RULE_START = re.compile(r"(?=\b\w+_rule\()")
 _DENIAL = re.compile(r"""["'](forbidden|prompt)["']""")
 _PATTERN = re.compile(r"\bpattern\s*=\s*\[[^][]*\]")  # Its words are a command's, not a decision.
+_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
 def requirements() -> Layers:
-    """What the administrator enforces."""
+    """Returns the settings that the administrator enforces."""
     return _managed("requirements_toml_base64", "requirements.toml")
 
 
 def settings(config: str, folder: str | None) -> Layers:
-    """Each config.toml that a session in that folder reads, the administrator's too."""
+    """Returns each config.toml that a session in that folder reads, the administrator's too."""
     files = [top / "config.toml" for top in _folders(config, folder)]
     own = {file: _read(file) for file in files}
     return _managed("config_toml_base64", "managed_config.toml") | own
@@ -46,11 +47,11 @@ def _read(path: Path, encoded: str | None = None) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, TypeError) as error:
-        raise RefusedError(f"cannot read the settings in {path} ({error}); fix them") from None
+        raise managed.unreadable("settings", path, error) from None
 
 
 def _folders(config: str, folder: str | None) -> list[Path]:
-    """Where Codex looks for settings and rules. It looks no higher than the project's root."""
+    """Returns where Codex looks for settings and rules: no higher than the project's root."""
     shared = [Path(config), managed.ROOT / _SYSTEM]
     if folder is None:
         return shared
@@ -65,11 +66,11 @@ def denials(config: str, folder: str) -> list[str]:
     found: list[str] = []
     for path, required in requirements().items():
         try:
-            found += map(json.dumps, required.get("rules", {}).get("prefix_rules", ()))
+            found += map(_as_json, required.get("rules", {}).get("prefix_rules", ()))
             hidden = required.get("permissions", {}).get("filesystem", {}).get("deny_read", ())
             found += [f"deny_read {each}" for each in hidden]
         except (AttributeError, TypeError) as error:
-            raise RefusedError(f"cannot read the rules in {path} ({error}); fix them") from None
+            raise managed.unreadable("rules", path, error) from None
     for file in (file for top in _folders(config, folder) for file in top.glob("rules/*.rules")):
         code = re.sub(r"(?m)^\s*#.*", "", file.read_text(encoding="utf-8-sig", errors="replace"))
         rules = map(str.strip, _RULE_START.split(code))
@@ -88,14 +89,14 @@ def limits(config: str, parent_mode: str) -> list[str]:
     if parent_mode in ("acceptEdits", "auto"):
         sandbox = ["--sandbox", "workspace-write", "--add-dir", state]
     else:  # Like --sandbox read-only, under which the child could not report.
-        access = f'{{":root" = "read", {json.dumps(state)} = "write"}}'
+        access = f'{{":root" = "read", {_as_json(state)} = "write"}}'
         sandbox = ["--config", 'default_permissions="bus-child"']
         sandbox += ["--config", f"permissions.bus-child.filesystem={access}"]
     return [*sandbox, "--ask-for-approval", asks]
 
 
 def _hiding_profile(layers: Layers) -> Path | None:
-    """The file in which the chosen profile, or one that it extends, denies a path."""
+    """Returns the file in which the chosen profile, or one that it extends, denies a path."""
     names = [each.get("default_permissions") for each in layers.values()]
     names = [name for name in names if name][:1]
     try:

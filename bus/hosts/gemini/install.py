@@ -1,6 +1,4 @@
-"""Gemini CLI: an extension and a policy file, both bus's own, and a way out of its sandbox."""
-
-from __future__ import annotations
+"""Installs into Gemini CLI: an extension, a policy file, and a path that its sandbox may write."""
 
 import json
 import shutil
@@ -36,6 +34,7 @@ class Gemini(Installer):
     package = "@google/gemini-cli"
     oldest = "0.39.0"
     kind = "extension"
+    prompt_event = "BeforeAgent"
     contents = "its hooks, skill and /bus"
     advice = (
         "Start Gemini CLI as usual. Mail wakes it in tmux, given --tmux-wake and /bus in a session."
@@ -66,7 +65,9 @@ class Gemini(Installer):
 
     def configure(self, plan: Plan) -> None:
         if not self._is_our_policy(plan):
-            raise RefusedError(f"{self._policy} holds your own rules; rename it, and install again")
+            raise RefusedError(
+                f"{self._policy} holds your own rules", fix="rename it, and install again"
+            )
         programs = ("bus", HOST.launcher())
         prefixes = [f"{bus} {command}" for bus in programs for command in shipped.MAIL_COMMANDS]
         rule = {"toolName": "run_shell_command", "commandPrefix": prefixes, "decision": "allow"}
@@ -93,14 +94,10 @@ class Gemini(Installer):
         return bool(prevailing(layers, "security.toolSandboxing")[1])
 
     def _sandbox_modes(self, plan: Plan) -> str | None:
-        """The user's file replaces Gemini's defaults, so it starts as a copy, as Gemini's would."""
+        """Returns the user's sandbox policy, or else the defaults, which a new file must copy."""
         program = Path(shutil.which("gemini") or "/").resolve()
         defaults = program.parent / "policies" / "sandbox-default.toml"
         return plan.read(self._sandbox) or plan.read(defaults)
-
-    def prompt_hook(self) -> tuple[str, list[str]]:
-        (group,) = json.loads(self.files()["hooks/hooks.json"])["hooks"]["BeforeAgent"]
-        return "BeforeAgent", ["/bin/sh", "-c", group["hooks"][0]["command"]]
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         layers = permissions.layers(str(self.config), folder := project())
@@ -126,7 +123,7 @@ class Gemini(Installer):
 
 
 def _is_disabled(enablement: dict[str, Any], folder: str) -> bool:
-    """Each rule is a pattern of folders, with `!` to disable. The last that matches decides."""
+    """Whether the last rule that matches the folder starts with `!`, which disables."""
     rules = lookup(enablement, "bus.overrides")
     for rule in map(str, reversed(rules)) if isinstance(rules, list) else ():
         pattern, place = rule.removeprefix("!"), folder.rstrip("/") + "/"

@@ -1,4 +1,4 @@
-"""Gemini CLI's settings and policies, as far as they bear on a child."""
+"""Reads the settings and policies of Gemini CLI that limit a child."""
 
 import json
 import os
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from bus.config_files.json_toml import Layers
-from bus.errors import RefusedError
 from bus.hosts import managed
 from bus.hosts.base import Host
 from bus.system import processes
@@ -18,7 +17,7 @@ _STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
 
 
 def settings(path: Path) -> dict[str, Any]:
-    """Gemini allows comments in them. If they are broken, it will say so itself."""
+    """Reads a JSON file that may have comments. Returns {} if it is broken; Gemini reports that."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         return dict(json.loads(re.sub(_STRING_OR_COMMENT, r"\1", text)))
@@ -27,7 +26,7 @@ def settings(path: Path) -> dict[str, Any]:
 
 
 def layers(config: str, folder: str | None) -> Layers:
-    """Each settings file that a session in that folder reads, the administrator's too."""
+    """Returns each settings file that a session in that folder reads, the administrator's too."""
     system = _moved("SETTINGS") or [managed.ROOT / top / "settings.json" for top in _SYSTEM]
     defaults = _moved("DEFAULTS") or [file.parent / "system-defaults.json" for file in system]
     project = [Path(folder, ".gemini/settings.json")] if folder else []
@@ -49,7 +48,7 @@ def denials(config: str, folder: str) -> list[str]:
         for place in tops:
             found += _denials_under(place)
     except (AttributeError, TypeError, ValueError, RuntimeError) as error:
-        raise RefusedError(f"cannot read the permissions in {place} ({error}); fix them") from None
+        raise managed.unreadable("permissions", place, error) from None
     return found
 
 
@@ -74,7 +73,7 @@ def _denials_under(top: Path) -> list[str]:
 
 
 def _denials_in(policy: Path) -> list[str]:
-    """A policy file's, or those of a folder of them."""
+    """Returns the rules that do not allow, from a policy file or a folder of them."""
     if policy.is_dir():
         return [rule for file in sorted(policy.glob("*.toml")) for rule in _denials_in(file)]
     try:
@@ -85,7 +84,7 @@ def _denials_in(policy: Path) -> list[str]:
 
 
 def policy_options(gemini: Host) -> list[str]:
-    """Those that the session around this command was started with."""
+    """Returns the policy options that the calling session was started with."""
     for pid, command in processes.commands_above():
         if gemini.is_own_process(pid, command):
             return [word for word in command if word.startswith(("--policy", "--admin-policy"))]

@@ -1,10 +1,10 @@
-"""Monitors, declared in MONITOR.md files. Here is what people do with them; `runner` runs them."""
+"""Lists, checks, tests and approves watch monitors (MONITOR.md files). `runner` runs them."""
 
 import os
 import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from bus import text
 from bus.errors import BusError, NotFoundError, RefusedError, UsageError
@@ -13,11 +13,12 @@ from bus.store.database import Store
 from bus.system import folders, git
 from bus.watch import autostart, event_mail, roots
 from bus.watch.monitors import approval, baseline, definition, discovery
-from bus.watch.monitors.definition import Declared
+from bus.watch.monitors.definition import Definition
 
 if TYPE_CHECKING:
     from bus.watch.monitors.schema import AnyWatch
 
+MonitorState = Literal["running", "waiting", "failing", "unapproved", "invalid"]
 
 _FIXES = {
     "invalid": "correct it, and check with `bus watch validate`",
@@ -29,17 +30,16 @@ _FIXES = {
 class MonitorInfo(Record):
     id: str
     path: str
-    scope: str
-    """project or user"""
+    scope: Literal["project", "user"]
     type: str | None
-    state: str
-    """running, waiting (for an agent, or for its first look), failing, unapproved or invalid"""
+    state: MonitorState
+    """It is waiting until an agent is there and it has looked once."""
     problem: str | None
     fix: str | None
 
 
 class Trial(Record):
-    """One look, which changed nothing."""
+    """The result of `bus watch test`."""
 
     id: str
     items: int
@@ -50,11 +50,11 @@ class Trial(Record):
 
 
 def _root_of(path: Path) -> str | None:
-    """The project or home whose monitors folder holds this path."""
+    """Returns the project or home whose monitors folder holds this path."""
     return next((str(up) for up in path.parents if path.is_relative_to(up / roots.FOLDER)), None)
 
 
-def validate(path: str | None = None) -> list[Declared]:
+def validate(path: str | None = None) -> list[Definition]:
     """Loads a file, a monitor's folder, a monitors folder or a project. Runs nothing."""
     if path is None:
         found = discovery.around(folders.absolute())
@@ -64,7 +64,9 @@ def validate(path: str | None = None) -> list[Declared]:
         own = [each for each in given.iterdir() if definition.is_folder_form(each)]
         folder = nested if nested.is_dir() else given
         found = [definition.load(each, root) for each in own] + (
-            [] if own and folder.name != "monitors" else discovery.Catalog(root, folder).monitors()
+            []
+            if own and folder.name != "monitors"
+            else discovery.MonitorsFolder(root, folder).monitors()
         )
     elif os.path.lexists(given):
         found = [definition.load(given, _root_of(given) or str(given.parent))]
@@ -89,12 +91,12 @@ class Monitors:
         has_runner = autostart.is_listening(self._store, autostart.RUNNER)
         return [self._info(monitor, has_runner) for monitor in discovery.around(self._folder)]
 
-    def _info(self, monitor: Declared, has_runner: bool) -> MonitorInfo:
+    def _info(self, monitor: Definition, has_runner: bool) -> MonitorInfo:
         state, problem = baseline.state_of(self._store, monitor.place), monitor.problem
         if not monitor.front:
-            word = "invalid"
+            word: MonitorState = "invalid"
         elif not approval.is_approved(monitor):
-            word, problem = "unapproved", approval.lapse(monitor)
+            word, problem = "unapproved", approval.what_changed(monitor)
         elif not state or not has_runner:
             word = "waiting"
         elif problem := state.failure:
@@ -111,8 +113,8 @@ class Monitors:
             fix=_FIXES.get(word, "").format(id=monitor.id) or None,
         )
 
-    def _named(self, ids: list[str] | None) -> list[Declared]:
-        """The nearest come first. With no ids, those of the nearest checkout."""
+    def _named(self, ids: list[str] | None) -> list[Definition]:
+        """Returns the monitors with these ids, nearest first, or else the nearest checkout's."""
         found = discovery.around(self._folder, ids or ())
         if not self._folder and not (ids and {monitor.id for monitor in found} >= set(ids)):
             raise folders.gone()
@@ -127,7 +129,8 @@ class Monitors:
 
     def test(self, monitor_id: str) -> Trial:
         """Looks once, with this process's environment, and stores and mails nothing."""
-        from bus.watch.monitors import reports, sources
+        from bus.watch.monitors import reports  # These load pydantic.
+        from bus.watch.monitors.sources import factory
 
         monitor = self._named([monitor_id])[0]
         if not monitor.front:
@@ -137,7 +140,7 @@ class Monitors:
                 f"{monitor.path} is not approved, so nothing in it is run; the user can approve "
                 "it with `bus watch trust`"
             )
-        source = sources.make(monitor, self._store.path, threading.Event())
+        source = factory.make(monitor, self._store.path, threading.Event())
         try:
             items = {key: item for key, item in source.look({}).items() if item}
         except BusError as error:
@@ -166,34 +169,34 @@ class Monitors:
         keys = digests.keys() & known if watch.type == "incoming-changes" else {*known, *digests}
         return sum(known.get(key) != digests.get(key) for key in keys)
 
-    def unapproved(self, ids: list[str] | None = None) -> list[Declared]:
-        """What to show the user before `approve`."""
-        approval.insist_on_the_user(self._store, "trust")
+    def unapproved(self, ids: list[str] | None = None) -> list[Definition]:
+        """Returns the monitors to show to the user before `approve`."""
+        approval.require_user(self._store, "trust")
         found = self._named(ids)
         for monitor in found if ids else ():
             if monitor.problem:
                 raise UsageError(f"{monitor.path}: {monitor.problem}")
         return [monitor for monitor in found if monitor.front and not approval.is_approved(monitor)]
 
-    def approve(self, monitors: list[Declared]) -> None:
+    def approve(self, monitors: list[Definition]) -> None:
         """Approves them as they were when `unapproved` read them. Refused to an agent."""
-        approval.insist_on_the_user(self._store, "trust")
+        approval.require_user(self._store, "trust")
         for monitor in monitors:
             approval.approve(monitor)
-        autostart.ring_runner(self._store)
+        autostart.notify_runner(self._store)
         autostart.ensure_runner(self._store, self._folder)
 
-    def revoke(self, ids: list[str] | None = None) -> list[Declared]:
+    def revoke(self, ids: list[str] | None = None) -> list[Definition]:
         found = [monitor for monitor in self._named(ids) if not monitor.is_users]
         for monitor in found:
             approval.revoke(monitor)
-        autostart.ring_runner(self._store)
+        autostart.notify_runner(self._store)
         return found
 
     def restart(self) -> None:
         """Replaces the runner with one that has this process's environment."""
         store = self._store
-        approval.insist_on_the_user(store, "restart")
+        approval.require_user(store, "restart")
         old = set(store.signals.listeners(autostart.RUNNER_TOPIC))
         autostart.start_runner(store, autostart.SUCCESSOR)
         deadline = time.monotonic() + 15

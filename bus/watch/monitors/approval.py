@@ -1,4 +1,4 @@
-"""Which project monitors the user has approved. Kept where no sandbox can write."""
+"""Records which watch monitors the user has approved, where no sandbox can write."""
 
 import hashlib
 import os
@@ -8,28 +8,28 @@ from bus import hosts, sessions, settings, text
 from bus.errors import BusError, RefusedError
 from bus.store.database import Store
 from bus.system import processes
-from bus.watch.monitors.definition import Declared, printable
+from bus.watch.monitors.definition import Definition, printable
 
 
-def _approval(monitor: Declared) -> Path:
-    """One file for each monitor of each checkout, so that no two writers share one."""
+def _approval(monitor: Definition) -> Path:
+    """Returns the approval's file. Each monitor has its own, so that no two writers share one."""
     name = hashlib.sha256(monitor.place.encode()).hexdigest()[:32]
     return Path(settings.folder(), "trusted", name)
 
 
-def _entry(monitor: Declared) -> bytes:
+def _entry(monitor: Definition) -> bytes:
     return f"{monitor.digest} {monitor.place}\n".encode()
 
 
-def is_approved(monitor: Declared) -> bool:
+def is_approved(monitor: Definition) -> bool:
     try:
         return monitor.is_users or _approval(monitor).read_bytes() == _entry(monitor)
     except OSError:
         return False
 
 
-def lapse(monitor: Declared) -> str | None:
-    """Which files ended an earlier approval. A hint, since it goes by their times."""
+def what_changed(monitor: Definition) -> str | None:
+    """Says which files changed since the approval. It goes by their times, so it is a hint."""
     try:
         approved_at = _approval(monitor).stat().st_ctime_ns
     except OSError:
@@ -41,8 +41,8 @@ def lapse(monitor: Declared) -> str | None:
     return f"{text.line(names, 300) or 'a script or a link'} changed since it was approved"
 
 
-def insist_on_the_user(store: Store, what: str) -> None:
-    """Looks at the ancestry too, since a command can be run without the host's variables."""
+def require_user(store: Store, what: str) -> None:
+    """Refuses an agent. Checks parent processes too, since the host's variables can be unset."""
     if hosts.session_here() or any(sessions.of_process(store, p) for p in processes.ancestors()):
         raise RefusedError(
             f"an agent's session cannot do this; ask your user to run `bus watch {what}` in a "
@@ -50,7 +50,7 @@ def insist_on_the_user(store: Store, what: str) -> None:
         )
 
 
-def approve(monitor: Declared) -> None:
+def approve(monitor: Definition) -> None:
     """Approves the content that was loaded, whatever the file holds by now."""
     path = _approval(monitor)
     try:
@@ -60,5 +60,5 @@ def approve(monitor: Declared) -> None:
         raise BusError(f"cannot write {path} ({error.strerror}); check its folder") from None
 
 
-def revoke(monitor: Declared) -> None:
+def revoke(monitor: Definition) -> None:
     _approval(monitor).unlink(missing_ok=True)

@@ -1,11 +1,11 @@
-"""A monitor's baseline, and the changes that it has not yet mailed.
+"""What a watch monitor last saw, and the changes that it has not yet mailed.
 
-A change and the baseline that includes it commit together, as do a message and the clearing of
-what it tells. So a runner that is killed at any point loses nothing and repeats nothing.
+A change commits with the new baseline, and a message with the clearing of its changes. So a
+runner that is killed at any point loses nothing and repeats nothing.
 """
 
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from bus.agents import registry
 from bus.fast.record import Record
@@ -42,7 +42,7 @@ class Change(NamedTuple):
     message: int
 
     @property
-    def verb(self) -> str:
+    def verb(self) -> Literal["created", "modified", "deleted"]:
         return "modified" if self.before and self.after else "created" if self.after else "deleted"
 
 
@@ -54,8 +54,8 @@ def digests(store: Store, state: State) -> dict[str, str]:
     return dict(store.rows(SQL["digests"], monitor=state.id))
 
 
-class Ledger:
-    """After a failed write, make a new one: this one's copy of the baseline is then ahead."""
+class Baseline:
+    """One monitor's stored items and changes. Make a new one after a failed write: it caches."""
 
     def __init__(self, store: Store, place: str) -> None:
         self.store = store
@@ -65,7 +65,7 @@ class Ledger:
         self._own = {"monitor": self.state.id}
 
     def save(self, **changes: object) -> None:
-        """Call inside a write."""
+        """Stores changes to the monitor's row. Call inside a write."""
         self.state = self.state.but(looked_at=self.store.now, **changes)
         self.store.run(SQL["save"], **vars(self.state))
 
@@ -76,7 +76,7 @@ class Ledger:
         self.known = {}
 
     def record(self, found: Found, scope: str) -> None:
-        """The first look under a scope sets the baseline, in silence."""
+        """Stores what a look found. The first look under a scope counts as no change."""
         has_baseline, has_news = self.state.scope == scope, False
         with self.store.write() as store:
             for key, item in found.items():
@@ -97,13 +97,13 @@ class Ledger:
         return bool(self.store.value(SQL["holds_a_deletion"], **self._own))
 
     def unread(self, sender: str, recipient: str) -> tuple[int, str]:
-        """The message that the next one should replace, or 0; and the `latest` that does so."""
+        """Returns the recipient's unread message, or 0, and the `latest` label to replace it."""
         ends = {"sender": sender, "recipient": recipient}
         rows = self.store.rows(SQL["unread"], **ends, **self._own)
         return (rows[0][0], rows[0][1]) if rows else (0, os.urandom(8).hex())
 
     def changes(self, unread: int) -> list[Change]:
-        """All that a reader has not seen, given its unread message from this monitor, or 0."""
+        """Returns the changes not yet mailed, merged with those in the `unread` message."""
         rows = self.store.rows(SQL["changes"], unread=unread, **self._own)
         return [Change(*row) for row in rows]
 
@@ -116,7 +116,10 @@ class Ledger:
         )
 
     def mailed(self, replacements: dict[int, int]) -> None:
-        """Call in the write that stored these messages, each with the unread one it replaces."""
+        """Files the changes under the new messages, in the write that stored them.
+
+        `replacements` maps each new message to the unread one that it replaces.
+        """
         for message, unread in replacements.items():
             self.store.run(SQL["attach"], message=message, unread=unread, **self._own)
         sent_at = self.store.now if replacements else self.state.sent_at
@@ -124,8 +127,10 @@ class Ledger:
         self.save(first_at=None, last_at=None, sent_at=sent_at)
 
     def hold_again_if_abandoned(self) -> None:
-        """Call inside a write. If all who got the last message exited without reading it, its
-        changes are due again. Their copies stay, since they may resume."""
+        """Makes the last message's changes due again if all its readers exited without reading.
+
+        Their copies stay, since they may resume. Call inside a write.
+        """
         store = self.store
         copies = store.rows(SQL["last_mailing"], sent_at=self.state.sent_at, **self._own)
         for _, recipient, status in copies:

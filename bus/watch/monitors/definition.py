@@ -1,4 +1,4 @@
-"""One monitor as it lies on disk: its file, and all else that approving it covers."""
+"""Loads one watch monitor: its file, and the other files that its approval covers."""
 
 import hashlib
 import os
@@ -23,28 +23,25 @@ _MOST_ASSETS = 200
 _ASSET_ROOM = 8 << 20  # Bytes, for all that lies beside one monitor.
 
 
-class _Facts(NamedTuple):
+class _Stamp(NamedTuple):
     inode: int
     size: int
     changed_at: int
 
 
-_Stamp = _Facts | None
-
-
 @dataclass(frozen=True)
-class Declared:
-    """It has either `front` or a `problem`."""
+class Definition:
+    """A watch monitor as read from disk. It has either `front` matter or a `problem`."""
 
     id: str
     path: Path
     root: str
     """The project's folder or the user's home, where relative paths start."""
     is_users: bool = False
-    stamps: tuple[tuple[Path, _Stamp], ...] = ()
+    stamps: tuple[tuple[Path, _Stamp | None], ...] = ()
     """Each file and folder that it depends on, as it was before it was read."""
     digest: str = ""
-    """Of its file, its assets and its links."""
+    """A hash of its file, its assets and its links."""
     content: bytes = b""
     assets: tuple[str, ...] = ()
     """The rest of an `<id>/` folder, and the project's scripts that its command starts."""
@@ -81,7 +78,7 @@ class Declared:
 
 
 def printable(path: str) -> str:
-    """A file's name need not be UTF-8, but the database's text must be."""
+    """Escapes the bytes of a file name that are not UTF-8, which the database cannot store."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -94,7 +91,7 @@ def id_of(path: Path) -> str:
 
 
 def database_files(database: str) -> set[tuple[int, int]]:
-    """By device and inode. Closing one, under any name, would drop this process's locks on it."""
+    """Returns the device and inode of the database's files. Closing one would drop our locks."""
     found = set()
     for suffix in ("", "-wal", "-shm"):
         with suppress(OSError):
@@ -103,24 +100,27 @@ def database_files(database: str) -> set[tuple[int, int]]:
     return found
 
 
-def _stamp(path: Path) -> _Stamp:
+def is_plain_file(facts: os.stat_result, barred: set[tuple[int, int]]) -> bool:
+    """Whether it is safe to read: not a pipe or a device, which may never end, and not barred."""
+    return stat.S_ISREG(facts.st_mode) and (facts.st_dev, facts.st_ino) not in barred
+
+
+def _stamp(path: Path) -> _Stamp | None:
     try:
         facts = path.stat()
     except (OSError, ValueError):
         return None
-    return _Facts(facts.st_ino, facts.st_size, facts.st_ctime_ns)
+    return _Stamp(facts.st_ino, facts.st_size, facts.st_ctime_ns)
 
 
 def _open(path: Path) -> BufferedReader:
-    facts = path.stat()
-    # A pipe or a device would never end.
-    if not stat.S_ISREG(facts.st_mode) or (facts.st_dev, facts.st_ino) in database_files(locate()):
+    if not is_plain_file(path.stat(), database_files(locate())):
         raise UsageError(f"{text.line(path.name)} is not a plain file; remove it")
     return path.open("rb")
 
 
 def _hash(path: Path) -> bytes:
-    """Reads only as far as the file's stated size, since some under /proc go on and on."""
+    """Hashes a file up to its stated size, since some under /proc never end."""
     digest = hashlib.sha256()
     with _open(path) as file:
         for _ in range(0, os.fstat(file.fileno()).st_size, LARGEST):
@@ -128,8 +128,8 @@ def _hash(path: Path) -> bytes:
     return digest.digest()
 
 
-def _beside(path: Path, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
-    """The other files in an `<id>/` folder. A folder's own stamp tells when it gains one."""
+def _beside(path: Path, stamps: dict[Path, _Stamp | None]) -> dict[str, Path]:
+    """Returns the other files in an `<id>/` folder. Stamps folders too, to notice new files."""
     found = {}
     stamps[path.parent] = _stamp(path.parent)
     for above, folders, names in os.walk(path.parent, followlinks=True):
@@ -145,7 +145,7 @@ def _beside(path: Path, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
     return found
 
 
-def _scripts(front: "FrontMatter", root: str, stamps: dict[Path, _Stamp]) -> dict[str, Path]:
+def _scripts(front: "FrontMatter", root: str, stamps: dict[Path, _Stamp | None]) -> dict[str, Path]:
     if front.watch.type != "command-poll":
         return {}
     found, watch, top = {}, front.watch, _top(root)
@@ -181,11 +181,11 @@ def _links(front: "FrontMatter", root: str) -> tuple[tuple[str, str], ...]:
     return tuple((path, end) for path, end in ends.items() if path != end)
 
 
-def load(path: Path, root: str) -> Declared:
-    from bus.watch.monitors import parsing  # Slow to import, and many projects have no monitors.
+def load(path: Path, root: str) -> Definition:
+    from bus.watch.monitors import parsing  # pydantic and YAML; many projects have no monitors.
 
     root, stamps = os.path.realpath(root), {path: _stamp(path)}
-    found = Declared(id=id_of(path), path=path, root=root, is_users=root == roots.home())
+    found = Definition(id=id_of(path), path=path, root=root, is_users=root == roots.home())
     try:
         with _open(path) as file:
             content = file.read(LARGEST + 1)

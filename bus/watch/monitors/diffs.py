@@ -1,4 +1,4 @@
-"""The lines that differ between two texts, in time that grows no faster than they do."""
+"""Lists the lines that differ between two texts, in linear time."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ _PIECE = re.compile(rf"[^>,;.]{{1,{_WIDTH}}}[>,;.]?|.")
 
 
 def _lines(words: str) -> list[str]:
-    """A minified page is one line, of which a diff would show only the unchanged start."""
+    """Splits text into lines, and long lines into pieces, so that a minified page can be diffed."""
     return [
         piece
         for line in words.splitlines()

@@ -1,4 +1,4 @@
-"""Finds the monitors that a folder declares, and loads each on its own."""
+"""Finds the watch monitors in a folder, and loads each separately."""
 
 import os
 from collections import Counter
@@ -8,22 +8,22 @@ from itertools import islice
 from pathlib import Path
 
 from bus.watch import roots
-from bus.watch.monitors.definition import Declared, id_of, is_folder_form, load
+from bus.watch.monitors.definition import Definition, id_of, is_folder_form, load
 
 MOST = 100
 _MOST_FOLDERS = 1000  # The monitors folder of a cloned repository can be a link to /.
 
 
-class Catalog:
+class MonitorsFolder:
     """One monitors folder. A file is read again only once it has changed."""
 
     def __init__(self, root: str, folder: Path | None = None) -> None:
         self._root, self._folder = root, folder or Path(root, roots.FOLDER)
-        self._loaded: dict[Path, Declared] = {}
+        self._loaded: dict[Path, Definition] = {}
         self._walked: list[str] = []
 
-    def monitors(self, ids: Collection[str] = ()) -> list[Declared]:
-        """All of them, if no ids are given."""
+    def monitors(self, ids: Collection[str] = ()) -> list[Definition]:
+        """Returns the monitors with these ids, or all of them."""
         paths = self._paths()
         named = {path: id_of(path) for path in paths[:MOST]}
         self._loaded = {path: self._fresh(path) for path in named if not ids or named[path] in ids}
@@ -35,20 +35,20 @@ class Catalog:
         ]
         if len(paths) > MOST and not ids:
             excess = f"this and later files are over the limit of {MOST} monitors; remove some"
-            found.append(Declared(id="...", path=paths[MOST], root=self._root, problem=excess))
+            found.append(Definition(id="...", path=paths[MOST], root=self._root, problem=excess))
         return found
 
     def folders(self) -> set[str]:
-        """Where a change could alter what `monitors` last returned."""
+        """Returns the folders in which a change could alter what `monitors` last returned."""
         files = (path for each in self._loaded.values() for path, _ in each.stamps)
         return {*self._walked, *(os.path.dirname(os.path.realpath(path)) for path in files)}
 
-    def _fresh(self, path: Path) -> Declared:
+    def _fresh(self, path: Path) -> Definition:
         known = self._loaded.get(path)
         return known if known and known.is_current else load(path, self._root)
 
     def _paths(self) -> list[Path]:
-        """Each `<id>.md`, and each `<id>/MONITOR.md` at any depth."""
+        """Returns each `<id>.md`, and each `<id>/MONITOR.md` at any depth."""
         found, self._walked = [], []
         for above, folders, names in islice(os.walk(self._folder, followlinks=True), _MOST_FOLDERS):
             self._walked.append(above)
@@ -65,10 +65,12 @@ class Catalog:
         return found
 
 
-def around(folder: str | None, ids: Collection[str] = ()) -> list[Declared]:
-    """The monitors of the projects that hold this folder, nearest first, then the user's."""
-    found: list[Declared] = []
+def around(folder: str | None, ids: Collection[str] = ()) -> list[Definition]:
+    """Returns the monitors of the projects above this folder, nearest first, then the user's."""
+    found: list[Definition] = []
     for root in roots.of_project(folder) if folder else ():
         nearer = {monitor.id for monitor in found}
-        found += [monitor for monitor in Catalog(root).monitors(ids) if monitor.id not in nearer]
-    return found + (Catalog(home).monitors(ids) if (home := roots.of_user()) else [])
+        found += [
+            monitor for monitor in MonitorsFolder(root).monitors(ids) if monitor.id not in nearer
+        ]
+    return found + (MonitorsFolder(home).monitors(ids) if (home := roots.of_user()) else [])

@@ -1,4 +1,4 @@
-"""Hears from the system which paths have been touched.
+"""Reports which paths have changed, from the operating system's file events.
 
 One thread and two of the system's watches serve the whole process. With one for each monitor,
 a hundred monitors would use up the user's inotify instances, and each would wake to poll.
@@ -10,10 +10,12 @@ from collections.abc import Callable, Generator
 from functools import cache
 from typing import Any, NamedTuple
 
+import watchfiles
+
 from bus.store import error_log
 
 _PERIOD = 0.6  # Seconds. watchfiles has to be asked for events; it cannot block until one comes.
-_STORM = 2000  # After this many events at once, the system may have dropped others.
+_MOST_EVENTS = 2000  # After this many events at once, the system may have dropped others.
 
 Touched = set[str] | None
 """Real paths; or None if any may have changed, as when listening has only just begun."""
@@ -26,15 +28,15 @@ class _Folder(NamedTuple):
 
 
 class Listener:
-    def __init__(self, database: str, heard: Callable[[Touched], None]) -> None:
-        self.database, self.heard = database, heard
+    def __init__(self, database: str, on_change: Callable[[Touched], None]) -> None:
+        self.database, self.on_change = database, on_change
         self.bases: dict[str, bool] = {}
         self.folders: set[_Folder] = set()
-        self.is_deaf = False
+        self.is_refused = False
         """The system refused to watch some folder, so events may never come."""
 
     def listen(self, bases: dict[str, bool]) -> None:
-        """In these folders, and below those that map to True. They need not exist yet."""
+        """Listens in these folders, and below those that map to True. They need not exist yet."""
         self.bases = bases
         _HUB.add(self)
 
@@ -43,7 +45,7 @@ class Listener:
 
 
 def _folders(bases: dict[str, bool]) -> set[_Folder]:
-    """For a base that does not exist yet, the nearest folder above it."""
+    """Returns the folders to watch. For a base that is missing, that is the nearest above it."""
     found = set()
     for base, is_deep in bases.items():
         path = os.path.realpath(base)
@@ -65,24 +67,22 @@ class _Watch:
         self.refusal: str | None = None
         self._events: Generator[set[tuple[Any, str]], None, None] | None = None
 
-    def hear(self) -> Touched:
+    def poll(self) -> Touched:
         try:
             changes = next(self._events) if self._events else ()
         except (OSError, RuntimeError, ValueError):  # One odd event, as of a name not in UTF-8.
-            self.turn_to(set())
+            self.restart(set())
             return None
-        if not changes or len(changes) > _STORM:
+        if not changes or len(changes) > _MOST_EVENTS:
             return None if changes else set()
         real = cache(os.path.realpath)  # It follows links, and may name a file by any of them.
         touched = {os.path.join(real(os.path.dirname(p)), os.path.basename(p)) for _, p in changes}
         # A folder that is deleted and made again can get the same inode, but not the same watch.
         if any(folder.path in touched for folder in self.folders):
-            self.turn_to(set())
+            self.restart(set())
         return touched
 
-    def turn_to(self, folders: set[_Folder]) -> None:
-        import watchfiles
-
+    def restart(self, folders: set[_Folder]) -> None:
         if self._events:
             self._events.close()
         self.folders, self.refusal, self._events = folders, None, None
@@ -133,43 +133,43 @@ class _Hub(threading.Thread):
         self._is_asked.set()
 
     def run(self) -> None:
-        has_turned = False
+        has_restarted = False
         while True:
             if is_asked := self._is_asked.wait(_PERIOD if self._listeners else None):
                 self._is_asked.clear()
-            heard = [watch.hear() for watch in self._watches]
-            # While it turned, more of the folders may have been made, as by `mkdir -p`.
-            if is_asked or has_turned or heard != [set(), set()]:
-                has_turned = self._pass_on(heard)
+            events = [watch.poll() for watch in self._watches]
+            # During a restart, more of the folders may have been made, as by `mkdir -p`.
+            if is_asked or has_restarted or events != [set(), set()]:
+                has_restarted = self._dispatch(events)
 
-    def _pass_on(self, heard: list[Touched]) -> bool:
-        """Also keeps the watches on the right folders. True if one had to start afresh."""
+    def _dispatch(self, events: list[Touched]) -> bool:
+        """Passes events to listeners and updates the watches. Returns True if one restarted."""
         plans = {listener: _folders(listener.bases) for listener in self._listeners.copy()}
-        has_turned, news = False, {}
-        for watch, touched in zip(self._watches, heard, strict=True):
+        has_restarted, news = False, {}
+        for watch, touched in zip(self._watches, events, strict=True):
             wanted = {f for plan in plans.values() for f in plan if f.is_deep == watch.is_deep}
             if wanted != watch.folders:
-                watch.turn_to(wanted)
-                has_turned, touched = True, None
+                watch.restart(wanted)
+                has_restarted, touched = True, None
             news[watch.is_deep] = touched
         for listener, folders in plans.items():
-            self._check_hearing(listener, folders)
+            self._note_refusal(listener, folders)
             own = [news[depth] for depth in {folder.is_deep for folder in folders}]
             if folders != listener.folders or None in own:
                 listener.folders = folders
-                listener.heard(None)
+                listener.on_change(None)
                 continue
             inside = tuple(os.path.join(folder.path, "") for folder in folders)
             if paths := {p for each in own for p in each or () if p.startswith(inside)}:
-                listener.heard(paths)
-        return has_turned
+                listener.on_change(paths)
+        return has_restarted
 
-    def _check_hearing(self, listener: Listener, folders: set[_Folder]) -> None:
+    def _note_refusal(self, listener: Listener, folders: set[_Folder]) -> None:
         refusal = next((w.refusal for w in self._watches if w.refusal and w.folders & folders), "")
-        if refusal and not listener.is_deaf:
+        if refusal and not listener.is_refused:
             words = f"no file events in {min(folders).path} ({refusal}), so it is polled"
             error_log.write(listener.database, words)
-        listener.is_deaf = bool(refusal)
+        listener.is_refused = bool(refusal)
 
 
 _HUB = _Hub()

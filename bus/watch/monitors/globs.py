@@ -1,26 +1,21 @@
-"""Globs as MONITOR.md means them: `*`, `?`, `[a-z]`, `{a,b}` and `**`.
+"""The globs of a MONITOR.md: `*`, `?`, `[a-z]`, `{a,b}` and `**`. wcmatch does the matching."""
 
-A path is matched one name at a time, so a walk knows which folders it need not enter.
-"""
-
-import fnmatch
 import os
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, partial
+from itertools import accumulate, islice
 from pathlib import PurePath
+from unicodedata import normalize
+
+from wcmatch import glob
 
 _MOST_ALTERNATIVES = 256
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
-# A plain name, a name with wildcards, or None for `**`.
-_Step = str | re.Pattern[str] | None
-Rest = frozenset[tuple[_Step, ...]]
-"""What each pattern has still to match, below some path."""
-
 
 def _alternatives(pattern: str) -> Iterator[str]:
+    """Expands `{a,b}`, before wcmatch does, since each choice can have its own base."""
     if found := _BRACES.search(pattern):
         for choice in found[1].split(","):
             yield from _alternatives(pattern[: found.start()] + choice + pattern[found.end() :])
@@ -39,70 +34,63 @@ def check(pattern: str) -> str:
 
 
 class Globs:
+    """Tests absolute paths. Wildcards skip names that start with a dot, unless `hidden`."""
+
     def __init__(self, patterns: Iterable[str], folder: str, *, hidden: bool = False) -> None:
-        """Wildcards pass over names that start with a dot, unless `hidden`."""
-        self._hidden = hidden
+        flags = glob.GLOBSTAR | glob.CASE | (glob.DOTGLOB if hidden else 0)
+        self._compile = cache(partial(_regex, flags))
+        self._names: dict[str, list[str]] = {}
+        """The last part of each pattern, by the part before it."""
         self.bases: dict[str, bool] = {}
         """The folder where each pattern's wildcards start, and whether they reach below it."""
         self.named: dict[str, None] = {}
         """Each base, and each path that a pattern with no wildcard names."""
-        whole: list[tuple[_Step, ...]] = []
         for pattern in (each for given in patterns for each in _alternatives(given)):
             names = PurePath(pattern + "**" if pattern.endswith("/") else pattern).parts or (".",)
             plain = next((i for i, name in enumerate(names) if _is_wild(name)), len(names) - 1)
-            start = os.path.expanduser(PurePath(*names[:plain]))
+            start, rest = os.path.expanduser(PurePath(*names[:plain])), "/".join(names[plain:])
             base = os.path.normpath(os.path.join(folder, start))
-            steps = [self._step(_composed(name)) for name in names[plain:]]
-            self.bases[base] = self.bases.get(base, False) or len(steps) > 1 or None in steps
+            self.bases[base] = self.bases.get(base, False) or names[plain:-1] != () or rest == "**"
             self.named[base] = None
-            if not _is_wild(names[plain]):
-                self.named[os.path.normpath(os.path.join(base, names[plain]))] = None
-            whole.append((*PurePath(_composed(base)).parts, *steps))
-        self._whole = frozenset(whole)
+            if not _is_wild(rest):
+                self.named[os.path.normpath(os.path.join(base, rest))] = None
+            whole = glob.escape(base.rstrip("/")) + "/" + rest.replace("\\", "\\\\")
+            above, _, name = _composed(whole + "/*" * (names[-1] == "**")).rpartition("/")
+            self._names.setdefault(above, []).append(name)
 
-    def _step(self, name: str) -> _Step:
-        if name == "**":
-            return None
-        if not _is_wild(name):
-            return name
-        guard = "" if self._hidden or name.startswith(".") else r"(?!\.)"
-        return re.compile(guard + fnmatch.translate(name.replace("[^", "[!")))
+    def names_in(self, folder: str) -> Callable[[str], bool]:
+        """Returns a test for the names in a folder. That is faster than testing whole paths."""
+        path, here = _composed(os.path.join(folder, "")), list[str]()
+        for above, names in self._names.items():
+            here += names if self._compile(above + "/").fullmatch(path) else []
+        match = self._compile(*here).fullmatch
+        return lambda name: bool(match(_composed(name)))
 
-    def at(self, path: str) -> Rest:
-        rest = self._whole
-        for name in PurePath(path).parts:
-            rest = self.below(rest, name)
-        return rest
-
-    def below(self, rest: Rest, name: str) -> Rest:
-        found, name = [], _composed(name)
-        for steps in rest:
-            while steps and steps[0] is None:
-                if self._hidden or name[0] != ".":
-                    found += [steps, ()] if len(steps) == 1 else [steps]
-                steps = steps[1:]
-            if steps and (step := steps[0]) is not None:
-                is_match = step == name if isinstance(step, str) else step.match(name)
-                found += [steps[1:]] if is_match else []
-        return frozenset(found)
+    def matches(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        return bool(name) and self.names_in(folder)(name)
 
     def covers(self, path: str) -> bool:
-        """The path matches, or a folder above it does."""
-        return any(matches(self.at(str(above))) for above in (path, *PurePath(path).parents))
+        """Whether the path matches, or a folder above it does."""
+        return any(self.matches(str(above)) for above in (path, *PurePath(path).parents))
+
+    def may_match_below(self, folder: str) -> bool:
+        """Whether a walk needs to enter this folder."""
+        return bool(self._ways_in.fullmatch(_composed(os.path.join(folder, ""))))
+
+    @cached_property
+    def _ways_in(self) -> re.Pattern[str]:
+        steps = ([f"{name}/" for name in above.split("/")] for above in self._names)
+        return self._compile(*(start for each in steps for start in accumulate(each)))
 
 
-def _composed(name: str) -> str:
-    """A keyboard types an accented letter as one character, and macOS often stores two."""
-    return unicodedata.normalize("NFC", name)
+def _regex(flags: int, *patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(glob.translate(patterns, flags=flags, limit=0)[0]))
+
+
+# A keyboard types an accented letter as one character, and macOS often stores two.
+_composed = partial(normalize, "NFC")
 
 
 def _is_wild(name: str) -> bool:
     return any(sign in name for sign in "*?[")
-
-
-def matches(rest: Rest) -> bool:
-    return () in rest
-
-
-def goes_on(rest: Rest) -> bool:
-    return any(rest)

@@ -1,4 +1,4 @@
-"""Reads one MONITOR.md. A complaint names the key and the fix, and never quotes a value."""
+"""Parses one MONITOR.md. An error names the key and the fix, and never quotes a value."""
 
 import difflib
 import re
@@ -42,7 +42,7 @@ _FIXES = {
 
 
 def parse(content: bytes) -> tuple[schema.FrontMatter, str]:
-    """The front matter and the instructions."""
+    """Returns the front matter and the instructions."""
     try:
         words = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -66,11 +66,11 @@ def _checked(fields: object) -> schema.FrontMatter:
     try:
         return schema.FrontMatter.model_validate(fields)
     except ValidationError as error:
-        raise UsageError(". ".join(map(_complaint, error.errors()[:8]))) from None
+        raise UsageError(". ".join(map(_describe, error.errors()[:8]))) from None
 
 
-class _Wary(Composer):
-    """With aliases or deep nesting, a small file that nobody has approved could take hours."""
+class _LimitedComposer(Composer):
+    """Refuses aliases and deep nesting, with which a small unapproved file could take hours."""
 
     _nesting = 0
 
@@ -89,7 +89,7 @@ def _yaml(front: str, first_line: int) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):  # Its warnings quote the file.
             yaml = YAML(typ="safe", pure=True)
-            yaml.Composer = _Wary
+            yaml.Composer = _LimitedComposer
             return yaml.load(front)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -109,11 +109,11 @@ def _yaml(front: str, first_line: int) -> Any:
 
 
 def _first_word(given: object) -> str:
-    """What follows it may be a token, as in `token:abc` or `type: Bearer abc`."""
+    """Cuts a value after its first word. The rest may be a token, as in `type: Bearer abc`."""
     return text.line(re.sub(r"(?s)([\s:=]).+", r"\1…", str(given)), 40)
 
 
-def _complaint(error: ErrorDetails) -> str:
+def _describe(error: ErrorDetails) -> str:
     kind, context = error["type"], error.get("ctx", {})
     *above, last = [_first_word(step) for step in error["loc"]] or ["front matter"]
     steps = [step for step in above if step not in _TAGS]

@@ -1,4 +1,4 @@
-"""Which agents are here, whose monitors apply to each, and what they hear of those not running."""
+"""Decides which agents get each watch monitor's mail, and tells them of those that do not run."""
 
 import hashlib
 from functools import cache
@@ -11,21 +11,21 @@ from bus.store.database import Store
 from bus.system import git
 from bus.watch import event_mail, roots
 from bus.watch.monitors import approval
-from bus.watch.monitors.definition import Declared
+from bus.watch.monitors.definition import Definition
 
 
-class Audience:
+class Recipients:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._present: list[Agent] = []
         self.roots: dict[str, list[Agent]] = {}
         """Each folder that declares monitors, and the agents that work under it."""
-        self._kin: dict[tuple[str | None, str], bool] = {}
+        self._in_repo: dict[tuple[str | None, str], bool] = {}
         self._subfolder = cache(_subfolder)
         self._told: dict[str, tuple[str, list[str]]] = {}
 
     def refresh(self) -> bool:
-        """True if an agent or a folder of monitors has come or gone."""
+        """Reads the agents again. Returns True if one, or a monitors folder, came or went."""
         before = [(a.agent_id, a.cwd) for a in self._present], self.roots.keys()
         # A mailbox with no process would take the events that the next session should get.
         listed = [agent for agent in registry.listed(self._store) if agent.is_session or agent.pid]
@@ -38,69 +38,70 @@ class Audience:
             self.roots[home] = self._present
         return before != ([(a.agent_id, a.cwd) for a in self._present], self.roots.keys())
 
-    def of(self, monitor: Declared, ready: list[Declared]) -> list[str]:
-        """Agents in other worktrees and clones too, unless a nearer monitor of this id runs."""
+    def of(self, monitor: Definition, ready: list[Definition]) -> list[str]:
+        """Returns a monitor's recipients, in any checkout, less those with a nearer namesake."""
         if monitor.is_users:
             return [agent.agent_id for agent in self._present]
         own = {agent.agent_id for agent in self.roots[monitor.root]}
         served = {
             agent.agent_id
-            for twin in ready
-            if twin.id == monitor.id and not twin.is_users
-            for agent in self.roots[twin.root]
-            if agent.agent_id not in own or len(twin.root) > len(monitor.root)
+            for other in ready
+            if other.id == monitor.id and not other.is_users
+            for agent in self.roots[other.root]
+            if agent.agent_id not in own or len(other.root) > len(monitor.root)
         }
         left = [agent for agent in self._present if agent.agent_id not in served]
-        return [a.agent_id for a in left if a.agent_id in own or self._is_kin(a, monitor.root)]
+        return [a.agent_id for a in left if a.agent_id in own or self._works_in(a, monitor.root)]
 
-    def _is_kin(self, agent: Agent, root: str) -> bool:
-        """It works at or below that folder, in any checkout of the repository."""
-        if (pair := (agent.cwd, root)) not in self._kin:
-            self._kin[pair] = bool(locations.in_project([agent], root))
-        return self._kin[pair] and self._subfolder(agent.cwd).startswith(self._subfolder(root))
+    def _works_in(self, agent: Agent, root: str) -> bool:
+        """Whether the agent works at or below that folder, in any checkout of the repository."""
+        if (pair := (agent.cwd, root)) not in self._in_repo:
+            self._in_repo[pair] = bool(locations.in_project([agent], root))
+        return self._in_repo[pair] and self._subfolder(agent.cwd).startswith(self._subfolder(root))
 
-    def _is_served(self, monitor: Declared, ready: list[Declared]) -> bool:
-        """It runs, or the same file does in another worktree, whose events its agents get."""
+    def _is_served(self, monitor: Definition, ready: list[Definition]) -> bool:
+        """Whether the monitor runs, here or as the same file in another worktree."""
         agent, subfolder = self.roots[monitor.root][0], self._subfolder
         copies = [each for each in ready if (each.id, each.digest) == (monitor.id, monitor.digest)]
         return monitor in copies or any(
-            self._is_kin(agent, each.root) and subfolder(each.root) == subfolder(monitor.root)
+            self._works_in(agent, each.root) and subfolder(each.root) == subfolder(monitor.root)
             for each in copies
         )
 
-    def tell_of_idle(self, root: str, declared: list[Declared], ready: list[Declared]) -> None:
-        """Says once why monitors do not run, and takes that back if unread when they do."""
-        idle = [monitor for monitor in declared if not self._is_served(monitor, ready)]
-        mark = _hash([(each.shown_path, each.problem, each.digest) for each in idle])
+    def report_stopped(self, root: str, found: list[Definition], ready: list[Definition]) -> None:
+        """Says once why monitors do not run, and withdraws that if unread when they do."""
+        stopped = [monitor for monitor in found if not self._is_served(monitor, ready)]
+        mark = _hash([(each.shown_path, each.problem, each.digest) for each in stopped])
         told = mark, [agent.agent_id for agent in self.roots[root]]
         if self._told.get(root) == told:
             return
-        reasons = [f"{each.shown_path}: {_why_idle(each)}" for each in idle]
-        more = [f"and {len(idle) - 10} more"] if len(idle) > 10 else []
+        reasons = [f"{each.shown_path}: {_why_not_running(each)}" for each in stopped]
+        more = [f"and {len(stopped) - 10} more"] if len(stopped) > 10 else []
         body = "These monitors are not running:\n" + event_mail.observed(reasons[:10] + more)
-        if is_asking := any(monitor.front for monitor in idle):
+        if is_asking := any(monitor.front for monitor in stopped):
             body += (
                 "\nOnly the user can approve them: `bus watch trust` there, in their own terminal."
             )
-        subject, latest = f"{text.count(len(idle), 'monitor')} not running", _hash(root)
+        subject, latest = f"{text.count(len(stopped), 'monitor')} not running", _hash(root)
         with self._store.write() as store:
             for agent in (*self.roots[root], registry.get(store, HUMAN)):
                 is_human = agent.agent_id == HUMAN
-                if is_asking if is_human else idle:
+                if is_asking if is_human else stopped:
                     urgency = "low" if is_human else "quiet"  # Nothing unapproved wakes an agent.
-                    letter = subject, body, urgency
-                    event_mail.send(store, SYSTEM, agent, *letter, latest=latest, once=mark)
+                    mail = subject, body, urgency
+                    event_mail.send(store, SYSTEM, agent, *mail, latest=latest, once=mark)
                 else:
                     finish.withdraw_labelled(store, SYSTEM, agent, latest)
         self._told[root] = told
 
 
-def _why_idle(monitor: Declared) -> str:
-    return monitor.problem or "; ".join(filter(None, ["is not approved", approval.lapse(monitor)]))
+def _why_not_running(monitor: Definition) -> str:
+    changed = approval.what_changed(monitor)
+    return monitor.problem or "is not approved" + (f"; {changed}" if changed else "")
 
 
 def _subfolder(folder: str) -> str:
-    """Where it lies in its checkout, with a slash at the end; or "" at the top."""
+    """Returns the folder's path in its checkout, with a slash at the end; or "" at the top."""
     return git.ask(folder, "rev-parse", "--show-prefix") or ""
 
 

@@ -1,4 +1,4 @@
-"""The one background process that runs declared monitors, for as long as an agent is there."""
+"""The one background process that runs watch monitors, for as long as an agent has any."""
 
 import os
 import resource
@@ -17,25 +17,25 @@ from bus.store.database import Store, queries
 from bus.store.signals import ANY_CHANGE
 from bus.watch import autostart
 from bus.watch.monitors import approval, file_events
-from bus.watch.monitors.discovery import Catalog
-from bus.watch.monitors.recipients import Audience
+from bus.watch.monitors.discovery import MonitorsFolder
+from bus.watch.monitors.recipients import Recipients
 from bus.watch.monitors.worker import Worker
 from bus.watch.streams import records
 
 SQL = queries(__file__)
 
-_POLL_INTERVAL = 30.0  # Seconds. An agent can crash, and a file change, without a ring.
-_BREATH = 0.25  # Every commit rings this process, so a busy bus must not keep it busy.
-_HANDOVER = 10.0
+_POLL_INTERVAL = 30.0  # Seconds. An agent can crash, and a file change, without a notification.
+_PAUSE = 0.25  # Every commit wakes this process, so a busy bus must not keep it busy.
+_LOCK_TIMEOUT = 10.0
 _OPEN_FILES = 10_000  # Each monitor has a connection, and macOS allows 256 files unless asked.
 
 
 class Runner:
     def __init__(self, store: Store) -> None:
-        self._store, self._audience = store, Audience(store)
-        self._catalogs: dict[str, Catalog] = {}
+        self._store, self._recipients = store, Recipients(store)
+        self._folders: dict[str, MonitorsFolder] = {}
         self._workers: dict[str, Worker] = {}
-        self._edits = file_events.Listener(store.path, lambda _: autostart.ring_runner(store))
+        self._edits = file_events.Listener(store.path, lambda _: autostart.notify_runner(store))
         self._due = 0.0
 
     def run(self) -> None:
@@ -45,8 +45,8 @@ class Runner:
         try:
             while self._serve():
                 # A session that started just now saw the listener, and so started no runner.
-                self._audience.refresh()
-                if not self._audience.roots:
+                self._recipients.refresh()
+                if not self._recipients.roots:
                     return
         finally:
             for worker in self._workers.values():
@@ -56,42 +56,41 @@ class Runner:
                 worker.join(max(0, deadline - time.monotonic()))
 
     def _serve(self) -> bool:
-        """True once nothing is left to watch; False if this runner must go regardless."""
+        """Returns True once nothing is left to watch, or False if this runner is replaced."""
         store, either, self._due = self._store, select.poll(), 0.0
         with (
-            store.signals.listen(autostart.RUNNER_TOPIC, autostart.RUNNER) as own_bell,
+            store.signals.listen(autostart.RUNNER_TOPIC, autostart.RUNNER) as own,
             store.signals.listen(ANY_CHANGE, autostart.RUNNER) as commits,
             closing(self._edits),
         ):
-            for listener in (own_bell, commits):
+            for listener in (own, commits):
                 either.register(listener, select.POLLIN)
-            while not store.is_replaced() and own_bell.is_in_place():
-                if (is_rung := own_bell.wait(0)) and autostart.is_listening(
-                    store, autostart.SUCCESSOR
-                ):
+            while not store.is_replaced() and own.is_in_place():
+                is_notified = own.wait(0)
+                if is_notified and autostart.is_listening(store, autostart.SUCCESSOR):
                     break
                 try:
-                    if self._audience.refresh() or is_rung or time.monotonic() >= self._due:
+                    if self._recipients.refresh() or is_notified or time.monotonic() >= self._due:
                         self._due = time.monotonic() + _POLL_INTERVAL
                         self._look()
                 except StoreError as error:  # A full disk passes, and idle agents start no runner.
                     error_log.write(store.path, f"monitor runner: {error}")
                     self._due = time.monotonic() + _POLL_INTERVAL / 10
-                if not self._audience.roots:
+                if not self._recipients.roots:
                     return True
                 either.poll(max(0, self._due - time.monotonic()) * 1000)
                 if commits.wait(0):
-                    time.sleep(_BREATH)
+                    time.sleep(_PAUSE)
         return False
 
     def _look(self) -> None:
-        """Brings the workers in step with the files and the agents."""
-        audience = self._audience
-        self._catalogs = {r: self._catalogs.get(r) or Catalog(r) for r in audience.roots}
-        declared = {root: catalog.monitors() for root, catalog in self._catalogs.items()}
-        self._edits.listen({f: False for each in self._catalogs.values() for f in each.folders()})
+        """Starts and stops workers to match the monitor files and the agents."""
+        recipients = self._recipients
+        self._folders = {r: self._folders.get(r) or MonitorsFolder(r) for r in recipients.roots}
+        defined = {root: folder.monitors() for root, folder in self._folders.items()}
+        self._edits.listen({f: False for each in self._folders.values() for f in each.folders()})
         ready = [
-            m for each in declared.values() for m in each if m.front and approval.is_approved(m)
+            m for each in defined.values() for m in each if m.front and approval.is_approved(m)
         ]
         wanted = {monitor.place: monitor for monitor in ready}
         for place, worker in list(self._workers.items()):
@@ -102,14 +101,14 @@ class Runner:
         for place, monitor in wanted.items():
             last = self._workers.get(place)
             if last and not last.stopped.is_set():
-                last.address(audience.of(monitor, ready))
+                last.set_recipients(recipients.of(monitor, ready))
             else:
                 worker = self._workers[place] = Worker(self._store.path, monitor, last)
-                worker.address(audience.of(monitor, ready))
+                worker.set_recipients(recipients.of(monitor, ready))
                 worker.start()
-        for root, monitors in declared.items():
-            audience.tell_of_idle(root, monitors, ready)
-        records.settle(self._store)
+        for root, monitors in defined.items():
+            recipients.report_stopped(root, monitors, ready)
+        records.report_lost(self._store)
 
 
 def _allow_many_files() -> None:
@@ -117,13 +116,13 @@ def _allow_many_files() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
 
 
-def _take_turn(store: Store, lock: FileLock, role: str) -> bool:
-    """False if another runner is at work, and stays. One that is starting or ending is awaited."""
-    deadline, is_successor = time.monotonic() + _HANDOVER, role == autostart.SUCCESSOR
+def _acquire(store: Store, lock: FileLock, role: str) -> bool:
+    """Takes the runner's lock, waiting for one that is ending. False if another one stays."""
+    deadline, is_successor = time.monotonic() + _LOCK_TIMEOUT, role == autostart.SUCCESSOR
     with store.signals.listen(autostart.RUNNER_TOPIC, role) if is_successor else nullcontext():
         while time.monotonic() < deadline:
             if is_successor:
-                autostart.ring_runner(store)
+                autostart.notify_runner(store)
             elif autostart.is_listening(store, autostart.RUNNER):
                 break
             with suppress(Timeout):
@@ -139,7 +138,7 @@ def main(database: str, role: str) -> None:
         _allow_many_files()
         if migrations.exists(database):
             with Store(database) as store:
-                if _take_turn(store, lock, role):
+                if _acquire(store, lock, role):
                     Runner(store).run()
     except Exception as error:
         words = for_the_log(error)

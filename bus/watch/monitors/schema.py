@@ -8,14 +8,7 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSimError
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from bus import text
 from bus.errors import UsageError
@@ -67,9 +60,7 @@ def _url(url: str) -> str:
 
 
 def _band(given: object) -> tuple[str, str]:
-    bounds = (
-        [bound.strip().lower() for bound in given.split("..")] if isinstance(given, str) else []
-    )
+    bounds = [each.strip().lower() for each in given.split("..")] if isinstance(given, str) else []
     is_known = len(bounds) in (1, 2) and set(bounds) <= set(URGENCIES)
     if not is_known or bounds != sorted(bounds, key=URGENCIES.index):
         raise ValueError("is not an urgency; write low, normal, high, or a band like normal..high")
@@ -112,7 +103,7 @@ class Block(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
-        """A known key with nothing after its colon is as good as left out."""
+        """Treats a known key with no value as left out."""
         if not isinstance(given, dict):
             return given
         known = {field.alias for field in cls.model_fields.values()}
@@ -124,7 +115,7 @@ class Watch(Block):
 
     @property
     def scope(self) -> str:
-        """Changes when an old baseline would no longer be comparable."""
+        """A hash of the settings that decide what is watched. A new one starts a new baseline."""
         essentials = self.model_dump_json(exclude=self._incidental, exclude_defaults=True)
         return hashlib.sha256(essentials.encode()).hexdigest()
 

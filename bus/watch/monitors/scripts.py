@@ -1,6 +1,6 @@
 """Which of a project's files a command may run, and its approval must therefore cover.
 
-Too many makes a monitor ask again, and too few lets a pull run new code, so doubt counts as yes.
+Too many makes a monitor ask again, and too few lets a pull run new code, so unclear cases count.
 """
 
 import os

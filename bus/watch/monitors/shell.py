@@ -84,7 +84,7 @@ def _check_words(spelled: list[str], is_piped: bool) -> None:
 
 
 def _outline(word: str) -> str:
-    """Says what kind of word it is without quoting it, since it may hold a token."""
+    """Describes a word without quoting it, since it may hold a token."""
     return "a variable or a command's output" if re.search(r"[$`]", word) else "a wildcard or ~"
 
 

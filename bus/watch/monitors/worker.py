@@ -1,4 +1,4 @@
-"""The thread that runs one declared monitor: it looks, records, and mails when that is due."""
+"""The thread that runs one watch monitor: it looks, records, and mails when that is due."""
 
 import threading
 from contextlib import closing
@@ -8,29 +8,29 @@ from bus.store import error_log
 from bus.store.database import Store
 from bus.system import clock
 from bus.watch import redaction
-from bus.watch.monitors import sources
-from bus.watch.monitors.baseline import Ledger
-from bus.watch.monitors.definition import Declared, printable
+from bus.watch.monitors.baseline import Baseline
+from bus.watch.monitors.definition import Definition, printable
 from bus.watch.monitors.mailer import Mailer
+from bus.watch.monitors.sources import factory
 from bus.watch.monitors.sources.base import Source, StoppedError
 
 _LONGEST_WAIT = 10.0  # Seconds. Timers stand still while the machine sleeps, but the date does not.
 _RETRY = 2.0
-_PROOF_OF_USE = 86_400_000  # A monitor that has not been looked at for long is pruned.
+_TOUCH_INTERVAL = 86_400_000  # A monitor that has not been looked at for long is pruned.
 
 
 class Worker(threading.Thread):
-    def __init__(self, database: str, monitor: Declared, predecessor: "Worker | None") -> None:
+    def __init__(self, database: str, monitor: Definition, predecessor: "Worker | None") -> None:
         super().__init__(daemon=True)
         assert monitor.front
         self.monitor, self._scope = monitor, monitor.front.watch.scope
         self._database, self._predecessor = database, predecessor
-        self._audience: list[str] = []
+        self._recipient_ids: list[str] = []
         self._woken, self.stopped = threading.Event(), threading.Event()
 
-    def address(self, audience: list[str]) -> None:
-        if audience != self._audience:
-            self._audience = audience
+    def set_recipients(self, recipient_ids: list[str]) -> None:
+        if recipient_ids != self._recipient_ids:
+            self._recipient_ids = recipient_ids
             self._woken.set()
 
     def stop(self) -> None:
@@ -44,10 +44,10 @@ class Worker(threading.Thread):
         while not self.stopped.is_set():
             redact = redaction.Redactor()
             try:
-                source = sources.make(self.monitor, self._database, self.stopped)
+                source = factory.make(self.monitor, self._database, self.stopped)
                 redact = source.redact
                 with closing(source), Store(self._database) as store:
-                    self._work(source, Ledger(store, self.monitor.place))
+                    self._work(source, Baseline(store, self.monitor.place))
             except StoppedError:
                 return
             except Exception as error:
@@ -55,13 +55,15 @@ class Worker(threading.Thread):
                 error_log.write(self._database, f"monitor {self.monitor.id}: {words}")
                 self.stopped.wait(_RETRY if isinstance(error, BusError) else 60)
 
-    def _work(self, source: Source, ledger: Ledger) -> None:
-        mailer = Mailer(self.monitor, ledger, lambda: self._audience)
-        if ledger.state.scope not in (None, self._scope):
+    def _work(self, source: Source, baseline: Baseline) -> None:
+        mailer = Mailer(self.monitor, baseline, lambda: self._recipient_ids)
+        if baseline.state.scope not in (None, self._scope):
             mailer.catch_up()
-            if ledger.state.first_at:  # Held under the old definition, which alone could detail it.
+            if (
+                baseline.state.first_at
+            ):  # Held under the old definition, which alone could detail it.
                 mailer.send_changes(None)
-            ledger.start_afresh()
+            baseline.start_afresh()
         source.follow(self._woken.set)
         caught_up: list[str] = []
         while not self.stopped.is_set():
@@ -71,10 +73,10 @@ class Worker(threading.Thread):
                 if not self.monitor.is_current:
                     self.stopped.wait(_RETRY)
                     continue
-                self._look(source, ledger, mailer)
-            if caught_up != (audience := self._audience):
+                self._look(source, baseline, mailer)
+            if caught_up != (recipient_ids := self._recipient_ids):
                 mailer.catch_up()
-                caught_up = audience
+                caught_up = recipient_ids
             wait, now = min(source.wait(), _LONGEST_WAIT), clock.now()
             if (due := mailer.due_at(now)) is not None and due > now:
                 wait = min(wait, (due - now) / 1000)
@@ -83,16 +85,16 @@ class Worker(threading.Thread):
             if not self.stopped.is_set():
                 self._woken.wait(wait)
 
-    def _look(self, source: Source, ledger: Ledger, mailer: Mailer) -> None:
+    def _look(self, source: Source, baseline: Baseline, mailer: Mailer) -> None:
         failure = None
         try:
-            found = source.look(ledger.known)
+            found = source.look(baseline.known)
         except BusError as error:
             found, failure = {}, printable(source.redact(str(error)))
         if self.stopped.is_set():
             return
-        if failure != ledger.state.failure:
+        if failure != baseline.state.failure:
             mailer.note_health(failure)
-        is_overdue = clock.now() - ledger.state.looked_at > _PROOF_OF_USE
-        if not failure and (found or is_overdue or ledger.state.scope is None):
-            ledger.record(found, self._scope)
+        is_overdue = clock.now() - baseline.state.looked_at > _TOUCH_INTERVAL
+        if not failure and (found or is_overdue or baseline.state.scope is None):
+            baseline.record(found, self._scope)

@@ -4,12 +4,13 @@ with Bus(me="ci") as bus:
     Streams(bus.store, bus.me).add("errors", ["tail", "-n0", "-F", "app.log"], match="ERROR")
 """
 
-from __future__ import annotations
-
+import os
 import time
 from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict, Unpack
 
-from bus import text
+from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import BusError, RefusedError, UsageError
@@ -18,33 +19,28 @@ from bus.messages.model import Draft
 from bus.store.database import Store, queries
 from bus.system import processes
 from bus.watch.autostart import STREAM_TOPIC
-from bus.watch.streams import records
+from bus.watch.streams import records, watcher
 from bus.watch.streams.records import Request, StreamInfo
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import TypedDict, Unpack
-
-    class Options(TypedDict, total=False):
-        ws: str | None
-        subprotocols: list[str] | None
-        to: str | list[str] | None
-        match: str | None
-        timeout: text.Duration | None
-        urgency: str
-
 
 SQL = queries(__file__)
 
+_STOP_TIMEOUT = 15.0  # Seconds.
 
-_STOPPING = 15.0  # Seconds.
+
+class Options(TypedDict, total=False):
+    ws: str | None
+    subprotocols: list[str] | None
+    to: str | list[str] | None
+    match: str | None
+    timeout: text.Duration | None
+    urgency: str
 
 
 def _is_sandboxed(caller: Agent) -> bool:
-    """Whether this command has pids of its own, which all end with it."""
-    # Codex is known by a lock, which its sandbox can see; the sandbox's first process shows it.
-    with suppress(OSError), open("/proc/1/cmdline", "rb") as first:
-        if first.read(4096).startswith(b"codex-linux-sandbox"):
+    """Whether this command runs in a pid namespace, whose processes all end with it."""
+    programs = tuple(filter(None, (hosts.get(name).sandbox_program for name in hosts.MARKERS)))
+    with suppress(OSError):
+        if os.fsdecode(Path("/proc/1/cmdline").read_bytes()).startswith(programs):
             return True
     has_host = caller.is_session and caller.pid and caller.process
     return bool(has_host) and processes.is_running(caller.pid, caller.process) is None
@@ -60,8 +56,6 @@ class Streams:
         self, name: str, command: list[str] | None = None, **options: Unpack[Options]
     ) -> StreamInfo:
         """Mails each line of a command, or each frame of a WebSocket. Returns once it has begun."""
-        from bus.watch.streams import watcher
-
         request = self._request(name, command, is_pipe=False, **options)
         if _is_sandboxed(self._caller):
             raise RefusedError(
@@ -73,7 +67,7 @@ class Streams:
     def follow(
         self, name: str, command: list[str] | None = None, **options: Unpack[Options]
     ) -> str:
-        """The same in this process. Returns why it ended."""
+        """Does what `add` does, in this process. Returns why the stream ended."""
         return self._run(self._request(name, command, is_pipe=False, **options))
 
     def pipe(self, name: str, **options: Unpack[Options]) -> str:
@@ -81,32 +75,30 @@ class Streams:
         return self._run(self._request(name, None, is_pipe=True, **options))
 
     def _run(self, request: Request) -> str:
-        from bus.watch.streams.watcher import Watcher
-
-        watcher = Watcher(self._store, request)
-        watcher.start()
-        return watcher.run().words
+        following = watcher.Watcher(self._store, request)
+        following.start()
+        return following.run().words
 
     def running(self) -> list[StreamInfo]:
-        """Everybody's. One whose watcher has been killed is reported now, and left out."""
-        records.settle(self._store)
+        """Returns everybody's streams, after ending those whose watcher has died."""
+        records.report_lost(self._store)
         with self._store.read() as store:
             return [records.info(store, stream) for stream in records.listed(store)]
 
     def stop(self, name: str) -> StreamInfo:
         """Returns once the watcher has ended its command and mailed its last events."""
         store, caller = self._store, self._caller.agent_id
-        with store.signals.listen(STREAM_TOPIC) as bell:
+        with store.signals.listen(STREAM_TOPIC) as listener:
             with store.write():
                 stream = records.named(store, name, caller)
                 store.run(SQL["ask_to_stop"], id=stream.id, agent_id=caller)
                 store.notify(STREAM_TOPIC)
-            deadline = time.monotonic() + _STOPPING
+            deadline = time.monotonic() + _STOP_TIMEOUT
             while records.find(store, stream.id):
                 if time.monotonic() > deadline:
                     raise BusError(f"its watcher does not answer; look at process {stream.pid}")
-                bell.wait(0.5)
-                records.settle(store)
+                listener.wait(0.5)
+                records.report_lost(store)
         return records.info(store, stream)
 
     def _request(

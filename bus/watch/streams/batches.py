@@ -1,4 +1,4 @@
-"""Folds a stream's events into messages, in bounded memory."""
+"""Groups a stream's events into messages, in bounded memory."""
 
 from collections import deque
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _LAST_LINES = 10
 
 
 class Batch:
-    """The events of one message. Past its room it keeps the first and the last, and counts."""
+    """The events of one message. When full, it keeps the first and last, and counts the rest."""
 
     def __init__(self, room: int, redact: Callable[[str], str]) -> None:
         self.events = 0
@@ -56,7 +56,7 @@ class Batch:
 
 
 class Allowance:
-    """How much a stream may still mail at once. Past it, the stream is a flood."""
+    """Limits how fast a stream may send. A stream over the limit sends less, and less often."""
 
     MOST = 256_000
     _REGAINED = FLOOD_ROOM / FLOOD_WINDOW  # Characters a second.

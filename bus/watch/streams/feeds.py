@@ -16,7 +16,7 @@ Take = Callable[[list[str]], None]
 
 
 class Feed:
-    """Standard input."""
+    """Reads standard input. Subclasses read other sources."""
 
     label = "a pipe"
     group: int | None = None
@@ -27,7 +27,7 @@ class Feed:
         """Held while `--match` works through events that have been read."""
 
     def connect(self) -> None:
-        """May be slow. This and `start` raise what the person adding the watch should hear."""
+        """Does the slow part of starting. Its errors, and those of `start`, reach the user."""
 
     def start(self) -> None:
         """Called under the write lock, once the stream has its name."""
@@ -39,7 +39,7 @@ class Feed:
         return Ending(words="its input ended")
 
     def close(self) -> None:
-        """Called from another thread than `follow`, or in its place."""
+        """Ends the source. `follow` may be running in another thread, or may never have run."""
 
 
 class Command(Feed):
@@ -73,20 +73,22 @@ class Command(Feed):
             reader.start()
             self._readers.append(reader)
         status = process.wait()
-        self._drain(is_patient=True)  # What it piped its output through may still be writing.
+        self._wait_for_readers(
+            waits_for_match=True
+        )  # What it piped its output through may still be writing.
         stderr = tuple(event_mail.cut(self.redact(line)) for line in self._stderr.copy())
         return Ending(words=f"{self.label} {subprocesses.how_it_ended(status)}", stderr=stderr)
 
     def close(self) -> None:
         if self.group:
             subprocesses.end(self._process)
-            self._drain(is_patient=False)
+            self._wait_for_readers(waits_for_match=False)
 
-    def _drain(self, *, is_patient: bool) -> None:
-        """With patience, the time that `--match` takes does not count."""
+    def _wait_for_readers(self, *, waits_for_match: bool) -> None:
+        """Waits briefly for the last output. With `waits_for_match`, matching time is extra."""
         left = _LINGER
         for reader in self._readers:
             while reader.is_alive() and left > 0:
                 reader.join(_TICK)
-                if not (is_patient and self.matching.locked()):
+                if not (waits_for_match and self.matching.locked()):
                     left -= _TICK

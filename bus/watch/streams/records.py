@@ -1,8 +1,7 @@
 """The record of running streams, and the one message that ends each."""
 
-from __future__ import annotations
-
 import os
+from dataclasses import dataclass
 
 from bus import text
 from bus.agents import registry
@@ -18,11 +17,12 @@ SQL = queries(__file__)
 MOST = 100
 
 
-class Ending(Record):
+@dataclass(frozen=True)
+class Ending:
     words: str
     stderr: tuple[str, ...] = ()
     is_quiet: bool = False
-    """Nobody needs waking for it."""
+    """Its message wakes nobody."""
 
 
 KILLED = Ending(
@@ -31,7 +31,8 @@ KILLED = Ending(
 )
 
 
-class Request(Record):
+@dataclass(frozen=True)
+class Request:
     """What a watcher is to do. It travels by pipe, and is never stored."""
 
     name: str
@@ -97,7 +98,7 @@ def _is_owned_by(store: Store, stream: Stream, agent_id: str) -> bool:
 
 
 def named(store: Store, name: str, caller: str) -> Stream:
-    """The caller's own of that name, else the only one, else the one with that id."""
+    """Returns the caller's stream of that name, else the only one, else the one with that id."""
     running = listed(store)
     matches = [stream for stream in running if stream.name.casefold() == name.casefold()]
     matches = [stream for stream in matches if _is_owned_by(store, stream, caller)] or matches
@@ -140,7 +141,7 @@ def recipients(store: Store, stream: Stream) -> list[Agent]:
 
 
 def finish(store: Store, stream: Stream, ending: Ending) -> None:
-    """Call inside a write. Whoever removes the row sends the message, so there is one."""
+    """Removes the stream, inside a write. Only the caller that removes it sends its last mail."""
     if store.run(SQL["remove_stream"], id=stream.id):
         store.notify(STREAM_TOPIC)
         tell_of_ending(store, stream, ending)
@@ -170,15 +171,15 @@ def _finish_lost(store: Store) -> None:
             finish(store, stream, KILLED)
 
 
-def settle(store: Store) -> None:
-    """Reports the streams whose watcher has gone without a word. Usually takes no lock."""
+def report_lost(store: Store) -> None:
+    """Ends the streams whose watcher has died. Takes no lock if there are none."""
     if lost_streams(store):
         with store.write():
             _finish_lost(store)
 
 
 def report_killed(database: str, stream_id: str) -> None:
-    """What a watcher's guard runs."""
+    """Ends a stream whose watcher was killed. The watcher's `Guard` runs this."""
     if os.path.exists(database):
         with Store(database) as store, store.write():
             if stream := find(store, int(stream_id)):

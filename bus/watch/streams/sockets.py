@@ -18,7 +18,7 @@ _LARGEST_FRAME = 16 << 20
 
 
 class _Direct(client.ClientConnection):
-    """The library would follow a redirect, and offer the subprotocols to wherever it is sent."""
+    """Refuses redirects, which would send the subprotocols, perhaps tokens, to another server."""
 
     def handshake(self, *arguments: Any, **options: Any) -> None:
         try:

@@ -1,7 +1,5 @@
 """The process that follows one stream and mails what it sees."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal
@@ -10,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import asdict, replace
 
 from bus import text
 from bus.agents import registry
@@ -21,16 +20,17 @@ from bus.system import processes
 from bus.watch import event_mail, subprocesses
 from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.streams import batches, feeds, records
+from bus.watch.streams.patterns import Pattern
 from bus.watch.streams.records import Ending
 
 SQL = queries(__file__)
 
-_POLL_INTERVAL = 2.0  # Seconds. A recipient can die without ringing.
+_POLL_INTERVAL = 2.0  # Seconds. A recipient can die without a notification.
 
 
 def _feed_for(request: records.Request) -> feeds.Feed:
     if request.ws:
-        from bus.watch.streams.sockets import Socket
+        from bus.watch.streams.sockets import Socket  # websockets is slow to load.
 
         return Socket(request.ws, request.subprotocols or [])
     if request.command:
@@ -42,11 +42,7 @@ def _feed_for(request: records.Request) -> feeds.Feed:
 class Watcher:
     def __init__(self, store: Store, request: records.Request) -> None:
         self._store, self._request, self._feed = store, request, _feed_for(request)
-        self._pattern = None
-        if request.match:
-            from bus.watch.streams.patterns import Pattern
-
-            self._pattern = Pattern(request.match)
+        self._pattern = Pattern(request.match) if request.match else None
         self._allowance = batches.Allowance(time.monotonic())
         self._ending: Ending | None = None
         self._lock = threading.Lock()  # Over the next two, which the feed's threads fill.
@@ -96,7 +92,7 @@ class Watcher:
             try:
                 if self._batch and time.monotonic() >= self._due:
                     self._mail()
-                self._look()
+                self._check_for_end()
             except BusError as error:
                 error_log.write(self._store.path, f"watch {self._stream.name}: {error}")
             if timeout is not None and time.monotonic() >= deadline:
@@ -104,7 +100,7 @@ class Watcher:
         self._feed.close()
         if self._feed.matching.locked():
             words = f"{self._ending.words}, before --match had reached its last events"
-            self._ending = self._ending.but(words=words)
+            self._ending = replace(self._ending, words=words)
         if migrations.exists(self._store.path):
             self._mail(self._ending)
         self._guard.dismiss()
@@ -114,7 +110,7 @@ class Watcher:
         return self._ending
 
     def _end(self, ending: Ending) -> None:
-        """The first reason stands. Safe from any thread, and from a signal handler."""
+        """Ends the stream, keeping the first reason. Safe from any thread or a signal handler."""
         if not self._ending:
             self._ending = ending
             self._wake()
@@ -129,7 +125,7 @@ class Watcher:
             ending = self._feed.follow(self._take)
         except Exception as error:
             ending = Ending(words=f"its watcher failed: {error!r}")
-        self._end(ending.but(words=self._feed.redact(ending.words)))
+        self._end(replace(ending, words=self._feed.redact(ending.words)))
 
     def _take(self, events: list[str]) -> None:
         if not self._pattern:
@@ -153,10 +149,10 @@ class Watcher:
                 self._wake()
             self._batch.add(events)
 
-    def _look(self) -> None:
+    def _check_for_end(self) -> None:
         store = self._store
         stream = None
-        if migrations.exists(store.path):  # Or to look would make the database again.
+        if migrations.exists(store.path):  # Reading would make the database again.
             with store.read():
                 stream = records.find(store, self._stream.id)
         if stream is None or stream.pid != os.getpid():
@@ -182,7 +178,7 @@ class Watcher:
                 elif ending and store.generation:
                     records.tell_of_ending(store, self._stream, ending)
         except BusError:
-            # A full mailbox or disk loses no count: the batch goes on folding until there is room.
+            # The mailbox or disk is full, so the batch keeps collecting until there is room.
             with self._lock:
                 if batch and self._batch:
                     batch.absorb(self._batch)
@@ -210,12 +206,12 @@ def detach(store: Store, request: records.Request) -> records.Stream:
         start_new_session=True,
     )
     assert process.stdin and process.stdout
-    threading.Thread(target=process.wait, daemon=True).start()  # Or a lasting caller gets a zombie.
+    threading.Thread(target=process.wait, daemon=True).start()  # Reaps it, in a caller that lasts.
     with suppress(BrokenPipeError), process.stdin:
-        process.stdin.write(json.dumps(vars(request)).encode())
+        process.stdin.write(json.dumps(asdict(request)).encode())
     with process.stdout:
-        said = process.stdout.readline()
-    answer = json.loads(said or '{"error": "the watcher did not start; run `bus doctor`"}')
+        first_line = process.stdout.readline()
+    answer = json.loads(first_line or '{"error": "the watcher did not start; run `bus doctor`"}')
     if "error" in answer:
         kinds = {kind.__name__: kind for kind in BusError.__subclasses__()}
         raise kinds.get(answer.get("kind"), BusError)(answer["error"])

@@ -101,10 +101,9 @@ class Api(Source):
                 raise BusError(f"the reply of {self._origin} is over 10 MiB; ask for less")
             if time.monotonic() > deadline:
                 raise httpx.ReadTimeout("")
-        stated = response.charset_encoding and response.encoding
-        return body.decode(stated or subprocesses.encoding_of(body), "replace").removeprefix(
-            "\ufeff"
-        )
+        encoding = response.encoding if response.charset_encoding else None
+        content = body.decode(encoding or subprocesses.encoding_of(body), "replace")
+        return content.removeprefix("\ufeff")
 
     def close(self) -> None:
         if self._client:
@@ -112,6 +111,6 @@ class Api(Source):
 
 
 def _is_same_server(old: httpx.URL, new: httpx.URL) -> bool:
-    """An upgrade from http to https on the usual ports counts as the same."""
+    """Whether the URLs have the same host and port. An upgrade to https counts as the same."""
     is_as_safe = old.scheme == new.scheme or (new.scheme == "https" and new.port is None)
     return is_as_safe and (old.host, old.port) == (new.host, new.port)

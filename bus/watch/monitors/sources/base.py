@@ -1,4 +1,4 @@
-"""What every source does: it says which of its items differ from those last seen."""
+"""The base of all sources. A source says which of its items differ from those last seen."""
 
 import hashlib
 import time
@@ -12,18 +12,18 @@ LARGEST_REPLY = 10 << 20
 
 
 class StoppedError(Exception):
-    """The monitor was stopped in the middle of a look. That is no failure, and nothing is told."""
+    """The monitor was stopped during a look. This is not reported as a failure."""
 
 
 class Item(NamedTuple):
     digest: str
     content: str | None = None
     is_news: bool = True
-    """False moves the baseline without a word."""
+    """If False, the baseline is updated and no change is reported."""
 
     @classmethod
     def of(cls, content: str, redact: Callable[[str], str] = str) -> Self:
-        """The digest is of the whole, since the next runner may know other secrets."""
+        """Makes an item. Hashes the text before redaction, since the known secrets can change."""
         raw = content.encode(errors="replace")
         return cls(hashlib.sha256(raw).hexdigest(), redact(raw.decode()))
 
@@ -44,13 +44,13 @@ class Source:
         """From now on, calls `wake` when a look has become due early."""
 
     def wait(self) -> float:
-        """Seconds until the next look. By the date, so that a machine that wakes looks at once."""
+        """Returns the seconds until the next look, by the wall clock, which counts sleep."""
         if self._looked_at is None or (passed := time.time() - self._looked_at) < 0:
             return 0
         return self._interval - passed
 
     def look(self, known: Known) -> Found:
-        """Raises BusError if it cannot see, and the baseline then stays."""
+        """Returns the items that changed. Raises BusError if the source cannot be read."""
         try:
             items = self.read(known)
         finally:
@@ -59,7 +59,7 @@ class Source:
         return gone | {key: item for key, item in items.items() if item.digest != known.get(key)}
 
     def read(self, known: Known) -> dict[str, Item]:
-        """Every item, as it is now."""
+        """Returns every item, as it is now."""
         raise NotImplementedError
 
     def describe(self, key: str, before: Item | None, after: Item | None) -> list[str]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from bus.watch import subprocesses
 from bus.watch.monitors.sources.base import LARGEST_REPLY, StoppedError
 
-_LAST_WORDS = 1 << 16
+_KEPT_OF_STDERR = 1 << 16
 
 
 class Captured(NamedTuple):
@@ -25,7 +25,7 @@ class Captured(NamedTuple):
 def run(
     command: list[str], cwd: str, env: Mapping[str, str], seconds: float, stopped: threading.Event
 ) -> Captured:
-    """Raises TimeoutError if it takes longer."""
+    """Runs the command. Raises TimeoutError if it takes longer than `seconds`."""
     with subprocesses.start(command, cwd, {**os.environ, **env}) as process:
         guard = subprocesses.Guard(process.pid)
         try:
@@ -33,10 +33,10 @@ def run(
         finally:
             subprocesses.end(process)
             guard.dismiss()
-    said, complaint = (
+    stdout, stderr = (
         raw.decode(subprocesses.encoding_of(raw), "replace") for raw in (output, errors)
     )
-    return Captured(process.returncode, said, complaint, is_cut=len(output) > LARGEST_REPLY)
+    return Captured(process.returncode, stdout, stderr, is_cut=len(output) > LARGEST_REPLY)
 
 
 def _collect(
@@ -54,7 +54,7 @@ def _collect(
                 pipe.data.extend(chunk := os.read(pipe.fd, 1 << 16))
                 if not chunk:
                     pipes.unregister(pipe.fd)
-            del errors[:-_LAST_WORDS]
+            del errors[:-_KEPT_OF_STDERR]
             # A child that it left behind may hold the pipes.
             if (has_exited and not ready) or len(output) > LARGEST_REPLY:
                 return output, errors

@@ -2,14 +2,13 @@
 
 import hashlib
 import os
-import stat
 import threading
 import time
 from collections.abc import Callable, Mapping
 
 from bus.watch import redaction, subprocesses
 from bus.watch.monitors import file_events, schema
-from bus.watch.monitors.definition import database_files, printable
+from bus.watch.monitors.definition import database_files, is_plain_file, printable
 from bus.watch.monitors.sources.base import Found, Item, Known, Source
 from bus.watch.monitors.sources.tree import Tree
 
@@ -40,16 +39,16 @@ class Files(Source):
         self._lock = threading.Lock()  # Over the next two, which the listener fills.
         self._touched: set[str] = set()
         self._has_missed = False
-        self._is_scan_owed = True
+        self._needs_scan = True
 
     def follow(self, wake: Callable[[], None]) -> None:
-        def heard(paths: file_events.Touched) -> None:
+        def on_change(paths: file_events.Touched) -> None:
             with self._lock:
                 self._has_missed |= paths is None
                 self._touched |= {p for p in paths or () if not p.startswith(self._database)}
             wake()
 
-        self._listener = file_events.Listener(self._database, heard)
+        self._listener = file_events.Listener(self._database, on_change)
 
     def close(self) -> None:
         if self._listener:
@@ -60,12 +59,12 @@ class Files(Source):
 
     def look(self, known: Known) -> Found:
         with self._lock:
-            self._is_scan_owed |= self._has_missed or super().wait() <= 0
+            self._needs_scan |= self._has_missed or super().wait() <= 0
             touched, self._touched, self._has_missed = self._touched, set(), False
         paths = set(self._tree.as_globbed(touched))
         for path in paths & self._stamps.keys():
             self._stamps[path] = 0  # A write within one tick of the clock leaves the same stamp.
-        return self._scan(known) if self._is_scan_owed else self._look_at(paths, known)
+        return self._scan(known) if self._needs_scan else self._look_at(paths, known)
 
     def _look_at(self, paths: set[str], known: Known) -> Found:
         present = {each for path in paths for each in self._tree.at(path)}
@@ -78,7 +77,7 @@ class Files(Source):
         return found | dict.fromkeys(key for key in keys if key in known)
 
     def _scan(self, known: Known) -> Found:
-        if self._listener:  # Again each time, since a folder above may have moved unheard.
+        if self._listener:  # Again each time, since a folder above may have moved without an event.
             self._listener.listen(self._tree.bases)
         began, self._looked_at = time.thread_time(), time.time()
         present = self._tree.everything()
@@ -86,8 +85,8 @@ class Files(Source):
         for path in self._stamps.keys() - present:
             self._forget(path)
         found = self._compare(present, known)
-        self._is_scan_owed, self._interval = False, self._least_interval
-        if self._listener and not (self._listener.is_deaf or self._is_interval_chosen):
+        self._needs_scan, self._interval = False, self._least_interval
+        if self._listener and not (self._listener.is_refused or self._is_interval_chosen):
             # Comparing stamps costs about as much again as the walk.
             self._interval = max(self._interval, 2 * walking / _SCAN_SHARE)
         return found | dict.fromkeys(known.keys() - map(self._key, self._stamps))
@@ -110,11 +109,7 @@ class Files(Source):
                 facts = os.stat(path)
             except OSError:
                 facts = None
-            if (
-                not facts
-                or not stat.S_ISREG(facts.st_mode)
-                or (facts.st_dev, facts.st_ino) in barred
-            ):
+            if not facts or not is_plain_file(facts, barred):
                 self._forget(path)
                 continue
             stamp = hash((facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))

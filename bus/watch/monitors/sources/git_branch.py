@@ -12,8 +12,8 @@ from bus.watch.monitors.sources import capture
 from bus.watch.monitors.sources.base import Found, Item, Known, Source
 
 _MOST_LINES = 5000
-_PATIENCE = 30.0  # Seconds, for each run of git.
-_BIRTHS = ("branch: Created", "Branch: renamed", "Branch: copied")  # In a reflog, in any locale.
+_TIMEOUT = 30.0  # Seconds, for each run of git.
+_CREATIONS = ("branch: Created", "Branch: renamed", "Branch: copied")  # In a reflog, in any locale.
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv")
 
 
@@ -54,7 +54,7 @@ class Incoming(Source):
             raise BusError(f"branch {branch} has no commit here ({error})") from None
 
     def _local_branches(self) -> tuple[dict[str, str], str | None]:
-        """The commit of each, and which one is checked out."""
+        """Returns the commit of each branch, and the branch that is checked out."""
         layout = "--format=%(HEAD):%(refname:lstrip=2):%(objectname)"
         rows = [line.split(":") for line in self._git("for-each-ref", layout, "refs/heads")]
         if not rows:
@@ -63,22 +63,22 @@ class Incoming(Source):
         return {branch: tip for _, branch, tip in rows}, current
 
     def _reflog(self, name: str) -> list[tuple[str, str]]:
-        """Each commit that it has been at, and why. The latest comes first."""
+        """Returns each commit that the ref has been at, and why, latest first."""
         log = "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "-1000"
         lines = self._git(*log, "--ignore-missing", name, "--")
         return [(commit, why) for commit, _, why in (line.partition(" ") for line in lines)]
 
     def _reached_here(self) -> set[str]:
-        """The commits to which this worktree has moved a branch."""
+        """Returns the commits to which this worktree has moved a branch."""
         return {commit for commit, why in self._reflog("HEAD") if not why.startswith("checkout:")}
 
     def _step(self, branch: str, before: str | None, tip: str) -> Item:
-        """A branch born since the last look gets its first commit as a baseline, and then moves."""
+        """Returns a branch's next item. A new branch first gets its starting commit as baseline."""
         reflog = self._reflog(f"refs/heads/{branch}")
         for place, (commit, why) in enumerate(reflog, 1):
             if commit == before:
                 break
-            if why.startswith(_BIRTHS) or (not before and place == len(reflog)):
+            if why.startswith(_CREATIONS) or (not before and place == len(reflog)):
                 self._is_halfway = True
                 return Item(commit, is_news=False)
         return self._move(before or tip, tip)
@@ -108,10 +108,10 @@ class Incoming(Source):
         return [self.redact(line) for line in lines[:_MOST_LINES]]
 
     def _git(self, *arguments: str) -> list[str]:
-        """The lines that it prints, or the first 10 MiB of them."""
+        """Runs git, and returns the lines of the first 10 MiB that it prints."""
         command = ["git", "-c", "core.quotePath=false", *arguments]
         try:
-            done = capture.run(command, self._folder, {}, _PATIENCE, self._stopped)
+            done = capture.run(command, self._folder, {}, _TIMEOUT, self._stopped)
         except TimeoutError:
             raise BusError("git did not finish in time; try `git status` there") from None
         if done.status and not done.is_cut:
@@ -133,7 +133,7 @@ def _without_secret_files(patch: list[str]) -> Iterator[str]:
 
 
 def _ids(*commits: str) -> tuple[str, ...]:
-    """They come from the state folder, so they must not be able to pass for options."""
+    """Refuses all but commit ids. They come from the state folder, and could pose as options."""
     if not all(re.fullmatch(r"[0-9a-f]{40,64}", commit) for commit in commits):
         raise BusError("the recorded commit is not valid")
     return commits

@@ -42,7 +42,7 @@ def items(
 
 
 def _number(spelling: str) -> float:
-    """1.0 is the same JSON number as 1."""
+    """Parses a number so that 1.0 and 1 compare as the same."""
     number = float(spelling)
     return int(number) if number.is_integer() else number
 
@@ -73,10 +73,8 @@ def _elements(document: Any, collection: schema.Collection) -> dict[str, Any]:
     elements = {}
     for element in listed:
         identity = _at(element, [key])
-        if (
-            identity is None
-            or (name := f"{key} {json.dumps(identity, sort_keys=True)}") in elements
-        ):
+        name = f"{key} {json.dumps(identity, sort_keys=True)}"
+        if identity is None or name in elements:
             raise BusError(f"not every element has a {key} of its own; correct collection.key")
         elements[name] = _without(element, collection.ignore_paths)
     return elements

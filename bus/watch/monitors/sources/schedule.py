@@ -1,4 +1,4 @@
-"""`schedule`: a cron expression. Its one item is the time up to which it has been served."""
+"""`schedule`: a cron expression. Its one item is the time when it last fired."""
 
 from itertools import islice, takewhile
 
@@ -32,15 +32,17 @@ class Schedule(Source):
         self._served, self._due = served, self._next(served)
         return found
 
-    def _next(self, moment: int) -> int:
-        return next(cron.after(self._cron, self._zone, moment))
+    def _next(self, timestamp: int) -> int:
+        return next(cron.after(self._cron, self._zone, timestamp))
 
     def describe(self, key: str, before: Item | None, after: Item | None) -> list[str]:
         end = int(after.digest) if after else clock.now()
         if not before:
             return [f"next due {cron.shown(self._next(end), self._zone)}"]
         coming = cron.after(self._cron, self._zone, int(before.digest))
-        due = list(islice(takewhile(lambda moment: moment <= end, coming), _COUNTED + 1)) or [end]
+        due = list(islice(takewhile(lambda timestamp: timestamp <= end, coming), _COUNTED + 1)) or [
+            end
+        ]
         first = cron.shown(due[0], self._zone)
         if len(due) == 1:
             return [f"due {first}"]

@@ -1,4 +1,4 @@
-"""The files that a monitor's globs match."""
+"""Finds the files that a watch monitor's globs match."""
 
 import os
 import threading
@@ -20,7 +20,7 @@ class Tree:
         self._database, self._stopped = database, stopped
         self.bases = self._wanted.bases
         self.folders: set[str] = set()
-        """Those that have been entered."""
+        """The folders that have been walked."""
 
     def everything(self) -> set[str]:
         self.folders, found = set(), set[str]()
@@ -30,7 +30,7 @@ class Tree:
         return found
 
     def as_globbed(self, real_paths: set[str]) -> Iterator[str]:
-        """A pattern may start at a link."""
+        """Rewrites real paths as the patterns spell them, since a pattern may start at a link."""
         for base in self.bases:
             start, real = os.path.join(base, ""), os.path.join(os.path.realpath(base), "")
             yield from (start + path[len(real) :] for path in real_paths if path.startswith(real))
@@ -54,25 +54,22 @@ class Tree:
             for named, real in places.items()
             if (real_path + "/").startswith(os.path.join(real, ""))
         )
-        return any(
-            globs.matches(self._wanted.at(path)) and not self._ignored.covers(path)
-            for path in spellings
-        )
+        return any(self._wanted.matches(p) and not self._ignored.covers(p) for p in spellings)
 
     def at(self, path: str, *, is_base: bool = False) -> Iterator[str]:
-        """The matching files at or below a path."""
-        wanted = self._wanted.at(path)
-        if not wanted or self._ignored.covers(path):
+        """Yields the matching files at or below a path."""
+        if self._ignored.covers(path):
             return
         if not os.path.isdir(path):
-            yield from [path] if globs.matches(wanted) else []
+            yield from [path] if self._wanted.matches(path) else []
         elif is_base or not os.path.islink(path):
-            yield from self._walk(path, wanted, self._ignored.at(path))
+            yield from self._walk(path)
 
-    def _walk(self, top: str, wanted: globs.Rest, ignored: globs.Rest) -> Iterator[str]:
-        ahead, count = [(top, wanted, ignored)], 0
+    def _walk(self, top: str) -> Iterator[str]:
+        ahead, count = [top], 0
         while ahead and not self._stopped.is_set():
-            path, wanted, ignored = ahead.pop()
+            if not self._wanted.may_match_below(path := ahead.pop()):
+                continue
             self.folders.add(path)
             try:
                 with os.scandir(path) as listing:
@@ -81,14 +78,14 @@ class Tree:
                 continue
             except OSError as error:
                 raise BusError(f"cannot list {path}: {error.strerror}") from None
+            is_wanted, is_ignored = self._wanted.names_in(path), self._ignored.names_in(path)
             for entry in entries:
-                rest = self._wanted.below(wanted, entry.name)
-                rest_ignored = ignored and self._ignored.below(ignored, entry.name)
-                if not rest or globs.matches(rest_ignored):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if not (is_folder or is_wanted(entry.name)) or is_ignored(entry.name):
                     continue
-                if entry.is_dir(follow_symlinks=False):
-                    ahead += [(entry.path, rest, rest_ignored)] if globs.goes_on(rest) else []
-                elif globs.matches(rest) and not entry.path.startswith(self._database):
+                if is_folder:
+                    ahead.append(entry.path)
+                elif not entry.path.startswith(self._database):
                     _check_size(count := count + 1)
                     yield entry.path
 
