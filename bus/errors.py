@@ -6,10 +6,10 @@ class BusError(Exception):
     draft: int | None = None
     """When several drafts were sent together, the index of the one at fault."""
 
-    def __init__(self, cause: str, next_step: str | None = None) -> None:
-        """Give the two apart where a reader needs the cause alone, as another machine does."""
-        super().__init__(f"{cause}; {next_step}" if next_step else cause)
-        self.cause = cause
+    def __init__(self, cause: str, fix: str | None = None) -> None:
+        """Give the two apart where a reader shows them apart, as `doctor` and the link do."""
+        super().__init__(f"{cause}; {fix}" if fix else cause)
+        self.cause, self.fix = cause, fix
 
 
 class UsageError(BusError):

@@ -54,6 +54,8 @@ class Codex(Host):
     page_bytes = 8000  # It cuts at 10,000 bytes, for a model that it does not know.
     hooks_each_call = True
     wake_fix = "start Codex with `codex` on its PATH"
+    arm_command = "$bus"
+    sandbox_program = "codex-linux-sandbox"
     startup_dialogs = {  # noqa: RUF012
         "Hooks need review": "Codex asks whether to trust the hooks; start it once and accept",
         "Trust this folder?": "Codex asks whether to trust its folder; open it there and accept",
