@@ -33,6 +33,11 @@ def folder() -> str:
     return os.path.join(os.path.expanduser("~"), ".config", "bus")
 
 
+def private_folder() -> str:
+    """Returns where bus keeps its records of children, which no sandbox may write either."""
+    return os.path.join(os.path.expanduser("~"), ".local", "state", "bus")
+
+
 def path() -> str:
     return os.path.join(folder(), "config.toml")
 

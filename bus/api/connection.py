@@ -89,10 +89,12 @@ class Connection:
         return self.store.read()
 
     def _as_it_is(self, agent: Agent) -> Agent:
-        """Corrects "busy" for a turn that was interrupted, of which no hook tells."""
+        """Corrects what no hook tells: that a turn was interrupted, or its request is failing."""
         seems_busy = agent.hooked and agent.activity != "idle"
         if seems_busy and hosts.is_idle(agent, self.store.now):
-            return agent.but(activity="idle")
+            return agent.but(activity="idle", is_paused=receive.holds_a_job(self.store, agent))
+        if seems_busy and not agent.limited_since and hosts.get(agent.host).is_retrying(agent):
+            return agent.but(limited_since=agent.last_seen)
         return agent
 
     def _follow_renames(self) -> bool:

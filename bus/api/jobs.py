@@ -7,16 +7,20 @@ import time
 
 from bus import hosts, text
 from bus.agents import registry
+from bus.api import caller
 from bus.api.connection import Ref, check_limit, id_of, ids_of, token_of
 from bus.api.messages import MailApi
 from bus.errors import UsageError
-from bus.messages import finish, history, receive, recovery, storage
+from bus.messages import finish, history, pools, receive, recovery, storage
 from bus.messages.model import Draft, Message, Sent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from pathlib import Path
+    from typing import Any, TypedDict, Unpack
+
+    from bus.workers.pool import Worked
 
     from bus.messages.history import Jobs
     from bus.reservations import Reservation
@@ -24,6 +28,21 @@ if TYPE_CHECKING:
     from bus.workers.delegate import Delegated
 
     Patterns = str | Path | Iterable[str | Path]
+
+    class ChildOptions(TypedDict, total=False):
+        """The fields of `bus.workers.terms.Options`."""
+
+        host: str
+        host_arguments: Sequence[str]
+        cwd: str | None
+        worktree: bool
+        timeout: Duration | None
+        headless: bool
+        base: str | None
+        check: str | None
+        into: str | None
+        max_cost: float | None
+        max_tokens: int | None
 
 _PAUSE = 0.01  # Seconds between the pages of a long write, in which hooks get the lock.
 
@@ -58,9 +77,10 @@ class WorkApi(MailApi):
         timeout: Duration | None = None,
         key: str | None = None,
         ttl: Duration | None = None,
+        after: Iterable[Ref] = (),
     ) -> Sent:
-        """A job for exactly one worker. `timeout` is for each try."""
-        draft = Draft(queue=queue, body=body, subject=subject, key=key, ttl=ttl)
+        """Sends a job for exactly one worker, once those that it is `after` are done."""
+        draft = Draft(queue=queue, body=body, subject=subject, key=key, ttl=ttl, after=ids_of(after))
         draft.priority, draft.tries, draft.timeout = priority, tries, timeout
         return self.post(draft)
 
@@ -80,6 +100,8 @@ class WorkApi(MailApi):
         for _ in self.changes(timeout, mailbox):
             with self._write() as store:
                 me = self.me
+                if queue:
+                    pools.require_open_to(store, mailbox)
                 ids = self._next_page(me, mailbox, limit or (1 if queue else None))
                 claimed = receive.claim(store, me, ids, "lease", lease=length)
             if claimed or not (wait or timeout):
@@ -102,50 +124,89 @@ class WorkApi(MailApi):
 
     def retry(self, *jobs: Ref, queue: str | None = None) -> list[int]:
         """Offers failed jobs again, or all of a queue's, and returns the new jobs' ids."""
+        from bus.messages import retrying
+
         with self._write() as store:
             recovery.recover(store)
-            made = [finish.retry(store, self._get(job)) for job in ids_of(jobs)]
+            made = [new for job in ids_of(jobs) for new in retrying.retry(store, self._get(job))]
             failed = history.in_queue(store, self._queue(queue), "failed") if queue else []
         for start in range(0, len(failed), receive.PAGE):
             time.sleep(_PAUSE if start else 0)
             with self._write() as store:
-                page = storage.get_all(store, failed[start : start + receive.PAGE])
-                made += [finish.retry(store, job) for job in page]
+                for job in storage.get_all(store, failed[start : start + receive.PAGE]):
+                    # One that failed with another comes back with that one.
+                    made += [] if job.failed_with else retrying.retry(store, job)
         return made
 
-    def jobs(self, *, limit: int = 20) -> Jobs:
-        """The latest `limit` jobs in each state, and totals for each queue."""
+    def jobs(
+        self, *, limit: int = 20, queue: str | None = None, since: Duration | None = None
+    ) -> Jobs:
+        """Lists the latest `limit` jobs in each state, with totals. `since` is for ended ones."""
         check_limit(limit)
         with self._recovered() as store:
-            return history.jobs(store, limit)
+            start = 0 if since is None else store.now - text.milliseconds(since, "since")
+            return history.jobs(store, limit, self._queue(queue) if queue else None, start)
 
     def delegate(
         self,
-        name: str,
-        brief: str,
+        name: str | None = None,
+        brief: str | None = None,
         *,
         subject: str | None = None,
-        cwd: str | None = None,
-        worktree: bool = False,
-        host: str = hosts.DEFAULT,
-        timeout: Duration | None = None,
         close: bool = False,
-        host_arguments: Sequence[str] = (),
+        retry: Ref | None = None,
+        **options: Unpack[ChildOptions],
     ) -> Delegated:
-        """Starts a child agent in tmux with the brief as its job. Exactly one outcome follows."""
-        from bus.api import caller
-        from bus.workers import delegate
+        """Starts a child agent with the brief as its job. Exactly one outcome follows.
 
-        order = delegate.Order(
-            name=name,
-            job=Draft(body=brief, subject=subject, kind="delegate", timeout=timeout),
-            cwd=cwd,
-            worktree=worktree,
-            host=host,
-            close=close,
-            host_arguments=list(host_arguments),
-        )
-        return delegate.start(self.store, self.me, caller.session_agent(self.store), order)
+        With `retry` in place of a brief, it runs a child's failed job again.
+        """
+        from bus.workers import delegate, terms
+
+        if (retry is None) == (brief is None) or (retry is None and name is None):
+            raise UsageError("give --name and a brief, or else --retry N and no brief")
+        timeout = options.get("timeout")
+        draft = Draft(body=brief or "", subject=subject, kind="delegate", timeout=timeout)
+        work = draft if retry is None else self._get(retry)
+        session, chosen = caller.session_agent(self.store), terms.Options(**options)
+        return delegate.delegate(self.store, self.me, session, name, work, chosen, close=close)
+
+    def work(
+        self,
+        queue: str,
+        *,
+        max: int = 3,
+        until_empty: bool = False,
+        on_event: Callable[[dict[str, Any]], None] = lambda _: None,
+        **options: Unpack[ChildOptions],
+    ) -> Worked:
+        """Starts a fresh child for each of the queue's jobs, `max` at once, until it is stopped."""
+        from bus.workers import pool, terms
+
+        session, chosen = caller.session_agent(self.store), terms.Options(**options)
+        serving = pool.Pool(self.store, self.me, session, queue, chosen, on_event)
+        return serving.run(max, until_empty=until_empty)
+
+    def trust(
+        self,
+        folder: str | None = None,
+        *,
+        revoke: bool = False,
+        agrees: Callable[[str, str], bool] = lambda path, content: True,
+    ) -> list[str]:
+        """Approves the project's `bus.toml` and `.worktreeinclude`, and returns their paths.
+
+        `agrees` is shown each that is not yet approved. Only the person can approve.
+        """
+        from bus.workers import project
+
+        return project.revoke(folder) if revoke else project.approve(self.store, folder, agrees)
+
+    def remove_worktrees(self, folder: str | None = None) -> list[str]:
+        """Removes the repository's worktrees that bus made, and that are clean and merged."""
+        from bus.workers import project, worktrees
+
+        return worktrees.remove_merged(project.root_of(folder, must_be_git=True))
 
     def reserve(self, *patterns: Patterns, ttl: Duration | None = None) -> list[Reservation]:
         """Reserves files, globs or labels: all, or none and a `RefusedError` naming the holder."""

@@ -35,12 +35,13 @@ class MailApi(Connection):
         key: str | None = None,
         latest: str | None = None,
         ttl: Duration | None = None,
+        after: Iterable[Ref] = (),
     ) -> Sent:
         """Stores a copy for each recipient. The options are those of `bus send`."""
         draft = Draft(to=to, body=body, kind=kind, subject=subject)
         draft.reply_to = None if reply_to is None else id_of(reply_to)
         draft.urgency, draft.key, draft.latest, draft.ttl = urgency, key, latest, ttl
-        return self.post(draft)
+        return self.post(draft.but(after=ids_of(after)))
 
     def post(self, draft: Draft) -> Sent:
         """Sends one draft, to agents or to a queue."""
@@ -103,7 +104,10 @@ class MailApi(Connection):
         token: str | None = None,
         key: str | None = None,
     ) -> Message:
-        """Answers the sender. This finishes a job, or with `fail` fails it."""
+        """Answers the sender, and returns the answer. This finishes a job, or with `fail` fails it.
+
+        A child's answer to its own job is only submitted for review, and the job is returned.
+        """
         draft = Draft(body=body, subject=subject, key=key)
         storage.check(draft)
         token = token or token_of(message)
@@ -244,9 +248,10 @@ class MailApi(Connection):
             me, ids, waiting = self.me, ids_of(messages), []
             if queue:
                 waiting = history.in_queue(store, mailbox := self._queue(queue), "new")
-                ids += history.in_queue(store, mailbox, "claimed")
+                waiting += history.not_running(store, mailbox, "waiting")
+                ids += {*history.in_queue(store, mailbox, "claimed")}.difference(waiting)
                 finish.cancel_waiting(store, me, mailbox, waiting)
-            for message_id in ids:
+            for message_id in sorted(ids, reverse=True):  # A job before those that it waits for.
                 finish.cancel(store, me, self._get(message_id))
         return sorted({*ids, *waiting})
 

@@ -19,13 +19,13 @@ class AgentInfo(Record):
     status: str
     """live or dead"""
     activity: str | None
-    """idle, busy or blocked (on a dialog); None where no hook reports it"""
+    """idle, busy, blocked (on a dialog) or limited (by an outage); None with no hooks"""
     activity_at: int
     unread: int
     groups: list[str]
     armed: bool
     wake: str | None
-    """What listens for it: mod, monitor, command or keys"""
+    """What listens for it: mod, monitor, command, keys or headless"""
     will_wake: bool
     why_not: str | None
     budget: int | None
@@ -55,12 +55,17 @@ def describe(store: Store, agent: Agent) -> AgentInfo:
             else "it is not a host's session"
         )
     is_hooked = is_live and agent.hooked
+    is_limited = agent.limited_since and (
+        agent.activity == "busy"
+        or registry.is_resting(agent, store.now)
+        or policy.interrupted_by_outage(store, agent)
+    )
     turns = min(budget.turns_left(agent, store.now), agent.budget_ceiling - agent.wakes)
     same = "agent_id name kind activity_at cwd host session_id pid pane started_at last_seen"
     return AgentInfo(
         **{field: getattr(agent, field) for field in same.split()},
         status="live" if is_live else "dead",
-        activity=agent.activity if is_hooked else None,
+        activity=("limited" if is_limited else agent.activity) if is_hooked else None,
         unread=registry.unread(store, agent.agent_id),
         groups=registry.groups_of(store, agent),
         armed=bool(agent.armed),

@@ -9,6 +9,7 @@ from bus.errors import RefusedError, UsageError
 from bus.hosts.base import Task
 from bus.kinds import Ending
 from bus.messages import addressing, delivery, finish, job_rules, receive, recovery, states, storage
+from bus.messages import pools, retrying
 from bus.messages.model import MAX_SUBJECT, Draft, Message
 from bus.store.database import Store, queries
 from bus.wake import forecast, policy
@@ -81,7 +82,9 @@ def move_job(store: Store, job: Message, column: Column, chosen: str | None) -> 
             raise RefusedError(
                 f"#{job.id} has ended as {job.status}; move it to Pending to take it up again"
             )
-        job = storage.get(store, finish.retry(store, job))
+        job = storage.get(store, retrying.retry(store, job)[0])
+    if job.is_held_back and column in (PENDING, IN_PROGRESS):
+        raise RefusedError(f"#{job.id} is not offered yet; see what it waits for with `bus show`")
     recipient = registry.get(store, job.to_agent)
     store.notify(SYSTEM)  # Refreshes the board, even if the move notifies no agent.
     if recipient.is_remote:
@@ -120,6 +123,8 @@ def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
     rules = job_rules.of(store, job)
     if worker.agent_id != recipient.agent_id and not rules.can_reassign:
         raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
+    if job.queue or worker.kind == "queue":
+        pools.require_open_to(store, job.to_agent if job.queue else worker.agent_id)
     if worker.kind == "queue":
         return _start_in_queue(store, job, worker)
     _require_alive(store, worker)

@@ -34,7 +34,6 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
     registry.update(store, agent, outages=agent.outages + 1, resting_until=until)
     note_outage(store, agent)
     rest_until_reset(store, agent, failure.resets_at)
-    registry.alert(store, agent)  # Its next tool hook finds that the outage is over.
     if failure.kind == "account" and receive.holds_a_job(store, agent):
         words = (
             f"The work of {agent.name} is paused: {text.line(failure.words)}. Log in again, or add "
@@ -65,6 +64,7 @@ def note_outage(store: Store, agent: Agent) -> None:
     """Marks the agent as limited. After two minutes of that, tells its jobs' senders once."""
     if not agent.limited_since:
         registry.update(store, agent, limited_since=store.now)
+        registry.alert(store, agent)  # Its next tool hook finds that the outage is over.
     if store.now - agent.limited_since < TELL_AFTER:
         return
     for job in receive.held(store, agent):

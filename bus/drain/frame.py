@@ -116,6 +116,47 @@ def reminder(job: Message) -> str:
     )
 
 
+def _again(job: Message) -> str:
+    return f"then run: bus reply {job.id} 'RESULT' (add --fail if you cannot)."
+
+
+def check_failed(job: Message, output: str, rounds_left: int, base_fails: bool) -> str:
+    base = " It fails without your changes too." if base_fails else ""
+    return (
+        f"Job #{job.id} is not done: its check failed.{base} Fix the cause, {_again(job)} It will "
+        f"be checked {text.count(rounds_left, 'more time')}. The end of its output:\n{output}"
+    )
+
+
+def conflict(job: Message, branch: str, paths: str) -> str:
+    return (
+        f"Job #{job.id} is not done: other work has landed on {branch}, and conflicts with yours. "
+        f"bus has begun the merge in your worktree. Edit these files to keep both sides' intent and "
+        f"remove the conflict markers, {_again(job)}\n{paths}"
+    )
+
+
+def cannot_land(job: Message, branch: str, said: str) -> str:
+    return (
+        f"Job #{job.id} is not done: git could not merge your work with {branch}. Put your worktree "
+        f"in order, {_again(job)} git said:\n{said}"
+    )
+
+
+def checked_out(job: Message, branch: str, folder: str) -> str:
+    return (
+        f"Job #{job.id} is ready to land, but {branch} is checked out in {folder}. It lands once "
+        "that folder is on another branch."
+    )
+
+
+def interrupted(name: str, job: Message) -> str:
+    return (
+        f"A person has interrupted {name} in job #{job.id}. It waits for them to type there; "
+        f"`bus cancel {job.id}` gives the job up."
+    )
+
+
 def reserved(holds: list[str]) -> str:
     return (
         f"bus: {'; '.join(holds)}. Agree with them first (`bus send --to NAME`). "

@@ -19,7 +19,7 @@ SKILL_NAMES = ("bus", "bus:bus")
 def is_from_its_user(agent: Agent, event: HookEvent) -> bool:
     """Whether a person typed the prompt. A child's first one, and a timer's, only look typed."""
     is_scheduled = agent.scheduled and text.line(event.prompt) in agent.scheduled.split("\n")
-    return event.is_typed and event.prompt != nudge.BRIEF and not is_scheduled
+    return event.is_typed and not event.prompt.startswith(nudge.PREFIX) and not is_scheduled
 
 
 def arming(prompt: str) -> bool | None:

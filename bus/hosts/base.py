@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from bus import text
 from bus.agents.model import Session
 from bus.errors import RefusedError
 from bus.fast.record import Record
@@ -254,7 +255,7 @@ class Host:
 
     def limits_of(self, parent: Agent, child: Host, folder: str) -> list[str]:
         """Options that put a child in that folder under the parent's rules; else a refusal."""
-        from bus import settings, text
+        from bus import settings
 
         kept = self.denials(folder, of_caller=False) if child is self else []
         lost = [r for r in self.denials(parent.cwd or folder, of_caller=True) if r not in kept]
@@ -337,6 +338,12 @@ def words_in(result: object) -> str:
     if isinstance(result, dict | list):
         return "\n".join(map(words_in, result.values() if isinstance(result, dict) else result))
     return str(result)
+
+
+def call_in_words(tool: str, arguments: dict[str, Any]) -> str:
+    """Returns a tool call as one line, such as `Bash(make test)`."""
+    main = arguments.get("command") or arguments.get("file_path") or words_in(arguments)
+    return f"{tool}({text.line(str(main))})"
 
 
 def shell_word(path: str) -> str:

@@ -115,6 +115,13 @@ class Installer:
             for path, found in self.traces(plan).items():
                 entries.adopt(plan, path, found)
 
+    def obstacles(self) -> list[Finding]:
+        """Returns what would keep the host's hooks from running."""
+        if not self.is_installed():
+            fix = f"run `bus install {self.host.name}`"
+            return [findings.fail(f"{self.host.title} does not have the {self.kind}", fix)]
+        return [found for found in (self._version, *self.conflicts(Plan())) if found.state == "fail"]
+
     def examine(self) -> Iterator[Finding]:
         title = self.host.title
         yield self._version

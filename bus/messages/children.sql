@@ -1,7 +1,7 @@
 -- name: add
 INSERT INTO children (job, agent_id, parent, depth, review) VALUES (:job, :agent_id, :parent, :depth, :review)
 ON CONFLICT DO UPDATE SET agent_id = :agent_id, parent = :parent, depth = :depth, review = :review,
-    window = NULL, submission = NULL, given_up = NULL, stop = NULL, is_capped = 0, awaits_count = 0;
+    window = NULL, given_up = NULL, stop = NULL, is_capped = 0, awaits_count = 0;
 
 -- name: of_jobs
 SELECT * FROM children WHERE job IN carray(:ids);

@@ -154,9 +154,9 @@ def last_before(store: Store, time: int) -> int:
     return first - 1 if first else last_id(store)
 
 
-def not_running(store: Store, queue: str, *ways: Via) -> list[int]:
-    """Returns the queue's jobs that are parked, waiting or withheld, as `ways` asks."""
-    return sorted(n for via in ways for n in store.column(SQL["not_running"], queue=queue, via=via))
+def not_running(store: Store, queue: str | None, via: Via) -> list[int]:
+    """Returns the jobs that are parked, waiting or withheld, as `via` asks, in one queue or all."""
+    return sorted(store.column(SQL["not_running"], queue=queue, via=via))
 
 
 def in_queue(store: Store, queue: str, *statuses: str, since: int = 0) -> list[int]:

@@ -43,7 +43,8 @@ SELECT to_agent, count(*) FROM messages INDEXED BY held WHERE holder = 'bus' AND
 
 -- name: not_running
 SELECT id FROM messages INDEXED BY held
-WHERE holder = iif(:via = 'parked', 'human', 'bus') AND status = 'claimed' AND via = :via AND to_agent = :queue;
+WHERE holder = iif(:via = 'parked', 'human', 'bus') AND status = 'claimed' AND via = :via
+    AND kind = 'delegate' AND (:queue IS NULL OR to_agent = :queue);
 
 -- name: in_queue
 -- A queue's jobs in one state, apart from those that were retried or replaced.

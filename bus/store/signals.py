@@ -154,16 +154,17 @@ class Listener:
         """False once its file has been deleted, after which nobody can notify it."""
         return os.access(self.name, os.F_OK, dir_fd=self._folder)
 
-    def wait(self, seconds: float) -> bool:
-        """Sleeps until it is notified, and says whether it was."""
+    def wait(self, seconds: float, also: int | None = None) -> bool:
+        """Sleeps until it, or the pipe `also`, is written to, and says whether one was."""
         import select
 
         poller = select.poll()
-        poller.register(self._fifo, select.POLLIN)
-        is_notified = bool(poller.poll(max(0.0, seconds) * 1000))
-        if is_notified:
-            os.read(self._fifo, 1 << 16)
-        return is_notified
+        for pipe in (self._fifo,) if also is None else (self._fifo, also):
+            poller.register(pipe, select.POLLIN)
+        ready = poller.poll(max(0.0, seconds) * 1000)
+        for pipe, _ in ready:
+            os.read(pipe, 1 << 16)
+        return bool(ready)
 
     def close(self) -> None:
         _remove(self._folder, self.name)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bus import assets
 
-_OF_BUS = ("BUS_AGENT_ID", "BUS_CHILD", "BUS_HOST_PID")
+_OF_BUS = ("BUS_AGENT_ID", "BUS_CHILD", "BUS_HOST_PID", "BUS_METER")
 
 # What git sets for its hooks and aliases. Each would tie a program to the caller's repository.
 _OF_GIT = (
@@ -57,10 +57,14 @@ def for_program(callers: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {name: value for name, value in callers.items() if name not in dropped}
 
 
+def for_no_pane(callers: Mapping[str, str]) -> dict[str, str]:
+    """As `for_program`, for a program that has no terminal."""
+    return {name: value for name, value in for_program(callers).items() if name not in _OF_THE_PANE}
+
+
 def for_this_pane(callers: Mapping[str, str]) -> dict[str, str]:
     """As `for_program`, for a program that runs in this process's terminal, not the caller's."""
-    kept = {name: value for name, value in for_program(callers).items() if name not in _OF_THE_PANE}
-    return kept | {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
+    return for_no_pane(callers) | {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
 
 
 def for_tmux() -> dict[str, str]:

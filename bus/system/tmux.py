@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 
+THEN = "\0"
+"""As an argument, ends one command and starts the next. No real argument can hold it."""
+
+
 class TmuxError(BusError):
     pass
 
@@ -37,6 +41,7 @@ def run(server: str | None, *arguments: str) -> list[str]:
     socket = ["-S", server.rpartition(",")[0]] if server else []
     # tmux takes a semicolon at the end of any argument as the end of the command.
     literal = [word[:-1] + "\\;" if word.endswith(";") else word for word in arguments]
+    literal = [";" if word == THEN else word for word in literal]
     try:
         done = subprocess.run(
             ["tmux", "-u", *socket, *literal],

@@ -16,12 +16,23 @@ MORE = PREFIX + "Mail came during that turn."
 KEYS = "<<bus>>"
 
 BRIEF = (
-    PREFIX + "You were started by `bus delegate` to do the job that comes with this prompt. "
+    PREFIX + "You were started by bus to do the job that comes with this prompt. "
     "Do it, then report once with `bus reply`. If you are stuck, ask its sender with "
     "`bus send --to NAME --kind request 'QUESTION'` and end your turn; the answer wakes you."
 )
 
 STALE = "bus: that mail has already been read"
+
+
+def brief(check: str | None, has_worktree: bool, lands: bool, is_continuing: bool) -> str:
+    """Returns a child's first prompt. The check is the user's own, or one that they approved."""
+    sentences = {
+        "You are in a git worktree of your own: commit your work before you report.": has_worktree,
+        "It holds what an earlier try left; see `git status` and `git log` first.": is_continuing,
+        "bus merges it afterwards, so do not merge, push or change branch.": lands,
+        f"The job is done only if this then passes: {check}": check,
+    }
+    return " ".join([BRIEF, *(words for words, applies in sentences.items() if applies)])
 
 
 def line(message: Message, unread: int) -> str:

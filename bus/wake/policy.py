@@ -152,10 +152,8 @@ def reason_not_to_wake(store: Store, agent: Agent, lane: int = delivery.HIGH) ->
         return "it is suspended; type `fg` in its terminal"
     if not agent.armed and lane not in delivery.AWAITED:
         return "it is not armed; the bus skill, /bus, arms it"
-    if agent.is_paused:
-        return "its user stopped its last turn, and its host starts none until they type"
-    if stalled_job(store, agent):
-        return "its user interrupted its job, and nothing wakes it until they type"
+    if agent.is_paused or stalled_job(store, agent):
+        return "its user stopped its last turn, and none starts until they type"
     if agent.limited_since and registry.is_resting(agent, store.now):
         wait = text.span(agent.resting_until - store.now + 999)
         return f"it cannot reach its model, and tries again in {wait}"

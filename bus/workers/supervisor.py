@@ -1,167 +1,355 @@
-"""Runs in a child's tmux pane, starts its host, and reports what the child's hooks cannot.
+"""One process for each child: it starts the host, has its reply reviewed, and ends its try.
 
-That is a host that never starts, one that dies, and time running out. It acts only on the process
-that it started itself. If it is killed too, the parent's own monitor finds the death.
+It acts only on the processes that it started. If it is killed, they end too, and whoever next
+looks at the database recovers the job.
 """
 
-from __future__ import annotations
-
-import json
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import psutil
-
-from bus import hosts
 from bus.agents import registry
-from bus.agents.model import Agent
-from bus.drain import job_reminders
-from bus.errors import for_the_log
-from bus.hosts.base import CHILD_VARIABLE
-from bus.messages import children, recovery, storage
-from bus.messages.model import Message
-from bus.store import error_log
+from bus.drain import failed_turns, job_reminders
+from bus.errors import BusError, StoreError, for_the_log
+from bus.hosts.base import CHILD_VARIABLE, Launch
+from bus.messages import children, finish, job_rules, receive, recovery
 from bus.store.database import Store
-from bus.store.signals import Listener
-from bus.system import environment, processes
-from bus.workers.launchers.tmux import TmuxLauncher
+from bus.system import environment, git, processes
+from bus.wake import nudge, policy
+from bus.workers import launchers, repository, review
+from bus.workers.attempt import Attempt, OverError, StoppedError
+from bus.workers.orders import Orders
 
 _START_LIMIT = 60  # Seconds until the first prompt.
-_CLOSING_GRACE = 15  # Seconds that a finished child has to end its turn.
-
-
-def _environment(caller: int) -> dict[str, str]:
-    """The caller's, which tmux does not pass on. Reading it keeps its secrets off command lines."""
-    try:
-        inherited = psutil.Process(caller).environ()
-    except psutil.Error:
-        inherited = {}
-    return environment.for_this_pane(inherited or os.environ)  # macOS may show none.
-
-
-_screen = TmuxLauncher().recent_output
-
-
-def _end(host: subprocess.Popen[bytes]) -> None:
-    host.terminate()
-    try:
-        host.wait(5)
-    except subprocess.TimeoutExpired:
-        host.kill()
+_GRACE = 15  # Seconds that a child which has finished has to end its turn.
+_MOST_EMPTY_TURNS = 3
 
 
 class Supervisor:
-    def __init__(self, store: Store, job: int, host: str, *, close: bool) -> None:
-        self._store, self._job, self._host, self._close = store, job, hosts.get(host), close
-        self._is_hung_up = False
-        self._start_by, self._close_by = time.monotonic() + _START_LIMIT, float("inf")
+    def __init__(self, store: Store, orders: Orders) -> None:
+        self._store, self._orders, self._terms = store, orders, orders.terms
+        self._attempt = Attempt(store, orders)
+        self._place = launchers.own_place(is_headless=self._terms.is_headless)
+        self._host: subprocess.Popen[bytes] | None = None
+        self._started_at = store.now
+        self._turn_began = self._submitted_at = time.monotonic()
+        self._has_had_a_prompt = self._is_hung_up = False
+        self._empty_turns = 0
 
-    @property
-    def _child(self) -> Agent:
-        child = children.of_job(self._store, self._job)
-        assert child
-        return registry.get(self._store, child.agent_id)
-
-    def run(self, caller: int, command: list[str]) -> None:
-        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
-        for closing in (signal.SIGHUP, signal.SIGTERM):
-            signal.signal(closing, lambda *_: setattr(self, "_is_hung_up", True))
-        variables = _environment(caller) | {"BUS_DB": self._store.path}
-        with self._store.write() as store:
-            if not storage.get(store, self._job).is_unfinished:
-                return  # Its caller was killed first, and the name may be another child's by now.
-            child = self._child
-            registry.update(store, child, pid=os.getpid(), process=processes.stamp(os.getpid()))
-        try:
-            host = subprocess.Popen(command, env=variables | {CHILD_VARIABLE: child.agent_id})
-        except OSError as error:
-            self._report(f"could not run `{command[0]}` ({error.strerror}); install it on PATH")
-            return
-        # While this listens, other processes leave the child's death for it to report.
-        with self._store.signals.listen(child.agent_id, "supervisor") as listener:
-            how = self._watch(host, listener)
-            if self._is_hung_up:  # The screen is gone, so its own last hook can say more.
-                _end(host)
-            if how:
-                self._report(how)
-        _end(host)
-
-    def _watch(self, host: subprocess.Popen[bytes], listener: Listener) -> str | None:
-        """Returns when the host has ended or should; says how, unless the job was over by then."""
-        last_error = ""
-        while host.poll() is None and not self._is_hung_up:
+    def run(self) -> None:
+        attempt = self._attempt
+        self._handle_signals()
+        with ExitStack() as held:
+            held.callback(shutil.rmtree, attempt.folder, ignore_errors=True)
+            held.callback(attempt.stop_listening)
+            with self._store.write():
+                if not attempt.refresh():
+                    return  # Its caller was killed first, and the name may be another child's.
+                self._stand_in()
+            self._review = review.Review(attempt)
+            must_close = False
             try:
-                child, job = self._look()
-                if not (job.is_unfinished or self._close or child.awaits_brief):
-                    self._stay(host)
-                    return None
-                if how := self._reason_to_end(child, job):
-                    return how
-            except Exception as error:  # If this process ended, tmux would end the child's work.
-                if last_error != (
-                    last_error := f"supervisor of #{self._job}: {for_the_log(error)}"
-                ):
-                    error_log.write(self._store.path, last_error)
-            listener.wait(0.5)
-        if self._is_hung_up:
+                self._work(held)
+            except Exception as error:
+                if not isinstance(error, OverError):
+                    attempt.log(error)
+                    error = OverError(f"its supervisor failed: {for_the_log(error)}")
+                assert isinstance(error, OverError)
+                must_close = error.is_free or self._is_hung_up
+                if must_close and not self._has_moved():
+                    self._remember_the_screen()
+                    self._place.end()
+                self._end_try(error)
+            self._see_it_out(must_close=must_close)
+            self._tidy_worktree()
+
+    def _handle_signals(self) -> None:
+        def on_hang_up(*_: object) -> None:
+            self._is_hung_up = True
+            self._attempt.wake()
+
+        def on_termination(*_: object) -> None:
+            self._is_hung_up = True
+            self._attempt.signal = StoppedError(f"the supervisor of {self._orders.name} was ended")
+            self._attempt.wake()
+
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
+        signal.signal(signal.SIGHUP, on_hang_up)
+        signal.signal(signal.SIGTERM, on_termination)
+
+    def _stand_in(self, **columns: object) -> None:
+        """Makes this process stand for the child while no host does."""
+        own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
+        registry.update(self._store, self._attempt.child, **own, **columns)
+
+    def _work(self, held: ExitStack) -> None:
+        """Returns when the job has ended with the child's reply. Else raises `OverError`."""
+        attempt, orders = self._attempt, self._orders
+        self._terms.limits.save(attempt.folder)
+        if worktree := orders.worktree:
+            while not (lock := worktree.lock()):  # An earlier try's processes are still ending.
+                attempt.pause(0.1)
+            attempt.locks.append(held.enter_context(lock).fileno())
+            if self._review.finish_if_landed():
+                return
+            try:
+                if not worktree.is_set_up:
+                    review.set_up(attempt, worktree)
+            except review.SetupError as error:
+                raise self._never_started(str(error)) from None
+        facts = self._terms.check, bool(worktree), bool(self._terms.into), orders.is_continuing
+        self._start_host(nudge.brief(*facts))
+        while True:
+            attempt.pause(0.25 if attempt.child.awaits_brief else 1)
+            try:
+                if self._step():
+                    return
+            except StoreError as error:  # If this process ended, the child's work would too.
+                attempt.log(error)
+
+    def _start_host(self, prompt: str, session_id: str | None = None) -> None:
+        attempt, orders = self._attempt, self._orders
+        command = attempt.host.launch(
+            Launch(
+                name=orders.name,
+                options=orders.host_options,
+                prompt=prompt,
+                is_headless=self._terms.is_headless,
+                session_id=session_id,
+            )
+        )
+        env = orders.env | attempt.meter.variables() | {"BUS_DB": self._store.path}
+        env[CHILD_VARIABLE] = attempt.child.agent_id
+        try:
+            self._host = self._place.run(command, orders.folder, env, attempt.folder, attempt.locks)
+        except OSError as error:
+            why = f"could not run `{command[0]}` ({error.strerror}); install it on PATH"
+            raise self._never_started(f"it {why}") from None
+        self._turn_began = time.monotonic()
+        attempt.wake_on_exit(self._host)
+
+    def _never_started(self, why: str) -> OverError:
+        return OverError(f"{self._orders.name} never started: {why}", is_free=True)
+
+    def _step(self) -> bool:
+        """Acts on the last look. Returns whether the job has ended."""
+        attempt = self._attempt
+        child, is_submitted = attempt.child, attempt.job.via == "checking"
+        self._has_had_a_prompt |= not child.awaits_brief or is_submitted
+        if self._is_hung_up and not self._has_moved():
+            self._place.end()
+        has_exited = self._has_exited()
+        if has_exited and self._has_changed():
+            return False  # Its last hooks ran after that look.
+        if not is_submitted:
+            self._submitted_at = time.monotonic()
+        elif has_exited or self._has_ended_its_turn():
+            time.sleep(0 if has_exited else attempt.meter.lag)
+            if self._terms.is_headless:
+                self._note_end_of_turn()
+            return self._review.run()
+        if is_submitted or not has_exited:
+            if not self._has_had_a_prompt:
+                self._require_a_start()
+        elif self._terms.is_headless and self._has_had_a_prompt:
+            self._between_turns()
+        elif self._has_had_a_prompt:
+            raise OverError(f"{child.name} {self._how_it_ended()} before reporting")
+        else:
+            is_hookless = self._terms.is_headless and self._host and self._host.returncode == 0
+            advice = ", and its hooks never ran; check `bus doctor`" if is_hookless else ""
+            raise self._never_started(f"it {self._how_it_ended()}{advice}")
+        return False
+
+    def _has_changed(self) -> bool:
+        attempt = self._attempt
+        before = attempt.child, attempt.job.via
+        with self._store.read():
+            attempt.require_job()
+        if has_changed := before != (attempt.child, attempt.job.via):
+            attempt.wake()
+        return has_changed
+
+    def _has_moved(self) -> bool:
+        """Whether its host has moved the conversation to a process outside any pane."""
+        child = self._attempt.child
+        is_elsewhere = not (child.pane or child.awaits_brief or self._terms.is_headless)
+        return bool(is_elsewhere and child.pid and processes.is_running(child.pid, child.process))
+
+    def _has_exited(self) -> bool:
+        child = self._attempt.child
+        if self._host is None or self._host.poll() is not None:
+            return not self._has_moved()
+        if self._terms.is_headless or registry.is_running(child):
+            return False
+        with suppress(subprocess.TimeoutExpired):
+            self._host.wait(2)  # It may be a wrapper, which is about to pass on the exit status.
+        return True
+
+    def _how_it_ended(self) -> str:
+        status = self._host.poll() if self._host else None
+        if self._is_hung_up or status is None:
             return "was closed"
-        status = host.returncode
         return f"crashed (signal {-status})" if status < 0 else f"exited with status {status}"
 
-    def _look(self) -> tuple[Agent, Message]:
-        store = self._store
-        recovery.recover_if_needed(store)
-        with store.read():
-            child, job = self._child, storage.get(store, self._job)
-        if child.activity == "busy" and self._host.has_failed_silently(child):
+    def _has_ended_its_turn(self) -> bool:
+        child, waited = self._attempt.child, time.monotonic() - self._submitted_at
+        is_idle = child.activity == "idle" or bool(policy.stalled_job(self._store, child))
+        if self._terms.is_headless:  # It is about to exit, and only then writes all its figures.
+            is_idle = is_idle and self._store.now - child.activity_at > 5000 and waited > 5
+        return is_idle or (waited > _GRACE and not self._terms.is_gated)
+
+    def _require_a_start(self) -> None:
+        attempt = self._attempt
+        screen = "" if self._terms.is_headless else self._place.recent_output()
+        if obstacle := attempt.host.startup_obstacle(screen):
+            raise self._never_started(f"it is stuck at a dialog: {obstacle} ({self._orders.folder})")
+        if time.monotonic() - self._turn_began > _START_LIMIT:
+            raise self._never_started(f"it took no prompt in {_START_LIMIT} s; check `bus doctor`")
+
+    def _note_end_of_turn(self) -> None:
+        """Ends a headless child's process, and stands for it until its next turn."""
+        self._place.end()
+        if self._attempt.child.pid != os.getpid() or self._attempt.child.awaits_brief:
+            with self._store.write(durable=False):
+                self._stand_in(activity="idle", turn=None, awaits_brief=0)
+
+    def _between_turns(self) -> None:
+        """Starts a headless child's next turn, when there is a reason for one."""
+        attempt, store = self._attempt, self._store
+        child = attempt.child
+        if child.activity != "idle":
+            if not (failure := attempt.host.silent_failure(child)):
+                raise OverError(f"{child.name} {self._how_it_ended()} before reporting")
             with store.write():
-                job_reminders.remind(store, child)  # As a hook would, at a turn's end.
-                registry.update(store, child, activity="idle", turn=None)
-        if job.is_unfinished and (job.deadline or 1 << 62) - store.tick < 1500:
-            screen = _screen()  # Any process may be the one that finds its time is up.
-            with store.write():
+                failed_turns.record(store, child, failure)
+        elif child.awaits_brief:
+            self._empty_turns += 1
+            if self._empty_turns >= _MOST_EMPTY_TURNS:
+                raise OverError(f"{child.name} could not be continued: it {self._how_it_ended()}")
+        elif child.pid != os.getpid():
+            self._empty_turns = 0
+        self._note_end_of_turn()
+        with store.write(durable=False):
+            attempt.require_job()
+            child = attempt.child
+            if not (child.limited_since or policy.reason_to_wake(store, child)):
+                job_reminders.remind(store, child)
+            if is_due := policy.reason_to_wake(store, child):
+                registry.update(store, child, awaits_brief=1)
+        if is_due:
+            self._start_host(nudge.WORDS, child.session_id)
+
+    def _remember_the_screen(self) -> None:
+        """Keeps what the host shows as the child's last words, unless its turn ended with some."""
+        attempt, screen = self._attempt, self._place.recent_output()
+        with suppress(StoreError), self._store.write(durable=False) as store:
+            is_own = attempt.refresh()
+            child = attempt.child
+            if is_own and screen and not (child.last_words and child.activity == "idle"):
                 registry.update(store, child, last_words=screen)
-            time.sleep(0.25)  # That rang this listener.
-        return child, job
 
-    def _reason_to_end(self, child: Agent, job: Message) -> str | None:
-        now = time.monotonic()
-        if not job.is_unfinished:
-            self._close_by = min(self._close_by, now + _CLOSING_GRACE)
-            return "was closed" if child.activity == "idle" or now > self._close_by else None
-        if not child.awaits_brief:
-            return None
-        if obstacle := self._host.startup_obstacle(_screen()):
-            return f"is stuck at a dialog: {obstacle} ({child.cwd})"
-        is_late = now > self._start_by
-        return f"took no prompt in {_START_LIMIT} s; check `bus doctor`" if is_late else None
-
-    def _stay(self, host: subprocess.Popen[bytes]) -> None:
-        """The job is over, and the session is now its user's."""
-        signal.signal(signal.SIGHUP, lambda *_: host.send_signal(signal.SIGHUP))
-        signal.signal(signal.SIGTERM, lambda *_: host.terminate())
-        host.wait()
-
-    def _report(self, how: str) -> None:
-        screen = _screen()
-        with self._store.write() as store:
-            child = self._child
-            latest = children.of_agent(store, child.agent_id)
-            # Its host can move a conversation to a process outside any pane, where it goes on.
-            has_moved = child.pid and not child.pane and not child.awaits_brief
-            if has_moved and processes.is_running(child.pid, child.process):
+    def _end_try(self, over: OverError) -> None:
+        attempt, why = self._attempt, str(over)
+        self._remember_the_screen()
+        while True:
+            try:
+                with self._store.read():
+                    is_own = attempt.refresh()
+                if is_own and not self._discard_unused_worktree():
+                    self._review.measure()
+                attempt.count(is_last=True)
+                with self._store.write() as store:
+                    if attempt.refresh():
+                        job = attempt.job
+                        remedy = "fail" if over.is_final else job_rules.of(store, job).on_death
+                        if over.is_free and remedy == "put_back":
+                            receive.put_back_free(store, job, why)
+                        elif job.status == "new" or remedy == "fail":
+                            finish.fail(store, job, why, last_words=attempt.child.last_words)
+                        else:
+                            receive.put_back(store, job, why)
                 return
-            if child.is_live and latest and latest.job == self._job:
-                recovery.mark_dead(store, child, how, last_words=screen)
+            except StoreError as error:
+                attempt.log(error)
+                if self._is_hung_up or self._has_exited():
+                    return
+                attempt.sleep()
+
+    def _discard_unused_worktree(self) -> bool:
+        """Removes the worktree of a child that never had a prompt. Returns whether it did."""
+        worktree = self._orders.worktree
+        if not worktree or self._has_had_a_prompt or self._orders.is_continuing:
+            return False
+        if self._host:  # Its hooks may not run, while it works all the same.
+            self._place.end()
+            if not worktree.is_merged_into(worktree.base):
+                return False
+        worktree.remove()
+        self._orders.worktree = None
+        with self._store.write() as store:
+            children.update(store, self._orders.job, worktree=None, branch=None)
+        return True
+
+    def _see_it_out(self, *, must_close: bool) -> None:
+        """Closes the child, or leaves its session to the person and waits for them to close it."""
+        attempt = self._attempt
+        give_up = time.monotonic() + _GRACE
+        is_ours = must_close or self._orders.closes or not self._has_had_a_prompt
+        while is_ours and not (must_close or self._has_exited() or self._is_hung_up):
+            with suppress(StoreError), self._store.read():
+                attempt.refresh()
+            if attempt.child.prompted_at >= self._started_at or self._is_interrupted():
+                is_ours = False  # A person has taken it over.
+            elif attempt.child.activity == "idle" or time.monotonic() > give_up:
+                break
+            else:
+                attempt.sleep()
+        if self._host and not (is_ours or self._is_hung_up):
+            host = self._host
+            attempt.stop_listening()
+            signal.signal(signal.SIGHUP, lambda *_: host.send_signal(signal.SIGHUP))
+            signal.signal(signal.SIGTERM, lambda *_: host.terminate())
+            host.wait()
+        self._place.end()
+        with suppress(BusError), self._store.write() as store:
+            attempt.refresh()
+            child, latest = attempt.child, children.of_agent(store, attempt.child.agent_id)
+            is_reused = latest is not None and latest.job != self._orders.job
+            is_ours = child.pid == os.getpid() or not (is_reused or self._has_moved())
+            if child.is_live and is_ours:
+                recovery.mark_dead(store, child, "was closed")
+
+    def _is_interrupted(self) -> bool:
+        child = self._attempt.child
+        if self._terms.is_headless or child.activity == "idle":
+            return False
+        host = self._attempt.host
+        return bool(host.is_idle(child)) and not host.silent_failure(child)
+
+    def _tidy_worktree(self) -> None:
+        """Removes the worktree once its child has exited and all of its work has landed."""
+        worktree = self._orders.worktree
+        if worktree and worktree.into and worktree.has_landed and not self._has_moved():
+            os.chdir("/")
+            with suppress(git.GitError):
+                if worktree.is_merged_into(repository.tip(worktree.root, worktree.into)):
+                    worktree.remove()
 
 
-def main(orders_path: str) -> None:
-    with open(orders_path, encoding="utf-8") as file:
-        orders = json.load(file)
-    Path(orders_path).unlink(missing_ok=True)  # Its caller would, but may be killed first.
-    with Store(orders["path"]) as store:
-        supervisor = Supervisor(store, orders["job"], orders["host"], close=orders["close"])
-        supervisor.run(orders["caller"], orders["command"])
+def main(fifo: str | None = None) -> None:
+    if fifo:
+        signal.alarm(60)  # Its caller may have been killed before it could open the other end.
+    data = Path(fifo).read_bytes() if fifo else sys.stdin.buffer.read()
+    signal.alarm(0)
+    if data:
+        orders = Orders.decode(data)
+        # The host's files are found by the caller's variables, which tmux does not pass on.
+        os.environ.update(environment.for_no_pane(orders.env))
+        with Store(orders.database) as store:
+            Supervisor(store, orders).run()

@@ -1,40 +1,181 @@
-"""A child's own git worktree. bus deletes none that a child has been started in."""
+"""A child's own git worktree: making it, measuring the work in it, and removing it."""
 
+import fcntl
+import json
 import os
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
 
-from bus.errors import BusError, UsageError
+from bus.errors import BusError
 from bus.system import git
+from bus.workers import repository
+
+_RECORD = "bus.json"  # In the worktree's git folder. It marks the worktree as bus's.
+_MOST_PATHS = 100
 
 
-def repository(folder: str) -> str:
-    root = git.ask(folder, "rev-parse", "--show-toplevel")
-    if not root or not git.ask(folder, "rev-parse", "--verify", "HEAD"):
-        raise UsageError(f"{folder} is not in a git repository with a commit; leave out --worktree")
-    return root
+@dataclass
+class Worktree:
+    root: str
+    """The checkout that it was made from."""
+    folder: str
+    git_folder: str
+    branch: str
+    base: str
+    into: str | None
+    copied: list[str]
+    """The ignored files that it was given."""
+    is_set_up: bool = False
+    has_landed: bool = False
+
+    def git(self, *arguments: str, stdin: str = "") -> str:
+        """Runs git on the recorded git folder, and runs none of the child's programs."""
+        where = (f"--git-dir={self.git_folder}", f"--work-tree={self.folder}")
+        return git.run(self.folder, *git.NO_HOOKS, *where, *arguments, stdin=stdin)
+
+    def save(self) -> None:
+        draft = Path(self.git_folder, _RECORD + ".new")
+        draft.write_text(json.dumps(asdict(self)))
+        draft.replace(draft.with_name(_RECORD))
+
+    def lock(self) -> BinaryIO | None:
+        """Marks it as in use until the file is closed, or returns None if it is already.
+
+        Unlike filelock's, this lock can be shared with the processes that work in the worktree.
+        """
+        file = Path(self.git_folder, "bus-in-use").open("ab")  # noqa: SIM115
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            return None
+        return file
+
+    def counterpart(self, folder: str) -> str:
+        """Returns its own version of a folder in the checkout that it was made from."""
+        inside = os.path.join(self.folder, os.path.relpath(os.path.realpath(folder), self.root))
+        return os.path.normpath(inside) if os.path.isdir(inside) else self.folder
+
+    def head(self) -> str:
+        return self.git("rev-parse", "HEAD")
+
+    def uncommitted(self) -> list[str]:
+        options = ("--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+        status = self.git("--no-optional-locks", "status", "--porcelain", "-z", *options)
+        return sorted({entry[3:] for entry in git.paths(status)} - {*self.copied})
+
+    def measure(self, since: str | None = None) -> dict[str, Any]:
+        """Returns the report's fields for its work since that commit, or else its base."""
+        head = self.head()
+        since = since or (self.into and repository.tip(self.root, self.into)) or self.base
+        numbers = self.git("diff", "--numstat", "-z", "--no-renames", f"{since}...{head}", "--")
+        changes = [row.split("\t", 2) for row in git.paths(numbers)]
+        return {
+            "branch": self.branch,
+            "head": head,
+            "commits": int(self.git("rev-list", "--count", "--no-merges", f"{since}..{head}", "--")),
+            "files": len(changes),
+            "insertions": sum(int(row[0]) for row in changes if row[0] != "-"),
+            "deletions": sum(int(row[1]) for row in changes if row[1] != "-"),
+            "uncommitted": self.uncommitted()[:_MOST_PATHS],
+        }
+
+    def is_merged_into(self, commit: str | None) -> bool:
+        """Whether that commit has all of its work, so that removing it would lose nothing."""
+        ends = {self.head(), repository.tip(self.root, self.branch)} - {None}
+        is_merged = commit and all(repository.contains(self.root, commit, f"{end}") for end in ends)
+        return bool(is_merged) and not self.uncommitted()
+
+    def remove(self) -> None:
+        _remove(self.root, self.folder, self.branch)
 
 
-def is_dirty(root: str) -> bool:
-    return bool(git.ask(root, "status", "--porcelain"))
-
-
-def add(root: str, label: str) -> tuple[str, str]:
-    """Beside the repository, on a new branch from its HEAD. Returns the folder and the branch."""
-    folder, branch = f"{root}-{label}", f"bus/{label}"
+def add(root: str, label: str, base: str, into: str | None, *, with_hooks: bool) -> Worktree:
+    """Makes a worktree beside the repository, on a new branch. A failure leaves neither behind."""
+    folder, branch = _unused(root, label)
     try:
-        git.run(root, "worktree", "add", "--quiet", "-b", branch, folder, "HEAD")
-    except git.GitError as error:
-        raise BusError(
-            f"git could not add the worktree ({error}); fix that, or use another name"
-        ) from None
-    return folder, branch
+        with repository.changing_worktrees(root):
+            adding = ("worktree", "add", "--quiet", "--no-track", "-b", branch, folder, base)
+            git.run(root, *(() if with_hooks else git.NO_HOOKS), *adding)
+        git_folder = git.run(folder, "rev-parse", "--absolute-git-dir")
+        made = Worktree(root, folder, git_folder, branch, base, into, copied=[])
+        made.save()
+    except BaseException as error:
+        _remove(root, folder, branch)
+        if isinstance(error, git.GitError | OSError):
+            raise BusError(f"git could not add a worktree ({error})", "fix that first") from None
+        raise
+    return made
 
 
-def counterpart(folder: str, root: str, worktree: str) -> str:
-    inside = os.path.join(worktree, os.path.relpath(os.path.realpath(folder), root))
-    return os.path.normpath(inside) if os.path.isdir(inside) else worktree
+def _unused(root: str, label: str) -> tuple[str, str]:
+    """Returns a folder outside every checkout that holds the repository, and a branch."""
+    beside = inner = root
+    while outer := git.ask(inner, "rev-parse", "--show-superproject-working-tree"):
+        beside, inner = f"{outer}-{os.path.basename(root)}", outer
+    # A name may hold dots, which git allows only singly, and not at the end.
+    label = "-".join(filter(None, label.split(".")))
+    prefix = "bus-" if repository.tip(root, "bus") else "bus/"
+    while os.path.lexists(f"{beside}-{label}") or repository.tip(root, prefix + label):
+        label += "x"
+    return f"{beside}-{label}", prefix + label
 
 
-def discard(root: str, worktree: str, branch: str) -> None:
-    """Unforced, so git keeps anything that has changed."""
-    git.ask(root, "worktree", "remove", worktree)
-    git.ask(root, "branch", "--delete", branch)
+def _remove(root: str, folder: str, branch: str) -> None:
+    with repository.changing_worktrees(root):
+        git.ask(root, *git.NO_HOOKS, "worktree", "remove", "--force", "--force", folder)
+        git.ask(root, *git.NO_HOOKS, "branch", "-D", "--", branch)
+
+
+def all_of(root: str) -> list[Worktree]:
+    """Returns the repository's worktrees that bus made. git says where each is, not its record."""
+    found = []
+    for path in Path(git.common_folder(root) or root).glob(f"worktrees/*/{_RECORD}"):
+        try:
+            folder = path.parent / path.with_name("gitdir").read_text().removesuffix("\n")
+            where = {"root": root, "folder": str(folder.parent.resolve()), "git_folder": str(path.parent)}
+            worktree = Worktree(**json.loads(path.read_bytes()) | where)
+        except (OSError, ValueError, TypeError):
+            continue
+        if os.path.isdir(worktree.folder) and worktree.branch.startswith(("bus/", "bus-")):
+            found.append(worktree)
+    return found
+
+
+def remove_merged(root: str, *, only_landed: bool = False) -> list[str]:
+    """Removes bus's worktrees that are unused, clean and merged, and returns their folders.
+
+    One is merged if the branch that it was to land on, or the checkout's HEAD, has all its work.
+    """
+    removed = []
+    for worktree in all_of(root):
+        try:
+            if (only_landed and not worktree.has_landed) or not (lock := worktree.lock()):
+                continue
+            with lock:
+                targets = (worktree.into and repository.tip(root, worktree.into), "HEAD")
+                if worktree.folder != root and any(map(worktree.is_merged_into, targets)):
+                    worktree.remove()
+                    removed.append(worktree.folder)
+        except (OSError, git.GitError):
+            continue  # Another process has just removed it, or it is damaged and is kept.
+    return removed
+
+
+def copy_ignored(worktree: Worktree, patterns: list[str]) -> None:
+    """Gives it the checkout's ignored files that match. No link is followed, or copied."""
+    if not patterns:
+        return
+    matching = [f"--exclude={pattern}" for pattern in patterns]
+    named = git.run(worktree.root, *git.NO_HOOKS, "ls-files", "-z", "--others", "--ignored", *matching)
+    ignored = git.ask(worktree.root, *git.NO_HOOKS, "check-ignore", "-z", "--stdin", stdin=named)
+    for path in git.paths(ignored):
+        source, target = Path(worktree.root, path), Path(worktree.folder, path)
+        is_plain = source.resolve() == source and source.is_file() and target.resolve() == target
+        if is_plain and not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source, target)
+            worktree.copied.append(path)
+    worktree.save()

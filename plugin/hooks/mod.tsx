@@ -121,6 +121,17 @@ function listing(): string[] {
   return unread ? [`${count(unread)}${more}:`, ...mail] : ['No unread mail.']
 }
 
+let meterFolder: Promise<string | undefined> | undefined
+
+/** Tells a child's supervisor what the session has cost: see bus/hosts/claude/meter.py. */
+async function writeUsage($: EngineInterface, sessionId: string) {
+  const folder = await (meterFolder ??= $.env.get('BUS_METER'))
+  if (!folder) return
+  const { cost, rateLimits } = await $.session.usage()
+  const usage = JSON.stringify({ cost, rateLimits })
+  await $.fs.write(`${folder}/${sessionId}.usage`, usage).catch(() => {}) // Its job may be over.
+}
+
 export const register: Register = on => {
   on('session.start', async ($, e, next) => {
     if (e.isInteractive) {
@@ -152,6 +163,11 @@ export const register: Register = on => {
     }
     return next(e)
   })
+
+  // These run before the command hooks, which may wait for the supervisor to read the figures.
+  on('classic.PostToolBatch', async ($, e, next) => (await writeUsage($, e.session_id), next(e)))
+  on('classic.Stop', async ($, e, next) => (await writeUsage($, e.session_id), next(e)))
+  on('classic.StopFailure', async ($, e, next) => (await writeUsage($, e.session_id), next(e)))
 
   // A command's own output can reach the model. A log line cannot.
   on('command.run', { command: 'mail' }, $ => {

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +118,22 @@ def denials(config: str, project: str) -> list[str]:
         word for word in options if word.startswith(("--agent", "--disallowed", "--tools"))
     ]
     return [*_rules(files, "deny"), *_rules(files, "ask"), *_hidden(files), *narrowing]
+
+
+def is_sandboxed(config: str, project: str) -> bool:
+    files = [_started_with()[1], *_project_settings(project), *_shared_settings(config)]
+    return any(file.get("sandbox", {}).get("enabled") for file in files)
+
+
+def mode_of(config: str, options: list[str], folder: str) -> str:
+    """Returns the permission mode that a session with these options starts in."""
+    words = [part for option in options for part in option.split("=", 1)]
+    if "--dangerously-skip-permissions" in words:
+        return "bypassPermissions"
+    given = [value for flag, value in pairwise(words) if flag == "--permission-mode"]
+    files = [*policy(config).values(), *_project_settings(folder), *_shared_settings(config)]
+    chosen = (file.get("permissions", {}).get("defaultMode") for file in files)
+    return str(next(filter(None, [*reversed(given), *chosen]), "the host's default"))
 
 
 def _started_with() -> tuple[list[str], dict[str, Any]]:

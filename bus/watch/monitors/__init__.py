@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from bus import text
+from bus import trust
 from bus.errors import BusError, NotFoundError, RefusedError, UsageError
 from bus.fast.record import Record
 from bus.store.database import Store
@@ -171,7 +172,7 @@ class Monitors:
 
     def unapproved(self, ids: list[str] | None = None) -> list[Definition]:
         """Returns the monitors to show to the user before `approve`."""
-        approval.require_user(self._store, "trust")
+        trust.require_user(self._store, "watch trust")
         found = self._named(ids)
         for monitor in found if ids else ():
             if monitor.problem:
@@ -180,23 +181,23 @@ class Monitors:
 
     def approve(self, monitors: list[Definition]) -> None:
         """Approves them as they were when `unapproved` read them. Refused to an agent."""
-        approval.require_user(self._store, "trust")
+        trust.require_user(self._store, "watch trust")
         for monitor in monitors:
-            approval.approve(monitor)
+            trust.approve(monitor.place, monitor.digest)
         autostart.notify_runner(self._store)
         autostart.ensure_runner(self._store, self._folder)
 
     def revoke(self, ids: list[str] | None = None) -> list[Definition]:
         found = [monitor for monitor in self._named(ids) if not monitor.is_users]
         for monitor in found:
-            approval.revoke(monitor)
+            trust.revoke(monitor.place)
         autostart.notify_runner(self._store)
         return found
 
     def restart(self) -> None:
         """Replaces the runner with one that has this process's environment."""
         store = self._store
-        approval.require_user(store, "restart")
+        trust.require_user(store, "watch restart")
         old = set(store.signals.listeners(autostart.RUNNER_TOPIC))
         autostart.start_runner(store, autostart.SUCCESSOR)
         deadline = time.monotonic() + 15

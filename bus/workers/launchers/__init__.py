@@ -1,1 +1,20 @@
-"""The places where a child can run."""
+"""The places where a child can run. tmux's is loaded only if it is used, since libtmux is slow to."""
+
+from bus.workers.launchers.base import Launcher, Place
+from bus.workers.launchers.headless import HeadlessLauncher, NoTerminal
+
+
+def launcher(*, is_headless: bool) -> Launcher:
+    if is_headless:
+        return HeadlessLauncher()
+    from bus.workers.launchers.tmux import TmuxLauncher
+
+    return TmuxLauncher()
+
+
+def own_place(*, is_headless: bool) -> Place:
+    if is_headless:
+        return NoTerminal()
+    from bus.workers.launchers.tmux import OwnPane
+
+    return OwnPane()

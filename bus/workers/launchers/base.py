@@ -1,11 +1,33 @@
-"""What a child's supervisor needs from the place where it runs."""
+"""Where a child runs. The caller's half starts a supervisor; the supervisor's half runs the host."""
 
+import subprocess
+from pathlib import Path
 from typing import Protocol
+
+from bus.system import processes
+
+SUPERVISOR = processes.calling("bus.workers.supervisor:main")
+"""The supervisor's command. It reads its orders from stdin, or from the FIFO that follows."""
 
 
 class Launcher(Protocol):
-    def start(self, name: str, job: int, folder: str, command: list[str]) -> str:
-        """Runs the command apart from this process, and returns where a person can find it."""
+    def start(self, name: str, job: int, orders: bytes) -> str | None:
+        """Starts a supervisor apart from this process. Returns its tmux window, if it has one."""
+
+    def close(self) -> None:
+        """Ends anything that it has kept ready for the next start."""
+
+
+class Place(Protocol):
+    """The supervisor's own terminal, or the lack of one."""
+
+    def run(
+        self, command: list[str], folder: str, env: dict[str, str], files: Path, locks: list[int]
+    ) -> "subprocess.Popen[bytes]":
+        """Starts the host. `files` is the child's private folder."""
+
+    def end(self) -> None:
+        """Ends the host, if it is running."""
 
     def recent_output(self) -> str:
-        """Returns the end of what the child has shown. Call it from the command's own process."""
+        """Returns the end of what the host has shown."""

@@ -1,0 +1,229 @@
+"""One try at a job, as its supervisor sees it: whose the job is, what it costs, and its clock.
+
+Whatever the supervisor waits for, it waits through `pause`, so none of this is ever left unwatched.
+"""
+
+import os
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, suppress
+
+from bus import hosts
+from bus.agents import registry
+from bus.agents.model import HUMAN, Agent
+from bus.drain import failed_turns, frame
+from bus.errors import NotFoundError, StoreError, for_the_log
+from bus.hosts.meter import Usage
+from bus.messages import children, delivery, job_rules, recovery, reports, states, storage
+from bus.messages.model import Message
+from bus.store import error_log
+from bus.store.database import Store
+from bus.wake import policy
+from bus.workers import private, spending
+from bus.workers.orders import Orders
+
+_POLL_INTERVAL = 1.0
+_QUIET = 2000  # Milliseconds with no hook, after which the host's files say what it is doing.
+_INTERRUPTED = 60  # Seconds until others hear that the person has stopped the child.
+_MOST_DENIED = 20
+
+
+class OverError(Exception):
+    """The try is over, for this reason."""
+
+    def __init__(self, why: str, *, is_free: bool = False, is_final: bool = False) -> None:
+        """A try that `is_free` does not count. After one that `is_final`, there is no other."""
+        super().__init__(why)
+        self.is_free, self.is_final = is_free, is_final
+
+
+class StoppedError(OverError):
+    """The child must stop at once, and is not to blame."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(why, is_free=True)
+
+
+class Attempt:
+    child: Agent
+    job: Message
+    record: children.Child
+
+    def __init__(self, store: Store, orders: Orders) -> None:
+        self.store, self.orders, self.terms = store, orders, orders.terms
+        self.host = hosts.get(self.terms.host)
+        self.folder = private.made(private.folder_of(store.path, orders.agent_id))
+        self.meter = self.host.meter(str(self.folder))
+        self.locks: list[int] = []
+        self.is_waiting_to_land = False
+        self.signal: OverError | None = None
+        """Set by a signal handler, and raised at the next look."""
+        self._counted, self._counted_at = Usage(), time.monotonic()
+        self._time_left: int | None = None
+        self._interrupted_at: float | None = None
+        self._last_error = ""
+        self._listeners = ExitStack()
+        self._exits, self._exited = os.pipe()
+        self.child = registry.get(store, orders.agent_id)
+        self._listen()
+
+    def _listen(self) -> None:
+        """While this listens, other processes leave the child's fate for it to report."""
+        signals, earlier = self.store.signals, self._listeners.pop_all()
+        self._topic = self.child.agent_id
+        self._listener = self._listeners.enter_context(signals.listen(self._topic, children.SUPERVISOR))
+        if self.terms.is_headless:
+            self._listeners.enter_context(signals.listen(self._topic, "headless"))
+        earlier.close()
+
+    def stop_listening(self) -> None:
+        self._listeners.close()
+
+    def wake(self) -> None:
+        """Ends the present pause. Safe in a thread or a signal handler."""
+        os.write(self._exited, b"!")
+
+    def wake_on_exit(self, process: "subprocess.Popen[bytes]") -> None:
+        def wait() -> None:
+            process.wait()
+            self.wake()
+
+        threading.Thread(target=wait, daemon=True).start()
+
+    def sleep(self, seconds: float = _POLL_INTERVAL) -> None:
+        self._listener.wait(min(seconds, _POLL_INTERVAL), also=self._exits)
+
+    def pause(self, seconds: float = _POLL_INTERVAL) -> None:
+        """Sleeps until something changes, then looks. Raises `OverError` if the try is over."""
+        self.sleep(seconds)
+        try:
+            self.look()
+        except StoreError as error:  # The child's work goes on, and the database may come back.
+            if self.signal:
+                raise self.signal from None
+            self.log(error)
+
+    def log(self, error: Exception) -> None:
+        words = f"supervisor of #{self.orders.job}: {for_the_log(error)}"
+        if words != self._last_error:
+            error_log.write(self.store.path, words)
+        self._last_error = words
+
+    def refresh(self) -> bool:
+        """Reads the rows again, in a transaction. Returns whether the job is still this child's."""
+        try:
+            self.child = registry.get(self.store, self.child.agent_id)
+            self.job = job = storage.get(self.store, self.orders.job)
+        except NotFoundError:  # The database was restored.
+            return False
+        record = children.under_review(self.store, job, self.child.agent_id)
+        if record is None or not job.is_unfinished:
+            return False
+        self.record = record
+        is_held = job.status == "claimed" and job.holder == self.child.agent_id
+        return is_held or not job_rules.is_shared(self.store, job)
+
+    def require_job(self) -> None:
+        if not self.refresh():
+            raise OverError("its job was taken back")
+        if self.record.given_up:
+            raise OverError(self.record.given_up)
+
+    def look(self) -> None:
+        store = self.store
+        recovery.recover_if_needed(store)
+        with store.read():
+            self.require_job()
+        if self._topic != self.child.agent_id or not self._listener.is_in_place():
+            self._listen()
+        if self.signal:
+            raise self.signal
+        if self.record.stop:
+            raise StoppedError(self.record.stop)
+        self._enforce_caps()
+        self._watch_the_turn()
+        self._keep_time()
+
+    def count(self, *, is_last: bool = False) -> None:
+        """Adds what the child has spent since the last count to its job and to its caps."""
+        usage, before = self.meter.read(self.child.session_id), self._counted
+        if usage == before and not is_last:
+            return
+        now, tokens = time.monotonic(), max(0, usage.tokens - before.tokens)
+        cost = max(0.0, (usage.cost_usd or 0) - (before.cost_usd or 0))
+        amounts = {"seconds": round(now - self._counted_at, 1), "tokens": tokens}
+        amounts |= {} if usage.cost_usd is None else {"cost_usd": cost}
+        with self.store.write(durable=False) as store:
+            reports.add(store, self.orders.job, **amounts)
+            spending.add(store, self.terms.limits.caps, tokens, cost)
+            denied = reports.of(store, self.orders.job).get("denied", []) + usage.denied
+            reports.update(store, self.orders.job, denied=[*dict.fromkeys(denied)][:_MOST_DENIED])
+        self._counted, self._counted_at = usage, now
+
+    def _enforce_caps(self) -> None:
+        """A capped child's hook waits for this before each request, until it is let go on."""
+        caps, is_asked = self.terms.limits.caps, self.record.awaits_count
+        if is_asked and any(cap.tokens for cap in caps):
+            time.sleep(self.meter.lag)
+        self.count()
+        if self.job.via != "checking":  # Work that has been handed in is still reviewed.
+            if why := spending.reached(self.store, caps):
+                raise StoppedError(why)
+            if is_asked and self._counted.cost_usd is None and any(cap.cost_usd for cap in caps):
+                raise StoppedError(
+                    f"{self.host.title} reported no cost, so the cap could not hold; see `bus doctor`"
+                )
+        elif is_asked and spending.reached(self.store, caps):
+            return
+        if is_asked:
+            with self.store.write(durable=False) as store:
+                children.update(store, self.job.id, awaits_count=0)
+
+    def _watch_the_turn(self) -> None:
+        """Records what no hook tells: a host that is retrying, has failed, or was interrupted."""
+        store, child = self.store, self.child
+        is_quiet = child.activity != "idle" and store.now - child.last_seen > _QUIET
+        if is_quiet and (failure := self.host.silent_failure(child)):
+            with store.write():
+                failed_turns.record(store, child, failure)
+        elif child.limited_since or (is_quiet and self.host.is_retrying(child)):
+            with store.write(durable=False):
+                if (now := registry.get(store, child.agent_id)).last_seen == child.last_seen:
+                    failed_turns.note_outage(store, now)
+                    failed_turns.rest_until_reset(store, now, self._counted.resets_at)
+        if not (is_quiet and policy.stalled_job(store, child)):
+            self._interrupted_at = None
+        elif self._interrupted_at is None:
+            self._interrupted_at = time.monotonic()
+        elif time.monotonic() - self._interrupted_at > _INTERRUPTED:
+            self.tell(frame.interrupted(child.name, self.job), f"interrupted {child.activity_at}")
+
+    def tell(self, words: str, once: str) -> None:
+        """Sends the person, and the job's sender, a notice about the job."""
+        with self.store.write() as store:
+            for reader in {HUMAN, self.job.from_agent}:
+                lane = delivery.HIGH if reader == HUMAN else delivery.LOW
+                key = f"{once} {self.job.id}"
+                storage.send_notice(store, reader, words, about=self.job, lane=lane, once=key)
+
+    def _keep_time(self) -> None:
+        """In a pool, stops the try's clock in an outage, at a dialog, and while it waits to land."""
+        child, job = self.child, self.job
+        is_held_up = child.limited_since or child.activity == "blocked" or self.is_waiting_to_land
+        if self.orders.is_pooled and is_held_up and job.deadline is not None:
+            with self.store.write(durable=False) as store:
+                self._time_left = self._time_left or max(1, job.deadline - store.tick)
+                states.set_deadline(store, job.id, None)
+        elif not is_held_up and self._time_left:
+            with self.store.write(durable=False) as store:
+                states.set_deadline(store, job.id, store.tick + self._time_left)
+            self._time_left = None
+        elif self.orders.is_pooled and self.terms.timeout and job.deadline is None:
+            if not is_held_up and job.via not in ("assigned", None):
+                with self.store.write(durable=False) as store:
+                    states.set_deadline(store, job.id, store.tick + self.terms.timeout)
+
+    def report(self, **fields: object) -> None:
+        with suppress(NotFoundError), self.store.write(durable=False) as store:
+            reports.update(store, self.orders.job, **fields)

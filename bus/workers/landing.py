@@ -1,0 +1,95 @@
+"""Turns a child's work into one merge commit on the tip of a branch, in the child's worktree.
+
+Following first parents, the branch then has one commit for each job, and each passed the check.
+"""
+
+from functools import cached_property
+
+from bus import text
+from bus.system import git
+from bus.workers import submodules
+from bus.workers.worktrees import Worktree
+
+
+class ConflictError(Exception):
+    """The child has to repair these paths."""
+
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__(text.line(", ".join(paths), 2000))
+
+
+class Landing:
+    def __init__(self, worktree: Worktree, title: str) -> None:
+        self._worktree, self._title = worktree, title
+        self._conflicts: set[str] = set()
+
+    @cached_property
+    def _as_committer(self) -> list[str]:
+        """Returns git's options for a commit that needs nobody at the keyboard."""
+        has_identity = git.ask(self._worktree.root, "var", "GIT_COMMITTER_IDENT")
+        identity = [] if has_identity else ["-c", "user.name=bus", "-c", "user.email=bus@localhost"]
+        return [*identity, "-c", "commit.gpgSign=false", "-c", "rerere.enabled=false"]
+
+    def _unmerged(self) -> list[str]:
+        return git.paths(self._worktree.git("diff", "--name-only", "-z", "--diff-filter=U"))
+
+    def _try(self, *arguments: str) -> str | None:
+        try:
+            return self._worktree.git(*arguments)
+        except git.GitError:
+            return None
+
+    def commit_leftovers(self) -> None:
+        """Commits all but ignored and copied files, since some sandboxes let no child commit."""
+        worktree = self._worktree
+        self._conflicts.update(self._unmerged())
+        search = ("--literal-pathspecs", "grep", "-lz", "-E", "^(<{7}|>{7}) ", "--")
+        if self._conflicts and (marked := git.paths(self._try(*search, *self._conflicts))):
+            raise ConflictError(marked)
+        own = f"refs/heads/{worktree.branch}"
+        if self._try("symbolic-ref", "--quiet", "HEAD") != own:  # The child has left its branch.
+            worktree.git("update-ref", own, "HEAD")
+            worktree.git("symbolic-ref", "HEAD", own)
+        worktree.git("add", "--all")
+        if worktree.copied:
+            unstage = ("update-index", "--force-remove", "-z", "--stdin")
+            worktree.git(*unstage, stdin="\0".join(worktree.copied) + "\0")
+        is_merging = self._try("rev-parse", "--verify", "--quiet", "MERGE_HEAD")
+        if is_merging or self._try("diff", "--cached", "--quiet", "--ignore-submodules=none") is None:
+            worktree.git(*self._as_committer, "commit", "--quiet", "--message", self._title)
+        self._conflicts.clear()
+
+    def merge(self, tip: str) -> None:
+        """Merges the tip into the child's branch. A conflict is left in the files, to repair."""
+        worktree = self._worktree
+        merging = ("merge", "--quiet", "--ff", "--no-edit", "--no-verify-signatures", "--commit", "--no-squash")
+        try:
+            worktree.git(*self._as_committer, *merging, tip)
+        except git.GitError:
+            if not (unmerged := self._unmerged()):
+                raise
+            self._conflicts.update(unmerged)
+            raise ConflictError(unmerged) from None
+        finally:
+            if not self._conflicts:
+                submodules.update(worktree.folder, worktree.root)
+
+    def candidate(self, tip: str) -> str:
+        """Returns the commit that is to be checked and landed, and makes it HEAD."""
+        worktree, head = self._worktree, self._worktree.head()
+        if head != tip:
+            parents = ("-p", tip, "-p", head, "-m", self._title)
+            made = worktree.git(*self._as_committer, "commit-tree", *parents, f"{head}^{{tree}}")
+            worktree.git("update-ref", "HEAD", made, head)
+        return worktree.head()
+
+    def undo(self, candidate: str, head: str) -> None:
+        """Takes a commit that did not land off the child's branch, unless more was put on it."""
+        self._try("update-ref", "HEAD", head, candidate)
+
+    def discard_what_the_check_wrote(self) -> None:
+        if left := self._worktree.uncommitted():
+            self._worktree.git("reset", "--hard", "--quiet")
+            for start in range(0, len(left), 500):
+                cleaning = ("--literal-pathspecs", "clean", "--force", "--quiet", "--")
+                self._worktree.git(*cleaning, *left[start : start + 500])

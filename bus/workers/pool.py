@@ -1,0 +1,306 @@
+"""`bus work`: takes a queue's jobs, and starts a fresh child for each.
+
+Each child's supervisor sees its job through by itself, so the pool can die at any moment. It only
+decides when to start another, and when to stop.
+"""
+
+import hashlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from bus import hosts, install
+from bus.agents import registry
+from bus.agents.model import MAX_NAME, QUEUE_PREFIX, Agent
+from bus.errors import BusError, LimitError, RefusedError, StoreError
+from bus.fast.record import Record
+from bus.messages import children, dependencies, finish, history, pools, receive, recovery, states, storage
+from bus.messages.model import Message
+from bus.store.database import Store
+from bus.system import git
+from bus.workers import launchers, private, spending, start, worktrees
+from bus.workers.launchers.headless import HeadlessLauncher
+from bus.workers.terms import Options, host_options, settle
+
+MOST_AT_ONCE = 64
+_IN_A_ROW = 3
+_POLL_INTERVAL = 2.0
+_TIME_TO_CLOSE = 30  # Seconds.
+
+Event = dict[str, Any]
+"""`event` says which: serving, started, done, failed, put_back, limited, resumed or stopping."""
+
+
+class Worked(Record):
+    """How a pool ended."""
+
+    ok: bool
+    """No job of the queue remains, and none has failed since the pool started."""
+    done: list[int]
+    failed: list[int]
+    parked: list[int]
+    held: list[int]
+    """For the person's approval."""
+    blocked: list[int]
+    """They wait for a job that is parked or held."""
+    remaining: int
+    stopped: str | None
+    """Why it stopped before the queue was empty."""
+
+
+@dataclass
+class _Running:
+    child: Agent
+    tries_before: int
+
+
+class Pool:
+    def __init__(
+        self,
+        store: Store,
+        parent: Agent,
+        session: Agent | None,
+        queue: str,
+        options: Options,
+        on_event: Callable[[Event], None],
+    ) -> None:
+        self._store, self._parent, self._session = store, parent, session
+        self._queue, self._on_event = registry.queue_id(queue), on_event
+        self._terms = terms = settle(store, session, options)
+        start.depth_below(store, parent)
+        _require_hooks(terms.host)
+        where = terms.into and git.common_folder(terms.folder)
+        mark = hashlib.sha256(os.fsencode(f"{terms.check}\0{where}\0{terms.into}")).hexdigest()[:16]
+        self._mark = mark if terms.is_gated else ""
+        self._launcher = launchers.launcher(is_headless=terms.is_headless)
+        self._running: dict[int, _Running] = {}
+        self._closing: list[Agent] = []
+        self._done: list[int] = []
+        self._stopped: str | None = None
+        self._interrupts = self._not_started = self._broken = 0
+        self._is_limited = self._has_stopped_children = False
+        self._wakes, self._wake = os.pipe()
+
+    def run(self, most: int, *, until_empty: bool) -> Worked:
+        store, limit = self._store, start.MAX_CHILDREN if self._session else MOST_AT_ONCE
+        if not 1 <= most <= limit:
+            raise LimitError(f"--max must be from 1 to {limit}")
+        with ExitStack() as stack:
+            for descriptor in (self._wakes, self._wake):
+                stack.callback(os.close, descriptor)
+            with store.write():  # Under this lock no other worker is half-way through a claim.
+                pools.require_open_to(store, registry.queue(store, self._queue).agent_id, self._mark)
+                listener = stack.enter_context(store.signals.listen(self._queue, pools.role(self._mark)))
+            began, generation = store.now, store.generation
+            stack.callback(self._launcher.close)
+            stack.enter_context(self._interrupts_counted())
+            self._announce(most)
+            self._remove_landed_worktrees()
+            while self._step(most, until_empty=until_empty):
+                if store.generation != generation or not listener.is_in_place():
+                    raise StoreError("the database was restored or replaced", "start the pool again")
+                listener.wait(0.5 if self._running else _POLL_INTERVAL, also=self._wakes)
+            self._wait_for_supervisors()
+            self._remove_landed_worktrees()
+        return self._result(began)
+
+    def _announce(self, most: int) -> None:
+        terms = self._terms
+        options = host_options(self._session, terms, terms.folder)
+        self._tell(
+            "serving",
+            queue=self._queue.removeprefix(QUEUE_PREFIX),
+            host=terms.host,
+            mode=hosts.get(terms.host).mode_of(options, terms.folder),
+            max=most,
+            headless=terms.is_headless,
+            check=terms.check,
+            into=terms.into,
+            hint="; ".join(terms.remarks) or None,
+        )
+
+    def _tell(self, event: str, **fields: object) -> None:
+        known = {name: value for name, value in fields.items() if value is not None}
+        self._on_event({"event": event, "ts": time.time_ns() // 1_000_000, **known})
+
+    @contextmanager
+    def _interrupts_counted(self) -> Iterator[None]:
+        """Turns Ctrl-C into a request to stop, and SIGTERM into two."""
+
+        def count(number: int, _: object) -> None:
+            self._interrupts += 1 if number == signal.SIGINT else 2
+            os.write(self._wake, b"!")
+
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        earlier = {number: signal.signal(number, count) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    def _step(self, most: int, *, until_empty: bool) -> bool:
+        """Does all that is due now. Returns False when the pool is to end."""
+        recovery.recover_if_needed(self._store)
+        self._collect()
+        while self._may_start() and len(self._running) < most and self._start_next():
+            pass
+        if isinstance(self._launcher, HeadlessLauncher):
+            is_needed = self._running and not self._stopped
+            self._launcher.warm_up() if is_needed else self._launcher.close()
+        return bool(self._running) or not (self._stopped or (until_empty and self._is_empty()))
+
+    def _may_start(self) -> bool:
+        if why := spending.reached(self._store, self._terms.limits.caps):
+            self._stop(why)  # Each supervisor stops its own child for this.
+        if self._interrupts:
+            self._stop("it was interrupted", "children finish their jobs; Ctrl-C again stops them")
+        if self._interrupts > 1 and not self._has_stopped_children:
+            self._has_stopped_children = True
+            with self._store.write() as store:
+                for job, running in self._running.items():
+                    if children.under_review(store, storage.get(store, job), running.child.agent_id):
+                        children.update(store, job, stop="its pool was stopped")
+        return not (self._stopped or self._is_limited)
+
+    def _stop(self, why: str, hint: str | None = None) -> None:
+        if not self._stopped:
+            self._stopped = why
+            self._tell("stopping", why=why, hint=hint if self._running else None)
+
+    def _collect(self) -> None:
+        """Takes note of the tries that have ended, and of an outage."""
+        with self._store.read() as store:
+            jobs = storage.get_all(store, self._running)
+            agents = [registry.find(store, each.child.agent_id) for each in self._running.values()]
+        for job in jobs:
+            running = self._running[job.id]
+            if job.status != "claimed" or job.holder != running.child.agent_id:
+                self._closing.append(self._running.pop(job.id).child)
+                self._note_end(job, running)
+        self._closing = [c for c in self._closing if children.is_supervised(store, c.agent_id)]
+        is_limited = any(agent and agent.is_live and agent.limited_since for agent in agents)
+        if is_limited != self._is_limited:
+            self._is_limited = is_limited
+            self._tell("limited" if is_limited else "resumed")
+
+    def _note_end(self, job: Message, running: _Running) -> None:
+        event = "put_back" if job.is_unfinished else "done" if job.status == "done" else "failed"
+        self._tell(event, job=job.id, child=running.child.name, note=job.note, report=job.report)
+        check = (job.report or {}).get("check") or {}
+        if event == "done":
+            self._done.append(job.id)
+        if not job.is_unfinished:
+            self._broken = self._broken + 1 if event == "failed" and check.get("base_fails") else 0
+        is_unspent = job.status == "new" and job.deliveries <= running.tries_before
+        self._not_started = self._not_started + 1 if is_unspent else 0
+        if self._broken >= _IN_A_ROW:
+            self._stop(f"the check fails on the base too, for {_IN_A_ROW} jobs in a row; mend it")
+        elif self._not_started >= _IN_A_ROW and not spending.reached(self._store, self._terms.limits.caps):
+            self._stop(f"{_IN_A_ROW} children in a row could not work: {job.note}")
+
+    def _start_next(self) -> bool:
+        store, terms = self._store, self._terms
+        with store.read():
+            if not receive.unread_ids(store, self._queue):
+                return False
+        with store.write(durable=False):
+            is_open = pools.is_open_to(store, self._queue, self._mark)
+            if not (is_open and (ids := receive.unread_ids(store, self._queue))):
+                return False
+            job = storage.get(store, ids[0])
+            if job.id in self._running:  # It has only just come back, and is yet to be collected.
+                os.write(self._wake, b"!")
+                return False
+            name = f"{f'{job.queue}'[: MAX_NAME - 24]}-{job.id}"
+            name = registry.fresh_name(store, name) if registry.named(store, name) else name
+            child = start.make_agent(store, name, terms)
+            states.assign(store, job.id, child)
+            start.enlist(store, job.id, child, self._parent, terms)
+        self._running[job.id] = _Running(child, job.deliveries)
+        try:
+            start.start(
+                store,
+                job,
+                child,
+                terms,
+                session=self._session,
+                launcher=self._launcher,
+                closes=True,
+                is_pooled=True,
+            )
+        except BusError as error:
+            self._undo_start(job, child, error)
+        else:
+            record = children.of_job(store, job.id)
+            place = {"window": record.window, "branch": record.branch} if record else {}
+            self._tell("started", job=job.id, child=child.name, subject=job.preview(100), **place)
+        return True
+
+    def _undo_start(self, job: Message, child: Agent, error: BusError) -> None:
+        with self._store.write() as store:
+            now = storage.get(store, job.id)
+            if isinstance(error, start.UnmetError):
+                finish.fail(store, now, str(error))
+            elif now.status == "claimed" and now.holder == child.agent_id:
+                receive.put_back_free(store, now, str(error))
+            recovery.mark_dead(store, registry.get(store, child.agent_id), "could not be started")
+        self._collect()
+
+    def _is_empty(self) -> bool:
+        """Whether no job of the queue is running, or can still become ready."""
+        with self._store.read() as store:
+            left = registry.unfinished(store, self._queue)
+            if not left or registry.unread(store, self._queue):
+                return not left
+            return left <= sum(map(len, self._stuck()))
+
+    def _stuck(self) -> tuple[list[int], list[int], list[int]]:
+        """Returns the queue's jobs that are parked, held, and waiting for such a job."""
+        store = self._store
+        parked, held = (history.not_running(store, self._queue, via) for via in ("parked", "withheld"))
+        causes = history.not_running(store, None, "parked") + history.not_running(store, None, "withheld")
+        later = set(dependencies.all_after(store, causes))
+        waiting = history.not_running(store, self._queue, "waiting") if later else []
+        return parked, held, [job for job in waiting if job in later]
+
+    def _wait_for_supervisors(self) -> None:
+        """Waits until the last children have been closed, and their worktrees cleared away."""
+        give_up = time.monotonic() + _TIME_TO_CLOSE
+        for child in self._closing:
+            while children.is_supervised(self._store, child.agent_id) and time.monotonic() < give_up:
+                time.sleep(0.02)
+
+    def _remove_landed_worktrees(self) -> None:
+        """Does that for supervisors that were killed before they could."""
+        if self._terms.root and self._terms.into:
+            worktrees.remove_merged(self._terms.root, only_landed=True)
+        private.remove_leftovers(self._store)
+
+    def _result(self, began: int) -> Worked:
+        with self._store.read() as store:
+            failed = sorted(history.in_queue(store, self._queue, "failed", "expired", since=began))
+            remaining = registry.unfinished(store, self._queue)
+            parked, held, blocked = self._stuck()
+        return Worked(
+            ok=not (failed or remaining),
+            done=self._done,
+            failed=failed,
+            parked=parked,
+            held=held,
+            blocked=blocked,
+            remaining=remaining,
+            stopped=self._stopped if remaining else None,
+        )
+
+
+def _require_hooks(host: str) -> None:
+    """Refuses a host whose children would never be shown their jobs."""
+    for finding in install.installer(host).obstacles():
+        raise RefusedError(f"children would get no mail: {finding.words}", finding.fix)

@@ -1,0 +1,121 @@
+"""A repository's `bus.toml` and `.worktreeinclude`, which count only once the user approves them."""
+
+import hashlib
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bus import text, trust
+from bus.errors import LimitError, RefusedError, UsageError
+from bus.store.database import Store
+from bus.system import folders, git
+
+SETTINGS, INCLUDE = "bus.toml", ".worktreeinclude"
+_LARGEST = 100_000
+
+
+@dataclass(frozen=True)
+class File:
+    """One of the two files, as it was when it was read."""
+
+    path: Path
+    content: str
+
+    @property
+    def _digest(self) -> str:
+        return hashlib.sha256(self.content.encode()).hexdigest()
+
+    @property
+    def is_approved(self) -> bool:
+        return trust.is_approved(str(self.path), self._digest)
+
+    def approve(self) -> None:
+        trust.approve(str(self.path), self._digest)
+
+    def require_approved(self) -> None:
+        if not self.is_approved:
+            raise RefusedError(
+                f"{self.path} is new or has changed; its user must run `bus trust` in "
+                f"{self.path.parent}"
+            )
+
+
+@dataclass(frozen=True)
+class Settings:
+    setup: str | None = None
+    checks: dict[str, str] = field(default_factory=dict)
+    check_timeout: text.Duration = "30m"
+
+
+def read(root: str, name: str) -> File | None:
+    path = Path(root).resolve() / name
+    if not path.is_file():
+        return None
+    try:
+        if path.stat().st_size > _LARGEST:
+            raise LimitError(f"{path} is over the limit of {_LARGEST:,} bytes; shorten it")
+        return File(path, path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path} ({error.strerror}); check its permissions") from None
+
+
+def settings_in(file: File | None) -> Settings:
+    if file is None:
+        return Settings()
+    try:
+        return _settings(tomllib.loads(file.content))
+    except (ValueError, RecursionError, UsageError) as error:
+        raise UsageError(f"{file.path}: {error}; correct it (see docs/work.md)") from None
+
+
+def _settings(table: dict[str, Any]) -> Settings:
+    known = Settings.__annotations__
+    if unknown := table.keys() - known.keys():
+        raise ValueError(f"unknown key {min(unknown)!r} (known: {', '.join(known)})")
+    found = Settings(**table)
+    if not isinstance(found.checks, dict):
+        raise ValueError('checks must be a table, as in [checks] test = "make test"')
+    if "setup" in found.checks:  # As it is when `setup` is written below [checks].
+        raise ValueError("setup is under [checks], so it would not run; move it to the top")
+    commands = found.checks | ({} if found.setup is None else {"setup": found.setup})
+    for name, command in commands.items():
+        if not isinstance(command, str) or not command.strip() or "\0" in command:
+            raise ValueError(f"{name} must be a shell command, in quotes")
+    text.milliseconds(found.check_timeout, "check_timeout")
+    return found
+
+
+def root_of(folder: str | None, *, must_be_git: bool = False) -> str:
+    here = folders.absolute(folder or ".")
+    root = git.ask(here, "rev-parse", "--show-toplevel")
+    if must_be_git and not root:
+        raise UsageError(f"{here} is not in a git repository; run this in the project")
+    return root or here
+
+
+def approve(store: Store, folder: str | None, agrees: Callable[[str, str], bool]) -> list[str]:
+    """Approves each file as it was shown to `agrees`. Returns the paths of those it approved."""
+    trust.require_user(store, "trust")
+    root = root_of(folder)
+    files = [read(root, name) for name in (SETTINGS, INCLUDE)]
+    settings_in(files[0])
+    chosen = [f for f in files if f and not f.is_approved and agrees(str(f.path), f.content)]
+    for file in chosen:
+        file.approve()
+    return [str(file.path) for file in chosen]
+
+
+def revoke(folder: str | None) -> list[str]:
+    paths = [str(Path(root_of(folder)).resolve() / name) for name in (SETTINGS, INCLUDE)]
+    approved = [path for path in paths if trust.file_of(path).exists()]
+    for path in approved:
+        trust.revoke(path)
+    return approved
+
+
+def patterns_in(file: File) -> list[str]:
+    return [line for line in map(str.rstrip, file.content.splitlines()) if line[:1] not in ("", "#")]

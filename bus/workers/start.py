@@ -1,0 +1,154 @@
+"""Starts an agent for a job that exists. `delegate` and `work` both come through here."""
+
+import os
+import time
+
+from bus import sessions
+from bus.agents import registry
+from bus.agents.model import Agent
+from bus.errors import BusError, LimitError
+from bus.kinds import Review
+from bus.messages import children, reports, storage
+from bus.messages.model import Message
+from bus.store.database import Store
+from bus.system import environment, processes
+from bus.workers import repository, worktrees
+from bus.workers.launchers.base import Launcher
+from bus.workers.orders import Orders
+from bus.workers.terms import Terms, host_options
+from bus.workers.worktrees import Worktree
+
+MAX_DEPTH = 4
+MAX_CHILDREN = 16
+_TIME_TO_TAKE_OVER = 30  # Seconds.
+
+
+class UnmetError(BusError):
+    """This job cannot be done under these terms, though another could."""
+
+
+def depth_below(store: Store, parent: Agent) -> int:
+    as_child = children.of_agent(store, parent.agent_id)
+    depth = as_child.depth + 1 if as_child else 1
+    if depth > MAX_DEPTH:
+        raise LimitError(f"delegation is limited to {MAX_DEPTH} levels; do this job yourself")
+    return depth
+
+
+def make_agent(store: Store, name: str, terms: Terms) -> Agent:
+    """Makes the child's mailbox. Until its supervisor takes over, this process stands for it.
+
+    So a death at any point is noticed, and the job is not lost.
+    """
+    child = sessions.mailbox(store, "session", name)
+    own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
+    registry.update(store, child, armed=1, awaits_brief=1, host=terms.host, cwd=terms.folder, **own)
+    return child
+
+
+def enlist(store: Store, job: int, child: Agent, parent: Agent, terms: Terms) -> None:
+    """Records that the child is for this job, and that its reply is to be reviewed."""
+    depth = depth_below(store, parent)
+    review: Review = "check" if terms.is_gated else "report"
+    children.add(store, job, child.agent_id, parent.agent_id, depth, review)
+    children.update(store, job, is_capped=bool(terms.limits.caps))
+    reports.add(store, job, seconds=0, tokens=0)
+    if (check := reports.of(store, job).get("check")) and not check["passed"]:
+        reports.update(store, job, check=None)  # It was an earlier try's.
+
+
+def start(
+    store: Store,
+    job: Message,
+    child: Agent,
+    terms: Terms,
+    *,
+    session: Agent | None,
+    launcher: Launcher,
+    closes: bool,
+    is_pooled: bool = False,
+) -> None:
+    """Prepares the child's folder, and hands the job to a supervisor. Call it after `enlist`.
+
+    If it raises, it has left no folder or branch, and the caller must deal with the job.
+    """
+    kept = _kept_worktree(store, job, terms)
+    worktree = kept or _new_worktree(store, job, child, terms, is_pooled=is_pooled)
+    try:
+        if worktree and not kept:
+            worktrees.copy_ignored(worktree, terms.include)
+        folder = worktree.counterpart(terms.folder) if worktree else terms.folder
+        orders = Orders(
+            database=store.path,
+            job=job.id,
+            agent_id=child.agent_id,
+            name=child.name,
+            terms=terms,
+            folder=folder,
+            worktree=worktree,
+            is_continuing=kept is not None,
+            host_options=host_options(session, terms, folder),  # Its settings may differ.
+            env=environment.for_program(),
+            closes=closes or terms.is_headless,
+            is_pooled=is_pooled,
+        )
+        _record_place(store, job, worktree)
+        with store.signals.listen(child.agent_id) as listener:
+            if window := launcher.start(child.name, job.id, orders.encode()):
+                with store.write(durable=False):
+                    children.update(store, job.id, window=window)
+            give_up = time.monotonic() + _TIME_TO_TAKE_OVER
+            while (now := registry.get(store, child.agent_id)).pid == os.getpid() and now.is_live:
+                if time.monotonic() > give_up:
+                    raise BusError("its supervisor did not start", "run `bus doctor`")
+                listener.wait(0.5)
+    except BaseException as error:
+        if worktree and not kept and isinstance(error, BusError | OSError):
+            worktree.remove()
+            _record_place(store, job, None)
+        if isinstance(error, OSError):
+            raise BusError(f"the child could not be started ({error})", "fix that first") from None
+        raise
+
+
+def _record_place(store: Store, job: Message, worktree: Worktree | None) -> None:
+    place = (worktree.folder, worktree.branch) if worktree else (None, None)
+    with store.write(durable=False):
+        children.update(store, job.id, worktree=place[0], branch=place[1])
+
+
+def _kept_worktree(store: Store, job: Message, terms: Terms) -> Worktree | None:
+    """Returns an earlier try's worktree. The database only chooses among those that bus made."""
+    record = children.of_job(store, job.id)
+    if not (terms.root and terms.has_worktree and record and record.branch):
+        return None
+    kept = next((w for w in worktrees.all_of(terms.root) if w.branch == record.branch), None)
+    if kept:
+        kept.into = terms.into
+    return kept
+
+
+def _new_worktree(
+    store: Store, job: Message, child: Agent, terms: Terms, *, is_pooled: bool
+) -> Worktree | None:
+    if not (terms.has_worktree and terms.root and terms.base):
+        return None
+    base = terms.base
+    if terms.into:
+        base = repository.tip_or_new(terms.root, terms.into, base)
+        _require_predecessors(store, job, terms, base)
+    label = f"{job.queue or child.name}-{job.id}"
+    # Where children's work is checked out, the hooks could be theirs.
+    with_hooks = not (terms.into or is_pooled)
+    return worktrees.add(terms.root, label, base, terms.into, with_hooks=with_hooks)
+
+
+def _require_predecessors(store: Store, job: Message, terms: Terms, base: str) -> None:
+    for earlier in storage.get_all(store, job.prerequisites):
+        report = earlier.report or {}
+        commit = report.get("commits") and (report.get("landed") or report.get("head"))
+        if commit and not repository.contains(f"{terms.root}", base, f"{commit}"):
+            raise UnmetError(
+                f"it comes after #{earlier.id}, whose commits on {report.get('branch')} are not "
+                f"in {terms.into}; merge them there, then retry it"
+            )

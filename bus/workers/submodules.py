@@ -1,0 +1,52 @@
+"""Fills in a worktree's submodules, and finds commits that would be lost with them."""
+
+import os
+
+from bus.system import git
+from bus.workers import repository
+from bus.workers.worktrees import Worktree
+
+_GITLINK = "160000"
+
+
+def update(folder: str, checkout: str) -> None:
+    """Checks out the recorded commits, from the caller's checkout where that has them."""
+    if not os.path.isfile(os.path.join(folder, ".gitmodules")):
+        return
+    listed = git.ask(folder, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
+    for entry in git.paths(listed):
+        key, _, path = entry.partition("\n")
+        inner, source = os.path.join(folder, path), os.path.join(checkout, path)
+        wanted = git.ask(folder, "rev-parse", "--verify", "--quiet", f"HEAD:{path}")
+        if not wanted:
+            continue
+        # Without --checkout, .gitmodules would choose how.
+        updating = ("submodule", "update", "--quiet", "--checkout")
+        if _has(source, wanted):
+            name = key.removesuffix(".path")
+            local = (f"{name}.url={source}", f"{name}.active=true", "protocol.file.allow=always")
+            options = [word for setting in local for word in ("-c", setting)]
+            git.run(folder, *git.NO_HOOKS, *options, *updating, "--", path)
+            if origin := git.ask(source, "config", "--get", "remote.origin.url"):
+                git.ask(inner, "config", "remote.origin.url", origin)
+        else:
+            git.run(folder, *git.NO_HOOKS, *updating, "--init", "--", path)
+        update(inner, source)
+
+
+def _has(folder: str, commit: str) -> bool:
+    return os.path.exists(os.path.join(folder, ".git")) and bool(repository.commit(folder, commit))
+
+
+def with_unshared_commits(worktree: Worktree, since: str) -> list[str]:
+    """Returns the submodules that now point at a commit which only this worktree has."""
+    options = ("--raw", "-z", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
+    fields = git.paths(worktree.git("diff", *options, since, "HEAD", "--"))
+    unshared = []
+    for change, path in zip(fields[::2], fields[1::2], strict=True):
+        _, mode, _, commit, _ = change.split()
+        if mode == _GITLINK and not _has(os.path.join(worktree.root, path), commit):
+            inner = os.path.join(worktree.folder, path)
+            if not git.ask(inner, "for-each-ref", "--contains", commit, "refs/remotes"):
+                unshared.append(path)
+    return unshared

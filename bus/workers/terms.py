@@ -1,0 +1,181 @@
+"""The options that `delegate` and `work` share, and the terms for a child that they come to.
+
+Every refusal that the options can cause comes from here, before anything is stored. Nothing here
+is read from the database, which sandboxed commands can write.
+"""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bus import hosts, settings, text, trust
+from bus.agents.model import Agent
+from bus.errors import RefusedError, UsageError
+from bus.store.database import Store
+from bus.system import folders, git
+from bus.workers import project, repository, spending
+from bus.workers.spending import Cap, Limits
+
+
+@dataclass(kw_only=True)
+class Options:
+    """As the flags of `bus delegate` and `bus work`."""
+
+    host: str = hosts.DEFAULT
+    host_arguments: Sequence[str] = ()
+    cwd: str | None = None
+    worktree: bool = False
+    timeout: text.Duration | None = None
+    headless: bool = False
+    base: str | None = None
+    check: str | None = None
+    into: str | None = None
+    max_cost: float | None = None
+    max_tokens: int | None = None
+
+
+@dataclass(kw_only=True)
+class Terms:
+    """What holds for every child of one `delegate` or `work`."""
+
+    host: str
+    host_arguments: list[str]
+    folder: str
+    is_headless: bool
+    timeout: int | None
+    root: str | None = None
+    """The caller's checkout, if the folder is in one that has a commit."""
+    has_worktree: bool = False
+    base: str | None = None
+    """The commit that work starts from, unless `into` has a tip."""
+    into: str | None = None
+    include: list[str] = field(default_factory=list)
+    setup: str | None = None
+    check: str | None = None
+    check_timeout: int = 0
+    limits: Limits = field(default_factory=Limits)
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether the child's word is not enough to make its job done."""
+        return bool(self.check or self.into)
+
+
+def settle(store: Store, session: Agent | None, options: Options) -> Terms:
+    """`session` is the host session around the caller, whose permissions bound the child's."""
+    folder = folders.absolute(os.path.expanduser(options.cwd or "."))
+    if not os.path.isdir(folder):
+        raise UsageError(f"{folder} is not a folder; correct --cwd")
+    if "" in (options.base, options.into, options.check and options.check.strip()):
+        raise UsageError("--base, --into or --check is empty; give it a value, or leave it out")
+    terms = Terms(
+        host=hosts.get(options.host).name,
+        host_arguments=list(options.host_arguments),
+        folder=folder,
+        is_headless=options.headless or not shutil.which("tmux"),
+        timeout=None if options.timeout is None else text.milliseconds(options.timeout, "timeout"),
+        has_worktree=bool(options.worktree or options.base or options.into),
+        limits=spending.limits_of(store.path, session),
+    )
+    if terms.timeout == 0:
+        raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
+    host_options(session, terms, folder)
+    _add_cap(terms, options)
+    if terms.has_worktree or options.check:
+        _find_base(terms, options)
+        _read_project(store, session, terms, options.check)
+    return terms
+
+
+def host_options(session: Agent | None, terms: Terms, folder: str) -> list[str]:
+    """Returns the host's options for a child in that folder. Refuses wider permissions."""
+    host = hosts.get(terms.host)
+    if session is None:
+        return host.options(None, terms.host_arguments)
+    own = hosts.get(session.host)
+    options = host.options(own.permission_of(session), terms.host_arguments)
+    return [*own.limits_of(session, host, folder), *options]
+
+
+def _add_cap(terms: Terms, options: Options) -> None:
+    cost, tokens, host = options.max_cost, options.max_tokens, hosts.get(terms.host)
+    if not all(0 < limit < 1e15 for limit in (cost, tokens) if limit is not None):
+        raise UsageError("--max-cost and --max-tokens must be numbers above 0")
+    if cost or tokens:
+        terms.limits.caps.append(Cap(os.urandom(8).hex(), cost, tokens))
+    if not host.reports_dollars and any(cap.cost_usd for cap in terms.limits.caps):
+        step = "use --max-tokens" if cost else "you are under one, so choose another host"
+        raise RefusedError(f"{host.title} reports no dollars, so a cost cap cannot hold; {step}")
+
+
+def _find_base(terms: Terms, options: Options) -> None:
+    root = git.ask(terms.folder, "rev-parse", "--show-toplevel")
+    if not (root and repository.commit(root, "HEAD")):
+        if terms.has_worktree:
+            raise UsageError(
+                f"{terms.folder} is not in a git repository with a commit; leave out --worktree, "
+                "--base and --into"
+            )
+        return
+    terms.root, terms.base = root, repository.commit(root, options.base or "HEAD")
+    if terms.base is None:
+        raise UsageError(f"--base {options.base!r} names no commit in {root}; correct it")
+    if terms.has_worktree and repository.is_dirty(root):
+        terms.remarks.append("your uncommitted changes are not in the child's worktree")
+    if into := options.into:
+        terms.into = into = into.removeprefix("refs/heads/")
+        repository.require_free_branch(root, into)
+        if into.casefold() in terms.limits.branches:
+            raise RefusedError(f"your own work lands on {into} after its check; name another branch")
+        terms.limits.branches.append(into.casefold())
+        if options.base and repository.tip(root, into):
+            terms.remarks.append(f"{into} exists, so work starts from its tip, not from --base")
+
+
+def _read_project(store: Store, session: Agent | None, terms: Terms, check: str | None) -> None:
+    root = terms.root or terms.folder
+    file = project.read(root, project.SETTINGS)
+    chosen = project.settings_in(file)
+    is_named = check in chosen.checks
+    if file and (is_named or (chosen.setup and terms.has_worktree)):
+        file.require_approved()
+    elif file and not file.is_approved:
+        chosen = project.Settings(checks=chosen.checks)
+    is_agent = session is not None or trust.is_in_a_session(store)
+    if check and not is_named:
+        _require_a_command(check, list(chosen.checks), is_agent=is_agent)
+    terms.check, terms.setup = check and chosen.checks.get(check, check), chosen.setup
+    terms.check_timeout = text.milliseconds(chosen.check_timeout)
+    if is_agent and (terms.check or terms.setup):
+        _require_unconfined(session)
+    if include := project.read(root, project.INCLUDE):
+        if include.is_approved:
+            terms.include = project.patterns_in(include)
+        elif terms.has_worktree:
+            terms.remarks.append(f"{project.INCLUDE} is left out until `bus trust` approves it")
+
+
+def _require_a_command(check: str, names: list[str], *, is_agent: bool) -> None:
+    """Refuses an agent's own command, and a word that was meant as the name of a check."""
+    is_a_name = check.replace("-", "_").isidentifier() and (check == "test" or not shutil.which(check))
+    if is_agent or is_a_name:
+        problem = f"bus.toml has no check {text.line(check, 80)!r} (it has: {', '.join(names) or 'none'})"
+        other = "an agent may give no command of its own" if is_agent else "or give a shell command"
+        raise RefusedError(f"{problem}; add it under [checks] and run `bus trust`; {other}")
+
+
+def _require_unconfined(session: Agent | None) -> None:
+    host = hosts.get(session.host) if session else None
+    is_free = (
+        session
+        and host
+        and not host.is_sandboxed(session)
+        and not host.denials(session.cwd or ".", of_caller=True)
+    )
+    if not (is_free or settings.load().delegate_past_rules):
+        raise RefusedError(
+            "checks and setup run a child's code outside your sandbox and deny rules; ask your "
+            "user to run the command, or to set delegate_past_rules"
+        )
