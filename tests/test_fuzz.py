@@ -17,6 +17,7 @@ from bus import BusError, hosts, install, reservations, text
 from bus import settings as user_settings
 from bus.agents import locations, registry
 from bus.cli import envelopes
+from bus.cli.commands import send
 from bus.config_files import json_toml
 from bus.fast import json as fast_json
 from bus.hosts.claude import permissions, transcript
@@ -99,7 +100,7 @@ def test_an_envelope_is_sent_or_refused(home):
     contents = st.binary() | lines.map("\r\n".join).map(str.encode)
     path = home.project / "envelope"
 
-    def send():
+    def post():
         orders = envelopes.read(str(path), send.send, None)
         return bus.post_many(map(send._draft, orders.values()))
 
@@ -107,7 +108,7 @@ def test_an_envelope_is_sent_or_refused(home):
     def fuzz(content):
         path.write_bytes(content)
         before = bus.last_id()
-        sent = or_refusal(send)
+        sent = or_refusal(post)
         assert bus.last_id() - before == len(sent or ())
 
     with home.api() as bus:
@@ -227,6 +228,16 @@ def test_a_projects_permissions_are_understood_or_refused(home, monkeypatch, hos
         )
 
     fuzz()
+
+
+@pytest.mark.parametrize("paths", [[None], [1], "secrets", {"secrets": 1}])
+def test_hidden_paths_that_are_not_a_list_of_text_are_refused(home, monkeypatch, paths):
+    monkeypatch.setenv("CLAUDE_PID", str(home.spawn("sleep", "3600").pid))
+    monkeypatch.setattr("bus.hosts.claude.permissions._MANAGED", ())
+    (path := home.project / ".claude/settings.json").parent.mkdir()
+    path.write_text(json.dumps({"sandbox": {"filesystem": {"denyRead": paths}}}))
+    with pytest.raises(BusError, match="cannot read the permissions"):
+        permissions.inherited(str(home.home / ".claude"), str(home.project), str(home.root))
 
 
 @given(st.lists(st.sampled_from(['"a"', "'b,]'", ",", " ", "\n", "# c, ]\n"]), max_size=6), SIGNS)

@@ -30,6 +30,8 @@ def main(host_name: str, head: str = "") -> None:
     try:
         host = hosts.get(host_name)
         payload = os.fsencode(head) + sys.stdin.buffer.read()
+        if not payload:  # The host was killed as it started this hook.
+            return
         fields = json.loads(payload.decode(errors="replace"))
         event = host.event(fields, Process(env=os.environ, cwd=folders.current(), pid=os.getpid()))
         event_name = event.name

@@ -195,11 +195,16 @@ def test_the_gate_finds_the_same_database_as_python(home, database):
     assert not home.db.exists()
 
 
-@pytest.mark.parametrize("payload", ["", "[]", "{", '{"hook_event_name": "Unheard"}', "\x00"])
+@pytest.mark.parametrize("payload", ["[]", "{", '{"hook_event_name": "Unheard"}', "\x00"])
 def test_a_hook_never_breaks_the_session_and_doctor_shows_why(home, bob, payload):
     done = home.run(*bob.command("UserPromptSubmit"), input=payload, env=bob.env)
     assert (done.returncode, done.stdout) == (0, "")
     assert "1 logged error" in home.run("bus", "doctor").stdout
+
+
+def test_a_hook_whose_host_dies_before_giving_it_an_event_logs_no_error(home, bob):
+    done = home.run(*bob.command("UserPromptSubmit"), input="", env=bob.env)
+    assert (done.returncode, done.stdout, done.stderr, home.errors()) == (0, "", "", "")
 
 
 def test_a_missing_script_or_python_does_not_block_the_prompt(home, bob):

@@ -1,4 +1,4 @@
-"""Whatever the order of sends, claims, crashes and lapses, nothing is lost or held twice.
+"""In any order of sends, claims, crashes, timeouts and moves, nothing is lost or held twice.
 
 The model is a dictionary of what each message's state should be. The real side is the API and
 the hook's own code on a real file, with real processes standing for the hosts.
@@ -21,14 +21,21 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from bus import Bus, RefusedError, hosts
+from bus import Bus, Draft, RefusedError, hosts
 from bus.agents.model import Session
 from bus.drain.handlers import Hook
 from bus.hosts.base import HookEvent
+from bus.messages.outcomes import MOST_TOLD_SINGLY
 from bus.system import clock
 
 WORKERS = st.sampled_from(["one", "two"])
 MINUTE = 60_000
+MINUTES_OR_NEVER = st.none() | st.integers(1, 4)
+INDEX = st.integers(0, 50)
+
+
+def in_seconds(ttl, timeout):
+    return {"ttl": ttl and ttl * 60, "timeout": timeout and timeout * 60}
 
 
 @dataclass
@@ -36,22 +43,47 @@ class Expected:
     box: str
     is_job: bool
     tries: int = 3
-    status: str = "new"
+    timeout: int | None = None
+    expires_at: int | None = None
+    status: str = "new"  # As it is stored, but for "parked".
     deliveries: int = 0
     holder: str | None = None
+    claim: object = None  # Stands for the token of its last claim.
     lease_until: int | None = None
+    deadline: int | None = None
     evidence: str | None = None  # For the agent: "none", "printed" or "seen".
+    is_started: bool = False  # From the board.
     outcomes: int = 0
 
-    def take(self, holder, lease_until=None, evidence=None):
+    def take(self, holder, tick, lease=None, evidence=None):
         self.status, self.holder, self.deliveries = "claimed", holder, self.deliveries + 1
-        self.lease_until, self.evidence = lease_until, evidence
+        self.claim, self.evidence = object(), evidence
+        self.lease_until, self.deadline = (lease and tick + lease), None
+        if self.timeout:
+            self.deadline = tick + self.timeout
+
+    def end(self, status):
+        self.status, self.outcomes = status, int(self.is_job)
 
     def put_back(self):
         if self.is_job and self.deliveries >= self.tries:
-            self.status, self.outcomes = "failed", 1
+            self.end("failed")
         else:
             self.status = "new"
+
+    def park(self):
+        self.status, self.claim = "parked", None
+
+    def catch_up(self, tick):
+        limits = [limit for limit in (self.lease_until, self.deadline) if limit]
+        if self.status == "claimed" and limits and min(limits) <= tick:
+            has_timed_out = min(limits) == self.deadline and self.evidence in (None, "seen")
+            if has_timed_out and self.box != "q":
+                self.end("failed")
+            else:
+                self.put_back()
+        if self.status == "new" and self.expires_at and self.expires_at <= tick:
+            self.end("expired")
 
 
 class Machine(RuleBasedStateMachine):
@@ -59,13 +91,17 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.tick = 10 * MINUTE
-        self.patch = mock.patch.object(clock, "tick", lambda: self.tick)
+        began = clock.now()
+        self.patch = mock.patch.multiple(
+            clock, tick=lambda: self.tick, now=lambda: began + self.tick
+        )
         self.patch.start()
         path = os.path.join(self.folder.name, "bus.db")
         self.buses = {name: Bus(path, me=name) for name in ("sender", "one", "two")}
         for bus in self.buses.values():
             bus.register()
         self.sender = self.buses["sender"]
+        self.person = self.buses["human"] = Bus(path, me="human")
         self.model, self.claims = {}, []
         self.start_agent()
 
@@ -91,33 +127,62 @@ class Machine(RuleBasedStateMachine):
     def where(self, **fields):
         return {n: e for n, e in self.model.items() if fields.items() <= vars(e).items()}
 
-    @rule(to=st.sampled_from(["one", "two", "agent"]), is_job=st.booleans())
-    def send(self, to, is_job):
-        sent = self.sender.send(to, "x", kind="delegate" if is_job else "notify")
-        self.model[sent.id] = Expected(to, is_job)
+    def pick(self, index, **fields):
+        found = list(self.where(**fields).items())
+        return found[index % len(found)]
 
-    @rule(tries=st.integers(1, 3))
-    def enqueue(self, tries):
-        self.model[self.sender.enqueue("q", "x", tries=tries).id] = Expected("q", True, tries)
+    def take_notices(self, about):
+        """Returns who was told of a message, and withdraws that mail, which is not in the model."""
+        unread = [m for m in self.sender.log(limit=100_000) if m.status == "new" and not m.outcome]
+        notices = [m for m in unread if m.id not in self.model and m.reply_to == about]
+        for notice in notices:
+            self.person.cancel(notice.id)
+        return [notice.to_name for notice in notices if notice.to_name != "human"]
+
+    @rule(
+        to=st.sampled_from(["one", "two", "agent"]),
+        is_job=st.booleans(),
+        ttl=MINUTES_OR_NEVER,
+        timeout=MINUTES_OR_NEVER,
+    )
+    def send(self, to, is_job, ttl, timeout):
+        timeout = timeout if is_job else None
+        kind = "delegate" if is_job else "notify"
+        sent = self.sender.post(Draft(to=to, body="x", kind=kind, **in_seconds(ttl, timeout)))
+        self.expect(sent, Expected(to, is_job), ttl, timeout)
+
+    # Beyond that number, jobs that expire together share one outcome.
+    @precondition(lambda self: len(self.where(box="q", outcomes=0)) < MOST_TOLD_SINGLY)
+    @rule(tries=st.integers(1, 3), ttl=MINUTES_OR_NEVER, timeout=MINUTES_OR_NEVER)
+    def enqueue(self, tries, ttl, timeout):
+        sent = self.sender.enqueue("q", "x", tries=tries, **in_seconds(ttl, timeout))
+        self.expect(sent, Expected("q", True, tries), ttl, timeout)
+
+    def expect(self, sent, expected, ttl, timeout):
+        expected.expires_at = ttl and self.tick + ttl * MINUTE
+        expected.timeout = timeout and timeout * MINUTE
+        self.model[sent.id] = expected
 
     @rule(
         worker=WORKERS, from_queue=st.booleans(), limit=st.integers(1, 3), minutes=st.integers(1, 3)
     )
     def claim(self, worker, from_queue, limit, minutes):
         queue = "q" if from_queue else None
+        waiting = self.where(box=queue or worker, status="new")
+        in_order = sorted(waiting, key=lambda n: not (from_queue and waiting[n].is_started))
         taken = self.buses[worker].claim(queue, limit=limit, lease=minutes * 60)
-        assert [m.id for m in taken] == list(self.where(box=queue or worker, status="new"))[:limit]
+        assert [message.id for message in taken] == in_order[:limit]
         for message in taken:
-            self.model[message.id].take(worker, self.tick + minutes * MINUTE)
-            self.claims.append((worker, message))
+            waiting[message.id].take(worker, self.tick, minutes * MINUTE)
+            self.claims.append((worker, message, waiting[message.id].claim))
 
     @precondition(lambda self: self.claims)
-    @rule(index=st.integers(0, 50), action=st.sampled_from(["ack", "fail", "reply", "renew"]))
+    @rule(index=INDEX, action=st.sampled_from(["ack", "fail", "reply", "renew"]))
     def report(self, index, action):
         """On any claim ever made, however stale."""
-        worker, message = self.claims[-1 - index % len(self.claims)]
+        worker, message, claim = self.claims[-1 - index % len(self.claims)]
         bus, expected = self.buses[worker], self.model[message.id]
-        is_latest = expected.deliveries == message.deliveries
+        is_latest = expected.claim is claim
         if action == "reply" and not expected.is_job:
             return
         call = {
@@ -149,21 +214,45 @@ class Machine(RuleBasedStateMachine):
     @rule(minutes=st.integers(1, 3))
     def time_passes(self, minutes):
         self.tick += minutes * MINUTE
-        for expected in self.where(status="claimed", evidence=None).values():
-            if expected.lease_until <= self.tick:
-                expected.put_back()
 
     @precondition(lambda self: self.model)
-    @rule(index=st.integers(0, 50))
+    @rule(index=INDEX)
     def cancel(self, index):
-        message_id = list(self.model)[index % len(self.model)]
-        expected = self.model[message_id]
-        if expected.status == "new":
-            self.sender.cancel(message_id)
-            expected.status = "cancelled"
-        elif expected.status in ("done", "failed"):
+        message_id, expected = self.pick(index)
+        if expected.status in ("done", "failed", "expired"):
             with pytest.raises(RefusedError):
                 self.sender.cancel(message_id)
+        else:
+            self.sender.cancel(message_id)
+            self.check_holder_is_told(message_id, expected)
+            expected.status = "cancelled"
+
+    @precondition(lambda self: self.where(is_job=True, status="claimed"))
+    @rule(index=INDEX, parks=st.booleans())
+    def take_a_job_from_its_holder(self, index, parks):
+        job, expected = self.pick(index, is_job=True, status="claimed")
+        if not parks:
+            self.sender.cancel(job)
+            self.check_holder_is_told(job, expected)
+            expected.status = "cancelled"
+        elif expected.evidence in (None, "seen"):
+            self.person.move_card(job, "pending")
+            self.check_holder_is_told(job, expected)
+            expected.park()
+
+    def check_holder_is_told(self, message_id, expected):
+        """A queue's script reads no mail. It finds out when its report is refused."""
+        told = self.take_notices(message_id)
+        if expected.status == "claimed":
+            assert set(told) == (set() if expected.box == "q" else {expected.holder})
+
+    @precondition(lambda self: self.where(status="parked"))
+    @rule(index=INDEX)
+    def start_a_parked_job(self, index):
+        job, expected = self.pick(index, status="parked")
+        self.person.move_card(job, "in_progress")
+        expected.status, expected.deliveries = "new", 0
+        expected.expires_at, expected.is_started = None, True
 
     @rule(survives=st.booleans())
     def tool_hook(self, survives):
@@ -175,21 +264,24 @@ class Machine(RuleBasedStateMachine):
                     "seen",
                     "claimed" if expected.is_job else "done",
                 )
+            expected.catch_up(self.tick)
         context = self.hook("tools", prints=survives)
         for message_id, expected in self.where(box="agent", status="new").items():
             is_due = expected.deliveries < 3
             assert (f"\n#{message_id} " in context) == is_due
             if is_due:
-                expected.take("agent", evidence="printed" if survives else "none")
+                expected.take("agent", self.tick, evidence="printed" if survives else "none")
 
     @rule()
     def agent_crashes_and_resumes(self):
         self.host.kill(), self.host.wait()
         for expected in self.where(box="agent", status="claimed").values():
             if expected.evidence == "seen":
-                expected.status, expected.outcomes = "failed", 1
+                expected.end("failed")
             else:
                 expected.put_back()
+        for expected in self.where(box="agent", status="new", is_started=True).values():
+            expected.park()
         self.start_agent()
 
     @invariant()
@@ -197,8 +289,10 @@ class Machine(RuleBasedStateMachine):
         stored = {message.id: message for message in self.sender.log(limit=100_000)}
         for message_id, expected in self.model.items():
             message = stored[message_id]
-            assert (message.status, message.deliveries) == (expected.status, expected.deliveries)
-            assert message.status != "claimed" or message.holder_name == expected.holder
+            expected.catch_up(self.tick)
+            status = "parked" if message.is_parked else message.status
+            assert (status, message.deliveries) == (expected.status, expected.deliveries)
+            assert status != "claimed" or message.holder_name == expected.holder
             outcomes = [m for m in stored.values() if m.outcome and m.reply_to == message_id]
             assert [m.outcome for m in outcomes] == [expected.status] * expected.outcomes
         query = self.sender.store.connection.execute

@@ -166,7 +166,7 @@ class Codex(OtherSession):
         self.wait_for_screen("Hooks need review")
         is_chosen = lambda: "\u203a 2. Trust all" in self.screen()  # noqa: E731
         self.insist(lambda: self.press("Down"), is_chosen, "the choice to trust the hooks")
-        self.press("Enter")
+        self.insist(lambda: self.press("Enter"), lambda: not is_chosen(), "the dialog to close")
 
     def is_ready(self):
         return "mock default" in (screen := self.screen()) and "esc to interrupt" not in screen

@@ -36,7 +36,7 @@ class PlayedSession:
         return json.dumps(whole, separators=(",", ":"))
 
     def _name(self, event):
-        """An event is given by its moment, or by the host's name for it."""
+        """An event is given by its kind, or by the host's name for it."""
         return EVENTS[self.host].get(event, event)
 
     def run(self, event, payload, tool=""):

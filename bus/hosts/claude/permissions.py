@@ -242,7 +242,9 @@ def _read(path: Path, parsed: dict[str, Any] | None = None) -> dict[str, Any]:
     try:
         file = dict(json.loads(path.read_bytes().strip() or "{}")) if parsed is None else parsed
         rules = [rule for kind in ("allow", "deny", "ask") for rule in _rules([file], kind)]
-        if not all(isinstance(rule, str) for rule in (*rules, *_hidden([file]))):
+        for kind in _HIDING:
+            rules = rules + file.get("sandbox", {}).get("filesystem", {}).get(kind, [])
+        if not all(isinstance(rule, str) for rule in rules):
             raise TypeError("a rule is not text")
         return file
     except FileNotFoundError:

@@ -1,0 +1,63 @@
+"""Each change of state acts on the states that it names, and leaves all others alone."""
+
+import pytest
+
+from bus.messages import states
+
+# The status and the `via` of each state.
+OPEN = {
+    "new": [("new", None)],
+    "printing": [("claimed", "printing")],
+    "shown": [("claimed", "hook"), ("claimed", "shell")],
+    "leased": [("claimed", "lease")],
+    "held": [("claimed", "held")],
+    "parked": [("claimed", "parked")],
+}
+ENDED = {status: [(status, None)] for status in ("done", "failed", "cancelled", "expired")}
+
+
+def changes(store, n, holder, other):
+    """Each would alter message `n`, if its state allowed."""
+    lease = ("lease", 5)
+    return {
+        "claim": lambda: states.claim(store, other, [n], token="u", mail=lease, jobs=lease),
+        "mark_printed": lambda: states.mark_printed(store, holder.agent_id, "t"),
+        "await_next_turn": lambda: states.await_next_turn(store, n),
+        "confirm_mail": lambda: states.confirm_mail(store, [n]),
+        "confirm_jobs": lambda: states.confirm_jobs(store, [n], 5),
+        "renew": lambda: states.renew(store, n, 5),
+        "put_back": lambda: states.put_back(store, n, 1, "why"),
+        "park": lambda: states.park(store, n, other.agent_id, "why"),
+        "offer": lambda: states.offer(store, n, other.agent_id, 1, 9),
+        "hold_remotely": lambda: states.hold_remotely(store, n, other),
+        "change_holder": lambda: states.change_holder(store, holder.agent_id, other.agent_id),
+        "end": lambda: states.end(store, [n], "failed", note="why"),
+    }
+
+
+@pytest.mark.parametrize("change", states.STARTS_FROM)
+def test_a_change_does_nothing_from_a_state_that_it_does_not_name(home, change):
+    home.register("bob", "carol")
+    acts_on = set()
+    with home.api() as bus:
+        n, query = bus.send("bob", "x").id, bus.store.connection.execute
+        holder = bus.agent("bob")
+        apply = changes(bus.store, n, holder, bus.agent("carol"))[change]
+
+        def is_altered(kind, status, via):
+            query(
+                "UPDATE messages SET kind = ?, status = ?, via = ?, lease_until = ?, holder = ?,"
+                " token = 't', note = NULL, read_at = NULL WHERE id = ?",
+                (kind, status, via, via and 1, holder.agent_id, n),
+            )
+            before = query("SELECT * FROM messages").fetchall()
+            apply()
+            return query("SELECT * FROM messages").fetchall() != before
+
+        with bus.store.write():
+            for state, forms in (OPEN | ENDED).items():
+                for kind in ("notify", "request", "delegate"):
+                    name = "unanswered" if (kind, state) == ("request", "done") else state
+                    acts_on |= {name for form in forms if is_altered(kind, *form)}
+    assert acts_on == set(states.STARTS_FROM[change])
+    assert acts_on.isdisjoint(ENDED)
