@@ -20,7 +20,8 @@ FAST_PATH = [
     *(f"bus.cli.commands.{name}" for name in ("send", "read", "jobs")),
     *(f"bus.hosts.{name}{part}" for name in hosts.MARKERS for part in ("", ".transcript")),
     # Those import these inside a function, when they need them.
-    *("bus.api", "bus.agents.remote", "bus.hosts.renames", "bus.reservations", "bus.settings"),
+    *("bus.agents.remote", "bus.drain.job_reminders", "bus.hosts.renames", "bus.settings"),
+    *("bus.messages.notify_user", "bus.messages.reading", "bus.messages.wait", "bus.reservations"),
     *("bus.store.migrations", "bus.system.tmux", "bus.wake.forecast", "bus.watch.autostart"),
 ]
 

@@ -63,6 +63,8 @@ class Commands:
             "leave": lambda: self._join_and_leave()[1],
             "uninstall claude": lambda: self._uninstall_and_install()[0],
             "install claude": lambda: self._uninstall_and_install()[1],
+            "backup, when empty": lambda: self._back_up_and_restore()[0],
+            "restore, when empty": lambda: self._back_up_and_restore()[1],
             "unread": self.unread,
             "monitor, to its first line": self.monitor,
         }
@@ -218,6 +220,13 @@ class Commands:
 
     def _join_and_leave(self) -> list[float]:
         return [self._bus('["team"]', "join", "team"), self._bus('"groups":[]', "leave", "team")]
+
+    def _back_up_and_restore(self) -> list[float]:
+        """On a database of their own, since a restore would disturb the other trials."""
+        folder = self.home.root / f"backup-{fresh_words()[-8:]}"
+        env, copy = {"BUS_DB": str(folder / "state" / "bus.db")}, folder / "copy.db"
+        self._bus("bus.db", "init", env=env)
+        return [self._bus('"ok":true', name, copy, env=env) for name in ("backup", "restore")]
 
     def _uninstall_and_install(self) -> list[float]:
         hooks = self.home.home / ".claude" / "skills" / "bus" / "hooks" / "hooks.json"

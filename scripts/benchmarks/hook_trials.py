@@ -129,7 +129,9 @@ class Hooks:
 
     def skill(self) -> float:
         self.home.sql("UPDATE agents SET armed = 0 WHERE name = 'hooked'")
-        self.session.hook("PostToolUse", tool_name="Skill", tool_input={"skill": "bus"})
+        # The hook waits for a listener, which a real session has by then.
+        with self.home.api("hooked") as bus, bus.store.signals.listen(bus.me.agent_id, "monitor"):
+            self.session.hook("PostToolUse", tool_name="Skill", tool_input={"skill": "bus"})
         assert self.home.agent("hooked").armed
         return self.session.took
 

@@ -110,16 +110,6 @@ class OtherSession(Session):
         self.agent_id = self._identify(first)
         self.wait_until_idle()
 
-    def insist(self, action, has_worked, what):
-        """A host drops keys that come as it starts, or as it opens a dialog."""
-        for _ in range(12):
-            action()
-            try:
-                return wait_until(has_worked, timeout=5)
-            except TimeoutError:
-                pass
-        raise TimeoutError(f"waited for {what}; the screen shows:\n{self.screen()}")
-
     def type(self, prompt):
         """As a paste, and once the host has caught up with its own stop hook."""
         wait_until(self.is_ready, f"{self.host} to take a prompt", 60)
@@ -166,7 +156,7 @@ class Codex(OtherSession):
         self.wait_for_screen("Hooks need review")
         is_chosen = lambda: "\u203a 2. Trust all" in self.screen()  # noqa: E731
         self.insist(lambda: self.press("Down"), is_chosen, "the choice to trust the hooks")
-        self.insist(lambda: self.press("Enter"), lambda: not is_chosen(), "the dialog to close")
+        self.answer("\u203a 2. Trust all", "Enter")
 
     def is_ready(self):
         return "mock default" in (screen := self.screen()) and "esc to interrupt" not in screen

@@ -114,6 +114,21 @@ class Session:
     def press(self, *keys):
         self.lab.tmux("send-keys", "-t", self.pane, *keys)
 
+    def insist(self, action, has_worked, what):
+        """A host drops keys that come as it starts, or as it opens a dialog."""
+        for _ in range(12):
+            action()
+            try:
+                return wait_until(has_worked, timeout=5)
+            except TimeoutError:
+                pass
+        raise TimeoutError(f"waited for {what}; the screen shows:\n{self.screen()}")
+
+    def answer(self, shown, key):
+        """Waits for a dialog to show these words, and presses the key until they have gone."""
+        self.wait_for_screen(shown)
+        self.insist(lambda: self.press(key), lambda: shown not in self.screen(), f"{key} to work")
+
     def type(self, prompt):
         self.press("-l", "--", prompt)
         self.wait_for_screen(prompt[-30:])

@@ -48,8 +48,9 @@ def test_a_wake_command_that_fails_is_logged_and_believed(home):
         codex.hook("prompt", prompt="$bus"), codex.hook("stop")
         wait_until(lambda: home.agent(codex.id).will_wake, "its monitor")
         home.send(codex.id, "hi")
+        wait_until(lambda: "exited with 2: unknown subcommand" in home.errors(), "the failure")
+        # Sooner than the 10 s after which any unanswered nudge counts.
         wait_until(lambda: not home.agent(codex.id).will_wake, "the failure to count", timeout=8)
-        assert "exited with 2: unknown subcommand" in home.errors()
     finally:
         codex.hook("SessionEnd")
 

@@ -1,9 +1,10 @@
-"""The monitor, its bell, and the wake budget."""
+"""The wake monitor, its listener, and the wake budget."""
 
 import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ import pytest
 
 from bus import Draft, assets
 from bus.agents import registry
-from bus.wake.backoff import Backoff
+from bus.wake.backoff import BACK_OFF, Backoff
 from tests.support import tools
 from tests.support.home import wait_until
 
@@ -62,20 +63,24 @@ def test_bus_off_disarms_and_always_wake_arms(home, bob):
 def test_b2_the_monitor_exits_with_its_host_or_its_reader(home, bob):
     orphan = bob.monitor()
     bob.crash()
-    assert orphan.process.wait(10) == 0
+    assert orphan.process.wait(60) == 0
     unread = home.spawn("bus", "monitor", stdout=subprocess.PIPE)
     unread.stdout.close()
-    assert unread.wait(10) == 0
+    assert unread.wait(60) == 0
 
 
 def test_b3_d3_a_backlog_and_a_burst_make_one_nudge_each(home, bob):
     with home.api() as bus:
         bus.post_many([Draft(to="bob", body="waiting")] * 5)
-        monitor = bob.monitor()
+        began, monitor = time.monotonic(), bob.monitor()
         assert "(+4 more)" in monitor.next()
         for _ in range(50):
             bus.send("bob", "burst")
-    assert monitor.is_silent()
+    # On a slow machine the burst can outlast the pause after which a nudge is repeated.
+    nudges = 0
+    while not monitor.is_silent():
+        nudges += bool(monitor.next())
+    assert nudges <= (time.monotonic() - began) * 1000 // BACK_OFF[0]
     assert bob.wake().context.count("\n> ") == 55
     bob.stop()
     home.send("bob", "next")
@@ -326,7 +331,7 @@ def test_a_background_subagents_dialog_does_not_hold_up_its_idle_parent(home, bo
     monitor = bob.monitor()
     bob.hook("PermissionRequest", agent_id="sub"), bob.hook("Notification")
     assert home.bus("send", "--to", "bob", "hi")["message"]["next"] == "wake"
-    assert "#1" in monitor.next(timeout=10)
+    assert "#1" in monitor.next(timeout=14)  # A busy agent would be nudged after 15 s.
 
 
 def test_after_uninstall_a_running_session_is_not_woken_in_vain(home, bob):

@@ -19,8 +19,7 @@ def test_the_mailbox_its_job_and_its_arming_follow_a_conversation(with_daemon, h
     wait_until(lambda: lab.show(job).reminded and bob.info.activity == "idle", "it to hold the job")
     wait_until(lambda: "esc to interrupt" not in bob.screen(), "the host to be idle too")
     bob.press("Left") if how == "left arrow" else bob.type(how)
-    bob.wait_for_screen("Background anyway")
-    bob.press("Enter")
+    bob.answer("Background anyway", "Enter")
     wait_until(lambda: lab.agent("bob").pid != bob.pid, "the mailbox to move", 60)
     wait_until(lambda: lab.agent("bob").will_wake, "it to be listened for", 60)
 

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from bus import Draft
+from bus.system import clock
 from tests.support import tools
 from tests.support.home import wait_until
 from tests.support.lab import Session, bash
@@ -108,13 +109,16 @@ def test_f1_a_missing_command_is_reported_as_never_started(lab, delegate):
 @pytest.mark.parametrize("how", ["window", "everything", "timeout"])
 def test_f2_a_child_that_is_closed_or_runs_out_of_time_is_reported(lab, delegate, how):
     lab.when("> DIG", [text("FOUND THE BUG"), *bash("bus inbox --wait")])
-    child = delegate("DIG", *(["--timeout", "6"] if how == "timeout" else []))["child"]
+    child = delegate("DIG", *(["--timeout", "1h"] if how == "timeout" else []))["child"]
     wait_until(lambda: any("FOUND" in p.read_text() for p in lab.config.glob("projects/*/*.jsonl")))
     if how == "window":
         lab.tmux("kill-window", "-t", child["window"])
     elif how == "everything":
         host = psutil.Process(lab.agent("kid").pid)
         host.parent().kill(), host.kill()
+    else:
+        soon = clock.tick() + 3000  # The supervisor saves the screen just before the deadline.
+        lab.sql("UPDATE messages SET lease_until = ?1, deadline = ?1 WHERE id = 1", soon)
     cause = {"window": "was closed", "everything": "was killed", "timeout": "ran out of time"}[how]
     body = lab.bus("wait", "1", status=1)["messages"][0]["body"]
     assert cause in body and ("FOUND THE BUG" in body or how == "everything")
@@ -203,6 +207,7 @@ class TestDoorbell:
         assert self.ring(lab) == {"rung": True}
         assert "<<bus>>" in bob.request("> knock knock").new_text
         bob.wait_until_idle(), bob.press("-l", "<<bus>>")  # As if an Enter had been lost.
+        wait_until(lambda: "<<bus>>" in bob.input_line(), "the keys to show")
         wait_until(lambda: self.ring(lab)["rung"])
         bob.wait_until_idle(), bob.arm()
         assert "another path wakes it" in self.ring(lab)["reason"]
@@ -255,7 +260,7 @@ def test_a_child_whose_dialog_is_dismissed_is_reminded_and_then_reported(lab, de
     lab.when("> RISKY", bash("touch made-by-child"))
     delegate("RISKY")
     kid = session_of(lab, "kid")
-    kid.wait_for_screen("Do you want to proceed"), kid.press("Escape")
+    kid.answer("Do you want to proceed", "Escape")
     wait_until(
         lambda: lab.sql("UPDATE agents SET last_seen = 0") or outcomes(lab), "an outcome", 90
     )
@@ -293,7 +298,6 @@ def test_a_child_has_its_parents_denials_and_its_mode_as_it_is_now(lab):
 
 def test_the_doorbell_gives_no_commands_to_a_prompt_in_vims_normal_mode(lab):
     bob = lab.start("bob", settings={"editorMode": "vim"})
-    bob.wait_for_screen("-- INSERT --"), bob.press("Escape")
-    wait_until(lambda: "-- INSERT --" not in bob.screen())
+    bob.answer("-- INSERT --", "Escape")
     assert lab.bus("send", "--to", "bob", "--doorbell", "knock")["doorbell"] == {"rung": True}
     bob.request("> knock")

@@ -139,9 +139,9 @@ def test_a_request_that_a_rewind_cuts_out_is_shown_again(lab):
         bob.wait_until_idle()
     bob.type("/rewind")
     for shown, key in (("\u276f (current)", "Up"), ("\u276f go on\n    No", "Up")):
-        bob.wait_for_screen(shown), bob.press(key)
-    bob.wait_for_screen("\u276f one way\n    No"), bob.press("Enter")
-    bob.wait_for_screen("1. Restore conversation"), bob.press("Enter")
+        bob.answer(shown, key)
+    bob.answer("\u276f one way\n    No", "Enter")
+    bob.answer("1. Restore conversation", "Enter")
     wait_until(lambda: "one way" in bob.input_line())
     bob.press("C-u")
     assert "please review" not in bob.say("another way").all_text
@@ -169,7 +169,7 @@ def test_b6_mail_wakes_an_agent_whose_turn_was_interrupted(lab):
     assert lab.sql("SELECT activity FROM agents WHERE name = 'bob'") == [("busy",)]
     lab.rules.clear()
     sent = lab.send("bob", "after the interruption")
-    bob.request("> after the interruption", timeout=14)
+    bob.request("> after the interruption", timeout=14)  # Before the 15 s for a busy agent.
     wait_until_read(lab, sent)
     release.set()
 
@@ -282,9 +282,7 @@ def test_b2_the_monitor_does_not_outlive_a_killed_host(lab):
     monitors = [p for p in running if "bus.wake" in " ".join(p.info["cmdline"] or ())]
     assert monitors
     host.kill()
-    wait_until(
-        lambda: all(not p.is_running() or p.status() == "zombie" for p in monitors), timeout=10
-    )
+    wait_until(lambda: all(not p.is_running() or p.status() == "zombie" for p in monitors))
 
 
 def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):

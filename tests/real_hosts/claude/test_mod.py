@@ -7,6 +7,7 @@ import shutil
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -135,11 +136,12 @@ def test_after_esc_the_monitor_wakes_until_the_person_types(lab):
     bob = on_path(lab.start("bob").arm(), "mod")
     bob.say("think long")
     bob.press("Escape")
+    wait_until(lambda: "esc to interrupt" not in bob.screen(), "the turn to stop")
     lab.rules.clear()
     since = time.time()
     for body in ("first", "second"):
         lab.send("bob", body)
-        assert MONITOR_LINE in bob.request(f"> {body}", timeout=30).new_text
+        assert MONITOR_LINE in bob.request(f"> {body}").new_text
         bob.wait_until_idle()
         assert bob.info.wake == "monitor"
     bob.say("carry on")
@@ -157,8 +159,10 @@ def test_the_person_sees_lists_and_reads_mail_unarmed(lab):
     lab.send("bob", "first \x1b[31mwords")
     bob.wait_for_screen("✉ #1 notify from human: first")
     lab.send("bob", "second words", "--urgency", "quiet")
-    lab.send("bob", "soon stale", "--ttl", "3s")
+    stale = lab.send("bob", "soon stale", "--ttl", "1h")
     bob.wait_for_screen("bus: ✉ 3 unread")
+    soon = int(time.time() * 1000) + 3000  # So that it expires with no write to announce it.
+    lab.sql("UPDATE messages SET expires_at = ? WHERE id = ?", soon, stale)
     bob.wait_for_screen("bus: ✉ 2 unread")
     bob.wait_for_screen("✉ 2 unread [ Read ] #1 notify from human: first ␛[31mwords")
 
@@ -166,7 +170,10 @@ def test_the_person_sees_lists_and_reads_mail_unarmed(lab):
     bob.wait_for_screen("bus: #2 notify from human: second words")
     assert lab.turns() == [] and lab.show(2).status == "new"
 
+    styled = partial(lab.tmux, "capture-pane", "-ep", "-t", bob.pane)
+    unfocused = styled()
     bob.press("C-x", "Tab")
+    wait_until(lambda: styled() != unfocused, "the focus to move")
     bob.press("r")
     seen = bob.request("Read your mail.").all_text
     assert seen.count("second words") == seen.count("> second words") == 1
@@ -206,7 +213,7 @@ def test_a_status_line_command_shows_the_sessions_own_count_across_clear(lab):
     lab.send("human", "not this one", "--from", "bob")
     for count in (1, 2, 3):
         lab.send("bob", "hello")
-        bob.wait_for_screen(f"mine: ✉ {count} unread", timeout=20)
+        bob.wait_for_screen(f"mine: ✉ {count} unread")
         # The status line may run under the new session id before any hook has.
         session_id = bob.info.session_id
         bob.type("/clear")
