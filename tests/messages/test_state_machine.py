@@ -176,6 +176,26 @@ class Machine(RuleBasedStateMachine):
             waiting[message.id].take(worker, self.tick, minutes * MINUTE)
             self.claims.append((worker, message, waiting[message.id].claim))
 
+    @rule(
+        to=st.sampled_from(["one", "agent", "q"]), timeout=st.integers(1, 3), then=st.integers(0, 4)
+    )
+    def start_work(self, to, timeout, then):
+        """Takes a job as far as a timeout or a restart, which single rules seldom do by chance."""
+        self.enqueue(2, None, timeout) if to == "q" else self.send(to, True, None, timeout)
+        if to == "agent":
+            self.tool_hook(True), self.tool_hook(True)
+        else:
+            self.claim("one", to == "q", 3, 3)
+        if then == 1:
+            self.time_passes(timeout)
+        elif then and self.where(is_job=True, status="claimed"):
+            self.take_a_job_from_its_holder(-1, parks=True)
+            if then > 2 and self.where(status="parked"):
+                self.start_a_parked_job(-1)
+            if then > 3:
+                self.the_database_agrees_with_the_model()
+                self.agent_crashes_and_resumes()
+
     @precondition(lambda self: self.claims)
     @rule(index=INDEX, action=st.sampled_from(["ack", "fail", "reply", "renew"]))
     def report(self, index, action):
@@ -301,4 +321,4 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_no_message_is_lost_or_held_twice(root):
-    run_state_machine_as_test(Machine, settings=settings(max_examples=60, stateful_step_count=50))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=80, stateful_step_count=50))
