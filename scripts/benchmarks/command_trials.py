@@ -208,7 +208,8 @@ class Commands:
 
     def delegate(self, tmux: str) -> float:
         name = "kid-" + fresh_words()[-8:]
-        took = self._bus(name, "delegate", "--name", name, "the brief", env={"TMUX": tmux})
+        inside = {"TMUX": tmux, "TMUX_PANE": "%0"}
+        took = self._bus(name, "delegate", "--name", name, "the brief", env=inside)
         started = json.loads(self.output)
         self.home.tmux("kill-window", "-t", started["child"]["window"])
         with self.home.api(self.me) as bus:

@@ -180,7 +180,7 @@ class Machine(RuleBasedStateMachine):
         to=st.sampled_from(["one", "agent", "q"]), timeout=st.integers(1, 3), then=st.integers(0, 4)
     )
     def start_work(self, to, timeout, then):
-        """Takes a job as far as a timeout or a restart, which single rules seldom do by chance."""
+        """Takes a job as far as a timeout or a restart. Single rules seldom get there."""
         self.enqueue(2, None, timeout) if to == "q" else self.send(to, True, None, timeout)
         if to == "agent":
             self.tool_hook(True), self.tool_hook(True)
