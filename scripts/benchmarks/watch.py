@@ -110,7 +110,7 @@ def _tree(home):
     def edit(number):
         time.sleep(0.1 + number * 0.13)  # Out of step with the runner's timer.
         monitor = watching.declare(
-            f"{{type: file-fingerprint, globs: {os.urandom(4).hex()}}}", id="e", root=home.home
+            f"{{type: file-fingerprint, globs: f{os.urandom(4).hex()}}}", id="e", root=home.home
         )
         began = time.perf_counter()
         watching.wait_for_baseline(monitor)
