@@ -230,6 +230,16 @@ def test_a_projects_permissions_are_understood_or_refused(home, monkeypatch, hos
     fuzz()
 
 
+@pytest.mark.parametrize("paths", [[None], [1], "secrets", {"secrets": 1}])
+def test_hidden_paths_that_are_not_a_list_of_text_are_refused(home, monkeypatch, paths):
+    monkeypatch.setenv("CLAUDE_PID", str(home.spawn("sleep", "3600").pid))
+    monkeypatch.setattr("bus.hosts.claude.permissions._MANAGED", ())
+    (path := home.project / ".claude/settings.json").parent.mkdir()
+    path.write_text(json.dumps({"sandbox": {"filesystem": {"denyRead": paths}}}))
+    with pytest.raises(BusError, match="cannot read the permissions"):
+        permissions.inherited(str(home.home / ".claude"), str(home.project), str(home.root))
+
+
 @given(st.lists(st.sampled_from(['"a"', "'b,]'", ",", " ", "\n", "# c, ]\n"]), max_size=6), SIGNS)
 def test_toml_comes_back_as_it_was_written(pieces, root):
     original = f"[box]  # Mine.\nroots = [{''.join(pieces)}]\nlast = 1\n"
