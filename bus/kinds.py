@@ -9,7 +9,16 @@ MessageKind = Literal["notify", "request", "reply", "delegate"]
 Ending = Literal["done", "failed", "cancelled", "expired"]
 Status = Literal["new", "claimed"] | Ending
 Via = Literal[
-    "printing", "hook", "shell", "lease", "held", "assigned", "checking", "parked", "waiting", "withheld"
+    "printing",
+    "hook",
+    "shell",
+    "lease",
+    "held",
+    "assigned",
+    "checking",
+    "parked",
+    "waiting",
+    "withheld",
 ]
 Review = Literal["report", "check"]
 JobKind = Literal["queued", "direct", "delegated"]

@@ -104,7 +104,9 @@ def _expected_child(store: Store, session: Session) -> Agent | None:
     """Returns the agent made for this session, unless the session that started it took that."""
     agent = registry.find(store, session.child_id or "")
     is_starting = agent and agent.awaits_brief and agent.is_live
-    return agent if agent and is_starting and agent.session_id in (None, session.session_id) else None
+    return (
+        agent if agent and is_starting and agent.session_id in (None, session.session_id) else None
+    )
 
 
 def _new(store: Store, session: Session) -> Agent:

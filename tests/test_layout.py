@@ -22,7 +22,14 @@ FAST_PATH = [
     # Those import these inside a function, when they need them.
     *("bus.agents.remote", "bus.drain.job_reminders", "bus.hosts.renames", "bus.settings"),
     *("bus.messages.notify_user", "bus.messages.reading", "bus.messages.wait", "bus.reservations"),
-    *("bus.store.migrations", "bus.system.tmux", "bus.wake.forecast", "bus.watch.autostart"),
+    "bus.api.roster",  # `bus whoami` and `bus unread` run in status lines.
+    *(
+        "bus.messages.retrying",
+        "bus.store.migrations",
+        "bus.system.tmux",
+        "bus.wake.forecast",
+        "bus.watch.autostart",
+    ),
 ]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from bus import hosts, text
+from bus import text
 from bus.agents import registry
 from bus.api import caller
 from bus.api.connection import Ref, check_limit, id_of, ids_of, token_of
@@ -20,12 +20,11 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any, TypedDict, Unpack
 
-    from bus.workers.pool import Worked
-
     from bus.messages.history import Jobs
     from bus.reservations import Reservation
     from bus.text import Duration
     from bus.workers.delegate import Delegated
+    from bus.workers.pool import Worked
 
     Patterns = str | Path | Iterable[str | Path]
 
@@ -43,6 +42,7 @@ if TYPE_CHECKING:
         into: str | None
         max_cost: float | None
         max_tokens: int | None
+
 
 _PAUSE = 0.01  # Seconds between the pages of a long write, in which hooks get the lock.
 
@@ -80,7 +80,9 @@ class WorkApi(MailApi):
         after: Iterable[Ref] = (),
     ) -> Sent:
         """Sends a job for exactly one worker, once those that it is `after` are done."""
-        draft = Draft(queue=queue, body=body, subject=subject, key=key, ttl=ttl, after=ids_of(after))
+        draft = Draft(
+            queue=queue, body=body, subject=subject, key=key, ttl=ttl, after=ids_of(after)
+        )
         draft.priority, draft.tries, draft.timeout = priority, tries, timeout
         return self.post(draft)
 
@@ -146,6 +148,11 @@ class WorkApi(MailApi):
         with self._recovered() as store:
             start = 0 if since is None else store.now - text.milliseconds(since, "since")
             return history.jobs(store, limit, self._queue(queue) if queue else None, start)
+
+    def left_in(self, queue: str) -> int:
+        """Counts the queue's unfinished jobs."""
+        with self.store.read() as store:
+            return registry.unfinished(store, self._queue(queue))
 
     def delegate(
         self,

@@ -8,8 +8,18 @@ from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Co
 from bus.errors import RefusedError, UsageError
 from bus.hosts.base import Task
 from bus.kinds import Ending
-from bus.messages import addressing, delivery, finish, job_rules, receive, recovery, states, storage
-from bus.messages import pools, retrying
+from bus.messages import (
+    addressing,
+    delivery,
+    finish,
+    job_rules,
+    pools,
+    receive,
+    recovery,
+    retrying,
+    states,
+    storage,
+)
 from bus.messages.model import MAX_SUBJECT, Draft, Message
 from bus.store.database import Store, queries
 from bus.wake import forecast, policy

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 MODULES = {
     "send": ("send", "reply"),
     "read": ("inbox", "show", "wait", "cancel", "log"),
-    "jobs": ("claim", "ack", "renew", "retry", "delegate", "jobs", "reserve", "release"),
+    "jobs": ("claim", "ack", "renew", "retry", "jobs", "reserve", "release"),
+    "work": ("delegate", "work", "trust"),
     "agents": ("list", "whoami", "register", "join", "leave", "unread", "monitor"),
     "setup": ("install", "uninstall", "doctor", "gc", "init", "backup", "restore"),
     "servers": ("board", "mcp"),

@@ -92,6 +92,9 @@ def _arguments(
             continue
         if kind is bool:
             wanted, fits = "true or false", isinstance(value, bool)
+        elif name == "after":
+            value = value if isinstance(value, list) else [value]
+            wanted, fits = "a list of ids or keys", all(type(item) in (str, int) for item in value)
         elif kind == int | None:
             whole = re.fullmatch(r"(-?[0-9]{1,18})(\.0+)?", str(value))  # As pandas writes one.
             value = int(whole[1]) if whole else None

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -15,9 +16,10 @@ from bus.agents.model import HUMAN
 from bus.api import Bus
 from bus.api.roster import AgentInfo
 from bus.config_files.findings import Finding
-from bus.messages import wait
+from bus.messages import reports, wait
+from bus.messages.children import Child
 from bus.messages.history import Jobs
-from bus.messages.model import PEER_DATA, Message
+from bus.messages.model import PEER_DATA, STATUSES, Message
 from bus.system import clock
 from bus.wake.forecast import Forecast
 
@@ -30,6 +32,10 @@ _COLOURS = {
     "busy": "cyan",
     "blocked": "bold red",
     "idle": "green",
+    "checking": "cyan",
+    "limited": "yellow",
+    "withheld": "bold yellow",
+    "put back": "yellow",
     "ok": "green",
     "warn": "yellow",
     "fail": "red",
@@ -47,24 +53,32 @@ def _print(*parts: RenderableType, wrap: bool = True) -> None:
     sys.stdout.buffer.flush()
 
 
-def _table(headings: tuple[str, ...], rows: list[list[Text]]) -> Table:
+def table(headings: tuple[str, ...], rows: list[list[Text]]) -> Table:
     """Returns a table of one-line cells. In a narrow window, the widest columns are cut.
 
     rich spends most of its time per cell, so each chunk of rows is one row of tall cells.
     """
-    table = Table(box=None, show_header=False, pad_edge=False)
+    made = Table(box=None, show_header=False, pad_edge=False)
     newline = Text("\n", no_wrap=True, overflow="ellipsis")
     rows = [[Text(heading, "dim") for heading in headings], *rows]
     for start in range(0, len(rows), _ROWS_PER_CHUNK):
-        table.add_row(*map(newline.join, zip(*rows[start : start + _ROWS_PER_CHUNK], strict=True)))
-    return table
+        made.add_row(*map(newline.join, zip(*rows[start : start + _ROWS_PER_CHUNK], strict=True)))
+    return made
 
 
 def _state_of(message: Message) -> Text:
-    return _state("parked" if message.is_parked else message.status)
+    is_named = message.via in ("parked", "waiting", "withheld", "checking")
+    return state(f"{message.via}" if is_named else message.status)
 
 
-def _state(word: str) -> Text:
+def cost(report: dict[str, Any]) -> str:
+    """Returns dollars where the host reports them, and else tokens."""
+    if report.get("cost_usd"):
+        return text.dollars(report["cost_usd"])
+    return text.count(report["tokens"], "token") if report.get("tokens") else ""
+
+
+def state(word: str) -> Text:
     return Text(word, _COLOURS.get(word, "dim"))
 
 
@@ -103,10 +117,12 @@ def story(message: Message, replies: list[Message], forecast: Forecast) -> None:
     """Prints a message, its state and history, and its replies."""
     steps = ", ".join(f"{step['event']} {_age(step['ts'])}" for step in message.history)
     note = forecast.detail if message.status == "new" else message.note
-    state = Text.assemble(_state_of(message), text.line(f"; to {message.to_name}; {steps}"))
-    state.append(f" ({text.line(note, 400)})" if note else "")
+    status = Text.assemble(_state_of(message), text.line(f"; to {message.to_name}; {steps}"))
+    status.append(f" ({text.line(note, 400)})" if note else "")
+    if message.is_job and (measured := reports.summary(message.report or {}, None)):
+        status.append("\n" + text.visible(measured))
     _print(
-        Text(PEER_DATA, "dim"), _full_text(message), state, *map(_full_text, replies), wrap=False
+        Text(PEER_DATA, "dim"), _full_text(message), status, *map(_full_text, replies), wrap=False
     )
 
 
@@ -124,8 +140,8 @@ def _log_cells(message: Message) -> list[Text]:
 
 def log(found: list[Message]) -> None:
     headings = "ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE"
-    table = _table(headings, [_log_cells(message) for message in found])
-    _print(*([Text(PEER_DATA, "dim"), table] if found else [Text("No messages.", "dim")]))
+    rows_shown = table(headings, [_log_cells(message) for message in found])
+    _print(*([Text(PEER_DATA, "dim"), rows_shown] if found else [Text("No messages.", "dim")]))
 
 
 def log_line(message: Message) -> None:
@@ -143,14 +159,14 @@ def _waking(agent: AgentInfo) -> Text:
 def _agent_cells(agent: AgentInfo, me: str) -> list[Text]:
     if agent.kind == "remote":
         is_listed = agent.status == "live"
-        state = Text(f"remote, heard {_age(agent.last_seen)}" if is_listed else "not listed")
+        doing = Text(f"remote, heard {_age(agent.last_seen)}" if is_listed else "not listed")
     elif agent.status == "dead":
-        state = Text(f"exited {_age(agent.last_seen)}", "dim")
+        doing = Text(f"exited {_age(agent.last_seen)}", "dim")
     else:
-        state = _state(agent.activity or agent.kind)
+        doing = state(agent.activity or agent.kind)
     return [
         Text.assemble((text.line(agent.name), "bold"), " (you)" * (agent.agent_id == me)),
-        state,
+        doing,
         Text(f"{agent.unread:,}", "yellow" if agent.unread else "dim"),
         Text(text.line(os.path.basename(agent.cwd or ""), 30)),
         Text(text.line(" ".join(f"@{group}" for group in agent.groups), 40)),
@@ -161,9 +177,9 @@ def _agent_cells(agent: AgentInfo, me: str) -> list[Text]:
 def _overview(bus: Bus, *, everyone: bool) -> RenderableType:
     listed, me = bus.agents(everyone=everyone), bus.me
     headings = "NAME", "STATE", "UNREAD", "PROJECT", "GROUPS", "WAKES"
-    table = _table(headings, [_agent_cells(agent, me.agent_id) for agent in listed])
+    rows_shown = table(headings, [_agent_cells(agent, me.agent_id) for agent in listed])
     nobody = "No agents. After `bus install`, every session that you start appears here."
-    parts: list[RenderableType] = [table if listed else Text(nobody, "dim")]
+    parts: list[RenderableType] = [rows_shown if listed else Text(nobody, "dim")]
     if me.agent_id == HUMAN and (count := bus.unread()):
         parts.append(Text(f"✉ {count:,} unread for you; run `bus inbox`", "yellow"))
     return Group(*parts)
@@ -198,14 +214,17 @@ def _job_tree(found: Jobs) -> RenderableType:
             is_taken = job.status != "new" and job.holder != HUMAN
             holder = (is_taken and job.holder_name) or job.to_name
             child = found.children.get(job.id)
-            note = None if job.is_parked else job.note
+            report, note = job.report or {}, None if job.is_parked else job.note
+            note = f"after {', '.join(f'#{n}' for n in job.after)}" if job.after else note
             why = Text(f" ({text.line(note)})", "dim") if note else ""
             cells = [
                 Text(f"{'  ' * (depth - 1)}{'└ ' * bool(depth)}#{job.id}", "bold"),
                 _state_of(job),
                 Text(text.line(f"{job.from_name} → {holder}")),
                 Text(_age(job.ts), "dim"),
-                Text(text.line(child.window or "") if child else ""),
+                Text(text.span(int(report["seconds"] * 1000)) if report else ""),
+                Text(cost(report)),
+                Text(text.line(_place(job, child))),
                 Text.assemble(_subject_and_body(job), why),
             ]
             rows.append(cells)
@@ -219,8 +238,28 @@ def _job_tree(found: Jobs) -> RenderableType:
     ]
     if not found.jobs:
         return Text("No jobs. `bus delegate` and `bus send --queue` make them.", "dim")
-    table = _table(("JOB", "STATE", "FROM → HOLDER", "SENT", "WINDOW", "WHAT"), rows)
-    return Group(Text(PEER_DATA, "dim"), table, *totals)
+    headings = "JOB", "STATE", "FROM → HOLDER", "SENT", "TOOK", "COST", "WHERE", "WHAT"
+    return Group(
+        Text(PEER_DATA, "dim"), table(headings, rows), Text(_totals(found), "bold"), *totals
+    )
+
+
+def _place(job: Message, child: Child | None) -> str:
+    """Returns where to find a child's work: its window while it runs, and then its branch."""
+    report = job.report or {}
+    if report.get("landed"):
+        return f"{report['into']} {report['landed'][:7]}"
+    window = child.window if child and job.is_unfinished else None
+    has_work = child and (job.is_unfinished or report.get("commits") or report.get("uncommitted"))
+    return window or (child and has_work and child.branch) or ""
+
+
+def _totals(found: Jobs) -> str:
+    totals = found.totals
+    counts = ", ".join(f"{totals[status]:,} {status}" for status in STATUSES if totals[status])
+    took = totals["seconds"] and f"{text.span(int(totals['seconds'] * 1000))} of work"
+    left_out = found.left_out and f"{found.left_out:,} not shown (raise --limit)"
+    return "; ".join(map(str, filter(None, [counts, took, cost(totals), left_out])))
 
 
 def jobs(found: Jobs) -> None:
@@ -230,7 +269,7 @@ def jobs(found: Jobs) -> None:
 def findings(found: list[Finding]) -> None:
     lines = [
         Text.assemble(
-            _state(finding.state),
+            state(finding.state),
             " " * (5 - len(finding.state)),
             text.line(finding.words, 1000),
             (f"\n     fix: {text.line(finding.fix, 1000)}", "bold") if finding.fix else "",

@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
     from bus.hosts.base import Failure
+    from bus.messages.model import Message
     from bus.store.database import Store
 
 FIRST_PAUSE = 5000
@@ -39,7 +40,9 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
             f"The work of {agent.name} is paused: {text.line(failure.words)}. Log in again, or add "
             "credit; bus tries it again every 5 minutes."
         )
-        storage.send_notice(store, HUMAN, words, once=f"account {agent.agent_id} {agent.limited_since}")
+        storage.send_notice(
+            store, HUMAN, words, once=f"account {agent.agent_id} {agent.limited_since}"
+        )
 
 
 NOT_LIMITED = {"limited_since": 0, "outages": 0}
@@ -48,7 +51,9 @@ NOT_LIMITED = {"limited_since": 0, "outages": 0}
 
 def deliver_again(store: Store, agent: Agent, message: Message) -> None:
     """Takes back a delivery that an outage cut short. A pool's child keeps its job."""
-    if job_rules.is_shared(store, message) and children.under_review(store, message, agent.agent_id):
+    if job_rules.is_shared(store, message) and children.under_review(
+        store, message, agent.agent_id
+    ):
         states.assign(store, message.id, agent)
     else:
         receive.put_back_free(store, message, f"{agent.name} could not reach its model")

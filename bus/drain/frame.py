@@ -131,15 +131,15 @@ def check_failed(job: Message, output: str, rounds_left: int, base_fails: bool) 
 def conflict(job: Message, branch: str, paths: str) -> str:
     return (
         f"Job #{job.id} is not done: other work has landed on {branch}, and conflicts with yours. "
-        f"bus has begun the merge in your worktree. Edit these files to keep both sides' intent and "
-        f"remove the conflict markers, {_again(job)}\n{paths}"
+        f"bus has begun the merge in your worktree. Edit these files to keep both sides' work, "
+        f"and remove the conflict markers, {_again(job)}\n{paths}"
     )
 
 
 def cannot_land(job: Message, branch: str, said: str) -> str:
     return (
-        f"Job #{job.id} is not done: git could not merge your work with {branch}. Put your worktree "
-        f"in order, {_again(job)} git said:\n{said}"
+        f"Job #{job.id} is not done: git could not merge your work with {branch}. Put your "
+        f"worktree in order, {_again(job)} git said:\n{said}"
     )
 
 

@@ -58,8 +58,8 @@ class Hook:
         known = sessions.running(store, event.session)
         if not known and event.kind == "end":
             return HookReply()
-        can_confirm = event.kind in ("start", "prompt", "tools", "stop", "end") or event.failure
-        can_confirm = can_confirm and not event.in_subagent
+        is_turning_point = event.kind in ("start", "prompt", "tools", "stop", "end")
+        can_confirm = (is_turning_point or event.failure) and not event.in_subagent
         confirmation = (
             Confirmation(store, self.host, event, known) if known and can_confirm else None
         )

@@ -120,7 +120,9 @@ class Installer:
         if not self.is_installed():
             fix = f"run `bus install {self.host.name}`"
             return [findings.fail(f"{self.host.title} does not have the {self.kind}", fix)]
-        return [found for found in (self._version, *self.conflicts(Plan())) if found.state == "fail"]
+        return [
+            found for found in (self._version, *self.conflicts(Plan())) if found.state == "fail"
+        ]
 
     def examine(self) -> Iterator[Finding]:
         title = self.host.title

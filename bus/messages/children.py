@@ -55,7 +55,7 @@ class Child(Record):
 
 
 def add(store: Store, job: int, agent_id: str, parent: str, depth: int, review: Review) -> None:
-    """Records a job's child. It takes the place of an earlier try's, and keeps that one's branch."""
+    """Records a job's child. It replaces an earlier try's, and keeps that one's branch."""
     store.run(SQL["add"], job=job, agent_id=agent_id, parent=parent, depth=depth, review=review)
 
 

@@ -6,8 +6,8 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.errors import RefusedError
-from bus.messages import children, delivery, job_rules, outcomes, reports, states, storage
 from bus.fast import json
+from bus.messages import children, delivery, job_rules, outcomes, reports, states, storage
 from bus.messages.model import Draft
 from bus.store.database import queries
 
@@ -146,7 +146,9 @@ def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: b
             require_holder(message, holder, token)
             if not (
                 message.report_json
-                and _submit(store, message, holder, outcomes.for_ack(store, message, status), failed=failed)
+                and _submit(
+                    store, message, holder, outcomes.for_ack(store, message, status), failed=failed
+                )
             ):
                 ending.append(message)
     why = f"{holder.name} marked it as failed" if failed else None
@@ -238,4 +240,3 @@ def replace_and_insert(
     if draft.latest:
         withdraw_labelled(store, sender, recipient, draft.latest)
     return storage.insert(store, sender, recipient, draft, about=about, lane=lane)
-

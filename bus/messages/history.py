@@ -36,7 +36,12 @@ class Jobs(Record):
         for job in jobs:
             if job["id"] in self.children:
                 job["child"] = self.children[job["id"]].as_json()
-        return {"jobs": jobs, "queues": self.queues, "totals": self.totals, "left_out": self.left_out}
+        return {
+            "jobs": jobs,
+            "queues": self.queues,
+            "totals": self.totals,
+            "left_out": self.left_out,
+        }
 
 
 def replies(store: Store, message_id: int) -> list[Message]:

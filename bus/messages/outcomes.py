@@ -9,7 +9,6 @@ from bus.messages.model import Draft
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.agents.model import Agent
     from bus.kinds import Ending
     from bus.messages.model import Message
     from bus.store.database import Store

@@ -82,11 +82,12 @@ def _expire_lease(store: Store, message: Message) -> None:
     if holder and message.via == "checking" and not children.is_supervised(store, holder.agent_id):
         _end_unreviewed(store, message, holder)
         return
-    if message.timeout is None or message.lease_until != message.deadline:
+    if message.lease_until != message.deadline:
         why = f"the lease of {message.holder_name} ran out"
         receive.put_back(store, message, why)
     else:
-        why = f"{message.holder_name} ran out of time ({text.span(message.timeout)})"
+        why = f"{message.holder_name} ran out of time"
+        why += f" ({text.span(message.timeout)})" if message.timeout else ""
         receive.take_back(store, message, job_rules.of(store, message).on_timeout, why)
     if message.is_job and holder and holder.is_session:
         finish.tell_holder_to_stop(store, message, why)

@@ -38,16 +38,18 @@ def summary(report: dict[str, Any], worktree: str | None) -> str:
 
 def _work(report: dict[str, Any], worktree: str | None) -> list[str | None]:
     check, branch, left = report.get("check"), report.get("branch"), report.get("uncommitted")
-    facts = [check and _verdict(check)]
+    facts, folder = [check and _verdict(check)], f", in {worktree}" if worktree else ""
     if report.get("commits"):
-        size = f"{text.count(report['files'], 'file')}, +{report['insertions']} -{report['deletions']}"
+        size = (
+            f"{text.count(report['files'], 'file')}, +{report['insertions']} -{report['deletions']}"
+        )
         landed = report.get("landed") and f"landed on {report['into']} as {report['landed'][:10]}"
-        place = landed or f"on branch {branch}, in {worktree}"
+        place = landed or f"on branch {branch}{folder}"
         facts.append(f"{text.count(report['commits'], 'commit')} ({size}) {place}")
     elif branch and "commits" in report:
-        facts.append(f"no commits on branch {branch}" + (f", in {worktree}" if left else ""))
+        facts.append(f"no commits on branch {branch}" + (folder if left else ""))
     elif branch:
-        facts.append(f"its branch is {branch}, in {worktree}")
+        facts.append(f"its branch is {branch}{folder}")
     return [*facts, left and f"left uncommitted: {text.line(', '.join(left), 300)}"]
 
 

@@ -240,7 +240,10 @@ class Store:
             words = f"{self.path} stayed locked"
             fix = "if that lasts, end the stopped process that holds it"
         elif isinstance(error, apsw.CorruptError):
-            words, fix = f"{self.path} is damaged", "run `bus restore FILE`, or move it and its -wal away"
+            words, fix = (
+                f"{self.path} is damaged",
+                "run `bus restore FILE`, or move it and its -wal away",
+            )
         elif os.path.islink(self.path) or os.path.isdir(self.path):
             words = f"{self.path} is a link or a folder"
             fix = "set BUS_DB to the database file itself"

@@ -64,7 +64,9 @@ def for_no_pane(callers: Mapping[str, str]) -> dict[str, str]:
 
 def for_this_pane(callers: Mapping[str, str]) -> dict[str, str]:
     """As `for_program`, for a program that runs in this process's terminal, not the caller's."""
-    return for_no_pane(callers) | {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
+    return for_no_pane(callers) | {
+        name: os.environ[name] for name in _OF_THE_PANE if name in os.environ
+    }
 
 
 def for_tmux() -> dict[str, str]:

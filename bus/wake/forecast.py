@@ -18,14 +18,16 @@ if TYPE_CHECKING:
 
 class Forecast(Record):
     next: str
-    """wake, tool_call, turn_end, prompt, return, inbox, queue, link, after or check; else the status."""
+    """wake, tool_call, turn_end, prompt, return, inbox, queue, link, after, check, or the status"""
     detail: str
 
 
 def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
     """`agent` is its recipient, if the caller knows that better than the database does."""
     if message.via == "checking":
-        words = "submitted; end your turn now. bus then reviews the work, and says if more is needed"
+        words = (
+            "submitted; end your turn now. bus then reviews the work, and says if more is needed"
+        )
         return Forecast(next="check", detail=words)
     if message.after:
         waits_for = text.line(", ".join(f"#{job}" for job in message.after))
@@ -70,7 +72,10 @@ def _queued(store: Store, queue: Agent) -> tuple[str, str]:
         return "queue", "the next free worker will be woken for it"
     if store.signals.running_roles(queue.agent_id):
         return "queue", "a worker is waiting for this queue's jobs"
-    return "queue", "no armed agent has joined this queue, so it waits for `bus work` or `bus claim`"
+    return (
+        "queue",
+        "no armed agent has joined this queue, so it waits for `bus work` or `bus claim`",
+    )
 
 
 def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:

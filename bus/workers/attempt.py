@@ -72,7 +72,9 @@ class Attempt:
         """While this listens, other processes leave the child's fate for it to report."""
         signals, earlier = self.store.signals, self._listeners.pop_all()
         self._topic = self.child.agent_id
-        self._listener = self._listeners.enter_context(signals.listen(self._topic, children.SUPERVISOR))
+        self._listener = self._listeners.enter_context(
+            signals.listen(self._topic, children.SUPERVISOR)
+        )
         if self.terms.is_headless:
             self._listeners.enter_context(signals.listen(self._topic, "headless"))
         earlier.close()
@@ -172,7 +174,7 @@ class Attempt:
                 raise StoppedError(why)
             if is_asked and self._counted.cost_usd is None and any(cap.cost_usd for cap in caps):
                 raise StoppedError(
-                    f"{self.host.title} reported no cost, so the cap could not hold; see `bus doctor`"
+                    f"{self.host.title} reported no cost, so no cap can hold; see `bus doctor`"
                 )
         elif is_asked and spending.reached(self.store, caps):
             return
@@ -208,21 +210,18 @@ class Attempt:
                 storage.send_notice(store, reader, words, about=self.job, lane=lane, once=key)
 
     def _keep_time(self) -> None:
-        """In a pool, stops the try's clock in an outage, at a dialog, and while it waits to land."""
+        """In a pool, stops the try's clock in an outage, at a dialog, and in the line to land."""
         child, job = self.child, self.job
         is_held_up = child.limited_since or child.activity == "blocked" or self.is_waiting_to_land
         if self.orders.is_pooled and is_held_up and job.deadline is not None:
             with self.store.write(durable=False) as store:
                 self._time_left = self._time_left or max(1, job.deadline - store.tick)
                 states.set_deadline(store, job.id, None)
-        elif not is_held_up and self._time_left:
-            with self.store.write(durable=False) as store:
-                states.set_deadline(store, job.id, store.tick + self._time_left)
-            self._time_left = None
-        elif self.orders.is_pooled and self.terms.timeout and job.deadline is None:
-            if not is_held_up and job.via not in ("assigned", None):
+        elif not is_held_up and job.deadline is None and job.via not in ("assigned", None):
+            if time_left := self._time_left or self.terms.timeout:
                 with self.store.write(durable=False) as store:
-                    states.set_deadline(store, job.id, store.tick + self.terms.timeout)
+                    states.set_deadline(store, job.id, store.tick + time_left)
+            self._time_left = None
 
     def report(self, **fields: object) -> None:
         with suppress(NotFoundError), self.store.write(durable=False) as store:

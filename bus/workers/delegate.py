@@ -51,7 +51,9 @@ def delegate(
     assert placed
     remarks = terms.remarks
     if placed.window and not tmux.here()[0]:
-        remarks.append(f"to watch it: tmux attach -t {shlex.quote(placed.window.rpartition(':')[0])}")
+        remarks.append(
+            f"to watch it: tmux attach -t {shlex.quote(placed.window.rpartition(':')[0])}"
+        )
     return Delegated(message=storage.get(store, job.id), child=placed, remarks=remarks)
 
 
@@ -74,7 +76,9 @@ def _enlist(
     earlier = _require_retriable(store, parent, failed)
     last = registry.get(store, earlier.agent_id)
     is_open = recovery.check_alive(store, last)
-    child = _make_agent(store, name or (registry.fresh_name(store, last.name) if is_open else last.name), terms)
+    child = _make_agent(
+        store, name or (registry.fresh_name(store, last.name) if is_open else last.name), terms
+    )
     timeout = {"timeout": terms.timeout and terms.timeout / 1000}
     job, *_ = retrying.give_to(store, failed, child, **timeout)
     start.enlist(store, job, child, parent, terms)

@@ -55,14 +55,25 @@ class Landing:
             unstage = ("update-index", "--force-remove", "-z", "--stdin")
             worktree.git(*unstage, stdin="\0".join(worktree.copied) + "\0")
         is_merging = self._try("rev-parse", "--verify", "--quiet", "MERGE_HEAD")
-        if is_merging or self._try("diff", "--cached", "--quiet", "--ignore-submodules=none") is None:
+        if (
+            is_merging
+            or self._try("diff", "--cached", "--quiet", "--ignore-submodules=none") is None
+        ):
             worktree.git(*self._as_committer, "commit", "--quiet", "--message", self._title)
         self._conflicts.clear()
 
     def merge(self, tip: str) -> None:
         """Merges the tip into the child's branch. A conflict is left in the files, to repair."""
         worktree = self._worktree
-        merging = ("merge", "--quiet", "--ff", "--no-edit", "--no-verify-signatures", "--commit", "--no-squash")
+        merging = (
+            "merge",
+            "--quiet",
+            "--ff",
+            "--no-edit",
+            "--no-verify-signatures",
+            "--commit",
+            "--no-squash",
+        )
         try:
             worktree.git(*self._as_committer, *merging, tip)
         except git.GitError:

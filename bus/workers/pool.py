@@ -19,7 +19,17 @@ from bus.agents import registry
 from bus.agents.model import MAX_NAME, QUEUE_PREFIX, Agent
 from bus.errors import BusError, LimitError, RefusedError, StoreError
 from bus.fast.record import Record
-from bus.messages import children, dependencies, finish, history, pools, receive, recovery, states, storage
+from bus.messages import (
+    children,
+    dependencies,
+    finish,
+    history,
+    pools,
+    receive,
+    recovery,
+    states,
+    storage,
+)
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import git
@@ -94,8 +104,12 @@ class Pool:
             for descriptor in (self._wakes, self._wake):
                 stack.callback(os.close, descriptor)
             with store.write():  # Under this lock no other worker is half-way through a claim.
-                pools.require_open_to(store, registry.queue(store, self._queue).agent_id, self._mark)
-                listener = stack.enter_context(store.signals.listen(self._queue, pools.role(self._mark)))
+                pools.require_open_to(
+                    store, registry.queue(store, self._queue).agent_id, self._mark
+                )
+                listener = stack.enter_context(
+                    store.signals.listen(self._queue, pools.role(self._mark))
+                )
             began, generation = store.now, store.generation
             stack.callback(self._launcher.close)
             stack.enter_context(self._interrupts_counted())
@@ -103,7 +117,9 @@ class Pool:
             self._remove_landed_worktrees()
             while self._step(most, until_empty=until_empty):
                 if store.generation != generation or not listener.is_in_place():
-                    raise StoreError("the database was restored or replaced", "start the pool again")
+                    raise StoreError(
+                        "the database was restored or replaced", "start the pool again"
+                    )
                 listener.wait(0.5 if self._running else _POLL_INTERVAL, also=self._wakes)
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
@@ -165,7 +181,9 @@ class Pool:
             self._has_stopped_children = True
             with self._store.write() as store:
                 for job, running in self._running.items():
-                    if children.under_review(store, storage.get(store, job), running.child.agent_id):
+                    if children.under_review(
+                        store, storage.get(store, job), running.child.agent_id
+                    ):
                         children.update(store, job, stop="its pool was stopped")
         return not (self._stopped or self._is_limited)
 
@@ -202,7 +220,9 @@ class Pool:
         self._not_started = self._not_started + 1 if is_unspent else 0
         if self._broken >= _IN_A_ROW:
             self._stop(f"the check fails on the base too, for {_IN_A_ROW} jobs in a row; mend it")
-        elif self._not_started >= _IN_A_ROW and not spending.reached(self._store, self._terms.limits.caps):
+        elif self._not_started >= _IN_A_ROW and not spending.reached(
+            self._store, self._terms.limits.caps
+        ):
             self._stop(f"{_IN_A_ROW} children in a row could not work: {job.note}")
 
     def _start_next(self) -> bool:
@@ -264,8 +284,12 @@ class Pool:
     def _stuck(self) -> tuple[list[int], list[int], list[int]]:
         """Returns the queue's jobs that are parked, held, and waiting for such a job."""
         store = self._store
-        parked, held = (history.not_running(store, self._queue, via) for via in ("parked", "withheld"))
-        causes = history.not_running(store, None, "parked") + history.not_running(store, None, "withheld")
+        parked, held = (
+            history.not_running(store, self._queue, via) for via in ("parked", "withheld")
+        )
+        causes = history.not_running(store, None, "parked") + history.not_running(
+            store, None, "withheld"
+        )
         later = set(dependencies.all_after(store, causes))
         waiting = history.not_running(store, self._queue, "waiting") if later else []
         return parked, held, [job for job in waiting if job in later]
@@ -274,7 +298,9 @@ class Pool:
         """Waits until the last children have been closed, and their worktrees cleared away."""
         give_up = time.monotonic() + _TIME_TO_CLOSE
         for child in self._closing:
-            while children.is_supervised(self._store, child.agent_id) and time.monotonic() < give_up:
+            while (
+                children.is_supervised(self._store, child.agent_id) and time.monotonic() < give_up
+            ):
                 time.sleep(0.02)
 
     def _remove_landed_worktrees(self) -> None:

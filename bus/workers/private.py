@@ -1,4 +1,4 @@
-"""Files about children that no sandbox may write, and that are therefore outside the state folder."""
+"""Files about children. They are outside the state folder, so that no sandbox can write them."""
 
 import hashlib
 import os

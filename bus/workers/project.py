@@ -1,4 +1,4 @@
-"""A repository's `bus.toml` and `.worktreeinclude`, which count only once the user approves them."""
+"""A project's `bus.toml` and `.worktreeinclude`, which count only once the user approves them."""
 
 import hashlib
 import tomllib
@@ -118,4 +118,6 @@ def revoke(folder: str | None) -> list[str]:
 
 
 def patterns_in(file: File) -> list[str]:
-    return [line for line in map(str.rstrip, file.content.splitlines()) if line[:1] not in ("", "#")]
+    return [
+        line for line in map(str.rstrip, file.content.splitlines()) if line[:1] not in ("", "#")
+    ]

@@ -10,7 +10,9 @@ from bus.workers import private
 
 
 def commit(root: str, name: str) -> str | None:
-    return git.ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    return git.ask(
+        root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
+    )
 
 
 def tip(root: str, branch: str) -> str | None:
@@ -63,5 +65,7 @@ def tip_or_new(root: str, branch: str, base: str) -> str:
         move(root, branch, "", base)
     except git.GitError as error:
         if not tip(root, branch):  # Else another process has just made it.
-            raise UsageError(f"git cannot make the branch {branch} ({error}); name another") from None
+            raise UsageError(
+                f"git cannot make the branch {branch} ({error}); name another"
+            ) from None
     return tip(root, branch) or base

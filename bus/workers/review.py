@@ -1,7 +1,7 @@
 """Decides what becomes of a child's reply: the check, the landing, and more work for the child."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import filelock
 
@@ -29,7 +29,9 @@ class Review:
         self._attempt, self._terms = attempt, attempt.terms
         self._worktree = attempt.orders.worktree
         title = f"Job #{attempt.job.id}: {attempt.job.preview(60)}"
-        self._landing = Landing(self._worktree, title) if self._worktree and self._terms.into else None
+        self._landing = (
+            Landing(self._worktree, title) if self._worktree and self._terms.into else None
+        )
         self._rounds = self._conflicts = 0
         self._base = self._worktree.base if self._worktree else self._terms.base
         self._base_fails: bool | None = None
@@ -205,7 +207,9 @@ class Review:
             # More tries would only spend money, if nothing that the child does is the cause.
             raise OverError(f"its check failed {self._rounds} times", is_final=self._base_fails)
         left = MOST_REPAIRS - self._rounds + 1
-        self._give_back(frame.check_failed(self._attempt.job, failure.output, left, self._base_fails))
+        self._give_back(
+            frame.check_failed(self._attempt.job, failure.output, left, self._base_fails)
+        )
 
     def _fails_on_the_base(self) -> bool:
         """Runs the check on the commit that the child started from, in a worktree of its own."""
@@ -218,12 +222,14 @@ class Review:
         except BusError:
             return False
         try:
-            with scratch.lock() or suppress():
+            with scratch.lock() or nullcontext():
                 scratch.has_landed = True  # So that a pool clears it away, if this process dies.
                 worktrees.copy_ignored(scratch, terms.include)
                 scratch.save()
                 set_up(attempt, scratch)
-                return not commands.run(attempt, terms.check, scratch.counterpart(terms.folder)).passed
+                return not commands.run(
+                    attempt, terms.check, scratch.counterpart(terms.folder)
+                ).passed
         except SetupError:
             return False
         finally:

@@ -208,7 +208,9 @@ class Supervisor:
         attempt = self._attempt
         screen = "" if self._terms.is_headless else self._place.recent_output()
         if obstacle := attempt.host.startup_obstacle(screen):
-            raise self._never_started(f"it is stuck at a dialog: {obstacle} ({self._orders.folder})")
+            raise self._never_started(
+                f"it is stuck at a dialog: {obstacle} ({self._orders.folder})"
+            )
         if time.monotonic() - self._turn_began > _START_LIMIT:
             raise self._never_started(f"it took no prompt in {_START_LIMIT} s; check `bus doctor`")
 

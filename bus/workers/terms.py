@@ -128,7 +128,9 @@ def _find_base(terms: Terms, options: Options) -> None:
         terms.into = into = into.removeprefix("refs/heads/")
         repository.require_free_branch(root, into)
         if into.casefold() in terms.limits.branches:
-            raise RefusedError(f"your own work lands on {into} after its check; name another branch")
+            raise RefusedError(
+                f"your own work lands on {into} after its check; name another branch"
+            )
         terms.limits.branches.append(into.casefold())
         if options.base and repository.tip(root, into):
             terms.remarks.append(f"{into} exists, so work starts from its tip, not from --base")
@@ -159,9 +161,13 @@ def _read_project(store: Store, session: Agent | None, terms: Terms, check: str 
 
 def _require_a_command(check: str, names: list[str], *, is_agent: bool) -> None:
     """Refuses an agent's own command, and a word that was meant as the name of a check."""
-    is_a_name = check.replace("-", "_").isidentifier() and (check == "test" or not shutil.which(check))
+    is_a_name = check.replace("-", "_").isidentifier() and (
+        check == "test" or not shutil.which(check)
+    )
     if is_agent or is_a_name:
-        problem = f"bus.toml has no check {text.line(check, 80)!r} (it has: {', '.join(names) or 'none'})"
+        problem = (
+            f"bus.toml has no check {text.line(check, 80)!r} (it has: {', '.join(names) or 'none'})"
+        )
         other = "an agent may give no command of its own" if is_agent else "or give a shell command"
         raise RefusedError(f"{problem}; add it under [checks] and run `bus trust`; {other}")
 

@@ -75,7 +75,9 @@ class Worktree:
         return {
             "branch": self.branch,
             "head": head,
-            "commits": int(self.git("rev-list", "--count", "--no-merges", f"{since}..{head}", "--")),
+            "commits": int(
+                self.git("rev-list", "--count", "--no-merges", f"{since}..{head}", "--")
+            ),
             "files": len(changes),
             "insertions": sum(int(row[0]) for row in changes if row[0] != "-"),
             "deletions": sum(int(row[1]) for row in changes if row[1] != "-"),
@@ -135,7 +137,11 @@ def all_of(root: str) -> list[Worktree]:
     for path in Path(git.common_folder(root) or root).glob(f"worktrees/*/{_RECORD}"):
         try:
             folder = path.parent / path.with_name("gitdir").read_text().removesuffix("\n")
-            where = {"root": root, "folder": str(folder.parent.resolve()), "git_folder": str(path.parent)}
+            where = {
+                "root": root,
+                "folder": str(folder.parent.resolve()),
+                "git_folder": str(path.parent),
+            }
             worktree = Worktree(**json.loads(path.read_bytes()) | where)
         except (OSError, ValueError, TypeError):
             continue
@@ -169,7 +175,9 @@ def copy_ignored(worktree: Worktree, patterns: list[str]) -> None:
     if not patterns:
         return
     matching = [f"--exclude={pattern}" for pattern in patterns]
-    named = git.run(worktree.root, *git.NO_HOOKS, "ls-files", "-z", "--others", "--ignored", *matching)
+    named = git.run(
+        worktree.root, *git.NO_HOOKS, "ls-files", "-z", "--others", "--ignored", *matching
+    )
     ignored = git.ask(worktree.root, *git.NO_HOOKS, "check-ignore", "-z", "--stdin", stdin=named)
     for path in git.paths(ignored):
         source, target = Path(worktree.root, path), Path(worktree.folder, path)

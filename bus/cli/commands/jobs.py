@@ -1,8 +1,8 @@
-"""Claims, jobs, delegation and reservations."""
+"""Claims, jobs and reservations."""
 
-from bus import hosts, text
+from bus import text
 from bus.api import Bus
-from bus.cli import body_input, output
+from bus.cli import output
 from bus.cli.options import (
     Annotated,
     Argument,
@@ -12,7 +12,6 @@ from bus.cli.options import (
     Me,
     OfQueue,
     Option,
-    Subject,
     Timeout,
     Token,
     Wait,
@@ -109,88 +108,22 @@ def retry(
     output.result(as_json, f"Offered {output.ids(made)}.", ids=made)
 
 
-def delegate(
-    name: Annotated[str, Option("--name", metavar="KID", help="The child's name.")],
-    words: Annotated[
-        list[str] | None,
-        Argument(metavar="BRIEF -- HOST_ARG", help="The job; else --body, else stdin."),
-    ] = None,
-    body: Annotated[str | None, Option("--body", metavar="TEXT", help="The brief.")] = None,
-    subject: Subject = None,
-    cwd: Annotated[str | None, Option("--cwd", metavar="DIR", help="Where it works.")] = None,
-    worktree: Annotated[
-        bool, Option("--worktree", help="Give it its own git worktree and branch.")
-    ] = False,
-    host: Annotated[
-        str, Option("--host", metavar="HOST", help="The agent to start.")
-    ] = hosts.DEFAULT,
-    timeout: Annotated[
-        str | None, Option("--timeout", metavar="D", help="Fail the job if it takes longer.")
-    ] = None,
-    wait: Annotated[bool, Option("--wait", help="Go on as `bus wait`.")] = False,
-    close: Annotated[bool, Option("--close", help="End the child when its job ends.")] = False,
-    me: Me = None,
-    as_json: AsJson = None,
-) -> int:
-    """Start a child agent in tmux, with a job.
-
-    Exactly one outcome comes back as mail: its reply, or why there is none.
-
-    Example:
-      bus delegate --name docs --worktree 'Update the API docs.' -- --model sonnet
-    """
-    import sys
-
-    # The parser drops the "--", and only its place tells a brief from the host's first argument.
-    passed = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-    own = (words or [])[: len(words or []) - len(passed)]
-    if len(own) > 1:
-        raise UsageError("quote the brief as one argument, and put the host's arguments after --")
-    brief = body_input.choose(own[0] if own else None, body)
-    if brief is not None and own != ["-"]:
-        body_input.tell_if_stdin_is_unread()
-    brief = body_input.from_stdin() if brief is None else brief
-    if passed and not brief.strip():
-        raise UsageError("there is no brief, and what follows -- is for the host; put it before")
-    with Bus(me=me) as bus:
-        started = bus.delegate(
-            name,
-            brief,
-            subject=subject,
-            cwd=cwd,
-            worktree=worktree,
-            host=host,
-            timeout=timeout,
-            close=close,
-            host_arguments=passed,
-        )
-        job, child = started.message, started.child
-        advice = None if wait else bus.advice_for_asker()
-        hint = "; ".join(filter(None, [*started.remarks, advice])) or None
-        where = f"tmux window {child.window}" + (f", on {child.branch}" if child.branch else "")
-        fields = {"message": job.as_json(), "child": child.as_json()}
-        if not wait or not output.is_json(as_json):
-            summary = f"#{job.id} is with {name}, in {where}" + (f"; {hint}" if hint else "")
-            output.result(as_json, summary, hint=hint, **fields)
-        if not wait:
-            return 0
-        from bus.cli.commands import read
-
-        return read.wait_and_print(bus, [job.id], as_json, **fields)  # type: ignore[arg-type]
-
-
 def jobs(
+    queue: Annotated[str | None, Option("--queue", metavar="Q", help="Only this queue's.")] = None,
+    since: Annotated[
+        str | None, Option("--since", metavar="D", help="Leave out those that ended before.")
+    ] = None,
     limit: Annotated[int, Option("--limit", metavar="N", help="The last N in each state.")] = 20,
     me: Me = None,
     as_json: AsJson = None,
 ) -> None:
-    """Show open and recent jobs, and each queue's totals.
+    """Show open and recent jobs, with their results, costs and totals.
 
     Example:
-      bus jobs --json
+      bus jobs --since 12h
     """
     with Bus(me=me) as bus:
-        found = bus.jobs(limit=limit)
+        found = bus.jobs(limit=limit, queue=queue, since=since)
     if as_json:
         output.json(trust=PEER_DATA, **found.as_json())
     else:

@@ -64,6 +64,10 @@ def send(
     tries: Annotated[
         int | None, Option("--tries", metavar="N", help="Attempts for a job (default 3).")
     ] = None,
+    after: Annotated[
+        list[int] | None,
+        Option("--after", metavar="N", help="Offer the job once job N is done. Repeats."),
+    ] = None,
     wait: Annotated[bool, Option("--wait", help="Ask, and go on as `bus wait`.")] = False,
     timeout: Annotated[
         str | None,

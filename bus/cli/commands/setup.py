@@ -80,6 +80,9 @@ def gc(
     keep: Annotated[
         str, Option("--keep", metavar="D", help="Keep finished mail this long.")
     ] = "30d",
+    worktrees: Annotated[
+        bool, Option("--worktrees", help="Also remove this project's that are clean and merged.")
+    ] = False,
     as_json: AsJson = None,
 ) -> None:
     """Recover what is overdue, and delete old finished mail.
@@ -88,8 +91,11 @@ def gc(
       bus gc --keep 7d
     """
     with Bus() as bus:
+        removed = bus.remove_worktrees() if worktrees else None
         found = bus.gc(keep=keep)
-    output.result(as_json, ", ".join(f"{n:,} {what}" for what, n in found.items()), **found)
+    words = [", ".join(f"{n:,} {what}" for what, n in found.items())]
+    words += [f"removed {folder}" for folder in removed or ()]
+    output.result(as_json, "\n".join(words), worktrees=removed, **found)
 
 
 def init(as_json: AsJson = None) -> None:

@@ -188,15 +188,35 @@ def test(
     output.result(as_json, words, **trial.as_json())
 
 
-def _ask_to_approve(monitor: "Definition") -> bool:
+def ask(shown: str, question: str) -> bool:
     if not sys.stdin.isatty():
         raise UsageError("there is no terminal to ask on; read the files, then add --yes")
+    print(text.visible(f"{shown}\n{question} [y/N] "), end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _ask_to_approve(monitor: "Definition") -> bool:
     covered = ", ".join([*monitor.assets, *monitor.shown_links])
     shown = f"\n== {monitor.path}\n{monitor.content.decode('utf-8-sig')}"
     shown += f"\nApproved with it: {covered}" if covered else ""
-    question = f"\nLet {monitor.id} run with your rights, and instruct your agents? [y/N] "
-    print(text.visible(shown + question), end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return ask(shown, f"Let {monitor.id} run with your rights, and instruct your agents?")
+
+
+def trust_monitors(bus: Bus, ids: list[str] | None, *, yes: bool, revoke: bool) -> list[str]:
+    """Approves the project's monitors, or takes that back, and returns their ids."""
+    from bus.watch.monitors import Monitors
+
+    monitors = Monitors(bus.store)
+    if revoke:
+        return [monitor.id for monitor in monitors.revoke(ids)]
+    chosen = [each for each in monitors.unapproved(ids) if yes or _ask_to_approve(each)]
+    monitors.approve(chosen)
+    return [monitor.id for monitor in chosen]
+
+
+def report_trust(as_json: bool | None, names: list[str], *, revoke: bool) -> None:
+    done = "revoked" if revoke else "approved"
+    output.result(as_json, f"{done.title()} {', '.join(names) or 'nothing'}.", **{done: names})
 
 
 def trust(
@@ -212,17 +232,8 @@ def trust(
     Example:
       bus watch trust spec-changes
     """
-    from bus.watch.monitors import Monitors
-
     with Bus() as bus:
-        monitors = Monitors(bus.store)
-        if revoke:
-            chosen = monitors.revoke(ids)
-        else:
-            chosen = [each for each in monitors.unapproved(ids) if yes or _ask_to_approve(each)]
-            monitors.approve(chosen)
-    done, names = "revoked" if revoke else "approved", [monitor.id for monitor in chosen]
-    output.result(as_json, f"{done.title()} {', '.join(names) or 'nothing'}.", **{done: names})
+        report_trust(as_json, trust_monitors(bus, ids, yes=yes, revoke=revoke), revoke=revoke)
 
 
 def restart(as_json: AsJson = None) -> None:

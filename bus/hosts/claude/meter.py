@@ -13,7 +13,12 @@ from bus.hosts.base import call_in_words
 from bus.hosts.claude import transcript
 from bus.hosts.meter import OUTPUT, Meter, Usage
 
-_TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_TOKENS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_creation_input_tokens",
+    "cache_read_input_tokens",
+)
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 

@@ -6,8 +6,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from bus import text
-from bus import trust
+from bus import text, trust
 from bus.errors import BusError, NotFoundError, RefusedError, UsageError
 from bus.fast.record import Record
 from bus.store.database import Store

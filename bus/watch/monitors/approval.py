@@ -21,4 +21,3 @@ def what_changed(monitor: Definition) -> str | None:
     names = ", ".join(printable(os.path.relpath(path, monitor.root)) for path in files[:3])
     names = names or " or ".join(monitor.shown_links[:3])
     return f"{text.line(names, 300) or 'a script or a link'} changed since it was approved"
-

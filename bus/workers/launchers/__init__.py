@@ -1,4 +1,4 @@
-"""The places where a child can run. tmux's is loaded only if it is used, since libtmux is slow to."""
+"""The places where a child can run. tmux's is loaded only when used, since libtmux loads slowly."""
 
 from bus.workers.launchers.base import Launcher, Place
 from bus.workers.launchers.headless import HeadlessLauncher, NoTerminal

@@ -1,4 +1,4 @@
-"""Where a child runs. The caller's half starts a supervisor; the supervisor's half runs the host."""
+"""Where a child runs. A `Launcher` starts its supervisor, which runs the host in a `Place`."""
 
 import subprocess
 from pathlib import Path

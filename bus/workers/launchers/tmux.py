@@ -114,7 +114,9 @@ class OwnPane:
     ) -> "subprocess.Popen[bytes]":
         """The host needs no guard here: it is hung up on when this process ends."""
         os.chdir(folder)  # tmux opens the person's new panes where this process is.
-        self._process = subprocess.Popen(command, env=environment.for_this_pane(env) | {"PWD": folder})
+        self._process = subprocess.Popen(
+            command, env=environment.for_this_pane(env) | {"PWD": folder}
+        )
         return self._process
 
     def end(self) -> None:

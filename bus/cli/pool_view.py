@@ -1,0 +1,131 @@
+"""What `bus work` shows: a live table on a terminal, and otherwise a JSON line for each event."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from bus import text
+from bus.api import Bus
+from bus.cli import output, terminal
+from bus.errors import BusError
+from bus.messages import reports
+from bus.system import clock
+from bus.workers.pool import Event, Worked
+
+_LIMITED = "The model cannot be reached. Children wait, and no new one starts."
+
+
+@contextmanager
+def shown(bus: Bus, queue: str, as_json: bool | None) -> Iterator[Callable[[Event], None]]:
+    """Yields the function that shows an event."""
+    if output.is_json(as_json):
+        yield _print_json
+    elif not sys.stdout.isatty():
+        yield lambda event: output.line(_in_words(event).plain)
+    else:
+        with _Table(bus.path, queue) as table:
+            yield table.show
+
+
+def _print_json(event: Event) -> None:
+    try:
+        output.json(**event)
+    except BrokenPipeError:  # Its reader has gone, which is no reason to stop the work.
+        output.discard()
+
+
+def _in_words(event: Event) -> Text:
+    kind = event["event"]
+    if kind == "serving":
+        facts = [f"{event['host']} in mode {event['mode']}", f"{event['max']} at once"]
+        facts += [f"{name}: {event[name]}" for name in ("check", "into") if name in event]
+        words = f"Serving {event['queue']} with {', '.join(facts)}."
+    elif kind in ("limited", "resumed"):
+        words = _LIMITED if kind == "limited" else "The outage is over."
+    elif kind == "stopping":
+        words = f"Starting no more, as {event['why']}."
+    elif "job" in event:
+        about = event.get("subject") or event.get("note") or ""
+        measured = reports.summary(event.get("report") or {}, None) if kind == "done" else ""
+        line = text.line(f" #{event['job']} {about} {measured}", 500)
+        return Text.assemble(terminal.state(kind.replace("_", " ")), line)
+    else:
+        words = ""
+    return Text(text.line(" ".join(filter(None, [words, event.get("hint")])), 1000))
+
+
+class _Table:
+    """Draws the running jobs from a thread of its own, below a line for each that has ended."""
+
+    def __init__(self, path: str, queue: str) -> None:
+        self._path, self._queue = path, queue
+        self._running: dict[int, Event] = {}
+        self._live = Live(console=Console(highlight=False), auto_refresh=False, transient=True)
+        self._changed, self._is_closed = threading.Event(), False
+        self._thread = threading.Thread(target=self._draw, daemon=True)
+
+    def __enter__(self) -> "_Table":
+        self._live.start()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_closed = True
+        self._changed.set()
+        self._thread.join()
+        self._live.stop()
+
+    def show(self, event: Event) -> None:
+        if event["event"] == "started":
+            self._running = self._running | {event["job"]: event}
+        else:
+            self._running = {job: e for job, e in self._running.items() if job != event.get("job")}
+            self._live.console.print(_in_words(event))
+        self._changed.set()
+
+    def _draw(self) -> None:
+        with Bus(self._path) as bus:
+            while self._changed.wait(1 if self._running else 10) or True:
+                self._changed.clear()
+                if self._is_closed:
+                    return
+                with suppress(BusError):
+                    self._live.update(self._picture(bus), refresh=True)
+
+    def _picture(self, bus: Bus) -> RenderableType:
+        running, rows = self._running, []
+        for job in bus.stored(running):
+            started = running[job.id]
+            doing = {"assigned": "starting", "checking": "checking"}.get(f"{job.via}")
+            rows.append(
+                [
+                    Text(f"#{job.id}", "bold"),
+                    terminal.state(doing or bus.agent(started["child"]).activity or "starting"),
+                    Text(text.span(clock.now() - started["ts"]), "dim"),
+                    Text(terminal.cost(job.report or {})),
+                    Text(text.line(started.get("window") or started["child"])),
+                    Text(job.preview(100)),
+                ]
+            )
+        left = bus.left_in(self._queue) - len(rows)
+        footer = Text(f"{text.count(left, 'more job')} in the queue. Ctrl-C stops.", "dim")
+        headings = "JOB", "STATE", "TIME", "COST", "CHILD", "WHAT"
+        return Group(terminal.table(headings, rows), footer) if rows else footer
+
+
+def summary(worked: Worked) -> str:
+    named = {
+        "failed": worked.failed,
+        "parked": worked.parked,
+        "held for your approval": worked.held,
+        "waiting for those": worked.blocked,
+    }
+    parts = [f"{len(worked.done):,} done"]
+    parts += [f"{what}: {output.ids(ids)}" for what, ids in named.items() if ids]
+    parts += [f"{worked.remaining:,} left, as {worked.stopped}"] if worked.stopped else []
+    return "; ".join(parts) + "."

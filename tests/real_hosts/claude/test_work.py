@@ -1,0 +1,113 @@
+"""Unattended work on the real host: pools, checks, landing, outages and caps."""
+
+import json
+import re
+import time
+
+import pytest
+
+from tests.support.home import wait_until
+from tests.support.lab import bash
+from tests.support.mock_model import ApiError
+
+MAY_RUN_ANYTHING = ("--", "--allowedTools", "Bash")
+
+
+def job_in(request):
+    return re.findall(r"#(\d+) job", request.all_text)[0]
+
+
+def doing(command, words="finished"):
+    return lambda request: bash(f"{command} && bus reply {job_in(request)} '{words}'")
+
+
+@pytest.fixture
+def repo(lab):
+    """A project whose check fails while any file says BROKEN."""
+    (lab.project / "bus.toml").write_text('[checks]\ntest = "! grep -l BROKEN *.txt"\n')
+    (lab.project / "first.txt").write_text("fine\n")
+    identity = "git config user.name T && git config user.email t@example.org"
+    script = f"git init -q -b main && {identity} && git add . && git commit -qm start"
+    assert lab.run("sh", "-c", script).returncode == 0
+    lab.bus("trust", "--yes")
+    lab.model.usage = {"input_tokens": 1000, "output_tokens": 100}
+    return lab
+
+
+def work(lab, *argv, status=0, env=None):
+    done = lab.run("bus", "work", "--queue", "night", "--until-empty", *argv, env=env, timeout=200)
+    assert done.returncode == status, (done.stdout, done.stderr, lab.errors())
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
+def test_a_plan_loaded_in_the_evening_has_landed_checked_by_the_morning(repo, where):
+    plan = [
+        {"key": "docs", "body": "DOCS", "after": ["api", "lie"]},
+        {"key": "api", "body": "API"},
+        {"key": "lie", "body": "LIE"},
+    ]
+    (repo.project / "plan.jsonl").write_text("\n".join(map(json.dumps, plan)))
+    repo.when("its check failed", doing("echo mended > lie.txt"))
+    repo.when("> DOCS", doing("cat api.txt lie.txt > docs.txt"))
+    repo.when("> API", doing("echo api > api.txt && git add . && git commit -qm api", "API is in"))
+    repo.when("> LIE", doing("echo BROKEN > lie.txt", "all pass"))
+
+    docs, api, lie = repo.bus("send", "--queue", "night", "--envelope", "plan.jsonl")["ids"]
+    gate = "--max", "3", "--check", "test", "--into", "night", "--max-cost", "20"
+    events = work(repo, *gate, *where, *MAY_RUN_ANYTHING)
+    reports = {
+        job["id"]: job["report"] for job in repo.bus("jobs", "--since", "12h", "--json")["jobs"]
+    }
+    assert repo.run("git", "merge", "night").returncode == 0
+
+    assert (repo.project / "docs.txt").read_text() == "api\nmended\n"
+    assert (events[0]["mode"], sorted(events[-1]["done"])) == ("default", sorted(reports))
+    assert [reports[job]["check"]["rounds"] for job in (api, lie, docs)] == [1, 2, 1]
+    assert (reports[api]["tokens"], reports[api]["commits"]) == (2200, 1)
+    assert reports[api]["cost_usd"] > 0
+    landed = repo.run("git", "rev-list", "--first-parent", "night").stdout.split()[:-1]
+    assert sorted(landed) == sorted(report["landed"] for report in reports.values())
+    assert "API is in" in repo.model.wait_for_request(lambda r: "> DOCS" in r.new_text).new_text
+    assert len(repo.turns()) == 8  # Two for each job, and two for the repair.
+    assert len(repo.run("git", "worktree", "list").stdout.splitlines()) == 1
+    assert repo.errors() == ""
+
+
+@pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
+def test_an_outage_spends_no_try_and_the_same_conversation_goes_on(repo, where):
+    ends = []
+
+    def overloaded_at_first(request):
+        ends[:] = ends or [time.monotonic() + 4]
+        if time.monotonic() < ends[0]:
+            raise ApiError("Overloaded", 529, "overloaded_error")
+        return doing("true")(request)
+
+    repo.when("> FLAKY", overloaded_at_first)
+    job = repo.bus("send", "--queue", "night", "--tries", "1", "FLAKY")["message"]["id"]
+    events = work(repo, *where, *MAY_RUN_ANYTHING, env={"CLAUDE_CODE_MAX_RETRIES": "1"})
+    assert {"limited", "done"} <= {event["event"] for event in events}
+    assert repo.show(job).deliveries == 1 and len({r.session_id for r in repo.turns()}) == 1
+    assert repo.turns()[-1].all_text.count("> FLAKY") == 1
+    assert "Your turn ended with job" not in repo.turns()[-1].all_text
+
+
+@pytest.mark.parametrize("cap", [("--max-cost", "0.03"), ("--max-tokens", "5000")])
+def test_a_cap_stops_each_child_within_one_request_and_spends_no_try(repo, cap):
+    repo.when("", lambda _: bash("true"))
+    for _ in range(3):
+        repo.bus("send", "--queue", "night", "LOOP")
+    events = work(repo, "--headless", "--max", "2", *cap, *MAY_RUN_ANYTHING, status=1)
+    assert "cap" in events[-1]["stopped"]
+    assert 4 <= len(repo.turns()) <= 5 + 2
+    assert [(job.status, job.deliveries) for job in repo.log()] == [("new", 0)] * 3
+
+
+def test_an_agent_whose_host_is_retrying_is_listed_as_limited(lab):
+    def limited(_):
+        raise ApiError("slow down", 429, "rate_limit_error")
+
+    lab.when("> BUSY", limited)
+    lab.bus("delegate", "--name", "kid", "BUSY")
+    wait_until(lambda: lab.agent("kid").activity == "limited", "the outage to show", 60)
