@@ -52,7 +52,7 @@ def line(text: str, width: int = 200) -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.3f}"
+    return "under $0.01" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 def count(number: int, noun: str) -> str:

@@ -87,7 +87,8 @@ class Confirmation:
                 return None if self._store.now >= (message.claimed_at or 0) else False
             # After a call beside the one that brought the mail, the model has not been asked yet.
             return None if finding == "present" and has_siblings else True
-        if event.kind == "failure" and finding == "present":  # The next request will hold it.
+        has_failed = event.kind == "failure" or self._agent.limited_since
+        if has_failed and finding == "present":  # The next request will hold it.
             self._shelved += [] if message.is_job else [message]
             return message.is_job or None
         if event.kind != "prompt":

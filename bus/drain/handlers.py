@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _TIME_TO_MOVE = 15  # Seconds until a moved conversation's next process has taken its mailbox.
 _TIME_TO_LISTEN = 1  # Seconds. A monitor that starts with the session may still be starting.
+_LAST = ("end", "failure")  # The host may have exited by the time that these hooks run.
 _LAST_WORDS = 4000
 _TIME_TO_COUNT = 15  # Seconds. A host ends a hook after 20.
 
@@ -56,9 +57,11 @@ class Hook:
         if event.is_moving:
             _wait_for(lambda: not sessions.running(store, event.session), _TIME_TO_MOVE)
         known = sessions.running(store, event.session)
-        if not known and event.kind == "end":
+        if not known and event.kind in _LAST:
             return HookReply()
-        is_turning_point = event.kind in ("start", "prompt", "tools", "stop", "end")
+        # A headless child's process starts and ends with each turn, which proves nothing.
+        is_edge = event.kind in ("start", "end") and not (known and self._is_headless(known))
+        is_turning_point = is_edge or event.kind in ("prompt", "tools", "stop")
         can_confirm = (is_turning_point or event.failure) and not event.in_subagent
         confirmation = (
             Confirmation(store, self.host, event, known) if known and can_confirm else None
@@ -67,7 +70,7 @@ class Hook:
         # A model call waits for these, and a power cut that undoes them loses no mail.
         with store.write(durable=event.kind not in ("prompt", "tools")):
             agent = sessions.running(store, event.session)
-            if not agent and event.kind == "end":
+            if not agent and event.kind in _LAST:
                 return HookReply()
             if not (agent and agent.hooked) or event.kind == "start":
                 is_cleared = event.kind != "start" or event.cause == "clear"
@@ -170,20 +173,24 @@ class Hook:
     def _lanes_at_turn_end(self) -> tuple[int, ...]:
         return budget.affordable(self.agent, delivery.TURN_END, self.store.now)
 
-    def _is_headless(self) -> bool:
+    def _is_headless(self, agent: Agent) -> bool:
         """Whether it is a child whose supervisor starts a new process for each turn."""
         is_child = self.event.session.child_id
-        return bool(is_child) and registry.wake_method(self.store, self.agent) == "headless"
+        return bool(is_child) and registry.wake_method(self.store, agent) == "headless"
 
     def on_start(self) -> HookReply:
         store, event = self.store, self.event
         recovery.recover(store, everyone=True)
-        for message in () if self._is_headless() else receive.unconfirmed(store, self.agent):
+        for message in (
+            () if self._is_headless(self.agent) else receive.unconfirmed(store, self.agent)
+        ):
             receive.put_back(store, message, "its session was cleared before it was confirmed")
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         if event.cause in ("clear", "resume", "fork"):
             self._become("idle", turn=None)
-        if event.cause == "resume" and self._is_headless():  # It is only this child's next turn.
+        if event.cause == "resume" and self._is_headless(
+            self.agent
+        ):  # It is only this child's next turn.
             return HookReply()
         answer = self._batch.of_recap(self.agent, with_events=event.cause == "compact")
         answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None

@@ -21,7 +21,8 @@ SELECT id FROM messages INDEXED BY unanswered
 WHERE to_agent = :agent_id AND {unanswered}
 UNION ALL
 SELECT id FROM messages INDEXED BY held
-WHERE holder = :agent_id AND status = 'claimed' AND via != 'parked' AND (kind = 'delegate' OR kind = 'request')
+WHERE holder = :agent_id AND status = 'claimed' AND via != 'parked' AND via != 'assigned'
+    AND (kind = 'delegate' OR kind = 'request')
 ORDER BY 1 LIMIT :limit;
 
 -- name: jobs

@@ -65,7 +65,7 @@ def _verdict(check: dict[str, Any]) -> str:
 def _cost(report: dict[str, Any]) -> list[str | None]:
     denied = report.get("denied")
     return [
-        text.span(int(report["seconds"] * 1000)) if "seconds" in report else None,
+        text.span(int(report["seconds"] * 1000)) if report.get("seconds", 0) >= 1 else None,
         text.count(report["tokens"], "token") if report.get("tokens") else None,
         text.dollars(report["cost_usd"]) if "cost_usd" in report else None,
         denied and f"refused permission for {text.line(', '.join(denied), 300)}",

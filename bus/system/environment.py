@@ -58,12 +58,12 @@ def for_program(callers: Mapping[str, str] = os.environ) -> dict[str, str]:
 
 
 def for_no_pane(callers: Mapping[str, str]) -> dict[str, str]:
-    """As `for_program`, for a program that has no terminal."""
-    return {name: value for name, value in for_program(callers).items() if name not in _OF_THE_PANE}
+    """Returns the variables without those that describe the caller's terminal."""
+    return {name: value for name, value in callers.items() if name not in _OF_THE_PANE}
 
 
 def for_this_pane(callers: Mapping[str, str]) -> dict[str, str]:
-    """As `for_program`, for a program that runs in this process's terminal, not the caller's."""
+    """Returns the variables for a program in this process's terminal, not the caller's."""
     return for_no_pane(callers) | {
         name: os.environ[name] for name in _OF_THE_PANE if name in os.environ
     }

@@ -82,10 +82,8 @@ class Claude(Host):
             if moved_from and event.cause == "fork":
                 event.session.moved_from = str(moved_from)
         elif event.kind == "failure":
-            error = payload.get("error")
-            kind: FailureKind = "account" if error in _OF_THE_ACCOUNT else "request"
-            words, event.last_words = event.last_words or f"{error}", None
-            event.failure = Failure(kind="outage" if error in _OUTAGES else kind, words=words)
+            event.failure = _failure(payload.get("error"), event.last_words)
+            event.last_words = None
         elif event.kind == "end":
             from bus.hosts.claude import transcript
 
@@ -148,6 +146,14 @@ class Claude(Host):
 
         return permissions.proven(super().permission_of(agent))
 
+    def silent_failure(self, agent: Agent) -> Failure | None:
+        """Under --print, it exits without waiting for its StopFailure hook."""
+        from bus.hosts.claude import transcript
+
+        path = transcript.find(config_folder(), f"{agent.session_id}")
+        error = transcript.last_error(path, agent.activity_at)
+        return error and _failure(*error)
+
     def is_retrying(self, agent: Agent) -> bool:
         from bus.hosts.claude import transcript
 
@@ -178,6 +184,11 @@ class Claude(Host):
         mode += [f"--resume={launch.session_id}"] if launch.session_id else []
         # Without the "--", an option that takes a list would swallow the prompt.
         return ["claude", "--name", launch.name, *launch.options, *mode, "--", launch.prompt]
+
+
+def _failure(error: str | None, words: str | None) -> Failure:
+    kind: FailureKind = "account" if error in _OF_THE_ACCOUNT else "request"
+    return Failure(kind="outage" if error in _OUTAGES else kind, words=words or f"{error}")
 
 
 def _status(session: Agent | Session) -> dict[str, Any]:

@@ -57,6 +57,17 @@ def find(config: str, session_id: str) -> str:
     return next(filter(os.path.exists, paths), "")
 
 
+def last_error(path: str, since: int) -> tuple[str | None, str] | None:
+    """Returns the kind and text of an API error since then, if nobody has spoken after it."""
+    try:
+        row = next(row for row in _chain(path) if row["type"] in ("user", "assistant"))
+        if row.get("isApiErrorMessage") and row["timestamp"] >= timestamp(since):
+            return row.get("error"), words_in([b["text"] for b in row["message"]["content"]])
+    except (*_NOT_UNDERSTOOD, StopIteration):
+        pass
+    return None
+
+
 def is_retrying(path: str) -> bool:
     """Whether a request has failed, or been made again, since anybody last spoke."""
     requests = 0

@@ -35,7 +35,7 @@ def repo(lab):
 
 
 def work(lab, *argv, status=0, env=None):
-    done = lab.run("bus", "work", "--queue", "night", "--until-empty", *argv, env=env, timeout=200)
+    done = lab.run("bus", "work", "--queue", "night", "--until-empty", *argv, env=env, timeout=90)
     assert done.returncode == status, (done.stdout, done.stderr, lab.errors())
     return [json.loads(line) for line in done.stdout.splitlines()]
 
