@@ -188,9 +188,7 @@ class Hook:
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         if event.cause in ("clear", "resume", "fork"):
             self._become("idle", turn=None)
-        if event.cause == "resume" and self._is_headless(
-            self.agent
-        ):  # It is only this child's next turn.
+        if event.cause == "resume" and is_headless:  # It is only this child's next turn.
             return HookReply()
         answer = self._batch.of_recap(self.agent, with_events=event.cause == "compact")
         answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None
