@@ -181,9 +181,8 @@ class Hook:
     def on_start(self) -> HookReply:
         store, event = self.store, self.event
         recovery.recover(store, everyone=True)
-        for message in (
-            () if self._is_headless(self.agent) else receive.unconfirmed(store, self.agent)
-        ):
+        is_headless = self._is_headless(self.agent)
+        for message in () if is_headless else receive.unconfirmed(store, self.agent):
             receive.put_back(store, message, "its session was cleared before it was confirmed")
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         if event.cause in ("clear", "resume", "fork"):
