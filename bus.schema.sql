@@ -119,6 +119,7 @@ CREATE TABLE messages (
     after_ids   TEXT,                                   -- the jobs that it comes after, comma-separated
     failed_with INTEGER,                                -- the one among those, or theirs, that failed it
     report      TEXT,                                   -- JSON: what bus measured of a child's job
+    origin      TEXT,                                   -- the asking session that sent it: bus/messages/holds.py
     CHECK (status != 'claimed' OR holder IS NOT NULL)
 ) STRICT;
 

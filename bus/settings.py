@@ -23,6 +23,7 @@ class Settings(Record):
     always_wake: bool = False
     tmux_wake: bool = False
     delegate_past_rules: bool = False
+    hold_mail: bool = True
     notify: tuple[str, ...] = ()
     budget: Budget
     budgets: dict[str, Budget]
@@ -36,6 +37,16 @@ def folder() -> str:
 def private_folder() -> str:
     """Returns where bus keeps its records of children, which no sandbox may write either."""
     return os.path.join(os.path.expanduser("~"), ".local", "state", "bus")
+
+
+def private_path(kind: str, *keys: str) -> str:
+    """Returns the place in that folder for one kind of record, with a level for each key."""
+    return os.path.join(private_folder(), kind, *map(_file_name, keys))
+
+
+def _file_name(key: str) -> str:
+    """Returns 32 hex digits for any text. Loading hashlib would slow a hook by a tenth."""
+    return f"{int.from_bytes(b'1' + os.fsencode(key)) % 0xD1342543DE82EF959E3779B97F4A7C55:032x}"
 
 
 def path() -> str:
@@ -65,7 +76,7 @@ def load() -> Settings:
 
 
 def _settings(table: dict[str, Any]) -> Settings:
-    switches = dict.fromkeys(("always_wake", "tmux_wake", "delegate_past_rules"), bool)
+    switches = dict.fromkeys(("always_wake", "tmux_wake", "delegate_past_rules", "hold_mail"), bool)
     _check(table, "", **switches, notify=list, budget=dict)
     shared = table.pop("budget", {})
     by_name = shared.pop("agents", {})

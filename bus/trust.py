@@ -4,10 +4,10 @@ import hashlib
 import os
 from pathlib import Path
 
-from bus import hosts, sessions, settings
+from bus import hosts, settings
 from bus.errors import BusError, RefusedError
+from bus.hosts import around
 from bus.store.database import Store
-from bus.system import processes
 
 
 def file_of(place: str) -> Path:
@@ -42,7 +42,7 @@ def revoke(place: str) -> None:
 
 def is_in_a_session(store: Store) -> bool:
     """Whether an agent runs this. Checks parent processes too, since variables can be unset."""
-    return bool(hosts.here()) or any(sessions.of_process(store, p) for p in processes.ancestors())
+    return bool(hosts.here()) or around.session(store) is not None
 
 
 def require_user(store: Store, command: str) -> None:

@@ -63,6 +63,11 @@ class Agent(Record):
         return self.kind == "session"
 
     @property
+    def never_asks(self) -> bool:
+        """Its host asks nobody before it acts."""
+        return self.permission_mode == "bypassPermissions"
+
+    @property
     def is_remote(self) -> bool:
         """It stands for an agent or a queue on another machine."""
         return self.kind == "remote" or (self.kind == "queue" and "@" in self.agent_id)

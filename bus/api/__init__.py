@@ -1,11 +1,11 @@
 """The Python API, which every front end calls. docs/python.md shows it in use."""
 
-from bus.api.agents import AgentsApi
 from bus.api.cards import CardsApi
 from bus.api.jobs import WorkApi
+from bus.api.reaching import ReachingApi
 
 
-class Bus(WorkApi, AgentsApi, CardsApi):
+class Bus(WorkApi, ReachingApi, CardsApi):
     """One caller's connection to a bus. Use one for each thread.
 
         with Bus(me="ci") as bus:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from bus import text
+from bus import launch_records, text
 from bus.agents import registry
 from bus.api import caller
 from bus.api.connection import Connection
@@ -35,10 +35,12 @@ class AgentsApi(Connection):
             return self._describe(addressing.one(store, target))
 
     def agents(self, *, everyone: bool = False) -> list[AgentInfo]:
-        """The live agents, and with `everyone` those that have exited."""
+        """Lists the live agents, and exited ones that have a request or job waiting; or `everyone`."""
         self._follow_renames()
         with self._recovered(everyone=True) as store:
-            return [self._describe(agent) for agent in registry.listed(store, everyone=everyone)]
+            listed = registry.listed(store, everyone=everyone)
+            listed += [] if everyone else recovery.awaited_but_exited(store)
+            return [self._describe(agent) for agent in listed]
 
     def unread(self) -> int:
         with self._recovered() as store:
@@ -101,6 +103,7 @@ class AgentsApi(Connection):
     def gc(self, *, keep: Duration = recovery.KEEP / 1000) -> dict[str, int]:
         """Recovers what is overdue, and deletes finished messages older than `keep`."""
         age = text.milliseconds(keep, "keep")
-        return recovery.recover_if_needed(self.store, everyone=True) | {
-            "pruned": recovery.prune(self.store, age)
-        }
+        found = recovery.recover_if_needed(self.store, everyone=True)
+        found["pruned"] = recovery.prune(self.store, age)
+        launch_records.prune(self.store)
+        return found

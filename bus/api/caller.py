@@ -8,6 +8,7 @@ from bus import hosts, sessions
 from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.errors import RefusedError, UsageError
+from bus.hosts import around
 from bus.messages import addressing
 from bus.system import processes, tmux
 
@@ -56,6 +57,11 @@ def session_agent(store: Store) -> Agent | None:
         if past and session.pid not in processes.ancestors():
             return past
         return sessions.running(store, session) or sessions.attach(store, session, hooked=False)
+
+
+def bounding_session(store: Store) -> Agent | None:
+    """Returns the session whose permissions bound a child, even if its variables were unset."""
+    return session_agent(store) or around.session(store)
 
 
 def _ancestor_agent(store: Store, host: Host) -> Agent:

@@ -8,6 +8,7 @@ from bus import hosts, text
 from bus.agents import registry
 from bus.api import caller
 from bus.errors import NotFoundError, UsageError
+from bus.hosts import around
 from bus.messages import receive, recovery, storage
 from bus.messages.model import Message, Sent
 from bus.store.database import Store
@@ -39,6 +40,9 @@ class Connection:
         self._named = me
         self._agent_id: str | None = None
         self._recovered_at = -_FRESH
+        self._session_id: str | None = None
+        self.counts_as_asking = False
+        """Makes its mail wait for approval, as an asking session's does, wherever it runs."""
 
     @property
     def path(self) -> str:
@@ -63,6 +67,36 @@ class Connection:
             self._agent_id = caller.identify(self.store, self._named)
         return self._agent_id
 
+    @property
+    def _session(self) -> Agent | None:
+        """The host session around this process, whichever name the caller acts under."""
+        if self._session_id is None:
+            found = around.session(self.store)
+            self._session_id = found.agent_id if found else ""
+            return found
+        return registry.find(self.store, self._session_id) if self._session_id else None
+
+    def _origin(self) -> str | None:
+        """Returns whose the caller's mail is, if that may have to wait for approval."""
+        return self._identify() if self.counts_as_asking else around.origin(self._session)
+
+    def _never_asks(self) -> bool:
+        return bool((session := self._session) and session.never_asks)
+
+    def _screen(self, mailbox: str) -> None:
+        """In a write transaction, holds the mail that this caller must not get unapproved."""
+        if self._never_asks() and (found := registry.find(self.store, mailbox)):
+            from bus.messages import holds
+
+            holds.screen_mailbox(self.store, found)
+
+    def _without_held_words(self, messages: list[Message]) -> list[Message]:
+        """Keeps a caller that never asks from reading held mail by way of `show` or `log`."""
+        if not any(message.via == "withheld" for message in messages) or not self._never_asks():
+            return messages
+        hidden = {"subject": None, "body": "(held for the person's approval)"}
+        return [m.but(**hidden) if m.via == "withheld" else m for m in messages]
+
     def _write(self, *, durable: bool = True) -> Transaction:
         self._identify()  # It may need a transaction of its own.
         return self.store.write(durable=durable)
@@ -70,13 +104,20 @@ class Connection:
     def _next_page(self, me: Agent, mailbox: str, limit: int | None) -> list[int]:
         """Returns the next unread ids. In a fast loop of claims, it recovers only now and then."""
         store, size = self.store, self._page_bytes(me) or receive.PAGE_BYTES
-        if 0 <= store.tick - self._recovered_at < _FRESH and (
-            ids := receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
-        ):
-            return ids
-        recovery.recover(store)
-        self._recovered_at = store.tick
-        return receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
+        is_fresh = 0 <= store.tick - self._recovered_at < _FRESH
+        if not is_fresh:
+            recovery.recover(store)
+            self._recovered_at = store.tick
+        ids = receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
+        if ids and self._never_asks():
+            from bus.messages import holds
+
+            while holds.screen(store, registry.get(store, mailbox), ids):
+                ids = receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
+        if is_fresh and not ids:
+            self._recovered_at = -_FRESH
+            return self._next_page(me, mailbox, limit)
+        return ids
 
     def _page_bytes(self, me: Agent) -> int | None:
         """Returns how much a command may print without the caller's host cutting it."""
@@ -84,8 +125,11 @@ class Connection:
 
     def _recovered(self, *, everyone: bool = False) -> Transaction:
         """Returns a read transaction, after recovering from expired leases and dead agents."""
-        self._identify()
+        me = self._identify()
         recovery.recover_if_needed(self.store, everyone=everyone)
+        if self._never_asks() and me != self._session_id:  # It reads a script's mailbox.
+            with self.store.write(durable=False):
+                self._screen(me)
         return self.store.read()
 
     def _as_it_is(self, agent: Agent) -> Agent:

@@ -130,14 +130,17 @@ class WorkApi(MailApi):
 
         with self._write() as store:
             recovery.recover(store)
-            made = [new for job in ids_of(jobs) for new in retrying.retry(store, self._get(job))]
+            origin = self._origin()
+            made = [
+                new for job in ids_of(jobs) for new in retrying.retry(store, self._get(job), origin)
+            ]
             failed = history.in_queue(store, self._queue(queue), "failed") if queue else []
         for start in range(0, len(failed), receive.PAGE):
             time.sleep(_PAUSE if start else 0)
             with self._write() as store:
                 for job in storage.get_all(store, failed[start : start + receive.PAGE]):
                     # One that failed with another comes back with that one.
-                    made += [] if job.failed_with else retrying.retry(store, job)
+                    made += [] if job.failed_with else retrying.retry(store, job, origin)
         return made
 
     def jobs(
@@ -147,7 +150,8 @@ class WorkApi(MailApi):
         check_limit(limit)
         with self._recovered() as store:
             start = 0 if since is None else store.now - text.milliseconds(since, "since")
-            return history.jobs(store, limit, self._queue(queue) if queue else None, start)
+            found = history.jobs(store, limit, self._queue(queue) if queue else None, start)
+            return found.but(jobs=self._without_held_words(found.jobs))
 
     def left_in(self, queue: str) -> int:
         """Counts the queue's unfinished jobs."""
@@ -175,7 +179,7 @@ class WorkApi(MailApi):
         timeout = options.get("timeout")
         draft = Draft(body=brief or "", subject=subject, kind="delegate", timeout=timeout)
         work = draft if retry is None else self._get(retry)
-        session, chosen = caller.session_agent(self.store), terms.Options(**options)
+        session, chosen = caller.bounding_session(self.store), terms.Options(**options)
         return delegate.delegate(self.store, self.me, session, name, work, chosen, close=close)
 
     def work(
@@ -190,7 +194,7 @@ class WorkApi(MailApi):
         """Starts a fresh child for each of the queue's jobs, `max` at once, until it is stopped."""
         from bus.workers import pool, terms
 
-        session, chosen = caller.session_agent(self.store), terms.Options(**options)
+        session, chosen = caller.bounding_session(self.store), terms.Options(**options)
         serving = pool.Pool(self.store, self.me, session, queue, chosen, on_event)
         return serving.run(max, until_empty=until_empty)
 

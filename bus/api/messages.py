@@ -54,7 +54,9 @@ class MailApi(Connection):
         while True:
             try:
                 with self._write() as store:
-                    return send.send(store, self.me, batch)
+                    origin = self._origin()
+                    marked = [d if d.origin == origin else d.but(origin=origin) for d in batch]
+                    return send.send(store, self.me, marked)
             except NotFoundError:
                 if not self._follow_renames():
                     raise
@@ -178,11 +180,11 @@ class MailApi(Connection):
     def show(self, message: Ref) -> Message:
         """The message as it is now."""
         with self._recovered():
-            return self._get(message)
+            return self._without_held_words([self._get(message)])[0]
 
     def replies(self, message: Ref) -> list[Message]:
         with self.store.read() as store:
-            return history.replies(store, self._get(message).id)
+            return self._without_held_words(history.replies(store, self._get(message).id))
 
     def wait(
         self,
@@ -269,7 +271,7 @@ class MailApi(Connection):
         """The last `limit` matches or, given the id `after`, the next; oldest first."""
         check_limit(limit)
         with self._recovered() as store:
-            return history.log(
+            found = history.log(
                 store,
                 agent=addressing.one(store, agent) if agent else None,
                 thread=None if thread is None else self._get(thread),
@@ -279,6 +281,7 @@ class MailApi(Connection):
                 before=before,
                 limit=limit,
             )
+            return self._without_held_words(found)
 
     def follow(
         self,

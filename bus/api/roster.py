@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bus import launch_records
 from bus.agents import registry
 from bus.fast.record import Record
 from bus.wake import budget, policy
@@ -45,7 +46,8 @@ def describe(store: Store, agent: Agent) -> AgentInfo:
     if agent.kind == "remote":
         why_not = "that is for its own machine to say"
     elif not is_live:
-        why_not = "it has exited"
+        can_resume = agent.is_session and launch_records.find(store, agent)
+        why_not = "it has exited" + (f"; `bus resume {agent.name}` starts it" if can_resume else "")
     elif policy.is_monitored_script(store, agent):
         why_not = None
     else:

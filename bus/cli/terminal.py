@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Table
 from rich.text import Text
 
-from bus import text
+from bus import dialogs, text
 from bus.agents.model import HUMAN
 from bus.api import Bus
 from bus.api.roster import AgentInfo
@@ -153,7 +153,7 @@ def _waking(agent: AgentInfo) -> Text:
         return Text(f"yes, {agent.budget} turns left", "green")
     if agent.kind == "remote":
         return Text("unknown", "dim")
-    return Text(f"no: {agent.why_not}" if agent.activity else "no", "dim")
+    return Text(f"no: {agent.why_not}" if agent.activity or agent.status == "dead" else "no", "dim")
 
 
 def _agent_cells(agent: AgentInfo, me: str) -> list[Text]:
@@ -182,6 +182,10 @@ def _overview(bus: Bus, *, everyone: bool) -> RenderableType:
     parts: list[RenderableType] = [rows_shown if listed else Text(nobody, "dim")]
     if me.agent_id == HUMAN and (count := bus.unread()):
         parts.append(Text(f"✉ {count:,} unread for you; run `bus inbox`", "yellow"))
+    if me.agent_id == HUMAN and (count := len(dialogs.waiting(bus.store))):
+        parts.append(
+            Text(f"{text.count(count, 'dialog')} to answer; run `bus approve`", "bold red")
+        )
     return Group(*parts)
 
 

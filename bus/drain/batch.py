@@ -29,6 +29,7 @@ class Batch:
         self._store = store
         self._frame = frame.Frame(host.context_limit, store.now, host.size, host.how_to_run())
         self._holder: str | None = None
+        self._is_screened = False
 
     def of_unread(self, agent: Agent, among: tuple[int, ...] = delivery.ALL) -> HookReply:
         """Delivers unread mail with a model call that is being made anyway."""
@@ -36,6 +37,7 @@ class Batch:
 
     def is_worth_a_turn(self, agent: Agent, among: tuple[int, ...]) -> bool:
         store = self._store
+        self._screen(agent)
         return bool(
             receive.unread_ids(store, agent.agent_id, among=among) or policy.next_job(store, agent)
         )
@@ -61,6 +63,7 @@ class Batch:
     def of_recap(self, agent: Agent, *, with_events: bool) -> HookReply:
         """Shows open work again and, after a compaction, unread events. It claims nothing."""
         agent.recap = 1
+        self._screen(agent)
         limit = _RECAPPED * with_events
         events = self._store.column(SQL["unread_events"], agent_id=agent.agent_id, limit=limit)
         return self._of(agent, [], also_recap=events)
@@ -72,7 +75,17 @@ class Batch:
                 states.mark_printed(store, self._holder, self._frame.mark)
         return self._holder is not None
 
+    def _screen(self, agent: Agent) -> None:
+        """Holds the mail that an agent which never asks must not get without approval."""
+        if agent.never_asks and not self._is_screened:
+            from bus.messages import holds
+
+            self._is_screened, store = True, self._store
+            for mailbox in (agent.agent_id, *registry.queues_of(store, agent)):
+                holds.screen_mailbox(store, registry.get(store, mailbox))
+
     def _unread(self, agent: Agent, among: tuple[int, ...]) -> list[int]:
+        self._screen(agent)
         limits = {"limit": _MOST_MESSAGES, "size": _MOST_BYTES}
         is_due = among == delivery.ALL and (agent.awaits_brief or agent.limited_since)
         job = receive.assigned(self._store, agent) if is_due else []

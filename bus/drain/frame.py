@@ -157,6 +157,24 @@ def interrupted(name: str, job: Message) -> str:
     )
 
 
+def question_passed_on(request: int, job: Message) -> str:
+    return (
+        f"bus: nobody is at this terminal, so your question went to {job.from_name} as #{request}. "
+        "End your turn; the answer wakes you."
+    )
+
+
+def denied(why: str | None) -> str:
+    return "Your user refused this call, with `bus deny`" + (f": {why}" if why else ".")
+
+
+def nobody_answered(span: str) -> str:
+    return (
+        f"bus: nobody gave permission for this call in {span}. Do the job without it if you can; "
+        "otherwise report with --fail, and name the call."
+    )
+
+
 def reserved(holds: list[str]) -> str:
     return (
         f"bus: {'; '.join(holds)}. Agree with them first (`bus send --to NAME`). "

@@ -6,11 +6,11 @@ import time
 
 from bus import reservations, sessions
 from bus.agents import registry
-from bus.drain import failed_turns, frame, session_settings
+from bus.drain import failed_turns, frame, recording, session_settings
 from bus.drain.batch import Batch
 from bus.drain.confirm import Confirmation
 from bus.hosts.base import HookReply
-from bus.messages import children, delivery, history, receive, recovery
+from bus.messages import children, delivery, dialog_notices, history, receive, recovery, storage
 from bus.wake import budget, nudge, policy
 
 TYPE_CHECKING = False
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from bus.agents.model import Agent
     from bus.hosts.base import HookEvent, Host
+    from bus.messages.model import Message
     from bus.store.database import Store
 
 _TIME_TO_MOVE = 15  # Seconds until a moved conversation's next process has taken its mailbox.
@@ -50,7 +51,8 @@ class Hook:
         self.store, self.host, self.event = store, host, event
         self._batch = Batch(store, host)
         self._remarks: list[str] = []
-        self._has_armed = False
+        self._has_armed = self._is_to_be_recorded = False
+        self._at_dialog: Message | None = None  # The job of an agent whose dialog can be answered.
 
     def run(self) -> HookReply:
         store, event = self.store, self.event
@@ -78,18 +80,41 @@ class Hook:
             self.agent = agent
             if event.permission_mode not in (None, agent.permission_mode):
                 self._update(permission_mode=event.permission_mode)
+                self._is_to_be_recorded = True
             if has_forgotten:
                 self._update(recap=1)
                 registry.alert(store, agent)
             if confirmation:
                 confirmation.record(agent)
+            was_blocked = agent.activity == "blocked"
             answer = HANDLERS[event.kind](self)
+            if was_blocked and self.agent.activity != "blocked":
+                dialog_notices.withdraw_closed(store, self.agent)
+        if self._at_dialog:
+            return self._wait_at_dialog(self._at_dialog)
         if event.kind == "tools" or (event.kind == "stop" and answer.context):
             self._wait_for_the_count()
         if self._has_armed:
             self._tell_if_it_wakes(answer)
         if self._remarks:
             answer.notice = " | ".join(filter(None, [answer.notice, *self._remarks]))
+        return answer
+
+    def _wait_at_dialog(self, job: Message) -> HookReply:
+        from bus.drain import blocked
+
+        store, agent, answer = self.store, self.agent, HookReply()
+        is_pooled = bool(recording.as_child(agent, self.event).get("is_pooled"))
+        try:
+            answer = blocked.wait_for_answer(
+                store, self.host, self.event, agent, job, is_pooled=is_pooled
+            )
+        finally:
+            with store.write(durable=False):
+                self.agent = agent = registry.get(store, agent.agent_id)
+                dialog_notices.withdraw_closed(store, agent)
+                if agent.activity == "blocked" and not dialog_notices.waited_at(store, agent):
+                    self._update(activity="busy")
         return answer
 
     def _capped_job(self) -> int | None:
@@ -137,8 +162,12 @@ class Hook:
     def printed(self) -> None:
         """Does what must wait until the reply has reached the host."""
         store, kind = self.store, self.event.kind
+        if not hasattr(self, "agent"):  # The session had gone already.
+            return
         if not self._batch.record_as_printed() and kind in ("start", "prompt", "tools"):
             self._lower_flag_if_quiet()
+        if self._is_to_be_recorded or kind in ("start", "stop", "end"):
+            recording.update(store, self.agent, self.event)
         if kind in ("start", "stop"):
             from bus.watch import autostart
 
@@ -201,20 +230,25 @@ class Hook:
             self._obey(event.prompt)
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         recovery.recover(store)
+        if event.prompt == nudge.RESUMED:
+            has_mail = registry.unread(store, self.agent.agent_id)
+            answer = self._batch.of_unread(self.agent) if has_mail else HookReply()
+            self._become("busy" if answer.context else "idle", turn=event.turn, awaits_brief=0)
+            return answer if answer.context else HookReply(refusal=nudge.NO_MAIL)
         if event.prompt == nudge.MORE:  # The stop hook's words, so this is still that turn.
-            answer = self._batch.at_the_cost_of_a_turn(self.agent, self._lanes_at_turn_end())
-            self._become("busy" if answer else "idle")
-            return answer or HookReply(refusal=nudge.STALE)
+            more = self._batch.at_the_cost_of_a_turn(self.agent, self._lanes_at_turn_end())
+            self._become("busy" if more else "idle")
+            return more or HookReply(refusal=nudge.STALE)
         is_mid_turn = event.turn is not None and event.turn == self.agent.turn
         if is_mid_turn and event.is_typed and not is_nudge:
             # The user may yet take this prompt back, and the running turn's hooks come sooner.
             return HookReply()
-        answer = self._on_nudge() if is_nudge else self._batch.of_unread(self.agent)
-        if answer is None:
+        found = self._on_nudge() if is_nudge else self._batch.of_unread(self.agent)
+        if found is None:
             self._update()
         elif not is_mid_turn:
             self._become("busy", turn=event.turn, continuations=0, awaits_brief=0)
-        return answer or HookReply(refusal=nudge.STALE)
+        return found or HookReply(refusal=nudge.STALE)
 
     def _on_nudge(self) -> HookReply | None:
         store, agent = self.store, self.agent
@@ -251,18 +285,38 @@ class Hook:
         return HookReply(refusal=frame.reserved(holds) if holds else None)
 
     def on_dialog(self) -> HookReply:
-        if self.agent.activity != "idle" or not self.event.in_subagent:
+        store, agent, event = self.store, self.agent, self.event
+        if number := receive.a_held_job(store, agent):
+            from bus.drain import blocked
+
+            job = storage.get(store, number)
+            if event.is_question:
+                if passed_on := blocked.pass_on_question(store, agent, job, event.call or ""):
+                    return passed_on
+            elif self.host.takes_answers(is_headless=self._is_headless(agent)):
+                self._at_dialog = job
+        if agent.activity != "idle" or not event.in_subagent:
             self._become("blocked")
-            registry.alert(self.store, self.agent)  # The next tool hook marks it busy again.
+            registry.alert(store, agent)  # The next tool hook marks it busy again.
         return HookReply()
 
     def on_unanswered_dialog(self) -> HookReply:
-        from bus.drain import job_reminders
+        store, agent = self.store, self.agent
+        answer = self.on_dialog() if agent.activity == "busy" and self.event.call else HookReply()
+        if (
+            agent.activity == "busy"
+            and not answer.refusal
+            and self.host.is_at_dialog(agent) is not False
+        ):
+            self._become("blocked")
+            registry.alert(store, agent)
+        job = receive.a_held_job(store, agent)
+        if job and agent.activity == "blocked" and not self._at_dialog:
+            from bus.drain import blocked
 
-        if self.agent.activity == "busy":
-            self.on_dialog()
-        job_reminders.report_blocked(self.store, self.agent)
-        return HookReply()
+            call = self.event.call or self.host.last_call(self.event)
+            blocked.report_once(store, agent, storage.get(store, job), call)
+        return answer
 
     def on_stop(self) -> HookReply:
         store, agent, among = self.store, self.agent, self._lanes_at_turn_end()

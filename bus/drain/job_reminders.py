@@ -1,10 +1,10 @@
-"""Keeps a job from vanishing with a holder that has gone quiet, or is stuck on a dialog."""
+"""Keeps a job from vanishing with a holder that has gone quiet."""
 
 from __future__ import annotations
 
-from bus.agents.model import HUMAN, Agent
+from bus.agents.model import Agent
 from bus.drain import frame
-from bus.messages import children, delivery, job_rules, receive, storage
+from bus.messages import delivery, job_rules, receive, storage
 from bus.store.database import queries
 
 TYPE_CHECKING = False
@@ -32,24 +32,3 @@ def remind(store: Store, agent: Agent) -> None:
             storage.send_notice(store, agent.agent_id, frame.reminder(job), about=job, lane=lane)
         elif not is_attended and job_rules.of(store, job).on_silence != "leave_open":
             receive.take_back(store, job, job_rules.of(store, job).on_silence, why)
-
-
-def report_blocked(store: Store, agent: Agent) -> None:
-    """Tells the person of every dialog, and the parent of the first, since each costs a turn."""
-    for job in receive.held(store, agent):
-        if child := children.of_job(store, job.id):
-            from bus.agents import locations
-
-            for _, pane in locations.windows([agent]):  # tmux may have renumbered it.
-                child.window = f"{pane.session}:{pane.window_index}"
-            words = (
-                f"{agent.name} is blocked on a permission dialog in job #{job.id}. A person must "
-                f"answer it in tmux window {child.window}."
-            )
-            dialog = f"blocked {job.id} {agent.activity_at}"
-            storage.send_notice(store, HUMAN, words, about=job, once=dialog)
-            if job.from_agent != HUMAN:
-                once = f"blocked {job.id}"
-                storage.send_notice(
-                    store, job.from_agent, words, about=job, lane=delivery.ANSWER, once=once
-                )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from bus import sessions, settings, text
+from bus import hosts, sessions, settings, text
 from bus.agents import registry
 from bus.errors import BusError
+from bus.messages import receive
 from bus.wake import budget, nudge
 
 TYPE_CHECKING = False
@@ -32,6 +33,7 @@ def refresh(store: Store, agent: Agent, event: HookEvent, remarks: list[str]) ->
     """Returns the agent, which is another one if its new title took over a mailbox."""
     if event.cause == "fork":  # It inherits the title, not the mailbox.
         registry.update(store, agent, title=event.title)
+    before = agent.agent_id
     try:
         agent = sessions.follow_title(store, agent, event.title)
     except BusError as error:
@@ -49,6 +51,14 @@ def refresh(store: Store, agent: Agent, event: HookEvent, remarks: list[str]) ->
             budget.adopt(store, agent, chosen)
             if is_new and chosen.always_wake:
                 registry.update(store, agent, armed=1)
+    is_new_reader = agent.agent_id != before or (event.kind == "start" and event.cause == "resume")
+    is_deaf = is_new_reader and event.kind == "start" and not (agent.armed or agent.awaits_brief)
+    if is_deaf and (waiting := receive.count_awaited(store, agent)):
+        remarks.append(
+            f"bus: {agent.name} has {text.count(waiting, 'unanswered request')}, to come with "
+            f"your first prompt. Mail does not wake this session until you type "
+            f"{hosts.get(agent.host).arm_command}."
+        )
     return agent
 
 

@@ -7,19 +7,21 @@ import os
 from bus import text
 from bus.agents.model import Session
 from bus.errors import RefusedError
+from bus.fast import json
 from bus.fast.record import Record
 from bus.hosts import MARKERS
 from bus.system import folders, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping
     from typing import Any
 
     from bus.agents.model import Agent
     from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
     from bus.kinds import EventKind, FailureKind, Finding
+    from bus.launch_records import LaunchRecord
 
 CHILD_VARIABLE = "BUS_CHILD"
 """Names the agent that bus made for a session that it is about to start."""
@@ -79,6 +81,9 @@ class HookEvent(Record):
     skill: str | None = None
     path: str | None = None
     """The file that is about to be edited."""
+    call: str | None = None
+    """The whole call, or the question, that a dialog shows."""
+    is_question: bool = False
     tool_output: str = ""
     last_words: str | None = None
     failure: Failure | None = None
@@ -97,7 +102,9 @@ class HookReply(Record):
     notice: str | None = None
     """For the person."""
     refusal: str | None = None
-    """Why the prompt, or the edit, should not go ahead."""
+    """Why the prompt, the edit or the dialog's call should not go ahead."""
+    allows: bool = False
+    """The person has allowed the dialog's call."""
 
 
 class Task(Record):
@@ -192,12 +199,16 @@ class Host:
             is_typed="prompt" in payload,
             last_words=payload.get("last_assistant_message"),
             transcript=payload.get("transcript_path"),
+            call=whole_call(payload) if name == "PermissionRequest" else None,
         )
 
     def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
         output: dict[str, Any] = {"systemMessage": answer.notice} if answer.notice else {}
-        specific = {"additionalContext": answer.context} if answer.context else {}
-        if answer.refusal and event.kind == "edit":
+        specific: dict[str, Any] = {"additionalContext": answer.context} if answer.context else {}
+        if "dialog" in event.kind and (answer.refusal or answer.allows):
+            denial = {"behavior": "deny", "message": answer.refusal}
+            specific = {"decision": {"behavior": "allow"} if answer.allows else denial}
+        elif answer.refusal and event.kind == "edit":
             specific = {"permissionDecision": "deny", "permissionDecisionReason": answer.refusal}
         elif answer.refusal:
             output |= {"decision": "block", "reason": answer.refusal}
@@ -237,6 +248,37 @@ class Host:
     def users_output(self, event: HookEvent, since: int) -> str:
         """What commands that the user ran have put in the conversation since then."""
         return ""
+
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        """Yields the model's last words (`speech`) and calls (`call`), newest first."""
+        return iter(())
+
+    def last_call(self, event: HookEvent) -> str:
+        """Returns the call that a dialog is about, for an event that does not name it."""
+        calls = (words for kind, words in self.recent(event.transcript or "") if kind == "call")
+        return next(calls, "")
+
+    def takes_answers(self, *, is_headless: bool) -> bool:
+        """Whether its dialog's hook can wait and then answer, with the dialog still on screen."""
+        return False
+
+    def is_at_dialog(self, agent: Agent) -> bool | None:
+        """Whether its screen shows a dialog, or None if the host does not say."""
+        return None
+
+    def never_asks(self, options: list[str], folder: str) -> bool:
+        """Whether a child with these options acts without asking."""
+        return False
+
+    def recorded_mode(self, record: LaunchRecord) -> str:
+        """As `permission_of`, for a session that has exited."""
+        return record.permission_mode or "default"
+
+    def resumed_options(
+        self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
+    ) -> list[str]:
+        """Returns the options that resume a session. `limits` are from the caller's `limits_of`."""
+        return [*limits, *self.options(narrower(self.recorded_mode(record), callers_mode), extra)]
 
     def title_of(self, agent: Agent) -> str | None:
         """The name that its user has given the session, which hooks learn only at a prompt."""
@@ -338,6 +380,24 @@ def words_in(result: object) -> str:
     if isinstance(result, dict | list):
         return "\n".join(map(words_in, result.values() if isinstance(result, dict) else result))
     return str(result)
+
+
+def narrower(mode: str, other: str | None) -> str:
+    """Returns the permission mode that allows less. One that is not known counts as `default`."""
+    order = ("plan", "dontAsk", "default", "acceptEdits", "auto", "bypassPermissions")
+    known = [each if each in order else "default" for each in (mode, other) if each]
+    return min(known, key=order.index)
+
+
+def whole_call(payload: dict[str, Any]) -> str:
+    """Returns a tool call with every argument, so that whoever allows it has seen all of it."""
+    given = payload.get("tool_input")
+    arguments = dict(given) if isinstance(given, dict) else {"input": given}
+    first = f": {arguments.pop('command')}" if isinstance(arguments.get("command"), str) else ""
+    lines = [
+        f"{name}: {v if isinstance(v, str) else json.dumps(v)}" for name, v in arguments.items()
+    ]
+    return "\n".join([f"{payload.get('tool_name')}{first}", *lines])
 
 
 def call_in_words(tool: str, arguments: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from bus.store.database import locate
 MAIL_COMMANDS = (
     *("send", "reply", "inbox", "show", "wait", "cancel", "log"),
     *("claim", "ack", "renew", "retry", "jobs", "reserve", "release"),
-    *("list", "whoami", "register", "join", "leave", "unread"),
+    *("list", "whoami", "register", "join", "leave", "unread", "peek"),
 )
 """What an agent may run unasked. None starts a program or changes a setting."""
 

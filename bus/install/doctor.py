@@ -17,7 +17,7 @@ from bus.agents.model import Agent
 from bus.config_files import findings
 from bus.config_files.findings import Finding
 from bus.errors import BusError
-from bus.messages import delivery, recovery
+from bus.messages import delivery, receive, recovery
 from bus.messages.model import MAX_BODY
 from bus.store import error_log, migrations
 from bus.store.database import Store, locate
@@ -122,6 +122,10 @@ def _sessions() -> Iterator[Finding]:
     with Store(timeout=5) as store, store.write():
         recovery.recover(store, everyone=True)
         found = [_session(store, agent) for agent in registry.listed(store) if agent.is_session]
+        for agent in recovery.awaited_but_exited(store):
+            waiting = text.count(receive.count_awaited(store, agent), "request")
+            fix = f"run `bus resume {agent.name}`, or withdraw them with `bus cancel`"
+            found.append(findings.warn(f"{agent.name} has exited, with {waiting} waiting", fix))
     yield from found
 
 

@@ -14,7 +14,7 @@ from bus.agents import registry, remote
 from bus.agents.model import SYSTEM, Agent
 from bus.errors import BusError, NotFoundError
 from bus.link import identity, outgoing, protocol, receipts
-from bus.messages import addressing, delivery, finish, notify_user, states, storage
+from bus.messages import addressing, delivery, finish, holds, notify_user, states, storage
 from bus.messages.model import MAX_AS_JSON, Draft, Message
 from bus.store import error_log
 from bus.store.database import Store, queries
@@ -129,7 +129,11 @@ class _Unpacker:
     ) -> int:
         store, sender = self._store, self._sender(letter.sender).agent_id
         registry.note_if_empty(store, to)
-        message_id = finish.replace_and_insert(store, sender, to, draft, about=about)
+        is_an_answer = about and about.from_agent == to.agent_id and letter.kind == "reply"
+        marked = draft.but(origin=None if is_an_answer else sender)
+        message_id = finish.replace_and_insert(store, sender, to, marked, about=about)
+        if to.never_asks:
+            holds.screen(store, to, [message_id])
         storage.check_room(store, to)
         return message_id
 

@@ -11,6 +11,7 @@ def serve(name: str | None, *, as_channel: bool = False) -> None:
     """Serves until the client has gone. With no name, acts as the session that started it."""
     mailbox = _mailbox(name)
     with Bus(me=mailbox) as bus:
+        bus.counts_as_asking = True
         if mailbox and bus.me.kind == "human":
             raise UsageError("an MCP client cannot speak as the person; use `bus mcp --name NAME`")
         try:

@@ -48,6 +48,8 @@ class Draft(Record):
     timeout: Duration | None = None
     after: Sequence[int | str] = ()
     """The jobs that must be done first: ids, or the keys of other drafts in the same batch."""
+    origin: str | None = None
+    """Set by bus: the session that sends it, if that asks before it acts."""
 
 
 DRAFT_FIELDS = frozenset(Draft.__annotations__)

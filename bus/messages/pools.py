@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 
 _ROLE = "pool-"
 
+NEVER_ASKS = "never-asks"
+"""A second role of a pool whose children act without asking."""
+
 
 def role(terms: str) -> str:
     """Returns a pool's role on its queue's topic. `terms` stands for its check and its branch."""
@@ -20,6 +23,10 @@ def terms_of(store: Store, queue: str) -> set[str]:
     """Returns the terms of each running pool. They are empty for one with no check or branch."""
     roles = store.signals.roles(queue)
     return {each.removeprefix(_ROLE) for each in roles if each.startswith(_ROLE)}
+
+
+def never_asks(store: Store, queue: str) -> bool:
+    return NEVER_ASKS in store.signals.roles(queue)
 
 
 def is_open_to(store: Store, queue: str, terms: str = "") -> bool:

@@ -48,6 +48,11 @@ def unread_ids(
     return fitting(rows, size)
 
 
+def count_awaited(store: Store, mailbox: Agent) -> int:
+    """Counts the mailbox's unread requests and jobs, whose senders are waiting."""
+    return int(store.value(SQL["count_awaited"], agent_id=mailbox.agent_id))
+
+
 def newest_unread(store: Store, mailbox: Agent) -> int | None:
     """Returns the id of the last message that the mailbox received, if that is unread."""
     newest: int | None = store.value(SQL["newest"], agent_id=mailbox.agent_id)

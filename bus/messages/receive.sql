@@ -20,6 +20,10 @@ ORDER BY id;
 -- name: a_held_job
 SELECT id FROM messages INDEXED BY held WHERE holder = :holder AND status = 'claimed' AND kind = 'delegate' LIMIT 1;
 
+-- name: count_awaited
+SELECT count(*) FROM messages INDEXED BY waiting
+WHERE to_agent = :agent_id AND status = 'new' AND (kind = 'request' OR kind = 'delegate');
+
 -- name: newest
 -- The latest message that a mailbox has received, if it is unread.
 SELECT id FROM (SELECT id, status FROM messages WHERE to_agent = :agent_id ORDER BY id DESC LIMIT 1)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from bus import text
 from bus.agents import registry
 from bus.agents.model import Agent
-from bus.messages import children, finish, job_rules, receive, states, storage
+from bus.messages import children, dialog_notices, finish, job_rules, receive, states, storage
 from bus.messages.model import UNCONFIRMED, Message
 from bus.store.database import array, queries
 from bus.system import processes
@@ -40,6 +40,12 @@ def exited_agents(store: Store, *, everyone: bool = False) -> list[Agent]:
         # A child's supervisor is about to report this, and can say more.
         and not children.is_supervised(store, agent_id)
     ]
+
+
+def awaited_but_exited(store: Store) -> list[Agent]:
+    """Returns the sessions that have exited, and for which a request or a job waits."""
+    exited = (registry.get(store, agent_id) for agent_id in store.column(SQL["exited_with_mail"]))
+    return [agent for agent in exited if receive.count_awaited(store, agent)]
 
 
 def recover_if_needed(store: Store, *, everyone: bool = False) -> dict[str, int]:
@@ -132,6 +138,7 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
         store, agent, status="dead", activity="idle", awaits_brief=0, last_seen=store.now
     )
     store.signals.lower_flag(agent.flag)
+    dialog_notices.withdraw_closed(store, agent)
     store.run(SQL["release"], agent_id=agent.agent_id)
     for job in storage.get_all(store, children.unfinished_jobs(store, agent.agent_id)):
         finish.fail(store, job, unreported, last_words=last_words)

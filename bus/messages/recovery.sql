@@ -25,6 +25,10 @@ SELECT agent_id, pid, process FROM agents INDEXED BY starting WHERE status = 'li
 -- name: running
 SELECT agent_id, pid, process FROM agents WHERE status = 'live' AND process IS NOT NULL;
 
+-- name: exited_with_mail
+SELECT agent_id FROM agents CROSS JOIN tallies ON mailbox = agent_id AND tallies.status = 'new'
+WHERE agents.status = 'dead' AND kind = 'session' AND total > 0 ORDER BY name_key;
+
 -- name: release
 DELETE FROM reservations WHERE agent_id = :agent_id;
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 SQL = queries(__file__)
 
 
-def retry(store: Store, job: Message) -> list[int]:
+def retry(store: Store, job: Message, origin: str | None = None) -> list[int]:
     """Returns the new job's id, then those of the jobs that came back with it. Safe to repeat."""
     require_unsuccessful(job)
     if not job_rules.of(store, job).can_retry:
@@ -34,7 +34,7 @@ def retry(store: Store, job: Message) -> list[int]:
             f"#{job.id} failed because #{job.failed_with} did; "
             f"`bus retry {job.failed_with}` brings back both"
         )
-    return give_to(store, job, registry.get(store, job.to_agent))
+    return give_to(store, job, registry.get(store, job.to_agent), origin)
 
 
 def require_unsuccessful(job: Message) -> None:
@@ -45,17 +45,21 @@ def require_unsuccessful(job: Message) -> None:
         )
 
 
-def give_to(store: Store, job: Message, recipient: Agent, **changes: object) -> list[int]:
+def give_to(
+    store: Store, job: Message, recipient: Agent, origin: str | None = None, **changes: object
+) -> list[int]:
     """As `retry`, for any recipient, and with these fields of the draft changed."""
-    made = [_copy(store, job, recipient, changes)]
+    made = [_copy(store, job, recipient, origin, changes)]
     for dependent in dependencies.failed_with(store, job.id):
         later = storage.get(store, dependent)
-        made.append(_copy(store, later, registry.get(store, later.to_agent), {}))
+        made.append(_copy(store, later, registry.get(store, later.to_agent), origin, {}))
     storage.check_room(store, recipient)
     return made
 
 
-def _copy(store: Store, job: Message, recipient: Agent, changes: dict[str, object]) -> int:
+def _copy(
+    store: Store, job: Message, recipient: Agent, origin: str | None, changes: dict[str, object]
+) -> int:
     registry.note_if_empty(store, recipient)
     needs = plans.latest_tries(store, storage.get_all(store, job.prerequisites))
     draft = Draft(
@@ -65,6 +69,7 @@ def _copy(store: Store, job: Message, recipient: Agent, changes: dict[str, objec
         priority=job.priority,
         tries=job.tries,
         timeout=job.timeout and job.timeout / 1000,
+        origin=origin or storage.origin_of(store, job),
         after=[need.id for need in needs],
     )
     retried = storage.insert(store, job.from_agent, recipient, draft.but(**changes), about=job)

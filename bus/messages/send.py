@@ -35,9 +35,16 @@ def send(store: Store, sender: Agent, drafts: list[Draft]) -> list[int]:
     except BusError as error:
         error.draft = index if error.draft is None else error.draft
         raise
-    for recipient in {a.agent_id: a for found in resolved.values() for a in found}.values():
+    recipients = [*{a.agent_id: a for found in resolved.values() for a in found}.values()]
+    for recipient in recipients:
         storage.check_room(store, recipient)
-    return [copy for copies in ids for copy in copies]
+    sent = [copy for copies in ids for copy in copies]
+    may_be_held = any(each.never_asks or each.kind == "queue" for each in recipients)
+    if may_be_held and drafts[0].origin:
+        from bus.messages import holds
+
+        holds.screen_sent(store, sent, recipients)
+    return sent
 
 
 def _recipients(store: Store, sender: Agent, targets: list[str], queue: str | None) -> list[Agent]:

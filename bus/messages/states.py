@@ -7,7 +7,8 @@
      | '------------- put_back -------------'--------------'
      |
      |--- park -----> parked --- offer ---> new
-     '--- wait -----> waiting -- release -> new
+     |--- wait -----> waiting -- release -> new
+     '--- withhold -> withheld - release -> new
 
     any open state --- end ---> done, failed, cancelled or expired
 
@@ -38,6 +39,7 @@ STATES = {
     "checking": "via = 'checking'",
     "parked": "via = 'parked'",
     "waiting": "via = 'waiting'",
+    "withheld": "via = 'withheld'",
     "unanswered": UNANSWERED,
 }
 """How each open state is stored. A message is *delivering* while it is printing or shown."""
@@ -52,7 +54,8 @@ STARTS_FROM = {
     "reopen": ("checking",),
     "set_deadline": _TAKEN,
     "wait": ("new",),
-    "release": ("waiting",),
+    "withhold": ("new",),
+    "release": ("waiting", "withheld"),
     "mark_printed": ("printing",),
     "await_next_turn": ("shown",),
     "confirm_mail": ("printing", "shown", "leased"),
@@ -150,6 +153,11 @@ def set_deadline(store: Store, job: int, tick: int | None) -> None:
 
 def wait(store: Store, job: int) -> None:
     store.run(SQL["wait"], id=job)
+
+
+def withhold(store: Store, ids: list[int]) -> None:
+    """Keeps messages from their reader until the person approves them."""
+    store.run(SQL["withhold"], ids=array(ids))
 
 
 def release(store: Store, ids: list[int]) -> None:

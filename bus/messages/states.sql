@@ -52,6 +52,9 @@ UPDATE messages SET deadline = :deadline, lease_from = :tick, lease_until = :dea
 -- name: wait
 UPDATE messages SET status = 'claimed', via = 'waiting', holder = 'bus' WHERE id = :id AND {from};
 
+-- name: withhold
+UPDATE messages SET status = 'claimed', via = 'withheld', holder = 'bus' WHERE id IN carray(:ids) AND {from};
+
 -- name: release
 UPDATE messages SET status = 'new', via = NULL, holder = NULL WHERE id IN carray(:ids) AND {from}
 RETURNING to_agent, lane;
@@ -65,7 +68,7 @@ WHERE id = :id AND {from};
 -- The label in `latest` marks the job as its own card's move.
 UPDATE messages SET status = 'new', via = NULL, holder = NULL, to_agent = :recipient, lane = :lane,
     priority = :priority, deliveries = 0, lease_until = NULL, expires_at = NULL, read_at = NULL, note = NULL,
-    latest = 'bus-board ' || id
+    origin = NULL, latest = 'bus-board ' || id
 WHERE id = :id AND {from};
 
 -- name: hold_remotely

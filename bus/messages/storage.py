@@ -128,6 +128,11 @@ def already_sent(store: Store, sender: str, recipient: Agent, draft: Draft) -> i
     return sent
 
 
+def origin_of(store: Store, message: Message) -> str | None:
+    origin: str | None = store.value(SQL["origin"], id=message.id)
+    return origin
+
+
 def find_by_key(store: Store, sender: str, recipient: Agent, key: str | None) -> int | None:
     ends = {"sender": sender, "recipient": recipient.agent_id}
     return store.value(SQL["by_key"], key=key, **ends) if key else None
@@ -172,6 +177,7 @@ def insert(
         timeout=None if draft.timeout is None else text.milliseconds(draft.timeout, "timeout"),
         subject=draft.subject or None,
         body=draft.body,
+        origin=None if lane in delivery.AWAITED else draft.origin,
         after_ids=",".join(map(str, draft.after)) or None,
         **ends,
     )

@@ -1,8 +1,11 @@
 -- name: insert
 INSERT INTO messages (ts, from_agent, to_agent, kind, lane, priority, reply_to, thread, outcome,
-                      key, latest, expires_at, tries, timeout, subject, body, after_ids)
+                      key, latest, expires_at, tries, timeout, subject, body, after_ids, origin)
 VALUES (:now, :sender, :recipient, :kind, :lane, :priority, :reply_to, :thread, :outcome,
-        :key, :latest, :expires_at, :tries, :timeout, :subject, :body, :after_ids);
+        :key, :latest, :expires_at, :tries, :timeout, :subject, :body, :after_ids, :origin);
+
+-- name: origin
+SELECT origin FROM messages WHERE id = :id;
 
 -- name: by_id
 SELECT * FROM mail WHERE id = :id;

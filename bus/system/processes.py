@@ -106,15 +106,25 @@ def ancestors() -> list[int]:
 
 def commands_above() -> list[tuple[int, list[str]]]:
     """Returns the ancestors' command lines. A sandbox may refuse psutil's `parents`."""
+    return [(pid, words) for pid in ancestors() if (words := command(pid))]
+
+
+def command(pid: int | None) -> list[str]:
+    """Returns a process's command line, or nothing if it cannot be seen."""
+    if not pid:
+        return []
+    if sys.platform == "linux":  # psutil is slow to import.
+        try:
+            with open(f"/proc/{pid}/cmdline", "rb") as file:
+                return file.read().decode(errors="replace").split("\0")[:-1]
+        except OSError:
+            return []
     import psutil
 
-    found = []
-    for pid in ancestors():
-        try:
-            found.append((pid, psutil.Process(pid).cmdline()))
-        except (psutil.Error, OSError):
-            continue
-    return [(pid, command) for pid, command in found if command]
+    try:
+        return psutil.Process(pid).cmdline()
+    except (psutil.Error, OSError):
+        return []
 
 
 def calling(function: str, *arguments: str) -> list[str]:

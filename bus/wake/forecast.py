@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus import text
+from bus import launch_records, text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.fast.record import Record
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 class Forecast(Record):
     next: str
-    """wake, tool_call, turn_end, prompt, return, inbox, queue, link, after, check, or the status"""
+    """wake, tool_call, turn_end, prompt, return, inbox, queue, link, after, approval or check;
+    else the message's status."""
     detail: str
 
 
@@ -29,6 +30,9 @@ def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
             "submitted; end your turn now. bus then reviews the work, and says if more is needed"
         )
         return Forecast(next="check", detail=words)
+    if message.via == "withheld":
+        words = f"held for the person's approval, since {message.to_name} acts without asking"
+        return Forecast(next="approval", detail=f"stored; {words}. Do not send it again")
     if message.after:
         waits_for = text.line(", ".join(f"#{job}" for job in message.after))
         return Forecast(next="after", detail=f"stored; it is offered after {waits_for}")
@@ -81,7 +85,9 @@ def _queued(store: Store, queue: Agent) -> tuple[str, str]:
 def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
     name = agent.name
     if not agent.is_live:
-        return "return", f"{name} has exited, and gets it when it returns"
+        can_resume = agent.is_session and launch_records.find(store, agent)
+        step = f"; `bus resume {name}` starts it again" if can_resume else ""
+        return "return", f"{name} has exited, and gets it when it returns{step}"
     if agent.awaits_brief:
         return "prompt", f"{name} is starting, and gets it with its first prompt"
     if _is_awaited(store, agent, message):

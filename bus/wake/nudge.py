@@ -13,6 +13,9 @@ WORDS = PREFIX + "You have mail."
 MORE = PREFIX + "Mail came during that turn."
 """For a host whose stop hook speaks in the user's place."""
 
+RESUMED = PREFIX + "You have been resumed, to read your mail."
+NO_MAIL = "bus: this session is resumed. It has no mail yet, and mail will wake it."
+
 KEYS = "<<bus>>"
 
 BRIEF = (
@@ -47,4 +50,6 @@ def line(message: Message, unread: int) -> str:
 
 
 def is_nudge(prompt: str, *, is_typed: bool) -> bool:
-    return prompt.strip() in (WORDS, MORE, KEYS) or (not is_typed and prompt.startswith(PREFIX))
+    return prompt.strip() in (WORDS, MORE, RESUMED, KEYS) or (
+        not is_typed and prompt.startswith(PREFIX)
+    )

@@ -50,6 +50,7 @@ def send(
     *,
     latest: str | None = None,
     once: str | None = None,
+    origin: str | None = None,
 ) -> int:
     """Sends one message, inside a write. With `once`, a later one under that key is dropped."""
     if not registry.find(store, sender):
@@ -59,5 +60,7 @@ def send(
     subject, body = (
         words.encode(errors="replace").decode() for words in (text.line(subject, MAX_SUBJECT), body)
     )
-    draft = Draft(subject=subject, body=body, urgency=urgency, latest=latest, key=once)
+    draft = Draft(
+        subject=subject, body=body, urgency=urgency, latest=latest, key=once, origin=origin
+    )
     return finish.replace_and_insert(store, sender, recipient, draft)

@@ -14,7 +14,6 @@ from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.drain import failed_turns, frame
 from bus.errors import NotFoundError, StoreError, for_the_log
-from bus.hosts.meter import Usage
 from bus.messages import children, delivery, job_rules, recovery, reports, states, storage
 from bus.messages.model import Message
 from bus.store import error_log
@@ -59,7 +58,8 @@ class Attempt:
         self.is_waiting_to_land = False
         self.signal: OverError | None = None
         """Set by a signal handler, and raised at the next look."""
-        self._counted, self._counted_at = Usage(), time.monotonic()
+        self._counted = self.meter.read(orders.session_id)  # What a resumed one had spent before.
+        self._counted_at = time.monotonic()
         self._time_left: int | None = None
         self._interrupted_at: float | None = None
         self._last_error = ""

@@ -6,11 +6,12 @@ import subprocess
 import threading
 import time
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Protocol
 
 from bus import text
 from bus.system.groups import Group
-from bus.workers.attempt import Attempt
+from bus.workers.orders import Orders
+from bus.workers.terms import Terms
 
 _KEPT = 4000
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -22,7 +23,19 @@ class Result:
     output: str
 
 
-def run(attempt: Attempt, command: str, folder: str) -> Result:
+class Watch(Protocol):
+    """Whatever has to be kept an eye on while a command runs: see `Attempt`."""
+
+    orders: Orders
+    terms: Terms
+    locks: list[int]
+
+    def pause(self, seconds: float) -> None: ...
+
+    def wake_on_exit(self, process: "subprocess.Popen[bytes]") -> None: ...
+
+
+def run(attempt: Watch, command: str, folder: str) -> Result:
     """Keeps watch over the child meanwhile. Its whole process group ends with it."""
     limit, end = attempt.terms.check_timeout, bytearray()
     give_up = time.monotonic() + limit / 1000

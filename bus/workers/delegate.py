@@ -79,8 +79,7 @@ def _enlist(
     child = _make_agent(
         store, name or (registry.fresh_name(store, last.name) if is_open else last.name), terms
     )
-    timeout = {"timeout": terms.timeout and terms.timeout / 1000}
-    job, *_ = retrying.give_to(store, failed, child, **timeout)
+    job, *_ = retrying.give_to(store, failed, child, timeout=terms.timeout and terms.timeout / 1000)
     start.enlist(store, job, child, parent, terms)
     # A child that is still open keeps its worktree.
     kept = {} if is_open else {"branch": earlier.branch}

@@ -3,6 +3,9 @@
 import json
 from dataclasses import asdict, dataclass
 
+from bus import launch_records
+from bus.hosts.base import CHILD_VARIABLE, Launch
+from bus.system import tmux
 from bus.workers.spending import Limits
 from bus.workers.terms import Terms
 from bus.workers.worktrees import Worktree
@@ -12,6 +15,7 @@ from bus.workers.worktrees import Worktree
 class Orders:
     database: str
     job: int
+    """0 for an agent that is resumed with none."""
     agent_id: str
     name: str
     terms: Terms
@@ -23,6 +27,35 @@ class Orders:
     env: dict[str, str]
     closes: bool
     is_pooled: bool
+    parent: str | None = None
+    """The session that started it."""
+    session_id: str | None = None
+    """The conversation to resume."""
+
+    def launch(self, prompt: str, session_id: str | None) -> Launch:
+        return Launch(
+            name=self.name,
+            options=self.host_options,
+            prompt=prompt,
+            is_headless=self.terms.is_headless,
+            session_id=session_id,
+        )
+
+    def host_variables(self) -> dict[str, str]:
+        """Returns the host's environment. Call it in the supervisor, whose pane it names."""
+        server, pane = (None, None) if self.terms.is_headless else tmux.here()
+        for_its_record: dict[str, object] = {
+            "agent_id": self.agent_id,
+            "parent": self.parent,
+            "options": [word for word in self.host_options if len(word) < 1000],
+            "folder": self.terms.folder,
+            "worktree": self.worktree and asdict(self.worktree) | {"copied": []},
+            "is_pooled": self.is_pooled,
+            "tmux": server,
+            "pane": pane,
+        }
+        own = {CHILD_VARIABLE: self.agent_id, launch_records.VARIABLE: json.dumps(for_its_record)}
+        return self.env | own | {"BUS_DB": self.database}
 
     def encode(self) -> bytes:
         return json.dumps(asdict(self)).encode()

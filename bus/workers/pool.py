@@ -24,6 +24,7 @@ from bus.messages import (
     dependencies,
     finish,
     history,
+    holds,
     pools,
     receive,
     recovery,
@@ -87,6 +88,8 @@ class Pool:
         where = terms.into and git.common_folder(terms.folder)
         mark = hashlib.sha256(os.fsencode(f"{terms.check}\0{where}\0{terms.into}")).hexdigest()[:16]
         self._mark = mark if terms.is_gated else ""
+        self._options = host_options(session, terms, terms.folder)
+        self._never_asks = hosts.get(terms.host).never_asks(self._options, terms.folder)
         self._launcher = launchers.launcher(is_headless=terms.is_headless)
         self._running: dict[int, _Running] = {}
         self._closing: list[Agent] = []
@@ -110,6 +113,8 @@ class Pool:
                 listener = stack.enter_context(
                     store.signals.listen(self._queue, pools.role(self._mark))
                 )
+                if self._never_asks:
+                    stack.enter_context(store.signals.listen(self._queue, pools.NEVER_ASKS))
             began, generation = store.now, store.generation
             stack.callback(self._launcher.close)
             stack.enter_context(self._interrupts_counted())
@@ -127,12 +132,11 @@ class Pool:
 
     def _announce(self, most: int) -> None:
         terms = self._terms
-        options = host_options(self._session, terms, terms.folder)
         self._tell(
             "serving",
             queue=self._queue.removeprefix(QUEUE_PREFIX),
             host=terms.host,
-            mode=hosts.get(terms.host).mode_of(options, terms.folder),
+            mode=hosts.get(terms.host).mode_of(self._options, terms.folder),
             max=most,
             headless=terms.is_headless,
             check=terms.check,
@@ -231,6 +235,8 @@ class Pool:
             if not receive.unread_ids(store, self._queue):
                 return False
         with store.write(durable=False):
+            if self._never_asks:
+                holds.screen_mailbox(store, registry.get(store, self._queue))
             is_open = pools.is_open_to(store, self._queue, self._mark)
             if not (is_open and (ids := receive.unread_ids(store, self._queue))):
                 return False

@@ -267,7 +267,7 @@ class SetupError(Exception):
     """Its text says what failed."""
 
 
-def set_up(attempt: Attempt, worktree: worktrees.Worktree) -> None:
+def set_up(attempt: commands.Watch, worktree: worktrees.Worktree) -> None:
     """Fills in a worktree's submodules, and runs the project's `setup` in it."""
     try:
         submodules.update(worktree.folder, worktree.root)

@@ -91,17 +91,10 @@ def start(
             env=environment.for_program(),
             closes=closes or terms.is_headless,
             is_pooled=is_pooled,
+            parent=session.agent_id if session else None,
         )
         _record_place(store, job, worktree)
-        with store.signals.listen(child.agent_id) as listener:
-            if window := launcher.start(child.name, job.id, orders.encode()):
-                with store.write(durable=False):
-                    children.update(store, job.id, window=window)
-            give_up = time.monotonic() + _TIME_TO_TAKE_OVER
-            while (now := registry.get(store, child.agent_id)).pid == os.getpid() and now.is_live:
-                if time.monotonic() > give_up:
-                    raise BusError("its supervisor did not start", "run `bus doctor`")
-                listener.wait(0.5)
+        hand_over(store, orders, launcher)
     except BaseException as error:
         if worktree and not kept and isinstance(error, BusError | OSError):
             worktree.remove()
@@ -109,6 +102,20 @@ def start(
         if isinstance(error, OSError):
             raise BusError(f"the child could not be started ({error})", "fix that first") from None
         raise
+
+
+def hand_over(store: Store, orders: Orders, launcher: Launcher) -> str | None:
+    """Starts a supervisor, and waits until it stands for the child. Returns its tmux window."""
+    with store.signals.listen(orders.agent_id) as listener:
+        if window := launcher.start(orders.name, orders.job, orders.encode()):
+            with store.write(durable=False):
+                children.update(store, orders.job, window=window)
+        give_up = time.monotonic() + _TIME_TO_TAKE_OVER
+        while (now := registry.get(store, orders.agent_id)).pid == os.getpid() and now.is_live:
+            if time.monotonic() > give_up:
+                raise BusError("its supervisor did not start", "run `bus doctor`")
+            listener.wait(0.5)
+    return window
 
 
 def _record_place(store: Store, job: Message, worktree: Worktree | None) -> None:

@@ -16,12 +16,11 @@ from pathlib import Path
 from bus.agents import registry
 from bus.drain import failed_turns, job_reminders
 from bus.errors import BusError, StoreError, for_the_log
-from bus.hosts.base import CHILD_VARIABLE, Launch
 from bus.messages import children, finish, job_rules, receive, recovery
 from bus.store.database import Store
 from bus.system import environment, git, processes
 from bus.wake import nudge, policy
-from bus.workers import launchers, repository, review
+from bus.workers import launchers, repository, review, visit
 from bus.workers.attempt import Attempt, OverError, StoppedError
 from bus.workers.orders import Orders
 
@@ -102,8 +101,9 @@ class Supervisor:
                     review.set_up(attempt, worktree)
             except review.SetupError as error:
                 raise self._never_started(str(error)) from None
-        facts = self._terms.check, bool(worktree), bool(self._terms.into), orders.is_continuing
-        self._start_host(nudge.brief(*facts))
+        facts = self._terms.check, bool(worktree), bool(self._terms.into)
+        is_a_retry = orders.is_continuing and not orders.session_id
+        self._start_host(nudge.brief(*facts, is_a_retry), orders.session_id)
         while True:
             attempt.pause(0.25 if attempt.child.awaits_brief else 1)
             try:
@@ -114,17 +114,8 @@ class Supervisor:
 
     def _start_host(self, prompt: str, session_id: str | None = None) -> None:
         attempt, orders = self._attempt, self._orders
-        command = attempt.host.launch(
-            Launch(
-                name=orders.name,
-                options=orders.host_options,
-                prompt=prompt,
-                is_headless=self._terms.is_headless,
-                session_id=session_id,
-            )
-        )
-        env = orders.env | attempt.meter.variables() | {"BUS_DB": self._store.path}
-        env[CHILD_VARIABLE] = attempt.child.agent_id
+        command = attempt.host.launch(orders.launch(prompt, session_id))
+        env = orders.host_variables() | attempt.meter.variables()
         try:
             self._host = self._place.run(command, orders.folder, env, attempt.folder, attempt.locks)
         except OSError as error:
@@ -354,4 +345,4 @@ def main(fifo: str | None = None) -> None:
         # The host's files are found by the caller's variables, which tmux does not pass on.
         os.environ.update(environment.for_no_pane(orders.env))
         with Store(orders.database) as store:
-            Supervisor(store, orders).run()
+            Supervisor(store, orders).run() if orders.job else visit.run(store, orders)

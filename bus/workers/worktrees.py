@@ -112,6 +112,24 @@ def add(root: str, label: str, base: str, into: str | None, *, with_hooks: bool)
     return made
 
 
+def add_again(old: Worktree, base: str) -> Worktree:
+    """Makes a removed worktree again in its place, on its branch or else a new one at the base."""
+    root, folder, branch = old.root, old.folder, old.branch
+    onto = (
+        (folder, branch)
+        if repository.tip(root, branch)
+        else ("--no-track", "-b", branch, folder, base)
+    )
+    try:
+        with repository.changing_worktrees(root):
+            git.ask(root, *git.NO_HOOKS, "worktree", "remove", folder)  # If it was only deleted.
+            git.run(root, *git.NO_HOOKS, "worktree", "add", "--quiet", *onto)
+    except git.GitError as error:
+        raise BusError(f"git could not make {folder} again ({error})", "fix that first") from None
+    git_folder = git.run(folder, "rev-parse", "--absolute-git-dir")
+    return Worktree(root, folder, git_folder, branch, old.base, old.into, copied=[])
+
+
 def _unused(root: str, label: str) -> tuple[str, str]:
     """Returns a folder outside every checkout that holds the repository, and a branch."""
     beside = inner = root

@@ -73,6 +73,11 @@ class Lab(Home):
         session.wait_for_screen(ready)
         return session
 
+    def inside_tmux(self):
+        """The variables of a shell in this lab's tmux server."""
+        where = self.tmux("display-message", "-p", "#{socket_path},#{pid},0 #{pane_id}").split()
+        return dict(zip(["TMUX", "TMUX_PANE"], where, strict=True))
+
     def turns(self, since=0):
         return [r for r in self.model.requests if r.is_turn and r.at >= since]
 

@@ -42,7 +42,7 @@ def _child_options(flags: dict[str, Any]) -> tuple[list[str], Any]:
         dollars = None if cost is None else float(cost.removeprefix("$"))
     except ValueError:
         raise UsageError(f"--max-cost {cost!r} is not an amount; write it as 20 or 2.50") from None
-    options = {name: flags[name] for name in _SHARED}
+    options = {name: flags[name] for name in _SHARED if name in flags}
     return words[: len(words) - len(passed)], options | {
         "max_cost": dollars,
         "host_arguments": passed,
@@ -151,6 +151,46 @@ def work(
         worked = bus.work(queue, max=most, until_empty=until_empty, on_event=show, **options)
     output.result(as_json, pool_view.summary(worked), event="end", **worked.as_json())
     return 0 if worked.ok else 1
+
+
+def resume(
+    name: Annotated[str, Argument(metavar="NAME", help="An agent that has exited.")],
+    words: Annotated[
+        list[str] | None, Argument(metavar="[JOB] -- HOST_ARG", help="A job for it; - for stdin.")
+    ] = None,
+    subject: Subject = None,
+    check: Check = None,
+    into: Into = None,
+    headless: Headless = False,
+    timeout: Timeout = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    wait: Annotated[bool, Option("--wait", help="Go on as `bus wait`.")] = False,
+    close: Annotated[bool, Option("--close", help="End it again when its job ends.")] = False,
+    me: Me = None,
+    as_json: AsJson = None,
+) -> int:
+    """Start an exited agent again, in its conversation and folder. It reads the mail that waited.
+
+    Example:
+      bus resume reviewer 'Look at the fixes to PR 12.'
+    """
+    own, options = _child_options(locals())
+    if len(own) > 1 or ((wait or close) and not own):
+        raise UsageError("give the job as one quoted argument; --wait and --close need one")
+    job = body_input.from_stdin() if own == ["-"] else next(iter(own), None)
+    with Bus(me=me) as bus:
+        resumed = bus.resume(name, job, subject=subject, close=close, **options)
+        where = f"in tmux window {resumed.window}" if resumed.window else "headless"
+        what = f", with job #{resumed.message.id}" if resumed.message else ""
+        if not wait or not output.is_json(as_json):
+            summary = f"{resumed.name} is starting {where}{what}; {resumed.unread:,} unread."
+            output.result(as_json, summary, **resumed.as_json())
+        if wait and resumed.message:
+            return read.wait_and_print(
+                bus, [resumed.message.id], as_json, message=resumed.message.as_json()
+            )
+        return 0
 
 
 def trust(

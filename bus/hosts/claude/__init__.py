@@ -6,16 +6,18 @@ import os
 
 from bus import text
 from bus.fast import json
-from bus.hosts.base import Failure, HookEvent, Host, words_in
+from bus.hosts.base import Failure, HookEvent, Host, call_in_words, narrower, words_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from bus.agents.model import Agent, Session
     from bus.hosts.base import Launch, Process, Task
     from bus.hosts.meter import Meter
     from bus.kinds import FailureKind, Finding
+    from bus.launch_records import LaunchRecord
 
 MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
 _NOTIFICATION = "<task-notification>"
@@ -60,6 +62,8 @@ class Claude(Host):
         event.turn = payload.get("prompt_id")
         arguments = payload.get("tool_input") or {}
         event.path = arguments.get("file_path") or arguments.get("notebook_path")
+        if event.kind == "dialog" and payload.get("tool_name") == "AskUserQuestion":
+            event.is_question, event.call = True, _questions(arguments)
         event.skill = arguments.get("skill")
         event.prompt = str(arguments.get("args") or "") if event.skill else event.prompt
         event.is_typed &= payload.get("source") not in ("loop_wakeup", "schedule_wakeup")
@@ -109,6 +113,35 @@ class Claude(Host):
         from bus.hosts.claude import transcript
 
         return transcript.users_output(event.transcript or "", since)
+
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        from bus.hosts.claude import transcript
+
+        for block in transcript.recent_blocks(path):
+            if block.get("type") == "text":
+                yield "speech", block["text"]
+            elif block.get("type") == "tool_use":
+                yield "call", call_in_words(block["name"], block["input"])
+
+    def takes_answers(self, *, is_headless: bool) -> bool:
+        return True
+
+    def is_at_dialog(self, agent: Agent) -> bool | None:
+        status = _status(agent)
+        return status.get("status") == "waiting" if status.get("entrypoint") == "cli" else None
+
+    def never_asks(self, options: list[str], folder: str) -> bool:
+        return self.mode_of(options, folder) == "bypassPermissions"
+
+    def resumed_options(
+        self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
+    ) -> list[str]:
+        from bus.hosts.claude import permissions
+
+        mode = narrower(self.recorded_mode(record), callers_mode)
+        chosen = self.options(mode, extra) if callers_mode else ["--permission-mode", mode, *extra]
+        old = record.command, record.cwd or "."
+        return [*permissions.kept(*old, limits, with_grants=callers_mode is None), *chosen]
 
     def title_of(self, agent: Agent) -> str | None:
         status = _status(agent)
@@ -184,6 +217,15 @@ class Claude(Host):
         mode += [f"--resume={launch.session_id}"] if launch.session_id else []
         # Without the "--", an option that takes a list would swallow the prompt.
         return ["claude", "--name", launch.name, *launch.options, *mode, "--", launch.prompt]
+
+
+def _questions(arguments: dict[str, Any]) -> str:
+    lines = []
+    for asked in arguments.get("questions") or ():
+        lines.append(asked.get("question", ""))
+        for option in asked.get("options") or ():
+            lines.append(f"- {option.get('label')}: {option.get('description', '')}".rstrip(": "))
+    return "\n".join(lines).strip() or words_in(arguments)
 
 
 def _failure(error: str | None, words: str | None) -> Failure:

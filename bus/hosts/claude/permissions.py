@@ -50,6 +50,10 @@ _INHERITED = {
     "--tools": _MANY,
 }
 
+# What a resumed session keeps of its old command line besides those, in the same form.
+_NEUTRAL = {"--model": 1, "--effort": 1, "--append-system-prompt": 1}
+_GRANTING = dict.fromkeys(("--allowedTools", "--allowed-tools", "--add-dir", "--mcp-config"), _MANY)
+
 _MANAGED = ("etc/claude-code", "Library/Application Support/ClaudeCode")
 _HIDING = ("denyRead", "denyWrite")
 _LISTS = {"permissions": ("allow", "deny", "ask"), "sandbox.filesystem": _HIDING}
@@ -108,6 +112,41 @@ def inherited(config: str, project: str, folder: str) -> list[str]:
     return [*options, "--settings=" + json.dumps(settings)] if settings else options
 
 
+def kept(command: list[str], folder: str, limits: list[str], *, with_grants: bool) -> list[str]:
+    """Returns the options of a session's old command line that hold when it is resumed.
+
+    Those that confine it join the caller's `limits`. Those that allow more stay only `with_grants`.
+    """
+    known = _INHERITED | _NEUTRAL | (_GRANTING if with_grants else {})
+    options: list[str] = []
+    settings: dict[str, Any] = {}
+    for flag, value in _confining(["", *limits]):
+        if flag == "--settings":
+            settings = _read(f"{value}")
+        else:
+            options.append(flag if value is None else f"{flag}={value}")
+    for flag, value in _confining(command, known):
+        if flag == "--settings":
+            old = _read(f"{value}" if f"{value}".lstrip()[:1] == "{" else Path(folder, f"{value}"))
+            settings = _merged(settings, old if with_grants else _only_limits(old))
+        elif flag in ("--tools", "--agent") and any(o.startswith(flag + "=") for o in limits):
+            if f"{flag}={value}" not in limits:
+                raise RefusedError(f"it had another {flag} than you; ask your user to resume it")
+        else:
+            options.append(flag if value is None else f"{flag}={value}")
+    return [*options, "--settings=" + json.dumps(settings)] if settings else options
+
+
+def _only_limits(settings: dict[str, Any]) -> dict[str, Any]:
+    rules = {kind: found for kind in ("deny", "ask") if (found := _rules([settings], kind))}
+    sandbox = settings.get("sandbox", {})
+    hidden = {kind: sandbox.get("filesystem", {}).get(kind, []) for kind in _HIDING}
+    confined = (
+        {"sandbox": {"enabled": True, "filesystem": hidden}} if sandbox.get("enabled") else {}
+    )
+    return confined | ({"permissions": rules} if rules else {})
+
+
 def denials(config: str, project: str) -> list[str]:
     """Returns what the parent may not do unasked, by its settings or its command line."""
     options, given = _started_with()
@@ -153,13 +192,15 @@ def _given(value: str) -> dict[str, Any]:
     return _read(value if value.lstrip().startswith("{") else Path(_parent().cwd(), value))
 
 
-def _confining(command: list[str]) -> Iterator[tuple[str, str | None]]:
+def _confining(
+    command: list[str], known: dict[str, int] = _INHERITED
+) -> Iterator[tuple[str, str | None]]:
     flag, room = "", 0
     for word in command[1 : command.index("--") if "--" in command else None]:
         if word.startswith("-"):
             flag, equals, value = word.partition("=")
-            room = 0 if equals else _INHERITED.get(flag, 0)
-            if flag in _INHERITED and not room:
+            room = 0 if equals else known.get(flag, 0)
+            if flag in known and not room:
                 yield flag, value if equals else None
         elif room:
             room -= 1

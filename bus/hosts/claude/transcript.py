@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
 _MAIN = ("repl_main_thread", "sdk")  # Other requests are for titles and the like.
+_RECENT_BYTES = 4 << 20
 _CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
 
 
@@ -121,6 +122,21 @@ def last_words(path: str) -> str | None:
     except _NOT_UNDERSTOOD:
         pass
     return None
+
+
+def recent_blocks(path: str) -> Iterator[dict[str, Any]]:
+    """Yields the parts of the model's replies near the end of the file, newest first."""
+    unread = _RECENT_BYTES
+    try:
+        for line in lines_backwards(path):
+            if b'"role":"assistant"' in line[:600]:
+                row = json.loads(line.decode(errors="replace"))
+                if row["type"] == "assistant" and not row.get("isSidechain"):
+                    yield from reversed(row["message"]["content"])
+            if (unread := unread - len(line)) < 0:
+                return
+    except _NOT_UNDERSTOOD:
+        return
 
 
 def users_output(path: str, since: int) -> str:

@@ -4,6 +4,7 @@ ALTER TABLE agents ADD COLUMN outages INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE messages ADD COLUMN after_ids TEXT;
 ALTER TABLE messages ADD COLUMN failed_with INTEGER;
 ALTER TABLE messages ADD COLUMN report TEXT;
+ALTER TABLE messages ADD COLUMN origin TEXT;
 ALTER TABLE children ADD COLUMN review TEXT;
 ALTER TABLE children ADD COLUMN submission TEXT;
 ALTER TABLE children ADD COLUMN given_up TEXT;

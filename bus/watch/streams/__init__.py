@@ -14,6 +14,7 @@ from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import BusError, RefusedError, UsageError
+from bus.hosts import around
 from bus.messages import addressing, storage
 from bus.messages.model import Draft
 from bus.store.database import Store, queries
@@ -137,4 +138,5 @@ class Streams:
             command=command,
             ws=ws,
             subprotocols=subprotocols,
+            origin=around.origin(around.session(self._store)),
         )

@@ -44,6 +44,8 @@ class Request:
     command: list[str] | None
     ws: str | None
     subprotocols: list[str] | None
+    origin: str | None = None
+    """The session that added it, if its mail may have to wait for approval."""
 
 
 class Stream(Record):
@@ -140,7 +142,7 @@ def recipients(store: Store, stream: Stream) -> list[Agent]:
     return event_mail.recipients(store, stream.recipients.split("\n"))
 
 
-def finish(store: Store, stream: Stream, ending: Ending) -> None:
+def finish(store: Store, stream: Stream, ending: Ending, origin: str | None = None) -> None:
     """Removes the stream, inside a write. Only the caller that removes it sends its last mail."""
     if store.run(SQL["remove_stream"], id=stream.id):
         store.notify(STREAM_TOPIC)
@@ -162,7 +164,7 @@ def tell_of_ending(store: Store, stream: Stream, ending: Ending) -> None:
     urgency = "quiet" if ending.is_quiet else stream.urgency
     for recipient in recipients(store, stream):
         if recipient.agent_id != stream.stopped_by:
-            event_mail.send(store, stream.sender, recipient, "ended", body, urgency)
+            event_mail.send(store, stream.sender, recipient, "ended", body, urgency, origin=origin)
 
 
 def _finish_lost(store: Store) -> None:

@@ -174,7 +174,7 @@ class Watcher:
                 if batch:
                     self._put(batch, is_last=bool(ending))
                 if ending and stream and stream.pid == os.getpid():
-                    records.finish(store, stream, ending)
+                    records.finish(store, stream, ending, self._request.origin)
                 elif ending and store.generation:
                     records.tell_of_ending(store, self._stream, ending)
         except BusError:
@@ -189,7 +189,15 @@ class Watcher:
         store, stream, body = self._store, self._stream, batch.body()
         everyone = records.recipients(store, stream)
         for recipient in list(filter(registry.is_running, everyone)) or everyone:
-            event_mail.send(store, stream.sender, recipient, batch.subject, body, stream.urgency)
+            event_mail.send(
+                store,
+                stream.sender,
+                recipient,
+                batch.subject,
+                body,
+                stream.urgency,
+                origin=self._request.origin,
+            )
             if not is_last:
                 storage.check_room(store, recipient)
         store.run(SQL["count_events"], id=stream.id, events=batch.events)

@@ -1,0 +1,83 @@
+"""What an agent is doing, from its transcript or its screen. It costs the agent no turn."""
+
+from __future__ import annotations
+
+from bus import hosts, text
+from bus.errors import RefusedError
+from bus.fast.record import Record
+from bus.messages import receive, storage
+from bus.system import processes, tmux
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.agents.model import Agent
+    from bus.api.roster import AgentInfo
+    from bus.launch_records import LaunchRecord
+    from bus.store.database import Store
+
+LONGEST = 2000
+_CALLS = 5
+_LAST_WORDS = 800
+
+
+class Peek(Record):
+    name: str
+    state: str
+    """idle, busy, blocked, limited, starting or exited"""
+    job: int | None
+    job_subject: str | None
+    last_words: str | None
+    calls: list[str]
+    """Its last tool calls, oldest first."""
+    screen: str | None
+
+    def in_words(self) -> str:
+        job = f", on job #{self.job}: {self.job_subject}" if self.job else ""
+        lines = [f"{self.name} is {self.state}{job}"]
+        if self.last_words:
+            lines += ["Last words:", "│ " + self.last_words.replace("\n", "\n│ ")]
+        lines += ["Last calls:", *(f"  {call}" for call in self.calls)] if self.calls else []
+        return "\n".join(lines)[:LONGEST] + (f"\n{self.screen}" if self.screen else "")
+
+
+def look(
+    store: Store, agent: Agent, info: AgentInfo, record: LaunchRecord, *, screen: bool
+) -> Peek:
+    words, calls = None, list[str]()
+    for kind, said in hosts.get(record.host).recent(record.transcript or ""):
+        if kind == "call" and len(calls) < _CALLS:
+            calls.insert(0, text.line(said, 150))
+        elif kind == "speech" and words is None:
+            words = text.visible(said.strip()[-_LAST_WORDS:])
+        if words and len(calls) == _CALLS:
+            break
+    job = receive.a_held_job(store, agent)
+    return Peek(
+        name=agent.name,
+        state="exited" if info.status == "dead" else info.activity or "starting",
+        job=job,
+        job_subject=storage.get(store, job).preview(100) if job else None,
+        last_words=words,
+        calls=calls,
+        screen=_screen(agent.name, record) if screen else None,
+    )
+
+
+def pane_of(name: str, record: LaunchRecord) -> tuple[str, str]:
+    """Returns the agent's tmux server and pane, if it still runs there."""
+    if record.pid and processes.is_running(record.pid, record.process) is False:
+        raise RefusedError(
+            f"{name} has no running host; see `bus peek {name}`, or `bus resume {name}`"
+        )
+    server, pane = record.tmux, record.pane
+    if not (server and pane and any(each.pane == pane for each in tmux.panes(server))):
+        raise RefusedError(
+            f"{name} is not known to be in tmux; `bus peek {name}` shows what it does"
+        )
+    return server, pane
+
+
+def _screen(name: str, record: LaunchRecord) -> str:
+    server, pane = pane_of(name, record)
+    lines = tmux.run(server, "capture-pane", "-p", "-J", "-t", pane)
+    return text.visible("\n".join(line.rstrip() for line in lines).strip("\n"))

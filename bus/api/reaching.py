@@ -1,0 +1,102 @@
+"""Reaching an agent from where you are: peek, attach, resume, approve and deny."""
+
+from __future__ import annotations
+
+from bus import launch_records
+from bus.api import caller
+from bus.api.agents import AgentsApi
+from bus.api.connection import Ref, id_of
+from bus.errors import RefusedError
+from bus.messages import addressing
+from bus.messages.model import Draft
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    from bus.agents.model import Agent
+    from bus.api.approvals import Approval
+    from bus.api.jobs import ChildOptions
+    from bus.api.peeking import Peek
+    from bus.launch_records import LaunchRecord
+    from bus.workers.resume import Resumed
+
+
+class ReachingApi(AgentsApi):
+    def _recorded(self, name: str) -> tuple[Agent, LaunchRecord]:
+        with self._recovered(everyone=True) as store:
+            agent = addressing.one(store, name)
+            return agent, launch_records.get(store, agent, name)
+
+    def peek_at(self, name: str, *, screen: bool = False) -> Peek:
+        """Says what an agent is doing. An agent may peek only at its own children."""
+        from bus.api import peeking
+
+        agent, record = self._recorded(name)
+        session = self._session
+        if session and record.as_child.get("parent") != session.agent_id:
+            raise RefusedError(
+                f"{agent.name} is not your child; ask it with `bus send --kind request`"
+            )
+        with self.store.read() as store:
+            return peeking.look(store, agent, self._describe(agent), record, screen=screen)
+
+    def attach(self, name: str) -> list[str]:
+        """Returns the tmux command that takes this terminal to the agent's window."""
+        from bus import trust
+        from bus.api import peeking
+        from bus.system import tmux
+
+        trust.require_user(self.store, f"attach {name}")
+        agent, record = self._recorded(name)
+        server, pane = peeking.pane_of(agent.name, record)
+        verb = "switch-client" if tmux.here()[0] == server else "attach-session"
+        return ["tmux", "-S", server.rpartition(",")[0], verb, "-t", pane]
+
+    def resume(
+        self,
+        name: str,
+        job: str | None = None,
+        *,
+        subject: str | None = None,
+        close: bool = False,
+        **options: Unpack[ChildOptions],
+    ) -> Resumed:
+        """Starts an exited agent again, in its conversation and folder. A `job` has one outcome."""
+        from bus.workers import resume, terms
+
+        agent, record = self._recorded(name)
+        timeout = options.get("timeout")
+        draft = (
+            None
+            if job is None
+            else Draft(body=job, subject=subject, kind="delegate", timeout=timeout)
+        )
+        session, chosen = caller.bounding_session(self.store), terms.Options(**options)
+        return resume.resume(
+            self.store, self.me, session, agent, record, draft, chosen, close=close
+        )
+
+    def approvals(self) -> list[Approval]:
+        """Lists the dialogs and the held mail that wait for the person. Refused to an agent."""
+        from bus.api import approvals
+
+        return approvals.waiting(self.store)
+
+    def approve(self, waiting: Ref, *, always: bool = False, shown: str | None = None) -> Approval:
+        """Allows a dialog's call, or lets held mail through. `always` remembers the pair."""
+        from bus.api import approvals
+
+        number = id_of(waiting)
+        return approvals.answer(
+            self.store, number, allows=True, why=None, always=always, shown=shown
+        )
+
+    def deny(self, waiting: Ref, why: str | None = None, *, shown: str | None = None) -> Approval:
+        """Refuses a dialog's call, or held mail. The agent is told why."""
+        from bus.api import approvals
+
+        number = id_of(waiting)
+        return approvals.answer(
+            self.store, number, allows=False, why=why, always=False, shown=shown
+        )

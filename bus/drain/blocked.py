@@ -1,0 +1,155 @@
+"""A job's holder has stopped at a dialog: tells people, and waits for an answer from elsewhere."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+
+from bus import dialogs, text
+from bus.agents import registry
+from bus.agents.model import HUMAN, SYSTEM
+from bus.drain import frame
+from bus.hosts.base import HookReply
+from bus.messages import children, delivery, dialog_notices, job_rules, receive, storage
+from bus.messages.model import Draft
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.agents.model import Agent
+    from bus.hosts.base import HookEvent, Host
+    from bus.messages.model import Message
+    from bus.store.database import Store
+
+DENIED_AFTER = 600_000
+"""In a pool, a dialog that nobody answers in this time is denied, so that the night goes on."""
+
+_SENDER_AFTER = 5000  # A person who is at the dialog answers before this, and nobody is woken.
+_TIME_TO_SHOW = 3000
+_POLL_INTERVAL = 0.25
+_QUOTED = 20_000
+
+
+def pass_on_question(store: Store, agent: Agent, job: Message, question: str) -> HookReply | None:
+    """Sends a question for the user to the job's sender instead, if no person is with the agent."""
+    is_attended = agent.prompted_at > (job.claimed_at or 0)
+    sender = registry.get(store, job.from_agent)
+    if (
+        is_attended
+        or sender.kind == "system"
+        or job_rules.of(store, job).on_silence == "leave_open"
+    ):
+        return None
+    draft = Draft(body=question[:_QUOTED], kind="request")
+    asked = storage.insert(store, agent.agent_id, sender, draft, about=job)
+    return HookReply(refusal=frame.question_passed_on(asked, job))
+
+
+class Report:
+    """The notices about one dialog."""
+
+    def __init__(self, store: Store, agent: Agent, job: Message, call: str, mark: str) -> None:
+        self._store, self._agent, self._job, self._call = store, agent, job, call
+        self.mark = mark
+        self._place = _place(store, agent)
+
+    def tell_person(self, *, can_answer: bool) -> tuple[int, str]:
+        """Returns the notice's id and its words."""
+        if can_answer:
+            step = "Answer with `bus approve N` or `bus deny N`, where N is this notice's number"
+            words = self._words(step + (f", or in {self._place}." if self._place else "."))
+        elif self._place:
+            words = self._words(f"It can be answered only in {self._place}.")
+        else:
+            words = self._words("Its host takes no answer without a terminal, and refuses it.")
+        return self._send(HUMAN, words, delivery.HIGH, self.mark), words
+
+    def tell_sender(self, *, can_answer: bool) -> None:
+        """Wakes the sender for a job's first dialog only, since each wake costs a turn."""
+        if self._job.from_agent != HUMAN:
+            ways = ["with `bus approve`" * can_answer, self._place and f"in {self._place}"]
+            words = self._words(f"Only a person can answer it, {' or '.join(filter(None, ways))}.")
+            if not self._send(self._job.from_agent, words, delivery.ANSWER, "first"):
+                self._send(self._job.from_agent, words, delivery.LOW, self.mark)
+
+    def _words(self, step: str) -> str:
+        name, job = self._agent.name, self._job.id
+        cut = "\n(cut; `bus approve` shows all)" if len(self._call) > _QUOTED else ""
+        return f"{name} is blocked on a dialog in job #{job}. {step}\n{self._call[:_QUOTED]}{cut}"
+
+    def _send(self, to: str, words: str, lane: int, once: str) -> int:
+        store, key = self._store, f"blocked {self._job.id} {once}"
+        reader = registry.get(store, to)
+        if reader.kind in ("system", "remote") or storage.find_by_key(store, SYSTEM, reader, key):
+            return 0
+        draft = Draft(body=words, key=key, latest=dialog_notices.label(self._agent, self.mark))
+        return storage.insert(store, SYSTEM, reader, draft, about=self._job, lane=lane)
+
+
+def report_once(store: Store, agent: Agent, job: Message, call: str) -> None:
+    """Reports a dialog that can be answered only on the agent's own screen."""
+    report = Report(store, agent, job, call, str(agent.activity_at))
+    if not dialog_notices.waited_at(store, agent) and report.tell_person(can_answer=False)[0]:
+        report.tell_sender(can_answer=False)
+
+
+def _place(store: Store, agent: Agent) -> str | None:
+    if registry.wake_method(store, agent) == "headless":
+        return None
+    from bus.agents import locations
+
+    for _, pane in locations.windows([agent]):  # tmux may have renumbered it.
+        return f"tmux window {pane.session}:{pane.window_index}"
+    child = children.of_agent(store, agent.agent_id)
+    return f"tmux window {child.window}" if child and child.window else "its terminal"
+
+
+def wait_for_answer(
+    store: Store, host: Host, event: HookEvent, agent: Agent, job: Message, *, is_pooled: bool
+) -> HookReply:
+    """Returns when the dialog is answered, here or on its screen. Call it outside a transaction."""
+    # The host ends this hook when its dialog is answered on the screen.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    report = Report(store, agent, job, event.call or "", os.urandom(8).hex())
+    with (
+        store.signals.listen(dialogs.TOPIC) as listener,
+        store.signals.listen(agent.agent_id, dialog_notices.role(report.mark)),
+    ):
+        with store.write(durable=False):
+            number, notice = report.tell_person(can_answer=True)
+            dialog = dialogs.Dialog(
+                id=number,
+                mark=report.mark,
+                agent=agent.name,
+                job=job.id,
+                call=event.call or "",
+                notice=notice,
+                ts=store.now,
+            )
+            offer = dialogs.post(store, dialog)
+        began, has_told_sender, reply = store.tick, False, None
+        while offer and not (answer := dialogs.answer_to(store, dialog)):
+            with store.read():
+                waited, now = store.tick - began, registry.get(store, agent.agent_id)
+                is_open = registry.is_running(now) and receive.holds_a_job(store, now)
+            if not is_open or (waited > _TIME_TO_SHOW and host.is_at_dialog(now) is False):
+                break
+            if is_pooled and waited > DENIED_AFTER:
+                reply = HookReply(refusal=frame.nobody_answered(text.span(DENIED_AFTER)))
+                break
+            if waited > _SENDER_AFTER and not has_told_sender:
+                has_told_sender = True
+                with store.write():
+                    report.tell_sender(can_answer=True)
+            listener.wait(_POLL_INTERVAL)
+        if offer:
+            # The person may have answered on the screen a moment ago.
+            is_in_time = bool(answer) and host.is_at_dialog(agent) is not False
+            if answer and is_in_time:
+                reply = (
+                    HookReply(allows=True)
+                    if answer.allows
+                    else HookReply(refusal=frame.denied(answer.why))
+                )
+            dialogs.close(offer, was_answered=is_in_time)
+    return reply or HookReply()

@@ -1,0 +1,140 @@
+"""Holds mail from a session that asks before it acts, for a reader that never asks.
+
+Otherwise the first could act through the second. Such mail has an `origin`, which is set as it is
+stored. It is held as it is sent if that is already known to be needed, and else before it is read.
+"""
+
+from __future__ import annotations
+
+import os
+
+from bus import settings, text
+from bus.agents import registry
+from bus.agents.model import HUMAN, SYSTEM
+from bus.errors import RefusedError
+from bus.messages import children, delivery, finish, pools, receive, states, storage
+from bus.messages.model import Draft
+from bus.store.database import array, queries
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bus.agents.model import Agent
+    from bus.messages.model import Message
+    from bus.store.database import Store
+
+SQL = queries(__file__)
+
+
+def screen_sent(store: Store, ids: list[int], recipients: list[Agent]) -> None:
+    """Holds those of the new messages whose readers are known never to ask."""
+    for recipient in recipients:
+        readers = (
+            registry.members(store, recipient.agent_id)
+            if recipient.kind == "queue"
+            else [recipient]
+        )
+        is_pooled = recipient.kind == "queue" and pools.never_asks(store, recipient.agent_id)
+        if is_pooled or any(reader.never_asks for reader in readers):
+            marked = store.rows(SQL["marked"], ids=array(ids), mailbox=recipient.agent_id)
+            _hold(store, recipient, marked, tells_sender=False)
+
+
+def screen_mailbox(store: Store, mailbox: Agent) -> None:
+    """Holds what has to be held, before a reader that never asks takes from this mailbox."""
+    if mailbox.kind != "queue":
+        _hold(store, mailbox, store.rows(SQL["all_marked"], mailbox=mailbox.agent_id))
+        return
+    # A queue can be very long, so only the jobs that are next in line are looked at.
+    while screen(store, mailbox, receive.unread_ids(store, mailbox.agent_id)):
+        pass
+
+
+def screen(store: Store, mailbox: Agent, ids: list[int]) -> bool:
+    """As `screen_mailbox`, for these messages. Returns whether it held any."""
+    return _hold(
+        store, mailbox, store.rows(SQL["marked"], ids=array(ids), mailbox=mailbox.agent_id)
+    )
+
+
+def _hold(
+    store: Store, recipient: Agent, marked: list[tuple[int, str]], *, tells_sender: bool = True
+) -> bool:
+    by_origin: dict[str, list[int]] = {}
+    for message_id, origin in marked:
+        by_origin.setdefault(origin, []).append(message_id)
+    held = {o: ids for o, ids in by_origin.items() if not _may_reach(store, o, recipient)}
+    for origin, ids in held.items():
+        states.withhold(store, ids)
+        name = _name(store, origin)
+        words = (
+            f"#{ids[0]} from {name} waits for approval, since {recipient.name} acts without asking."
+        )
+        once = f"held {origin} {recipient.agent_id} {store.now // 600_000}"
+        storage.send_notice(store, HUMAN, f"{words} `bus approve` shows all that waits.", once=once)
+        if tells_sender:
+            storage.send_notice(
+                store, origin, f"{words} No reply is needed.", lane=delivery.LOW, once=once
+            )
+    return bool(held)
+
+
+def _may_reach(store: Store, origin: str, recipient: Agent) -> bool:
+    child = children.of_agent(store, origin)
+    is_its_own = origin == recipient.agent_id or (child and child.parent == recipient.agent_id)
+    if is_its_own or os.path.exists(_pair(store, _name(store, origin), recipient.name)):
+        return True
+    return not settings.load().hold_mail
+
+
+def _name(store: Store, origin: str) -> str:
+    agent = registry.find(store, origin)
+    return agent.name if agent else origin
+
+
+def _pair(store: Store, origin: str, recipient: str) -> str:
+    """Returns the file whose existence lets the first reach the second."""
+    names = (registry.key(name).replace("/", "_")[:120] for name in (origin, recipient))
+    return os.path.join(settings.folder(), "allowed", " to ".join(names))
+
+
+def origin_name(store: Store, message: Message) -> str:
+    return _name(store, storage.origin_of(store, message) or message.from_agent)
+
+
+def waiting(store: Store, limit: int) -> list[Message]:
+    return storage.get_all(store, store.column(SQL["waiting"], limit=limit))
+
+
+def _require_held(message: Message) -> None:
+    if message.via != "withheld":
+        raise RefusedError(f"#{message.id} waits for no approval; `bus approve` lists what does")
+
+
+def approve(store: Store, message: Message, *, always: bool) -> list[int]:
+    """Lets it through, and with `always` all else between that pair. Returns the ids."""
+    _require_held(message)
+    ids = [message.id]
+    if always:
+        path = _pair(store, origin_name(store, message), message.to_name)
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        with open(path, "wb"):
+            ids = store.column(SQL["same_pair"], id=message.id)
+    store.run(SQL["unmark"], ids=array(ids))
+    states.release(store, ids)
+    return ids
+
+
+def deny(store: Store, message: Message, why: str | None) -> None:
+    _require_held(message)
+    note = "the person did not approve it" + (f": {text.line(why)}" if why else "")
+    if message.is_job:
+        finish.fail(store, message, note, status="cancelled")
+        return
+    states.end(store, [message.id], "cancelled", note=note)
+    sender = registry.get(store, message.from_agent)
+    if sender.kind != "system":
+        lane = delivery.ANSWER if message.kind == "request" else delivery.LOW
+        answer = Draft(
+            body=f"#{message.id} to {message.to_name} was not sent: {note}.", kind="reply"
+        )
+        storage.insert(store, SYSTEM, sender, answer, about=message, lane=lane)

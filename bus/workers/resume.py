@@ -1,0 +1,157 @@
+"""`bus resume`: starts an exited agent again. All that it is started with comes from its record."""
+
+import os
+from dataclasses import replace
+
+from bus import hosts
+from bus.agents import registry
+from bus.agents.model import Agent
+from bus.errors import BusError, RefusedError, UsageError
+from bus.fast.record import Record
+from bus.launch_records import LaunchRecord
+from bus.messages import children, finish, recovery, storage
+from bus.messages.model import Draft, Message
+from bus.store.database import Store
+from bus.system import environment, processes
+from bus.workers import launchers, repository, start, worktrees
+from bus.workers.orders import Orders
+from bus.workers.terms import Options, Terms, settle
+from bus.workers.worktrees import Worktree
+
+
+class Resumed(Record):
+    name: str
+    window: str | None
+    unread: int
+    message: Message | None
+    """The job, if it was given one."""
+    remarks: list[str]
+
+
+def resume(
+    store: Store,
+    parent: Agent,
+    session: Agent | None,
+    agent: Agent,
+    record: LaunchRecord,
+    job: Draft | None,
+    options: Options,
+    *,
+    close: bool,
+) -> Resumed:
+    old = record.as_child.get("worktree") and Worktree(**record.as_child["worktree"])
+    _require_exited(agent, record)
+    terms = _terms(store, session, record, old, job, options)
+    worktree = _worktree(old, terms) if old else None
+    folder = f"{record.cwd}"
+    if not os.path.isdir(folder):
+        raise RefusedError(f"{agent.name} worked in {folder}, which is gone; make it again")
+    host_options = _host_options(session, record, terms, folder)
+    with store.write():
+        agent = registry.get(store, agent.agent_id)
+        _require_exited(agent, record)
+        start.depth_below(store, parent)
+        own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
+        state = {
+            "status": "live",
+            "armed": 1,
+            "awaits_brief": 1,
+            "is_paused": 0,
+            "recap": 1,
+            "wakes": 0,
+        }
+        registry.update(store, agent, session_id=record.session_id, **state, **own)
+        unread, number = registry.unread(store, agent.agent_id), None
+        if job:
+            number = storage.insert(store, parent.agent_id, agent, job)
+            start.enlist(store, number, agent, parent, terms)
+            if worktree:
+                children.update(store, number, worktree=worktree.folder, branch=worktree.branch)
+    orders = Orders(
+        database=store.path,
+        job=number or 0,
+        agent_id=agent.agent_id,
+        name=agent.name,
+        parent=record.as_child.get("parent") or (session.agent_id if session else None),
+        terms=terms,
+        folder=folder,
+        worktree=worktree,
+        is_continuing=True,
+        host_options=host_options,
+        env=environment.for_program(),
+        closes=close or terms.is_headless,
+        is_pooled=False,
+        session_id=record.session_id,
+    )
+    try:
+        window = start.hand_over(store, orders, launchers.launcher(is_headless=terms.is_headless))
+    except BusError:
+        with store.write():
+            if number:
+                finish.cancel(store, parent, storage.get(store, number))
+            recovery.mark_dead(store, registry.get(store, agent.agent_id), "could not be started")
+        raise
+    message = storage.get(store, number) if number else None
+    return Resumed(
+        name=agent.name, window=window, unread=unread, message=message, remarks=terms.remarks
+    )
+
+
+def _require_exited(agent: Agent, record: LaunchRecord) -> None:
+    if agent.is_live or processes.is_running(record.pid, record.process):
+        raise RefusedError(
+            f"{agent.name} is running; write to it with `bus send --to {agent.name}`"
+        )
+
+
+def _terms(
+    store: Store,
+    session: Agent | None,
+    record: LaunchRecord,
+    old: Worktree | None,
+    job: Draft | None,
+    options: Options,
+) -> Terms:
+    if options.cwd or options.base or (not old and (options.worktree or options.into)):
+        raise UsageError(
+            "an agent is resumed in its old folder; leave out --cwd, --base and --worktree, "
+            "and --into unless that was a worktree of bus's"
+        )
+    if job:
+        storage.check(job)
+    folder = record.as_child["folder"] if old else record.cwd
+    if not os.path.isdir(folder or ""):
+        raise RefusedError(f"it worked in {folder}, which is gone; make that folder again")
+    terms = settle(
+        store, session, replace(options, host=record.host, cwd=folder, worktree=bool(old))
+    )
+    if not job and (terms.is_gated or terms.timeout or terms.limits.caps):
+        raise UsageError(
+            "a check, a landing, a timeout or a cap needs a job; give one after the name"
+        )
+    terms.remarks.clear()
+    return terms
+
+
+def _worktree(old: Worktree, terms: Terms) -> Worktree:
+    """Returns the agent's worktree, which is made again if it has been removed."""
+    kept = next((each for each in worktrees.all_of(old.root) if each.folder == old.folder), None)
+    if kept is None:
+        landed = repository.tip(old.root, old.into) if old.into else None
+        kept = worktrees.add_again(old, landed or f"{terms.base}")
+        worktrees.copy_ignored(kept, terms.include)
+    kept.into, kept.has_landed = terms.into or kept.into, False
+    kept.save()
+    return kept
+
+
+def _host_options(
+    session: Agent | None, record: LaunchRecord, terms: Terms, folder: str
+) -> list[str]:
+    """Returns options for the narrower of the agent's old permissions and its caller's."""
+    host = hosts.get(record.host)
+    if session is None:
+        return host.resumed_options(record, None, [], terms.host_arguments)
+    own = hosts.get(session.host)
+    limits = own.limits_of(session, host, folder)
+    return host.resumed_options(record, own.permission_of(session), limits, terms.host_arguments)

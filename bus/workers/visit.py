@@ -1,0 +1,76 @@
+"""Runs the host of an agent that is resumed with no job. There is nothing to review."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+from bus import hosts
+from bus.agents import registry
+from bus.agents.model import HUMAN
+from bus.messages import recovery, storage
+from bus.store.database import Store
+from bus.system import processes
+from bus.wake import nudge
+from bus.workers import launchers, private, review
+from bus.workers.orders import Orders
+
+_START_LIMIT = 60  # Seconds.
+
+
+class _Unwatched:
+    """Lets `setup` run while there is no job to keep an eye on."""
+
+    def __init__(self, orders: Orders) -> None:
+        self.orders, self.terms = orders, orders.terms
+        self.locks: list[int] = []
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(min(seconds, 0.05))
+
+    def wake_on_exit(self, process: "subprocess.Popen[bytes]") -> None:
+        pass
+
+
+def run(store: Store, orders: Orders) -> None:
+    host, terms = hosts.get(orders.terms.host), orders.terms
+    place = launchers.own_place(is_headless=terms.is_headless)
+    files = private.made(private.folder_of(store.path, orders.agent_id))
+    terms.limits.save(files)
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
+    with store.write():
+        own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
+        registry.update(store, registry.get(store, orders.agent_id), **own)
+    lock = orders.worktree.lock() if orders.worktree else None
+    try:
+        if orders.worktree and not orders.worktree.is_set_up:
+            review.set_up(_Unwatched(orders), orders.worktree)
+        command = host.launch(orders.launch(nudge.RESUMED, orders.session_id))
+        process = place.run(command, orders.folder, orders.host_variables(), files, [])
+    except (OSError, review.SetupError) as error:
+        problem: str | None = str(error)
+    else:
+        give_up, problem = time.monotonic() + _START_LIMIT, None
+        while registry.get(store, orders.agent_id).awaits_brief and not problem:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.25)
+            problem = host.startup_obstacle(place.recent_output())
+            if process.poll() is not None or time.monotonic() > give_up:
+                problem = problem or place.recent_output() or "it took no prompt"
+        if registry.get(store, orders.agent_id).pid != os.getpid():  # Its hooks have run.
+            problem = None
+            process.wait()
+    place.end()
+    shutil.rmtree(files, ignore_errors=True)
+    with store.write():
+        agent = registry.get(store, orders.agent_id)
+        if problem:
+            storage.send_notice(
+                store, orders.parent or HUMAN, f"{agent.name} was not resumed: {problem}"
+            )
+        if agent.is_live and (agent.pid == os.getpid() or not registry.is_running(agent)):
+            recovery.mark_dead(store, agent, "was closed")
+    if lock:
+        lock.close()
