@@ -35,7 +35,7 @@ class AgentsApi(Connection):
             return self._describe(addressing.one(store, target))
 
     def agents(self, *, everyone: bool = False) -> list[AgentInfo]:
-        """Lists the live agents, and exited ones that have a request or job waiting; or `everyone`."""
+        """Lists live agents, and exited ones with a request or job waiting; or else `everyone`."""
         self._follow_renames()
         with self._recovered(everyone=True) as store:
             listed = registry.listed(store, everyone=everyone)

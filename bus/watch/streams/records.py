@@ -146,7 +146,7 @@ def finish(store: Store, stream: Stream, ending: Ending, origin: str | None = No
     """Removes the stream, inside a write. Only the caller that removes it sends its last mail."""
     if store.run(SQL["remove_stream"], id=stream.id):
         store.notify(STREAM_TOPIC)
-        tell_of_ending(store, stream, ending)
+        tell_of_ending(store, stream, ending, origin)
 
 
 def carry_over(current: Store, restored: Store) -> None:
@@ -157,7 +157,7 @@ def carry_over(current: Store, restored: Store) -> None:
         restored.run(SQL["copy_stream"], **vars(stream))
 
 
-def tell_of_ending(store: Store, stream: Stream, ending: Ending) -> None:
+def tell_of_ending(store: Store, stream: Stream, ending: Ending, origin: str | None = None) -> None:
     body = f"Watch {stream.name} has ended: {text.line(ending.words, 500)}."
     if ending.stderr:
         body += f"\nIts last lines on stderr:\n{event_mail.observed(ending.stderr)}"

@@ -176,7 +176,7 @@ class Watcher:
                 if ending and stream and stream.pid == os.getpid():
                     records.finish(store, stream, ending, self._request.origin)
                 elif ending and store.generation:
-                    records.tell_of_ending(store, self._stream, ending)
+                    records.tell_of_ending(store, self._stream, ending, self._request.origin)
         except BusError:
             # The mailbox or disk is full, so the batch keeps collecting until there is room.
             with self._lock:
