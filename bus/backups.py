@@ -18,7 +18,7 @@ from bus.store import disks, ids, migrations
 from bus.store.database import Store, locate, queries
 from bus.store.signals import ANY_CHANGE
 from bus.system import folders
-from bus.watch.streams import records
+from bus.watch import running_streams
 
 SQL = queries(__file__)
 
@@ -127,7 +127,7 @@ def _overwrite(path: str, draft: str) -> str:
             ids.carry_over(current.connection, restored.connection)
             sessions.carry_over(current, restored)
             reservations.carry_over(current, restored)
-            records.carry_over(current, restored)
+            running_streams.carry_over(current, restored)
             _tell_of_dropped_jobs(current, restored)
         _copy(current.connection, aside, journal_mode="wal")
         os.rename(aside, kept)

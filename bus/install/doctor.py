@@ -17,6 +17,7 @@ from bus.agents.model import Agent
 from bus.config_files import findings
 from bus.config_files.findings import Finding
 from bus.errors import BusError
+from bus.install import old_processes
 from bus.messages import delivery, recovery
 from bus.messages.model import MAX_BODY
 from bus.store import error_log, migrations
@@ -31,7 +32,8 @@ _LARGEST_CHECKED = 64 << 20  # Bytes. Reading every page of a larger file would 
 def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
     found: list[Finding] = []
     of_hosts = [installer.examine for installer in install.present()] or [_no_host]
-    checks = _database, _settings, *of_hosts, _command, _sessions, _watch_monitors, *more, _errors
+    of_processes = _sessions, _old_processes, _watch_monitors
+    checks = _database, _settings, *of_hosts, _command, *of_processes, *more, _errors
     for check in checks:
         try:
             found += check()
@@ -144,6 +146,11 @@ def _session(store: Store, agent: Agent) -> Finding:
         command = hosts.get(agent.host).arm_command
         return findings.ok(f"{who} wakes only for answers; {command} arms it")
     return findings.ok(f"{who} wakes through its {method}")
+
+
+def _old_processes() -> Iterator[Finding]:
+    with Store(timeout=5) as store:
+        yield from old_processes.examine(store)
 
 
 def _watch_monitors() -> Iterator[Finding]:

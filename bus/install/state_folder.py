@@ -11,7 +11,7 @@ from bus.agents.model import HUMAN
 from bus.errors import NotFoundError
 from bus.messages import recovery
 from bus.store.database import Store
-from bus.watch.streams import Streams
+from bus.watch.running_streams import RunningStreams
 
 
 def unhook(hosts: list[str]) -> list[str]:
@@ -29,7 +29,7 @@ def unhook(hosts: list[str]) -> list[str]:
 def stop_streams() -> list[str]:
     """Stops all streams and returns their names. One that mails the user would never end."""
     with Store() as store:
-        streams = Streams(store, registry.get(store, HUMAN))
+        streams = RunningStreams(store, registry.get(store, HUMAN))
         running = streams.running()
         for stream in running:
             with suppress(NotFoundError):  # It has just ended by itself.

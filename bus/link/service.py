@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import os
 import random
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 
 from filelock import FileLock, Timeout
@@ -23,6 +24,7 @@ from bus.messages import recovery
 from bus.store import error_log
 from bus.store.database import Store, queries
 from bus.store.signals import ANY_CHANGE
+from bus.system import upgrades
 
 SQL = queries(__file__)
 
@@ -34,18 +36,32 @@ _REVIEW_GAP = 2.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.1, 5.0
 
 
+class _UpgradedError(Exception):
+    """Ends a connection, so that the link can start again on new code."""
+
+
 class Link:
     """Carries mail as machine `name`, reconnecting until it is refused. It is safe to kill."""
 
     def __init__(
-        self, store: Store, access: Access, name: str, *, afresh: bool, say: Callable[[str], None]
+        self,
+        store: Store,
+        access: Access,
+        name: str,
+        *,
+        afresh: bool,
+        say: Callable[[str], None],
+        files: Sequence[str] = (),
     ) -> None:
+        """`files` are those that `access` was read from."""
         self.store, self.access, self.name = store, access, identity.checked_name(name)
-        self.may_take_name = afresh
+        before = upgrades.handed_over()
+        self.may_take_name: bool = before.get("may_take_name", afresh)
         self.notifier = Notifier(store)
         self._say = say
         self._last_report: str | None = None
-        self._has_connected = False
+        self._has_connected: bool = before.get("has_connected", False)
+        self._upgrade, self._files = upgrades.Upgrade(__name__, say), files
         self._retry = _FIRST_RETRY
 
     def run(self) -> None:
@@ -57,16 +73,33 @@ class Link:
                 with store.write():
                     identity.register(store, self.name, afresh=self.may_take_name)
                 with store.signals.listen(remote.TOPIC, "running"):
-                    while True:
+                    while not self.must_restart():
                         self._attempt()
         except Timeout:
             raise RefusedError(
                 "this bus has a link running already; see `bus link status`"
             ) from None
+        self._say("bus was upgraded, so the link starts again")
+        upgrades.restart(may_take_name=self.may_take_name, has_connected=self._has_connected)
+
+    def must_restart(self) -> bool:
+        """Whether new code is installed, and could log in as this did. Says once if not."""
+        if not self._upgrade.is_complete():
+            return False
+        if all(map(os.path.isfile, self._files)):
+            return True
+        if self._upgrade.is_news():
+            self._say(
+                "bus was upgraded, but the link runs the old code until you start it again, "
+                "since its credentials came from a pipe or a file that has gone"
+            )
+        return False
 
     def _attempt(self) -> None:
         try:
             asyncio.run(_Connection(self).carry())
+        except _UpgradedError:
+            return
         except RefusedError as refusal:
             self._record(str(refusal))
             raise
@@ -78,6 +111,10 @@ class Link:
                 self._record(trouble)
                 raise RefusedError(trouble) from None
             self.report(trouble)
+        except Exception:
+            if not upgrades.has_begun():  # Else a module may be missing for now.
+                raise
+            self.report("bus is being upgraded")
         time.sleep(self._retry * random.uniform(0.5, 1))
         self._retry = min(self._retry * 1.5, _LONGEST_RETRY)
 
@@ -239,6 +276,8 @@ class _Connection:
         """Checks for the changes that no listener is notified of."""
         if self._store.generation or self._store.is_replaced() or not self._listener.is_in_place():
             raise identity.replaced(self._store)
+        if self._link.must_restart():
+            raise _UpgradedError
         renames.follow(self._store)
         self._link.notifier.notify_if_due()
 

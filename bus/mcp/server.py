@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -11,9 +13,15 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from bus.api import Bus
+from bus.errors import BusError
 from bus.mcp import channel
 from bus.mcp.stdout import Stdout
 from bus.mcp.tools import INSTRUCTIONS, Tools
+from bus.messages import delivery, storage
+from bus.system import upgrades
+
+_POLL_INTERVAL = 5.0  # Seconds.
+_OUTDATED = "bus was upgraded; `bus mcp` runs the old code until its client starts it again."
 
 
 def run(bus: Bus, mailbox: str | None, *, as_channel: bool) -> None:
@@ -52,10 +60,28 @@ async def _run(bus: Bus, stdout: Stdout, mailbox: str | None, as_channel: bool) 
     ):
         tasks.start_soon(_exit_on_a_signal, stdout)
         tasks.start_soon(tools.renew_jobs)
+        tasks.start_soon(_tell_of_an_upgrade, bus)
         if as_channel:
             tasks.start_soon(channel.push_nudges, bus, mailbox, outgoing, is_listening)
         await server.run(incoming, outgoing, options)
         tasks.cancel_scope.cancel()
+
+
+async def _tell_of_an_upgrade(bus: Bus) -> None:
+    """Says so once. The server cannot start again, since its client's handshake would be lost."""
+    upgrade = upgrades.Upgrade(__name__, _remark)
+    while not upgrade.is_complete():
+        await anyio.sleep(upgrade.shorten(_POLL_INTERVAL))
+    _remark(_OUTDATED)
+    with suppress(BusError, ImportError):  # After a migration, each tool's error says it instead.
+        me = bus.me
+        with bus.store.write() as store:
+            storage.send_notice(store, me.agent_id, _OUTDATED, lane=delivery.QUIET)
+
+
+def _remark(words: str) -> None:
+    with suppress(OSError):
+        print(words, file=sys.stderr, flush=True)
 
 
 async def _exit_on_a_signal(stdout: Stdout) -> None:

@@ -17,6 +17,14 @@ MIGRATIONS = [os.path.dirname(__file__) + "/upgrades/to-format-2.sql"]
 """The file at index N turns format N + 1 into format N + 2. Released ones never change."""
 
 
+class NewerFormatError(StoreError):
+    """A later release has migrated the database."""
+
+
+class OlderFormatError(StoreError):
+    """The database needs a migration, which this connection may not make."""
+
+
 def current() -> int:
     return len(MIGRATIONS) + 1
 
@@ -97,9 +105,11 @@ def check(connection: apsw.Connection, path: str, *, may_migrate: bool) -> None:
         raise foreign(path)
     if (version := check_not_newer(connection, path)) < current():
         if not may_migrate:
-            raise StoreError(
+            raise OlderFormatError(
                 f"{path} has the older format {version}", fix="run `bus init` to migrate it"
             )
+        if version == 1 and os.path.isdir(path + "-signals"):  # It may be in use.
+            _migrate_under_old_processes(path)
         _migrate(connection)
 
 
@@ -107,9 +117,9 @@ def check_not_newer(connection: apsw.Connection, path: str) -> int:
     """Returns the database's format."""
     version: int = connection.pragma("user_version")
     if version > current():
-        raise StoreError(
+        raise NewerFormatError(
             f"{path} has format {version}, from a newer release (this one reads {current()})",
-            fix="upgrade bus",
+            fix="upgrade bus, or if you have, start this program again",
         )
     return version
 
@@ -121,14 +131,44 @@ def foreign(path: str) -> StoreError:
     )
 
 
-def _migrate(connection: apsw.Connection) -> None:
-    """Runs all steps in one transaction, so that a failure leaves the old format whole."""
+def migrate_file(path: str) -> bool:
+    """As `_migrate`, for a database that `check` has found to be an older one."""
+    connection = apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_NOFOLLOW)
+    try:
+        connection.set_busy_timeout(5000)
+        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
+        return _migrate(connection)
+    finally:
+        connection.close()
+
+
+def _migrate(connection: apsw.Connection) -> bool:
+    """Runs all steps in one transaction. Returns False if another process was first."""
     connection.transaction_mode = "IMMEDIATE"
     with connection:
-        for step in MIGRATIONS[connection.pragma("user_version") - 1 :]:
+        version: int = connection.pragma("user_version")
+        for step in MIGRATIONS[version - 1 :]:
             with open(step, encoding="utf-8") as file:
                 connection.execute(file.read())
-        connection.pragma("user_version", current())
+        if version < current():
+            connection.pragma("user_version", current())
+    return version < current()
+
+
+def _migrate_under_old_processes(path: str) -> None:
+    """Leaves it to another process, since telling their owners takes the layers above this one."""
+    import subprocess
+
+    from bus.system import processes
+
+    command = processes.calling("bus.install.old_processes:main", path)
+    try:
+        subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        error_log.write(path, "restart each `bus watch` and `bus link` that 0.1.0 started")
 
 
 def _remove(path: str) -> None:

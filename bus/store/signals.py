@@ -93,6 +93,10 @@ class Signals:
         finally:
             os.close(folder)
 
+    def listeners_of_0_1_0(self, topic: str) -> list[str]:
+        """Returns the live listeners that release 0.1.0 started. Their names have no pid."""
+        return [name for name in self.listeners(topic) if "+" not in name]
+
     def roles(self, topic: str) -> set[str]:
         """Returns the roles of the topic's live listeners."""
         return {name.partition(".")[0] for name in self.listeners(topic)}

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import select
 import stat
-import sys
 
 from bus import hosts, sessions
 from bus.agents import registry
@@ -17,7 +16,7 @@ from bus.messages import history, receive
 from bus.store import error_log, migrations
 from bus.store.database import Store, locate, queries
 from bus.store.signals import ANY_CHANGE, Listener
-from bus.system import processes
+from bus.system import processes, upgrades
 from bus.wake import methods, policy
 from bus.wake.backoff import Backoff
 
@@ -55,9 +54,10 @@ class Monitor:
         self._backoff = Backoff(sees_turns=self._method.role == "mod")
         self._relayed: int | None = None
         self._last_error = ""
+        self._relayed_before: int | None = upgrades.handed_over().get("relayed")
 
     def run(self) -> None:
-        installed = _installation()
+        upgrade = upgrades.Upgrade(__name__, self._log)
         try:
             while self._is_wanted():
                 try:
@@ -67,9 +67,10 @@ class Monitor:
                 except Exception as error:
                     self._park(error)
                     pause = POLL_INTERVAL
-                    if _installation() != installed and _is_installed():  # An upgrade.
-                        os.execv(sys.executable, sys.orig_argv)
-                if not self._sleep(pause):
+                if upgrade.is_complete():
+                    self._close()
+                    upgrades.restart(relayed=self._relayed)
+                if not self._sleep(upgrade.shorten(pause)):
                     return
         finally:
             self._close()
@@ -81,7 +82,7 @@ class Monitor:
         if self._store is None:
             if not migrations.exists(self._path):
                 return _SOON
-            self._store = Store(self._path, read_only=True)
+            self._store = self._open()
         with self._store.read() as store:
             agent = self._find_agent(store)
             if self._listen_for(store, agent):
@@ -95,13 +96,20 @@ class Monitor:
             and registry.active_listener(store, agent) == self._listener.name
         )
         is_time = is_active and reason and self._backoff.is_time(agent, store.now, store.tick)
-        if reason and is_time and _installation():  # While bus is away, no hook adds the mail.
+        if reason and is_time and not upgrades.is_bus_away():  # Else no hook adds the mail.
             self._nudge(store, agent, reason)
         self._show_if_unanswered(store, agent)
         self._method.show(store, agent, is_due=reason is not None)
         self._relay_mail_for_the_person(store, agent, aloud=is_active)
         rest = (agent.resting_until - store.now) / 1000 if agent.limited_since else 0
         return 2 * _SOON if reason else rest if 0 < rest < POLL_INTERVAL else POLL_INTERVAL
+
+    def _open(self) -> Store:
+        try:
+            return Store(self._path, read_only=True)
+        except migrations.OlderFormatError:  # No other process may come to migrate it.
+            Store(self._path).close()
+            return Store(self._path, read_only=True)
 
     def _reason(self, store: Store, agent: Agent) -> int | None:
         if not agent.hooked:
@@ -117,7 +125,8 @@ class Monitor:
         if self._listener:
             self._listener.close()
         self._topic, self._listener = topic, None
-        self._relayed = history.last_id(store)
+        before, self._relayed_before = self._relayed_before, None
+        self._relayed = history.last_id(store) if before is None else before
         self._listener = store.signals.listen(topic, self._method.role)
         return True
 
@@ -175,9 +184,11 @@ class Monitor:
     def _park(self, error: Exception) -> None:
         """Stops listening too, so that senders are not told that the agent will wake."""
         self._close()
-        words = f"monitor: {for_the_log(error)}"
+        self._log(for_the_log(error))
+
+    def _log(self, words: str) -> None:
         if words != self._last_error:
-            error_log.write(self._path, words)
+            error_log.write(self._path, f"monitor: {words}")
         self._last_error = words
 
     def _close(self) -> None:
@@ -186,19 +197,6 @@ class Monitor:
                 resource.close()
         self._listener = self._unanswered = self._store = None
         self._backoff = Backoff(sees_turns=self._method.role == "mod")
-
-
-def _installation() -> int | None:
-    try:
-        return os.stat(__file__).st_ctime_ns
-    except FileNotFoundError:
-        return None
-
-
-def _is_installed() -> bool:
-    """Perhaps in another place, if the upgrade changed the version of Python."""
-    trial = [sys.executable, "-I", "-c", "import os; os.close(2); import bus.wake.monitor"]
-    return os.path.exists(sys.executable) and os.spawnv(os.P_WAIT, sys.executable, trial) == 0
 
 
 def main(role: str, agent_id: str | None = None) -> None:

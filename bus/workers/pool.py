@@ -32,7 +32,7 @@ from bus.messages import (
 )
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import git
+from bus.system import git, upgrades
 from bus.workers import launchers, private, spending, start, worktrees
 from bus.workers.launchers.headless import HeadlessLauncher
 from bus.workers.terms import Options, host_options, settle
@@ -43,7 +43,8 @@ _POLL_INTERVAL = 2.0
 _TIME_TO_CLOSE = 30  # Seconds.
 
 Event = dict[str, Any]
-"""`event` says which: serving, started, done, failed, put_back, limited, resumed or stopping."""
+"""`event` says which: serving, started, done, failed, put_back, limited, resumed, outdated or
+stopping."""
 
 
 class Worked(Record):
@@ -95,6 +96,9 @@ class Pool:
         self._interrupts = self._not_started = self._broken = 0
         self._is_limited = self._has_stopped_children = False
         self._wakes, self._wake = os.pipe()
+        self._upgrade = upgrades.Upgrade(
+            "bus.workers.supervisor", lambda words: self._tell("outdated", hint=words)
+        )
 
     def run(self, most: int, *, until_empty: bool) -> Worked:
         store, limit = self._store, start.MAX_CHILDREN if self._session else MOST_AT_ONCE
@@ -185,7 +189,9 @@ class Pool:
                         store, storage.get(store, job), running.child.agent_id
                     ):
                         children.update(store, job, stop="its pool was stopped")
-        return not (self._stopped or self._is_limited)
+        if self._upgrade.is_news():
+            self._tell("outdated", hint="bus was upgraded; start the pool again for the new code")
+        return not (self._stopped or self._is_limited or self._upgrade.is_under_way())
 
     def _stop(self, why: str, hint: str | None = None) -> None:
         if not self._stopped:

@@ -60,8 +60,9 @@ def run(
         cert=cert,
         key=key,
     )
+    files = [file for file in (creds, nkey, token_file, password_file, ca, cert, key) if file]
     with Bus() as bus:
-        service.Link(bus.store, access, name, afresh=afresh, say=_remark).run()
+        service.Link(bus.store, access, name, afresh=afresh, say=_remark, files=files).run()
 
 
 def _remark(words: str) -> None:

@@ -21,8 +21,9 @@ def board(
 
     with Board(port) as served:
         words = f"The board is at {served.url}\nThe address is its key. Ctrl-C ends it."
-        output.result(as_json, words, url=served.url)
-        if not no_open:
+        if not served.is_restarted:
+            output.result(as_json, words, url=served.url)
+        if not (no_open or served.is_restarted):
             served.open_in_browser()
         served.run()
 

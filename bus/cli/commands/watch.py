@@ -108,10 +108,11 @@ def list_(as_json: AsJson = None) -> None:
       bus watch list --json
     """
     from bus.watch.monitors import Monitors
-    from bus.watch.streams import Streams
+    from bus.watch.running_streams import RunningStreams
 
     with Bus() as bus:
-        streams, monitors = Streams(bus.store, bus.me).running(), Monitors(bus.store).listed()
+        streams = RunningStreams(bus.store, bus.me).running()
+        monitors = Monitors(bus.store).listed()
         now = bus.store.now
     lines = [
         f"stream {each.name} (id {each.id}): {each.source} to {', '.join(each.to)}, "
@@ -141,10 +142,10 @@ def stop(
     Example:
       bus watch stop errors
     """
-    from bus.watch.streams import Streams
+    from bus.watch.running_streams import RunningStreams
 
     with Bus(me=me) as bus:
-        stream = Streams(bus.store, bus.me).stop(name)
+        stream = RunningStreams(bus.store, bus.me).stop(name)
     output.result(as_json, f"Stopped {stream.name}.", stopped=stream.name)
 
 

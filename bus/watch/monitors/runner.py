@@ -15,12 +15,12 @@ from bus.messages import recovery
 from bus.store import error_log, migrations
 from bus.store.database import Store, queries
 from bus.store.signals import ANY_CHANGE
-from bus.watch import autostart
+from bus.system import upgrades
+from bus.watch import autostart, running_streams
 from bus.watch.monitors import approval, file_events
 from bus.watch.monitors.discovery import MonitorsFolder
 from bus.watch.monitors.recipients import Recipients
 from bus.watch.monitors.worker import Worker
-from bus.watch.streams import records
 
 SQL = queries(__file__)
 
@@ -37,6 +37,8 @@ class Runner:
         self._workers: dict[str, Worker] = {}
         self._edits = file_events.Listener(store.path, lambda _: autostart.notify_runner(store))
         self._due = 0.0
+        self._upgrade = upgrades.Upgrade(__name__, self._log)
+        self.must_restart = False
 
     def run(self) -> None:
         store = self._store
@@ -69,19 +71,28 @@ class Runner:
                 is_notified = own.wait(0)
                 if is_notified and autostart.is_listening(store, autostart.SUCCESSOR):
                     break
+                if self._upgrade.is_complete():
+                    self.must_restart = True
+                    break
                 try:
                     if self._recipients.refresh() or is_notified or time.monotonic() >= self._due:
                         self._due = time.monotonic() + _POLL_INTERVAL
                         self._look()
-                except StoreError as error:  # A full disk passes, and idle agents start no runner.
-                    error_log.write(store.path, f"monitor runner: {error}")
+                except Exception as error:
+                    # A full disk passes, as does an upgrade, and idle agents start no runner.
+                    if not (isinstance(error, StoreError) or upgrades.has_begun()):
+                        raise
+                    self._log(for_the_log(error))
                     self._due = time.monotonic() + _POLL_INTERVAL / 10
                 if not self._recipients.roots:
                     return True
-                either.poll(max(0, self._due - time.monotonic()) * 1000)
+                either.poll(self._upgrade.shorten(max(0, self._due - time.monotonic())) * 1000)
                 if commits.wait(0):
                     time.sleep(_PAUSE)
         return False
+
+    def _log(self, words: str) -> None:
+        error_log.write(self._store.path, f"monitor runner: {words}")
 
     def _look(self) -> None:
         """Starts and stops workers to match the monitor files and the agents."""
@@ -108,7 +119,7 @@ class Runner:
                 worker.start()
         for root, monitors in defined.items():
             recipients.report_stopped(root, monitors, ready)
-        records.report_lost(self._store)
+        running_streams.report_lost(self._store)
 
 
 def _allow_many_files() -> None:
@@ -131,6 +142,7 @@ def _acquire(store: Store, lock: FileLock, role: str) -> bool:
 
 
 def main(database: str, role: str) -> None:
+    upgrades.handed_over()
     os.environ["BUS_DB"] = database
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     lock = FileLock(database + "-watch.lock", mode=0o600)
@@ -139,7 +151,10 @@ def main(database: str, role: str) -> None:
         if migrations.exists(database):
             with Store(database) as store:
                 if _acquire(store, lock, role):
-                    Runner(store).run()
+                    runner = Runner(store)
+                    runner.run()
+                    if runner.must_restart:  # Its baselines are stored, so no change is missed.
+                        upgrades.restart()
     except Exception as error:
         words = for_the_log(error)
         error_log.write(database, f"monitor runner: {words}")

@@ -5,7 +5,6 @@ with Bus(me="ci") as bus:
 """
 
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -13,18 +12,14 @@ from typing import TypedDict, Unpack
 from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
-from bus.errors import BusError, RefusedError, UsageError
+from bus.errors import RefusedError, UsageError
 from bus.messages import addressing, storage
 from bus.messages.model import Draft
-from bus.store.database import Store, queries
 from bus.system import processes
-from bus.watch.autostart import STREAM_TOPIC
-from bus.watch.streams import records, watcher
-from bus.watch.streams.records import Request, StreamInfo
-
-SQL = queries(__file__)
-
-_STOP_TIMEOUT = 15.0  # Seconds.
+from bus.watch import running_streams
+from bus.watch.running_streams import RunningStreams, StreamInfo
+from bus.watch.streams import watcher
+from bus.watch.streams.records import Request
 
 
 class Options(TypedDict, total=False):
@@ -46,11 +41,8 @@ def _is_sandboxed(caller: Agent) -> bool:
     return bool(has_host) and processes.is_running(caller.pid, caller.process) is None
 
 
-class Streams:
+class Streams(RunningStreams):
     """Starts, lists and stops streams on behalf of one caller."""
-
-    def __init__(self, store: Store, caller: Agent) -> None:
-        self._store, self._caller = store, caller
 
     def add(
         self, name: str, command: list[str] | None = None, **options: Unpack[Options]
@@ -62,7 +54,7 @@ class Streams:
                 "this sandbox would end the watch when this command ends; run the same command "
                 "with --foreground, as a background task"
             )
-        return records.info(self._store, watcher.detach(self._store, request))
+        return running_streams.info(self._store, watcher.detach(self._store, request))
 
     def follow(
         self, name: str, command: list[str] | None = None, **options: Unpack[Options]
@@ -78,28 +70,6 @@ class Streams:
         following = watcher.Watcher(self._store, request)
         following.start()
         return following.run().words
-
-    def running(self) -> list[StreamInfo]:
-        """Returns everybody's streams, after ending those whose watcher has died."""
-        records.report_lost(self._store)
-        with self._store.read() as store:
-            return [records.info(store, stream) for stream in records.listed(store)]
-
-    def stop(self, name: str) -> StreamInfo:
-        """Returns once the watcher has ended its command and mailed its last events."""
-        store, caller = self._store, self._caller.agent_id
-        with store.signals.listen(STREAM_TOPIC) as listener:
-            with store.write():
-                stream = records.named(store, name, caller)
-                store.run(SQL["ask_to_stop"], id=stream.id, agent_id=caller)
-                store.notify(STREAM_TOPIC)
-            deadline = time.monotonic() + _STOP_TIMEOUT
-            while records.find(store, stream.id):
-                if time.monotonic() > deadline:
-                    raise BusError(f"its watcher does not answer; look at process {stream.pid}")
-                listener.wait(0.5)
-                records.report_lost(store)
-        return records.info(store, stream)
 
     def _request(
         self,

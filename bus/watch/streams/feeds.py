@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from bus import text
 from bus.watch import event_mail, redaction, subprocesses
-from bus.watch.streams.records import Ending
+from bus.watch.running_streams import Ending
 
 _LINGER = 1.0  # Seconds. A process that a command left behind can hold its pipe open for ever.
 _TICK = 0.05

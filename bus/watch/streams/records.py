@@ -1,34 +1,19 @@
-"""The record of running streams, and the one message that ends each."""
+"""How a watcher enters its stream in the record, and how the stream ends if the watcher cannot.
+
+Watchers of earlier releases run the `report_` functions by name, so those must stay here.
+"""
 
 import os
 from dataclasses import dataclass
 
-from bus import text
-from bus.agents import registry
-from bus.agents.model import Agent
-from bus.errors import LimitError, NotFoundError, RefusedError
-from bus.fast.record import Record
+from bus.errors import LimitError, RefusedError
 from bus.store.database import Store, queries
-from bus.watch import event_mail
-from bus.watch.autostart import STREAM_TOPIC, lost_streams
+from bus.watch import running_streams
+from bus.watch.running_streams import Ending, Stream
 
 SQL = queries(__file__)
 
 MOST = 100
-
-
-@dataclass(frozen=True)
-class Ending:
-    words: str
-    stderr: tuple[str, ...] = ()
-    is_quiet: bool = False
-    """Its message wakes nobody."""
-
-
-KILLED = Ending(
-    words="its watcher was killed, and later events are not seen (a sandbox or a reboot does "
-    "that too); add it again if it is still needed"
-)
 
 
 @dataclass(frozen=True)
@@ -46,84 +31,20 @@ class Request:
     subprotocols: list[str] | None
 
 
-class Stream(Record):
-    """A row of `streams`."""
-
-    id: int
-    name: str
-    owner: str
-    recipients: str
-    urgency: str
-    source: str
-    pid: int
-    started_at: int
-    events: int
-    stopped_by: str | None
-
-    @property
-    def sender(self) -> str:
-        return event_mail.sender_id("watch", self.name)
-
-
-class StreamInfo(Record):
-    """A stream as lists show it."""
-
-    id: int
-    name: str
-    to: list[str]
-    urgency: str
-    source: str
-    pid: int
-    started_at: int
-    events: int
-
-
-def info(store: Store, stream: Stream) -> StreamInfo:
-    known = dict(vars(stream))
-    known["to"] = [agent.name for agent in recipients(store, stream)]
-    return StreamInfo(**{name: known[name] for name in StreamInfo.__annotations__})
-
-
-def listed(store: Store) -> list[Stream]:
-    return store.all(Stream, SQL["streams"])
-
-
-def find(store: Store, stream_id: int) -> Stream | None:
-    return store.one(Stream, SQL["stream"], id=stream_id)
-
-
-def _is_owned_by(store: Store, stream: Stream, agent_id: str) -> bool:
-    owner = registry.find(store, stream.owner)  # By an alias, if it has since taken another name.
-    return owner is not None and owner.agent_id == agent_id
-
-
-def named(store: Store, name: str, caller: str) -> Stream:
-    """Returns the caller's stream of that name, else the only one, else the one with that id."""
-    running = listed(store)
-    matches = [stream for stream in running if stream.name.casefold() == name.casefold()]
-    matches = [stream for stream in matches if _is_owned_by(store, stream, caller)] or matches
-    matches = matches or [stream for stream in running if str(stream.id) == name]
-    if len(matches) > 1:
-        ids = ", ".join(str(stream.id) for stream in matches)
-        raise NotFoundError(f"several agents have a watch named {name}; give its id: {ids}")
-    if not matches:
-        raise NotFoundError(f"no watch {text.line(name, 80)!r} is running; see `bus watch list`")
-    return matches[0]
-
-
 def register(store: Store, request: Request, source: str) -> Stream:
-    _finish_lost(store)
-    running = listed(store)
+    running_streams.finish_lost(store)
+    running = running_streams.listed(store)
     if len(running) >= MOST:
         raise LimitError(f"{MOST} watches are running, which is the limit; `bus watch stop` one")
     for stream in running:
         is_namesake = stream.name.casefold() == request.name.casefold()
-        if is_namesake and _is_owned_by(store, stream, request.owner):
+        if is_namesake and running_streams.is_owned_by(store, stream, request.owner):
             raise RefusedError(
                 f"you have a watch named {stream.name}; choose another name, or run "
                 f"`bus watch stop {stream.name}`"
             )
-    stream_id = store.insert(
+    [added] = store.all(
+        Stream,
         SQL["add_stream"],
         name=request.name,
         owner=request.owner,
@@ -133,54 +54,21 @@ def register(store: Store, request: Request, source: str) -> Stream:
         pid=os.getpid(),
         now=store.now,
     )
-    return store.all(Stream, SQL["stream"], id=stream_id)[0]
-
-
-def recipients(store: Store, stream: Stream) -> list[Agent]:
-    return event_mail.recipients(store, stream.recipients.split("\n"))
-
-
-def finish(store: Store, stream: Stream, ending: Ending) -> None:
-    """Removes the stream, inside a write. Only the caller that removes it sends its last mail."""
-    if store.run(SQL["remove_stream"], id=stream.id):
-        store.notify(STREAM_TOPIC)
-        tell_of_ending(store, stream, ending)
-
-
-def carry_over(current: Store, restored: Store) -> None:
-    """Gives a restored database the streams that run now, in place of those that ran then."""
-    for stream in listed(restored):
-        restored.run(SQL["remove_stream"], id=stream.id)
-    for stream in listed(current):
-        restored.run(SQL["copy_stream"], **vars(stream))
-
-
-def tell_of_ending(store: Store, stream: Stream, ending: Ending) -> None:
-    body = f"Watch {stream.name} has ended: {text.line(ending.words, 500)}."
-    if ending.stderr:
-        body += f"\nIts last lines on stderr:\n{event_mail.observed(ending.stderr)}"
-    urgency = "quiet" if ending.is_quiet else stream.urgency
-    for recipient in recipients(store, stream):
-        if recipient.agent_id != stream.stopped_by:
-            event_mail.send(store, stream.sender, recipient, "ended", body, urgency)
-
-
-def _finish_lost(store: Store) -> None:
-    for stream_id in lost_streams(store):
-        if stream := find(store, stream_id):
-            finish(store, stream, KILLED)
-
-
-def report_lost(store: Store) -> None:
-    """Ends the streams whose watcher has died. Takes no lock if there are none."""
-    if lost_streams(store):
-        with store.write():
-            _finish_lost(store)
+    return added
 
 
 def report_killed(database: str, stream_id: str) -> None:
     """Ends a stream whose watcher was killed. The watcher's `Guard` runs this."""
+    _report(database, int(stream_id), running_streams.KILLED)
+
+
+def report_outdated(database: str, stream_id: str) -> None:
+    """Ends a stream for a watcher that is too old for the database."""
+    _report(database, int(stream_id), running_streams.OUTDATED)
+
+
+def _report(database: str, stream_id: int, ending: Ending) -> None:
     if os.path.exists(database):
         with Store(database) as store, store.write():
-            if stream := find(store, int(stream_id)):
-                finish(store, stream, KILLED)
+            if stream := running_streams.find(store, stream_id):
+                running_streams.finish(store, stream, ending)

@@ -11,8 +11,8 @@ from websockets.uri import parse_uri
 from bus import text
 from bus.errors import BusError, UsageError
 from bus.watch import redaction, subprocesses
+from bus.watch.running_streams import Ending
 from bus.watch.streams.feeds import Feed, Take
-from bus.watch.streams.records import Ending
 
 _LARGEST_FRAME = 16 << 20
 

@@ -8,20 +8,20 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from bus import text
 from bus.agents import registry
-from bus.errors import BusError
-from bus.messages import storage
+from bus.errors import BusError, for_the_log
+from bus.messages import delivery, storage
 from bus.store import error_log, migrations
 from bus.store.database import Store, queries
-from bus.system import processes
-from bus.watch import event_mail, subprocesses
+from bus.system import processes, upgrades
+from bus.watch import event_mail, running_streams, subprocesses
 from bus.watch.autostart import STREAM_TOPIC
+from bus.watch.running_streams import Ending
 from bus.watch.streams import batches, feeds, records
 from bus.watch.streams.patterns import Pattern
-from bus.watch.streams.records import Ending
 
 SQL = queries(__file__)
 
@@ -49,8 +49,9 @@ class Watcher:
         self._batch: batches.Batch | None = None
         self._due = 0.0
         self._is_closed = False
+        self._upgrade = upgrades.Upgrade(__name__, self._log)
 
-    def start(self) -> records.Stream:
+    def start(self) -> running_streams.Stream:
         self._feed.connect()
         try:
             with self._store.write() as store:
@@ -61,11 +62,12 @@ class Watcher:
         except BusError:
             self._feed.close()
             raise
-        report = processes.calling(
-            "bus.watch.streams.records:report_killed", store.path, str(self._stream.id)
-        )
-        self._guard = subprocesses.Guard(self._feed.group, report)
+        self._guard = subprocesses.Guard(self._feed.group, self._calling("report_killed"))
         return self._stream
+
+    def _calling(self, report: str) -> list[str]:
+        function = f"bus.watch.streams.records:{report}"
+        return processes.calling(function, self._store.path, str(self._stream.id))
 
     def run(self) -> Ending:
         """Returns once the stream has ended and its last message is stored."""
@@ -88,26 +90,49 @@ class Watcher:
         deadline = float("inf") if timeout is None else time.monotonic() + timeout / 1000
         while not self._ending:
             wake_at = min(deadline, self._due) if self._batch else deadline
-            self._listener.wait(min(wake_at - time.monotonic(), _POLL_INTERVAL))
+            self._listener.wait(
+                min(wake_at - time.monotonic(), self._upgrade.shorten(_POLL_INTERVAL))
+            )
             try:
                 if self._batch and time.monotonic() >= self._due:
                     self._mail()
                 self._check_for_end()
-            except BusError as error:
-                error_log.write(self._store.path, f"watch {self._stream.name}: {error}")
+                if self._upgrade.is_news():
+                    self._tell_of_upgrade()
+            except Exception as error:  # During an upgrade, a module may be missing.
+                if isinstance(error, migrations.NewerFormatError) and self._upgrade.is_complete():
+                    self._end(running_streams.OUTDATED)
+                else:
+                    self._log(for_the_log(error))
             if timeout is not None and time.monotonic() >= deadline:
                 self._end(Ending(words=f"its timeout of {text.span(timeout)} passed"))
         self._feed.close()
+        is_outdated = self._ending is running_streams.OUTDATED
         if self._feed.matching.locked():
             words = f"{self._ending.words}, before --match had reached its last events"
-            self._ending = replace(self._ending, words=words)
-        if migrations.exists(self._store.path):
+            self._ending = self._ending.but(words=words)
+        if is_outdated:
+            subprocess.run(self._calling("report_outdated"), stdin=subprocess.DEVNULL, check=False)
+        elif migrations.exists(self._store.path):
             self._mail(self._ending)
         self._guard.dismiss()
         with self._lock:
             self._listener.close()
             self._is_closed = True
         return self._ending
+
+    def _log(self, words: str) -> None:
+        error_log.write(self._store.path, f"watch {self._stream.name}: {self._feed.redact(words)}")
+
+    def _tell_of_upgrade(self) -> None:
+        """A watcher cannot start again, since that would start its command again."""
+        name = self._stream.name
+        words = (
+            f"bus was upgraded. The watch {name} goes on with the old code, until you run "
+            f"`bus watch stop {name}` and add it again."
+        )
+        with self._store.write() as store:
+            storage.send_notice(store, self._stream.owner, words, lane=delivery.QUIET)
 
     def _end(self, ending: Ending) -> None:
         """Ends the stream, keeping the first reason. Safe from any thread or a signal handler."""
@@ -125,7 +150,7 @@ class Watcher:
             ending = self._feed.follow(self._take)
         except Exception as error:
             ending = Ending(words=f"its watcher failed: {error!r}")
-        self._end(replace(ending, words=self._feed.redact(ending.words)))
+        self._end(ending.but(words=self._feed.redact(ending.words)))
 
     def _take(self, events: list[str]) -> None:
         if not self._pattern:
@@ -154,13 +179,13 @@ class Watcher:
         stream = None
         if migrations.exists(store.path):  # Reading would make the database again.
             with store.read():
-                stream = records.find(store, self._stream.id)
+                stream = running_streams.find(store, self._stream.id)
         if stream is None or stream.pid != os.getpid():
             self._end(Ending(words="the database no longer has its record; add it again"))
         elif stream.stopped_by:
             stopper = registry.find(store, stream.stopped_by)
             self._end(Ending(words=f"{stopper.name if stopper else 'somebody'} stopped it"))
-        elif not any(map(registry.is_running, records.recipients(store, stream))):
+        elif not any(map(registry.is_running, running_streams.recipients(store, stream))):
             self._end(Ending(words="its recipient exited", is_quiet=True))
 
     def _mail(self, ending: Ending | None = None) -> None:
@@ -170,15 +195,15 @@ class Watcher:
             batch, self._batch = self._batch, None
         try:
             with self._store.write() as store:
-                stream = records.find(store, self._stream.id)
+                stream = running_streams.find(store, self._stream.id)
                 if batch:
                     self._put(batch, is_last=bool(ending))
                 if ending and stream and stream.pid == os.getpid():
-                    records.finish(store, stream, ending)
+                    running_streams.finish(store, stream, ending)
                 elif ending and store.generation:
-                    records.tell_of_ending(store, self._stream, ending)
-        except BusError:
-            # The mailbox or disk is full, so the batch keeps collecting until there is room.
+                    running_streams.tell_of_ending(store, self._stream, ending)
+        except Exception:
+            # The mailbox or disk may be full, so the batch keeps collecting until there is room.
             with self._lock:
                 if batch and self._batch:
                     batch.absorb(self._batch)
@@ -187,7 +212,7 @@ class Watcher:
 
     def _put(self, batch: batches.Batch, *, is_last: bool) -> None:
         store, stream, body = self._store, self._stream, batch.body()
-        everyone = records.recipients(store, stream)
+        everyone = running_streams.recipients(store, stream)
         for recipient in list(filter(registry.is_running, everyone)) or everyone:
             event_mail.send(store, stream.sender, recipient, batch.subject, body, stream.urgency)
             if not is_last:
@@ -196,7 +221,7 @@ class Watcher:
         self._allowance.spend(len(body), time.monotonic())
 
 
-def detach(store: Store, request: records.Request) -> records.Stream:
+def detach(store: Store, request: records.Request) -> running_streams.Stream:
     """Starts a watcher with this process's rights, folder and environment."""
     process = subprocess.Popen(
         processes.calling("bus.watch.streams.watcher:main", store.path),
@@ -215,7 +240,7 @@ def detach(store: Store, request: records.Request) -> records.Stream:
     if "error" in answer:
         kinds = {kind.__name__: kind for kind in BusError.__subclasses__()}
         raise kinds.get(answer.get("kind"), BusError)(answer["error"])
-    return records.Stream(**answer)
+    return running_streams.Stream(**answer)
 
 
 def main(database: str) -> None:

@@ -1,0 +1,126 @@
+"""After an upgrade, a long-running process takes up the new code, or says once that it has not."""
+
+import json
+import os
+
+import httpx
+import pytest
+
+from bus.system import upgrades
+from tests.formats.installation import declare_monitor, mail, start_link, until_it_has_a_baseline
+from tests.mcp.test_server import RawClient
+from tests.support.home import Lines, wait_until
+from tests.watch.rig import is_running, watchers
+
+
+@pytest.fixture
+def current(installation):
+    return installation.put_current()
+
+
+def until_restarted(installation, *pids):
+    wait_until(lambda: all(map(installation.has_loaded, pids)), "the new code to be loaded", 60)
+
+
+@pytest.mark.parametrize("is_next_format", [False, True])
+def test_the_wake_monitor_runner_link_and_board_take_up_new_code(
+    home, current, fleet, is_next_format
+):
+    watched = declare_monitor(home)
+    bob = current.session("bob", armed=True)
+    monitor, board = bob.monitor(), home.lines("bus", "board", "--no-open")
+    link, url = start_link(home, fleet.server, "box"), json.loads(board.next())["url"]
+    far = fleet.machine("far", "alice").start()
+    far.until_connected().until_listed("bob@box")
+    until_it_has_a_baseline(home)
+    [runner] = watchers(home)
+
+    current.put_current(without="drain/frame.py")
+    home.send("human", "any commit wakes the runner")
+    wait_until(lambda: len(current.loaders()) >= 5, "that command, and trials of the new code")
+    current.put_current(is_next_format=is_next_format)
+    home.send("human", "and again")
+    until_restarted(current, runner.pid, *(each.process.pid for each in (monitor, link, board)))
+
+    far.send("bob@box", "from afar", "--me", "alice")
+    assert "from afar" in monitor.next()
+    watched.write_text("second")
+    wait_until(lambda: mail(home, "monitor:m", "bob"), "the change")
+    with httpx.stream("GET", f"{url}events", trust_env=False, timeout=30) as events:
+        assert '"bob"' in next(events.iter_lines())
+    assert board.is_silent(0)
+
+
+@pytest.mark.parametrize("missing", ["wake/policy.py", "drain/frame.py"])
+def test_a_half_finished_install_is_waited_out(home, current, missing):
+    """The monitor loads the first file. Only hooks load the second."""
+    bob = current.session("bob", armed=True)
+    monitor = bob.monitor()
+    current.put_current(without=missing)
+    wait_until(lambda: len(current.loaders()) >= 2, "a second trial of the new code")
+    assert not current.has_loaded(monitor.process.pid)
+    current.put_current()
+    home.send("bob", "at last")
+    assert "at last" in monitor.next() and current.has_loaded(monitor.process.pid)
+
+
+def test_new_code_that_never_loads_is_complained_of(monkeypatch):
+    for name, value in {"_LOADED": (0, 0), "_QUIET": 0.01, "_LONGEST_PAUSE": 0.04}.items():
+        monkeypatch.setattr(upgrades, name, value)
+    complaints = []
+    upgrade = upgrades.Upgrade("an_extra_that_has_gone", complaints.append)
+    wait_until(lambda: upgrade.is_complete() or complaints, "a complaint")
+    assert upgrade.is_under_way() and "does not load" in complaints[0]
+
+
+def test_a_link_that_could_not_read_its_token_again_says_so_and_goes_on(home, current, fleet):
+    (token := home.root / "token").write_text("made-up")
+    token.chmod(0o600)
+    fleet.server.kill()
+    fleet.server.config.write_text('authorization { token: "made-up" }')
+    link = start_link(home, fleet.server.start(), "box", "--token-file", token)
+    os.unlink(token)
+    current.put_current()
+    assert "runs the old code until you start it again" in link.next()
+    assert home.bus("link", "status", "--json")["state"] == "connected"
+
+
+def test_a_stream_and_an_mcp_server_say_so_once_and_go_on(home, current):
+    home.bus("register", "--name", "ci")
+    (log := home.root / "log").touch()
+    home.bus("watch", "add", "--name", "w", "--me", "ci", "--", "tail", "-F", log)
+    client = RawClient(home)
+    current.put_current()
+    wait_until(lambda: mail(home, "bus", "ci") and mail(home, "bus", "desk"), "their notices")
+    log.write_text("an event\n")
+    wait_until(lambda: mail(home, "watch:w"), "the event")
+    client.say("tools/call", 1, name="inbox", arguments={})
+    assert "`bus mcp` runs the old code" in Lines(client.process).next()
+    [notice] = mail(home, "bus", "ci")
+    assert "`bus watch stop w`" in notice
+
+
+def test_a_stream_that_cannot_write_the_new_format_ends_and_says_why(home, current):
+    home.bus("register", "--name", "ci")
+    home.bus("watch", "add", "--name", "w", "--me", "ci", "--", "sleep", "600")
+    started = watchers(home)
+    current.put_current(is_next_format=True)
+    home.bus("list", "--json")
+    wait_until(lambda: not any(map(is_running, started)), "the watcher to end")
+    [ending] = mail(home, "watch:w")
+    assert "bus was upgraded" in ending
+
+
+def test_a_pool_says_so_and_goes_on(home, current):
+    host = current.python.with_name("claude")
+    host.write_text("#!/bin/sh\necho 9.0.0\n")
+    host.chmod(0o755)
+    home.bus("install", "claude", "--json")
+    pool = home.lines("bus", "work", "--queue", "q", "--headless")
+    assert json.loads(pool.next())["event"] == "serving"
+    current.put_current()
+    assert json.loads(pool.next())["event"] == "outdated"
+    home.bus("send", "--queue", "q", "work")
+    assert json.loads(pool.next())["event"] == "started"
+    pool.process.terminate()
+    pool.process.wait(60)
