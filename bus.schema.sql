@@ -131,6 +131,7 @@ CREATE INDEX unanswered ON messages (to_agent) WHERE kind = 'request' AND status
 CREATE INDEX jobs ON messages (status) WHERE kind = 'delegate';
 CREATE INDEX threads ON messages (thread) WHERE thread IS NOT NULL;
 CREATE INDEX checking ON messages (holder) WHERE via = 'checking';
+CREATE INDEX replaceable_while_waiting ON messages (from_agent, to_agent, latest) WHERE via = 'waiting' AND latest IS NOT NULL;
 CREATE INDEX failed_together ON messages (failed_with) WHERE failed_with IS NOT NULL;
 CREATE INDEX received ON messages (to_agent);
 CREATE INDEX sent ON messages (from_agent);

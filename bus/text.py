@@ -2,6 +2,10 @@
 
 from bus.errors import UsageError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 Duration = str | float
 """Seconds, or text such as `90s`, `5m`, `2h` or `1d`."""
 
@@ -49,6 +53,14 @@ def line(text: str, width: int = 200) -> str:
     start = text.lstrip()[: width * 4]
     flat = visible(" ".join(start.split()))
     return flat if len(flat) <= width and len(start) < width * 4 else flat[: width - 1] + "…"
+
+
+def start_of(text: str, room: int, size: "Callable[[str], int]") -> str:
+    """Returns as much of the text's start as fits the room, as `size` measures it."""
+    start = text[:room]
+    while start and (taken := size(start)) > room:
+        start = start[: len(start) * room // taken]
+    return start
 
 
 def dollars(amount: float) -> str:

@@ -1,5 +1,6 @@
 """The parsers that bus has of its own: any input gives a result or a `BusError`, never a crash."""
 
+import itertools
 import json
 import re
 import tempfile
@@ -10,10 +11,10 @@ from urllib.parse import urlsplit
 
 import pytest
 import tomlkit
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from bus import BusError, hosts, install, reservations, text
+from bus import BusError, Draft, hosts, install, reservations, text
 from bus import settings as user_settings
 from bus.agents import locations, registry
 from bus.cli import envelopes
@@ -28,6 +29,7 @@ from bus.link import credentials, protocol
 from bus.watch import redaction, subprocesses
 from bus.watch.monitors import definition, diffs, globs, schema
 from bus.watch.monitors.sources import responses
+from bus.workers import project
 
 NUMBERS = st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False, allow_infinity=False)
 
@@ -95,6 +97,7 @@ def test_reservations_overlap_symmetrically_or_are_refused(pair):
 def test_an_envelope_is_sent_or_refused(home):
     letter = {"to": "human", "body": "hi", "kind": "request", "subject": "s", "reply-to": 1}
     job = {"queue": "q", "body": "hi", "ttl": "5m", "tries": 2, "priority": 1}
+    job |= {"after": [2]}
     objects = mangled(letter) | mangled(job) | st.just(job)
     lines = st.lists(objects.map(json.dumps), max_size=3)
     contents = st.binary() | lines.map("\r\n".join).map(str.encode)
@@ -112,8 +115,52 @@ def test_an_envelope_is_sent_or_refused(home):
         assert bus.last_id() - before == len(sent or ())
 
     with home.api() as bus:
-        bus.send("human", "something to reply to")
+        bus.send("human", "something to reply to"), bus.enqueue("q", "something to come after")
         fuzz()
+
+
+def test_a_plan_is_refused_whole_or_can_be_worked_to_its_end_in_order(home):
+    names = st.sampled_from("abcde")
+    lines = st.lists(st.tuples(names, st.lists(names, max_size=2)), min_size=1, max_size=6)
+    runs = itertools.count()
+
+    @given(lines)
+    @example([("a", ["b", "c"]), ("b", ["c"]), ("c", [])])
+    def fuzz(plan):
+        queue, before = f"q{next(runs)}", bus.last_id()
+        drafts = [Draft(queue=queue, body=key, key=key, after=after) for key, after in plan]
+        if not (ids := or_refusal(bus.post_many, drafts)):
+            assert bus.last_id() == before
+            return
+        done = set()
+        while batch := bus.claim(queue, limit=9):
+            ready = {job.body for job in batch}
+            assert all(done.issuperset(after) for key, after in plan if key in ready)
+            done |= ready
+            bus.ack(*batch)
+        assert {job.status for job in bus.stored(ids)} == {"done"}
+
+    with home.api() as bus:
+        fuzz()
+
+
+def test_a_projects_settings_are_read_or_refused(home):
+    chosen = {"setup": "npm ci", "check_timeout": "5m", "checks": {"test": "make test"}}
+    tables = mangled(chosen).filter(
+        lambda table: isinstance(table, dict) and "None" not in str(table)
+    )
+    odd = st.sampled_from(["check_timeout = 1979-05-27", "check_timeout = nan", "[[checks]]"])
+
+    @given((tables.map(tomlkit.dumps) | odd | st.text()).map(str.encode) | st.binary())
+    def fuzz(content):
+        (home.project / project.SETTINGS).write_bytes(content)
+        file = or_refusal(project.read, str(home.project), project.SETTINGS)
+        if file and (found := or_refusal(project.settings_in, file)):
+            assert text.milliseconds(found.check_timeout) > 0
+            for command in [*found.checks.values(), *[found.setup] * (found.setup is not None)]:
+                assert command.strip() and "\0" not in command
+
+    fuzz()
 
 
 def test_a_settings_file_is_read_or_refused(home):

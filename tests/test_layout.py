@@ -8,12 +8,14 @@ import pytest
 
 from bus import hosts
 from bus.messages import job_rules
+from bus.store import migrations
 from bus.store.database import queries
 from tests.support.home import ROOT
 
 PACKAGE = ROOT / "bus"
 MODULES = {path: ast.parse(path.read_text()) for path in sorted(PACKAGE.rglob("*.py"))}
 QUERY_FILES = sorted(PACKAGE.rglob("*.sql"))
+UPGRADES = sorted(PACKAGE.glob("store/upgrades/*.sql"))
 
 FAST_PATH = [
     *("bus.drain", "bus.wake.monitor", "bus.cli"),
@@ -71,7 +73,11 @@ def test_the_manual_shows_the_one_table_of_job_rules():
         assert f"(`{field}`) | {' | '.join(cells)} |" in page
 
 
-@pytest.mark.parametrize("file", QUERY_FILES, ids=name_of)
+def test_every_upgrade_is_one_of_the_migrations():
+    assert list(map(str, UPGRADES)) == migrations.MIGRATIONS
+
+
+@pytest.mark.parametrize("file", sorted({*QUERY_FILES} - {*UPGRADES}), ids=name_of)
 def test_every_query_is_used_by_the_module_beside_it(file):
     module = file.with_suffix(".py")
     keys = [node.slice for node in nodes(module, ast.Subscript) if ast.unparse(node.value) == "SQL"]

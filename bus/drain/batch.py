@@ -74,8 +74,7 @@ class Batch:
 
     def _unread(self, agent: Agent, among: tuple[int, ...]) -> list[int]:
         limits = {"limit": _MOST_MESSAGES, "size": _MOST_BYTES}
-        is_due = among == delivery.ALL and (agent.awaits_brief or agent.limited_since)
-        job = receive.assigned(self._store, agent) if is_due else []
+        job = receive.assigned(self._store, agent) if among == delivery.ALL else []
         return job + receive.unread_ids(self._store, agent.agent_id, among=among, **limits)
 
     def _of(

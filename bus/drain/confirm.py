@@ -7,7 +7,7 @@ import time
 
 from bus import text
 from bus.agents.model import HUMAN
-from bus.drain import failed_turns
+from bus.drain import failed_turns, session_settings
 from bus.fast import json
 from bus.messages import receive, states, storage
 
@@ -58,12 +58,22 @@ class Confirmation:
             )
             words = f"Mail for {agent.name} is held up: {cause}. {fix}"
             storage.send_notice(store, HUMAN, words, once=f"noise {agent.agent_id}")
-        failure = self._event.failure
         for message in receive.still_held(store, self._unseen) if self._unseen else ():
-            if agent.limited_since or (failure and failure.kind != "request"):
-                failed_turns.deliver_again(store, agent, message)
-            else:
-                receive.put_back(store, message, why, fix)
+            self._take_back(agent, message, why, fix)
+
+    def _take_back(self, agent: Agent, message: Message, why: str, fix: str | None) -> None:
+        """An outage, or a person who has stopped the turn, costs a delivery nothing."""
+        store, event, failure = self._store, self._event, self._event.failure
+        was_stopped = event.kind == "prompt" and agent.activity != "idle" and not self._noise
+        if failure and failure.kind == "request":
+            receive.put_back(store, message, failed_turns.describe(agent, failure), fix)
+        elif failure or agent.limited_since:
+            why = f"{agent.name} could not reach its model"
+            failed_turns.deliver_again(store, agent, message, why)
+        elif message.is_job and was_stopped and session_settings.is_from_its_user(agent, event):
+            failed_turns.deliver_again(store, agent, message, f"a person stopped {agent.name}")
+        else:
+            receive.put_back(store, message, why, fix)
 
     def _was_seen(self, message: Message) -> bool | None:
         """None if it is too early to say."""

@@ -25,17 +25,17 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
     if failure.kind == "request":
         # The rest keeps a worker with a broken conversation from failing a whole queue.
         registry.update(store, agent, resting_until=store.now + LONGEST_PAUSE, **NOT_LIMITED)
-        why = f"the turn of {agent.name} failed ({text.line(failure.words)})"
         for job in receive.held(store, agent):
-            if job.is_job and job.via != "checking":
-                receive.take_back(store, job, job_rules.of(store, job).on_silence, why)
+            if job.is_job and job.via != "checking" and not receive.is_attended(agent, job):
+                remedy = job_rules.of(store, job).on_bad_request
+                receive.take_back(store, job, remedy, describe(agent, failure))
         return
     pause = min(FIRST_PAUSE << min(agent.outages, 10), LONGEST_PAUSE)
     until = store.now + (LONGEST_PAUSE if failure.kind == "account" else pause)
     registry.update(store, agent, outages=agent.outages + 1, resting_until=until)
-    note_outage(store, agent)
+    note_outage(store, agent, lasts_until=failure.resets_at)
     rest_until_reset(store, agent, failure.resets_at)
-    if failure.kind == "account" and receive.holds_a_job(store, agent):
+    if failure.kind == "account" and _has_work(store, agent):
         words = (
             f"The work of {agent.name} is paused: {text.line(failure.words)}. Log in again, or add "
             "credit; bus tries it again every 5 minutes."
@@ -49,14 +49,33 @@ NOT_LIMITED = {"limited_since": 0, "outages": 0}
 """An agent's columns once its model has answered."""
 
 
-def deliver_again(store: Store, agent: Agent, message: Message) -> None:
-    """Takes back a delivery that an outage cut short. A pool's child keeps its job."""
+def describe(agent: Agent, failure: Failure) -> str:
+    return f"the turn of {agent.name} failed ({text.line(failure.words)})"
+
+
+def _has_work(store: Store, agent: Agent) -> bool:
+    """Whether it holds a job, or has one to take, such as one that this failure put back."""
+    mailboxes = [agent.agent_id, *registry.queues_of(store, agent)]
+    return receive.holds_a_job(store, agent) or any(
+        receive.unread_ids(store, mailbox, among=(delivery.JOB,)) for mailbox in mailboxes
+    )
+
+
+def forget_old_outage(store: Store, agent: Agent) -> None:
+    """Ends an outage in which the agent has long had no reason to try its model again."""
+    is_old = agent.limited_since and store.now > agent.resting_until + LONGEST_PAUSE
+    if is_old and not receive.holds_a_job(store, agent):
+        registry.update(store, agent, **NOT_LIMITED)
+
+
+def deliver_again(store: Store, agent: Agent, message: Message, why: str) -> None:
+    """Takes back a delivery that was cut short, at no cost. A pool's child keeps its job."""
     if job_rules.is_shared(store, message) and children.under_review(
         store, message, agent.agent_id
     ):
         states.assign(store, message.id, agent)
     else:
-        receive.put_back_free(store, message, f"{agent.name} could not reach its model")
+        receive.put_back_free(store, message, why)
 
 
 def rest_until_reset(store: Store, agent: Agent, resets_at: int | None) -> None:
@@ -65,12 +84,15 @@ def rest_until_reset(store: Store, agent: Agent, resets_at: int | None) -> None:
         registry.update(store, agent, resting_until=until)
 
 
-def note_outage(store: Store, agent: Agent) -> None:
-    """Marks the agent as limited. After two minutes of that, tells its jobs' senders once."""
+def note_outage(store: Store, agent: Agent, *, lasts_until: int | None = None) -> None:
+    """Marks the agent as limited. After two minutes of that, tells its jobs' senders once.
+
+    If it is known to last that long they are told now, since no hook runs in the meantime.
+    """
     if not agent.limited_since:
         registry.update(store, agent, limited_since=store.now)
         registry.alert(store, agent)  # Its next tool hook finds that the outage is over.
-    if store.now - agent.limited_since < TELL_AFTER:
+    if max(store.now, lasts_until or 0) - agent.limited_since < TELL_AFTER:
         return
     for job in receive.held(store, agent):
         if job.is_job:

@@ -32,6 +32,17 @@ def _quoted(body: str, longest: int) -> str:
     return _untagged("> " + text.visible(shown).replace("\n", "\n> "))
 
 
+def _inputs(job: Message) -> list[str]:
+    lines = []
+    for outcome in job.inputs:
+        lines.append(f"It comes after #{outcome.reply_to}, whose outcome was:")
+        lines.append(_quoted(outcome.body, _LONG_BODY))
+    if job.further_inputs:
+        ids = text.line(", ".join(f"#{number}" for number in job.further_inputs))
+        lines.append(f"It also comes after {ids}; `bus show N` has each one's outcome.")
+    return lines
+
+
 class Frame:
     def __init__(
         self,
@@ -73,14 +84,10 @@ class Frame:
         body = message.body.rstrip("\r\n")
         quoted = _quoted(body[:room], room)
         is_cut = len(body) > room or self._size(quoted) > room
-        while (size := self._size(quoted)) > room:
-            quoted = quoted[: len(quoted) * room // size]
-        lines = [head, quoted]
-        for outcome in () if as_recap else message.inputs:
-            lines.append(f"It comes after #{outcome.reply_to}, whose outcome was:")
-            lines.append(_quoted(outcome.body, min(room, _LONG_BODY // 2) // len(message.inputs)))
+        lines = [head, text.start_of(quoted, room, self._size)]
         if is_cut:
-            lines.insert(2, f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")
+            lines.append(f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")
+        lines += [] if as_recap else _inputs(message)
         if message.is_job:
             lines.append(
                 f"When finished: bus reply {message.id} 'RESULT' (add --fail if it failed)"

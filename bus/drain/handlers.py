@@ -196,11 +196,12 @@ class Hook:
     def on_prompt(self) -> HookReply:
         store, event = self.store, self.event
         is_nudge = nudge.is_nudge(event.prompt, is_typed=event.is_typed)
-        if not is_nudge and session_settings.is_from_its_user(self.agent, event):
+        if session_settings.is_from_its_user(self.agent, event):
             self._update(wakes=0, prompted_at=store.now)
             self._obey(event.prompt)
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         recovery.recover(store)
+        failed_turns.forget_old_outage(store, self.agent)
         if event.prompt == nudge.MORE:  # The stop hook's words, so this is still that turn.
             answer = self._batch.at_the_cost_of_a_turn(self.agent, self._lanes_at_turn_end())
             self._become("busy" if answer else "idle")

@@ -19,7 +19,10 @@ SKILL_NAMES = ("bus", "bus:bus")
 def is_from_its_user(agent: Agent, event: HookEvent) -> bool:
     """Whether a person typed the prompt. A child's first one, and a timer's, only look typed."""
     is_scheduled = agent.scheduled and text.line(event.prompt) in agent.scheduled.split("\n")
-    return event.is_typed and not event.prompt.startswith(nudge.PREFIX) and not is_scheduled
+    # A host puts a stopped prompt back in its input line, where the person may add to it.
+    is_ours = agent.awaits_brief and event.prompt.startswith(nudge.PREFIX)
+    is_nudge = nudge.is_nudge(event.prompt, is_typed=event.is_typed)
+    return event.is_typed and not (is_ours or is_nudge or is_scheduled)
 
 
 def arming(prompt: str) -> bool | None:

@@ -10,12 +10,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from pydantic import Field
 
-from bus import hosts
+from bus import hosts, text
 from bus.api import Bus
 from bus.errors import BusError, StoreError, UsageError
 from bus.fast import json
 from bus.mcp.stdout import Stdout
-from bus.messages import receive
+from bus.messages import receive, storage
 from bus.messages.model import PEER_DATA, Draft, Message
 from bus.store.signals import ANY_CHANGE
 
@@ -46,10 +46,10 @@ def _bytes(value: object) -> int:
 
 
 def _shown(message: Message, start: int = 0, *, token: bool = False) -> Json:
-    piece = message.body[start : start + _PAGE]
-    while (length := _bytes(piece) - 2) > _PAGE:
-        piece = piece[: len(piece) * _PAGE // length]
-    fields, end = message.as_json(token=token) | {"body": piece}, start + len(piece)
+    fields = message.as_json(token=token)
+    room = _PAGE - (_bytes(fields["inputs"]) if message.inputs else 0)
+    piece = fields["body"] = text.start_of(message.body[start:], room, storage.json_size)
+    end = start + len(piece)
     if left := max(0, len(message.body) - end):
         how = f"{left:,} more characters; call `show` with id={message.id}, start={end}"
         fields |= {"continues_at": end, "body_is_cut": how}
@@ -119,12 +119,17 @@ class Tools:
             str | None, Field(description="Instead of `to`: a job for exactly one worker.")
         ] = None,
         key: Annotated[str | None, Field(description="Makes it safe to retry this call.")] = None,
+        after: Annotated[
+            list[Id] | None, Field(description="With `queue`: the jobs that must be done first.")
+        ] = None,
     ) -> Json:
         """Send mail to another agent. The result says when it will be read."""
         if (to is None) == (queue is None):
             raise UsageError("give either `to` or `queue`; `list_agents` has the names")
-        bus = self._bus
-        sent = bus.post(Draft(to=to, queue=queue, body=body, kind=kind, subject=subject, key=key))
+        if after and queue is None:
+            raise UsageError("only a job can come after another; give `queue` with `after`")
+        draft = Draft(to=to, queue=queue, body=body, kind=kind, subject=subject, key=key)
+        sent = self._bus.post(draft.but(after=after or ()))
         return {"sent": [self._receipt(copy) for copy in sent.copies]}
 
     async def inbox(

@@ -3,7 +3,10 @@ UPDATE messages SET answered_at = coalesce(answered_at, :now) WHERE id = :id;
 
 -- name: labelled
 SELECT id FROM messages INDEXED BY replaceable
-WHERE from_agent = :sender AND to_agent = :recipient AND latest = :latest AND status = 'new';
+WHERE from_agent = :sender AND to_agent = :recipient AND latest = :latest AND status = 'new'
+UNION ALL
+SELECT id FROM messages INDEXED BY replaceable_while_waiting
+WHERE from_agent = :sender AND to_agent = :recipient AND latest = :latest AND via = 'waiting';
 
 -- name: stop_notices
 -- Unread notices from bus to the holder about this job.

@@ -29,6 +29,11 @@ class Rules(Record):
     can_reassign: bool = True
     """The board may give it to another agent."""
 
+    @property
+    def on_bad_request(self) -> Remedy:
+        """When the model's service refuses its holder's request. That always spends a try."""
+        return "put_back" if self.can_retry else "fail"
+
 
 QUEUED = Rules(
     kind="queued",

@@ -94,6 +94,8 @@ class Message(Record):
     """The jobs that it still waits for."""
     inputs: Sequence[Message] = ()
     """The outcomes of the jobs that it came after, once it is offered."""
+    further_inputs: Sequence[int] = ()
+    """The jobs whose outcomes `inputs` has no room for."""
 
     @property
     def prerequisites(self) -> list[int]:
@@ -175,6 +177,7 @@ class Message(Record):
             extras |= {"tries": self.tries, "try": self.deliveries, "after": list(self.after)}
             extras["checking"] = self.via == "checking"
             extras["inputs"] = [{"job": m.reply_to, "outcome": m.body} for m in self.inputs]
+            extras["further_inputs"] = len(self.further_inputs)
         return fields | {name: value for name, value in extras.items() if value}
 
 

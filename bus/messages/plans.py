@@ -72,10 +72,15 @@ def latest_tries(store: Store, jobs: list[Message]) -> list[Message]:
     return list(found.values())
 
 
+def lost_cause(store: Store, needs: list[Message]) -> Message | None:
+    """Returns the job that must be retried before one that comes after these can run, if any."""
+    lost = next((n for n in needs if not n.is_unfinished and n.status != "done"), None)
+    return lost and next(iter(storage.get_all(store, [lost.failed_with or lost.id])), lost)
+
+
 def make_wait(store: Store, job: int, needs: list[Message]) -> None:
     """Holds a new job back until these are done, or fails it if one has ended otherwise."""
-    if lost := next((n for n in needs if not n.is_unfinished and n.status != "done"), None):
-        cause = next(iter(storage.get_all(store, [lost.failed_with or lost.id])), lost)
+    if cause := lost_cause(store, needs):
         states.fail_dependents(store, [job], cause.id, cause.status)
     elif unfinished := [need.id for need in needs if need.is_unfinished]:
         dependencies.add(store, job, unfinished)

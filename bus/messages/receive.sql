@@ -1,6 +1,7 @@
 -- name: waiting
 -- The first unread messages of a mailbox in the given lanes, with their sizes.
-SELECT id, octet_length(body) FROM messages INDEXED BY waiting
+-- A job that came after others is given room for their outcomes.
+SELECT id, octet_length(body) + iif(after_ids IS NULL, 0, 3000) FROM messages INDEXED BY waiting
 WHERE to_agent = :mailbox AND status = 'new' AND lane IN carray(:lanes)
     AND (expires_at IS NULL OR expires_at > :now)
 ORDER BY priority DESC, id LIMIT :limit;

@@ -47,17 +47,26 @@ def require_unsuccessful(job: Message) -> None:
 
 def give_to(store: Store, job: Message, recipient: Agent, **changes: object) -> list[int]:
     """As `retry`, for any recipient, and with these fields of the draft changed."""
-    made = [_copy(store, job, recipient, changes)]
+    made = [_copy(store, job, recipient, _needs(store, job), changes)]
     for dependent in dependencies.failed_with(store, job.id):
         later = storage.get(store, dependent)
-        made.append(_copy(store, later, registry.get(store, later.to_agent), {}))
+        needs = _needs(store, later)
+        if cause := plans.lost_cause(store, needs):  # It comes back with that one's retry.
+            dependencies.blame(store, [dependent], cause.id)
+        else:
+            made.append(_copy(store, later, registry.get(store, later.to_agent), needs, {}))
     storage.check_room(store, recipient)
     return made
 
 
-def _copy(store: Store, job: Message, recipient: Agent, changes: dict[str, object]) -> int:
+def _needs(store: Store, job: Message) -> list[Message]:
+    return plans.latest_tries(store, storage.get_all(store, job.prerequisites))
+
+
+def _copy(
+    store: Store, job: Message, recipient: Agent, needs: list[Message], changes: dict[str, object]
+) -> int:
     registry.note_if_empty(store, recipient)
-    needs = plans.latest_tries(store, storage.get_all(store, job.prerequisites))
     draft = Draft(
         body=job.body,
         subject=job.subject,

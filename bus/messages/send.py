@@ -71,5 +71,8 @@ def _copy(store: Store, sender: Agent, recipient: Agent, draft: Draft) -> int:
     needs = plans.latest_tries(store, [storage.get(store, int(job)) for job in draft.after])
     draft = draft.but(after=[need.id for need in needs])
     job = finish.replace_and_insert(store, sender.agent_id, recipient, draft, about=about)
-    plans.make_wait(store, job, needs)
+    # Its label may just have withdrawn one of them.
+    plans.make_wait(
+        store, job, storage.get_all(store, [n.id for n in needs]) if draft.latest else needs
+    )
     return job

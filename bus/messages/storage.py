@@ -6,6 +6,7 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
+from bus.fast import json
 from bus.messages import delivery, dependencies
 from bus.messages.model import (
     DRAFT_FIELDS,
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 SQL = queries(__file__)
 
 _INPUTS = 10
-_INPUT_BODY = 1500
+_INPUTS_ROOM = 3000
+"""Bytes of JSON that a job's inputs share, so that any host has room for the job as well."""
 
 
 def get(store: Store, message_id: int) -> Message:
@@ -47,11 +49,17 @@ def _with_dependencies(store: Store, job: Message) -> Message:
         job.after = dependencies.of(store, job.id)
     elif job.is_unfinished:
         job.inputs = store.all(Message, SQL["outcomes"], ids=array(job.prerequisites[-_INPUTS:]))
+        job.further_inputs = job.prerequisites[:-_INPUTS]
         for outcome in job.inputs:
-            if len(outcome.body) > _INPUT_BODY:
-                rest = f"\n(cut; `bus show {outcome.id}` prints it all)"
-                outcome.body = outcome.body[:_INPUT_BODY] + rest
+            start = text.start_of(outcome.body, _INPUTS_ROOM // len(job.inputs), json_size)
+            if start != outcome.body:
+                outcome.body = f"{start}\n(cut; `bus show {outcome.id}` prints it all)"
     return job
+
+
+def json_size(words: str) -> int:
+    """Returns how many bytes the words take inside a JSON string."""
+    return len(json.dumps(words).encode()) - 2
 
 
 def check(draft: Draft) -> None:

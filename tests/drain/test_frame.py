@@ -11,7 +11,7 @@ from bus.wake import nudge
 
 
 def message(**fields):
-    blank = dict.fromkeys(Message.__annotations__)
+    blank = {name: getattr(Message, name, None) for name in Message.__annotations__}
     usual = {"id": 7, "ts": 0, "from_name": "alice", "to_agent": "bob", "kind": "notify"}
     return Message(**blank | usual | {"status": "new", "deliveries": 0, "body": "hi"} | fields)
 

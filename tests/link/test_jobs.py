@@ -7,7 +7,7 @@ import random
 import pytest
 
 from bus import Draft
-from bus.errors import RefusedError
+from bus.errors import RefusedError, UsageError
 from bus.messages import delivery
 from tests.link.shuttle import sync
 
@@ -53,6 +53,37 @@ def test_a_remote_queue_is_worked_there_and_waited_for_here(laptop, box):
     assert (waited.timed_out, waited.failed) == (False, [])
     assert laptop.show(low).holder_name == "carol@box"
     assert laptop["alice"].inbox() == []
+
+
+@pytest.mark.parametrize("end", ["reply", "ack", "fail", "cancel"])
+def test_a_job_here_can_come_after_one_on_another_machine(laptop, box, end):
+    alice, carol = laptop["alice"], box["carol"]
+    far = alice.enqueue("tests@box", "build")
+    near = alice.enqueue("deploy", "ship", after=[far])
+    sync(laptop, box)
+    (held,) = carol.claim("tests")
+    sync(laptop, box)
+    assert alice.claim("deploy") == []
+    if end == "reply":
+        carol.reply(held, "built")
+    else:
+        carol.cancel(held) if end == "cancel" else carol.ack(held, fail=end == "fail")
+    sync(laptop, box)
+    if end in ("fail", "cancel"):
+        assert laptop.show(near).failed_with == far.id
+        again, back = alice.retry(far)
+        assert laptop.show(back).after == [again]
+    else:
+        (job,) = alice.claim("deploy")
+        assert [outcome.body for outcome in job.inputs] == ["built"] * (end == "reply")
+
+
+@pytest.mark.parametrize("where", [{"queue": "tests@box"}, {"to": "bob@box", "kind": "delegate"}])
+def test_a_job_for_another_machine_cannot_wait_and_says_so(laptop, box, where):
+    plan = [Draft(queue="q", body="work", key="a"), Draft(body="work", after=["a"], **where)]
+    with pytest.raises(UsageError, match="on another machine"):
+        laptop["alice"].post_many(plan)
+    assert laptop["alice"].log() == []
 
 
 def test_tries_are_spent_there_and_a_retry_from_here_crosses_again(laptop, box):

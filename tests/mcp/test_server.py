@@ -105,6 +105,21 @@ def test_a_client_of_the_older_protocol_works_a_queue_pages_mail_and_is_told_its
         assert "less than" in call("show", id=2**70)
 
 
+def test_a_client_sends_a_job_after_others_and_claims_it_with_their_outcomes(home):
+    with sdk_client(home, "auto") as call:
+        needs = [call("send", queue="q", body="first")["sent"][0]["id"] for _ in range(12)]
+        (sent,) = call("send", queue="q", body="語" * 9000, after=needs)["sent"]
+        assert call("show", id=sent["id"])["message"]["after"] == needs
+        for job in needs:
+            call("claim", queue="q"), call("reply", id=job, body="\x01語" * 3000)
+        page = call("claim", queue="q")
+        (job,) = page["messages"]
+        assert ([one["job"] for one in job["inputs"]], job["further_inputs"]) == (needs[2:], 2)
+        assert job["body"] and len(json.dumps(page, ensure_ascii=False).encode()) < 10_000
+        assert "give `queue`" in call("send", to="human", body="hi", after=needs)
+        assert "no message #999" in call("send", queue="q", body="work", after=[999])
+
+
 def test_no_page_is_over_ten_thousand_bytes_and_every_body_can_be_put_together(home):
     bodies = ["語" * 18_000, "😀\x01" * 3000, *(f"short {number}" for number in range(30))]
     read, client = [], RawClient(home)

@@ -325,7 +325,7 @@ def test_a_question_that_nobody_will_answer_does_not_excuse_a_silent_worker(home
         expert.exit()
     else:
         quiet.bus("reply", "1", "done"), quiet.wake(), quiet.tools()
-    quiet.prompt()
+    quiet.wake()
     assert "Your turn ended with job" in quiet.stop().context
 
 
@@ -338,11 +338,11 @@ def test_a_worker_that_is_handed_its_overrun_job_again_is_not_also_told_to_stop(
     assert "(repeat)" in context and "Stop work" not in context
 
 
-def test_an_outage_does_not_eat_a_queue_and_is_named_in_the_outcome(home):
+def test_a_refused_request_does_not_eat_a_queue_and_is_named_in_the_outcome(home):
     unlucky = worker(home, "unlucky")
     enqueue(home, "work", "--tries", "1"), enqueue(home)
-    unlucky.wake(), unlucky.hook("StopFailure", last_assistant_message="API Error: 529")
-    assert outcomes(home)[0][2].endswith("Last words of unlucky:\nAPI Error: 529")
+    unlucky.wake(), unlucky.hook("StopFailure", last_assistant_message="API Error: 400")
+    assert "the turn of unlucky failed (API Error: 400)" in outcomes(home)[0][2]
     assert unlucky.wake().is_blocked
     home.sql("UPDATE agents SET resting_until = resting_until - 300000")
     assert "#2 job" in unlucky.wake().context

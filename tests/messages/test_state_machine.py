@@ -45,7 +45,7 @@ class Expected:
     tries: int = 3
     timeout: int | None = None
     expires_at: int | None = None
-    status: str = "new"  # As it is stored, but for "parked".
+    status: str = "new"  # As it is stored, but for "parked" and "waiting".
     deliveries: int = 0
     holder: str | None = None
     claim: object = None  # Stands for the token of its last claim.
@@ -54,6 +54,7 @@ class Expected:
     evidence: str | None = None  # For the agent: "none", "printed" or "seen".
     is_started: bool = False  # From the board.
     outcomes: int = 0
+    after: tuple = ()
 
     def take(self, holder, tick, lease=None, evidence=None):
         self.status, self.holder, self.deliveries = "claimed", holder, self.deliveries + 1
@@ -75,6 +76,11 @@ class Expected:
         self.status, self.claim = "parked", None
 
     def catch_up(self, tick):
+        if self.status == "waiting":
+            if any(need.status in ("failed", "cancelled", "expired") for need in self.after):
+                self.end("failed")
+            elif all(need.status == "done" for need in self.after):
+                self.status = "new"
         limits = [limit for limit in (self.lease_until, self.deadline) if limit]
         if self.status == "claimed" and limits and min(limits) <= tick:
             has_timed_out = min(limits) == self.deadline and self.evidence in (None, "seen")
@@ -157,6 +163,18 @@ class Machine(RuleBasedStateMachine):
     def enqueue(self, tries, ttl, timeout):
         sent = self.sender.enqueue("q", "x", tries=tries, **in_seconds(ttl, timeout))
         self.expect(sent, Expected("q", True, tries), ttl, timeout)
+
+    @precondition(
+        lambda self: (
+            self.where(is_job=True) and len(self.where(box="q", outcomes=0)) < MOST_TOLD_SINGLY
+        )
+    )
+    @rule(to=st.sampled_from(["one", "q"]), indexes=st.lists(INDEX, min_size=1, max_size=2))
+    def send_after(self, to, indexes):
+        needs = dict(self.pick(-1 - index % 4, is_job=True) for index in indexes)
+        where = {"queue": to} if to == "q" else {"to": to, "kind": "delegate"}
+        sent = self.sender.post(Draft(body="x", after=list(needs), **where))
+        self.model[sent.id] = Expected(to, True, status="waiting", after=tuple(needs.values()))
 
     def expect(self, sent, expected, ttl, timeout):
         expected.expires_at = ttl and self.tick + ttl * MINUTE
@@ -310,7 +328,7 @@ class Machine(RuleBasedStateMachine):
         for message_id, expected in self.model.items():
             message = stored[message_id]
             expected.catch_up(self.tick)
-            status = "parked" if message.is_parked else message.status
+            status = message.via if message.via in ("parked", "waiting") else message.status
             assert (status, message.deliveries) == (expected.status, expected.deliveries)
             assert status != "claimed" or message.holder_name == expected.holder
             outcomes = [m for m in stored.values() if m.outcome and m.reply_to == message_id]

@@ -11,6 +11,9 @@ OPEN = {
     "shown": [("claimed", "hook"), ("claimed", "shell")],
     "leased": [("claimed", "lease")],
     "held": [("claimed", "held")],
+    "assigned": [("claimed", "assigned")],
+    "checking": [("claimed", "checking")],
+    "waiting": [("claimed", "waiting")],
     "parked": [("claimed", "parked")],
 }
 ENDED = {status: [(status, None)] for status in ("done", "failed", "cancelled", "expired")}
@@ -21,6 +24,12 @@ def changes(store, n, holder, other):
     lease = ("lease", 5)
     return {
         "claim": lambda: states.claim(store, other, [n], token="u", mail=lease, jobs=lease),
+        "assign": lambda: states.assign(store, n, other),
+        "submit": lambda: states.submit(store, n, other.agent_id),
+        "reopen": lambda: states.reopen(store, n),
+        "set_deadline": lambda: states.set_deadline(store, n, 5),
+        "wait": lambda: states.wait(store, n),
+        "release": lambda: states.release(store, [n]),
         "mark_printed": lambda: states.mark_printed(store, holder.agent_id, "t"),
         "await_next_turn": lambda: states.await_next_turn(store, n),
         "confirm_mail": lambda: states.confirm_mail(store, [n]),
@@ -48,7 +57,7 @@ def test_a_change_does_nothing_from_a_state_that_it_does_not_name(home, change):
             query(
                 "UPDATE messages SET kind = ?, status = ?, via = ?, lease_until = ?, holder = ?,"
                 " token = 't', note = NULL, read_at = NULL WHERE id = ?",
-                (kind, status, via, via and 1, holder.agent_id, n),
+                (kind, status, via, None if via in (None, "waiting") else 1, holder.agent_id, n),
             )
             before = query("SELECT * FROM messages").fetchall()
             apply()

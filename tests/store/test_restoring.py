@@ -218,7 +218,7 @@ def test_the_sender_of_a_childs_job_is_told_when_a_restore_drops_it(home):
         with home.api("boss") as bus:
             job = bus.send(name, "work", kind="delegate")
             with bus.store.write() as store:
-                children.add(store, job.id, job.to_agent, job.from_agent, 1)
+                children.add(store, job.id, job.to_agent, job.from_agent, 1, "report")
         return job.id
 
     home.register("boss", "early", "late")

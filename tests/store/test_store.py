@@ -21,7 +21,7 @@ def test_it_is_private_durable_and_marked(home):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
     with home.api() as bus:
         pragmas = ("journal_mode", "synchronous", "fullfsync", "application_id", "user_version")
-        assert [*map(bus.store.connection.pragma, pragmas)] == ["wal", 2, 1, 0x42555321, 1]
+        assert [*map(bus.store.connection.pragma, pragmas)] == ["wal", 2, 1, 0x42555321, 2]
 
 
 def test_a_send_waits_for_the_disk_even_after_a_handover_that_does_not(home):
@@ -148,17 +148,19 @@ def test_a_backup_is_restored_under_a_running_session(home):
 
 def test_a_migration_keeps_the_mail_or_changes_nothing(home, monkeypatch):
     home.send("human", "keep me")
+    released, good, bad = migrations.MIGRATIONS, home.root / "good.sql", home.root / "bad.sql"
+    good.write_text("CREATE TABLE added (x)"), bad.write_text("not sql")
     with home.api() as running:
-        monkeypatch.setattr(migrations, "MIGRATIONS", ["CREATE TABLE added (x)", "not sql"])
+        monkeypatch.setattr(migrations, "MIGRATIONS", [*released, good, bad])
         with pytest.raises(apsw.SQLError):
             home.api()
         assert (
             home.sql("SELECT * FROM pragma_user_version, sqlite_schema WHERE name = 'added'") == []
         )
-        monkeypatch.setattr(migrations, "MIGRATIONS", ["CREATE TABLE added (x)"])
+        monkeypatch.setattr(migrations, "MIGRATIONS", [*released, good])
         assert [message.body for message in home.log()] == ["keep me"]
-        assert home.sql("PRAGMA user_version") == [(2,)]
-        monkeypatch.setattr(migrations, "MIGRATIONS", [])
+        assert home.sql("PRAGMA user_version") == [(len(released) + 2,)]
+        monkeypatch.setattr(migrations, "MIGRATIONS", released)
         with pytest.raises(StoreError, match="newer release"):
             running.send("human", "from the old release")
 

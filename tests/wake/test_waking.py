@@ -230,10 +230,11 @@ def test_h5_the_monitor_follows_a_replaced_database(home, bob, how):
 
 def test_h5_the_monitor_parks_in_silence_on_a_format_that_it_cannot_read(home, bob):
     monitor = bob.monitor()
+    [(version,)] = home.sql("PRAGMA user_version")
     home.sql("PRAGMA user_version = 99")
     wait_until(lambda: "newer release" in home.errors())
     assert monitor.process.poll() is None and monitor.is_silent(0.1)
-    home.sql("PRAGMA user_version = 1")
+    home.sql(f"PRAGMA user_version = {version}")
     home.send("bob", "back again")
     assert "back again" in monitor.next()
 

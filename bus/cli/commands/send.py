@@ -165,6 +165,9 @@ def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int
         session = caller.session_agent(bus.store)
     found = envelopes.read(flags["envelope"], command, session)
     orders = {line: fields | given for line, fields in found.items()}
+    for line, fields in found.items():
+        if "after" in fields and "after" in given:  # Neither may be dropped.
+            orders[line]["after"] = fields["after"] + given["after"]
     for flag in ("wait", "doorbell"):
         if len({order.get(flag, False) for order in orders.values()}) > 1:
             raise UsageError(f"only some envelope lines have {flag!r}; give --{flag} for them all")

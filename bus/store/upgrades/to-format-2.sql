@@ -37,6 +37,7 @@ CREATE TABLE spending (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX checking ON messages (holder) WHERE via = 'checking';
+CREATE INDEX replaceable_while_waiting ON messages (from_agent, to_agent, latest) WHERE via = 'waiting' AND latest IS NOT NULL;
 CREATE INDEX failed_together ON messages (failed_with) WHERE failed_with IS NOT NULL;
 CREATE INDEX prerequisites_of ON prerequisites (job);
 CREATE INDEX children_by_agent ON children (agent_id);
