@@ -63,17 +63,22 @@ class Confirmation:
 
     def _take_back(self, agent: Agent, message: Message, why: str, fix: str | None) -> None:
         """An outage, or a person who has stopped the turn, costs a delivery nothing."""
-        store, event, failure = self._store, self._event, self._event.failure
-        was_stopped = event.kind == "prompt" and agent.activity != "idle" and not self._noise
+        store, failure = self._store, self._event.failure
         if failure and failure.kind == "request":
             receive.put_back(store, message, failed_turns.describe(agent, failure), fix)
         elif failure or agent.limited_since:
-            why = f"{agent.name} could not reach its model"
-            failed_turns.deliver_again(store, agent, message, why)
-        elif message.is_job and was_stopped and session_settings.is_from_its_user(agent, event):
-            failed_turns.deliver_again(store, agent, message, f"a person stopped {agent.name}")
+            failed_turns.deliver_again(store, agent, message)
+        elif message.is_job and self._is_redirected() and not self._noise:
+            states.assign(store, message.id, agent)  # This prompt brings it again.
         else:
             receive.put_back(store, message, why, fix)
+
+    def _is_redirected(self) -> bool:
+        """Whether a person has stopped the last turn, and typed this prompt in its place."""
+        agent, event = self._agent, self._event
+        is_new_turn = event.kind == "prompt" and (event.turn is None or event.turn != agent.turn)
+        was_stopped = is_new_turn and agent.activity != "idle"
+        return was_stopped and session_settings.is_from_its_user(agent, event)
 
     def _was_seen(self, message: Message) -> bool | None:
         """None if it is too early to say."""
@@ -101,7 +106,8 @@ class Confirmation:
         if has_failed and finding == "present":  # The next request will hold it.
             self._shelved += [] if message.is_job else [message]
             return message.is_job or None
-        if event.kind != "prompt":
+        # A host may drop a request that was stopped before its model spoke, and the job with it.
+        if event.kind != "prompt" or (message.is_job and self._is_redirected()):
             return False
         if receive.has_lease_expired(self._store, message):
             # Its user stopped the turn. The model has the mail, and nobody wants it woken again.

@@ -68,14 +68,14 @@ def forget_old_outage(store: Store, agent: Agent) -> None:
         registry.update(store, agent, **NOT_LIMITED)
 
 
-def deliver_again(store: Store, agent: Agent, message: Message, why: str) -> None:
-    """Takes back a delivery that was cut short, at no cost. A pool's child keeps its job."""
+def deliver_again(store: Store, agent: Agent, message: Message) -> None:
+    """Takes back a delivery that an outage cut short. A pool's child keeps its job."""
     if job_rules.is_shared(store, message) and children.under_review(
         store, message, agent.agent_id
     ):
         states.assign(store, message.id, agent)
     else:
-        receive.put_back_free(store, message, why)
+        receive.put_back_free(store, message, f"{agent.name} could not reach its model")
 
 
 def rest_until_reset(store: Store, agent: Agent, resets_at: int | None) -> None:

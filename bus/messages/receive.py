@@ -115,9 +115,10 @@ def a_held_job(store: Store, holder: Agent) -> int | None:
 
 def is_attended(holder: Agent, job: Message) -> bool:
     """Whether a person has typed to the holder since the job began, and so is in charge of it."""
-    # A child gets its job with a typed prompt only if that person stopped its first request.
-    has_come_with_it = job.report_json is not None and holder.prompted_at == job.claimed_at
-    return has_come_with_it or holder.prompted_at > (job.claimed_at or 0)
+    # These come with a typed prompt only if that person stopped the request that first held them.
+    if job.queue or job.report_json:
+        return holder.prompted_at >= (job.claimed_at or 1)
+    return holder.prompted_at > (job.claimed_at or 0)
 
 
 def still_held(store: Store, messages: list[Message]) -> list[Message]:

@@ -193,6 +193,6 @@ def test_a_person_who_types_in_a_pause_is_not_kept_waiting_and_ends_the_outage(h
 
 @KINDS
 def test_a_person_who_stops_the_request_that_brought_a_job_spends_none_of_its_tries(home, kind):
-    bob = given_a_job(home, kind)
-    bob.prompt("wait, first this")
-    assert (home.show(1).is_unfinished, notices(home)) == (True, [])
+    bob = given_a_job(home, kind, is_recorded=True)
+    assert "> THE WORK" in bob.prompt("wait, first this").context
+    assert (home.show(1).holder_name, home.show(1).deliveries, notices(home)) == ("bob", 1, [])

@@ -12,7 +12,7 @@ from bus.system import clock
 from tests.support import tools
 from tests.support.home import wait_until
 from tests.support.lab import Session, bash
-from tests.support.mock_model import text, tool
+from tests.support.mock_model import ApiError, text, tool
 
 MAY_DELEGATE = {"permissions": {"allow": ["Bash(bus delegate *)"]}}
 
@@ -255,16 +255,20 @@ class TestDoorbell:
         assert "<<bus>>" in bob.request("> by keys").new_text
 
 
-@pytest.mark.long
-def test_a_child_whose_dialog_is_dismissed_is_reminded_and_then_reported(lab, delegate):
-    lab.when("> RISKY", bash("touch made-by-child"))
-    delegate("RISKY")
-    kid = session_of(lab, "kid")
-    kid.answer("Do you want to proceed", "Escape")
-    wait_until(
-        lambda: lab.sql("UPDATE agents SET last_seen = 0") or outcomes(lab), "an outcome", 90
-    )
-    assert "stopped without reporting" in outcome(lab).body
+def test_a_queues_worker_goes_on_by_itself_after_an_outage_and_spends_no_try(lab):
+    def overloaded(_):
+        raise ApiError("Overloaded", 529, "overloaded_error")
+
+    lab.when("an outage of the model", bash("bus reply 1 'at last'"))
+    lab.when("> FLAKY", overloaded)
+    bob = lab.start("bob", env={"CLAUDE_CODE_MAX_RETRIES": "1"}).arm()
+    lab.bus("join", "work", "--me", "bob")
+    lab.bus("send", "--queue", "work", "--tries", "1", "FLAKY")
+    wait_until(lambda: bob.info.activity == "limited", "the outage to show", 60)
+    assert (outcome(lab).body, lab.show(1).deliveries) == ("at last", 1)
+    failed, again = bob.request("> FLAKY"), bob.request("an outage of the model")
+    assert again.at - failed.at >= 5 and again.all_text.count("> FLAKY") == 1
+    assert "Your turn ended with job" not in bob.requests()[-1].all_text
 
 
 def test_a_child_has_its_parents_denials_and_its_mode_as_it_is_now(lab):

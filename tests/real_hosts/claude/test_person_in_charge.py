@@ -51,7 +51,7 @@ def redirect_and_finish(lab, kid):
     assert is_left_alone(lab, kid)
     kid.say("now report")
     assert (outcome(lab).outcome, outcome(lab).body.split("\n")[0]) == ("done", "as you asked")
-    assert lab.show(1).deliveries == 1
+    assert lab.show(1).deliveries == 1 and lab.turns()[-1].all_text.count("#1 job from") == 1
     kid.wait_until_idle()
     assert "thank you" in kid.say("thank you").new_text
     assert lab.errors() == ""
@@ -61,12 +61,15 @@ def stop_the_turn(kid):
     kid.answer("esc to interrupt", "Escape")
 
 
-def test_no_at_a_dialog_that_has_long_been_open(lab, start):
+@pytest.mark.parametrize("answer", ["No", "Esc"])
+def test_a_refusal_at_a_dialog_that_has_long_been_open(lab, start, answer):
     lab.when("> RISKY", bash("touch made-by-child"))
     kid = start("RISKY")
     wait_until(lambda: lab.log(search="blocked"), "the dialog to be reported", 60)
     age(lab, 25)
-    kid.press("Up"), kid.wait_for_screen("No"), kid.answer("Do you want to proceed", "Enter")
+    if answer == "No":
+        kid.press("Up")
+    kid.answer("Do you want to proceed", "Enter" if answer == "No" else "Escape")
     assert is_left_alone(lab, kid) and not (lab.project / "made-by-child").exists()
     redirect_and_finish(lab, kid)
 
