@@ -17,12 +17,8 @@ from bus.agents.model import Agent
 from bus.config_files import findings
 from bus.config_files.findings import Finding
 from bus.errors import BusError
-<<<<<<< HEAD
-from bus.messages import delivery, receive, recovery
-=======
 from bus.install import old_processes
-from bus.messages import delivery, recovery
->>>>>>> wt-u
+from bus.messages import delivery, receive, recovery
 from bus.messages.model import MAX_BODY
 from bus.store import error_log, migrations
 from bus.store.database import Store, locate

@@ -118,6 +118,14 @@ def a_held_job(store: Store, holder: Agent) -> int | None:
     return job
 
 
+def is_attended(holder: Agent, job: Message) -> bool:
+    """Whether a person has typed to the holder since the job began, and so is in charge of it."""
+    # These come with a typed prompt only if that person stopped the request that first held them.
+    if job.queue or job.report_json:
+        return holder.prompted_at >= (job.claimed_at or 1)
+    return holder.prompted_at > (job.claimed_at or 0)
+
+
 def still_held(store: Store, messages: list[Message]) -> list[Message]:
     """Returns those of an earlier claim that nobody has ended or claimed again since."""
     tokens = {message.id: message.token for message in messages}

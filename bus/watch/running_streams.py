@@ -107,11 +107,11 @@ def recipients(store: Store, stream: Stream) -> list[Agent]:
     return event_mail.recipients(store, stream.recipients.split("\n"))
 
 
-def finish(store: Store, stream: Stream, ending: Ending) -> None:
+def finish(store: Store, stream: Stream, ending: Ending, origin: str | None = None) -> None:
     """Removes the stream, inside a write. Only the caller that removes it sends its last mail."""
     if store.run(SQL["remove_stream"], id=stream.id):
         store.notify(STREAM_TOPIC)
-        tell_of_ending(store, stream, ending)
+        tell_of_ending(store, stream, ending, origin)
 
 
 def carry_over(current: Store, restored: Store) -> None:
@@ -122,14 +122,14 @@ def carry_over(current: Store, restored: Store) -> None:
         restored.run(SQL["copy_stream"], **vars(stream))
 
 
-def tell_of_ending(store: Store, stream: Stream, ending: Ending) -> None:
+def tell_of_ending(store: Store, stream: Stream, ending: Ending, origin: str | None = None) -> None:
     body = f"Watch {stream.name} has ended: {text.line(ending.words, 500)}."
     if ending.stderr:
         body += f"\nIts last lines on stderr:\n{event_mail.observed(ending.stderr)}"
     urgency = "quiet" if ending.is_quiet else stream.urgency
     for recipient in recipients(store, stream):
         if recipient.agent_id != stream.stopped_by:
-            event_mail.send(store, stream.sender, recipient, "ended", body, urgency)
+            event_mail.send(store, stream.sender, recipient, "ended", body, urgency, origin=origin)
 
 
 def finish_lost(store: Store) -> None:

@@ -12,12 +12,8 @@ from typing import TypedDict, Unpack
 from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
-<<<<<<< HEAD
-from bus.errors import BusError, RefusedError, UsageError
-from bus.hosts import around
-=======
 from bus.errors import RefusedError, UsageError
->>>>>>> wt-u
+from bus.hosts import around
 from bus.messages import addressing, storage
 from bus.messages.model import Draft
 from bus.system import processes

@@ -56,53 +56,7 @@ def register(store: Store, request: Request, source: str) -> Stream:
         pid=os.getpid(),
         now=store.now,
     )
-<<<<<<< HEAD
-    return store.all(Stream, SQL["stream"], id=stream_id)[0]
-
-
-def recipients(store: Store, stream: Stream) -> list[Agent]:
-    return event_mail.recipients(store, stream.recipients.split("\n"))
-
-
-def finish(store: Store, stream: Stream, ending: Ending, origin: str | None = None) -> None:
-    """Removes the stream, inside a write. Only the caller that removes it sends its last mail."""
-    if store.run(SQL["remove_stream"], id=stream.id):
-        store.notify(STREAM_TOPIC)
-        tell_of_ending(store, stream, ending, origin)
-
-
-def carry_over(current: Store, restored: Store) -> None:
-    """Gives a restored database the streams that run now, in place of those that ran then."""
-    for stream in listed(restored):
-        restored.run(SQL["remove_stream"], id=stream.id)
-    for stream in listed(current):
-        restored.run(SQL["copy_stream"], **vars(stream))
-
-
-def tell_of_ending(store: Store, stream: Stream, ending: Ending, origin: str | None = None) -> None:
-    body = f"Watch {stream.name} has ended: {text.line(ending.words, 500)}."
-    if ending.stderr:
-        body += f"\nIts last lines on stderr:\n{event_mail.observed(ending.stderr)}"
-    urgency = "quiet" if ending.is_quiet else stream.urgency
-    for recipient in recipients(store, stream):
-        if recipient.agent_id != stream.stopped_by:
-            event_mail.send(store, stream.sender, recipient, "ended", body, urgency, origin=origin)
-
-
-def _finish_lost(store: Store) -> None:
-    for stream_id in lost_streams(store):
-        if stream := find(store, stream_id):
-            finish(store, stream, KILLED)
-
-
-def report_lost(store: Store) -> None:
-    """Ends the streams whose watcher has died. Takes no lock if there are none."""
-    if lost_streams(store):
-        with store.write():
-            _finish_lost(store)
-=======
     return added
->>>>>>> wt-u
 
 
 def report_killed(database: str, stream_id: str) -> None:

@@ -199,19 +199,13 @@ class Watcher:
                 if batch:
                     self._put(batch, is_last=bool(ending))
                 if ending and stream and stream.pid == os.getpid():
-<<<<<<< HEAD
-                    records.finish(store, stream, ending, self._request.origin)
+                    running_streams.finish(store, stream, ending, self._request.origin)
                 elif ending and store.generation:
-                    records.tell_of_ending(store, self._stream, ending, self._request.origin)
-        except BusError:
-            # The mailbox or disk is full, so the batch keeps collecting until there is room.
-=======
-                    running_streams.finish(store, stream, ending)
-                elif ending and store.generation:
-                    running_streams.tell_of_ending(store, self._stream, ending)
+                    running_streams.tell_of_ending(
+                        store, self._stream, ending, self._request.origin
+                    )
         except Exception:
             # The mailbox or disk may be full, so the batch keeps collecting until there is room.
->>>>>>> wt-u
             with self._lock:
                 if batch and self._batch:
                     batch.absorb(self._batch)
