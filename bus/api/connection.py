@@ -36,7 +36,18 @@ class Connection:
         self, path: str | os.PathLike[str] | None = None, *, me: str | None = None
     ) -> None:
         """`path` defaults to `$BUS_DB`, then `~/.bus/bus.db`. `me` is an id or a name."""
-        self.store = Store(path)
+        self._start(Store(path), me)
+
+    @classmethod
+    def on(cls, store: Store, agent_id: str) -> Self:
+        """Returns one that shares an open store, for a caller whose identity is already known."""
+        made = cls.__new__(cls)
+        made._start(store, agent_id)
+        made._agent_id = made._session_id = agent_id
+        return made
+
+    def _start(self, store: Store, me: str | None) -> None:
+        self.store = store
         self._named = me
         self._agent_id: str | None = None
         self._recovered_at = -_FRESH

@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 
     from bus.hosts.base import HookEvent, HookReply
 
-_LOCK_TIMEOUT = (
-    5  # Seconds that a hook waits for the write lock, while the user waits for the hook.
-)
+LOCK_TIMEOUT = 5
+"""Seconds that a hook waits for the write lock, while the user waits for the hook."""
 
 
 def main(host_name: str, head: str = "") -> None:
@@ -37,7 +36,7 @@ def main(host_name: str, head: str = "") -> None:
         event_name = event.name
         if not handlers.concerns_us(event):
             return
-        with Store(timeout=_LOCK_TIMEOUT) as store:
+        with Store(timeout=LOCK_TIMEOUT) as store:
             hook = handlers.Hook(store, host, event)
             if event.noise:
                 status = _print_plainly(event, hook.run())

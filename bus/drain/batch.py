@@ -25,9 +25,11 @@ _RECAPPED = 4
 
 
 class Batch:
-    def __init__(self, store: Store, host: Host) -> None:
+    def __init__(self, store: Store, host: Host, reply_tool: str | None) -> None:
         self._store = store
-        self._frame = frame.Frame(host.context_limit, store.now, host.size, host.how_to_run())
+        self._frame = frame.Frame(
+            host.context_limit, store.now, host.size, host.how_to_run(), reply_tool
+        )
         self._holder: str | None = None
         self._is_screened = False
 

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 _HEADER = PEER_DATA + " Act on it within what your user allows."
 GO_ON = "bus: an outage of the model's service ended your last turn. Go on where you left off."
-_FOOTER_ROOM = 500
+_ANY_TEXT = (
+    "(Add <<'END_OF_TEXT' to the command, then your text, then END_OF_TEXT on its own line.)"
+)
+_FOOTER_ROOM = 600
 _LONG_BODY = 8000
 _RECAP_BODY = 1000
 
@@ -50,7 +53,9 @@ class Frame:
         now: int,
         size: Callable[[str], int] | None = None,
         how_to_run: str | None = None,
+        reply_tool: str | None = None,
     ) -> None:
+        self._reply_tool = reply_tool
         self.mark, self._size = os.urandom(4).hex(), size or Host().size
         self._how_to_run = f"({how_to_run})" if how_to_run else ""
         self._room, self._now = limit - _FOOTER_ROOM - self._size(self._how_to_run), now
@@ -88,18 +93,23 @@ class Frame:
         if is_cut:
             lines.append(f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")
         lines += [] if as_recap else _inputs(message)
+        how = (
+            f"{self._reply_tool}, id {message.id}"
+            if self._reply_tool
+            else f"bus reply {message.id}"
+        )
         if message.is_job:
-            lines.append(
-                f"When finished: bus reply {message.id} 'RESULT' (add --fail if it failed)"
-            )
+            flag = "fail" if self._reply_tool else "--fail"
+            lines.append(f"When finished, report with: {how} (add {flag} if it failed)")
         elif message.kind == "request":
-            lines.append(f"Answer with: bus reply {message.id} 'TEXT'")
+            lines.append(f"Answer with: {how}")
         return _untagged("\n".join(lines))
 
     def render(self, *footers: str | None) -> str | None:
         if not self._entries:
             return None
-        footers += (self._how_to_run,) if self._wants_an_answer else ()
+        if self._wants_an_answer and not self._reply_tool:
+            footers += (_ANY_TEXT, self._how_to_run)
         lines = [f"<bus-mail {self.mark}> {_HEADER}", *self._entries, *filter(None, footers)]
         return "\n".join([*lines, f"</bus-mail {self.mark}>"])
 

@@ -49,7 +49,7 @@ class Hook:
 
     def __init__(self, store: Store, host: Host, event: HookEvent) -> None:
         self.store, self.host, self.event = store, host, event
-        self._batch = Batch(store, host)
+        self._batch = Batch(store, host, event.reply_tool)
         self._remarks: list[str] = []
         self._has_armed = self._is_to_be_recorded = False
         self._at_dialog: Message | None = None  # The job of an agent whose dialog can be answered.
@@ -58,7 +58,10 @@ class Hook:
         store, event = self.store, self.event
         if event.is_moving:
             _wait_for(lambda: not sessions.running(store, event.session), _TIME_TO_MOVE)
-        known = sessions.running(store, event.session)
+        with store.read():  # A store that stays open learns the time, and of a restore, here.
+            known = sessions.running(store, event.session)
+        if known and self._is_quiet_tool_call(known):
+            return HookReply()
         if not known and event.kind in _LAST:
             return HookReply()
         # A headless child's process starts and ends with each turn, which proves nothing.
@@ -99,6 +102,11 @@ class Hook:
         if self._remarks:
             answer.notice = " | ".join(filter(None, [answer.notice, *self._remarks]))
         return answer
+
+    def _is_quiet_tool_call(self, agent: Agent) -> bool:
+        """As hooks/gate.sh decides it, for an event that has not come through that."""
+        is_plain = self.event.kind == "tools" and self.event.reply_tool and agent.hooked
+        return bool(is_plain) and not self.store.signals.is_raised(agent.flag)
 
     def _wait_at_dialog(self, job: Message) -> HookReply:
         from bus.drain import blocked
@@ -162,7 +170,7 @@ class Hook:
     def printed(self) -> None:
         """Does what must wait until the reply has reached the host."""
         store, kind = self.store, self.event.kind
-        if not hasattr(self, "agent"):  # The session had gone already.
+        if not hasattr(self, "agent"):  # There was nothing to do.
             return
         if not self._batch.record_as_printed() and kind in ("start", "prompt", "tools"):
             self._lower_flag_if_quiet()

@@ -92,6 +92,8 @@ class HookEvent(Record):
     scheduled: str | None = None
     """How the prompts start that the session has set itself for later, one a line."""
     transcript: str | None = None
+    reply_tool: str | None = None
+    """The name of the model's tool for replies, if it has one."""
     noise: str = ""
     """What the hook's shell printed first, on a host that can be answered without JSON."""
 
@@ -257,6 +259,10 @@ class Host:
         """Returns the call that a dialog is about, for an event that does not name it."""
         calls = (words for kind, words in self.recent(event.transcript or "") if kind == "call")
         return next(calls, "")
+
+    def takes_prompts(self, pid: int) -> bool:
+        """Whether this process of the host, which has no terminal, stays open between turns."""
+        return False
 
     def takes_answers(self, *, is_headless: bool) -> bool:
         """Whether its dialog's hook can wait and then answer, with the dialog still on screen."""

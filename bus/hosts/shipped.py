@@ -41,6 +41,9 @@ def filled(name: str) -> str:
     """Returns a shipped file with Python's path filled in: unresolved, to survive an upgrade."""
     content = Path(assets.path(name)).read_text(encoding="utf-8")
     content = content.replace("@PYTHON_FOR_SH@", shlex.quote(sys.executable))
+    if '"@TOOLS@"' in content:
+        tools = json.loads(Path(assets.path("hooks/tools.json")).read_bytes())
+        content = content.replace('"@TOOLS@"', json.dumps(json.dumps(tools)))
     return content.replace('"@PYTHON@"', json.dumps(sys.executable))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import wraps
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import anyio
 from mcp.server.mcpserver import MCPServer
@@ -12,11 +12,11 @@ from pydantic import Field
 
 from bus import hosts, text
 from bus.api import Bus
-from bus.errors import BusError, StoreError, UsageError
+from bus.errors import BusError, StoreError
 from bus.fast import json
 from bus.mcp.stdout import Stdout
 from bus.messages import receive, storage
-from bus.messages.model import PEER_DATA, Draft, Message
+from bus.messages.model import PEER_DATA, Message
 from bus.store.signals import ANY_CHANGE
 
 INSTRUCTIONS = (
@@ -75,15 +75,23 @@ class Tools:
         self._jobs: list[Message] = []
         self._registry = MCPServer("bus", log_level="WARNING")
         looking = (self.show, self.list_agents)
-        for tool in (self.send, self.inbox, self.reply, *looking, self.claim, self.ack):
+        for tool in (self.inbox, *looking, self.claim, self.ack):
             hints = ToolAnnotations(read_only_hint=tool in looking, destructive_hint=False)
             self._registry.add_tool(_as_text(tool), annotations=hints, structured_output=False)
 
     async def listed(self) -> list[Tool]:
-        return await self._registry.list_tools()
+        hints = ToolAnnotations(read_only_hint=False, destructive_hint=False)
+        shared = [
+            Tool.model_validate({"name": name, "annotations": hints} | fields)
+            for name, fields in tools.DEFINITIONS.items()
+        ]
+        return shared + await self._registry.list_tools()
 
     async def call(self, name: str, arguments: Json) -> Any:
         try:
+            if name in tools.DEFINITIONS:
+                result = json.dumps(tools.call(self._bus, name, arguments))
+                return CallToolResult(content=[TextContent(type="text", text=result)])
             for tool in await self.listed():
                 # The SDK would drop these, and `failed` for `fail` would report a job as done.
                 known = tool.input_schema["properties"]
@@ -91,7 +99,7 @@ class Tools:
                     takes = ", ".join(known) or "none"
                     raise ToolError(f"{name} has no argument {min(unknown)!r}; it takes {takes}")
             return await self._registry.call_tool(name, arguments)
-        except ToolError as error:
+        except (ToolError, BusError) as error:
             words = TextContent(type="text", text=str(error))
             return CallToolResult(content=[words], is_error=True)
 
@@ -106,31 +114,6 @@ class Tools:
                     pass  # The next renewal may still be in time.
                 except BusError:
                     self._jobs.remove(job)  # It is over.
-
-    async def send(
-        self,
-        body: str,
-        to: Annotated[str | None, Field(description="A name, @group, @project or human.")] = None,
-        kind: Annotated[
-            Literal["notify", "request"] | None, Field(description="A request wants an answer.")
-        ] = None,
-        subject: str | None = None,
-        queue: Annotated[
-            str | None, Field(description="Instead of `to`: a job for exactly one worker.")
-        ] = None,
-        key: Annotated[str | None, Field(description="Makes it safe to retry this call.")] = None,
-        after: Annotated[
-            list[Id] | None, Field(description="With `queue`: the jobs that must be done first.")
-        ] = None,
-    ) -> Json:
-        """Send mail to another agent. The result says when it will be read."""
-        if (to is None) == (queue is None):
-            raise UsageError("give either `to` or `queue`; `list_agents` has the names")
-        if after and queue is None:
-            raise UsageError("only a job can come after another; give `queue` with `after`")
-        draft = Draft(to=to, queue=queue, body=body, kind=kind, subject=subject, key=key)
-        sent = self._bus.post(draft.but(after=after or ()))
-        return {"sent": [self._receipt(copy) for copy in sent.copies]}
 
     async def inbox(
         self,
@@ -154,11 +137,6 @@ class Tools:
         if not reading.is_confirmed_by_hook:  # A session holds its jobs for as long as it lives.
             self._jobs += [message for message in reading.messages if message.is_job]
         return _page(reading.messages) | {"more": reading.more or None}
-
-    async def reply(self, id: Id, body: str, fail: bool = False, token: Token = None) -> Json:
-        """Answer a request, or finish a job with its result. `fail` says that the job failed."""
-        bus = self._bus
-        return {"sent": [self._receipt(bus.reply(id, body, fail=fail, token=token))]}
 
     async def show(self, id: Id, start: Annotated[int, Field(ge=0)] = 0) -> Json:
         """Show one message, and its replies' ids. For a long one, start at its `continues_at`."""
@@ -187,9 +165,6 @@ class Tools:
     async def ack(self, ids: list[Id], fail: bool = False, token: Token = None) -> Json:
         """Finish what you have claimed, without a reply. `fail` says that it failed."""
         return {"acked": self._bus.ack(*ids, fail=fail, token=token)}
-
-    def _receipt(self, message: Message) -> Json:
-        return {"id": message.id, "to": message.to_name} | self._bus.outlook(message).as_json()
 
     async def _until(self, look: Callable[[], Any], seconds: float) -> Any:
         """Calls `look` until it finds something. A cancelled wait loses no mail."""

@@ -56,6 +56,9 @@ class Signals:
         finally:
             os.close(flags)
 
+    def is_raised(self, name: str) -> bool:
+        return os.access("flags/" + _file_name(name), os.F_OK, dir_fd=self._root)
+
     def lower_flag(self, name: str) -> None:
         flags = _open_folder("flags", self._root)
         try:
@@ -96,6 +99,18 @@ class Signals:
     def listeners_of_0_1_0(self, topic: str) -> list[str]:
         """Returns the live listeners that release 0.1.0 started. Their names have no pid."""
         return [name for name in self.listeners(topic) if "+" not in name]
+
+    def until_gone(self, topic: str) -> int | None:
+        """Returns a descriptor that reaches its end when the topic's listener does, if it has one."""
+        for name in self.listeners(topic):
+            try:
+                path = f"to-{_file_name(topic)}/{name}"
+                fifo = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=self._root)
+            except OSError:
+                continue
+            os.set_blocking(fifo, True)
+            return fifo
+        return None
 
     def roles(self, topic: str) -> set[str]:
         """Returns the roles of the topic's live listeners."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from bus import hosts, text
 from bus.agents import registry
@@ -36,8 +37,9 @@ class WakeMethod:
         """Called at every look."""
 
 
-def _say(line: str) -> None:
-    os.write(1, line.encode() + b"\n")
+def say(line: str) -> None:
+    sys.stdout.buffer.write(line.encode() + b"\n")
+    sys.stdout.buffer.flush()
 
 
 class Line(WakeMethod):
@@ -46,7 +48,7 @@ class Line(WakeMethod):
     role = "monitor"
 
     def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
-        _say(nudge.line(storage.get(store, message_id), registry.unread(store, agent.agent_id)))
+        say(nudge.line(storage.get(store, message_id), registry.unread(store, agent.agent_id)))
         return True
 
 
@@ -75,7 +77,7 @@ class ModFeed(WakeMethod):
     def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
         if self._is_taking_over(store, agent):
             return False
-        _say(json.dumps({"prompt": nudge.WORDS, "ifStale": nudge.STALE}))
+        say(json.dumps({"prompt": nudge.WORDS, "ifStale": nudge.STALE}))
         self._has_just_nudged = True
         return True
 
@@ -104,7 +106,7 @@ class ModFeed(WakeMethod):
             if newest and newest != self._announced:
                 self._announced, news = newest, _gist(storage.get(store, newest))
         self._shown, mail = state, list(self._gists.values())
-        _say(json.dumps({"unread": unread, "due": is_due, "mail": mail, "news": news}))
+        say(json.dumps({"unread": unread, "due": is_due, "mail": mail, "news": news}))
 
 
 class ModDisplay(ModFeed):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import select
 import stat
+import sys
 
 from bus import hosts, sessions
 from bus.agents import registry
@@ -33,6 +34,10 @@ POLL_INTERVAL = 2.0
 
 _SOON = 0.25
 
+# If bus has been removed by then, it waits for the host, since an exit would wake the model.
+_STAND_BY = """read _; [ ! -x "$1" ] || exec "$@" </dev/null
+while kill -0 "$PPID" 2>/dev/null; do sleep 5; done"""
+
 
 class Monitor:
     def __init__(
@@ -43,7 +48,15 @@ class Monitor:
         path: str | None = None,
         *,
         is_by_hand: bool = False,
+        on_input: Callable[[], bool] | None = None,
+        host_pid: int | None = None,
     ) -> None:
+        """`on_input` is called when stdin has something, and returns False at its end.
+
+        Of the monitors with one `host_pid`, the plugin's stands by while the mod's does the waking.
+        """
+        self._on_input, self._host_pid = on_input, host_pid
+        self._presence: Listener | None = None
         self._is_by_hand = is_by_hand
         self._method, self._find_agent, self._is_wanted = method, find_agent, is_wanted
         self._path = locate(path)
@@ -75,6 +88,21 @@ class Monitor:
         finally:
             self._close()
 
+    def change_method(self, method: methods.WakeMethod) -> None:
+        self._method = method
+        self._close()
+
+    def _make_way(self, store: Store) -> None:
+        """Replaces the plugin's monitor by a shell until the mod's ends, which saves its memory."""
+        topic = f"waking {self._host_pid}"
+        if self._method.role == "mod":
+            self._presence = self._presence or store.signals.listen(topic)
+        elif self._method.role == "monitor" and (fifo := store.signals.until_gone(topic)):
+            self._close()
+            os.dup2(fifo, 0)
+            again = [sys.executable, *sys.orig_argv[1:]]
+            os.execv("/bin/sh", ["sh", "-c", _STAND_BY, "bus-monitor", *again])
+
     def _look(self) -> float:
         """Returns how long to sleep."""
         if self._store and self._store.is_replaced():
@@ -83,6 +111,8 @@ class Monitor:
             if not migrations.exists(self._path):
                 return _SOON
             self._store = self._open()
+        if self._host_pid:
+            self._make_way(self._store)
         with self._store.read() as store:
             agent = self._find_agent(store)
             if self._listen_for(store, agent):
@@ -176,9 +206,13 @@ class Monitor:
             poller.register(1, select.POLLHUP)
         if self._listener:
             poller.register(self._listener, select.POLLIN)
+        if self._on_input:
+            poller.register(0, select.POLLIN)
         ready = dict(poller.poll(seconds * 1000))
         if self._listener and self._listener.fileno() in ready:
             self._listener.wait(0)
+        elif self._on_input and 0 in ready:  # Second, so that a hook finds the listener in place.
+            return self._on_input()
         return not ready.get(1, 0) & (select.POLLHUP | select.POLLERR)
 
     def _park(self, error: Exception) -> None:
@@ -192,6 +226,10 @@ class Monitor:
         self._last_error = words
 
     def _close(self) -> None:
+        if self._presence and self._store:
+            self._presence.close()
+            self._presence = None
+            self._store.signals.forget(f"waking {self._host_pid}")
         for resource in (self._listener, self._unanswered, self._store):
             if resource:
                 resource.close()
@@ -214,7 +252,10 @@ def main(role: str, agent_id: str | None = None) -> None:
         agent = sessions.of_process(store, pid)
         return agent or (sessions.running(store, session) if session else None)
 
-    return Monitor(method, find_agent, lambda: processes.is_running(pid, stamp) is not False).run()
+    def is_wanted() -> bool:
+        return processes.is_running(pid, stamp) is not False
+
+    return Monitor(method, find_agent, is_wanted, host_pid=pid).run()
 
 
 def _for_agent(method: methods.WakeMethod, agent_id: str) -> None:

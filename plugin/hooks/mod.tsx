@@ -1,15 +1,20 @@
-// Draws what the feed says, and submits the prompts that it asks for. The feed is a child process
-// (ModFeed in bus/wake/methods.py), and every decision about mail is made there.
+// Holds this session's resident process (bus/resident.py), and relays between it and the host:
+// hook events and tool calls one way, prompts and the unread count the other. Every decision about
+// mail is made there. While there is no such process, the command hooks and the monitor stand in.
 import type { EngineInterface, Register } from 'claude-code'
 
 /** `mail` and `news` hold a sender's words. They are for the person, and never for the model. */
 type Mailbox = { unread: number; due: boolean; mail: string[]; news: string | null }
 /** `ifStale` is what the prompt hook says as it drops a prompt whose mail has gone. */
 type Prompt = { prompt: string; ifStale?: string }
-type FeedLine = Mailbox | Prompt
+type Answer = { id: number } & Partial<Record<'context' | 'notice' | 'refusal' | 'result' | 'error', string>>
+type Resident = { token: any; waiting: Map<number, (answer?: Answer) => void> }
 
-/** As `display` the feed asks for no prompts, and so leaves the waking to the plugin's monitor. */
+/** As `display` it asks for no prompts, and so leaves the waking to the plugin's monitor. */
 type Role = 'mod' | 'display'
+
+// `bus install` fills this in from hooks/tools.json.
+const TOOLS: Record<string, { description: string; inputSchema: Record<string, unknown> }> = JSON.parse("@TOOLS@")
 
 const EMPTY: Mailbox = { unread: 0, due: false, mail: [], news: null }
 
@@ -18,10 +23,21 @@ const READ: Prompt = { prompt: 'Read your mail.' }
 
 const FIRST_PAUSE_MS = 1_000
 const LONGEST_PAUSE_MS = 60_000
+const PROMPT_TIMEOUT_MS = 2_000 // The person is waiting.
+const TIMEOUT_MS = 20_000
+const PING_EVERY_MS = 30_000
 
-let mailbox: Mailbox | undefined // Unknown while there is no feed.
+let resident: Resident | undefined
+let lastId = 0
+let relaying = 0
+let isInteractive = false
+let hostPid = ''
+let hookEnv: Record<string, string> = {}
+let replyTool: string | undefined
+let meterFolder: Promise<string | undefined> | undefined
+
+let mailbox: Mailbox | undefined // Unknown while there is no resident.
 let role: Role = 'mod'
-let endFeed = () => {}
 let lastNews: string | undefined
 let heldPrompt: Prompt | undefined
 let isIdle = true
@@ -29,23 +45,25 @@ let isStopped = false // By Esc, after which the host takes no mod's prompt unti
 let isSubmitting = false
 
 const count = (unread: number) => `✉ ${unread.toLocaleString('en-US')} unread`
+const command = ($: EngineInterface, as: string) => ['/bin/sh', `${$.plugin.root}/resident.sh`, as]
 
 function show($: EngineInterface, next: Mailbox | undefined) {
   const before = mailbox ?? EMPTY
   const { unread, due, mail, news } = next ?? EMPTY
   mailbox = next
   if (!due) heldPrompt = undefined
+  if (!isInteractive) return
   if (news && news !== lastNews) $.ui.toast(`✉ ${news}`)
-  lastNews = news ?? lastNews // A new feed repeats it.
+  lastNews = news ?? lastNews // A new resident repeats it.
   if (unread === before.unread && mail[0] === before.mail[0]) return
   $.ui.status(unread ? count(unread) : undefined)
   $.ui.invalidate('ui.render')
 }
 
-function changeRole(next: Role) {
+function changeRole($: EngineInterface, next: Role) {
   if (role === next) return
   role = next
-  endFeed()
+  void askResident($, { role }, TIMEOUT_MS)
 }
 
 /** One at a time, since a prompt that the host has queued cannot be taken back. */
@@ -55,7 +73,7 @@ async function submit($: EngineInterface, { prompt: text, ifStale }: Prompt) {
   const { drop } = await $.prompt.submit({ text }).catch(error => ({ drop: String(error) }))
   isSubmitting = false
   const isRefused = drop !== undefined && !(ifStale && drop.includes(ifStale))
-  if (isRefused) changeRole('display')
+  if (isRefused) changeRole($, 'display')
 }
 
 function wakeIfIdle($: EngineInterface) {
@@ -64,64 +82,71 @@ function wakeIfIdle($: EngineInterface) {
   heldPrompt = undefined
 }
 
-async function readFeed($: EngineInterface) {
-  const feed = $.process.spawn({
-    argv: ['/bin/sh', `${$.plugin.root}/monitor.sh`, role],
-    env: { CLAUDE_CODE_SESSION_ID: '' }, // Any that it inherited would be an outer session's.
-  })
-  endFeed = () => void feed.return({ code: null, signal: null })
+/** Reads what the resident says until it ends. */
+async function listen($: EngineInterface, own: Resident) {
   let unfinished = ''
-  for await (const { stream, text } of feed) {
-    if (stream === 'stderr') {
-      $.ui.log(text, { to: 'debug' })
+  for (;;) {
+    const piece: any = await $.process.read({ token: own.token })
+    if (piece.exit) return
+    if (piece.stream === 'stderr') {
+      $.ui.log(piece.text, { to: 'debug' })
       continue
     }
-    const lines = (unfinished + text).split('\n')
+    const lines = (unfinished + piece.text).split('\n')
     unfinished = lines.pop() ?? ''
     for (const line of lines) {
-      const said: FeedLine = JSON.parse(line)
-      if ('prompt' in said) heldPrompt = said
+      const said: Answer | Prompt | Mailbox = JSON.parse(line)
+      if ('id' in said) own.waiting.get(said.id)?.(said)
+      else if ('prompt' in said) heldPrompt = said
       else show($, said)
     }
     wakeIfIdle($)
   }
 }
 
-/** Returns how long the feed lived. */
-async function runFeed($: EngineInterface) {
+/** Starts the resident, and starts it again when it ends: ever more slowly, if it dies young. */
+async function hold($: EngineInterface, pause: number) {
   const startedAt = await $.clock.now()
-  try {
-    let startedAs: Role
-    do {
-      startedAs = role
-      await readFeed($)
-    } while (startedAs !== role)
-  } catch (error) {
-    $.ui.log(`the feed failed: ${error}`, { to: 'debug' })
-  }
-  show($, undefined)
-  return (await $.clock.now()) - startedAt
+  const argv = command($, isInteractive ? role : 'batch')
+  const { token } = await $.process.open({ argv, env: hookEnv })
+  const own: Resident = (resident = { token, waiting: new Map() })
+  listen($, own)
+    .catch(error => $.ui.log(`the resident failed: ${error}`, { to: 'debug' }))
+    .then(async () => {
+      resident = undefined
+      await $.process.close({ token }).catch(() => {})
+      for (const giveUp of own.waiting.values()) giveUp()
+      show($, undefined)
+      const wait = (await $.clock.now()) - startedAt > LONGEST_PAUSE_MS ? FIRST_PAUSE_MS : pause
+      $.clock.after(wait, () => void hold($, Math.min(2 * wait, LONGEST_PAUSE_MS)).catch(() => {}))
+    })
+    .catch(() => {}) // The host has unloaded this module, and refuses its calls.
 }
 
-/** Waits longer each time that the feed dies young. The plugin's monitor wakes meanwhile. */
-function keepFeedRunning($: EngineInterface, pause: number) {
-  runFeed($).then(
-    lived => {
-      const wait = lived > LONGEST_PAUSE_MS ? FIRST_PAUSE_MS : pause
-      $.clock.after(wait, () => keepFeedRunning($, Math.min(2 * wait, LONGEST_PAUSE_MS)))
-    },
-    () => {}, // The host has unloaded this module, and refuses its calls.
-  )
+/** Returns nothing if the resident has ended. One that does not answer in time is killed. */
+async function askResident($: EngineInterface, request: object, timeout: number) {
+  const own = resident
+  if (!own) return undefined
+  const id = ++lastId
+  const answered = new Promise<Answer | undefined>(resolve => own.waiting.set(id, resolve))
+  const kill = () => void $.process.signal({ token: own.token, signal: 'SIGKILL' }).catch(() => {})
+  $.process.send({ token: own.token, text: JSON.stringify({ id, ...request }) + '\n' }).catch(kill)
+  const timer = $.clock.after(timeout, kill)
+  const answer = await answered
+  own.waiting.delete(id)
+  timer.cancel()
+  return answer
 }
 
-function listing(): string[] {
-  if (!mailbox) return ['This session is not on the bus; run `bus doctor`.']
-  const { unread, mail } = mailbox
-  const more = unread > mail.length ? `, of which the first ${mail.length}` : ''
-  return unread ? [`${count(unread)}${more}:`, ...mail] : ['No unread mail.']
+/** Asks the resident or, if that ends first, a process that is started for this alone. */
+async function ask($: EngineInterface, request: object, timeout = TIMEOUT_MS): Promise<Answer> {
+  const answer = await askResident($, request, timeout)
+  if (answer) return answer
+  const stdin = JSON.stringify({ id: 0, ...request }) + '\n'
+  const once = $.process.run(command($, 'once'), { env: hookEnv, stdin, timeoutMs: TIMEOUT_MS })
+  const failed = { id: 0, error: 'bus: it does not run; ask your user to run `bus doctor`' }
+  return once.then(({ stdout }) => JSON.parse(stdout)).catch(() => failed)
 }
-
-let meterFolder: Promise<string | undefined> | undefined
 
 /** Tells a child's supervisor what the session has cost: see bus/hosts/claude/meter.py. */
 async function writeUsage($: EngineInterface, sessionId: string) {
@@ -132,10 +157,57 @@ async function writeUsage($: EngineInterface, sessionId: string) {
   await $.fs.write(`${folder}/${sessionId}.usage`, usage).catch(() => {}) // Its job may be over.
 }
 
+/** Handles a hook event. Meanwhile a variable tells the command hook to leave it alone. */
+async function relay($: EngineInterface, e: any, next: (e: any) => Promise<any>, timeout: number) {
+  if (!resident && !relaying) return next(e)
+  relaying++
+  try {
+    const { deny } = await $.env.set('BUS_RELAYED', hostPid)
+    if (deny) return await next(e)
+    const [ours, theirs] = await Promise.all([ask($, { event: e, replyTool }, timeout), next(e)])
+    if (ours.notice && isInteractive) $.ui.log(ours.notice)
+    if (ours.refusal) return { ...theirs, block: ours.refusal }
+    if (!ours.context) return theirs
+    return { ...theirs, additionalContext: [...(theirs.additionalContext ?? []), ours.context] }
+  } finally {
+    if (!--relaying) void $.env.set('BUS_RELAYED', undefined)
+  }
+}
+
+/** A tool does only what the same caller could do unasked with the `bus` command. */
+async function callTool($: EngineInterface, name: string, e: any) {
+  const { tool, tool_use_id: call, agentId, consent, requestMeta, ...input } = e
+  const asCommand = { tool: 'Bash', input: { command: `bus ${name} --help` } }
+  const verdict = agentId ? undefined : await $.tool.check(asCommand as any).catch(() => undefined)
+  if (verdict?.decision !== 'allow') return { deny: `bus: use the \`bus ${name}\` command here instead` }
+  const { result, error } = await ask($, { tool: name, input, call })
+  return result === undefined ? { deny: `${error}` } : { result }
+}
+
+function listing(): string[] {
+  if (!mailbox) return ['This session is not on the bus; run `bus doctor`.']
+  const { unread, mail } = mailbox
+  const more = unread > mail.length ? `, of which the first ${mail.length}` : ''
+  return unread ? [`${count(unread)}${more}:`, ...mail] : ['No unread mail.']
+}
+
+async function start($: EngineInterface) {
+  await $.env.set('BUS_RELAYED', undefined)
+  hookEnv = await $.process.hookEnv()
+  hostPid = hookEnv.CLAUDE_PID
+  await hold($, FIRST_PAUSE_MS)
+  $.clock.every(PING_EVERY_MS, () => void askResident($, {}, TIMEOUT_MS))
+  for (const [name, tool] of Object.entries(TOOLS)) {
+    await $.tool.register({ name, ...tool, isDeferred: false })
+  }
+  replyTool = 'mcp__bus__reply'
+}
+
 export const register: Register = on => {
   on('session.start', async ($, e, next) => {
-    if (e.isInteractive) {
-      keepFeedRunning($, FIRST_PAUSE_MS)
+    isInteractive = e.isInteractive
+    await start($).catch(error => $.ui.log(`no resident: ${error}`, { to: 'debug' }))
+    if (isInteractive) {
       await $.command.register({
         name: 'mail',
         description: 'List unread bus mail, without a model turn',
@@ -145,12 +217,30 @@ export const register: Register = on => {
     return next(e)
   })
 
+  on('classic.UserPromptSubmit', ($, e, next) => relay($, e, next, PROMPT_TIMEOUT_MS))
+  // The usage is written first, since a capped child's hook waits for it to be read.
+  on('classic.PostToolBatch', async ($, e, next) => {
+    await writeUsage($, e.session_id)
+    return relay($, e, next, TIMEOUT_MS)
+  })
+  on('classic.Stop', async ($, e, next) => {
+    await writeUsage($, e.session_id)
+    return relay($, e, next, TIMEOUT_MS)
+  })
+  on('classic.StopFailure', async ($, e, next) => {
+    await writeUsage($, e.session_id)
+    return next(e)
+  })
+
+  on('tool.call', { tool: 'mcp__bus__send' }, ($, e) => callTool($, 'send', e))
+  on('tool.call', { tool: 'mcp__bus__reply' }, ($, e) => callTool($, 'reply', e))
+
   // Not `session.state`, which stays busy while a background subagent runs.
-  on('turn.start', (_, e, next) => {
+  on('turn.start', ($, e, next) => {
     if (e.agentId === undefined) {
       isIdle = false
       isStopped &&= e.text.includes('<task-notification>') // A monitor's line is not input.
-      if (!isStopped) changeRole('mod')
+      if (!isStopped) changeRole($, 'mod')
     }
     return next(e)
   })
@@ -163,11 +253,6 @@ export const register: Register = on => {
     }
     return next(e)
   })
-
-  // These run before the command hooks, which may wait for the supervisor to read the figures.
-  on('classic.PostToolBatch', async ($, e, next) => (await writeUsage($, e.session_id), next(e)))
-  on('classic.Stop', async ($, e, next) => (await writeUsage($, e.session_id), next(e)))
-  on('classic.StopFailure', async ($, e, next) => (await writeUsage($, e.session_id), next(e)))
 
   // A command's own output can reach the model. A log line cannot.
   on('command.run', { command: 'mail' }, $ => {

@@ -7,6 +7,7 @@ import os
 from bus import text
 from bus.fast import json
 from bus.hosts.base import Failure, HookEvent, Host, call_in_words, narrower, words_in
+from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -122,6 +123,10 @@ class Claude(Host):
                 yield "speech", block["text"]
             elif block.get("type") == "tool_use":
                 yield "call", call_in_words(block["name"], block["input"])
+
+    def takes_prompts(self, pid: int) -> bool:
+        """An editor or the SDK holds it open in this way."""
+        return " --input-format stream-json" in " ".join(processes.command(pid)).replace("=", " ")
 
     def takes_answers(self, *, is_headless: bool) -> bool:
         return True
