@@ -101,7 +101,7 @@ class Signals:
         return [name for name in self.listeners(topic) if "+" not in name]
 
     def until_gone(self, topic: str) -> int | None:
-        """Returns a descriptor that reaches its end when the topic's listener does, if it has one."""
+        """Returns a descriptor that ends when the topic's listener does, if it has one."""
         for name in self.listeners(topic):
             try:
                 path = f"to-{_file_name(topic)}/{name}"
