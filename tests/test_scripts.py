@@ -1,6 +1,7 @@
 """The demo, and the smallest seeded run of each stress scenario."""
 
 import os
+import re
 import sys
 
 import pytest
@@ -22,16 +23,31 @@ SMALLEST = {
     "gc": 3,
     "install": 3,
     "locks": 12,
+    "night": 9,
 }
 PROGRAMS = {"mail": "unshare", "delegation": "tmux", "link": "nats-server"}
+OUTSIDE = {"PATH": os.environ["PATH"], "BUS_TEST_CACHE": str(tools.CACHE)}
 
 
 def test_the_demo_shows_a_whole_exchange(home):
-    done = home.run(ROOT / "scripts" / "demo", env={"DEMO_PYTHON": sys.executable})
+    done = home.run(ROOT / "scripts" / "demo", "mail", env={"DEMO_PYTHON": sys.executable})
     assert done.returncode == 0, done.stderr
     steps = ["being woken", "[bus] #1 request", "<bus-mail ", "#2 reply from reviewer", "answered"]
     places = [done.stdout.index(step) for step in steps]
     assert places == sorted(places)
+    assert not home.db.exists()
+
+
+def test_the_demo_runs_the_four_lines_of_the_manual(home):
+    tools.need_host("claude")
+    env = OUTSIDE | {"DEMO_PYTHON": sys.executable}
+    done = home.run(ROOT / "scripts" / "demo", "night", env=env, timeout=200)
+    assert done.returncode == 0, done.stdout + done.stderr
+    lines = re.search(r"```sh\n(.*?)```", (ROOT / "docs/work.md").read_text(), re.S)[1].splitlines()
+    steps = ["Scripted: the model", *(f"$ {line}\n" for line in lines), "passed in round 2"]
+    places = [done.stdout.rindex(step) for step in steps]
+    assert len(lines) == 4 and places == sorted(places)
+    assert "create mode 100644 GUIDE" in done.stdout
     assert not home.db.exists()
 
 
@@ -40,8 +56,10 @@ def test_the_demo_shows_a_whole_exchange(home):
 @pytest.mark.long
 def test_a_short_stress_run_breaks_no_promise(home, name):
     tools.need(PROGRAMS.get(name, "sh"))
+    if name == "night":
+        tools.need_host("claude")
     if name == "mail" and home.run("unshare", "-rm", "true").returncode:
         pytest.skip("mount namespaces are not allowed here")
     stress = [sys.executable, "-m", "scripts.stresses", "--seed", "1", f"{name}={SMALLEST[name]}"]
-    done = home.run(*stress, cwd=ROOT, env={"PATH": os.environ["PATH"]}, timeout=220)
+    done = home.run(*stress, cwd=ROOT, env=OUTSIDE, timeout=220)
     assert done.returncode == 0 and f"\n{name} ok in " in done.stdout, done.stdout + done.stderr

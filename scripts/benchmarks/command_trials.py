@@ -55,7 +55,12 @@ class Commands:
             "renew": self.renew,
             "retry": self.retry,
             "delegate": partial(self.delegate, tmux),
+            "send --after": self.send_after,
+            "work, on an empty queue": self.work,
+            "trust": lambda: self._trust_and_revoke()[0],
+            "trust --revoke": lambda: self._trust_and_revoke()[1],
             "jobs": self.jobs,
+            "jobs --since": partial(self.jobs, "--since", "1h", "--queue", "backlog"),
             "jobs --json": partial(self.jobs, "--json"),
             "reserve": lambda: self._reserve_and_release()[0],
             "release": lambda: self._reserve_and_release()[1],
@@ -205,6 +210,22 @@ class Commands:
 
     def jobs(self, *options: str) -> float:
         return self._bus(self._job("backlog").body, "jobs", *options)
+
+    def send_after(self) -> float:
+        first = self._job("plan")
+        argv = ("send", "--queue", "plan", "--after", first.id, fresh_words())
+        took = self._bus(f'"after":[{first.id}]', *argv)
+        with self.home.api(self.me) as bus:
+            for _ in range(2):
+                self._ack(bus.claim("plan")[0].id)
+        return took
+
+    def work(self) -> float:
+        return self._bus('"remaining":0', "work", "--queue", "empty", "--headless", "--until-empty")
+
+    def _trust_and_revoke(self) -> list[float]:
+        (self.home.project / "bus.toml").write_text('[checks]\ntest = "true"\n')
+        return [self._bus("bus.toml", "trust", flag) for flag in ("--yes", "--revoke")]
 
     def delegate(self, tmux: str) -> float:
         name = "kid-" + fresh_words()[-8:]

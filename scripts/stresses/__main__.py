@@ -14,12 +14,15 @@ import tempfile
 import time
 from importlib import import_module
 
+import pytest
+
 from scripts.stresses.herd import Herd, check_integrity
+from tests.support import tools
 from tests.support.home import Home
 
 SCENARIOS = (
     *("jobs", "mail", "waiters", "delegation", "monitors", "streams"),
-    *("link", "mcp", "board", "gc", "install", "locks"),
+    *("link", "mcp", "board", "gc", "install", "locks", "night"),
 )
 OWN_MOUNTS = ["unshare", "-rm"]
 
@@ -63,6 +66,11 @@ def main():
     options = parser.parse_args()
     if sys.platform != "linux":
         sys.exit("only Linux keeps a detached process a descendant; run this there")
+    if "night" in dict(options.scenarios):
+        try:
+            tools.need_host("claude")
+        except pytest.skip.Exception as reason:
+            sys.exit(f"`night` cannot run: {reason}; name the other scenarios")
     if "mail" in dict(options.scenarios) and not options.own_mounts:
         if subprocess.run([*OWN_MOUNTS, "true"], check=False).returncode:
             sys.exit("the full disk of `mail` needs a mount namespace; name the other scenarios")

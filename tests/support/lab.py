@@ -22,12 +22,12 @@ def bash(command, **options):
 class Lab(Home):
     """A home with the host in it. `bus` is on the tests' PATH, but not on the host's."""
 
-    def __init__(self, root):
+    def __init__(self, root, program=None):
         super().__init__(root)
         self.config = self.home / ".claude"
         for folder in (self.config, self.root / "bin"):
             folder.mkdir()
-        (self.root / "bin" / "claude").symlink_to(tools.need_host("claude"))
+        (self.root / "bin" / "claude").symlink_to(program or tools.need_host("claude"))
         self.model = MockModel(self._reply)
         self.rules = []
         self.env |= {
