@@ -83,7 +83,7 @@ class Model:
 
     def __call__(self, request):
         task, news = (
-            self.tasks[int(re.search(r"TASK (\d+)", request.all_text)[1])],
+            self.tasks[int(re.search(r"> TASK (\d+)", request.all_text)[1])],
             request.new_text,
         )
         is_finished = "REPORTED" in news and "is not done" not in news.rpartition("REPORTED")[2]
