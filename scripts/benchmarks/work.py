@@ -45,8 +45,7 @@ def _lab(root: Path) -> Iterator[Lab]:
 
 def _load(lab: Lab, count: int, **fields: object) -> list[int]:
     with lab.api() as bus:
-        sent = bus.post_many(Draft(queue="night", body="TASK", **fields) for _ in range(count))
-    return [job.id for job in sent]
+        return bus.post_many(Draft(queue="night", body="TASK", **fields) for _ in range(count))
 
 
 def _gaps(root: Path, flags: list[str], waiting: int) -> list[float]:

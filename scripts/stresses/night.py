@@ -88,7 +88,7 @@ class Model:
         )
         is_finished = "REPORTED" in news and "is not done" not in news.rpartition("REPORTED")[2]
         # An outage starts before the work, or between the reply and the end of the turn.
-        is_due = is_finished or self.rng.random() < 0.5
+        is_due = is_finished or task.number % 2 == 0
         if task.kind == "outage" and not task.has_met_an_outage and is_due:
             self._outage_ends = time.monotonic() + OUTAGE
         if time.monotonic() < self._outage_ends:
@@ -123,11 +123,13 @@ def run(herd, count):
     _check_branch(lab, done, jobs)
     _check_worktrees(lab, done)
     limited = sum(task.has_met_an_outage for task in tasks)
+    conflicts = model.seen["conflicts with"]
     assert limited and model.seen["check failed"] and len(killed) == 3, "too little went wrong"
+    assert conflicts or count < 50, "no work conflicted"
     return (
         f"{len(done)} of {len(tasks)} jobs landed once, and the rest failed as they had to; "
-        f"{model.seen['check failed']} failed checks, {model.seen['conflicts with']} conflicts, "
-        f"{limited} jobs in an outage; killed: {dict(killed)}"
+        f"failed checks: {model.seen['check failed']}, conflicts: {conflicts}, jobs in an outage: "
+        f"{limited}; killed: {', '.join(f'{kind} {times}' for kind, times in killed.items())}"
     )
 
 
@@ -186,16 +188,24 @@ def _strike(herd, kind, pool, tasks):
             checks = [p for p in herd.descendants(CHECK) if p.cmdline()[1:] == ["-c", CHECK]]
             return checks and herd.kill_one(checks)
         if supervisors := herd.descendants("bus.workers.supervisor"):
-            victim = herd.rng.choice(supervisors)
-            victim.suspend()  # So that it takes no other job while its own is looked up.
-            try:
-                files = " ".join(file.path for file in victim.open_files())
-            finally:
-                herd.kill_one([victim])
-            for job in set(re.findall(r"-night-(\d+)x*/bus-in-use", files)):
-                tasks[int(job)].excuses += 1
-            return True
+            return _strike_supervisor(herd, herd.rng.choice(supervisors), tasks)
     return False
+
+
+def _strike_supervisor(herd, victim, tasks):
+    """Spares that of an `outage` job, which then has no excuse for a second try."""
+    victim.suspend()  # So that it takes no job while its own is looked up.
+    try:
+        files = " ".join(file.path for file in victim.open_files())
+        own = [tasks[int(job)] for job in re.findall(r"-night-(\d+)x*/bus-in-use", files)]
+        if any(task.kind == "outage" for task in own):
+            return False
+        for task in own:
+            task.excuses += 1
+        return herd.kill_one([victim])
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            victim.resume()
 
 
 def _check_outcomes(lab, tasks, jobs):
