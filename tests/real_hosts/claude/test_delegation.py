@@ -31,6 +31,11 @@ def outcome(lab):
     return only
 
 
+def own_words(body):
+    """Returns a child's outcome without the report that bus puts after it."""
+    return re.sub(r"\n(\n\(.*\.\))+$", "", body)
+
+
 def session_of(lab, name):
     agent = wait_until(lambda: (found := lab.agent(name)).activity and found, name, 60)
     return Session(lab, agent.pane, agent.pid)
@@ -72,10 +77,10 @@ def test_f2_a_parent_hears_once_of_a_child_that_replies_one_killed_and_one_silen
 
     wait_until(lambda: [m.status for m in outcomes(lab)] == ["done"] * 3, "three outcomes", 90)
     good, killed, silent = sorted(outcomes(lab), key=lambda message: message.reply_to)
-    assert (good.outcome, good.body) == ("done", "finished 1")
+    assert (good.outcome, own_words(good.body)) == ("done", "finished 1")
     assert killed.outcome == "failed" and "killed crashed (signal 9)" in killed.body
     assert silent.outcome == "failed" and "stopped without reporting" in silent.body
-    assert silent.body.endswith("I have nothing to report")
+    assert own_words(silent.body).endswith("I have nothing to report")
     seen = parent.requests()[-1].all_text
     assert [seen.count(f"to #{m.reply_to} (job ") for m in (good, killed, silent)] == [1, 1, 1]
     assert sum("Your turn ended with job" in request.new_text for request in lab.turns()) == 1
@@ -87,7 +92,7 @@ def test_the_brief_is_data_and_close_ends_the_child(lab, delegate):
     brief = "REPLY $(touch ran) `touch ran` #(touch ran) --dangerously-skip-permissions;"
     lab.when("> REPLY", finish_the_job)
     result = delegate(brief, "--wait", "--close", "--", "--model", "made-up-model")
-    assert [message["body"] for message in result["messages"]] == ["finished 1"]
+    assert [own_words(message["body"]) for message in result["messages"]] == ["finished 1"]
     assert f"> {brief}\n" in lab.turns()[0].new_text
     assert lab.turns()[0].body["model"] == "made-up-model"
     wait_until(lambda: "kid" not in lab.tmux("list-windows", "-F", "#W"), "the window to close")
@@ -135,7 +140,7 @@ def test_a_blocked_child_is_reported_with_its_window_and_goes_on_when_answered(l
     lab.send("kid", "also mind the docs", "--me", "parent")
     lab.when("> also mind the docs", bash("bus reply 1 'minded'"))
     lab.tmux("send-keys", "-t", window, "Enter")
-    assert outcome(lab).body == "minded"
+    assert own_words(outcome(lab).body) == "minded"
 
 
 def test_f7_a_child_that_asks_is_left_alone_until_answered_and_can_be_cancelled(lab, delegate):
@@ -158,7 +163,7 @@ def test_a_worktree_starts_from_head_and_is_named_in_the_outcome(lab, delegate):
     started = delegate("REPLY", "--worktree", "--close")
     worktree = started["child"]["worktree"]
     assert "uncommitted changes" in started["hint"]
-    assert f"branch bus/kid-1, in {worktree}" in outcome(lab).body
+    assert "no commits on branch bus/kid-1" in outcome(lab).body
     wait_until(lambda: lab.agent("kid").status == "dead")
     assert lab.agent("kid").cwd == worktree
     assert lab.run("cat", f"{worktree}/file").stdout == "one\n"
@@ -169,7 +174,7 @@ def test_outside_tmux_a_child_gets_a_session_and_the_callers_environment(lab):
     lab.run("env", "-u", "ANTHROPIC_BASE_URL", "tmux", "-f", os.devnull, "new-session", "-d", "cat")
     try:
         assert "tmux attach -t bus-kid-1" in lab.bus("delegate", "--name", "kid", "REPLY")["hint"]
-        assert outcome(lab).body == "finished 1"
+        assert own_words(outcome(lab).body) == "finished 1"
     finally:
         lab.run("tmux", "kill-server")  # The lab's TMUX_TMPDIR makes this a private one.
 

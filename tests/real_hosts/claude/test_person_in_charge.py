@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.real_hosts.claude.test_delegation import outcome, outcomes, session_of
+from tests.real_hosts.claude.test_delegation import outcome, outcomes, own_words, session_of
 from tests.support.home import wait_until
 from tests.support.lab import bash
 from tests.support.mock_model import text
@@ -50,7 +50,7 @@ def redirect_and_finish(lab, kid):
         kid.say("do it my way"), kid.wait_until_idle()
     assert is_left_alone(lab, kid)
     kid.say("now report")
-    assert (outcome(lab).outcome, outcome(lab).body.split("\n")[0]) == ("done", "as you asked")
+    assert (outcome(lab).outcome, own_words(outcome(lab).body)) == ("done", "as you asked")
     assert lab.show(1).deliveries == 1 and lab.turns()[-1].all_text.count("#1 job from") == 1
     kid.wait_until_idle()
     assert "thank you" in kid.say("thank you").new_text
