@@ -43,15 +43,25 @@ __import__(sys.argv[1])
 """
 
 
-def _stamp() -> tuple[int, int] | None:
-    """Tells one installation from the next. Not by ctime, which each new hard link changes."""
+def _facts() -> os.stat_result | None:
     try:
-        facts = os.stat(__file__)
+        return os.stat(__file__)
     except OSError:
         return None
-    return facts.st_ino, facts.st_mtime_ns
 
 
+def _stamp() -> tuple[int, int] | None:
+    """Tells one installation from the next.
+
+    A copy can have the inode and the mtime of the file that it replaced, so it goes by ctime. But
+    uv links files from its cache, and then each new link changes that.
+    """
+    if (facts := _facts()) is None:
+        return None
+    return facts.st_ino, facts.st_mtime_ns if _IS_LINKED else facts.st_ctime_ns
+
+
+_IS_LINKED = getattr(_facts(), "st_nlink", 1) > 1
 _LOADED = _stamp()
 
 

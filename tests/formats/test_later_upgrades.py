@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 
 import httpx
 import pytest
@@ -60,8 +62,27 @@ def test_a_half_finished_install_is_waited_out(home, current, missing):
     wait_until(lambda: len(current.loaders()) >= 2, "a second trial of the new code")
     assert not current.has_loaded(monitor.process.pid)
     current.put_current()
+    until_restarted(current, monitor.process.pid)
     home.send("bob", "at last")
-    assert "at last" in monitor.next() and current.has_loaded(monitor.process.pid)
+    assert "at last" in monitor.next()
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_file_rewritten_with_its_old_time_is_an_upgrade_but_a_new_link_is_none(
+    home, current, is_linked
+):
+    file = current.package / "system/upgrades.py"
+    if is_linked:
+        os.link(file, home.root / "cached")
+    code = "import bus.system.upgrades as u; print(flush=True); input(); print(u.has_begun())"
+    process = home.lines(current.python, "-c", code, stdin=subprocess.PIPE)
+    process.next()
+    if is_linked:
+        os.link(file, home.root / "in another environment")
+    else:
+        shutil.copy2(upgrades.__file__, file)
+    print(file=process.process.stdin, flush=True)
+    assert process.next() == f"{not is_linked}\n"
 
 
 def test_new_code_that_never_loads_is_complained_of(monkeypatch):

@@ -6,10 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 
+from bus import trust
 from bus.agents import registry
 from bus.messages import recovery
 from bus.store.database import Store
-from bus.watch.monitors import Monitors, approval, definition
+from bus.watch.monitors import Monitors, definition
 from bus.watch.monitors.worker import Worker
 from tests.support.home import wait_until
 
@@ -69,7 +70,7 @@ class Watching:
         monitor = definition.load(path, str(root or self.project))
         if approved:
             assert monitor.problem is None
-            approval.approve(monitor)
+            trust.approve(monitor.place, monitor.digest)
         return monitor
 
     def git(self, *lines, folder=None):

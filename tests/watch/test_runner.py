@@ -6,11 +6,12 @@ import sys
 
 import pytest
 
+from bus import trust
 from bus.errors import BusError, StoreError
 from bus.hosts import shipped
 from bus.install import doctor
 from bus.watch import monitors
-from bus.watch.monitors import approval, runner
+from bus.watch.monitors import runner
 from bus.watch.monitors.recipients import Recipients
 from tests.support.home import wait_until
 from tests.watch.rig import is_running, observed
@@ -114,7 +115,7 @@ def test_approval_covers_the_projects_scripts_that_a_command_starts(watching, co
         assert not (is_covered and monitor.is_current)
         assert states(watching) == ["unapproved" if is_covered else "waiting"]
         [monitor] = monitors.validate(str(watching.project))
-        approval.approve(monitor)
+        trust.approve(monitor.place, monitor.digest)
 
 
 def test_a_link_or_a_data_file_that_becomes_a_script_is_not_run_unasked(watching):
