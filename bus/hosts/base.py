@@ -14,6 +14,7 @@ from bus.system import folders, tmux
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from pathlib import Path
     from typing import Any
 
     from bus.agents.model import Agent
@@ -279,6 +280,14 @@ class Host:
         """Whether the running turn's request has failed, and the host is trying it again."""
         return False
 
+    def failure_of_run(self, files: Path) -> Failure | None:
+        """Returns the error that ended a headless run, if only its output in that folder tells."""
+        return None
+
+    def is_run_retrying(self, files: Path) -> bool:
+        """As `is_retrying`, if only a headless run's output in that folder tells."""
+        return False
+
     def meter(self, folder: str) -> Meter:
         """Returns what counts a child's spending. It may keep files in the folder."""
         from bus.hosts.meter import Meter
@@ -328,9 +337,25 @@ class Host:
         """Returns the options that allow a child no more than that mode does."""
         raise NotImplementedError
 
+    def require_a_start(self, options: list[str], folder: str, *, is_headless: bool) -> None:
+        """Refuses a child that could not work in that folder, or in a worktree made from it."""
+
+    def trust_variables(self, original: str, folder: str, files: Path) -> dict[str, str]:
+        """Returns what makes the host trust a child's folder, if the user trusts the original.
+
+        It may write in `files`, which ends with the child."""
+        return {}
+
     def startup_obstacle(self, screen: str) -> str | None:
         """The dialog that keeps a new session from starting, if the screen shows one."""
         return next((why for words, why in self.startup_dialogs.items() if words in screen), None)
+
+
+def kind_of_status(status: int) -> FailureKind:
+    """Sorts an API error by its HTTP status."""
+    if status in (401, 402, 403):
+        return "account"
+    return "outage" if status in (408, 429) or status >= 500 else "request"
 
 
 def words_in(result: object) -> str:
@@ -344,6 +369,12 @@ def call_in_words(tool: str, arguments: dict[str, Any]) -> str:
     """Returns a tool call as one line, such as `Bash(make test)`."""
     main = arguments.get("command") or arguments.get("file_path") or words_in(arguments)
     return f"{tool}({text.line(str(main))})"
+
+
+def values_of(options: list[str], *flags: str) -> list[str]:
+    """Returns each value that is given to one of these flags, as the next word or after `=`."""
+    words = [w for option in options for w in option.split("=", int(option.startswith("-")))]
+    return [words[place + 1] for place, word in enumerate(words[:-1]) if word in flags]
 
 
 def shell_word(path: str) -> str:

@@ -18,7 +18,7 @@ from bus.hosts.base import Host
 _MANIFESTS = ("SKILL.md", ".claude-plugin/plugin.json")
 
 
-def project() -> str | None:
+def _current_folder() -> str | None:
     """Returns the current folder, or None if that has been deleted."""
     try:
         return os.getcwd()
@@ -44,6 +44,8 @@ class Installer:
     def __init__(self, config: str, subfolder: str) -> None:
         self.config = Path(config)
         self.folder = self.config / subfolder / "bus"
+        self.project = _current_folder()
+        """The folder whose own settings count."""
 
     def files(self) -> dict[str, str]:
         """Returns the content of each file in bus's folder, by name."""
@@ -115,8 +117,9 @@ class Installer:
             for path, found in self.traces(plan).items():
                 entries.adopt(plan, path, found)
 
-    def obstacles(self) -> list[Finding]:
-        """Returns what would keep the host's hooks from running."""
+    def obstacles(self, folder: str) -> list[Finding]:
+        """Returns what would keep the host's hooks from running in that folder."""
+        self.project = folder
         if not self.is_installed():
             fix = f"run `bus install {self.host.name}`"
             return [findings.fail(f"{self.host.title} does not have the {self.kind}", fix)]

@@ -7,6 +7,10 @@ from typing import Any
 
 OUTPUT = "output.jsonl"
 """The file in a child's private folder that gets a headless host's stdout."""
+ERRORS = "errors.txt"
+"""The one that gets its stderr, afresh for each turn."""
+NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
+"""What reading a host's file can raise, since its format is internal."""
 
 
 @dataclass

@@ -189,7 +189,7 @@ class Attempt:
         if is_quiet and (failure := self.host.silent_failure(child)):
             with store.write():
                 failed_turns.record(store, child, failure)
-        elif child.limited_since or (is_quiet and self.host.is_retrying(child)):
+        elif child.limited_since or (is_quiet and self._is_retrying()):
             with store.write(durable=False):
                 if (now := registry.get(store, child.agent_id)).last_seen == child.last_seen:
                     failed_turns.note_outage(store, now)
@@ -200,6 +200,9 @@ class Attempt:
             self._interrupted_at = time.monotonic()
         elif time.monotonic() - self._interrupted_at > _INTERRUPTED:
             self.tell(frame.interrupted(child.name, self.job), f"interrupted {child.activity_at}")
+
+    def _is_retrying(self) -> bool:
+        return self.host.is_retrying(self.child) or self.host.is_run_retrying(self.folder)
 
     def tell(self, words: str, once: str) -> None:
         """Sends the person, and the job's sender, a notice about the job."""

@@ -1,6 +1,7 @@
 """What a supervisor is told as it starts. It comes through a pipe, since it holds secrets."""
 
 import json
+import os
 from dataclasses import asdict, dataclass
 
 from bus.workers.spending import Limits
@@ -23,6 +24,14 @@ class Orders:
     env: dict[str, str]
     closes: bool
     is_pooled: bool
+
+    @property
+    def original_folder(self) -> str:
+        """The child's folder or, for a worktree, the same folder in the caller's checkout."""
+        if not (self.worktree and self.terms.root):
+            return self.folder
+        inside = os.path.relpath(self.folder, self.worktree.folder)
+        return os.path.normpath(os.path.join(self.terms.root, inside))
 
     def encode(self) -> bytes:
         return json.dumps(asdict(self)).encode()

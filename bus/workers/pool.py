@@ -83,7 +83,7 @@ class Pool:
         self._queue, self._on_event = registry.queue_id(queue), on_event
         self._terms = terms = settle(store, session, options)
         start.depth_below(store, parent)
-        _require_hooks(terms.host)
+        _require_hooks(terms.host, terms.folder)
         where = terms.into and git.common_folder(terms.folder)
         mark = hashlib.sha256(os.fsencode(f"{terms.check}\0{where}\0{terms.into}")).hexdigest()[:16]
         self._mark = mark if terms.is_gated else ""
@@ -326,7 +326,7 @@ class Pool:
         )
 
 
-def _require_hooks(host: str) -> None:
+def _require_hooks(host: str, folder: str) -> None:
     """Refuses a host whose children would never be shown their jobs."""
-    for finding in install.installer(host).obstacles():
+    for finding in install.installer(host).obstacles(folder):
         raise RefusedError(f"children would get no mail: {finding.words}", finding.fix)

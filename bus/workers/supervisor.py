@@ -125,6 +125,7 @@ class Supervisor:
         )
         env = orders.env | attempt.meter.variables() | {"BUS_DB": self._store.path}
         env[CHILD_VARIABLE] = attempt.child.agent_id
+        env |= attempt.host.trust_variables(orders.original_folder, orders.folder, attempt.folder)
         try:
             self._host = self._place.run(command, orders.folder, env, attempt.folder, attempt.locks)
         except OSError as error:
@@ -209,7 +210,7 @@ class Supervisor:
         screen = "" if self._terms.is_headless else self._place.recent_output()
         if obstacle := attempt.host.startup_obstacle(screen):
             raise self._never_started(
-                f"it is stuck at a dialog: {obstacle} ({self._orders.folder})"
+                f"it is stuck at a dialog: {obstacle} ({self._orders.original_folder})"
             )
         if time.monotonic() - self._turn_began > _START_LIMIT:
             raise self._never_started(f"it took no prompt in {_START_LIMIT} s; check `bus doctor`")
@@ -226,7 +227,8 @@ class Supervisor:
         attempt, store = self._attempt, self._store
         child = attempt.child
         if child.activity != "idle":
-            if not (failure := attempt.host.silent_failure(child)):
+            host = attempt.host
+            if not (failure := host.silent_failure(child) or host.failure_of_run(attempt.folder)):
                 raise OverError(f"{child.name} {self._how_it_ended()} before reporting")
             with store.write():
                 failed_turns.record(store, child, failure)

@@ -81,7 +81,9 @@ def settle(store: Store, session: Agent | None, options: Options) -> Terms:
     )
     if terms.timeout == 0:
         raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
-    host_options(session, terms, folder)
+    chosen = host_options(session, terms, folder)
+    if terms.is_headless or terms.has_worktree:  # Else its supervisor reads the host's own dialog.
+        hosts.get(terms.host).require_a_start(chosen, folder, is_headless=terms.is_headless)
     _add_cap(terms, options)
     if terms.has_worktree or options.check:
         _find_base(terms, options)

@@ -29,6 +29,8 @@ class CodexModel(Model):
         yield {"type": "response.created", "response": response}
         for reply in replies:
             yield {"type": "response.output_item.done", "item": _item(reply)}
+        usage = {"input_tokens": self.tokens, "output_tokens": 0, "total_tokens": self.tokens}
+        response |= {"usage": usage} if self.tokens else {}
         yield {"type": "response.completed", "response": response}
 
 
@@ -55,6 +57,7 @@ check_for_update_on_startup = false
 thread_unload_delay_secs = 0  # A thread that its terminal has left stays for a minute otherwise.
 tui.animations = false
 features.daemon_updates = false
+features.plugins = false  # Offline, a headless run would wait 5 s for their list as it exits.
 
 [model_providers.mock]
 name = "mock"

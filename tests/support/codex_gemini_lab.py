@@ -63,6 +63,8 @@ class MixedLab(Lab):
         """Leaves only the sessions of `session_of`, idle and unarmed."""
         for model in (self, *self.models.values()):
             model.rules.clear()
+        for model in self.models.values():
+            model.tokens = None
         kept = [session.pane for session in self.sessions.values()]
         for pane in self.tmux("list-panes", "-sF", "#{pane_id}", "-t", "lab").split()[1:]:
             if pane not in kept:

@@ -46,6 +46,8 @@ class Model(mock_model.MockModel):
     def __init__(self):
         super().__init__()
         self.rules = []
+        self.tokens = None
+        """What each request counts as, in place of the host's usual figure."""
 
     def when(self, words, reply):
         """Gives `reply` (or what it returns for the request) on newly seeing `words`."""
@@ -61,8 +63,9 @@ class Model(mock_model.MockModel):
         try:
             reply = (reply(request) if callable(reply) else reply) or "ok"
         except mock_model.ApiError as failure:
-            error = {"code": 400, "message": str(failure), "status": "INVALID_ARGUMENT"}
-            return 400, "application/json", json.dumps({"error": error})
+            error = {"code": failure.status, "message": str(failure), "type": failure.kind}
+            error |= getattr(failure, "fields", {})
+            return failure.status, "application/json", json.dumps({"error": error})
         events = self.events(reply if isinstance(reply, list) else [reply])
         if path.endswith(":generateContent"):  # Gemini asks for a summary without streaming.
             return 200, "application/json", json.dumps(next(events))

@@ -27,6 +27,8 @@ class GeminiModel(Model):
     def events(self, replies):
         content = {"role": "model", "parts": [_part(reply) for reply in replies]}
         usage = {"promptTokenCount": 100_000}  # So that any summary shortens the history.
+        if self.tokens:
+            usage = {"promptTokenCount": self.tokens, "totalTokenCount": self.tokens}
         yield {"candidates": [{"content": content, "finishReason": "STOP"}], "usageMetadata": usage}
 
 

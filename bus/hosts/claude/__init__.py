@@ -37,7 +37,12 @@ class Claude(Host):
     reports_dollars = True
     flag_script = "flag=claude.$CLAUDE_CODE_SESSION_ID.$CLAUDE_PID"
     startup_dialogs = {  # noqa: RUF012
-        "trust this folder": "Claude Code asks whether to trust its folder; open it and accept"
+        "trust this folder": "Claude Code asks whether to trust its folder; open it and accept",
+        "Choose the text style": "Claude Code has not been set up; start it once, and sign in",
+        "use this API key?": "Claude Code asks whether to use your key; start it once and answer",
+        "found in this project": "Claude Code asks about an MCP server; start it there and answer",
+        "Allow external CLAUDE.md": "Claude Code asks about imports; start it there and answer",
+        "Settings Error": "Claude Code cannot read its settings; start it there to see why",
     }
     event_kinds = {  # noqa: RUF012
         "SessionStart": "start",

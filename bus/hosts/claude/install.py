@@ -12,7 +12,7 @@ from bus.config_files.plan import Plan
 from bus.errors import BusError
 from bus.hosts import shipped
 from bus.hosts.claude import HOST, config_folder, permissions
-from bus.hosts.installer import Installer, project
+from bus.hosts.installer import Installer
 
 _PREDECESSOR = "tmux-message-bus"
 _SOURCE = {"source": "skills-dir"}  # How a policy's lists name the plugins in skills/.
@@ -66,7 +66,7 @@ class Claude(Installer):
                 yield findings.fail(f"{path} {words}", f"ask your administrator to {remedy}")
         except BusError as error:
             yield findings.of_error(error)
-        of_project = permissions.project_files(folder) if (folder := project()) else []
+        of_project = permissions.project_files(self.project) if self.project else []
         for path in dict.fromkeys([self._settings, *of_project]):
             try:
                 chosen = plan.load(path)

@@ -11,7 +11,7 @@ from typing import Any
 
 from bus.hosts.base import call_in_words
 from bus.hosts.claude import transcript
-from bus.hosts.meter import OUTPUT, Meter, Usage
+from bus.hosts.meter import NOT_UNDERSTOOD, OUTPUT, Meter, Usage
 
 _TOKENS = (
     "input_tokens",
@@ -19,7 +19,6 @@ _TOKENS = (
     "cache_creation_input_tokens",
     "cache_read_input_tokens",
 )
-_NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 
 class ClaudeMeter(Meter):
@@ -43,10 +42,10 @@ class ClaudeMeter(Meter):
             subagents = Path(path.removesuffix(".jsonl")).glob("subagents/**/*.jsonl")
             for each in (path, *map(str, subagents)) if path else ():
                 for row in self.new_rows(each, b'"usage"', b'"cost-state"', b'"declined-call"'):
-                    with suppress(*_NOT_UNDERSTOOD):
+                    with suppress(*NOT_UNDERSTOOD):
                         self._count(session, row)
         for row in self.new_rows(str(self._folder / OUTPUT), b'"permission_denials"'):
-            with suppress(*_NOT_UNDERSTOOD):
+            with suppress(*NOT_UNDERSTOOD):
                 for call in row["permission_denials"]:
                     words = call_in_words(call["tool_name"], call["tool_input"])
                     self._denied[call["tool_use_id"]] = words
@@ -75,7 +74,7 @@ class ClaudeMeter(Meter):
         """Takes each session's cost, and returns when the last full usage limit resets."""
         resets = []
         for path in self._folder.glob("*.usage"):
-            with suppress(*_NOT_UNDERSTOOD):
+            with suppress(*NOT_UNDERSTOOD):
                 usage = json.loads(path.read_bytes())
                 self._raise_cost(path.stem, usage["cost"]["usd"])
                 full = [limit for limit in usage["rateLimits"] if limit["percentUsed"] >= 100]

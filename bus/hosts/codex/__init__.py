@@ -19,10 +19,12 @@ from bus.system import folders
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from pathlib import Path
     from typing import Any
 
     from bus.agents.model import Agent
     from bus.hosts.base import Launch, Process
+    from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
     from bus.kinds import Finding
 
@@ -60,6 +62,8 @@ class Codex(Host):
         "Hooks need review": "Codex asks whether to trust the hooks; start it once and accept",
         "Trust this folder?": "Codex asks whether to trust its folder; open it there and accept",
         "Sign in with ChatGPT": "Codex asks you to sign in; run `codex login`",
+        "Skip until next version": "Codex offers an update; start it once, and update or skip it",
+        "Use existing model": "Codex offers a new model; start it once and choose",
     }
 
     def size(self, words: str) -> int:
@@ -123,11 +127,25 @@ class Codex(Host):
         return None if rows is None else transcripts.check(rows, is_whole)
 
     def silent_failure(self, agent: Agent) -> Failure | None:
-        is_over = self.is_idle(agent)  # A hook reports every other end of a turn.
-        return Failure(kind="outage", words="an API error") if is_over else None
+        from bus.hosts.codex import failures
+
+        return failures.of_turn(transcript.end_of_turn(config_folder(), agent) or {})
+
+    def is_run_retrying(self, files: Path) -> bool:
+        from bus.hosts.meter import OUTPUT
+
+        return transcript.is_reconnecting(str(files / OUTPUT))
+
+    def meter(self, folder: str) -> Meter:
+        from bus.hosts.codex.meter import CodexMeter
+
+        return CodexMeter(config_folder())
+
+    def is_sandboxed(self, agent: Agent) -> bool:
+        return transcript.is_sandboxed(config_folder(), os.environ["CODEX_THREAD_ID"])
 
     def is_idle(self, agent: Agent) -> bool:
-        return transcript.has_completed(config_folder(), agent)
+        return bool(transcript.end_of_turn(config_folder(), agent))
 
     def wake_command(self, agent: Agent, words: str) -> list[str] | None:
         import shutil
@@ -151,9 +169,28 @@ class Codex(Host):
 
         return permissions.limits(config_folder(), parent_mode)
 
+    def mode_of(self, options: list[str], folder: str) -> str:
+        from bus.hosts.codex import options as command_line
+
+        return command_line.sandbox(config_folder(), options, folder)
+
+    def require_a_start(self, options: list[str], folder: str, *, is_headless: bool) -> None:
+        from bus.hosts.codex import options as command_line
+
+        if is_headless:
+            command_line.require_a_headless_start(config_folder(), options, folder)
+
     def launch(self, launch: Launch) -> list[str]:
-        # In the daemon it would have another session's environment, and outlive its window.
-        return ["codex", "--no-daemon", *launch.options, "--", launch.prompt]
+        from bus.hosts.codex import options as command_line
+
+        resume, thread = (["resume"], [launch.session_id]) if launch.session_id else ([], [])
+        if launch.is_headless:
+            # It would refuse a folder outside git, even one that its user trusts.
+            mode = ["exec", "--json", "--skip-git-repo-check"]
+            words = [*mode, *command_line.for_exec(launch.options), *resume]
+        else:  # In the daemon it would have another session's environment, and outlive its window.
+            words = [*resume, "--no-daemon", *launch.options]
+        return ["codex", *words, "--", *thread, launch.prompt]
 
 
 HOST = Codex()

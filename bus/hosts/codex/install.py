@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from bus.config_files import entries, findings, json_toml
 from bus.config_files.findings import Finding
@@ -16,9 +17,17 @@ from bus.config_files.plan import Plan
 from bus.errors import BusError
 from bus.hosts import shipped
 from bus.hosts.codex import HOST, config_folder, permissions
-from bus.hosts.installer import Installer, project
+from bus.hosts.installer import Installer
 
 _NOTE = "In Codex, only your user can let mail other than answers wake you, by typing `$bus`."
+_UNTRUSTED = (
+    "Codex has not been told to trust and run the hooks",
+    "start Codex and accept them, or type /hooks there",
+)
+
+
+def _is_trusted(review: dict[str, Any]) -> bool:
+    return "trusted_hash" in review and bool(review.get("enabled", True))
 
 
 def _roots() -> entries.Entries:
@@ -106,22 +115,32 @@ class Codex(Installer):
 
     def examine(self) -> Iterator[Finding]:
         yield from super().examine()
+        if not all(map(_is_trusted, self._reviews())):
+            yield findings.warn(*_UNTRUSTED)
+
+    def obstacles(self, folder: str) -> list[Finding]:
+        found = super().obstacles(folder)
+        if found:
+            return found
+        if len(reviews := self._reviews()) < len(self._hooks()):
+            return [findings.fail(f"{self._table} lacks bus's hooks", "run `bus install codex`")]
+        return [] if all(map(_is_trusted, reviews)) else [findings.fail(*_UNTRUSTED)]
+
+    def _reviews(self) -> list[dict[str, Any]]:
+        """Returns what Codex has recorded of each of bus's hooks that is installed."""
         plan = Plan()
         reviews = lookup(plan.load(self._settings), "hooks.state") or {}
         installed = self._installed_hooks(plan)
-        ours = [
+        return [
             reviews.get(self._place(dotted, installed[dotted].index(group)) + "0", {})
             for dotted, (group,) in self._hooks().items()
             if group in installed[dotted]
         ]
-        if not all("trusted_hash" in review and review.get("enabled", True) for review in ours):
-            words = "Codex has not been told to trust and run the hooks"
-            yield findings.warn(words, "start Codex and accept them, or type /hooks there")
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         try:
             required = permissions.requirements()
-            layers = permissions.settings(str(self.config), project())
+            layers = permissions.settings(str(self.config), self.project)
         except BusError as error:
             yield findings.of_error(error)
             return

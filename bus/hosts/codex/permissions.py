@@ -13,6 +13,7 @@ from bus.errors import RefusedError
 from bus.hosts import managed
 from bus.hosts.base import words_in
 from bus.store.database import locate
+from bus.system import git
 
 _SYSTEM = "etc/codex"
 _RULE_START = re.compile(r"(?=\b\w+_rule\()")
@@ -60,6 +61,22 @@ def _folders(config: str, folder: str | None) -> list[Path]:
     steps = [here := Path(folder).resolve(), *here.parents]
     root = next((step for step in steps if any((step / f"{m}").exists() for m in markers)), here)
     return [*(step / ".codex" for step in steps[: steps.index(root) + 1]), *shared]
+
+
+def is_trusted(config: str, folder: str) -> bool:
+    """By the user's word on the folder, or else on its checkout, or else on the main checkout."""
+    here = Path(folder).resolve()
+    top = git.ask(folder, "rev-parse", "--show-toplevel")
+    shared = git.ask(folder, "rev-parse", "--path-format=absolute", "--git-common-dir")
+    places = [here, *([Path(top), Path(shared).parent] if top and shared else [])]
+    levels = {
+        Path(path).resolve(): entry.get("trust_level")
+        for layer in reversed(settings(config, None).values())
+        if isinstance(projects := layer.get("projects"), dict)
+        for path, entry in projects.items()
+        if isinstance(entry, dict)
+    }
+    return next(filter(None, map(levels.get, places)), None) == "trusted"
 
 
 def denials(config: str, folder: str) -> list[str]:

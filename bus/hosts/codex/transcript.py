@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bus.agents.model import Agent
     from bus.hosts.transcripts import Row
 
+NO_SANDBOX = "danger-full-access"
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, StopIteration)
 _ROWS_AFTER_A_TURN = 10
 _EVERYWHERE = {"type": "special", "value": {"kind": "root"}}
@@ -48,11 +49,26 @@ def _newest(folder: str, thread: str, kind: str, among: int | None = None) -> An
     return json.loads(line.decode(errors="replace"))["payload"]
 
 
-def has_completed(folder: str, agent: Agent) -> bool:
-    """Whether the turn that the agent is recorded to be in is over."""
+def end_of_turn(folder: str, agent: Agent) -> dict[str, Any] | None:
+    """Returns the last row of the turn that the agent is recorded to be in, if that is over."""
     try:
         end = _newest(folder, f"{agent.session_id}", "task_complete", _ROWS_AFTER_A_TURN)
-        return bool(end["turn_id"] == agent.turn)
+        return end if end["turn_id"] == agent.turn else None
+    except _NOT_UNDERSTOOD:
+        return None
+
+
+def is_sandboxed(folder: str, thread: str) -> bool:
+    try:
+        return bool(_newest(folder, thread, "turn_context")["sandbox_policy"]["type"] != NO_SANDBOX)
+    except _NOT_UNDERSTOOD:
+        return True
+
+
+def is_reconnecting(output: str) -> bool:
+    """Whether that is the last thing that a headless run has printed."""
+    try:
+        return next(lines_backwards(output)).startswith(b'{"type":"error","message":"Reconnecting')
     except _NOT_UNDERSTOOD:
         return False
 
@@ -62,7 +78,7 @@ def permission(folder: str, thread: str) -> str:
     try:
         turn = _newest(folder, thread, "turn_context")
         asks = turn["approval_policy"]
-        if turn["sandbox_policy"]["type"] == "danger-full-access":
+        if turn["sandbox_policy"]["type"] == NO_SANDBOX:
             writes_its_project = True
             if asks == "never":
                 return "bypassPermissions"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from bus.errors import RefusedError
 from bus.hosts import shell_noise, transcripts
 from bus.hosts.base import Failure, HookEvent, HookReply, Host, shell_word, words_in
 from bus.hosts.gemini import transcript
@@ -11,10 +12,12 @@ from bus.system import tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pathlib import Path
     from typing import Any
 
     from bus.agents.model import Agent
     from bus.hosts.base import Launch, Process
+    from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
     from bus.kinds import Finding
 
@@ -48,6 +51,9 @@ class Gemini(Host):
     startup_dialogs = {  # noqa: RUF012
         "Do you trust the files": "Gemini asks whether to trust its folder; start it there once",
         "How would you like to authenticate": "Gemini asks you to sign in; start it once and do so",
+        "Enter Gemini API Key": "Gemini asks for a key; set GEMINI_API_KEY, or start it once",
+        "Do you want to connect": "Gemini asks about your editor; start it once and answer",
+        "New Agents Discovered": "Gemini asks about the project's agents; add --headless",
     }
 
     def size(self, words: str) -> int:
@@ -73,9 +79,12 @@ class Gemini(Host):
             event.path = os.path.join(event.session.cwd or "", path)
         if event.prompt.startswith("/bus "):  # The command, and then the text that it expands to.
             event.prompt = event.prompt.partition("\n")[0]
-        if event.kind == "stop" and transcript.ends_in_error(event.transcript or ""):
+        error = transcript.error_at_end(event.transcript or "") if event.kind == "stop" else None
+        if error is not None:
+            from bus.hosts.gemini import failures
+
             event.kind, event.last_words = "failure", None
-            event.failure = Failure(kind="outage", words="an API error")
+            event.failure = failures.of_error(error) if error else None
         elif event.kind == "tools":
             # Context that is added to a failed call is dropped, so that takes no mail either.
             event.in_subagent = bool(result.get("error")) or transcript.is_subagents_turn(
@@ -113,13 +122,33 @@ class Gemini(Host):
 
     def is_idle(self, agent: Agent) -> bool | None:
         """By the title that it gives its pane, unless its user has turned that off."""
-        if not (agent.tmux and agent.pane):
-            return None
-        try:
-            title = tmux.run(agent.tmux, "display-message", "-p", "-t", agent.pane, "#{pane_title}")
-        except tmux.TmuxError:
-            return None
-        return {"\u25c7": True, "\u2726": False, "\u270b": False}.get("".join(title)[:1])
+        title = _ask_its_pane(agent, "display-message", "#{pane_title}")
+        return {"\u25c7": True, "\u2726": False, "\u270b": False}.get(title[:1])
+
+    def is_retrying(self, agent: Agent) -> bool:
+        from bus.hosts.gemini import failures
+
+        return failures.shows_a_retry(_ask_its_pane(agent, "capture-pane"))
+
+    def failure_of_run(self, files: Path) -> Failure | None:
+        from bus.hosts.gemini import failures
+
+        return failures.of_run(files)
+
+    def is_run_retrying(self, files: Path) -> bool:
+        from bus.hosts.gemini import failures
+
+        return failures.is_run_retrying(files)
+
+    def meter(self, folder: str) -> Meter:
+        from bus.hosts.gemini.meter import GeminiMeter
+
+        return GeminiMeter(config_folder(), folder)
+
+    def is_sandboxed(self, agent: Agent) -> bool:
+        from bus.hosts.gemini import permissions
+
+        return permissions.is_sandboxed(config_folder(), agent.cwd or ".")
 
     def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
         line, *below = screen[row:] or [""]
@@ -142,8 +171,38 @@ class Gemini(Host):
         modes = {"plan": "plan", "dontAsk": "plan", "acceptEdits": "auto_edit", "auto": "auto_edit"}
         return ["--approval-mode", modes.get(parent_mode, "default")]
 
+    def mode_of(self, options: list[str], folder: str) -> str:
+        from bus.hosts.gemini import permissions
+
+        return permissions.mode_of(config_folder(), options, folder)
+
+    def require_a_start(self, options: list[str], folder: str, *, is_headless: bool) -> None:
+        from bus.hosts.gemini import folder_trust
+
+        if not folder_trust.is_trusted(config_folder(), folder):
+            raise RefusedError(*folder_trust.complaint(folder))
+
+    def trust_variables(self, original: str, folder: str, files: Path) -> dict[str, str]:
+        from bus.hosts.gemini import folder_trust
+
+        return folder_trust.variables(config_folder(), original, folder, files)
+
     def launch(self, launch: Launch) -> list[str]:
-        return ["gemini", *launch.options, "--prompt-interactive", launch.prompt]
+        words = [f"--resume={launch.session_id}"] if launch.session_id else []
+        if launch.is_headless:
+            words += ["--output-format=stream-json", f"--prompt={launch.prompt}"]
+        else:
+            words += [f"--prompt-interactive={launch.prompt}"]
+        return ["gemini", *launch.options, *words]
+
+
+def _ask_its_pane(agent: Agent, command: str, *arguments: str) -> str:
+    if not (agent.tmux and agent.pane):
+        return ""
+    try:
+        return "\n".join(tmux.run(agent.tmux, command, "-p", "-t", agent.pane, *arguments))
+    except tmux.TmuxError:
+        return ""
 
 
 HOST = Gemini()

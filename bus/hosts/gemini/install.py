@@ -15,8 +15,8 @@ from bus.config_files.json_toml import lookup, prevailing
 from bus.config_files.plan import Plan
 from bus.errors import RefusedError
 from bus.hosts import shipped
-from bus.hosts.gemini import HOST, config_folder, permissions
-from bus.hosts.installer import Installer, project
+from bus.hosts.gemini import HOST, config_folder, folder_trust, permissions
+from bus.hosts.installer import Installer
 
 _NOTE = "In Gemini CLI a heredoc needs permission, so put several lines in quotes too."
 _POLICY_HEAD = "# Written by `bus install`, and removed by `bus uninstall`.\n"
@@ -99,8 +99,14 @@ class Gemini(Installer):
         defaults = program.parent / "policies" / "sandbox-default.toml"
         return plan.read(self._sandbox) or plan.read(defaults)
 
+    def obstacles(self, folder: str) -> list[Finding]:
+        found = super().obstacles(folder)
+        if not folder_trust.is_trusted(str(self.config), folder):
+            found.append(findings.fail(*folder_trust.complaint(folder)))
+        return found
+
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
-        layers = permissions.layers(str(self.config), folder := project())
+        layers = permissions.layers(str(self.config), folder := self.project)
         path, is_on = prevailing(layers, "hooksConfig.enabled")
         if is_on is False:
             fix = "have hooksConfig.enabled set to true there"

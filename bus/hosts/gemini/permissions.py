@@ -7,9 +7,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from bus.config_files.json_toml import Layers
+from bus.config_files.json_toml import Layers, prevailing
 from bus.hosts import managed
-from bus.hosts.base import Host
+from bus.hosts.base import Host, values_of
 from bus.system import processes
 
 _SYSTEM = ("etc/gemini-cli", "Library/Application Support/GeminiCli")
@@ -81,6 +81,21 @@ def _denials_in(policy: Path) -> list[str]:
     except (OSError, ValueError):  # Gemini skips it too.
         return []
     return [json.dumps(rule, default=str) for rule in rules if rule.get("decision") != "allow"]
+
+
+def is_sandboxed(config: str, folder: str) -> bool:
+    """Whether Gemini confines each command, or runs whole in a sandbox."""
+    chosen = layers(config, folder)
+    is_set = any(prevailing(chosen, key)[1] for key in ("security.toolSandboxing", "tools.sandbox"))
+    return is_set or bool(os.environ.get("SANDBOX"))
+
+
+def mode_of(config: str, options: list[str], folder: str) -> str:
+    """Returns the approval mode that a session with these options starts in."""
+    if {"--yolo", "-y"} & set(options):
+        return "yolo"
+    _, chosen = prevailing(layers(config, folder), "general.defaultApprovalMode")
+    return str([chosen or "default", *values_of(options, "--approval-mode")][-1])
 
 
 def policy_options(gemini: Host) -> list[str]:

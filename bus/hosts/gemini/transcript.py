@@ -28,16 +28,19 @@ def row(fields: dict[str, Any]) -> Row | None:
     return (kind, words_in(fields["content"])) if kind else None
 
 
-def ends_in_error(path: str) -> bool:
-    """Its stop hook runs after an API error too, when the prompt's context has been dropped."""
+def error_at_end(path: str) -> str | None:
+    """Returns the error that ended the turn, or "" if it ended unanswered without one.
+
+    Its stop hook runs then too, when the prompt's context has been dropped.
+    """
     try:
         for line in lines_backwards(path):
-            kind = json.loads(line.decode(errors="replace")).get("type")
-            if kind in ("error", "user", "gemini"):
-                return bool(kind != "gemini")
+            fields = json.loads(line.decode(errors="replace"))
+            if (kind := fields.get("type")) in ("error", "user", "gemini"):
+                return {"error": words_in(fields.get("content")), "user": ""}.get(kind)
     except (OSError, ValueError, AttributeError):
         pass
-    return False
+    return None
 
 
 def has_summary(path: str, since: int) -> bool:

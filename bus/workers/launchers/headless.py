@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from bus.errors import BusError
-from bus.hosts.meter import OUTPUT
+from bus.hosts.meter import ERRORS, OUTPUT
 from bus.system import environment
 from bus.system.groups import Group
 from bus.workers.launchers.base import SUPERVISOR
@@ -58,7 +58,7 @@ class NoTerminal:
         self, command: list[str], folder: str, env: dict[str, str], files: Path, locks: list[int]
     ) -> "subprocess.Popen[bytes]":
         self.end()
-        self._errors = files / "errors.txt"
+        self._errors = files / ERRORS
         env = environment.for_no_pane(env) | {"PWD": folder}
         with (files / OUTPUT).open("ab") as output, self._errors.open("wb") as errors:
             self._group = Group(command, folder, env, stdout=output, stderr=errors, locks=locks)

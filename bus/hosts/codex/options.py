@@ -1,0 +1,47 @@
+"""Reads a Codex child's options, and says what they come to in a headless run."""
+
+from bus.config_files.json_toml import prevailing
+from bus.errors import RefusedError
+from bus.hosts.base import values_of
+from bus.hosts.codex import permissions
+from bus.hosts.codex.transcript import NO_SANDBOX
+
+_APPROVAL = ("-a", "--ask-for-approval")
+_SANDBOX_KEYS = ("default_permissions", "sandbox_mode")
+
+
+def for_exec(options: list[str]) -> list[str]:
+    """`codex exec` takes the approval policy only as a setting."""
+    spelled, words = [], iter(options)
+    for word in words:
+        flag, _, value = word.partition("=")
+        if flag in _APPROVAL:
+            spelled += ["--config", f'approval_policy="{value or next(words, "")}"']
+        else:
+            spelled.append(word)
+    return spelled
+
+
+def sandbox(config: str, options: list[str], folder: str) -> str:
+    """Returns the sandbox or permission profile that a session with these options starts in."""
+    if {"--yolo", "--dangerously-bypass-approvals-and-sandbox"} & set(options):
+        return NO_SANDBOX
+    overrides = (each.partition("=") for each in values_of(options, "-c", "--config"))
+    given = [value.strip("\"' ") for key, _, value in overrides if key.strip() in _SANDBOX_KEYS]
+    given += values_of(options, "-s", "--sandbox")
+    _, chosen = prevailing(permissions.settings(config, folder), *_SANDBOX_KEYS)
+    usual = "workspace-write" if permissions.is_trusted(config, folder) else "read-only"
+    return str([chosen or usual, *given][-1])
+
+
+def require_a_headless_start(config: str, options: list[str], folder: str) -> None:
+    """`codex exec` does not ask whether to trust its folder, nor for leave to run `bus reply`."""
+    if not permissions.is_trusted(config, folder):
+        fix = "start `codex` there once, and trust it when asked"
+        raise RefusedError(f"Codex does not trust {folder}", fix)
+    has_a_profile = values_of(options, "-p", "--profile")  # That may choose another sandbox.
+    if sandbox(config, options, folder) in ("read-only", ":read-only") and not has_a_profile:
+        raise RefusedError(
+            "a headless child could not report from Codex's read-only sandbox",
+            "add `-- --sandbox workspace-write`, or leave out --headless",
+        )
