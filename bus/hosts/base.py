@@ -133,6 +133,8 @@ class Host:
     """Calls that run side by side each run the tool hook, at once or in any order."""
     wakes_only_by_keys = False
     reports_dollars = False
+    continues_with_a_prompt = True
+    """If not, `launch` leaves the prompt out when it continues a conversation in a terminal."""
     wake_fix = "unless it is a headless run, type /reload-plugins there"
     """What its user can do if nothing listens for a session."""
     arm_command = "/bus"
@@ -313,6 +315,10 @@ class Host:
     def launch(self, launch: Launch) -> list[str]:
         """Returns a child's command line. A headless one runs one turn, and exits."""
         raise NotImplementedError
+
+    def can_continue(self, session_id: str) -> bool:
+        """Whether it has kept that conversation. One that was never answered may be dropped."""
+        return True
 
     def mode_of(self, options: list[str], folder: str) -> str:
         """Says what a child with these options may do unasked, in the host's own terms."""

@@ -102,8 +102,7 @@ class Supervisor:
                     review.set_up(attempt, worktree)
             except review.SetupError as error:
                 raise self._never_started(str(error)) from None
-        facts = self._terms.check, bool(worktree), bool(self._terms.into), orders.is_continuing
-        self._start_host(nudge.brief(*facts))
+        self._start_host(self._brief())
         while True:
             attempt.pause(0.25 if attempt.child.awaits_brief else 1)
             try:
@@ -111,6 +110,12 @@ class Supervisor:
                     return
             except StoreError as error:  # If this process ended, the child's work would too.
                 attempt.log(error)
+
+    def _brief(self) -> str:
+        terms, orders = self._terms, self._orders
+        return nudge.brief(
+            terms.check, bool(orders.worktree), bool(terms.into), orders.is_continuing
+        )
 
     def _start_host(self, prompt: str, session_id: str | None = None) -> None:
         attempt, orders = self._attempt, self._orders
@@ -245,9 +250,11 @@ class Supervisor:
             if not (child.limited_since or policy.reason_to_wake(store, child)):
                 job_reminders.remind(store, child)
             if is_due := policy.reason_to_wake(store, child):
-                registry.update(store, child, awaits_brief=1)
+                is_kept = child.session_id and attempt.host.can_continue(child.session_id)
+                session_id = child.session_id if is_kept else None
+                registry.update(store, child, awaits_brief=1, session_id=session_id)
         if is_due:
-            self._start_host(nudge.WORDS, child.session_id)
+            self._start_host(nudge.WORDS if session_id else self._brief(), session_id)
 
     def _remember_the_screen(self) -> None:
         """Keeps what the host shows as the child's last words, unless its turn ended with some."""

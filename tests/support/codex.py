@@ -24,6 +24,9 @@ class CodexRequest(Request):
 class CodexModel(Model):
     request_type = CodexRequest
 
+    def error(self, failure):
+        return {"message": str(failure), "type": failure.kind}
+
     def events(self, replies):
         response = {"id": uuid.uuid4().hex}
         yield {"type": "response.created", "response": response}

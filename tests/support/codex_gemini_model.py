@@ -41,7 +41,7 @@ def _strings(node):
 
 
 class Model(mock_model.MockModel):
-    """A subclass gives its `request_type`, and the `events` that stream a list of replies."""
+    """A subclass gives its `request_type`, the `events` that stream replies, and its `error`."""
 
     def __init__(self):
         super().__init__()
@@ -63,8 +63,7 @@ class Model(mock_model.MockModel):
         try:
             reply = (reply(request) if callable(reply) else reply) or "ok"
         except mock_model.ApiError as failure:
-            error = {"code": failure.status, "message": str(failure), "type": failure.kind}
-            error |= getattr(failure, "fields", {})
+            error = self.error(failure) | getattr(failure, "fields", {})
             return failure.status, "application/json", json.dumps({"error": error})
         events = self.events(reply if isinstance(reply, list) else [reply])
         if path.endswith(":generateContent"):  # Gemini asks for a summary without streaming.

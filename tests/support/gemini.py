@@ -24,6 +24,9 @@ class GeminiRequest(Request):
 class GeminiModel(Model):
     request_type = GeminiRequest
 
+    def error(self, failure):
+        return {"code": failure.status, "message": str(failure)}
+
     def events(self, replies):
         content = {"role": "model", "parts": [_part(reply) for reply in replies]}
         usage = {"promptTokenCount": 100_000}  # So that any summary shortens the history.

@@ -47,6 +47,7 @@ class Gemini(Host):
     hooks_each_call = True
     prolongs_by_prompt = True
     wakes_only_by_keys = True
+    continues_with_a_prompt = False  # It would submit that before it has loaded the history.
     wake_fix = "run it in tmux, after `bus install --tmux-wake`"
     startup_dialogs = {  # noqa: RUF012
         "Do you trust the files": "Gemini asks whether to trust its folder; start it there once",
@@ -187,11 +188,15 @@ class Gemini(Host):
 
         return folder_trust.variables(config_folder(), original, folder, files)
 
+    def can_continue(self, session_id: str) -> bool:
+        records = transcript.records_of(config_folder(), session_id)
+        return any(map(transcript.has_an_answer, records))
+
     def launch(self, launch: Launch) -> list[str]:
         words = [f"--resume={launch.session_id}"] if launch.session_id else []
         if launch.is_headless:
             words += ["--output-format=stream-json", f"--prompt={launch.prompt}"]
-        else:
+        elif not launch.session_id:
             words += [f"--prompt-interactive={launch.prompt}"]
         return ["gemini", *launch.options, *words]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bus.hosts.base import call_in_words, words_in
+from bus.hosts.gemini import transcript
 from bus.hosts.meter import NOT_UNDERSTOOD, OUTPUT, Meter, Usage
 
 _REFUSALS = ("Tool execution denied by policy", "User denied execution", "requires user confirm")
@@ -13,18 +14,18 @@ _REFUSALS = ("Tool execution denied by policy", "User denied execution", "requir
 class GeminiMeter(Meter):
     def __init__(self, config: str, folder: str) -> None:
         super().__init__()
-        self._projects, self._output = Path(config, "tmp"), str(Path(folder, OUTPUT))
-        self._chats: dict[str, Path] = {}  # The folder of each session's records.
+        self._config, self._output = config, str(Path(folder, OUTPUT))
+        self._records: dict[str, list[str]] = {}  # By session.
         self._tokens: dict[str, int] = {}  # By reply, which is written again as its calls run.
         self._of_ended_runs = 0
         self._denied: dict[str, str] = {}  # By call.
 
     def read(self, session_id: str | None) -> Usage:
-        if session_id and session_id not in self._chats:
-            for path in self._projects.glob(f"*/chats/{_record_of(session_id)}"):
-                self._chats[session_id] = path.parent
-        for session, chats in self._chats.items():
-            for path in (*chats.glob(_record_of(session)), *chats.glob(f"{session}/**/*.jsonl")):
+        if session_id and not self._records.get(session_id):
+            self._records[session_id] = transcript.records_of(self._config, session_id)
+        for session, own in self._records.items():
+            subagents = Path(own[0]).parent.glob(f"{session}/**/*.jsonl") if own else ()
+            for path in (*own, *subagents):
                 for row in self.new_rows(str(path), b'"type":"gemini"'):
                     with suppress(*NOT_UNDERSTOOD):
                         self._count(row)
@@ -42,7 +43,3 @@ class GeminiMeter(Meter):
             has_failed = call["status"] in ("error", "cancelled")
             if has_failed and any(words in words_in(call.get("result")) for words in _REFUSALS):
                 self._denied[call["id"]] = call_in_words(call["name"], call["args"])
-
-
-def _record_of(session_id: str) -> str:
-    return f"session-*-{session_id[:8]}.jsonl"

@@ -43,6 +43,21 @@ def error_at_end(path: str) -> str | None:
     return None
 
 
+def records_of(config: str, session_id: str) -> list[str]:
+    """Returns a session's own records. It may begin another when it is resumed."""
+    import glob  # It imports `re`, which would slow every hook.
+
+    name = f"session-*-{glob.escape(session_id[:8])}.jsonl"
+    return glob.glob(f"{glob.escape(config)}/tmp/*/chats/{name}")
+
+
+def has_an_answer(path: str) -> bool:
+    try:
+        return any(b'"type":"gemini"' in line for line in lines_backwards(path))
+    except OSError:
+        return False
+
+
 def has_summary(path: str, since: int) -> bool:
     """Whether the conversation has been compressed since then."""
     cutoff = timestamp(since).encode()

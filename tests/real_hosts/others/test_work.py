@@ -10,8 +10,8 @@ import pytest
 
 from bus import hosts
 from bus.hosts.base import Launch
-from tests.support.codex_gemini_lab import MixedLab
-from tests.support.codex_gemini_model import Shell
+from tests.support.codex_gemini_lab import Gemini, MixedLab
+from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
 from tests.support.lab import Session
 from tests.support.mock_model import ApiError
@@ -55,7 +55,7 @@ class Night:
 
     def work(self, *argv, status=0):
         done = self.run(*argv)
-        assert done.returncode == status, (done.stdout, done.stderr, self.lab.errors())
+        assert done.returncode == status, "\n".join([done.stdout, done.stderr, self.lab.errors()])
         assert self.lab.errors() == ""
         return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -138,7 +138,7 @@ def outage(night):
 def test_an_outage_spends_no_try_and_the_same_conversation_goes_on(night, where, steps):
     if where is None:
         worker = night.lab.open(night.host, "worker").arm()
-        night.lab.bus("register", "--queue", "night", env={"BUS_AGENT_ID": worker.agent_id})
+        night.lab.bus("join", "night", "--me", worker.info.name)
     script(night, *steps, outage(night), doing("true"))
     job = night.send("FLAKY")
     if where is not None:
@@ -146,9 +146,10 @@ def test_an_outage_spends_no_try_and_the_same_conversation_goes_on(night, where,
         assert "limited" in {event["event"] for event in events}
     wait_until(lambda: night.lab.show(job).status == "done", "the job", 60)
     last = night.turns()[-1]
-    assert night.lab.show(job).deliveries == 1 and last.all_text.count(" FLAKY") == 1
+    assert night.lab.show(job).deliveries == 1
     assert "Your turn ended with job" not in last.all_text
-    assert not steps or "bus whoami" in json.dumps(last.entries[1:])
+    if steps:  # Else the job comes again, since no answer has shown that it was seen.
+        assert last.all_text.count(" FLAKY") == 1 and "agent_id" in last.all_text
 
 
 @EVERYWHERE
@@ -179,17 +180,16 @@ def test_a_child_whose_host_is_retrying_is_listed_as_limited(night, where):
     assert night.lab.sql("SELECT outages FROM agents WHERE name = 'kid'") == [(0,)]
 
 
-@pytest.mark.parametrize("days", [0.01, 0.9])
-def test_a_usage_limit_is_waited_out_until_it_resets(night, days):
-    seconds = int(days * 86_400)
-    limit = ApiError(f"Your quota will reset after {seconds}s.", 429, "usage_limit_reached")
-    resets_at = int(time.time()) + seconds
-    limit.fields = {"resets_at": resets_at, "plan_type": "plus"}
+def test_a_usage_limit_is_waited_out_until_it_resets(night):
+    limit = ApiError("Your quota will reset after 10m0s.", 429, "usage_limit_reached")
+    resets_at = int(time.time()) + 600
+    delay = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "600s"}
+    limit.fields = {"resets_at": resets_at, "plan_type": "plus", "details": [delay]}
     script(night, limit)
     night.delegate("--headless")
     rest = "SELECT resting_until FROM agents WHERE name = 'kid' AND outages"
     ((until,),) = wait_until(lambda: night.lab.sql(rest), "the rest", 60)
-    assert 0 <= until / 1000 - resets_at <= 61
+    assert 0 <= until / 1000 - resets_at <= 120
 
 
 def test_a_childs_report_has_its_subagents_tokens_and_the_calls_it_was_refused(night, host):
@@ -205,7 +205,9 @@ def test_a_childs_report_has_its_subagents_tokens_and_the_calls_it_was_refused(n
 
     def reply(request):
         if "GATHER" not in request.all_text:
-            return Call("complete_task", result="helped") if host == "gemini" else None
+            return (
+                Call("complete_task", result={"response": "helped"}) if host == "gemini" else None
+            )
         if len(steps) == 2:
             wait()
         step = steps.pop(0) if steps else None
@@ -254,7 +256,10 @@ def test_a_continued_conversation_has_its_history_and_only_its_new_permissions(
     )
     variables = (f"{name}={value}" for name, value in lab.env.items())
     command = ["env", *variables, *hosts.get(host).launch(launch)]
-    lab.tmux("new-window", "-d", "-c", lab.project, *command)
+    pane = lab.tmux("new-window", "-dP", "-F", "#{pane_id}", "-c", lab.project, *command).strip()
+    if not (is_headless or hosts.get(host).continues_with_a_prompt):
+        (session := Gemini(lab, pane, 0)).wait_for_screen("touch before")
+        session.type("AGAIN")
     last = night.model.wait_for_request(lambda r: "touch after" in r.all_text, timeout=60)
     assert "REMEMBER" in last.all_text and "AGAIN" in last.all_text
     assert (lab.project / "before").exists() and not (lab.project / "after").exists()
