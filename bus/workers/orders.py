@@ -1,6 +1,7 @@
 """What a supervisor is told as it starts. It comes through a pipe, since it holds secrets."""
 
 import json
+import os
 from dataclasses import asdict, dataclass
 
 from bus import launch_records
@@ -56,6 +57,14 @@ class Orders:
         }
         own = {CHILD_VARIABLE: self.agent_id, launch_records.VARIABLE: json.dumps(for_its_record)}
         return self.env | own | {"BUS_DB": self.database}
+
+    @property
+    def original_folder(self) -> str:
+        """The child's folder or, for a worktree, the same folder in the caller's checkout."""
+        if not (self.worktree and self.terms.root):
+            return self.folder
+        inside = os.path.relpath(self.folder, self.worktree.folder)
+        return os.path.normpath(os.path.join(self.terms.root, inside))
 
     def encode(self) -> bytes:
         return json.dumps(asdict(self)).encode()

@@ -101,9 +101,7 @@ class Supervisor:
                     review.set_up(attempt, worktree)
             except review.SetupError as error:
                 raise self._never_started(str(error)) from None
-        facts = self._terms.check, bool(worktree), bool(self._terms.into)
-        is_a_retry = orders.is_continuing and not orders.session_id
-        self._start_host(nudge.brief(*facts, is_a_retry), orders.session_id)
+        self._start_host(self._brief(), orders.session_id)
         while True:
             attempt.pause(0.25 if attempt.child.awaits_brief else 1)
             try:
@@ -112,10 +110,16 @@ class Supervisor:
             except StoreError as error:  # If this process ended, the child's work would too.
                 attempt.log(error)
 
+    def _brief(self) -> str:
+        terms, orders = self._terms, self._orders
+        is_a_retry = orders.is_continuing and not orders.session_id
+        return nudge.brief(terms.check, bool(orders.worktree), bool(terms.into), is_a_retry)
+
     def _start_host(self, prompt: str, session_id: str | None = None) -> None:
         attempt, orders = self._attempt, self._orders
         command = attempt.host.launch(orders.launch(prompt, session_id))
         env = orders.host_variables() | attempt.meter.variables()
+        env |= attempt.host.trust_variables(orders.original_folder, orders.folder, attempt.folder)
         try:
             self._host = self._place.run(command, orders.folder, env, attempt.folder, attempt.locks)
         except OSError as error:
@@ -200,7 +204,7 @@ class Supervisor:
         screen = "" if self._terms.is_headless else self._place.recent_output()
         if obstacle := attempt.host.startup_obstacle(screen):
             raise self._never_started(
-                f"it is stuck at a dialog: {obstacle} ({self._orders.folder})"
+                f"it is stuck at a dialog: {obstacle} ({self._orders.original_folder})"
             )
         if time.monotonic() - self._turn_began > _START_LIMIT:
             raise self._never_started(f"it took no prompt in {_START_LIMIT} s; check `bus doctor`")
@@ -217,7 +221,8 @@ class Supervisor:
         attempt, store = self._attempt, self._store
         child = attempt.child
         if child.activity != "idle":
-            if not (failure := attempt.host.silent_failure(child)):
+            host = attempt.host
+            if not (failure := host.silent_failure(child) or host.failure_of_run(attempt.folder)):
                 raise OverError(f"{child.name} {self._how_it_ended()} before reporting")
             with store.write():
                 failed_turns.record(store, child, failure)
@@ -234,9 +239,11 @@ class Supervisor:
             if not (child.limited_since or policy.reason_to_wake(store, child)):
                 job_reminders.remind(store, child)
             if is_due := policy.reason_to_wake(store, child):
-                registry.update(store, child, awaits_brief=1)
+                is_kept = child.session_id and attempt.host.can_continue(child.session_id)
+                session_id = child.session_id if is_kept else None
+                registry.update(store, child, awaits_brief=1, session_id=session_id)
         if is_due:
-            self._start_host(nudge.WORDS, child.session_id)
+            self._start_host(nudge.WORDS if session_id else self._brief(), session_id)
 
     def _remember_the_screen(self) -> None:
         """Keeps what the host shows as the child's last words, unless its turn ended with some."""

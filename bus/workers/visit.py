@@ -48,7 +48,8 @@ def run(store: Store, orders: Orders) -> None:
         if orders.worktree and not orders.worktree.is_set_up:
             review.set_up(_Unwatched(orders), orders.worktree)
         command = host.launch(orders.launch(nudge.RESUMED, orders.session_id))
-        process = place.run(command, orders.folder, orders.host_variables(), files, [])
+        trust = host.trust_variables(orders.original_folder, orders.folder, files)
+        process = place.run(command, orders.folder, orders.host_variables() | trust, files, [])
     except (OSError, review.SetupError) as error:
         problem: str | None = str(error)
     else:

@@ -41,11 +41,13 @@ def _strings(node):
 
 
 class Model(mock_model.MockModel):
-    """A subclass gives its `request_type`, and the `events` that stream a list of replies."""
+    """A subclass gives its `request_type`, the `events` that stream replies, and its `error`."""
 
     def __init__(self):
         super().__init__()
         self.rules = []
+        self.tokens = None
+        """What each request counts as, in place of the host's usual figure."""
 
     def when(self, words, reply):
         """Gives `reply` (or what it returns for the request) on newly seeing `words`."""
@@ -61,8 +63,8 @@ class Model(mock_model.MockModel):
         try:
             reply = (reply(request) if callable(reply) else reply) or "ok"
         except mock_model.ApiError as failure:
-            error = {"code": 400, "message": str(failure), "status": "INVALID_ARGUMENT"}
-            return 400, "application/json", json.dumps({"error": error})
+            error = self.error(failure) | getattr(failure, "fields", {})
+            return failure.status, "application/json", json.dumps({"error": error})
         events = self.events(reply if isinstance(reply, list) else [reply])
         if path.endswith(":generateContent"):  # Gemini asks for a summary without streaming.
             return 200, "application/json", json.dumps(next(events))
