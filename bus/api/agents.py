@@ -100,7 +100,10 @@ class AgentsApi(Connection):
 
     def gc(self, *, keep: Duration = recovery.KEEP / 1000) -> dict[str, int]:
         """Recovers what is overdue, and deletes finished messages older than `keep`."""
+        from bus.workers import private
+
         age = text.milliseconds(keep, "keep")
+        private.remove_leftovers()
         return recovery.recover_if_needed(self.store, everyone=True) | {
             "pruned": recovery.prune(self.store, age)
         }

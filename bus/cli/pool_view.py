@@ -42,7 +42,7 @@ def _print_json(event: Event) -> None:
 def _in_words(event: Event) -> Text:
     kind = event["event"]
     if kind == "serving":
-        facts = [f"{event['host']} in mode {event['mode']}", f"{event['max']} at once"]
+        facts = [f"{event['host']} (mode: {event['mode']})", f"{event['max']} at once"]
         facts += [f"{name}: {event[name]}" for name in ("check", "into") if name in event]
         words = f"Serving {event['queue']} with {', '.join(facts)}."
     elif kind in ("limited", "resumed"):

@@ -63,6 +63,8 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     if dry_run:
         return plan
     plan.apply_uninstall()
+    if is_last and not state_folder.remove_private_folder():
+        plan.remarks.append(f"Children still run, so {settings.private_folder()} is kept.")
     if not migrations.exists(locate()):
         return plan
     if plan.changes and (running := state_folder.unhook(names)):

@@ -1,4 +1,4 @@
-"""Stops what uses the state folder, and tidies it, for `bus uninstall`. The database must exist."""
+"""Stops what uses bus's folders, and tidies them, for `bus uninstall`."""
 
 import glob
 import os
@@ -6,11 +6,13 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from bus import settings
 from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.errors import NotFoundError
 from bus.messages import recovery
 from bus.store.database import Store
+from bus.system import held_folders
 from bus.watch.streams import Streams
 
 
@@ -35,6 +37,14 @@ def stop_streams() -> list[str]:
             with suppress(NotFoundError):  # It has just ended by itself.
                 streams.stop(str(stream.id))
     return [stream.name for stream in running]
+
+
+def remove_private_folder() -> bool:
+    """Removes bus's records of children, unless one is running, on any database."""
+    folder = Path(settings.private_folder())
+    if is_unused := held_folders.sweep(folder.glob("children/*")):
+        shutil.rmtree(folder, ignore_errors=True)
+    return is_unused
 
 
 def keep_only_the_mail(timeout: float) -> bool:

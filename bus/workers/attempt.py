@@ -53,7 +53,7 @@ class Attempt:
     def __init__(self, store: Store, orders: Orders) -> None:
         self.store, self.orders, self.terms = store, orders, orders.terms
         self.host = hosts.get(self.terms.host)
-        self.folder = private.made(private.folder_of(store.path, orders.agent_id))
+        self.folder = private.folder_of(store.path, orders.agent_id)
         self.meter = self.host.meter(str(self.folder))
         self.locks: list[int] = []
         self.is_waiting_to_land = False

@@ -6,12 +6,14 @@ from bus.agents import registry
 from bus.agents.model import SYSTEM, Agent
 from bus.errors import BusError, LimitError, RefusedError
 from bus.fast.record import Record
-from bus.messages import children, finish, job_rules, receive, recovery, retrying, storage
+from bus.messages import children, finish, job_rules, receive, recovery, reports, retrying, storage
 from bus.messages.model import MAX_UNREAD, Draft, Message
 from bus.store.database import Store
 from bus.system import tmux
 from bus.workers import launchers, spending, start
 from bus.workers.terms import Options, Terms, settle
+
+_SPENT = ("seconds", "tokens", "cost_usd")
 
 
 class Delegated(Record):
@@ -85,6 +87,9 @@ def _enlist(
     # A child that is still open keeps its worktree.
     kept = {} if is_open else {"branch": earlier.branch}
     children.update(store, job, landing=earlier.landing, submission=earlier.submission, **kept)
+    if earlier.landing:  # If that has landed, no child runs, and nothing is measured again.
+        measured = (failed.report or {}).items()
+        reports.update(store, job, **{k: v for k, v in measured if k not in _SPENT})
     return storage.get(store, job), child
 
 

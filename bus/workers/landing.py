@@ -46,10 +46,7 @@ class Landing:
         search = ("--literal-pathspecs", "grep", "-lz", "-E", "^(<{7}|>{7}) ", "--")
         if self._conflicts and (marked := git.paths(self._try(*search, *self._conflicts))):
             raise ConflictError(marked)
-        own = f"refs/heads/{worktree.branch}"
-        if self._try("symbolic-ref", "--quiet", "HEAD") != own:  # The child has left its branch.
-            worktree.git("update-ref", own, "HEAD")
-            worktree.git("symbolic-ref", "HEAD", own)
+        self._return_to_its_branch()
         worktree.git("add", "--all")
         if worktree.copied:
             unstage = ("update-index", "--force-remove", "-z", "--stdin")
@@ -61,6 +58,16 @@ class Landing:
         ):
             worktree.git(*self._as_committer, "commit", "--quiet", "--message", self._title)
         self._conflicts.clear()
+
+    def _return_to_its_branch(self) -> None:
+        """Brings the branch up to where the child has gone, if that drops none of its commits."""
+        worktree, own = self._worktree, f"refs/heads/{self._worktree.branch}"
+        if self._try("symbolic-ref", "--quiet", "HEAD") == own:
+            return
+        if self._try("rev-list", "--max-count=1", f"HEAD..{own}", "--"):
+            raise git.GitError(f"HEAD has left {worktree.branch}, and lacks some of its commits")
+        worktree.git("update-ref", own, "HEAD")
+        worktree.git("symbolic-ref", "HEAD", own)
 
     def merge(self, tip: str) -> None:
         """Merges the tip into the child's branch. A conflict is left in the files, to repair."""
@@ -82,8 +89,7 @@ class Landing:
             self._conflicts.update(unmerged)
             raise ConflictError(unmerged) from None
         finally:
-            if not self._conflicts:
-                submodules.update(worktree.folder, worktree.root)
+            submodules.update(worktree)  # Else the next commit would move them back.
 
     def candidate(self, tip: str) -> str:
         """Returns the commit that is to be checked and landed, and makes it HEAD."""

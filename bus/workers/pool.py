@@ -307,7 +307,7 @@ class Pool:
         """Does that for supervisors that were killed before they could."""
         if self._terms.root and self._terms.into:
             worktrees.remove_merged(self._terms.root, only_landed=True)
-        private.remove_leftovers(self._store)
+        private.remove_leftovers()
 
     def _result(self, began: int) -> Worked:
         with self._store.read() as store:

@@ -2,14 +2,17 @@
 
 import hashlib
 import os
-import shutil
+import time
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from bus import settings
-from bus.agents import registry
-from bus.store.database import Store
+from bus.system import held_folders
+
+TIME_TO_START = 120
+"""Seconds for which a thing that is made for a child may wait for its supervisor."""
 
 
 def _name(*parts: str) -> str:
@@ -17,19 +20,30 @@ def _name(*parts: str) -> str:
 
 
 def folder_of(database: str, agent_id: str) -> Path:
-    """Returns a child's own folder. Its supervisor makes it, and removes it."""
-    return children_of(database) / _name(agent_id)
+    """Returns a child's own folder, which exists while its supervisor holds it."""
+    return Path(settings.private_folder(), "children", _name(database, agent_id))
 
 
-def children_of(database: str) -> Path:
-    return Path(settings.private_folder(), "children", _name(database))
+def hold(folder: Path) -> AbstractContextManager[None]:
+    """Gives a child an empty folder, whatever an earlier child of that name has left."""
+    made(folder.parent)
+    return held_folders.held(folder)
 
 
-def remove_leftovers(store: Store) -> None:
-    """Removes the folders of children whose supervisors were killed."""
-    folders = set(children_of(store.path).glob("*"))
-    for folder in folders - {folder_of(store.path, a.agent_id) for a in registry.listed(store)}:
-        shutil.rmtree(folder, ignore_errors=True)
+def new_fifo() -> Path:
+    fifo = made(Path(settings.private_folder())) / f"orders-{os.urandom(8).hex()}"
+    os.mkfifo(fifo, 0o600)
+    return fifo
+
+
+def remove_leftovers() -> None:
+    """Removes what supervisors, and the commands that start them, left when they were killed."""
+    folder = Path(settings.private_folder())
+    held_folders.sweep(folder.glob("children/*"))
+    for fifo in folder.glob("orders-*"):
+        with suppress(OSError):
+            if time.time() - fifo.stat().st_mtime > TIME_TO_START:
+                fifo.unlink()
 
 
 def made(folder: Path) -> Path:

@@ -85,7 +85,8 @@ def _settings(table: dict[str, Any]) -> Settings:
     for name, command in commands.items():
         if not isinstance(command, str) or not command.strip() or "\0" in command:
             raise ValueError(f"{name} must be a shell command, in quotes")
-    text.milliseconds(found.check_timeout, "check_timeout")
+    if not text.milliseconds(found.check_timeout, "check_timeout"):
+        raise ValueError("a check_timeout of 0 would end every check at once")
     return found
 
 

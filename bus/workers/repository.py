@@ -1,6 +1,9 @@
 """Questions about the caller's repository, and its one change: the branch that work lands on."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from filelock import FileLock
 
@@ -37,7 +40,17 @@ def checkouts(root: str) -> dict[str, str]:
     with changing_worktrees(root):
         entries = git.run(root, "worktree", "list", "--porcelain").split("\n\n")
     rows = [dict(line.partition(" ")[::2] for line in entry.split("\n")) for entry in entries]
-    return {r["branch"].removeprefix("refs/heads/"): r["worktree"] for r in rows if "branch" in r}
+    found = {row.get("branch") or _being_rebased(row): row.get("worktree") for row in rows}
+    return {ref.removeprefix("refs/heads/"): path for ref, path in found.items() if ref and path}
+
+
+def _being_rebased(row: dict[str, str]) -> str | None:
+    """Returns the branch that a detached checkout will move when its rebase ends."""
+    own = "detached" in row and git.ask(row["worktree"], "rev-parse", "--absolute-git-dir")
+    for path in Path(own).glob("rebase-*/head-name") if own else ():
+        with suppress(OSError):
+            return os.fsdecode(path.read_bytes()).strip()
+    return None
 
 
 def require_free_branch(root: str, branch: str) -> None:

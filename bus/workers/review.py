@@ -32,7 +32,7 @@ class Review:
         self._landing = (
             Landing(self._worktree, title) if self._worktree and self._terms.into else None
         )
-        self._rounds = self._conflicts = 0
+        self._failures = self._conflicts = 0
         self._base = self._worktree.base if self._worktree else self._terms.base
         self._base_fails: bool | None = None
         self._reviewed: tuple[object, ...] = ()
@@ -114,12 +114,13 @@ class Review:
         result = commands.run(attempt, self._terms.check, attempt.orders.folder)
         if self._is_overtaken() or attempt.child.activity_at != started:
             raise _OvertakenError
-        self._rounds += 1
+        self._failures += not result.passed
         self._report_check(result)
         return None if result.passed else result
 
     def _report_check(self, result: commands.Result) -> None:
-        check = {"passed": result.passed, "rounds": self._rounds, "output": result.output}
+        rounds = self._failures + result.passed  # A pass that the branch overtook is no round.
+        check = {"passed": result.passed, "rounds": rounds, "output": result.output}
         self._attempt.report(check=check | ({"base_fails": True} if self._base_fails else {}))
 
     def _check_in_place(self) -> commands.Result | None:
@@ -203,10 +204,10 @@ class Review:
         if self._base_fails is None:
             self._base_fails = self._fails_on_the_base()
             self._report_check(failure)
-        if self._rounds > MOST_REPAIRS:
+        if self._failures > MOST_REPAIRS:
             # More tries would only spend money, if nothing that the child does is the cause.
-            raise OverError(f"its check failed {self._rounds} times", is_final=self._base_fails)
-        left = MOST_REPAIRS - self._rounds + 1
+            raise OverError(f"its check failed {self._failures} times", is_final=self._base_fails)
+        left = MOST_REPAIRS - self._failures + 1
         self._give_back(
             frame.check_failed(self._attempt.job, failure.output, left, self._base_fails)
         )
@@ -270,7 +271,7 @@ class SetupError(Exception):
 def set_up(attempt: Attempt, worktree: worktrees.Worktree) -> None:
     """Fills in a worktree's submodules, and runs the project's `setup` in it."""
     try:
-        submodules.update(worktree.folder, worktree.root)
+        submodules.update(worktree)
     except git.GitError as error:
         raise SetupError(f"its submodules could not be fetched ({error})") from None
     if attempt.terms.setup:

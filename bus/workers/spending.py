@@ -33,10 +33,12 @@ class Limits:
     caps: list[Cap] = field(default_factory=list)
     branches: list[str] = field(default_factory=list)
     """Where its own or its ancestors' work lands, case-folded."""
+    checkout: str | None = None
+    """Where the user's `bus.toml` is, since the one in a child's worktree is the child's."""
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Limits":
-        return cls([Cap(**cap) for cap in fields["caps"]], fields["branches"])
+        return cls([Cap(**cap) for cap in fields["caps"]], fields["branches"], fields["checkout"])
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(asdict(self)))

@@ -12,7 +12,7 @@ from bus.messages import children, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment, processes
-from bus.workers import repository, worktrees
+from bus.workers import private, repository, worktrees
 from bus.workers.launchers.base import Launcher
 from bus.workers.orders import Orders
 from bus.workers.terms import Terms, host_options
@@ -73,7 +73,10 @@ def start(
     If it raises, it has left no folder or branch, and the caller must deal with the job.
     """
     kept = _kept_worktree(store, job, terms)
-    worktree = kept or _new_worktree(store, job, child, terms, is_pooled=is_pooled)
+    # Once a child has worked in the repository, its hooks could be that child's.
+    is_nested = session and private.folder_of(store.path, session.agent_id).exists()
+    with_hooks = not (terms.into or is_pooled or is_nested)
+    worktree = kept or _new_worktree(store, job, child, terms, with_hooks=with_hooks)
     try:
         if worktree and not kept:
             worktrees.copy_ignored(worktree, terms.include)
@@ -129,7 +132,7 @@ def _kept_worktree(store: Store, job: Message, terms: Terms) -> Worktree | None:
 
 
 def _new_worktree(
-    store: Store, job: Message, child: Agent, terms: Terms, *, is_pooled: bool
+    store: Store, job: Message, child: Agent, terms: Terms, *, with_hooks: bool
 ) -> Worktree | None:
     if not (terms.has_worktree and terms.root and terms.base):
         return None
@@ -138,8 +141,6 @@ def _new_worktree(
         base = repository.tip_or_new(terms.root, terms.into, base)
         _require_predecessors(store, job, terms, base)
     label = f"{job.queue or child.name}-{job.id}"
-    # Where children's work is checked out, the hooks could be theirs.
-    with_hooks = not (terms.into or is_pooled)
     return worktrees.add(terms.root, label, base, terms.into, with_hooks=with_hooks)
 
 

@@ -1,37 +1,52 @@
 """Fills in a worktree's submodules, and finds commits that would be lost with them."""
 
+from __future__ import annotations
+
 import os
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 from bus.system import git
 from bus.workers import repository
-from bus.workers.worktrees import Worktree
+
+if TYPE_CHECKING:
+    from bus.workers.worktrees import Worktree
 
 _GITLINK = "160000"
 
 
-def update(folder: str, checkout: str) -> None:
-    """Checks out the recorded commits, from the caller's checkout where that has them."""
+def update(worktree: Worktree) -> None:
+    """Checks out the commits in the index, from the caller's checkout where that has them."""
+    _update(worktree.git, worktree.folder, worktree.root)
+
+
+def _update(run: Callable[..., str], folder: str, checkout: str) -> None:
+    """`run` runs git in the folder."""
     if not os.path.isfile(os.path.join(folder, ".gitmodules")):
         return
     listed = git.ask(folder, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
     for entry in git.paths(listed):
         key, _, path = entry.partition("\n")
         inner, source = os.path.join(folder, path), os.path.join(checkout, path)
-        wanted = git.ask(folder, "rev-parse", "--verify", "--quiet", f"HEAD:{path}")
-        if not wanted:
+        try:
+            wanted = run("rev-parse", "--verify", "--quiet", f":0:{path}")
+        except git.GitError:  # It has been removed, or is in conflict.
             continue
         # Without --checkout, .gitmodules would choose how.
         updating = ("submodule", "update", "--quiet", "--checkout")
         if _has(source, wanted):
+            if os.path.exists(os.path.join(inner, ".git")) and not _has(inner, wanted):
+                git.ask(inner, *git.NO_HOOKS, "fetch", "--quiet", "--", source, wanted)
             name = key.removesuffix(".path")
             local = (f"{name}.url={source}", f"{name}.active=true", "protocol.file.allow=always")
             options = [word for setting in local for word in ("-c", setting)]
-            git.run(folder, *git.NO_HOOKS, *options, *updating, "--", path)
+            run(*options, *updating, "--", path)
             if origin := git.ask(source, "config", "--get", "remote.origin.url"):
                 git.ask(inner, "config", "remote.origin.url", origin)
         else:
-            git.run(folder, *git.NO_HOOKS, *updating, "--init", "--", path)
-        update(inner, source)
+            run(*updating, "--init", "--", path)
+        _update(partial(git.run, inner, *git.NO_HOOKS), inner, source)
 
 
 def _has(folder: str, commit: str) -> bool:

@@ -5,7 +5,6 @@ looks at the database recovers the job.
 """
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from bus.messages import children, finish, job_rules, receive, recovery
 from bus.store.database import Store
 from bus.system import environment, git, processes
 from bus.wake import nudge, policy
-from bus.workers import launchers, repository, review
+from bus.workers import launchers, private, repository, review
 from bus.workers.attempt import Attempt, OverError, StoppedError
 from bus.workers.orders import Orders
 
@@ -45,7 +44,6 @@ class Supervisor:
         attempt = self._attempt
         self._handle_signals()
         with ExitStack() as held:
-            held.callback(shutil.rmtree, attempt.folder, ignore_errors=True)
             held.callback(attempt.stop_listening)
             with self._store.write():
                 if not attempt.refresh():
@@ -60,7 +58,9 @@ class Supervisor:
                     attempt.log(error)
                     error = OverError(f"its supervisor failed: {for_the_log(error)}")
                 assert isinstance(error, OverError)
-                must_close = error.is_free or self._is_hung_up
+                # Nobody can take a headless child over, and it must not work beside the next try.
+                works_on = self._terms.is_headless and attempt.child.activity != "idle"
+                must_close = error.is_free or self._is_hung_up or works_on
                 if must_close and not self._has_moved():
                     self._remember_the_screen()
                     self._place.end()
@@ -90,6 +90,7 @@ class Supervisor:
     def _work(self, held: ExitStack) -> None:
         """Returns when the job has ended with the child's reply. Else raises `OverError`."""
         attempt, orders = self._attempt, self._orders
+        held.enter_context(private.hold(attempt.folder))
         self._terms.limits.save(attempt.folder)
         if worktree := orders.worktree:
             while not (lock := worktree.lock()):  # An earlier try's processes are still ending.

@@ -137,7 +137,10 @@ def _find_base(terms: Terms, options: Options) -> None:
 
 
 def _read_project(store: Store, session: Agent | None, terms: Terms, check: str | None) -> None:
-    root = terms.root or terms.folder
+    root, inherited = terms.root or terms.folder, terms.limits.checkout
+    if inherited and terms.root and git.common_folder(inherited) == git.common_folder(root):
+        root = inherited
+    terms.limits.checkout = root
     file = project.read(root, project.SETTINGS)
     chosen = project.settings_in(file)
     is_named = check in chosen.checks

@@ -3,14 +3,17 @@
 import fcntl
 import json
 import os
+import re
 import shutil
+import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from bus.errors import BusError
 from bus.system import git
-from bus.workers import repository
+from bus.workers import private, repository, submodules
 
 _RECORD = "bus.json"  # In the worktree's git folder. It marks the worktree as bus's.
 _MOST_PATHS = 100
@@ -88,9 +91,20 @@ class Worktree:
         """Whether that commit has all of its work, so that removing it would lose nothing."""
         ends = {self.head(), repository.tip(self.root, self.branch)} - {None}
         is_merged = commit and all(repository.contains(self.root, commit, f"{end}") for end in ends)
-        return bool(is_merged) and not self.uncommitted()
+        return bool(is_merged) and not (
+            self.uncommitted() or submodules.with_unshared_commits(self, self.base)
+        )
+
+    def is_starting(self) -> bool:
+        """Whether it is so new that its supervisor may be yet to lock it."""
+        age = time.time() - Path(self.git_folder, _RECORD).stat().st_mtime
+        return not self.is_set_up and age < private.TIME_TO_START
 
     def remove(self) -> None:
+        with suppress(OSError):  # git removes none whose link back has been rewritten.
+            link = Path(self.folder, ".git")
+            link.unlink(missing_ok=True)
+            link.write_bytes(os.fsencode(f"gitdir: {self.git_folder}\n"))
         _remove(self.root, self.folder, self.branch)
 
 
@@ -118,7 +132,7 @@ def _unused(root: str, label: str) -> tuple[str, str]:
     while outer := git.ask(inner, "rev-parse", "--show-superproject-working-tree"):
         beside, inner = f"{outer}-{os.path.basename(root)}", outer
     # A name may hold dots, which git allows only singly, and not at the end.
-    label = "-".join(filter(None, label.split(".")))
+    label = "-".join(re.findall(r"[\w-]+", label))
     prefix = "bus-" if repository.tip(root, "bus") else "bus/"
     while os.path.lexists(f"{beside}-{label}") or repository.tip(root, prefix + label):
         label += "x"
@@ -132,7 +146,10 @@ def _remove(root: str, folder: str, branch: str) -> None:
 
 
 def all_of(root: str) -> list[Worktree]:
-    """Returns the repository's worktrees that bus made. git says where each is, not its record."""
+    """Returns the repository's worktrees that bus made.
+
+    A child can write its git folder, so a folder counts only if it links back to that.
+    """
     found = []
     for path in Path(git.common_folder(root) or root).glob(f"worktrees/*/{_RECORD}"):
         try:
@@ -143,9 +160,12 @@ def all_of(root: str) -> list[Worktree]:
                 "git_folder": str(path.parent),
             }
             worktree = Worktree(**json.loads(path.read_bytes()) | where)
-        except (OSError, ValueError, TypeError):
+            link = os.fsdecode(folder.read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
+            is_linked = folder.name == ".git" and (folder.parent / link).samefile(path.parent)
+            is_sound = worktree.branch.startswith(("bus/", "bus-")) and worktree.base.isalnum()
+        except (OSError, ValueError, TypeError, AttributeError):
             continue
-        if os.path.isdir(worktree.folder) and worktree.branch.startswith(("bus/", "bus-")):
+        if is_linked and is_sound:
             found.append(worktree)
     return found
 
@@ -158,7 +178,8 @@ def remove_merged(root: str, *, only_landed: bool = False) -> list[str]:
     removed = []
     for worktree in all_of(root):
         try:
-            if (only_landed and not worktree.has_landed) or not (lock := worktree.lock()):
+            is_kept = not worktree.has_landed and (only_landed or worktree.is_starting())
+            if is_kept or not (lock := worktree.lock()):
                 continue
             with lock:
                 targets = (worktree.into and repository.tip(root, worktree.into), "HEAD")

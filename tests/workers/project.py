@@ -55,7 +55,7 @@ class Project:
 
     def enqueue(self, body, **options):
         with self.home.api() as bus:
-            return bus.enqueue("q", body, **options).message.id
+            return bus.enqueue("q", body, **options).id
 
     def pool(self, *argv, **options):
         """Starts a pool, and returns it once it serves."""

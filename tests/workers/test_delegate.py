@@ -6,7 +6,9 @@ import sys
 import psutil
 import pytest
 
-from bus.system import processes
+from bus.workers.launchers.base import SUPERVISOR
+from bus.workers.orders import Orders
+from bus.workers.terms import Terms
 from tests.support import tools
 from tests.support.home import wait_until
 
@@ -81,8 +83,10 @@ def test_what_cannot_start_is_refused_and_leaves_no_open_job(home):
     assert "unknown host" in home.refusal(*command, "kid", "work", "--host", "vim", status=2)
     assert "one argument" in home.refusal(*command, "kid", "two", "words", status=2)
     assert "is for the host" in home.refusal(*command, "kid", "--", "work", status=2)
-    assert "tmux" in home.refusal(*command, "kid", "work", env={"TMUX": "/nowhere,1,0"})
-    assert [message.status for message in home.log()] == ["cancelled"]
+    assert "git repository" in home.refusal(*command, "kid", "work", "--base=x", status=2)
+    assert "is empty" in home.refusal(*command, "kid", "work", "--check", " ", status=2)
+    assert "above 0" in home.refusal(*command, "kid", "work", "--max-cost", "nan", status=2)
+    assert home.log() == []
 
 
 def test_a_child_that_dies_with_its_supervisor_before_starting_wakes_its_parent(home):
@@ -95,11 +99,11 @@ def test_a_child_that_dies_with_its_supervisor_before_starting_wakes_its_parent(
 
 def test_the_next_child_of_a_name_inherits_neither_the_last_ones_fate_nor_its_mail(home):
     home.bus("delegate", "--name", "kid", "first")
-    old, follow_up = psutil.Process(home.agent("kid").pid), home.send("kid", "delete the branch")
+    follow_up = home.send("kid", "delete the branch")
     arguments(home, "kid")
-    home.sql("UPDATE agents SET process = process || '0' WHERE name = 'kid'")  # As if it had died.
+    home.run("kill", "-9", home.agent("kid").pid)
+    home.bus("wait", "1", status=1)
     home.bus("delegate", "--name", "kid", "second")
-    wait_until(lambda: not old.is_running() or old.status() == "zombie")
     assert [job.status for job in home.log() if job.is_job] == ["failed", "new"]
     assert home.show(follow_up).status == "cancelled"
 
@@ -108,21 +112,38 @@ def test_a_supervisor_that_comes_after_its_job_has_failed_starts_no_host(home):
     """Its `bus delegate` was killed once the window was open, and the parent has been told."""
     home.bus("delegate", "--name", "kid", "work")
     arguments(home, "kid")
-    home.run("kill", "-9", home.agent("kid").pid)
+    kid = home.agent("kid")
+    home.run("kill", "-9", kid.pid)
     home.bus("wait", "1", status=1)
-    orders, started = home.root / "orders", home.root / "started"
-    facts = {"path": str(home.db), "job": 1, "caller": 1 << 22, "host": "claude", "close": False}
-    orders.write_text(json.dumps(facts | {"command": ["touch", str(started)]}))
-    late = home.run(*processes.calling("bus.workers.supervisor:main", str(orders)))
-    assert late.returncode == 0 and not started.exists()
+    folder = str(home.project)
+    orders = Orders(
+        database=str(home.db),
+        job=1,
+        agent_id=kid.agent_id,
+        name="late",
+        terms=Terms(
+            host="claude", host_arguments=[], folder=folder, is_headless=True, timeout=None
+        ),
+        folder=folder,
+        worktree=None,
+        is_continuing=False,
+        host_options=[],
+        env=home.env,
+        closes=True,
+        is_pooled=False,
+    )
+    late = home.run(*SUPERVISOR, input=orders.encode())
+    assert late.returncode == 0 and not (home.root / "late.args").exists()
 
 
 def test_a_child_works_on_while_its_supervisor_cannot_use_the_database(home):
     job = home.bus("delegate", "--name", "kid", "work")["message"]["id"]
-    [host] = wait_until(psutil.Process(home.agent("kid").pid).children)
+    arguments(home, "kid")
+    [host] = psutil.Process(home.agent("kid").pid).children()
+    [(version,)] = home.sql("PRAGMA user_version")
     home.sql("PRAGMA user_version = 99")
     wait_until(lambda: "newer release" in home.errors())
-    home.sql("PRAGMA user_version = 1")
+    home.sql(f"PRAGMA user_version = {version}")
     assert host.is_running()
     host.kill()
     assert "signal 9" in home.bus("wait", job, status=1)["messages"][0]["body"]
@@ -155,7 +176,7 @@ def test_a_worktree_that_turns_out_to_allow_more_is_refused_and_removed(home):
 def test_a_hosts_arguments_may_be_longer_than_tmux_takes(home):
     home.bus("delegate", "--name", "kid", "work", "--me", "human", "--", "--model", "x" * 30_000)
     assert arguments(home, "kid")[3] == "x" * 30_000
-    assert list((home.home / ".config" / "bus").iterdir()) == []
+    assert list(home.home.glob(".local/state/bus/orders-*")) == []
 
 
 def test_a_child_has_its_callers_variables_but_not_macos_pythons_own(home):

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import libtmux
 
-from bus import settings
 from bus.system import environment, groups, tmux, tmux_objects
 from bus.workers import private
 from bus.workers.launchers.base import SUPERVISOR
@@ -21,8 +20,7 @@ _TIME_TO_START = 20  # Seconds.
 class TmuxLauncher:
     def start(self, name: str, job: int, orders: bytes) -> str:
         """The orders go through a FIFO: tmux takes 16 KB at most, and shows its commands to all."""
-        fifo = private.made(Path(settings.private_folder())) / f"orders-{os.urandom(8).hex()}"
-        os.mkfifo(fifo, 0o600)
+        fifo = private.new_fifo()
         try:
             pane = _open_window(name, job, [*SUPERVISOR, str(fifo)])
             with open(_when_read(fifo, pane), "wb") as pipe:
@@ -42,7 +40,9 @@ def _open_window(name: str, job: int, command: list[str]) -> libtmux.Pane:
     # libtmux's `new_window` would give the command to the user's shell. Given it as several
     # words, tmux runs it directly.
     options = ["-dP", "-F", "#{pane_id}", "-n", name, "-c", "/", "--", *command]
-    own = tmux_objects.own_pane()
+    # The variables outlive their server, and another may have taken its socket.
+    own_server, _ = tmux.here()
+    own = tmux_objects.own_pane() if own_server and tmux.panes(own_server) else None
     server = own.server if own else tmux_objects.Server()
     if session_id := _session_of(own):
         session = libtmux.Session(server=server, session_id=session_id)

@@ -1,0 +1,179 @@
+"""`--into`: each job lands once, as the very commit that passed its check."""
+
+import shutil
+
+import pytest
+
+from tests.support.home import wait_until
+from tests.workers.project import CHECK
+
+INTO = "--into", "night"
+ADVANCE = "git update-ref refs/heads/night $(git commit-tree -p night -m other night^{tree})"
+
+
+def rival(project, content="theirs"):
+    """Puts a change to first.txt on the branch, as another job would."""
+    project.sh(f"git worktree add -q ../other night; cd ../other; echo {content} > first.txt")
+    project.sh("cd ../other; commit; cd ../project; git worktree remove ../other")
+
+
+def test_the_checked_commit_lands_and_the_users_checkout_is_untouched(project, home):
+    project.sh("git tag old; touch newer; commit; echo mine > first.txt")
+    project.script("WORK", "echo a > a; commit; echo b > b; reply")
+    check = "touch junk; git rev-parse HEAD"
+    job = project.run("WORK", *INTO, "--base", "old", "--check", check)
+    assert (
+        job.report["landed"] == job.report["check"]["output"] == project.sh("git rev-parse night")
+    )
+    assert project.sh("git ls-tree --name-only night").split() == ["a", "b", "first.txt"]
+    assert project.sh("git status --short --branch") == "## main\n M first.txt"
+    assert project.leftovers() == [] and home.errors() == ""
+
+
+def test_a_branch_that_is_checked_out_or_misnamed_is_refused_at_the_start(project, home):
+    command = "delegate", "--name", "kid", "work", "--into"
+    assert "checked out" in home.refusal(*command, "main")
+    assert "not a name" in home.refusal(*command, "a..b", status=2)
+    assert "cannot make" in home.refusal(*command, "main/sub", status=2)
+    assert project.leftovers() == []
+
+
+def test_a_conflict_goes_back_until_its_markers_are_gone_and_spends_no_round(project):
+    gate, repair = project.gate("gate"), project.gate("repair")
+    mend = "echo both > first.txt; reply"
+    project.script(
+        "WORK", f"echo ours > first.txt; {gate}; reply", "commit; reply", f"{repair};{mend}"
+    )
+    project.script("OTHER", "touch other; reply")
+    job = project.start("WORK", *INTO, "--check", CHECK)
+    gate.await_arrival(), rival(project), gate.open(), repair.await_arrival()
+    project.start("OTHER", *INTO, "--wait", name="other")  # So no lock is held during a repair.
+    repair.open()
+    assert project.ended(job).report["check"]["rounds"] == 1
+    assert all("first.txt" in turn["heard"] for turn in project.turns("WORK")[1:])
+    assert project.sh("git show night:first.txt") == "both"
+
+
+def test_a_branch_that_moves_during_the_check_is_checked_again_and_costs_no_repair(project, home):
+    project.sh("git config user.name T; git config user.email t@example.org")
+    project.script("WORK", "touch a; reply")
+    once = f"if mkdir {home.root}/moved 2>&-; then {ADVANCE}; fi"
+    job = project.run("WORK", *INTO, "--check", f"{once}; git rev-parse HEAD")
+    assert job.report["check"] == {"passed": True, "rounds": 1, "output": job.report["landed"]}
+    assert project.landings() == ["Job #1: WORK", "other"]
+
+
+def test_a_branch_that_is_checked_out_during_the_check_is_waited_for(project, home):
+    check = project.gate("check")
+    project.script("WORK", "touch a; reply")
+    job = project.start("WORK", *INTO, "--check", check)
+    check.await_arrival(), project.sh("git checkout -q night"), check.open()
+    wait_until(lambda: any("is checked out in" in message.body for message in home.log()))
+    assert project.landings() == [] and home.show(job).status == "claimed"
+    project.sh("git checkout -q main")
+    assert project.ended(job).status == "done" and len(project.landings()) == 1
+
+
+def test_a_branch_that_the_user_is_rebasing_counts_as_checked_out(project, home):
+    project.sh("git checkout -qb night; touch a; commit; git rebase -q --exec false main || true")
+    assert "checked out" in home.refusal("delegate", "--name", "kid", "work", *INTO)
+
+
+def test_work_on_a_branch_of_the_childs_own_making_lands(project):
+    project.script("WORK", "touch a; commit; git checkout -qb side; touch b; commit; reply")
+    project.run("WORK", *INTO)
+    assert project.sh("git ls-tree --name-only night").split() == ["a", "b", "first.txt"]
+
+
+def test_commits_that_a_child_left_behind_on_its_branch_are_not_dropped(project):
+    back = "git checkout -q bus/kid-1; reply"
+    project.script("WORK", "touch a; commit; git checkout -q --detach HEAD~; reply", back)
+    project.run("WORK", *INTO)
+    assert project.sh("git ls-tree --name-only night").split() == ["a", "first.txt"]
+
+
+def test_a_queues_job_is_tried_again_if_its_supervisor_dies_during_the_check(project):
+    check = project.gate("check")
+    project.script("WORK", "touch a; reply")
+    project.enqueue("WORK")
+    pool = project.pool(*INTO, "--until-empty", "--check", check)
+    check.await_arrival()
+    project.supervisor().kill()
+    pool.next("put_back"), check.open(), pool.next("end")
+    assert project.sh("git ls-tree --name-only night").split() == ["a", "first.txt"]
+    assert len(project.landings()) == 1 and project.leftovers() == []
+
+
+def killing_git(project, when):
+    """Makes git kill its caller, once, before or after it moves the branch to a job's commit."""
+    git, once = shutil.which("git"), project.home.root / "killed"
+    move = f'"{git}" "$@"' if when == "after" else ":"
+    wrapper = project.kids.folder / "git"
+    wrapper.write_text(
+        f'#!/bin/sh\ncase "$*" in *"-m bus refs/heads/night "*" "?*)\n'
+        f"mkdir {once} 2>/dev/null && {{ {move}; kill -9 $PPID; exit; }};; esac\n"
+        f'exec "{git}" "$@"\n'
+    )
+    wrapper.chmod(0o755)
+
+
+@pytest.mark.parametrize(("when", "turns"), [("before", 2), ("after", 1)])
+def test_a_queues_job_lands_once_though_its_supervisor_dies_landing_it(project, when, turns):
+    killing_git(project, when)
+    project.script("WORK", "echo x >> a; reply 'my words'")
+    job = project.enqueue("WORK", tries=1)
+    project.work(*INTO, "--check", CHECK)
+    job = project.ended(job)
+    assert len(project.landings()) == 1 and len(project.turns()) == turns
+    assert job.report["landed"] == project.sh("git rev-parse night")
+    assert project.outcome(job).startswith("my words") and project.leftovers() == []
+
+
+def test_a_retry_of_a_job_that_landed_as_its_supervisor_died_only_says_so(project, home):
+    killing_git(project, "after")
+    project.script("WORK", "echo x >> a; reply")
+    job = project.start("WORK", *INTO)
+    assert "--retry" in home.bus("wait", job, status=1)["messages"][0]["body"]
+    [outcome] = home.bus("delegate", "--retry", job, "--headless", *INTO, "--wait")["messages"]
+    project.settle()
+    assert (len(project.landings()), len(project.turns()), project.leftovers()) == (1, 1, [])
+    assert "landed on night" in outcome["body"]
+
+
+def test_a_child_may_not_land_on_an_ancestors_branch(project):
+    project.script("WORK", 'reply "$(bus delegate --name sub --headless --into NIGHT x 2>&1)"')
+    assert "your own work lands on" in project.outcome(project.run("WORK", *INTO))
+
+
+def test_a_job_whose_predecessors_commits_are_not_in_its_base_fails_and_says_so(project):
+    project.script("WORK", "touch a; commit; reply")
+    later = project.enqueue("later", after=[project.run("WORK", "--worktree").id])
+    project.work(*INTO, status=1)
+    assert "bus/kid-1 are not in night" in project.outcome(project.ended(later))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "commit.gpgsign true; git config gpg.program false",
+        "merge.ff only; git config merge.verifySignatures true",
+        "user.useConfigOnly true; git config status.showUntrackedFiles no",
+        "color.ui always; git config diff.external false; git config grep.fullName true",
+    ],
+)
+def test_work_lands_whatever_the_user_has_set_in_git(project, setting):
+    gate = project.gate("gate")
+    project.script("WORK", f"touch a; {gate}; reply")
+    job = project.start("WORK", *INTO)
+    gate.await_arrival(), rival(project), project.sh(f"git config {setting}"), gate.open()
+    assert project.ended(job).status == "done" and len(project.turns()) == 1
+    assert project.sh("git show night:a night:first.txt") == "theirs"
+
+
+def test_work_lands_from_a_subfolder_of_a_bare_repositorys_worktree_with_spaces(project, home):
+    project.sh("mkdir 'sub dir'; touch 'sub dir/f'; commit; git clone -q --bare . '../a b.git'")
+    project.sh("git -C '../a b.git' worktree add -q '../my tree' main")
+    project.script("WORK", "touch 'new file'; reply")
+    project.run("WORK", *INTO, "--check", "test -e f", cwd=home.root / "my tree/sub dir")
+    assert "sub dir/new file" in project.sh("git -C '../a b.git' ls-tree -r night")
+    assert not list(home.root.glob("my tree-*"))
