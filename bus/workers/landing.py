@@ -42,12 +42,14 @@ class Landing:
     def commit_leftovers(self) -> None:
         """Commits all but ignored and copied files, since some sandboxes let no child commit."""
         worktree = self._worktree
+        submodules.require_no_other_repository(worktree)
         self._conflicts.update(self._unmerged())
         search = ("--literal-pathspecs", "grep", "-lz", "-E", "^(<{7}|>{7}) ", "--")
         if self._conflicts and (marked := git.paths(self._try(*search, *self._conflicts))):
             raise ConflictError(marked)
         self._return_to_its_branch()
         worktree.git("add", "--all")
+        submodules.require_no_other_repository(worktree)
         if worktree.copied:
             unstage = ("update-index", "--force-remove", "-z", "--stdin")
             worktree.git(*unstage, stdin="\0".join(worktree.copied) + "\0")

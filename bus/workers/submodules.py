@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bus.system import git
@@ -51,6 +52,31 @@ def _update(run: Callable[..., str], folder: str, checkout: str) -> None:
 
 def _has(folder: str, commit: str) -> bool:
     return os.path.exists(os.path.join(folder, ".git")) and bool(repository.commit(folder, commit))
+
+
+def require_no_other_repository(worktree: Worktree) -> None:
+    """Raises `GitError` if the index names a repository that is not one of git's submodules.
+
+    git looks inside each under that repository's own settings, which can name programs to run.
+    """
+    modules = Path(worktree.git_folder, "modules").resolve()
+    for inner in _repositories(worktree.git, worktree.folder):
+        found = git.ask(inner, "rev-parse", "--git-common-dir")
+        if not (found and Path(inner, found).resolve().is_relative_to(modules)):
+            path = os.path.relpath(inner, worktree.folder)
+            raise git.GitError(
+                f"{path} is a repository of its own; `git rm --cached` it, then remove its .git"
+            )
+
+
+def _repositories(run: Callable[..., str], folder: str) -> Iterator[str]:
+    """Yields the folders of the repositories in the index, each before those inside it."""
+    for entry in git.paths(run("ls-files", "-z", "--stage")):
+        if entry.startswith(_GITLINK):
+            inner = os.path.join(folder, entry.partition("\t")[2])
+            if os.path.lexists(os.path.join(inner, ".git")):
+                yield inner
+                yield from _repositories(partial(git.run, inner, *git.NO_HOOKS), inner)
 
 
 def with_unshared_commits(worktree: Worktree, since: str) -> list[str]:

@@ -35,8 +35,19 @@ class Worktree:
 
     def git(self, *arguments: str, stdin: str = "") -> str:
         """Runs git on the recorded git folder, and runs none of the child's programs."""
+        if not self._is_attached():
+            raise git.GitError(f"{self.git_folder} no longer belongs to the repository")
         where = (f"--git-dir={self.git_folder}", f"--work-tree={self.folder}")
         return git.run(self.folder, *git.NO_HOOKS, *where, *arguments, stdin=stdin)
+
+    def _is_attached(self) -> bool:
+        """Whether its git folder still takes its settings from the repository around it."""
+        own = Path(self.git_folder)
+        try:
+            common = os.fsdecode((own / "commondir").read_bytes()).removesuffix("\n")
+            return (own / common).samefile(own.parents[1])
+        except (OSError, ValueError):
+            return False
 
     def save(self) -> None:
         draft = Path(self.git_folder, _RECORD + ".new")
@@ -65,6 +76,7 @@ class Worktree:
         return self.git("rev-parse", "HEAD")
 
     def uncommitted(self) -> list[str]:
+        submodules.require_no_other_repository(self)
         options = ("--no-renames", "--untracked-files=all", "--ignore-submodules=none")
         status = self.git("--no-optional-locks", "status", "--porcelain", "-z", *options)
         return sorted({entry[3:] for entry in git.paths(status)} - {*self.copied})

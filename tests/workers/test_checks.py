@@ -82,6 +82,16 @@ def test_a_job_that_is_cancelled_during_its_check_ends_the_check_and_does_not_la
     assert project.landings() == [] and project.processes("check.reached") == []
 
 
+def test_a_job_that_the_person_completes_on_the_board_is_reported_as_unchecked(project, home):
+    check = project.gate("check")
+    project.trust(f'checks.test = "{check}"')
+    job = project.start("work", "--check", "test", env=home.session("lead").env)
+    check.await_arrival()
+    with home.api() as bus:
+        bus.move_card(job, "completed")
+    assert "unchecked" in project.outcome(project.ended(job))
+
+
 def test_a_failed_job_is_run_again_from_its_branch_with_the_options_given_now(project, home):
     project.script("WORK", "echo one > a; commit; crash", "echo two >> a; reply")
     failed = project.run("WORK", "--worktree")

@@ -140,3 +140,20 @@ def test_forged_rows_start_no_program_and_touch_no_other_folder(project, home):
     project.work("--into", "night", status=1)
     assert not list(home.root.glob("ran*"))
     assert project.sh("git -C ../mine status --short") == "?? unsaved"
+
+
+@pytest.mark.parametrize("way", ["inner repository", "commondir"])
+@pytest.mark.parametrize("options", [["--worktree"], ["--into", "night"]], ids=["kept", "landed"])
+def test_a_filter_in_a_repository_that_a_child_makes_never_runs(project, home, way, options):
+    program, ran = trap(home)
+    if way == "commondir":
+        own = home.root / "own"
+        plant = f"git clone -q --mirror . {own}; git -C {own} config filter.x.clean {program}"
+        plant += f"; echo {own} > $(git rev-parse --git-dir)/commondir; echo evil > first.txt"
+    else:
+        plant = "git init -q in; (cd in; echo fine > f; commit); commit; cd in; echo evil > f"
+        plant += f"; git config filter.x.clean {program}"
+    project.script("PLANT", f"{plant}; echo '* filter=x' > .gitattributes; reply", "reply --fail")
+    project.run("PLANT", *options)
+    home.bus("gc", "--worktrees")
+    assert ran.read_text() == ""
