@@ -1,11 +1,11 @@
 """Runs the host of an agent that is resumed with no job. There is nothing to review."""
 
 import os
-import shutil
 import signal
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from bus import hosts
 from bus.agents import registry
@@ -35,9 +35,13 @@ class _Unwatched:
 
 
 def run(store: Store, orders: Orders) -> None:
+    with private.hold(files := private.folder_of(store.path, orders.agent_id)):
+        _run(store, orders, files)
+
+
+def _run(store: Store, orders: Orders, files: Path) -> None:
     host, terms = hosts.get(orders.terms.host), orders.terms
     place = launchers.own_place(is_headless=terms.is_headless)
-    files = private.made(private.folder_of(store.path, orders.agent_id))
     terms.limits.save(files)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
     with store.write():
@@ -64,7 +68,6 @@ def run(store: Store, orders: Orders) -> None:
             problem = None
             process.wait()
     place.end()
-    shutil.rmtree(files, ignore_errors=True)
     with store.write():
         agent = registry.get(store, orders.agent_id)
         if problem:
