@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 
+from bus import trust
 from bus.errors import RefusedError
 from bus.watch import monitors
-from bus.watch.monitors import approval
 from tests.watch.rig import observed
 
 DOCS = "{type: file-fingerprint, globs: 'docs/**/*.md', interval: 0.05s}"
@@ -74,7 +74,8 @@ def test_a_named_path_that_becomes_a_link_needs_a_new_approval(home, watching, w
     assert f"{link} -> {home.root / link}" in watching.monitors().listed()[0].problem
     with pytest.raises(RefusedError, match="not approved"):
         watching.monitors().test("m")
-    approval.approve(*watching.monitors().unapproved())
+    [changed] = watching.monitors().unapproved()
+    trust.approve(changed.place, changed.digest)
     assert PRIVATE in watching.monitors().test("m").preview
 
 
