@@ -16,7 +16,7 @@ def start(lab):
     release = threading.Event()
     lab.when("now report", bash("bus reply 1 'as you asked'"))
     lab.when("do it my way", [text("Like this?")])
-    lab.when("SLOW", lambda _: release.wait(120) and None)
+    lab.when("> SLOW", lambda _: release.wait(120) and None)
     where = lab.tmux("display-message", "-p", "#{socket_path},#{pid},0 #{pane_id}").split()
     inside = dict(zip(["TMUX", "TMUX_PANE"], where, strict=True))
 
@@ -85,7 +85,7 @@ def test_esc_during_the_first_request(lab, start, restored_prompt):
 
 
 def test_esc_during_a_later_request(lab, start):
-    lab.when("> BEGIN", bash("echo SLOW"))
+    lab.when("> BEGIN", bash("echo '> SLOW'"))
     kid = start("BEGIN")
     kid.request("SLOW"), stop_the_turn(kid)
     assert is_left_alone(lab, kid)
