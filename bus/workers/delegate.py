@@ -43,7 +43,16 @@ def delegate(
         job, child = _enlist(store, parent, name, work, terms)
     launcher = launchers.launcher(is_headless=terms.is_headless)
     try:
-        start.start(store, job, child, terms, session=session, launcher=launcher, closes=close)
+        start.start(
+            store,
+            job,
+            child,
+            terms,
+            session=session,
+            launcher=launcher,
+            closes=close,
+            retries=None if isinstance(work, Draft) else work.id,
+        )
     except BusError:
         with store.write():  # The caller gets this error, so it needs no outcome as well.
             finish.cancel(store, registry.get(store, job.from_agent), storage.get(store, job.id))

@@ -67,17 +67,22 @@ def start(
     launcher: Launcher,
     closes: bool,
     is_pooled: bool = False,
+    retries: int | None = None,
 ) -> None:
     """Prepares the child's folder, and hands the job to a supervisor. Call it after `enlist`.
 
     If it raises, it has left no folder or branch, and the caller must deal with the job.
+    `retries` is the failed job that the caller named, whose worktree this one continues in.
     """
-    kept = _kept_worktree(store, job, terms)
+    kept = _kept_worktree(store, job, terms, retries or job.id)
     # Once a child has worked in the repository, its hooks could be that child's.
     is_nested = session and private.folder_of(store.path, session.agent_id).exists()
     with_hooks = not (terms.into or is_pooled or is_nested)
     worktree = kept or _new_worktree(store, job, child, terms, with_hooks=with_hooks)
     try:
+        if worktree:
+            worktree.job = job.id
+            worktree.save()
         if worktree and not kept:
             worktrees.copy_ignored(worktree, terms.include)
         folder = worktree.counterpart(terms.folder) if worktree else terms.folder
@@ -120,12 +125,13 @@ def _record_place(store: Store, job: Message, worktree: Worktree | None) -> None
         children.update(store, job.id, worktree=place[0], branch=place[1])
 
 
-def _kept_worktree(store: Store, job: Message, terms: Terms) -> Worktree | None:
-    """Returns an earlier try's worktree. The database only chooses among those that bus made."""
+def _kept_worktree(store: Store, job: Message, terms: Terms, owner: int) -> Worktree | None:
+    """Returns an earlier try's worktree. The database only chooses among the owner's own."""
     record = children.of_job(store, job.id)
     if not (terms.root and terms.has_worktree and record and record.branch):
         return None
-    kept = next((w for w in worktrees.all_of(terms.root) if w.branch == record.branch), None)
+    wanted = owner, record.branch
+    kept = next((w for w in worktrees.all_of(terms.root) if (w.job, w.branch) == wanted), None)
     if kept:
         kept.into = terms.into
     return kept

@@ -30,6 +30,8 @@ class Worktree:
     into: str | None
     copied: list[str]
     """The ignored files that it was given."""
+    job: int | None = None
+    """The last job that it was given to."""
     is_set_up: bool = False
     has_landed: bool = False
 

@@ -124,6 +124,16 @@ def test_a_worktrees_records_cannot_send_the_next_try_to_another_folder(project,
     assert project.sh("git status --short") == "?? unsaved"
 
 
+def test_a_forged_branch_does_not_give_a_job_another_jobs_worktree(project, home):
+    project.script("OTHER", "touch theirs; reply")
+    project.script("WORK", "crash", "reply")
+    project.run("OTHER", "--worktree", name="other")
+    failed = project.run("WORK", "--worktree")
+    home.sql("UPDATE children SET branch = 'bus/other-1'")
+    home.bus("delegate", "--retry", failed.id, "--headless", "--into", "night", "--wait")
+    assert project.landings() == [] and (home.root / "project-other-1/theirs").exists()
+
+
 def test_forged_rows_start_no_program_and_touch_no_other_folder(project, home):
     project.sh("git worktree add -q -b bus/mine ../mine; echo mine > ../mine/unsaved")
     project.script("WORK", "crash", "touch a; reply")
