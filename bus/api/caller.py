@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 
-from bus import hosts, sessions
+from bus import hosts, launch_records, sessions
 from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.errors import RefusedError, UsageError
 from bus.hosts import around
+from bus.hosts.base import narrower
 from bus.messages import addressing
-from bus.system import processes, tmux
+from bus.system import folders, processes, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,8 +61,17 @@ def session_agent(store: Store) -> Agent | None:
 
 
 def bounding_session(store: Store) -> Agent | None:
-    """Returns the session whose permissions bound a child, even if its variables were unset."""
-    return session_agent(store) or around.session(store)
+    """Returns the session whose permissions bound a child, even if its variables were unset.
+
+    Its folder and mode come from its launch record, since its row can be changed.
+    """
+    agent = session_agent(store) or around.session(store)
+    if agent is None:
+        return None
+    if record := launch_records.find(store, agent):
+        return agent.but(host=record.host, cwd=record.cwd, permission_mode=record.permission_mode)
+    mode = narrower(agent.permission_mode or "default", "default")
+    return agent.but(cwd=folders.current(), permission_mode=mode)
 
 
 def _ancestor_agent(store: Store, host: Host) -> Agent:

@@ -52,8 +52,8 @@ def _in_words(event: Event) -> Text:
     elif "job" in event:
         about = event.get("subject") or event.get("note") or ""
         measured = reports.summary(event.get("report") or {}, None) if kind == "done" else ""
-        line = text.line(f" #{event['job']} {about} {measured}", 500)
-        return Text.assemble(terminal.state(kind.replace("_", " ")), line)
+        line = text.line(f"#{event['job']} {about} {measured}", 500)
+        return Text.assemble(terminal.state(kind.replace("_", " ")), " ", line)
     else:
         words = ""
     return Text(text.line(" ".join(filter(None, [words, event.get("hint")])), 1000))

@@ -174,7 +174,7 @@ class Hook:
             return
         if not self._batch.record_as_printed() and kind in ("start", "prompt", "tools"):
             self._lower_flag_if_quiet()
-        if self._is_to_be_recorded or kind in ("start", "stop", "end"):
+        if self._is_to_be_recorded or kind != "tools":
             recording.update(store, self.agent, self.event)
         if kind in ("start", "stop"):
             from bus.watch import autostart

@@ -34,7 +34,7 @@ from bus.messages import (
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import git, upgrades
-from bus.workers import launchers, private, spending, start, worktrees
+from bus.workers import launchers, private, repository, spending, start, worktrees
 from bus.workers.launchers.headless import HeadlessLauncher
 from bus.workers.terms import Options, host_options, settle
 
@@ -111,6 +111,8 @@ class Pool:
             for descriptor in (self._wakes, self._wake):
                 stack.callback(os.close, descriptor)
             with store.write():  # Under this lock no other worker is half-way through a claim.
+                if not pools.terms_of(store, self._queue):
+                    self._adopt_children()
                 pools.require_open_to(
                     store, registry.queue(store, self._queue).agent_id, self._mark
                 )
@@ -123,6 +125,8 @@ class Pool:
             stack.callback(self._launcher.close)
             stack.enter_context(self._interrupts_counted())
             self._announce(most)
+            if self._terms.root and self._terms.into and self._terms.base:
+                repository.tip_or_new(self._terms.root, self._terms.into, self._terms.base)
             self._remove_landed_worktrees()
             while self._step(most, until_empty=until_empty):
                 if store.generation != generation or not listener.is_in_place():
@@ -133,6 +137,20 @@ class Pool:
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
         return self._result(began)
+
+    def _adopt_children(self) -> None:
+        """Counts as its own the children of a pool that was killed, whose supervisors work on."""
+        store = self._store
+        for agent in registry.listed(store):
+            record = children.of_agent(store, agent.agent_id)
+            if record and children.is_supervised(store, agent.agent_id):
+                job = storage.get(store, record.job)
+                if (job.to_agent, job.status, job.holder) == (
+                    self._queue,
+                    "claimed",
+                    agent.agent_id,
+                ):
+                    self._running[job.id] = _Running(agent, job.deliveries - 1)
 
     def _announce(self, most: int) -> None:
         terms = self._terms
@@ -317,7 +335,7 @@ class Pool:
 
     def _remove_landed_worktrees(self) -> None:
         """Does that for supervisors that were killed before they could."""
-        if self._terms.root and self._terms.into:
+        if self._terms.root:
             worktrees.remove_merged(self._terms.root, only_landed=True)
         private.remove_leftovers()
 

@@ -57,6 +57,11 @@ def require_free_branch(root: str, branch: str) -> None:
     is_valid = git.ask(root, "check-ref-format", f"refs/heads/{branch}") is not None
     if not is_valid or branch.startswith("-") or branch in ("HEAD", "@"):
         raise UsageError(f"--into {branch!r} is not a name that a branch can have; choose another")
+    for other in git.run(
+        root, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"
+    ).split():
+        if other.startswith(branch + "/") or branch.startswith(other + "/"):
+            raise UsageError(f"git cannot have both {branch} and {other}; name another branch")
     if folder := checkouts(root).get(branch):
         raise RefusedError(
             f"{branch} is checked out in {folder}, which bus never changes; name another branch, "

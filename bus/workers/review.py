@@ -217,24 +217,17 @@ class Review:
         attempt, terms = self._attempt, self._terms
         if not (terms.root and self._base and terms.check):
             return False
+        label = f"base-{attempt.job.id}"
         try:
-            label = f"base-{attempt.job.id}"
-            scratch = worktrees.add(terms.root, label, self._base, terms.into, with_hooks=False)
-        except BusError:
-            return False
-        try:
-            with scratch.lock() or nullcontext():
-                scratch.has_landed = True  # So that a pool clears it away, if this process dies.
+            with worktrees.added(terms.root, label, self._base, None, with_hooks=False) as scratch:
                 worktrees.copy_ignored(scratch, terms.include)
-                scratch.save()
-                set_up(attempt, scratch)
-                return not commands.run(
-                    attempt, terms.check, scratch.counterpart(terms.folder)
-                ).passed
-        except SetupError:
+                with scratch.lock() or nullcontext():
+                    set_up(attempt, scratch)
+                    result = commands.run(attempt, terms.check, scratch.counterpart(terms.folder))
+                    scratch.remove()
+        except (SetupError, BusError):
             return False
-        finally:
-            scratch.remove()
+        return not result.passed
 
     def _return_conflict(self, error: ConflictError | git.GitError) -> None:
         self._conflicts += 1

@@ -74,17 +74,15 @@ def start(
     If it raises, it has left no folder or branch, and the caller must deal with the job.
     `retries` is the failed job that the caller named, whose worktree this one continues in.
     """
-    kept = _kept_worktree(store, job, terms, retries or job.id)
+    kept = worktree = _kept_worktree(store, job, terms, retries or job.id)
     # Once a child has worked in the repository, its hooks could be that child's.
     is_nested = session and private.folder_of(store.path, session.agent_id).exists()
     with_hooks = not (terms.into or is_pooled or is_nested)
-    worktree = kept or _new_worktree(store, job, child, terms, with_hooks=with_hooks)
     try:
-        if worktree:
-            worktree.job = job.id
-            worktree.save()
-        if worktree and not kept:
-            worktrees.copy_ignored(worktree, terms.include)
+        if kept:
+            _give(store, job, kept)
+        else:
+            worktree = _new_worktree(store, job, child, terms, with_hooks=with_hooks)
         folder = worktree.counterpart(terms.folder) if worktree else terms.folder
         orders = Orders(
             database=store.path,
@@ -101,7 +99,6 @@ def start(
             is_pooled=is_pooled,
             parent=session.agent_id if session else None,
         )
-        _record_place(store, job, worktree)
         hand_over(store, orders, launcher)
     except BaseException as error:
         if worktree and not kept and isinstance(error, BusError | OSError):
@@ -126,6 +123,12 @@ def hand_over(store: Store, orders: Orders, launcher: Launcher) -> str | None:
     return window
 
 
+def _give(store: Store, job: Message, worktree: Worktree) -> None:
+    worktree.job = job.id
+    worktree.save()
+    _record_place(store, job, worktree)
+
+
 def _record_place(store: Store, job: Message, worktree: Worktree | None) -> None:
     place = (worktree.folder, worktree.branch) if worktree else (None, None)
     with store.write(durable=False):
@@ -137,6 +140,7 @@ def _kept_worktree(store: Store, job: Message, terms: Terms, owner: int) -> Work
     record = children.of_job(store, job.id)
     if not (terms.root and terms.has_worktree and record and record.branch):
         return None
+    worktrees.remove_abandoned(terms.root)
     wanted = owner, record.branch
     kept = next((w for w in worktrees.all_of(terms.root) if (w.job, w.branch) == wanted), None)
     if kept:
@@ -148,13 +152,18 @@ def _new_worktree(
     store: Store, job: Message, child: Agent, terms: Terms, *, with_hooks: bool
 ) -> Worktree | None:
     if not (terms.has_worktree and terms.root and terms.base):
+        _record_place(store, job, None)
         return None
+    worktrees.remove_abandoned(terms.root)
     base = terms.base
     if terms.into:
-        base = repository.tip_or_new(terms.root, terms.into, base)
+        base = repository.tip(terms.root, terms.into) or base  # The first landing makes it.
         _require_predecessors(store, job, terms, base)
     label = f"{job.queue or child.name}-{job.id}"
-    return worktrees.add(terms.root, label, base, terms.into, with_hooks=with_hooks)
+    with worktrees.added(terms.root, label, base, terms.into, with_hooks=with_hooks) as made:
+        worktrees.copy_ignored(made, terms.include)
+        _give(store, job, made)
+    return made
 
 
 def _require_predecessors(store: Store, job: Message, terms: Terms, base: str) -> None:

@@ -12,6 +12,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from bus import launch_records
 from bus.agents import registry
 from bus.drain import failed_turns, job_reminders
 from bus.errors import BusError, StoreError, for_the_log
@@ -240,8 +241,9 @@ class Supervisor:
             if not (child.limited_since or policy.reason_to_wake(store, child)):
                 job_reminders.remind(store, child)
             if is_due := policy.reason_to_wake(store, child):
-                is_kept = child.session_id and attempt.host.can_continue(child.session_id)
-                session_id = child.session_id if is_kept else None
+                record = launch_records.find(store, child)  # A row could name any conversation.
+                is_kept = record and attempt.host.can_continue(record.session_id)
+                session_id = record.session_id if record and is_kept else None
                 registry.update(store, child, awaits_brief=1, session_id=session_id)
         if is_due:
             self._start_host(nudge.WORDS if session_id else self._brief(), session_id)

@@ -6,14 +6,15 @@ import os
 import re
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from bus.errors import BusError
 from bus.system import git
-from bus.workers import private, repository, submodules
+from bus.workers import private, repository, submodules, unclaimed
 
 _RECORD = "bus.json"  # In the worktree's git folder. It marks the worktree as bus's.
 _MOST_PATHS = 100
@@ -122,22 +123,44 @@ class Worktree:
         _remove(self.root, self.folder, self.branch)
 
 
-def add(root: str, label: str, base: str, into: str | None, *, with_hooks: bool) -> Worktree:
-    """Makes a worktree beside the repository, on a new branch. A failure leaves neither behind."""
+@contextmanager
+def added(
+    root: str, label: str, base: str, into: str | None, *, with_hooks: bool
+) -> Iterator[Worktree]:
+    """Makes a worktree beside the repository, on a new branch.
+
+    If the block fails, or this process dies in it, neither is left behind.
+    """
     folder, branch = _unused(root, label)
-    try:
-        with repository.changing_worktrees(root):
-            adding = ("worktree", "add", "--quiet", "--no-track", "-b", branch, folder, base)
-            git.run(root, *(() if with_hooks else git.NO_HOOKS), *adding)
-        git_folder = git.run(folder, "rev-parse", "--absolute-git-dir")
-        made = Worktree(root, folder, git_folder, branch, base, into, copied=[])
-        made.save()
-    except BaseException as error:
+    with unclaimed.noted(root, folder, branch) as note:
+        try:
+            try:
+                with repository.changing_worktrees(root):
+                    adding = (
+                        "worktree",
+                        "add",
+                        "--quiet",
+                        "--no-track",
+                        "-b",
+                        branch,
+                        folder,
+                        base,
+                    )
+                    git.run(root, *(() if with_hooks else git.NO_HOOKS), *adding, locks=[note])
+                git_folder = git.run(folder, "rev-parse", "--absolute-git-dir")
+            except git.GitError as error:
+                raise BusError(
+                    f"git could not add a worktree ({error})", "fix that first"
+                ) from None
+            yield Worktree(root, folder, git_folder, branch, base, into, copied=[])
+        except BaseException:
+            _remove(root, folder, branch)
+            raise
+
+
+def remove_abandoned(root: str) -> None:
+    for folder, branch in unclaimed.abandoned(root):
         _remove(root, folder, branch)
-        if isinstance(error, git.GitError | OSError):
-            raise BusError(f"git could not add a worktree ({error})", "fix that first") from None
-        raise
-    return made
 
 
 def add_again(old: Worktree, base: str) -> Worktree:
@@ -207,6 +230,7 @@ def remove_merged(root: str, *, only_landed: bool = False) -> list[str]:
 
     One is merged if the branch that it was to land on, or the checkout's HEAD, has all its work.
     """
+    remove_abandoned(root)
     removed = []
     for worktree in all_of(root):
         try:

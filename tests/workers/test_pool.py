@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import shutil
 import signal
 
 import pytest
@@ -187,3 +188,35 @@ def test_a_terminal_shows_the_running_jobs_in_a_table(project, home):
     wait_until(lambda: shows("1 done."))
     assert pool.wait() == 0 and b"Traceback" not in shown
     os.close(screen), os.close(terminal)
+
+
+def test_a_pool_that_is_killed_as_it_makes_a_worktree_leaves_none(project, home):
+    project.script("WORK", "touch made; reply")
+    project.enqueue("WORK")
+    git = project.kids.folder / "git"
+    killing = 'case "$*" in *"worktree add"*) kill -9 $PPID;; esac'
+    git.write_text(f'#!/bin/sh\n{shutil.which("git")} "$@" || exit\n{killing}\n'), git.chmod(0o755)
+    project.work(*INTO, status=-9), git.unlink()
+    assert project.leftovers()
+    project.work(*INTO)
+    assert project.leftovers() == [] and tries(home) == [("done", 1)]
+
+
+def test_a_pool_counts_the_children_of_one_that_was_killed(project, home):
+    gate = project.gate("first")
+    project.script("SLOW", f"{gate}; reply")
+    slow, _ = project.enqueue("SLOW"), project.enqueue("next")
+    killed = project.pool("--max", "1").process
+    gate.await_arrival(), killed.kill(), killed.wait()
+    pool = project.pool("--max", "1")
+    gate.open()
+    assert pool.next("done")["job"] == slow
+    assert pool.next("started")["job"] != slow
+
+
+def test_a_changed_row_gives_a_child_no_wider_mode(project, home):
+    parent = home.session("parent")
+    parent.prompt(permission_mode="plan")
+    home.sql("UPDATE agents SET permission_mode = 'auto'")
+    project.run("work", env=parent.env)
+    assert "plan" in project.turns()[0]["argv"]

@@ -2,6 +2,7 @@
 
 from bus.workers.launchers.base import Launcher, Place
 from bus.workers.launchers.headless import HeadlessLauncher, NoTerminal
+from bus.workers.launchers.pane import OwnPane
 
 
 def launcher(*, is_headless: bool) -> Launcher:
@@ -13,8 +14,4 @@ def launcher(*, is_headless: bool) -> Launcher:
 
 
 def own_place(*, is_headless: bool) -> Place:
-    if is_headless:
-        return NoTerminal()
-    from bus.workers.launchers.tmux import OwnPane
-
-    return OwnPane()
+    return NoTerminal() if is_headless else OwnPane()

@@ -2,14 +2,13 @@
 
 import errno
 import os
-import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import libtmux
 
-from bus.system import environment, groups, tmux, tmux_objects
+from bus.system import tmux, tmux_objects
 from bus.workers import private
 from bus.workers.launchers.base import SUPERVISOR
 
@@ -102,34 +101,3 @@ def _closed_at_once() -> tmux.TmuxError:
         "tmux closed the child's window, or ran nothing in it",
         "look for a hook in your tmux settings that does so, or add --headless",
     )
-
-
-class OwnPane:
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._pane = tmux_objects.own_pane()
-
-    def run(
-        self, command: list[str], folder: str, env: dict[str, str], files: Path, locks: list[int]
-    ) -> "subprocess.Popen[bytes]":
-        """The host needs no guard here: it is hung up on when this process ends."""
-        os.chdir(folder)  # tmux opens the person's new panes where this process is.
-        self._process = subprocess.Popen(
-            command, env=environment.for_this_pane(env) | {"PWD": folder}
-        )
-        return self._process
-
-    def end(self) -> None:
-        if self._process and self._process.poll() is None:
-            groups.end_process(self._process)
-            with suppress(tmux.TmuxError):
-                if self._pane:
-                    self._pane.cmd("set-option", "-p", "remain-on-exit", "off")
-
-    def recent_output(self) -> str:
-        try:
-            lines = self._pane.capture_pane(join_wrapped=True) if self._pane else []
-        except tmux.TmuxError:
-            return ""
-        shown = [line.strip() for line in lines if line.strip(" ─")][-25:]
-        return "\n".join(["(its screen)", *shown]) if shown else ""

@@ -1,0 +1,42 @@
+"""Notes of worktrees that no child has yet, so that one is not left behind if its maker is killed."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bus import settings
+from bus.system import git
+from bus.workers import private
+
+
+def _folder(root: str) -> Path:
+    return Path(settings.private_path("unclaimed", git.common_folder(root) or root))
+
+
+@contextmanager
+def noted(root: str, folder: str, branch: str) -> Iterator[int]:
+    """Keeps a note while the block runs. Yields its lock, for the git that makes the worktree."""
+    draft = private.made(_folder(root)) / os.urandom(8).hex()
+    with draft.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        json.dump([folder, branch], file)
+        file.flush()
+        note = draft.rename(draft.with_suffix(".json"))
+        try:
+            yield file.fileno()
+        finally:
+            note.unlink(missing_ok=True)
+
+
+def abandoned(root: str) -> Iterator[tuple[str, str]]:
+    """Yields the folder and branch of each worktree whose maker has died, for removal."""
+    for note in _folder(root).glob("*.json"):
+        with suppress(BlockingIOError, FileNotFoundError), note.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if note.exists():  # Else its maker has just finished with it.
+                folder, branch = json.load(file)
+                yield folder, branch
+                note.unlink()
