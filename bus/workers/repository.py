@@ -75,6 +75,10 @@ def move(root: str, branch: str, old: str, new: str, locks: Sequence[int] = ()) 
     git.run(root, *git.NO_HOOKS, *update, locks=locks)
 
 
+def remove_if_at(root: str, branch: str, commit: str) -> None:
+    git.ask(root, *git.NO_HOOKS, "update-ref", "--no-deref", "-d", f"refs/heads/{branch}", commit)
+
+
 def tip_or_new(root: str, branch: str, base: str) -> str:
     """Returns the branch's tip, after making the branch at the base if there is none."""
     if found := tip(root, branch):

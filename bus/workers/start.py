@@ -157,7 +157,7 @@ def _new_worktree(
     worktrees.remove_abandoned(terms.root)
     base = terms.base
     if terms.into:
-        base = repository.tip(terms.root, terms.into) or base  # The first landing makes it.
+        base = repository.tip(terms.root, terms.into) or base  # Its supervisor makes it.
         _require_predecessors(store, job, terms, base)
     label = f"{job.queue or child.name}-{job.id}"
     with worktrees.added(terms.root, label, base, terms.into, with_hooks=with_hooks) as made:

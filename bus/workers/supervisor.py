@@ -37,7 +37,7 @@ class Supervisor:
         self._host: subprocess.Popen[bytes] | None = None
         self._started_at = store.now
         self._turn_began = self._submitted_at = time.monotonic()
-        self._has_had_a_prompt = self._is_hung_up = False
+        self._has_had_a_prompt = self._is_hung_up = self._has_made_the_branch = False
         self._empty_turns = 0
 
     def run(self) -> None:
@@ -103,6 +103,9 @@ class Supervisor:
                     review.set_up(attempt, worktree)
             except review.SetupError as error:
                 raise self._never_started(str(error)) from None
+            if (into := self._terms.into) and not repository.tip(worktree.root, into):
+                repository.tip_or_new(worktree.root, into, worktree.base)
+                self._has_made_the_branch = True
         self._start_host(self._brief(), orders.session_id)
         while True:
             attempt.pause(0.25 if attempt.child.awaits_brief else 1)
@@ -294,6 +297,8 @@ class Supervisor:
             if not worktree.is_merged_into(worktree.base):
                 return False
         worktree.remove()
+        if self._has_made_the_branch:
+            repository.remove_if_at(worktree.root, f"{worktree.into}", worktree.base)
         self._orders.worktree = None
         with self._store.write() as store:
             children.update(store, self._orders.job, worktree=None, branch=None)

@@ -1,4 +1,4 @@
-"""Notes of worktrees that no child has yet, so that one is not left behind if its maker is killed."""
+"""Notes of worktrees that no child has yet, so that none is left behind if its maker is killed."""
 
 import fcntl
 import json

@@ -34,7 +34,7 @@ def test_a_branch_that_is_checked_out_or_misnamed_is_refused_at_the_start(projec
     command = "delegate", "--name", "kid", "work", "--into"
     assert "checked out" in home.refusal(*command, "main")
     assert "not a name" in home.refusal(*command, "a..b", status=2)
-    assert "cannot make" in home.refusal(*command, "main/sub", status=2)
+    assert "cannot have both" in home.refusal(*command, "main/sub", status=2)
     assert project.leftovers() == []
 
 
@@ -177,3 +177,9 @@ def test_work_lands_from_a_subfolder_of_a_bare_repositorys_worktree_with_spaces(
     project.run("WORK", *INTO, "--check", "test -e f", cwd=home.root / "my tree/sub dir")
     assert "sub dir/new file" in project.sh("git -C '../a b.git' ls-tree -r night")
     assert not list(home.root.glob("my tree-*"))
+
+
+def test_a_start_that_fails_leaves_no_new_branch_to_land_on(project, home):
+    (project.kids.folder / "claude").write_text("#!/bin/sh\nexit 3\n")
+    assert project.run("work", "--into", "night").status == "failed"
+    assert project.sh("git branch --format='%(refname:short)'") == "main"
