@@ -13,6 +13,11 @@ class CodexRequest(Request):
         return self.body.get("prompt_cache_key", "")
 
     @property
+    def is_turn(self):
+        """Its request for a title offers tools too, but asks for an answer in a set form."""
+        return super().is_turn and "format" not in self.body.get("text", {})
+
+    @property
     def entries(self):
         return self.body["input"]
 
@@ -60,7 +65,6 @@ check_for_update_on_startup = false
 thread_unload_delay_secs = 0  # A thread that its terminal has left stays for a minute otherwise.
 tui.animations = false
 features.daemon_updates = false
-features.plugins = false  # Offline, a headless run would wait 5 s for their list as it exits.
 
 [model_providers.mock]
 name = "mock"

@@ -50,6 +50,11 @@ class MixedLab(Lab):
             bus.register(name)
         return session
 
+    def in_a_pane(self):
+        """The variables of a command that a person runs in the lab's tmux."""
+        shown = self.tmux("display", "-p", "#{socket_path},#{pid},0\n#{pane_id}")
+        return dict(zip(("TMUX", "TMUX_PANE"), shown.splitlines(), strict=True))
+
     def wait_until_read(self, message_id):
         wait_until(lambda: self.show(message_id).status == "done", "the receipt", 60)
 

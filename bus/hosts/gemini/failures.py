@@ -20,7 +20,7 @@ _OUTAGE = re.compile(
 _WAIT = re.compile(r"(?:reset after|retry in) ((?:[\d.]+[hms])+)\b")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _RETRY_ON_SCREEN = re.compile(
-    r"Trying to reach .* \(Attempt \d+/\d+\).*esc to cancel"
+    r"(\(Attempt \d+/\d+\)|taking a bit longer, we're still on it).*esc to cancel"
     r"|(Usage limit reached for|experiencing high demand)(.*\n){1,12}.*\d\. Stop\b"
 )
 

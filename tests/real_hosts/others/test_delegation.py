@@ -12,7 +12,6 @@ from bus.errors import RefusedError
 from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
 from tests.support.lab import bash
-from tests.support.mock_model import ApiError
 
 HOSTS = ("codex", "gemini")
 
@@ -20,11 +19,10 @@ HOSTS = ("codex", "gemini")
 def outcomes(lab, name, brief, *options):
     """Delegates to each host at once, as a person would from a pane of the lab's tmux."""
     lab.session_of("codex")  # Its user trusts the hooks.
-    server, pane = lab.tmux("display", "-p", "#{socket_path},#{pid},0\n#{pane_id}").splitlines()
     jobs = []
     for host in HOSTS:
         order = ["delegate", "--host", host, "--name", f"{host}-{name}", "--close", *options, brief]
-        jobs.append(lab.bus(*order, env={"TMUX": server, "TMUX_PANE": pane})["message"]["id"])
+        jobs.append(lab.bus(*order, env=lab.in_a_pane())["message"]["id"])
     with lab.api() as bus:
         bus.wait(*jobs, timeout="2m")
     wait_until(lambda: name not in lab.tmux("list-windows", "-F", "#W"), "the windows to close")
@@ -98,13 +96,8 @@ def test_a_child_in_a_folder_that_its_host_distrusts_fails_with_the_reason(mixed
 
 
 @pytest.mark.long
-def test_a_child_whose_turn_fails_is_reminded_and_reports_once(mixed):
-    def refuse(_):
-        raise ApiError("overloaded")
-
-    for host, model in mixed.models.items():
+def test_a_child_that_ends_its_turn_in_silence_is_reminded_and_reports_once(mixed):
+    for model in mixed.models.values():
         model.when("Your turn ended with job", lambda r: Shell(f"bus reply {job_in(r)} 'all 7'"))
-        model.when("count the files", Shell("bus whoami"))
-        model.when(f"{host}-failing", refuse)
-    ended = outcomes(mixed, "failing", "count the files")
+    ended = outcomes(mixed, "silent", "count the files")
     assert [(o.outcome, o.body) for o in ended] == [("done", "all 7")] * 2

@@ -47,15 +47,16 @@ class Night:
 
     def delegate(self, *argv):
         order = ["delegate", "--host", self.host, "--name", "kid", *argv, "a job"]
-        return self.lab.bus(*order)["message"]["id"]
+        return self.lab.bus(*order, env=self.lab.in_a_pane())["message"]["id"]
 
     def run(self, *argv):
         order = ["work", "--queue", "night", "--until-empty", "--host", self.host, *argv]
-        return self.lab.run("bus", *order, timeout=100)
+        return self.lab.run("bus", *order, env=self.lab.in_a_pane(), timeout=100)
 
     def work(self, *argv, status=0):
         done = self.run(*argv)
-        assert done.returncode == status, "\n".join([done.stdout, done.stderr, self.lab.errors()])
+        said = [done.stdout, done.stderr, *(message.body for message in self.lab.log())]
+        assert done.returncode == status, "\n".join(said)
         assert self.lab.errors() == ""
         return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -149,7 +150,7 @@ def test_an_outage_spends_no_try_and_the_same_conversation_goes_on(night, where,
     assert night.lab.show(job).deliveries == 1
     assert "Your turn ended with job" not in last.all_text
     if steps:  # Else the job comes again, since no answer has shown that it was seen.
-        assert last.all_text.count(" FLAKY") == 1 and "agent_id" in last.all_text
+        assert last.all_text.count(" FLAKY") == 1 and "(repeat)" not in last.all_text
 
 
 @EVERYWHERE
