@@ -13,11 +13,6 @@ class CodexRequest(Request):
         return self.body.get("prompt_cache_key", "")
 
     @property
-    def is_turn(self):
-        """Its request for a title offers tools too, but asks for an answer in a set form."""
-        return super().is_turn and "format" not in self.body.get("text", {})
-
-    @property
     def entries(self):
         return self.body["input"]
 

@@ -121,7 +121,7 @@ def script(night, *steps):
     remaining = list(steps)
 
     def reply(request):
-        step = remaining.pop(0) if remaining else None
+        step = remaining.pop(0) if remaining and request.is_turn else None
         if isinstance(step, ApiError):
             raise step
         return step(request) if callable(step) else step
