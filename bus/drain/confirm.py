@@ -59,6 +59,8 @@ class Confirmation:
             words = f"Mail for {agent.name} is held up: {cause}. {fix}"
             storage.send_notice(store, HUMAN, words, once=f"noise {agent.agent_id}")
         failure = self._event.failure
+        if self._unseen and not failure and agent.activity != "idle":
+            failure = self._host.silent_failure(agent)
         for message in receive.still_held(store, self._unseen) if self._unseen else ():
             if agent.limited_since or (failure and failure.kind != "request"):
                 failed_turns.deliver_again(store, agent, message)
