@@ -149,7 +149,7 @@ def test_a_transcript_gives_a_verdict_or_none(home):
         transcript.last_words(str(path)), transcript.users_output(str(path), 2000)
         transcript.was_rewound(str(path))
         rows_since(str(path), 0, rollout.row), rows_since(str(path), 0, gemini_transcript.row)
-        gemini_transcript.ends_in_error(str(path)), gemini_transcript.has_summary(str(path), 2000)
+        gemini_transcript.error_at_end(str(path)), gemini_transcript.has_summary(str(path), 2000)
 
     fuzz()
 

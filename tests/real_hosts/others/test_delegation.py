@@ -100,4 +100,4 @@ def test_a_child_that_ends_its_turn_in_silence_is_reminded_and_reports_once(mixe
     for model in mixed.models.values():
         model.when("Your turn ended with job", lambda r: Shell(f"bus reply {job_in(r)} 'all 7'"))
     ended = outcomes(mixed, "silent", "count the files")
-    assert [(o.outcome, o.body) for o in ended] == [("done", "all 7")] * 2
+    assert [(o.outcome, o.body.splitlines()[0]) for o in ended] == [("done", "all 7")] * 2

@@ -140,7 +140,7 @@ def test_an_outage_spends_no_try_and_the_same_conversation_goes_on(night, where,
     if where is None:
         worker = night.lab.open(night.host, "worker").arm()
         night.lab.bus("join", "night", "--me", worker.info.name)
-    script(night, *steps, outage(night), doing("true"))
+    script(night, *steps, outage(night), doing("bus whoami"))
     job = night.send("FLAKY")
     if where is not None:
         events = night.work(*where, *MAY_RUN_ANYTHING[night.host])
