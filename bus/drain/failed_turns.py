@@ -35,7 +35,9 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
     registry.update(store, agent, outages=agent.outages + 1, resting_until=until)
     note_outage(store, agent)
     rest_until_reset(store, agent, failure.resets_at)
-    if failure.kind == "account" and receive.holds_a_job(store, agent):
+    # A child whose first request failed has had its job taken back, to be shown again.
+    has_work = receive.holds_a_job(store, agent) or children.unfinished_jobs(store, agent.agent_id)
+    if failure.kind == "account" and has_work:
         words = (
             f"The work of {agent.name} is paused: {text.line(failure.words)}. Log in again, or add "
             "credit; bus tries it again every 5 minutes."
