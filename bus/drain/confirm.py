@@ -64,6 +64,8 @@ class Confirmation:
     def _take_back(self, agent: Agent, message: Message, why: str, fix: str | None) -> None:
         """An outage, or a person who has stopped the turn, costs a delivery nothing."""
         store, failure = self._store, self._event.failure
+        if not failure and agent.activity != "idle":
+            failure = self._host.silent_failure(agent)
         if failure and failure.kind == "request":
             receive.put_back(store, message, failed_turns.describe(agent, failure), fix)
         elif failure or agent.limited_since:

@@ -60,7 +60,6 @@ check_for_update_on_startup = false
 thread_unload_delay_secs = 0  # A thread that its terminal has left stays for a minute otherwise.
 tui.animations = false
 features.daemon_updates = false
-features.plugins = false  # Offline, a headless run would wait 5 s for their list as it exits.
 
 [model_providers.mock]
 name = "mock"
