@@ -202,6 +202,13 @@ CREATE TABLE children (
 
 CREATE INDEX children_by_agent ON children (agent_id);
 
+-- The start of the diff of a child's work, as its supervisor last measured it.
+CREATE TABLE diffs (
+    job    INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
+    is_cut INTEGER NOT NULL,
+    patch  TEXT NOT NULL
+) STRICT;
+
 -- What the children under one --max-cost or --max-tokens have spent. The limits are not kept here.
 CREATE TABLE spending (
     cap      TEXT PRIMARY KEY,

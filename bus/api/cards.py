@@ -11,10 +11,16 @@ from bus.agents.model import HUMAN
 from bus.api.connection import Connection, Ref, check_limit, ids_of
 from bus.errors import NotFoundError, RefusedError
 from bus.messages import addressing, recovery
+from bus.messages.model import Draft
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from bus.agents.model import Agent
+    from bus.cards.details import Details
+    from bus.cards.graphs import Plans
+    from bus.cards.listing import Filter
     from bus.cards.model import Card, Column, Moved
     from bus.cards.needs_user import Need
     from bus.hosts.base import Task
@@ -27,36 +33,70 @@ class CardsApi(Connection):
         self, *, agent: str | None = None, project: str | None = None, limit: int = 50
     ) -> dict[Column, list[Card]]:
         """Returns the first `limit` cards of pending, in_progress, completed and cancelled."""
-        from bus.cards import listing, model
+        from bus.cards import listing
 
         check_limit(limit)
         with self._recovered(everyone=True) as store:
-            among = [addressing.one(store, agent)] if agent else None
-            if project:
-                among = among or registry.listed(store, everyone=True)
-                among = [one for one in among if model.project_of(one) == project]
-            return listing.columns(store, self._tasks(), among, limit)
+            return listing.columns(store, self._tasks(), self._filter(agent, project), limit)
+
+    def card_counts(
+        self, *, agent: str | None = None, project: str | None = None
+    ) -> dict[Column, int]:
+        """Counts the cards of each column. It takes longer the more jobs are kept."""
+        from bus.cards import listing
+
+        with self._recovered(everyone=True) as store:
+            return listing.counts(store, self._tasks(), self._filter(agent, project))
 
     def card(self, key: str | int) -> Card:
         """Returns one card, by its job's id or by its `key`."""
-        from bus.cards import listing
+        return self.card_details(key).card
+
+    def card_details(self, key: str | int) -> Details:
+        """Returns a card with its whole result, its diff, its prerequisites and its children."""
+        from bus.cards import details, listing
         from bus.hosts import base
 
         with self._recovered(everyone=True) as store:
             found = self._job_or_task(key)
             if isinstance(found, base.Task):
-                return listing.of_tasks(store, [found])[0]
-            return listing.of_job(store, found)
+                [card] = listing.of_tasks(store, [found])
+                return details.Details(card=card, prerequisites=[], children=[])
+            return details.of_job(store, found)
 
-    def add_card(self, subject: str, description: str = "", *, agent: str | None = None) -> Card:
+    def plans(self) -> Plans:
+        """Returns the current and recent groups of jobs that come after one another."""
+        from bus.cards import graphs
+
+        with self._recovered(everyone=True) as store:
+            return graphs.current(store)
+
+    def queue_names(self) -> list[str]:
+        with self.store.read() as store:
+            return [queue.agent_id.partition(":")[2] for queue in registry.queues(store)]
+
+    def add_card(
+        self,
+        subject: str,
+        description: str = "",
+        *,
+        agent: str | None = None,
+        key: str | None = None,
+    ) -> Card:
         """Makes a pending card, which nobody is told of. `agent` may be `queue:NAME`."""
         from bus.cards import listing, moves
 
         with self._as_person() as store:
-            return listing.of_job(store, self._get(moves.add(store, subject, description, agent)))
+            job = moves.add(store, subject, description, agent, key)
+            return listing.of_job(store, self._get(job))
 
-    def move_card(self, key: str | int, column: str, *, agent: str | None = None) -> Moved:
-        """Instructs the agent concerned. On a move to in_progress, `agent` chooses who that is."""
+    def move_card(
+        self, key: str | int, column: str, *, agent: str | None = None, seen: str | None = None
+    ) -> Moved:
+        """Instructs the agent concerned. On a move to in_progress, `agent` chooses who that is.
+
+        With `seen`, the move is refused unless that is still the card's `version`.
+        """
         from bus.cards import model, moves
         from bus.hosts import base
 
@@ -65,8 +105,33 @@ class CardsApi(Connection):
         with self._as_person() as store:
             recovery.recover(store, everyone=True)
             if isinstance(found, base.Task):
-                return moves.move_task(store, found, model.parse_column(column), agent)
-            return moves.move_job(store, self._get(found), model.parse_column(column), agent)
+                return moves.move_task(store, found, model.parse_column(column), agent, seen)
+            return moves.move_job(store, self._get(found), model.parse_column(column), agent, seen)
+
+    def retry_cards(self, seen: Mapping[int, str]) -> list[Moved]:
+        """Retries jobs, each given with its card's `version`: all, or none if one has changed."""
+        from bus.cards import moves
+
+        with self._as_person() as store:
+            recovery.recover(store, everyone=True)
+            return [moves.retry(store, self._get(job), seen[job]) for job in sorted(seen)]
+
+    def answer_if_open(
+        self, message: Ref, body: str, *, fail: bool = False, key: str | None = None
+    ) -> Message:
+        """As `reply`, but refused once the question or job no longer awaits the person."""
+        from bus.cards import mail
+
+        with self._as_person() as store:
+            draft = Draft(body=body, key=key)
+            return self._get(mail.answer(store, self._get(message), draft, failed=fail))
+
+    def cancel_if_still(self, message: Ref, state: str) -> None:
+        """As `cancel`, but refused unless the board still shows the message in that state."""
+        from bus.cards import mail
+
+        with self._as_person() as store:
+            mail.cancel(store, self._get(message), state)
 
     def needs(self, *, limit: int = 50) -> list[Need]:
         """Lists what waits for the person, the most pressing first."""
@@ -87,6 +152,15 @@ class CardsApi(Connection):
         if self._identify() != HUMAN:
             raise RefusedError(f"the board is the person's; {self.me.name} can use `bus send`")
         return self._write()
+
+    def _filter(self, agent: str | None, project: str | None) -> Filter:
+        from bus.cards import listing, model
+
+        among = [addressing.one(self.store, agent)] if agent else None
+        if project:
+            among = among or registry.listed(self.store, everyone=True)
+            among = [one for one in among if model.project_of(one) == project]
+        return listing.Filter(self.store, among, with_sent=not agent)
 
     def _tasks(self) -> list[Task]:
         live = self._live()

@@ -4,6 +4,9 @@ The secret is the first part of every path. A cookie would not do: browsers send
 to all of its ports, and so to any other server on loopback.
 """
 
+import base64
+import hashlib
+import html
 import os
 import re
 import secrets
@@ -14,7 +17,7 @@ from pathlib import Path
 
 import psutil
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bus.messages.model import MAX_AS_JSON
@@ -23,8 +26,16 @@ _TICKET_SECONDS = 120
 _HAS_SOCKET_TABLES = sys.platform == "linux"
 _TRUSTED_USERS = {os.getuid(), 0}  # On WSL, root relays the connections of a Windows browser.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")  # Any port, for `ssh -L`.
+# A refusal can load no file, since it has no secret to ask with.
+_STYLE = ":root{color-scheme:light dark;font:16px/1.5 system-ui;max-width:32em;margin:20vh auto}"
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+_PAGE = (
+    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">'
+    "<title>bus board</title><style>{}</style><h1>This address does not open the board</h1><p>{}."
+)
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{_STYLE_HASH}'; "
+    "img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
@@ -40,6 +51,13 @@ _HEADERS = {
 
 def refusal(status: int, words: str) -> Response:
     return JSONResponse({"error": words}, status)
+
+
+def _forbidden(headers: Headers, words: str) -> Response:
+    """Refuses with a page if a person is looking, and with JSON if a script is."""
+    if "text/html" not in headers.get("accept", ""):
+        return refusal(403, words)
+    return HTMLResponse(_PAGE.format(_STYLE, html.escape(words[0].upper() + words[1:])), 403)
 
 
 class Guard:
@@ -67,7 +85,7 @@ class Guard:
         headers = Headers(scope=scope)
         host = headers.get("host", "")
         if not _LOOPBACK.fullmatch(host):
-            return refusal(403, "the board answers only to 127.0.0.1 and localhost; use one")
+            return _forbidden(headers, "the board answers only to 127.0.0.1 and localhost; use one")
         if headers.get("origin") not in (None, f"http://{host}"):
             return refusal(403, "the board answers only its own page; open that")
         given = scope["path"].removeprefix("/").partition("/")[0].encode()
@@ -76,12 +94,12 @@ class Guard:
             users = _users_behind(scope["client"], scope["server"])
             if not users or users - _TRUSTED_USERS:
                 words = "this browser is not known to be run by the user who ran `bus board`"
-                return refusal(403, f"{words}; open the address that it printed")
+                return _forbidden(headers, f"{words}; open the address that it printed")
             self._ticket_ends = 0
             return RedirectResponse(f"/{self._secret}/", 303)
         if not secrets.compare_digest(given, self._secret.encode()):
-            return refusal(
-                403, "the secret is missing or old; open the address `bus board` printed"
+            return _forbidden(
+                headers, "its secret is missing or old; open the address that `bus board` printed"
             )
         return None if scope["method"] in ("GET", "HEAD") else _check_body(headers)
 

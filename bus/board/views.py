@@ -1,12 +1,14 @@
 """What the page is sent: plain data, with long text cut to what a list shows."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from bus import text
 from bus.api import Bus
 from bus.api.roster import AgentInfo
+from bus.board import markdown, search
+from bus.cards import mail
 from bus.cards.model import Card, project_of
 from bus.errors import NotFoundError
 from bus.messages.model import Message
@@ -20,33 +22,91 @@ _SHOWN = 10_000  # Characters of a body that a thread shows until it is asked fo
 class View(BaseModel):
     """What one page is looking at."""
 
+    tab: Literal["cards", "plans"] = "cards"
     agent: str | None = None
     project: str | None = None
+    hours: int = Field(12, ge=1, le=10_000)
+    """How far back the summary of the work goes."""
     cards: int = Field(50, ge=1, le=2000)
     """For each column."""
+    card: str | None = None
+    """The key of the card that is open."""
+    search: str = Field("", max_length=1000)
     messages: int = Field(100, ge=1, le=10_000)
     """How far back the list of threads goes."""
     thread: int | None = Field(None, ge=1)
-    """A message of the thread that is open."""
+    """The message at which a thread is open."""
+    answer: int | None = Field(None, ge=1)
+    """The message of that thread that is being answered."""
     thread_length: int = Field(100, ge=1, le=10_000)
 
 
+class _Check(BaseModel):
+    passed: bool
+    rounds: int = 0
+    output: str = ""
+    base_fails: bool = False
+    unchecked: bool = False
+
+
+class _Report(BaseModel, allow_inf_nan=False):
+    """The shape that the page relies on. An agent can write anything into the database."""
+
+    seconds: float | None = None
+    tokens: int | None = None
+    cost_usd: float | None = None
+    check: _Check | None = None
+    branch: str | None = None
+    into: str | None = None
+    landed: str | None = None
+    commits: int | None = None
+    files: int = 0
+    insertions: int = 0
+    deletions: int = 0
+    uncommitted: list[str] = []
+    denied: list[str] = []
+
+
 def sections(bus: Bus, view: View) -> Json:
-    """Returns the page's parts, by name."""
+    """Returns the page's parts by name, apart from those that read all of history."""
     return {
         "agents": [_agent(agent) for agent in bus.agents(everyone=True)],
-        "queues": list(bus.jobs(limit=1).queues),
+        "queues": bus.queue_names(),
         "needs": _needs(bus),
-        "cards": _columns(bus, view),
-        "threads": threads(bus, view.messages),
-        "thread": _thread(bus, view.thread, view.thread_length) if view.thread else None,
+        "cards": _columns(bus, view) if view.tab == "cards" else None,
+        "plans": _plans(bus) if view.tab == "plans" else None,
+        "card": _open_card(bus, view.card) if view.card else None,
+        "threads": _threads(bus, bus.log(limit=view.messages), view.messages),
+        "thread": _thread(bus, view.thread, view) if view.thread else None,
     }
+
+
+def matches(bus: Bus, view: View) -> Json:
+    found = search.find(bus, view.search, view.messages)
+    return {"matches": _threads(bus, found, view.messages, view.search) | {"of": view.search}}
+
+
+def totals(bus: Bus, view: View) -> Json:
+    try:
+        counts = bus.card_counts(agent=view.agent, project=view.project)
+    except NotFoundError:
+        counts = {}
+    return {
+        "work": bus.jobs(limit=1, since=f"{view.hours}h").totals | {"of": view.hours},
+        "counts": {"of": [view.agent or "", view.project or ""], "columns": counts},
+    }
+
+
+def _address(agent_id: str, name: str) -> str:
+    """Returns what goes on meaning this agent when it is renamed. Another machine's has a name."""
+    return name if "@" in agent_id else agent_id
 
 
 def _agent(agent: AgentInfo) -> Json:
     shown = "agent_id name kind status activity unread groups will_wake why_not budget"
     return {field: getattr(agent, field) for field in shown.split()} | {
-        "project": project_of(agent)
+        "project": project_of(agent),
+        "address": _address(agent.agent_id, agent.name),
     }
 
 
@@ -58,28 +118,55 @@ def _needs(bus: Bus) -> Json:
 def _columns(bus: Bus, view: View) -> Json:
     try:
         found = bus.cards(agent=view.agent, project=view.project, limit=view.cards + 1)
-    except NotFoundError:  # The agent has been pruned, or merged into another.
+    except NotFoundError:  # The agent has been pruned.
         return {}
     return {
-        column: {
-            "cards": list(map(_short_card, cards[: view.cards])),
-            "more": len(cards) > view.cards,
-        }
+        column: {"cards": list(map(_card, cards[: view.cards])), "more": len(cards) > view.cards}
         for column, cards in found.items()
     }
 
 
-def _short_card(card: Card) -> Json:
-    return card.but(description=text.line(card.description, 160)).as_json()
+def _report(card: Card) -> _Report | None:
+    try:
+        return _Report.model_validate(card.report) if card.report else None
+    except ValidationError:
+        return None
 
 
-def whole_card(card: Card) -> Json:
-    return card.but(description=text.visible(card.description)).as_json()
+def _card(card: Card) -> Json:
+    report = _report(card)
+    return vars(card) | {
+        "description": text.line(card.description, 160),
+        "report": report and report.model_dump(exclude={"check": {"output"}}),
+    }
 
 
-def threads(bus: Bus, limit: int, search: str | None = None) -> Json:
-    """Returns the threads of the latest `limit` messages or matches, the newest first."""
-    found = bus.log(search=search, limit=limit)
+def _plans(bus: Bus) -> Json:
+    found = bus.plans()
+    plans = [[vars(step) | {"card": _card(step.card)} for step in plan] for plan in found.plans]
+    return {"plans": plans, "is_cut": found.is_cut}
+
+
+def _open_card(bus: Bus, key: str) -> Json:
+    try:
+        found = bus.card_details(key)
+    except NotFoundError:
+        return {"of": key, "card": None}
+    report, diff = _report(found.card), found.diff
+    return {
+        "of": key,
+        "card": _card(found.card),
+        "description": markdown.tree(found.card.description),
+        "result": found.result and markdown.tree(found.result),
+        "output": report and report.check and text.visible(report.check.output),
+        "diff": diff and {"patch": text.visible(diff.patch), "is_cut": bool(diff.is_cut)},
+        "prerequisites": list(map(_card, found.prerequisites)),
+        "children": list(map(_card, found.children)),
+    }
+
+
+def _threads(bus: Bus, found: list[Message], limit: int, query: str = "") -> Json:
+    """Returns the threads of these messages, each by the last of them, and the last first."""
     latest: dict[int, Message] = {}
     for message in reversed(found):
         latest.setdefault(message.thread or message.id, message)
@@ -89,42 +176,60 @@ def threads(bus: Bus, limit: int, search: str | None = None) -> Json:
     for thread, message in latest.items():
         root = roots.get(thread, message)
         title = root.preview(120)
-        preview = text.line(message.body, 160) if root.subject or root is not message else ""
+        preview = search.excerpt(message.body, query, 160)
+        is_repeat = preview == title or not (root.subject or preview.startswith("…"))
+        if root is message and is_repeat:
+            preview = ""
         listed.append(_envelope(message) | {"thread": thread, "title": title, "preview": preview})
-    return {"threads": listed, "more": len(found) == limit}
+    return {"threads": listed, "more": len(found) >= limit}
 
 
-def _thread(bus: Bus, member: int, limit: int) -> Json:
+def _thread(bus: Bus, member: int, view: View) -> Json:
+    """Returns the thread's latest messages, and those that the page is at, however old."""
     try:
-        found = bus.log(thread=member, limit=limit + 1)
+        found = bus.log(thread=member, limit=view.thread_length + 1)
     except NotFoundError:
         found = []
-    messages = [message_view(bus, message, _SHOWN) for message in found[-limit:]]
-    root = (found[0].thread or found[0].id) if found else member
-    return {"of": member, "root": root, "messages": messages, "more": len(found) > limit}
+    latest = found[-view.thread_length :]
+    wanted = {member, view.answer or member}
+    earlier = bus.stored(wanted - {message.id for message in latest})
+
+    def shown(message: Message) -> Json:
+        return _message(bus, message, None if message.id in wanted else _SHOWN)
+
+    return {
+        "of": member,
+        "root": (found[0].thread or found[0].id) if found else member,
+        "earlier": list(map(shown, earlier)),
+        "more": len(found) > len(latest),
+        "messages": list(map(shown, latest)),
+    }
 
 
-def message_view(bus: Bus, message: Message, length: int | None = None) -> Json:
+def _message(bus: Bus, message: Message, length: int | None) -> Json:
     waiting = bus.outlook(message).detail if message.status == "new" else None
     return _envelope(message) | {
+        "from_address": _address(message.from_agent, message.from_name),
+        "to_address": _address(message.to_agent, message.to_name),
         "subject": text.line(message.subject or ""),
-        "body": text.visible(message.body[:length]),
+        "preview": text.line(message.body, 400),
+        "body": markdown.tree(message.body[:length]),
         "is_cut": length is not None and len(message.body) > length,
-        "note": text.line(waiting or message.note or "", 400),
+        "note": text.line((message.to_agent != "human" and waiting) or message.note or "", 400),
+    }
+
+
+def whole_message(message: Message) -> Json:
+    return _envelope(message) | {
+        "subject": text.line(message.subject or ""),
+        "body": markdown.tree(message.body),
+        "source": text.visible(message.body),
     }
 
 
 def _envelope(message: Message) -> Json:
     same = "id ts from_agent from_name to_agent to_name kind is_open"
-    return {field: getattr(message, field) for field in same.split()} | {"state": _state(message)}
-
-
-def _state(message: Message) -> str:
-    """Returns the status, in the words that a person would use for this kind of message."""
-    if message.status == "claimed":
-        if message.is_job:
-            return "parked" if message.is_parked else "in progress"
-        return "delivered"
-    if message.status == "done" and not message.is_job:
-        return "open" if message.is_open else "answered" if message.answered_at else "read"
-    return "unread" if message.status == "new" else message.status
+    return {field: getattr(message, field) for field in same.split()} | {
+        "state": mail.state_of(message),
+        "is_owed": mail.is_owed(message),
+    }

@@ -1,11 +1,12 @@
 """Which cards there are, and in which column. It only reads."""
 
 import json
+from functools import cache, partial
 
 from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
-from bus.cards import model
+from bus.cards import allowed, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, State
 from bus.hosts.base import Task
 from bus.messages import history, job_rules, storage
@@ -13,27 +14,40 @@ from bus.messages.model import Message
 from bus.store.database import Store, queries
 
 SQL = queries(__file__)
+SQL = {name: sql.replace("{among}", SQL["among"]) for name, sql in SQL.items()}
+
+_OWN_STATES: tuple[State, ...] = ("parked", "waiting", "withheld", "assigned", "checking")
 
 
-def columns(
-    store: Store, tasks: list[Task], among: list[Agent] | None, limit: int
-) -> dict[Column, list[Card]]:
-    """Returns each column's first `limit` cards; with `among`, only those of these agents."""
-    mailboxes = None
-    if among is not None:
-        mailboxes = [m for a in among for m in (a.agent_id, *registry.queues_of(store, a))]
-        tasks = [task for task in tasks if task.agent.agent_id in mailboxes]
-    scope = {"among": None if mailboxes is None else json.dumps(mailboxes), "limit": limit}
-    ids = store.column(SQL["started"], among=scope["among"])
+class Filter:
+    """Keeps the cards of some agents, or all. `with_sent` adds the jobs that they sent."""
+
+    def __init__(self, store: Store, agents: list[Agent] | None, *, with_sent: bool) -> None:
+        self._ids = ids = None if agents is None else [agent.agent_id for agent in agents]
+        queues = [queue for agent in agents or [] for queue in registry.queues_of(store, agent)]
+        self.parameters = {
+            "among": None if ids is None else json.dumps(ids + queues),
+            "senders": json.dumps(ids if ids and with_sent else []),
+        }
+
+    def tasks(self, tasks: list[Task]) -> list[Task]:
+        return [task for task in tasks if self._ids is None or task.agent.agent_id in self._ids]
+
+
+def columns(store: Store, tasks: list[Task], only: Filter, limit: int) -> dict[Column, list[Card]]:
+    """Returns each column's first `limit` cards."""
+    scope = only.parameters | {"limit": limit}
+    ids = store.column(SQL["started"], **only.parameters)
     ids += store.column(SQL["claimed"], parked=True, **scope)
     ids += store.column(SQL["claimed"], parked=False, **scope)
     ids += store.column(SQL["waiting"], **scope)
-    for status in ("done", "failed", "cancelled", "expired"):
+    ids += store.column(SQL["held_back"], **scope)
+    for status in model.ENDINGS:
         ids += store.column(SQL["ended"], status=status, window=model.WINDOW, **scope)
 
     found: dict[Column, list[Card]] = {column: [] for column in model.COLUMNS}
     jobs = sorted(storage.get_all(store, ids), key=_rank)
-    cards = of_tasks(store, tasks) + [of_job(store, job) for job in jobs]
+    cards = [*of_tasks(store, only.tasks(tasks)), *map(JobCards(store).of, jobs)]
     # Parked jobs wait for the person, so they stand before those that wait for a worker.
     for card in sorted(cards, key=lambda card: card.state != "parked"):
         found[card.column].append(card)
@@ -42,47 +56,93 @@ def columns(
     return {column: listed[:limit] for column, listed in found.items()}
 
 
+def counts(store: Store, tasks: list[Task], only: Filter) -> dict[Column, int]:
+    """Counts each column's cards. It reads every job that is kept."""
+    found = dict.fromkeys(model.COLUMNS, 0) | dict(store.rows(SQL["counts"], **only.parameters))
+    for card in of_tasks(store, only.tasks(tasks)):
+        found[card.column] += 1
+    return found
+
+
 def _rank(job: Message) -> tuple[int, int]:
-    """Sorts unread jobs by priority, then the rest newest first, so a new card is in sight."""
-    return (0, -job.priority) if job.status == "new" else (1, -job.id)
+    """Sorts unread jobs as they will be taken, then the rest newest first, to keep it in sight."""
+    if job.is_held_back:
+        return 1, job.id
+    return (0, -job.priority) if job.status == "new" else (2, -job.id)
 
 
 def _place_of(store: Store, job: Message, rules: job_rules.Rules) -> tuple[Column, State]:
-    if job.is_parked:
-        return PENDING, "parked"
+    state = next((own for own in _OWN_STATES if own == job.via), job.status)
+    if job.is_parked or job.is_held_back:
+        return PENDING, state
     if job.status == "new":
         is_started = not rules.is_shared and store.value(SQL["is_started"], id=job.id)
         return (IN_PROGRESS, "started") if is_started else (PENDING, "new")
     if job.status == "claimed":
-        return IN_PROGRESS, job.status
-    return COMPLETED if job.status == "done" else CANCELLED, job.status
+        return IN_PROGRESS, state
+    return COMPLETED if job.status == "done" else CANCELLED, state
 
 
 def of_job(store: Store, job: Message) -> Card:
-    rules = job_rules.of(store, job)
-    column, state = _place_of(store, job, rules)
-    if rules.is_shared:
-        worker = None if column == PENDING or job.holder == HUMAN else job.holder
-    else:
-        worker = None if job.to_agent == SYSTEM else job.to_agent
-    agent = registry.find(store, worker) if worker else None
-    note = None if job.note == model.PARKED else job.note
-    if job.status == "done" and (outcome := history.outcome_of(store, job.id)):
-        note = note or text.line(outcome.body)
-    return Card(
-        key=str(job.id),
-        kind=rules.kind,
-        column=column,
-        state=state,
-        subject=job.preview(),
-        description=job.body,
-        sender=job.from_name,
-        agent=agent.name if agent else None,
-        queue=job.queue,
-        project=model.project_of(agent) or model.project_of(registry.find(store, job.from_agent)),
-        note=note,
-        ts=job.ended_at or job.claimed_at or job.ts,
-    )
+    return JobCards(store).of(job)
+
+
+class JobCards:
+    """Makes the cards of jobs, and looks up each agent once for all of them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._agent = cache(partial(registry.find, store))
+
+    def of(self, job: Message) -> Card:
+        rules = job_rules.of(self._store, job)
+        column, state = _place_of(self._store, job, rules)
+        if rules.is_shared:
+            worker = None if column == PENDING or job.holder in (HUMAN, SYSTEM) else job.holder
+        else:
+            worker = None if job.to_agent == SYSTEM else job.to_agent
+        agent = self._agent(worker) if worker else None
+        recipient = self._agent(job.to_agent)
+        others = [other for other in model.COLUMNS if other != column]
+        return Card(
+            key=str(job.id),
+            kind=rules.kind,
+            column=column,
+            state=state,
+            subject=job.preview(),
+            description=job.body,
+            sender=job.from_name,
+            agent=agent.name if agent else None,
+            agent_id=worker,
+            queue=job.queue,
+            project=model.project_of(agent) or model.project_of(self._agent(job.from_agent)),
+            note=self._note(job, worker),
+            ts=job.ended_at or job.claimed_at or job.ts,
+            version=f"{job.ts} {state} {job.to_agent} {worker} {job.deliveries} {job.retried_as}",
+            moves=[
+                other
+                for other in others
+                if recipient and not allowed.reason_not_to_move(job, rules, recipient, other)
+            ],
+            can_retry=not allowed.reason_not_to_retry(job, rules),
+            priority=job.priority,
+            tries=job.tries,
+            tries_used=job.deliveries,
+            after=list(job.after),
+            retried_as=job.retried_as,
+            report=job.report,
+        )
+
+    def _note(self, job: Message, worker: str | None) -> str | None:
+        note = None if job.note == model.PARKED else job.note
+        if job.status == "done" and not note:
+            outcome = history.outcome_of(self._store, job.id)
+            return text.line(outcome.body) if outcome else None
+        if job.status == "claimed" and worker:
+            thread = job.thread or job.id
+            said = self._store.value(SQL["progress"], thread=thread, id=job.id, worker=worker)
+            return text.line(said) if said else note
+        return note
 
 
 def of_tasks(store: Store, tasks: list[Task]) -> list[Card]:
@@ -107,6 +167,16 @@ def of_tasks(store: Store, tasks: list[Task]) -> list[Card]:
                 project=model.project_of(task.agent),
                 note=None,
                 ts=task.changed_at,
+                agent_id=task.agent.agent_id,
+                version=f"{task.changed_at} {asked or column} {task.agent.agent_id}",
+                moves=[other for other in model.COLUMNS if other != (asked or column)],
+                can_retry=False,
+                priority=0,
+                tries=0,
+                tries_used=0,
+                after=[],
+                retried_as=None,
+                report=None,
             )
         )
     return cards

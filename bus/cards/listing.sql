@@ -1,39 +1,58 @@
+-- name: among
+-- Stands for {among} below. A job is its worker's. One that has none is its queue's and its sender's.
+(:among IS NULL OR from_agent IN (SELECT value FROM json_each(:senders)) OR CASE
+    WHEN to_agent NOT GLOB 'queue:*' AND to_agent != 'bus' THEN to_agent IN (SELECT value FROM json_each(:among))
+    WHEN status != 'new' AND holder NOT IN ('human', 'bus') THEN holder IN (SELECT value FROM json_each(:among))
+    ELSE to_agent IN (SELECT value FROM json_each(:among)) OR from_agent IN (SELECT value FROM json_each(:among))
+END);
+
 -- name: waiting
--- The first unread jobs.
-SELECT id FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = 'new'
-    AND (:among IS NULL OR from_agent IN (SELECT value FROM json_each(:among))
-        OR to_agent IN (SELECT value FROM json_each(:among)))
-ORDER BY id LIMIT :limit;
+-- The unread jobs that will be taken first.
+SELECT id FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = 'new' AND {among}
+ORDER BY priority DESC, id LIMIT :limit;
 
 -- name: started
 -- Unread jobs that a move has offered.
 SELECT id FROM messages INDEXED BY replaceable
-WHERE status = 'new' AND latest IS NOT NULL AND latest = 'bus-board ' || id
-    AND (:among IS NULL OR from_agent IN (SELECT value FROM json_each(:among))
-        OR to_agent IN (SELECT value FROM json_each(:among)));
+WHERE status = 'new' AND latest IS NOT NULL AND latest = 'bus-board ' || id AND {among};
 
 -- name: claimed
 -- The latest jobs that are parked, or else in progress.
 SELECT id FROM messages INDEXED BY jobs
-WHERE kind = 'delegate' AND status = 'claimed' AND (via = 'parked') = :parked
-    AND (:among IS NULL OR from_agent IN (SELECT value FROM json_each(:among))
-        OR to_agent IN (SELECT value FROM json_each(:among))
-        OR holder IN (SELECT value FROM json_each(:among)))
+WHERE kind = 'delegate' AND status = 'claimed' AND holder != 'bus' AND (via = 'parked') = :parked AND {among}
 ORDER BY id DESC LIMIT :limit;
+
+-- name: held_back
+-- The first jobs that wait for others, or for approval.
+SELECT id FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND status = 'claimed' AND holder = 'bus' AND {among}
+ORDER BY id LIMIT :limit;
 
 -- name: ended
 -- The last to end, of the latest :window jobs in one state. No index orders them by their end.
 SELECT id FROM (
-    SELECT id, ended_at, retried_as, from_agent, to_agent, holder FROM messages INDEXED BY jobs
+    SELECT id, status, ended_at, retried_as, from_agent, to_agent, holder FROM messages INDEXED BY jobs
     WHERE kind = 'delegate' AND status = :status ORDER BY id DESC LIMIT :window)
-WHERE retried_as IS NULL
-    AND (:among IS NULL OR from_agent IN (SELECT value FROM json_each(:among))
-        OR to_agent IN (SELECT value FROM json_each(:among))
-        OR holder IN (SELECT value FROM json_each(:among)))
+WHERE retried_as IS NULL AND {among}
 ORDER BY ended_at DESC, id DESC LIMIT :limit;
+
+-- name: counts
+-- How many jobs each column has. It sorts them as `_place_of` does.
+SELECT CASE
+    WHEN status = 'done' THEN 'completed'
+    WHEN status = 'new' THEN iif(latest IS 'bus-board ' || id AND to_agent NOT GLOB 'queue:*', 'in_progress', 'pending')
+    WHEN status = 'claimed' THEN iif(via = 'parked' OR holder = 'bus', 'pending', 'in_progress')
+    ELSE 'cancelled' END, count(*)
+FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND retried_as IS NULL AND {among} GROUP BY 1;
 
 -- name: is_started
 SELECT 1 FROM messages WHERE id = :id AND status = 'new' AND latest = 'bus-board ' || id;
+
+-- name: progress
+-- The start of the last thing that a job's worker has said about it.
+SELECT substr(body, 1, 1000) FROM messages INDEXED BY threads
+WHERE thread = :thread AND id > :id AND reply_to = :id AND from_agent = :worker AND kind != 'delegate'
+ORDER BY id DESC LIMIT 1;
 
 -- name: key
 -- A move's key starts with its column; see `model.move_key`.

@@ -1,7 +1,7 @@
 """Cards and their columns."""
 
 import os
-from typing import Final, Literal, Protocol
+from typing import Any, Final, Literal, Protocol
 
 from bus.errors import UsageError
 from bus.fast.record import Record
@@ -14,7 +14,11 @@ COMPLETED: Final = "completed"
 CANCELLED: Final = "cancelled"
 COLUMNS: tuple[Column, ...] = (PENDING, IN_PROGRESS, COMPLETED, CANCELLED)
 
-State = Literal[Status, Column, "parked", "started", "asked"]
+ENDINGS = ("done", "failed", "cancelled", "expired")
+
+State = Literal[
+    Status, Column, "parked", "started", "asked", "waiting", "withheld", "assigned", "checking"
+]
 """A job is `started` once a move has offered it, and a task is `asked` while its move is open."""
 
 PARKED = "parked on the board"
@@ -38,8 +42,22 @@ class Card(Record):
     queue: str | None
     project: str | None
     note: str | None
+    """The start of its result, of why it ended, or of its worker's last word on it."""
     ts: int
     """When it last changed."""
+    agent_id: str | None
+    version: str
+    """Changes with its state, its worker and its try. An action can be made to depend on it."""
+    moves: list[Column]
+    """The columns to which it can be moved."""
+    can_retry: bool
+    priority: int
+    tries: int
+    tries_used: int
+    after: list[int]
+    """The jobs that it still waits for."""
+    retried_as: int | None
+    report: dict[str, Any] | None
 
 
 class Moved(Record):

@@ -3,7 +3,7 @@
 from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, QUEUE_PREFIX, SYSTEM, Agent
-from bus.cards import listing, model
+from bus.cards import allowed, listing, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, Moved
 from bus.errors import RefusedError, UsageError
 from bus.hosts.base import Task
@@ -13,6 +13,7 @@ from bus.messages import (
     delivery,
     finish,
     job_rules,
+    plans,
     pools,
     receive,
     recovery,
@@ -44,13 +45,18 @@ _TO_TASK_OWNER = {
 }
 
 
-def add(store: Store, subject: str, description: str, assignee: str | None) -> int:
+def add(store: Store, subject: str, description: str, assignee: str | None, key: str | None) -> int:
     """Makes a parked job, and returns its id. With no assignee, it is addressed to bus itself."""
     if not subject.strip():
         raise UsageError("the subject is empty; say in a line what the card is for")
     body = description if description.strip() else subject
-    draft = Draft(subject=subject, body=body, kind="delegate")
+    draft = Draft(subject=subject, body=body, kind="delegate", key=key)
     storage.check(draft)
+    given_to = store.value(SQL["by_key"], key=key)
+    if given_to and (
+        made := storage.already_sent(store, HUMAN, registry.get(store, given_to), draft)
+    ):
+        return made
     nobody = registry.get(store, SYSTEM)
     recipient = _assignee(store, assignee) if assignee else nobody
     registry.note_if_empty(store, recipient)
@@ -68,9 +74,12 @@ def _assignee(store: Store, name: str) -> Agent:
     return agent
 
 
-def move_task(store: Store, task: Task, column: Column, chosen: str | None) -> Moved:
+def move_task(
+    store: Store, task: Task, column: Column, chosen: str | None, seen: str | None
+) -> Moved:
     """Asks the task's agent to make the move, since only the host may change its task files."""
     [card] = listing.of_tasks(store, [task])
+    allowed.require_as_seen(card, seen)
     _require_change(card, column)
     agent = registry.get(store, task.agent.agent_id)
     _require_alive(store, agent)
@@ -80,32 +89,49 @@ def move_task(store: Store, task: Task, column: Column, chosen: str | None) -> M
     return Moved(key=task.key, detail=_instruct(store, agent, card, column, words))
 
 
-def move_job(store: Store, job: Message, column: Column, chosen: str | None) -> Moved:
+def move_job(
+    store: Store, job: Message, column: Column, chosen: str | None, seen: str | None
+) -> Moved:
     """Moves a job's card. `chosen` names an agent to start it, in place of its recipient."""
-    while job.retried_as:
-        job = storage.get(store, job.retried_as)
+    allowed.require_as_seen(listing.of_job(store, job), seen)
+    [job] = plans.latest_tries(store, [job])
     _require_change(listing.of_job(store, job), column)
-    if job.status == "done":
-        raise RefusedError(f"#{job.id} is completed, which is final; make a new card instead")
-    if not job.is_unfinished:
-        if column == COMPLETED:
-            raise RefusedError(
-                f"#{job.id} has ended as {job.status}; move it to Pending to take it up again"
-            )
-        job = storage.get(store, retrying.retry(store, job)[0])
-    if job.is_held_back and column in (PENDING, IN_PROGRESS):
-        raise RefusedError(f"#{job.id} is not offered yet; see what it waits for with `bus show`")
-    recipient = registry.get(store, job.to_agent)
+    _require_allowed(store, job, column)
     store.notify(SYSTEM)  # Refreshes the board, even if the move notifies no agent.
+    if not job.is_unfinished:
+        again = _retry(store, job)
+        if job.queue and column == PENDING:  # That is where a queue's jobs wait to be taken.
+            return again
+        job = storage.get(store, int(again.key))
+        _require_allowed(store, job, column)
+    recipient = registry.get(store, job.to_agent)
     if recipient.is_remote:
-        detail = _move_remote(store, job, column)
-    elif recipient.awaits_brief and column in (PENDING, IN_PROGRESS):
-        raise RefusedError(f"{recipient.name} is still starting; try again once it has")
+        finish.cancel(store, registry.get(store, HUMAN), job)
+        detail = "it is cancelled"
     elif column == IN_PROGRESS:
         detail = _start(store, job, recipient, _assignee(store, chosen) if chosen else recipient)
     else:
         detail = _stop(store, job, column)
     return Moved(key=str(job.id), detail=detail)
+
+
+def retry(store: Store, job: Message, seen: str | None) -> Moved:
+    """Offers an unsuccessful job again, as `bus retry` does."""
+    allowed.require_as_seen(listing.of_job(store, job), seen)
+    if reason := allowed.reason_not_to_retry(job, job_rules.of(store, job)):
+        raise RefusedError(reason)
+    return _retry(store, job)
+
+
+def _retry(store: Store, job: Message) -> Moved:
+    again = storage.get(store, retrying.retry(store, job)[0])
+    return Moved(key=str(again.id), detail=forecast.of(store, again).detail)
+
+
+def _require_allowed(store: Store, job: Message, column: Column) -> None:
+    rules, recipient = job_rules.of(store, job), registry.get(store, job.to_agent)
+    if reason := allowed.reason_not_to_move(job, rules, recipient, column):
+        raise RefusedError(reason)
 
 
 def _require_change(card: Card, column: Column) -> None:
@@ -118,29 +144,20 @@ def _require_alive(store: Store, agent: Agent) -> None:
         raise RefusedError(f"{agent.name} has exited; open the card and choose another agent")
 
 
-def _move_remote(store: Store, job: Message, column: Column) -> str:
-    if column != CANCELLED:
-        raise RefusedError(
-            f"#{job.id} is for {job.to_name} on another machine; from here it can only be cancelled"
-        )
-    finish.cancel(store, registry.get(store, HUMAN), job)
-    return "it is cancelled"
-
-
 def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
     if worker.agent_id == SYSTEM:
         raise RefusedError(f"#{job.id} has no agent yet; open the card and choose one")
     rules = job_rules.of(store, job)
     if worker.agent_id != recipient.agent_id and not rules.can_reassign:
         raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
-    if job.queue or worker.kind == "queue":
-        pools.require_open_to(store, job.to_agent if job.queue else worker.agent_id)
+    if job.queue and worker.agent_id != recipient.agent_id:
+        pools.require_open_to(store, job.to_agent)
     if worker.kind == "queue":
         return _start_in_queue(store, job, worker)
     _require_alive(store, worker)
     if rules.is_shared:
         return _claim_for(store, job, recipient, worker)
-    if _withdraw_moves(store, worker, _label(store, job)) and worker.is_session:
+    if _withdraw_moves(store, worker, model.label(job.id)) and worker.is_session:
         # It never heard that it should stop, so it is still at work, and the job is still its own.
         return _claim_for(store, job, worker, worker)
     _offer(store, job, worker, 0)  # The job is its own instruction.
@@ -155,6 +172,9 @@ def _start_in_queue(store: Store, job: Message, queue: Agent) -> str:
             "choose an agent"
         )
     registry.note_if_empty(store, queue)
+    if not pools.is_open_to(store, queue.agent_id):
+        _offer(store, job, queue, _FRONT_OF_QUEUE)
+        return f"it is first in line for the pool that serves {queue.name}"
     if member := _choose_worker(store, queue, _who_knows_of(store, job)):
         return _claim_for(store, job, queue, member)
     _offer(store, job, queue, _FRONT_OF_QUEUE)
@@ -197,7 +217,7 @@ def _stop(store: Store, job: Message, column: Column) -> str:
         states.park(store, job.id, job.to_agent, model.PARKED)
     if column != PENDING:
         status: Ending = "done" if column == COMPLETED else "cancelled"
-        why = f"moved to {column.title()} on the board"
+        why = "moved to Completed on the board" if status == "done" else "abandoned on the board"
         finish.overrule(store, registry.get(store, HUMAN), job, status, why)
     if worker is None:
         return "no agent has to be told"
@@ -208,17 +228,14 @@ def _who_knows_of(store: Store, job: Message) -> Agent | None:
     """Returns who holds the job or was last told of it, unless that is a queue's script."""
     known = job.holder
     if job.status == "new" or job.is_parked:
-        known = store.value(SQL["last_told"], label=_label(store, job), thread=job.thread or job.id)
+        known = store.value(
+            SQL["last_told"], label=model.label(job.id), thread=job.thread or job.id
+        )
     agent = registry.find(store, known) if known else None
     if agent is None or not agent.is_live:
         return None
     reads_mail = agent.kind == "script" and not job_rules.is_shared(store, job)
     return agent if agent.is_session or reads_mail else None
-
-
-def _label(store: Store, job: Message) -> str:
-    """Returns the label of the job's moves. Its retries are the same card, and share it."""
-    return model.label(store.value(SQL["first_try"], id=job.id))
 
 
 def _withdraw_moves(store: Store, agent: Agent, label: str) -> bool:
@@ -241,7 +258,7 @@ def _instruct(
     if len(card.description) > _QUOTED:
         body += f"\n(cut; `bus show {about.id}` prints it all)" if about else "\n(cut)"
     subject = text.line(f"{_VERBS[column]}: {card.subject}", MAX_SUBJECT)
-    label = _label(store, about) if about else model.label(card.key)
+    label = model.label(card.key)
     _withdraw_moves(store, agent, label)
     draft = Draft(subject=subject, body=body, latest=label, key=model.move_key(column))
     return _forecast(

@@ -3,14 +3,9 @@
 SELECT to_agent FROM messages INDEXED BY threads
 WHERE thread = :thread AND kind = 'notify' AND latest = :label ORDER BY id DESC LIMIT 1;
 
--- name: first_try
--- The job that this one is a retry of, however many times over; else itself.
-WITH RECURSIVE tries (id, reply_to) AS (
-    SELECT id, reply_to FROM messages WHERE id = :id
-    UNION ALL
-    SELECT earlier.id, earlier.reply_to FROM tries JOIN messages AS earlier
-        ON earlier.id = tries.reply_to AND earlier.retried_as = tries.id AND earlier.id < tries.id)
-SELECT min(id) FROM tries;
+-- name: by_key
+-- Who has the card with this key now.
+SELECT to_agent FROM messages INDEXED BY one_per_key WHERE from_agent = 'human' AND key = :key AND kind = 'delegate';
 
 -- name: unseen
 -- The moves of one card that an agent has not provably seen, any of which could yet reach it.

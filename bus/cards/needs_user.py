@@ -24,6 +24,7 @@ class Need(Record):
     words: str
     message: int | None
     ts: int
+    is_job: bool = False
 
 
 def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
@@ -44,7 +45,9 @@ def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
         words = f"{job.preview(80)}: {text.line(job.note or 'no reason')}"
         worker = (job_rules.is_shared(store, job) and job.holder_name) or job.to_name
         ts = job.ended_at or job.ts
-        needs.append(Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts))
+        needs.append(
+            Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts, is_job=True)
+        )
     keys = dict(store.rows(SQL["for_person"], limit=limit))
     for mail in storage.get_all(store, keys):
         is_report = mail.from_agent == SYSTEM and (keys[mail.id] or "").startswith(tuple(reports))
@@ -52,7 +55,14 @@ def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
             kind: Kind = "question" if mail.kind in ("request", "delegate") else "mail"
             words = text.line(": ".join(filter(None, [mail.subject, mail.body[:1000]])))
             needs.append(
-                Need(kind=kind, agent=mail.from_name, words=words, message=mail.id, ts=mail.ts)
+                Need(
+                    kind=kind,
+                    agent=mail.from_name,
+                    words=words,
+                    message=mail.id,
+                    ts=mail.ts,
+                    is_job=mail.is_job,
+                )
             )
     return sorted(needs, key=lambda need: (get_args(Kind).index(need.kind), -need.ts))[:limit]
 

@@ -8,7 +8,7 @@ import filelock
 from bus import text
 from bus.drain import frame
 from bus.errors import BusError
-from bus.messages import children, delivery, finish, reports, states, storage
+from bus.messages import children, delivery, diffs, finish, reports, states, storage
 from bus.system import git
 from bus.workers import commands, private, repository, submodules, worktrees
 from bus.workers.attempt import Attempt, OverError
@@ -62,6 +62,13 @@ class Review:
         if self._worktree:
             with suppress(git.GitError):  # Then the outcome names the branch, and claims no more.
                 self._attempt.report(**self._worktree.measure())
+            self._keep_diff(self._worktree)
+
+    def _keep_diff(self, worktree: worktrees.Worktree, since: str | None = None) -> None:
+        with suppress(git.GitError, OSError):  # The work counts, even if it cannot be shown.
+            patch = worktree.diff(since, diffs.MOST_BYTES + 1)
+            with self._attempt.store.write(durable=False) as store:
+                diffs.save(store, self._attempt.job.id, patch)
 
     def finish_if_landed(self) -> bool:
         """Ends the job if an earlier supervisor landed it, and died before it could say so."""
@@ -144,6 +151,7 @@ class Review:
                     raise OverError(_lost_with_the_worktree(unshared), is_final=True)
                 measured = worktree.measure(tip)
                 attempt.report(**measured, into=terms.into, landed=None)
+                self._keep_diff(worktree, tip)
                 candidate, has_landed = landing.candidate(tip), False
                 try:
                     failure = self._check()

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import shutil
+import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -69,7 +70,7 @@ class Worktree:
     def measure(self, since: str | None = None) -> dict[str, Any]:
         """Returns the report's fields for its work since that commit, or else its base."""
         head = self.head()
-        since = since or (self.into and repository.tip(self.root, self.into)) or self.base
+        since = since or self._start()
         numbers = self.git("diff", "--numstat", "-z", "--no-renames", f"{since}...{head}", "--")
         changes = [row.split("\t", 2) for row in git.paths(numbers)]
         return {
@@ -83,6 +84,17 @@ class Worktree:
             "deletions": sum(int(row[1]) for row in changes if row[1] != "-"),
             "uncommitted": self.uncommitted()[:_MOST_PATHS],
         }
+
+    def diff(self, since: str | None, size: int) -> bytes:
+        """Returns the first `size` bytes of the patch of the work that `measure` counts."""
+        plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short")
+        with tempfile.NamedTemporaryFile() as patch:  # So that a huge one fills no memory.
+            commits = f"{since or self._start()}...HEAD"
+            self.git("diff", *plain, f"--output={patch.name}", commits, "--")
+            return patch.read(size)
+
+    def _start(self) -> str:
+        return (self.into and repository.tip(self.root, self.into)) or self.base
 
     def is_merged_into(self, commit: str | None) -> bool:
         """Whether that commit has all of its work, so that removing it would lose nothing."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from scripts.benchmarks import history, timing
-from scripts.benchmarks.figures import Figure, median
+from scripts.benchmarks.figures import Figure, median, percentile
 from tests.board.rig import Served, chromium
 from tests.support.home import Home
 
@@ -26,8 +26,8 @@ if (location.port) window.first = painted("The newest").then((at) => at - perfor
 
 
 def _figure(name: str, samples: list[float], at_most: float) -> Figure:
-    tail = timing.duration(name, samples).detail
-    return Figure(f"board: {name}", median(samples), "ms", tail, at_most=at_most)
+    detail = f"median {median(samples):,.0f} ms, n={len(samples)}"
+    return Figure(f"board: {name}, p95", percentile(samples, 95), "ms", detail, at_most=at_most)
 
 
 def measure(home: Home) -> Iterator[Figure]:
@@ -39,7 +39,7 @@ def measure(home: Home) -> Iterator[Figure]:
         window = browser.new_context(viewport={"width": 1440, "height": 900})
         window.add_init_script(_WATCH)
         loads = []
-        for _ in range(timing.rounds(10)):
+        for _ in range(timing.rounds(20)):
             for earlier in window.pages:
                 earlier.close()
             page = window.new_page()

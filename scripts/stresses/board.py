@@ -19,13 +19,13 @@ COLUMNS = {"completed": "done", "cancelled": "cancelled"}
 
 
 def run(herd, count):
-    home, answered, port = herd.home, {}, 0
+    home, answered, shown, port = herd.home, {}, {}, 0
     home.register("boss", "worker")
 
     def move_all(board, moves):
         with suppress(httpx.TransportError):
             for job, column in moves:
-                move = {"key": str(job), "column": column}
+                move = {"key": str(job), "column": column, "seen": shown[job]}
                 board.ask("POST", "move", json=move).raise_for_status()
                 answered[job] = COLUMNS[column]
 
@@ -35,6 +35,7 @@ def run(herd, count):
             worker.inbox()
             jobs = boss.post_many([Draft(to="worker", kind="delegate", body="work")] * CARDS)
             worker.claim(lease="1d")
+            shown |= {job: boss.card(job).version for job in jobs}
             port, moves = board.port, [(job, herd.rng.choice([*COLUMNS])) for job in jobs]
             move_all(board, moves[:1])  # It is serving by now.
             moving = person.submit(move_all, board, moves[1:])

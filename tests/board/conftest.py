@@ -16,6 +16,14 @@ def person(home):
 
 
 @pytest.fixture
+def team(home):
+    """Two mailboxes, api and web, each with its `Bus`."""
+    home.register("api", "web")
+    with home.api("api") as api, home.api("web") as web:
+        yield api, web
+
+
+@pytest.fixture
 def port():
     with reserve_port() as reserved:
         yield reserved.getsockname()[1]
@@ -29,7 +37,7 @@ def board(home, port):
 
 @pytest.fixture(scope="package")
 def tab():
-    """One serves every test, since a new one is slow and the board stores nothing in a browser."""
+    """One serves every test, since a new one is slow. What a page keeps is for one database."""
     with chromium() as browser:
         opened, faults = browser.new_context().new_page(), []
         opened.on("pageerror", lambda error: faults.append(error))
@@ -47,4 +55,5 @@ def page(tab):
     opened.unroute_all()
     # Its port may soon be another's, and leaving the page would cost the tab its process.
     opened.evaluate("void (window.EventSource = class { close() {} })")
+    opened.evaluate("void (window.fetch = () => new Promise(() => {}))")
     assert faults == []

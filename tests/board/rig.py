@@ -83,3 +83,33 @@ def card(page, subject, within=None):
 
 def drag(page, subject, to):
     card(page, subject).drag_to(column(page, to))
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def agree(page, verb):
+    button(page.get_by_role("alertdialog"), verb).click()
+
+
+def need(page, words):
+    return page.locator(".need", has_text=words)
+
+
+def agent(page, name):
+    return page.locator(f".agent[data-name={name}]")
+
+
+def reply_box(page):
+    return page.get_by_role("textbox", name="Reply")
+
+
+def hold_updates(page):
+    """Leaves the page as it is, as a slow connection would, until it is next loaded."""
+    page.evaluate(
+        """() => {
+            window.EventSource = class { close() {} };
+            document.dispatchEvent(new Event("visibilitychange"));
+        }"""
+    )

@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 
+from bus.messages import diffs, reports
 from tests.board.rig import Served, chromium
 from tests.support.home import Home
 
@@ -74,16 +75,91 @@ def stage(home):
     return team
 
 
+PATCH = b"""\
+diff --git a/shop/refunds.py b/shop/refunds.py
+--- a/shop/refunds.py
++++ b/shop/refunds.py
+@@ -12,5 +12,7 @@ class Refunds:
+     def create(self, order, amount=None):
+-        amount = order.total
+-        return self.gateway.refund(order.charge, amount)
++        left = order.total - self.refunded(order)
++        if (amount := amount or left) > left:
++            raise TooMuch(order, left)
++        return self.gateway.refund(order.charge, amount, key=order.next_refund_key())
+"""
+
+
+def measure(bus, job, minutes, cost, *, size=None, passed=True, output="212 passed in 31s"):
+    """Stores what a supervisor would; test_host.py holds this to a real one."""
+    report = {"seconds": minutes * 60, "tokens": int(cost * 310_000), "cost_usd": cost}
+    if size:
+        report |= {"branch": f"bus/night-{job}", "into": "night", "commits": 2, "files": 1}
+        report |= {"insertions": size[0], "deletions": size[1]}
+        report["check"] = {"passed": passed, "rounds": 1 if passed else 4, "output": output}
+        report["landed"] = "4f9c2e71ab03" if passed else None
+    with bus.store.write() as store:
+        reports.update(store, job, **report)
+        diffs.save(store, job, PATCH if size else b"")
+
+
+def stage_night(home):
+    """A plan that is half done. Returns its jobs' ids by name."""
+    steps = {
+        "table": ("Add the refunds table", []),
+        "client": ("Update the gateway client", []),
+        "partial": ("Allow partial refunds", ["table", "client"]),
+        "export": ("Export refunds as CSV", ["table"]),
+        "hooks": ("Send refund webhooks", ["partial"]),
+        "screen": ("Build the refund screen", ["partial"]),
+        "notes": ("Write the release notes", ["hooks", "screen"]),
+    }
+    ids, workers = {}, {}
+    with home.api() as person:
+        for name, (subject, after) in steps.items():
+            after = [ids[other] for other in after]
+            ids[name] = person.enqueue("night", subject, after=after).id
+
+        def take(name):
+            workers[name] = worker = home.session(f"night-{ids[name]}", cwd=home.root / "shop")
+            worker.prompt()
+            assert worker.bus("claim", "--queue", "night")["messages"][0]["id"] == ids[name]
+            return worker
+
+        def end(name, words, *flags, **report):
+            worker = take(name)
+            measure(person, ids[name], **report)
+            person.dismiss(worker.bus("reply", ids[name], words, *flags)["message"]["id"])
+            worker.exit()
+
+        end("table", "Migrated, with an index.", minutes=6, cost=0.42, size=(48, 0))
+        end("client", "On version 9.", minutes=11, cost=0.87, size=(63, 41))
+        result = "A refund can now be part of an order, and is never made twice.\n\n"
+        result += "- `create` takes an `amount`\n"
+        result += "- More than is left raises `TooMuch`"
+        end("partial", result, minutes=24, cost=2.31, size=(4, 2))
+        failure = "FAILED tests/test_export.py::test_totals - 19.99 != 19.990000000000002\n1 failed"
+        report = {"size": (92, 5), "passed": False, "output": failure}
+        end("export", "Totals are off by a cent.", "--fail", minutes=38, cost=3.05, **report)
+        take("hooks").hook("StopFailure", error="rate_limit")
+        measure(person, ids["hooks"], 9, 0.64)
+        take("screen").send("human", "The form works; now its errors.", "--reply-to", ids["screen"])
+        person.dismiss(person.last_id())
+        measure(person, ids["screen"], 14, 1.12)
+    return ids
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="bus-") as root, chromium() as browser:
         home = Home(root)
         try:
             stage(home)
+            stage_night(home)
             page = browser.new_page(
-                viewport={"width": 1440, "height": 820}, device_scale_factor=1.5
+                viewport={"width": 1440, "height": 900}, device_scale_factor=1.5
             )
             page.goto(Served(home).url)
-            page.wait_for_selector(".card")
+            page.wait_for_selector("#work li")
             page.screenshot(path=sys.argv[1])
         finally:
             home.close()

@@ -16,7 +16,8 @@ STEPS = (*COLUMNS, *COLUMNS[:2], "assign", "read", "read", "finish", "fail", "ca
 
 def take_step(step, card, person, worker):
     if step in COLUMNS:
-        moved = person.card(person.move_card(card.key, step).key)
+        moved = person.card(person.move_card(card.key, step, seen=card.version).key)
+        assert step in card.moves
         assert moved.column == step or (moved.queue and moved.state == "new")
     elif step == "assign":
         person.move_card(card.key, "in_progress", agent=worker.me.name)
@@ -60,13 +61,14 @@ def test_a_job_stays_one_card_with_one_true_instruction_and_one_outcome(home, pe
             story = [(step, worker.me.name) for step, worker in steps]
             for step, worker in steps:
                 [card] = [card for cards in person.cards().values() for card in cards]
+                assert person.card_counts() == {name: name == card.column for name in COLUMNS}
                 try:
                     take_step(step, card, person, worker)
                 except BusError:
                     assert person.card(card.key) == card, story
                 for name in WORKERS:
                     moves = unread_moves(person, name)
-                    assert len(moves) <= 1, story
+                    assert len(moves) == len({move.reply_to for move in moves}), story
                     for start in [move for move in moves if move.subject.startswith("Start")]:
                         job = person.show(start.reply_to)
                         assert job.holder_name == name and job.status != "cancelled", story

@@ -6,7 +6,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.board.rig import card, drag
+from tests.board.rig import agent, button, card, drag, need, reply_box
 from tests.support.lab import bash
 from tests.support.mock_model import tool
 
@@ -28,19 +28,19 @@ def test_a_drag_wakes_an_idle_agent_which_finishes_the_job_and_the_card_moves(la
     bob = lab.start("bob").arm()
     turns = len(bob.requests())
     page.goto(board.url)
-    expect(page.get_by_title("Write to bob")).to_contain_text("Wakes on mail")
+    expect(agent(page, "bob")).to_contain_text("Wakes on mail")
     page.get_by_role("button", name="New card").click()
     form = page.get_by_role("dialog")
     form.get_by_label("Subject").fill("Port the parser")
     form.get_by_label("Description").fill("Keep its errors.")
-    form.get_by_label("For").select_option("bob")
+    form.get_by_label("For").select_option(label="bob")
     form.get_by_role("button", name="Add card").click()
     expect(card(page, "Port the parser", "pending")).to_be_visible()
 
     drag(page, "Port the parser", "in_progress")
     assert "Port the parser" in bob.request("> Keep its errors.").new_text
     expect(card(page, "Port the parser", "in_progress")).to_be_visible()
-    expect(page.get_by_title("Write to bob")).to_contain_text("busy")
+    expect(agent(page, "bob")).to_contain_text("busy")
     seen_in_progress.set()
     expect(card(page, "Port the parser", "completed")).to_contain_text("Ported, with tests.")
     bob.wait_until_idle()
@@ -85,3 +85,39 @@ def test_a_childs_job_is_parked_and_started_again_without_failing(lab):
         person.move_card(job, "in_progress")
         [outcome] = person.wait(job, timeout=60).messages
     assert (outcome.outcome, outcome.body) == ("done", "Ported, with tests.")
+
+
+def test_a_message_and_an_answer_from_the_page_each_wake_an_idle_agent(lab, board, page):
+    lab.when("Ship it soon.", bash("bus send --to human --kind request --body 'To staging?'"))
+    bob = lab.start("bob").arm()
+    page.goto(board.url)
+    button(page, "Write to bob").click()
+    page.keyboard.type("Ship it soon.")
+    page.keyboard.press("Control+Enter")
+    button(need(page, "To staging?"), "Answer").click()
+    expect(page.locator("#reply-quote")).to_have_text("To staging?")
+    bob.wait_until_idle()
+    reply_box(page).fill("Yes, to staging.")
+    button(page, "Send answer").click()
+    assert "human" in bob.request("Yes, to staging.").new_text
+
+
+def test_a_landed_job_shows_its_report_its_checks_output_and_its_diff(lab, board, page):
+    start = "git init -q -b main && git config user.name T && git config user.email t@example.org"
+    assert lab.run("sh", "-c", f"{start} && git commit -qm start --allow-empty").returncode == 0
+    lab.model.usage = {"input_tokens": 1000, "output_tokens": 100}
+    job = lab.bus("send", "--queue", "night", "Write the lexer")["message"]["id"]
+    lab.when("> Write the lexer", bash(f"echo 'def lex(): ...' > lexer.py; bus reply {job} OK"))
+    gate = "--check", "echo 3 passed", "--into", "night", "--", "--allowedTools", "Bash"
+    done = lab.run("bus", "work", "--queue", "night", "--until-empty", "--headless", *gate)
+    assert done.returncode == 0, done.stderr
+    page.goto(board.url)
+    expect(page.locator("#work")).to_contain_text("2.2K tokens")
+    card(page, "Write the lexer", "completed").click()
+    for words in ("check passed", "1 commit, 1 file +1", "on night as"):
+        expect(page.locator("dl")).to_contain_text(words)
+    expect(page.get_by_label("The end of the check's output")).to_contain_text("3 passed")
+    expect(page.locator(".file summary")).to_have_text("lexer.py")
+    expect(page.locator("[data-change=added]")).to_have_text("+def lex(): ...")
+    for printed in (lab.run("bus", "jobs", "--json").stdout, lab.log()[-1].body):
+        assert "landed" in printed and "def lex" not in printed

@@ -3,6 +3,7 @@
 import pytest
 
 from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
+from bus.messages import pools
 from tests.board.scene import work, write_task
 
 
@@ -144,11 +145,11 @@ def test_of_several_unread_moves_only_the_newest_is_delivered(home, person):
     bob = home.session("bob")
     job = job_from_alice(home)
     work(bob)
-    for column in ("pending", "in_progress", "cancelled", "in_progress", "pending", "completed"):
+    for column in ("pending", "in_progress", "pending", "completed"):
         person.move_card(job, column)
     assert home.agent("bob").unread == 1
     context = bob.tools().context
-    assert "Done: Port the parser" in context and "Abandon" not in context
+    assert "Done: Port the parser" in context and "park it" not in context
 
 
 def test_a_move_that_was_printed_but_not_seen_does_not_come_back_after_a_newer_one(home, person):
@@ -254,7 +255,7 @@ def test_a_failed_job_is_marked_and_a_drag_takes_it_up_again_as_one_card(home, p
     bob.bus("reply", job, "--fail", "No grammar.")
     [failed] = person.cards()["cancelled"]
     assert (failed.state, failed.note) == ("failed", "No grammar.")
-    with pytest.raises(RefusedError, match="move it to Pending"):
+    with pytest.raises(RefusedError, match="retry it"):
         person.move_card(job, "completed")
     again = person.move_card(job, "in_progress").key
     assert [card.key for cards in person.cards().values() for card in cards] == [again]
@@ -307,3 +308,33 @@ def test_cards_are_filtered_by_agent_and_project_before_the_limit(home, person):
     assert set(places(person, agent="bob", limit=2)) == {"For bob", "For bob's queue"}
     assert set(places(person, project="guide", limit=1)) == {"For carol 4"}
     assert places(person, project="guide", agent="bob") == {}
+
+
+def test_a_parked_job_goes_back_to_the_pool_that_checks_its_queue(home, person):
+    bob = home.session("bob")
+    bob.bus("join", "night")
+    card = person.add_card("Port the parser", agent="queue:night")
+    with person.store.signals.listen("queue:night", pools.role("checked")):
+        with pytest.raises(RefusedError, match="leave them to it"):
+            person.move_card(card.key, "in_progress", agent="bob")
+        assert "for the pool" in person.move_card(card.key, "in_progress").detail
+    assert person.show(int(card.key)).status == "new"
+
+
+def test_jobs_that_wait_for_others_crowd_out_none_in_progress(person):
+    first = person.enqueue("night", "First")
+    for number in range(3):
+        person.enqueue("night", f"Later {number}", after=[first])
+    person.claim("night")
+    assert places(person, limit=1) == {"Later 0": "pending", "First": "in_progress"}
+    assert list(person.card_counts().values()) == [3, 1, 0, 0]
+
+
+def test_a_retry_of_many_is_refused_whole_if_one_has_changed(person):
+    jobs = [person.enqueue("tests", body).id for body in ("One", "Two")]
+    person.ack(*person.claim("tests", limit=2), fail=True)
+    seen = {job: person.card(job).version for job in jobs}
+    person.retry(jobs[1])
+    with pytest.raises(RefusedError, match="#2 has changed"):
+        person.retry_cards(seen)
+    assert person.show(jobs[0]).retried_as is None

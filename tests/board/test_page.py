@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.sync_api import expect
 
-from tests.board.rig import ServedQuickly, card, column, drag
+from tests.board.rig import ServedQuickly, agent, agree, button, card, column, drag
 from tests.board.scene import stage, work, write_task
 
 MARKUP = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
@@ -34,8 +34,8 @@ def test_markup_is_shown_and_not_run_wherever_it_appears(home, person, board, pa
         expect(page.locator(place)).to_contain_text(MARKUP)
     column(page, "cancelled").locator(".card").click()
     expect(page.locator("#card-title")).to_have_text(MARKUP)
-    page.get_by_role("button", name="Conversation").click()
-    expect(page.locator("#thread .text")).to_have_text([MARKUP, MARKUP])
+    button(page, "Conversation").click()
+    expect(page.locator("#thread .prose")).to_have_text([MARKUP, MARKUP])
     assert page.evaluate("window.ran") is None
     assert page.locator("main img, main script, dialog img, dialog script").count() == 0
 
@@ -51,7 +51,7 @@ def test_a_page_of_another_origin_is_refused_even_with_the_secret(home, board, p
         const request = {method: "POST", body: JSON.stringify({to: "human", body: "Hello."})};
         await fetch(url + "send", {...request, mode: "no-cors"}).catch(() => {});
         const headers = {"content-type": "application/json"};
-        const asked = [fetch(url + "send", {...request, headers}), fetch(url + "search?words=a")];
+        const asked = [fetch(url + "send", {...request, headers}), fetch(url + "kept")];
         return (await Promise.allSettled(asked)).map((result) => result.status);
     }"""
     with ThreadingHTTPServer(("127.0.0.1", 0), Blank) as other:
@@ -72,32 +72,34 @@ def test_a_card_is_made_started_and_parked_by_keyboard_alone(home, board, page):
     expect(page.locator("#agents")).to_contain_text("bob")
     page.keyboard.type("nPort the parser\n")
     expect(card(page, "Port the parser", "pending")).to_contain_text("no agent yet")
-    for _ in range(20):
+    for _ in range(30):
         if not page.locator(".card:focus").count():
             page.keyboard.press("Tab")
     page.keyboard.press("2")  # It has no agent, so the page asks for one.
     expect(page.get_by_label("Start with")).to_be_visible()
-    for key in ("Tab", "ArrowDown", "Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "ArrowDown", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(card(page, "Port the parser", "in_progress")).to_be_focused()
     assert "Port the parser" in work(bob)
     page.keyboard.press("1")
     expect(card(page, "Port the parser", "pending")).to_be_focused()
     assert "park it" in bob.tools().context
-    page.keyboard.press("4")
+    for key in ("4", "Tab", "Enter"):
+        page.keyboard.press(key)
     expect(card(page, "Port the parser", "cancelled")).to_be_focused()
     page.keyboard.press("1")  # It is taken up again as a new job, and the focus follows.
     expect(card(page, "Port the parser", "pending")).to_be_focused()
 
 
-def test_a_drag_shows_in_a_second_tab_and_a_refused_one_says_why(person, board, page):
+def test_a_drag_shows_in_a_second_tab_and_a_refused_move_says_why(person, board, page):
     person.add_card("Finished")
     page.goto(board.url)
     with page.context.new_page() as other:
         other.goto(board.url)
         drag(other, "Finished", "completed")
+        agree(other, "Mark done")
         expect(card(page, "Finished", "completed")).to_be_visible()
-    drag(page, "Finished", "in_progress")
+    card(page, "Finished").press("2")
     expect(page.locator(".toast")).to_contain_text("completed, which is final")
     expect(card(page, "Finished", "completed")).to_be_visible()
 
@@ -105,7 +107,7 @@ def test_a_drag_shows_in_a_second_tab_and_a_refused_one_says_why(person, board, 
 def test_the_person_writes_cancels_answers_and_searches(home, person, board, page):
     home.register("bob")
     page.goto(board.url)
-    page.get_by_title("Write to bob").click()
+    button(page, "Write to bob").click()
     page.get_by_label("Message", exact=True).fill("   ")
     page.get_by_role("button", name="Send").click()
     expect(page.locator("#write-dialog .error")).to_contain_text("empty")
@@ -113,7 +115,8 @@ def test_the_person_writes_cancels_answers_and_searches(home, person, board, pag
     page.get_by_role("button", name="Send").click()
     page.locator(".thread", has_text="Wrong branch.").click()
     expect(page.locator(".message .tag")).to_have_text("unread")
-    page.get_by_role("button", name="Cancel").click()
+    button(page, "Withdraw").click()
+    agree(page, "Withdraw")
     expect(page.locator(".message .tag")).to_have_text("cancelled")
 
     asked = home.send("human", "Ship today?", "--kind", "request", "--me", "bob")
@@ -125,10 +128,11 @@ def test_the_person_writes_cancels_answers_and_searches(home, person, board, pag
     expect(page.locator(".message .tag")).to_have_text(["open", "read"])
     page.keyboard.press("Escape")
     page.locator(".thread", has_text="The tests are green.").click()
+    button(page, "Answer (draft)").click()
     expect(page.get_by_role("textbox", name="Reply")).to_have_value("Yes, ship")  # The draft.
     page.get_by_role("textbox", name="Reply").press("Control+Enter")
     expect(page.locator(".message .tag")).to_have_text(["answered", "read", "unread"])
-    expect(page.locator("#needs-section")).to_be_hidden()
+    expect(page.locator("#needs")).to_have_text("Nothing needs you")
     assert person.replies(asked)[-1].body == "Yes, ship"
 
     page.keyboard.press("Escape")
@@ -157,7 +161,7 @@ def test_a_team_is_shown_with_its_needs_first_filtered_and_in_any_window(home, b
     needs = ["web is blocked", "reviewer asks", "A job of api failed"]
     expect(page.locator(".need strong")).to_have_text(needs)
     expect(page.locator(".agent .doing")).to_have_text(["blocked", "busy", "idle", "idle"])
-    docs = page.get_by_title("Write to docs")
+    docs = agent(page, "docs")
     for words in ("1 unread", "guide · 30 turns left", "Will not wake: it is not armed"):
         expect(docs).to_contain_text(words)
     expect(card(page, "database driver", "cancelled")).to_contain_text("failed")
@@ -189,7 +193,10 @@ def test_the_page_reconnects_by_itself_and_misses_nothing(home, person, board, p
     board.close()
     with closing(ServedQuickly(home, "--port", port)) as again:  # It has another secret.
         page.wait_for_event("response", lambda response: response.status == 403)
-        expect(page.locator("#problem")).to_contain_text("new address")
+        expect(page.locator("#problem")).to_contain_text("this tab's address is old")
+        assert page.reload().status == 403
+        expect(page.get_by_role("heading")).to_have_text("This address does not open the board")
+        expect(page.locator("p")).to_contain_text("missing or old")
         page.goto(again.url)
         expect(card(page, "Made meanwhile")).to_be_visible()
 
@@ -210,7 +217,7 @@ def test_a_watchs_thread_offers_no_reply_and_a_card_is_sent_from_its_subject(hom
     assert home.run("bus", "watch", "pipe", "--name", "build", input="built\n").returncode == 0
     page.goto(board.url)
     page.locator(".thread").last.click()
-    expect(page.locator("#thread .text").first).to_be_visible()
+    expect(page.locator("#thread .prose").first).to_be_visible()
     expect(page.locator("#reply")).to_be_hidden()
     page.keyboard.press("n")
     page.keyboard.type("Mine")

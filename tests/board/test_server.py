@@ -55,8 +55,10 @@ def test_bad_input_is_refused_with_its_cause_and_the_largest_body_is_taken(home,
         (400, "body: Field required", "send", {"json": {"to": "human"}}),
         (400, "me: Extra", "send", {"json": MAIL | {"me": "bob"}}),
         (404, "no agent 'bob'", "send", {"json": MAIL | {"to": "bob"}}),
-        (404, "no message", "cancel", {"json": {"ids": [1 << 70]}}),
-        (404, "no card", "move", {"json": {"key": "x", "column": "pending"}}),
+        (404, "no message", "cancel", {"json": {"id": 1 << 70, "seen": "unread"}}),
+        (404, "no card", "move", {"json": {"key": "x", "column": "pending", "seen": ""}}),
+        (400, "seen: Field required", "move", {"json": {"key": "1", "column": "pending"}}),
+        (404, "no message", "retry", {"json": {"seen": {"1": ""}}}),
     ]:
         answer = board.ask("POST", path, **options)
         assert (answer.status_code, words in answer.json()["error"]) == (status, True), answer.text

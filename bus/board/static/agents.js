@@ -1,79 +1,51 @@
-// The left side: what needs the person, and who is here.
+// Who is here, and who has been.
 
-import { $, age, attempt, el, empty, fill, sentence, tag } from "./dom.js";
-import { liveAgents, post, state } from "./server.js";
-import { openThread, write } from "./threads.js";
+import { $, count, el, empty, fill, link, setText, tag } from "./dom.js";
+import { liveAgents, state, update, watch } from "./state.js";
+import { write } from "./write.js";
 
-const HEADLINES = {
-  blocked: (name) => `${name} is blocked`,
-  question: (name) => `${name} asks`,
-  failed: (name) => `A job of ${name} failed`,
-  budget: (name) => `Mail for ${name} is paused`,
-  mail: (name) => `Mail from ${name}`,
-};
+/** The buttons of an agent. */
+const ACTIONS = [["Write", (agent) => write(agent.address), (name) => `Write to ${name}`]];
+const FIRST = ["blocked", "limited"];
 
-export function showNeeds() {
-  const { needs, more } = state.needs;
-  const count = `${needs.length}${more ? "+" : ""}`;
-  $("needs-section").hidden = !needs.length;
-  $("needs-count").textContent = count;
-  document.title = needs.length ? `(${count}) bus board` : "bus board";
-  $("dismiss").hidden = dismissable().length < 2;
-  $("dismiss").textContent = `Dismiss ${dismissable().length}`;
-  fill($("needs"), needs, drawNeed);
-}
+const doing = (agent) => (agent.status === "dead" ? "exited" : (agent.activity ?? agent.kind));
 
-const mayDismiss = (need) => need.kind === "mail" || need.kind === "failed";
-const dismissable = () => state.needs.needs.filter(mayDismiss).map((need) => need.message);
-const dismiss = (ids) => attempt(post("dismiss", { ids }));
-$("dismiss").addEventListener("click", () => dismiss(dismissable()));
-
-function drawNeed({ kind, agent, words, message, ts }) {
-  const button = (label, onclick) => el("button.plain", { onclick, "data-focus": `${label} ${message}` }, label);
-  return el(
-    "li.need",
-    { "data-kind": kind },
-    el("div.row", {}, el("strong.clamp", {}, HEADLINES[kind](agent)), age(ts)),
-    el("p.clamp", { title: words }, message ? words : sentence(words)),
-    message &&
-      el(
-        "div.links",
-        {},
-        button(kind === "question" ? "Answer" : "Open", () => openThread(message)),
-        mayDismiss({ kind }) && button("Dismiss", () => dismiss([message])),
-      ),
-  );
-}
-
-export function showAgents() {
-  const rank = (agent) => (agent.activity === "blocked" ? 0 : agent.status === "live" ? 1 : 2);
-  // An agent that has exited matters only while mail waits for it.
-  const shown = state.agents.filter((agent) => agent.status === "live" || agent.unread);
-  $("agents-count").textContent = liveAgents().length || "";
+watch("agents", () => {
+  const rank = (agent) => (FIRST.includes(doing(agent)) ? 0 : agent.status === "live" ? 1 : 2);
+  const isShown = (agent) => agent.status === "live" || agent.unread;
+  const shown = state.agents.filter(isShown).sort((a, b) => rank(a) - rank(b));
+  const exited = state.agents.filter((agent) => !isShown(agent)).reverse();
   const nobody = empty("No agents yet", "Run `bus install`, then start a session. It appears here by itself.");
-  fill($("agents"), shown.sort((a, b) => rank(a) - rank(b)), drawAgent, !shown.length && nobody);
-}
+  setText($("agents-count"), `${liveAgents().length || ""}`);
+  fill($("agents"), shown, drawAgent, !state.agents.length && nobody);
+  $("exited").hidden = !exited.length;
+  setText($("exited-count"), `${exited.length} exited`);
+  fill($("exited-agents"), $("exited").open ? exited : [], drawAgent);
+});
+
+$("exited").addEventListener("toggle", () => update({ agents: state.agents }));
 
 function drawAgent(agent) {
-  const doing = agent.status === "dead" ? "exited" : (agent.activity ?? agent.kind);
-  const turns = agent.budget == null ? null : `${agent.budget} ${agent.budget === 1 ? "turn" : "turns"} left`;
+  const turns = agent.budget != null && `${count(agent.budget, "turn")} left`;
   const facts = [agent.project, turns, ...agent.groups.map((group) => `@${group}`)];
+  const button = ([label, act, name]) => link(label, agent.agent_id, () => act(agent), { "aria-label": name(agent.name) });
   return el(
-    "li",
-    {},
+    "li.agent",
+    { "data-name": agent.name },
     el(
-      "button.agent",
-      { onclick: () => write(agent.name), title: `Write to ${agent.name}`, "data-focus": `agent ${agent.agent_id}` },
-      el(
-        "span.row",
-        {},
-        el("span.dot", { "data-tone": doing }),
-        el("strong", {}, agent.name),
-        agent.unread && tag(`${agent.unread.toLocaleString()} unread`, "unread"),
-        el("span.doing", { "data-tone": doing }, doing),
-      ),
-      el("span.facts", {}, facts.filter(Boolean).join(" · ")),
-      el("span.facts", {}, agent.will_wake ? "Wakes on mail" : `Will not wake: ${agent.why_not}`),
+      "div.row",
+      {},
+      el("span.dot", { "data-tone": doing(agent) }),
+      el("strong", {}, agent.name),
+      agent.unread && tag(`${agent.unread.toLocaleString()} unread`, "unread"),
+      el("span.doing", { "data-tone": doing(agent) }, doing(agent)),
     ),
+    el("div.facts", {}, el("p", {}, facts.filter(Boolean).join(" · ")), agent.status === "live" && el("p", {}, outlook(agent))),
+    el("div.links", {}, ...ACTIONS.map(button)),
   );
+}
+
+function outlook(agent) {
+  if (agent.activity === "limited") return "Waits out an outage";
+  return agent.will_wake ? "Wakes on mail" : `Will not wake: ${agent.why_not}`;
 }

@@ -34,26 +34,58 @@ export function fill(list, items, draw, ...after) {
   });
 }
 
-/** Redraws, then gives the focus back to whatever now has the same `data-focus`. */
+let awaited = null;
+
+/** Redraws, then gives the focus to whatever now has the same `data-focus`, or else to its region. */
 export function keepingFocus(redraw) {
   const name = document.activeElement?.dataset.focus;
+  const region = document.activeElement?.parentElement?.closest("[tabindex='-1']");
   redraw();
-  if (name && document.activeElement === document.body) focusOn(name);
+  if (awaited) focusWhenDrawn(awaited);
+  if (name && document.activeElement === document.body && !focusOn(name)) region?.focus({ preventScroll: true });
 }
 
-/** Returns the node, if there is one. */
+/** Returns whether anything has taken the focus. */
 export function focusOn(name) {
-  const node = document.querySelector(`[data-focus="${CSS.escape(name)}"]`);
-  node?.focus();
-  return node;
+  for (const node of document.querySelectorAll(`[data-focus="${CSS.escape(name)}"]`)) {
+    node.focus();
+    if (node === document.activeElement) return true;
+  }
+  return false;
 }
 
-/** Sets a select's `[value, label]` options, and keeps its choice if that is still among them. */
-export function offer(select, options, chosen = select.value) {
-  fill(select, options, ([value, label]) => new Option(label, value));
-  select.value = chosen;
-  if (select.selectedIndex < 0) select.selectedIndex = 0;
+/** Gives the focus to something that the server may not have sent yet, unless the person acts first. */
+export function focusWhenDrawn(name) {
+  awaited = focusOn(name) ? null : name;
 }
+
+for (const type of ["keydown", "pointerdown"]) addEventListener(type, () => (awaited = null), true);
+
+/** Sets a select's `[value, label]` options. A choice that is not among them stays, and says so. */
+export function offer(select, options, chosen, missing = `${chosen} (gone)`) {
+  const all = options.some(([value]) => value === chosen) ? options : [[chosen, missing], ...options];
+  fill(select, all, ([value, label]) => new Option(label, value));
+  select.value = chosen;
+}
+
+/** Writes a node's text only if it differs, so that a screen reader does not repeat it. */
+export function setText(node, words) {
+  if (node.textContent !== words) node.textContent = words;
+}
+
+/** Returns a function that opens or closes the dialog. `leave` is called when the person closes it. */
+export function modal(dialog, leave) {
+  dialog.addEventListener("cancel", leave);
+  for (const close of dialog.querySelectorAll("[data-close]")) close.addEventListener("click", leave);
+  return (isOpen) => {
+    if (isOpen && !dialog.open) dialog.showModal();
+    if (!isOpen && dialog.open) dialog.close();
+  };
+}
+
+/** A button that looks like a link. `target` tells it from others with the same label. */
+export const link = (label, target, onclick, attributes = {}) =>
+  el("button.plain", { type: "button", onclick, "data-focus": `${label} ${target}`, ...attributes }, label);
 
 /** Words for an empty list. `Backticks` mark a command. */
 export function empty(title, advice) {
@@ -61,16 +93,22 @@ export function empty(title, advice) {
   return el("li.empty", {}, el("strong", {}, title), el("p", {}, ...parts));
 }
 
-export function more(words, name, onclick) {
-  return el("li.more", {}, el("button.plain", { onclick, "data-focus": name }, words));
-}
+export const more = (words, target, onclick) => el("li.more", {}, link(words, target, onclick));
 
 export const tag = (words, tone = words) => el("span.tag", { "data-tone": tone }, words);
 export const who = (name) => (name === "human" ? "you" : name);
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const dollars = (amount) => (amount > 0 && amount < 0.01 ? "under $0.01" : `$${amount.toFixed(2)}`);
 export const sentence = (words) => words[0].toUpperCase() + words.slice(1);
 
+export function duration(seconds) {
+  const minutes = Math.floor(seconds / 60);
+  if (minutes < 60) return minutes ? `${minutes}m` : `${Math.round(seconds)}s`;
+  return `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
 export function age(ts) {
-  const date = new Date(ts);
+  const date = new Date(Math.min(Math.max(ts, 0), 8e15));
   const onpointerenter = ({ target }) => (target.title = date.toLocaleString()); // Slow, so only if wanted.
   return el("time", { datetime: date.toISOString(), onpointerenter }, since(ts));
 }
@@ -88,35 +126,17 @@ setInterval(() => {
 export function toast(words, tone = "ok") {
   const note = el("p.toast", { "data-tone": tone, onclick: () => note.remove() }, words);
   $("toasts").replaceChildren(note);
-  setTimeout(() => note.remove(), tone === "ok" ? 7000 : 15_000);
+  setTimeout(() => note.remove(), Math.max(tone === "ok" ? 7000 : 15_000, words.length * 80));
 }
 
 /** Runs a button's action, and shows its refusal. */
 export const attempt = (promise) => promise.catch((error) => toast(error.message, "failed"));
 
-/** Submits a form once at a time. On a refusal the form says why, and keeps what was typed. */
-export function onSubmit(form, action) {
-  const error = form.querySelector(".error");
-  const dialog = form.closest("dialog");
-  form.querySelector("[data-close]")?.addEventListener("click", () => dialog.close());
-  dialog?.addEventListener("close", () => (error.textContent = ""));
-  form.addEventListener("keydown", (event) => {
-    const isTyping = event.target.matches("textarea, input");
-    if (isTyping && event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
-  });
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    if (form.hasAttribute("aria-busy")) return;
-    form.setAttribute("aria-busy", "true");
-    try {
-      await action(Object.fromEntries(new FormData(form)), event.submitter);
-      for (const field of form.querySelectorAll("input, textarea")) field.value = "";
-      error.textContent = "";
-      dialog?.close();
-    } catch (refusal) {
-      error.textContent = refusal.message;
-    } finally {
-      form.removeAttribute("aria-busy");
-    }
-  });
-}
+// The second click of a double click, or a held key, would hit whatever has taken the first one's place.
+const ignore = (event) => {
+  event.preventDefault();
+  event.stopPropagation();
+};
+const isControl = (event) => event.target.closest?.("button, [role=button]");
+addEventListener("click", (event) => event.detail > 1 && isControl(event) && ignore(event), true);
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && isControl(event) && ignore(event), true);

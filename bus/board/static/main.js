@@ -1,42 +1,57 @@
-// Joins the stream of news to the parts of the page.
+// Starts the page, and holds what belongs to all of it: the connection, the panes and the shortcuts.
 
-import { showAgents, showNeeds } from "./agents.js";
-import { addCard, showCards, showFilters } from "./cards.js";
-import { $, keepingFocus } from "./dom.js";
-import { connect, look } from "./server.js";
-import { openThread, showThread, showThreads, write } from "./threads.js";
+import "./needs.js";
+import "./agents.js";
+import "./jobs.js";
+import "./columns.js";
+import "./plans.js";
+import "./card.js";
+import "./reply.js";
+import "./reader.js";
+import { $, setText } from "./dom.js";
+import { keep, kept, restored } from "./kept.js";
+import { go, resume, start } from "./place.js";
+import { TROUBLES } from "./server.js";
+import { state, watch } from "./state.js";
+import { showList } from "./threads.js";
+import { addCard, write } from "./write.js";
 
-const SHOWN_BY = {
-  agents: [showAgents, showFilters],
-  needs: [showNeeds],
-  cards: [showCards],
-  threads: [showThreads],
-  thread: [showThread],
-};
+const CONNECTIONS = { live: "Live", lost: "Reconnecting", refused: "Old address" };
 
-connect((news) =>
-  keepingFocus(() => {
-    for (const section of Object.keys(news)) SHOWN_BY[section]?.forEach((show) => show());
-  }),
-);
+watch("connection problem", () => {
+  $("connection").dataset.state = state.connection;
+  setText($("connection"), CONNECTIONS[state.connection]);
+  setText($("problem"), TROUBLES[state.connection] ?? state.problem ?? "");
+});
+
+for (const button of $("panes").children) button.addEventListener("click", () => go({ pane: button.value }));
+
+watch("place", () => {
+  document.body.dataset.pane = state.place.pane;
+  for (const button of $("panes").children) button.ariaPressed = button.value === state.place.pane;
+});
 
 const SHORTCUTS = {
   n: addCard,
   w: () => write(),
   "/": () => {
-    if (look.thread) openThread("");
+    showList();
     $("search").focus();
   },
-  Escape: () => look.thread && openThread(""),
 };
 
 $("add").addEventListener("click", SHORTCUTS.n);
 $("write").addEventListener("click", SHORTCUTS.w);
+$("shortcuts").addEventListener("change", ({ target }) => keep("no shortcuts", !target.checked));
+watch("kept", () => ($("shortcuts").checked = !kept("no shortcuts")));
+
 document.addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches("input, textarea, select") && event.key !== "Escape";
-  const isPlain = !(event.ctrlKey || event.metaKey || event.altKey);
-  if (event.key in SHORTCUTS && isPlain && !isTyping && !document.querySelector("dialog[open]")) {
-    if (event.key !== "Escape") event.preventDefault();
-    SHORTCUTS[event.key]();
-  }
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  if (event.key === "Escape" && state.place.thread) showList();
+  if (!(event.key in SHORTCUTS) || kept("no shortcuts") || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  SHORTCUTS[event.key]();
 });
+
+start();
+restored.then(resume);

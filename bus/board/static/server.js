@@ -1,57 +1,65 @@
 // Talking to `bus board`. Addresses are relative, so each carries the secret that is in the page's.
 
-import { $ } from "./dom.js";
+import { state, update, watch } from "./state.js";
 
-/** The latest of each section that the server sends: bus/board/views.py. */
-export const state = { agents: [], queues: [] };
+export const TROUBLES = {
+  lost: "The board does not answer. If it has stopped, run bus board again and open its new address.",
+  refused: "The board has restarted, so this tab's address is old. Open the new address that bus board printed.",
+};
+const UNKNOWN_PLACE = "The board cannot show what this address asks for. Remove the part after the #.";
+const TYPING_PAUSE = 120;
 
-/** What this page is looking at: `Look` in views.py. */
-export const look = { agent: "", project: "", cards: 50, messages: 100, thread: "", thread_length: 100 };
+let stream, timer, asked;
 
-const GONE = "The board does not answer. If it has stopped, run bus board again and open its new address.";
-let stream, retry, onNews;
+/** What the page is looking at: `View` in views.py. */
+function view() {
+  const { tab, agent, project, hours, card, search, thread, answer } = state.place;
+  const fields = { tab, agent, project, hours, card, search: search.trim(), thread, answer, ...state.lengths };
+  return new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
+}
 
-export function connect(listener = onNews) {
-  onNews = listener;
-  clearTimeout(retry);
+function connect() {
+  clearTimeout(timer);
   stream?.close();
-  const query = new URLSearchParams(Object.entries(look).filter(([, value]) => value));
-  stream = new EventSource(`events?${query}`);
+  asked = view();
+  stream = new EventSource(`events?${asked}`);
   stream.onmessage = (event) => {
-    const news = JSON.parse(event.data);
-    Object.assign(state, news);
-    report("live", "Live", state.problem);
-    onNews(news);
+    update({ ...JSON.parse(event.data), ...(state.connection !== "live" && { connection: "live" }) });
     // A browser allows six connections to one address, so a tab that is out of sight keeps none.
     if (document.hidden) comeBackIn(5000);
   };
   stream.onerror = () => {
-    report("lost", "Reconnecting", GONE);
-    comeBackIn(500); // The browser's own retries are slow, and end at a refusal.
+    // A stream hides its status, but is closed for good only when it has been answered.
+    const wasAnswered = stream.readyState === EventSource.CLOSED;
+    if (wasAnswered) get("kept").then(() => update({ problem: UNKNOWN_PLACE }), () => {});
+    else update({ connection: "lost" });
+    comeBackIn(wasAnswered ? 2000 : 500); // The browser's own retries are slow.
   };
 }
 
 function comeBackIn(milliseconds) {
   stream.close();
-  retry = setTimeout(connect, milliseconds);
+  clearTimeout(timer);
+  timer = setTimeout(connect, milliseconds);
 }
 
-document.addEventListener("visibilitychange", () => connect());
+watch("place lengths", () => {
+  const wanted = view();
+  if (`${wanted}` === `${asked}`) return;
+  if (asked && wanted.get("search") !== asked.get("search")) {
+    asked = wanted;
+    comeBackIn(TYPING_PAUSE);
+  } else connect();
+});
 
-export function lookAt(changes) {
-  Object.assign(look, changes);
-  connect();
-}
-
-function report(connection, words, problem) {
-  if ($("connection").dataset.state !== connection) $("connection").textContent = words;
-  $("connection").dataset.state = connection;
-  $("problem").hidden = !problem;
-  if (problem && $("problem").textContent !== problem) $("problem").textContent = problem;
-}
+document.addEventListener("visibilitychange", connect);
 
 async function ask(address, options) {
-  const response = await fetch(address, options).catch(() => Promise.reject(new Error(GONE)));
+  const response = await fetch(address, options).catch(() => Promise.reject(new Error(TROUBLES.lost)));
+  if (response.status === 403) {
+    update({ connection: "refused" });
+    throw new Error(TROUBLES.refused);
+  }
   const fault = { error: `The board failed (${response.status}); its terminal says why.` };
   const answer = await response.json().catch(() => fault);
   if (answer.error) throw new Error(answer.error);
@@ -60,7 +68,5 @@ async function ask(address, options) {
 
 export const get = (path, query) => ask(`${path}?${new URLSearchParams(query)}`);
 
-export const post = (path, body) =>
-  ask(path, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) });
-
-export const liveAgents = () => state.agents.filter((agent) => agent.status === "live");
+export const post = (path, body, options) =>
+  ask(path, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body), ...options });

@@ -30,6 +30,12 @@ CREATE TABLE prerequisites (
     PRIMARY KEY (needs, job)
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE diffs (
+    job    INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
+    is_cut INTEGER NOT NULL,
+    patch  TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE spending (
     cap      TEXT PRIMARY KEY,
     tokens   INTEGER NOT NULL,

@@ -1,0 +1,44 @@
+// What needs the person.
+
+import { $, age, attempt, el, empty, fill, link, sentence, setText } from "./dom.js";
+import { openCard } from "./place.js";
+import { post } from "./server.js";
+import { state, watch } from "./state.js";
+import { answer, read } from "./thread.js";
+
+const dismiss = (ids) => attempt(post("dismiss", { ids }));
+const DISMISS = ["Dismiss", ({ message }) => dismiss([message])];
+
+/** For each kind of need: its headline, and its buttons. Each button is given the need as it was drawn. */
+const KINDS = {
+  blocked: { title: ({ agent }) => `${agent} is blocked`, actions: [] },
+  question: {
+    title: ({ agent, is_job }) => (is_job ? `${agent} has a job for you` : `${agent} asks`),
+    actions: [["Answer", ({ message }) => answer(message)]],
+  },
+  budget: { title: ({ agent }) => `Mail for ${agent} is paused`, actions: [] },
+  failed: { title: ({ agent }) => `A job of ${agent} failed`, actions: [["Open", ({ message }) => openCard(message)], DISMISS] },
+  mail: { title: ({ agent }) => `Mail from ${agent}`, actions: [["Open", ({ message }) => read(message)], DISMISS] },
+};
+
+watch("needs", () => {
+  const { needs, more } = state.needs;
+  const total = needs.length ? `${needs.length}${more ? "+" : ""}` : "";
+  for (const node of document.querySelectorAll(".needs-count")) setText(node, total);
+  document.title = total ? `(${total}) bus board` : "bus board";
+  const ids = needs.filter((need) => KINDS[need.kind].actions.includes(DISMISS)).map((need) => need.message);
+  fill($("dismiss"), ids.length > 1 ? [ids] : [], () => link(`Dismiss ${ids.length}`, "all", () => dismiss(ids)));
+  fill($("needs"), needs, drawNeed, !needs.length && empty("Nothing needs you", ""));
+});
+
+function drawNeed(need) {
+  const { title, actions } = KINDS[need.kind];
+  const button = ([label, act]) => link(label, `need ${need.message}`, () => act(need), { "aria-description": title(need) });
+  return el(
+    "li.need",
+    { "data-kind": need.kind },
+    el("div.row", {}, el("strong.clamp", {}, title(need)), age(need.ts)),
+    el("p.clamp", { title: need.words }, need.message ? need.words : sentence(need.words)),
+    actions.length && el("div.links", {}, ...actions.map(button)),
+  );
+}

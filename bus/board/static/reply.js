@@ -1,0 +1,70 @@
+// The box under a thread. It answers the one message that the place names, or else adds a note.
+
+import { $, offer, setText } from "./dom.js";
+import { draftForm, draftOf, setDraft, showReceipt } from "./forms.js";
+import { adjust } from "./place.js";
+import { state, watch } from "./state.js";
+import { messagesOf, openedThread } from "./thread.js";
+import { formerly } from "./write.js";
+
+const TAKES_NO_REPLY = /^(human|bus|(queue|watch|monitor):.*)$/;
+
+const form = $("reply");
+const asked = () => messagesOf(openedThread()).find((message) => message.id === state.place.answer);
+const noteName = () => `thread ${openedThread()?.root}`;
+
+/** Returns those in the thread who can be written to, as options, the last to speak first. */
+function people() {
+  const ends = messagesOf(openedThread()).flatMap((m) => [[m.to_address, m.to_name], [m.from_address, m.from_name]]);
+  const hasExited = (address) => state.agents.some((agent) => agent.address === address && agent.status === "dead");
+  const named = [...new Map(ends.reverse().filter(([, name]) => !TAKES_NO_REPLY.test(name)))];
+  return named.map(([address, name]) => [address, hasExited(address) ? `${name} (exited)` : name]);
+}
+
+const noteDefaults = () => ({ to: people()[0]?.[0] ?? "", about: messagesOf(openedThread()).at(-1)?.id });
+
+const draft = draftForm(form, {
+  name: () => (state.place.answer ? `answer ${state.place.answer}` : noteName()),
+  defaults: () => (state.place.answer ? {} : noteDefaults()),
+  request: ({ to, about, body }, button) => {
+    if (!state.place.answer) return ["send", { to, body, reply_to: about }];
+    if (!asked()) throw new Error("The thread has not loaded yet. Send it again.");
+    const { id, kind, from_address } = asked();
+    // A word about a job leaves it open. Only the two buttons that say so end it.
+    if (kind === "delegate" && !button) return ["send", { to: from_address, body, reply_to: id }];
+    return ["answer", { id, body, fail: button === "fail" }];
+  },
+  done: (receipt, isEmpty) => {
+    if (isEmpty && !(asked()?.kind === "delegate" && asked().is_owed)) adjust({ answer: 0 });
+    showReceipt(receipt);
+  },
+});
+
+$("reply-instead").addEventListener("click", () => {
+  const [{ id, from_address }, { body }] = [asked(), draft()];
+  if (body && !draftOf(noteName())?.body) {
+    setDraft(noteName(), { to: from_address, about: id, body });
+    setDraft(`answer ${id}`, null);
+  }
+  adjust({ answer: 0 });
+  form.elements.body.focus();
+});
+
+watch("place thread kept agents", () => {
+  const { answer } = state.place;
+  const message = asked();
+  const isJob = message?.kind === "delegate";
+  const isClosed = Boolean(message) && !message.is_owed;
+  form.hidden = !state.place.thread || !(answer || people().length);
+  $("reply-target").hidden = !answer;
+  $("reply-to").hidden = Boolean(answer);
+  $("reply-instead").hidden = !message;
+  $("reply-send").hidden = isClosed && !isJob;
+  $("reply-finish").hidden = $("reply-fail").hidden = !isJob || isClosed;
+  setText($("reply-send"), answer && !isJob ? "Send answer" : "Send note");
+  const heading = `${isJob ? "About the job" : "Answer to"} #${answer}${message ? ` from ${message.from_name}` : ""}`;
+  setText($("reply-heading"), isClosed ? `#${answer} is ${message.state}, and takes no answer` : heading);
+  setText($("reply-quote"), message?.preview ?? "");
+  form.elements.body.placeholder = answer ? "" : "Add a note. It answers no question.";
+  if (!answer && !form.hidden) offer(form.elements.to, people(), draft().to, formerly(draft().to));
+});

@@ -1,0 +1,53 @@
+"""A page's server-sent events. Each holds the sections that have changed since the last."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Callable
+
+from bus.api import Bus
+from bus.board import views
+from bus.board.threads import BusThreads
+from bus.board.views import Json, View
+from bus.errors import BusError
+
+_Look = Callable[[Bus, View], Json]
+
+
+async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
+    """Yields the quick sections first. Those that read all of history follow at their own pace."""
+    found: asyncio.Queue[Json | asyncio.Task[None]] = asyncio.Queue()
+    tasks: list[asyncio.Task[None]] = []
+
+    async def follow(look: _Look, rest: float) -> None:
+        is_slow = look is not views.sections
+        async for _ in threads.changes():
+            began = time.monotonic()
+            try:
+                now = await threads.call(lambda bus: look(bus, view), is_slow=is_slow)
+                found.put_nowait(now if is_slow else now | {"problem": None})
+            except BusError as error:
+                found.put_nowait({"problem": str(error)})
+            await asyncio.sleep(min(time.monotonic() - began, 1) * rest)
+
+    def start(look: _Look, rest: float) -> None:
+        """Looks at each change, then rests `rest` times as long, to leave the cores to others."""
+        tasks.append(asyncio.create_task(follow(look, rest)))
+        tasks[-1].add_done_callback(found.put_nowait)
+
+    sent: Json = {}
+    try:
+        start(views.sections, 1)
+        while not isinstance(now := await found.get(), asyncio.Task):
+            is_first = not sent
+            if news := {name: part for name, part in now.items() if sent.get(name, ...) != part}:
+                sent |= news
+                yield f"data: {json.dumps(news)}\n\n"
+            if is_first:
+                if view.search:
+                    start(views.matches, 3)
+                start(views.totals, 20)
+        now.result()  # The board is stopping, or this raises what went wrong.
+    finally:
+        for task in tasks:
+            task.cancel()

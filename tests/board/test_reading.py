@@ -1,0 +1,148 @@
+"""Search, Markdown, and a page that can be used by anyone."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from bus import Draft
+from bus.board import markdown
+from tests.board.rig import button, need
+
+RICH = """\
+**Ready** in `__init__.py` and __main__.py: [the log](/log), [docs](https://docs.invalid/a)
+![pixel](/pixel.png) <img src=/pixel.png> [run](javascript:window.ran=1) &#x202E;
+
+[hidden]: /words
+
+```diff
+-old
++new
+```
+"""
+
+
+def test_a_search_lands_on_its_hit_however_far_back_and_marks_it(person, team, board, page):
+    api, _ = team
+    first = api.send("web", "Start")
+    api.send("web", "Filler\n\n" * 1500 + "The needle is here.", reply_to=first)
+    api.post_many([Draft(to="web", body="Later", reply_to=first.id)] * 120)
+    page.goto(board.url)
+    page.get_by_role("searchbox").fill("NEEDLE")
+    page.locator(".thread", has=page.locator("mark", has_text="needle")).click()
+    expect(page.locator("#thread mark")).to_have_text("needle")
+    expect(page.locator("#thread mark")).to_be_in_viewport()
+
+
+def test_a_search_finds_names_and_numbers(person, team, board, page):
+    first = person.send("api", "Alpha")
+    person.send("web", "Beta")
+    person.send("web", "Gamma")
+    page.goto(board.url)
+    for words, found in {
+        "web": ["Gamma", "Beta"],
+        f"#{first.id}": ["Alpha"],
+        "WEB beta": ["Beta"],
+    }.items():
+        page.get_by_role("searchbox").fill(words)
+        expect(page.locator(".thread strong")).to_have_text(found)
+
+
+def test_markdown_is_drawn_and_hides_fetches_and_runs_nothing(team, board, page):
+    asked = []
+    page.route("**/*", lambda route: (asked.append(route.request.url), route.continue_()))
+    page.goto(f"{board.url}#thread={team[0].send('human', RICH).id}")
+    body = page.locator("#thread .prose")
+    expect(body.locator("strong")).to_have_text("Ready")
+    for words in ("__main__.py", "the log (/log)", "<img src=", "&#x202E;", "[hidden]: /words"):
+        expect(body).to_contain_text(words)
+    expect(body.locator("a")).to_have_text(["https://docs.invalid/a"])
+    page.get_by_role("button", name="Wide view").click()
+    added = page.locator("#reader [data-change=added]")
+    expect(added).to_have_text("+new")
+    assert added.bounding_box()["width"] > 900
+    assert "monospace" in added.evaluate("(line) => getComputedStyle(line).fontFamily")
+    button(page, "As sent").click()
+    expect(page.locator("#reader pre")).to_have_text(RICH)
+    assert page.locator("main img, dialog img").count() == 0
+    assert all(url.startswith(board.url) and "pixel" not in url for url in asked)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "*" * 3000 + "DROP" + "*" * 3000,
+        "> " * 3000 + "DROP",
+        "- " * 30 + "DROP",
+        "| a |\n|---|\n| b | DROP |",
+        "```sh and DROP\nls\n```",
+        '[a](https://docs.invalid "DROP")',
+    ],
+    ids=["emphasis", "quotes", "lists", "extra cell", "fence", "title"],
+)
+def test_text_that_markdown_would_leave_out_is_shown(source):
+    assert "DROP" in json.dumps(markdown.tree(source))
+
+
+def test_a_numbered_list_is_drawn_with_its_own_numbers():
+    [drawn] = markdown.tree("7. one\n8. two")
+    assert (drawn["tag"], drawn["start"], len(drawn["children"])) == ("ol", 7, 2)
+
+
+def test_needs_stay_in_sight_below_thirty_agents(home, team, board, page):
+    home.register(*(f"worker-{number}" for number in range(30)))
+    team[0].send("human", "Ship?", kind="request")
+    page.goto(board.url)
+    button(page, "Write to worker-29").focus()
+    expect(button(page, "Write to worker-29")).to_be_in_viewport()
+    expect(need(page, "Ship?")).to_be_in_viewport(ratio=1)
+
+
+def test_an_exited_agent_is_written_to_and_a_group_send_tells_of_each(home, team, board, page):
+    home.session("bob").exit()
+    page.goto(board.url)
+    page.get_by_text("1 exited").click()
+    button(page, "Write to bob").click()
+    page.keyboard.type("For later.")
+    button(page, "Send").click()
+    expect(page.locator(".toast")).to_contain_text("bob has exited, and gets it when it returns")
+    button(page, "Write").click()
+    page.locator("#write-dialog [name=to]").select_option("@all")
+    page.get_by_label("Message", exact=True).fill("Freeze.")
+    button(page, "Send").click()
+    for name in ("api", "web"):
+        expect(page.locator(".toast")).to_contain_text(f"{name}: stored; {name} will not be woken")
+
+
+def test_the_focus_is_never_lost_and_shortcuts_can_be_turned_off(team, board, page):
+    team[0].send("human", "Hello.")
+    page.goto(board.url)
+    button(page, "Dismiss").press("Enter")
+    expect(page.locator("#needs-section")).to_be_focused()
+    page.locator(".thread").press("Enter")
+    expect(page.locator("#thread")).to_be_focused()
+    expect(page.locator(".message")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator(".thread")).to_be_focused()
+    page.get_by_label("Shortcuts").uncheck()
+    page.locator(".thread").press("n")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("has_touch", "least"), [(False, 24), (True, 44)])
+def test_every_target_on_a_phone_is_large_enough(person, team, board, page, has_touch, least):
+    too_small = """(least) =>
+        [...document.querySelectorAll("button, select, input, summary, .card")]
+        .filter((node) => node.checkVisibility())
+        .filter((node) => Math.min(node.offsetWidth, node.offsetHeight) < least)
+        .map((node) => node.outerHTML)"""
+    person.add_card("A card")
+    team[0].send("human", "Ship?", kind="request")
+    size = {"width": 320, "height": 640}
+    with page.context.browser.new_page(viewport=size, has_touch=has_touch) as phone:
+        phone.goto(board.url)
+        for step, shown in [("Jobs", ".card"), ("Needs you 1", ".need"), ("Answer", ".message")]:
+            button(phone, step).click()
+            expect(phone.locator(shown)).to_be_visible()
+            assert phone.evaluate(too_small, least) == []
+            assert phone.evaluate("document.documentElement.scrollWidth") == 320
