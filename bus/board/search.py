@@ -25,6 +25,6 @@ def find(bus: Bus, query: str, limit: int) -> list[Message]:
 
 def excerpt(body: str, query: str, width: int) -> str:
     """Returns the body on one line, from a little before the first word that was asked for."""
-    hit = re.search("|".join(map(re.escape, query.split())), body, re.IGNORECASE)
+    hit = query and re.search("|".join(map(re.escape, query.split())), body, re.IGNORECASE)
     start = hit.start() - 20 if hit and hit.start() > 30 else 0
     return ("…" if start else "") + text.line(body[start:], width)

@@ -28,7 +28,9 @@ async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
                 found.put_nowait(now if is_slow else now | {"problem": None})
             except BusError as error:
                 found.put_nowait({"problem": str(error)})
-            await asyncio.sleep(min(time.monotonic() - began, 1) * rest)
+            took = time.monotonic() - began
+            await found.join()  # So that nothing piles up for a page that reads slowly.
+            await asyncio.sleep(min(took, 1) * rest)
 
     def start(look: _Look, rest: float) -> None:
         """Looks at each change, then rests `rest` times as long, to leave the cores to others."""
@@ -43,6 +45,7 @@ async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
             if news := {name: part for name, part in now.items() if sent.get(name, ...) != part}:
                 sent |= news
                 yield f"data: {json.dumps(news)}\n\n"
+            found.task_done()
             if is_first:
                 if view.search:
                     start(views.matches, 3)

@@ -26,6 +26,12 @@ def work(session):
     return context
 
 
+def start_outage(session):
+    """Ends its turn with a rate limit, and makes the pause after that a long one."""
+    session.hook("StopFailure", error="rate_limit")
+    session.home.sql("UPDATE agents SET resting_until = resting_until + 600000 WHERE limited_since")
+
+
 def stage(home):
     team = {}
     for name, project in {
@@ -141,7 +147,7 @@ def stage_night(home):
         failure = "FAILED tests/test_export.py::test_totals - 19.99 != 19.990000000000002\n1 failed"
         report = {"size": (92, 5), "passed": False, "output": failure}
         end("export", "Totals are off by a cent.", "--fail", minutes=38, cost=3.05, **report)
-        take("hooks").hook("StopFailure", error="rate_limit")
+        start_outage(take("hooks"))
         measure(person, ids["hooks"], 9, 0.64)
         take("screen").send("human", "The form works; now its errors.", "--reply-to", ids["screen"])
         person.dismiss(person.last_id())

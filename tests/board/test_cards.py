@@ -8,7 +8,7 @@ from bus import Draft
 from bus.messages import diffs
 from bus.workers import worktrees
 from tests.board.rig import agree, button, card, column, drag
-from tests.board.scene import measure, work
+from tests.board.scene import measure, start_outage, work
 
 
 def test_failed_queue_jobs_are_retried_by_a_drag_a_button_or_all_at_once(person, team, board, page):
@@ -140,7 +140,7 @@ def test_an_outage_and_the_cost_so_far_are_in_sight(home, person, board, page):
     page.goto(board.url)
     expect(page.locator("#work")).to_contain_text("$1.25 so far")
     measure(person, jobs[1], 3, 2)
-    bob.hook("StopFailure", error="rate_limit")
+    start_outage(bob)
     expect(page.locator("#work")).to_contain_text("$3.25 so far")
     expect(page.locator("#outage")).to_contain_text("bob waits for its model")
     expect(card(page, "Forged", "in_progress")).to_contain_text("outage")

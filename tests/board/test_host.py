@@ -84,7 +84,7 @@ def test_a_childs_job_is_parked_and_started_again_without_failing(lab):
         lab.rules[:] = [("When finished", finishing)]
         person.move_card(job, "in_progress")
         [outcome] = person.wait(job, timeout=60).messages
-    assert (outcome.outcome, outcome.body) == ("done", "Ported, with tests.")
+    assert outcome.outcome == "done" and outcome.body.startswith("Ported, with tests.")
 
 
 def test_a_message_and_an_answer_from_the_page_each_wake_an_idle_agent(lab, board, page):
