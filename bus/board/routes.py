@@ -10,7 +10,6 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
 
 from bus import errors, text
 from bus.api import Bus
@@ -21,6 +20,14 @@ from bus.board.views import Json
 
 F = TypeVar("F", bound=BaseModel)
 
+_STATIC = Path(__file__).with_name("static")
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+
 
 class _Id(actions.Form):
     id: int
@@ -28,6 +35,16 @@ class _Id(actions.Form):
 
 def _message(bus: Bus, form: _Id) -> Json:
     return views.whole_message(bus.show(form.id))
+
+
+def _file(path: Path) -> Route:
+    """Serves a file from memory, which is quick, and keeps an upgrade from mixing two versions."""
+    content = path.read_bytes()
+
+    async def endpoint(_: Request) -> Response:
+        return Response(content, media_type=_MEDIA_TYPES[path.suffix])
+
+    return Route("/" + path.name.removesuffix("index.html"), endpoint)
 
 
 def application(threads: BusThreads, prefix: str) -> Starlette:
@@ -62,7 +79,7 @@ def application(threads: BusThreads, prefix: str) -> Starlette:
         route("POST", "/cards", actions.NewCard, actions.add_card),
         route("POST", "/move", actions.Move, actions.move),
         route("POST", "/retry", actions.Retry, actions.retry),
-        Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        *(_file(path) for path in _STATIC.iterdir() if path.suffix in _MEDIA_TYPES),
     ]
     handlers: dict[Any, Callable[[Request, Any], Awaitable[Response]]]
     handlers = {errors.BusError: _refused, ValidationError: _malformed}

@@ -12,6 +12,7 @@ from bus.board.views import Json, View
 from bus.errors import BusError
 
 _Look = Callable[[Bus, View], Json]
+_FIRST_PAINT = 0.3  # Seconds in which the browser has the cores to itself.
 
 
 async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
@@ -19,7 +20,8 @@ async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
     found: asyncio.Queue[Json | asyncio.Task[None]] = asyncio.Queue()
     tasks: list[asyncio.Task[None]] = []
 
-    async def follow(look: _Look, rest: float) -> None:
+    async def follow(look: _Look, rest: float, delay: float) -> None:
+        await asyncio.sleep(delay)
         is_slow = look is not views.sections
         async for _ in threads.changes():
             began = time.monotonic()
@@ -32,9 +34,9 @@ async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
             await found.join()  # So that nothing piles up for a page that reads slowly.
             await asyncio.sleep(min(took, 1) * rest)
 
-    def start(look: _Look, rest: float) -> None:
+    def start(look: _Look, rest: float, delay: float = 0) -> None:
         """Looks at each change, then rests `rest` times as long, to leave the cores to others."""
-        tasks.append(asyncio.create_task(follow(look, rest)))
+        tasks.append(asyncio.create_task(follow(look, rest, delay)))
         tasks[-1].add_done_callback(found.put_nowait)
 
     sent: Json = {}
@@ -49,7 +51,7 @@ async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
             if is_first:
                 if view.search:
                     start(views.matches, 3)
-                start(views.totals, 20)
+                start(views.totals, 20, _FIRST_PAINT)
         now.result()  # The board is stopping, or this raises what went wrong.
     finally:
         for task in tasks:
