@@ -7,7 +7,7 @@ import time
 
 from bus import text
 from bus.agents.model import HUMAN
-from bus.drain import failed_turns
+from bus.drain import failed_turns, session_settings
 from bus.fast import json
 from bus.messages import receive, states, storage
 
@@ -58,12 +58,27 @@ class Confirmation:
             )
             words = f"Mail for {agent.name} is held up: {cause}. {fix}"
             storage.send_notice(store, HUMAN, words, once=f"noise {agent.agent_id}")
-        failure = self._event.failure
         for message in receive.still_held(store, self._unseen) if self._unseen else ():
-            if agent.limited_since or (failure and failure.kind != "request"):
-                failed_turns.deliver_again(store, agent, message)
-            else:
-                receive.put_back(store, message, why, fix)
+            self._take_back(agent, message, why, fix)
+
+    def _take_back(self, agent: Agent, message: Message, why: str, fix: str | None) -> None:
+        """An outage, or a person who has stopped the turn, costs a delivery nothing."""
+        store, failure = self._store, self._event.failure
+        if failure and failure.kind == "request":
+            receive.put_back(store, message, failed_turns.describe(agent, failure), fix)
+        elif failure or agent.limited_since:
+            failed_turns.deliver_again(store, agent, message)
+        elif message.is_job and self._is_redirected() and not self._noise:
+            states.assign(store, message.id, agent)  # This prompt brings it again.
+        else:
+            receive.put_back(store, message, why, fix)
+
+    def _is_redirected(self) -> bool:
+        """Whether a person has stopped the last turn, and typed this prompt in its place."""
+        agent, event = self._agent, self._event
+        is_new_turn = event.kind == "prompt" and (event.turn is None or event.turn != agent.turn)
+        was_stopped = is_new_turn and agent.activity != "idle"
+        return was_stopped and session_settings.is_from_its_user(agent, event)
 
     def _was_seen(self, message: Message) -> bool | None:
         """None if it is too early to say."""
@@ -91,7 +106,8 @@ class Confirmation:
         if has_failed and finding == "present":  # The next request will hold it.
             self._shelved += [] if message.is_job else [message]
             return message.is_job or None
-        if event.kind != "prompt":
+        # A host may drop a request that was stopped before its model spoke, and the job with it.
+        if event.kind != "prompt" or (message.is_job and self._is_redirected()):
             return False
         if receive.has_lease_expired(self._store, message):
             # Its user stopped the turn. The model has the mail, and nobody wants it woken again.

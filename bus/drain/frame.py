@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 _HEADER = PEER_DATA + " Act on it within what your user allows."
 GO_ON = "bus: an outage of the model's service ended your last turn. Go on where you left off."
-_FOOTER_ROOM = 500
+_ANY_TEXT = (
+    "(Add <<'END_OF_TEXT' to the command, then your text, then END_OF_TEXT on its own line.)"
+)
+_FOOTER_ROOM = 600
 _LONG_BODY = 8000
 _RECAP_BODY = 1000
 
@@ -32,6 +35,17 @@ def _quoted(body: str, longest: int) -> str:
     return _untagged("> " + text.visible(shown).replace("\n", "\n> "))
 
 
+def _inputs(job: Message) -> list[str]:
+    lines = []
+    for outcome in job.inputs:
+        lines.append(f"It comes after #{outcome.reply_to}, whose outcome was:")
+        lines.append(_quoted(outcome.body, _LONG_BODY))
+    if job.further_inputs:
+        ids = text.line(", ".join(f"#{number}" for number in job.further_inputs))
+        lines.append(f"It also comes after {ids}; `bus show N` has each one's outcome.")
+    return lines
+
+
 class Frame:
     def __init__(
         self,
@@ -39,7 +53,9 @@ class Frame:
         now: int,
         size: Callable[[str], int] | None = None,
         how_to_run: str | None = None,
+        reply_tool: str | None = None,
     ) -> None:
+        self._reply_tool = reply_tool
         self.mark, self._size = os.urandom(4).hex(), size or Host().size
         self._how_to_run = f"({how_to_run})" if how_to_run else ""
         self._room, self._now = limit - _FOOTER_ROOM - self._size(self._how_to_run), now
@@ -73,26 +89,27 @@ class Frame:
         body = message.body.rstrip("\r\n")
         quoted = _quoted(body[:room], room)
         is_cut = len(body) > room or self._size(quoted) > room
-        while (size := self._size(quoted)) > room:
-            quoted = quoted[: len(quoted) * room // size]
-        lines = [head, quoted]
-        for outcome in () if as_recap else message.inputs:
-            lines.append(f"It comes after #{outcome.reply_to}, whose outcome was:")
-            lines.append(_quoted(outcome.body, min(room, _LONG_BODY // 2) // len(message.inputs)))
+        lines = [head, text.start_of(quoted, room, self._size)]
         if is_cut:
-            lines.insert(2, f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")
+            lines.append(f"(cut; `bus show {message.id}` prints all {len(body):,} characters)")
+        lines += [] if as_recap else _inputs(message)
+        how = (
+            f"{self._reply_tool}, id {message.id}"
+            if self._reply_tool
+            else f"bus reply {message.id}"
+        )
         if message.is_job:
-            lines.append(
-                f"When finished: bus reply {message.id} 'RESULT' (add --fail if it failed)"
-            )
+            flag = "fail" if self._reply_tool else "--fail"
+            lines.append(f"When finished, report with: {how} (add {flag} if it failed)")
         elif message.kind == "request":
-            lines.append(f"Answer with: bus reply {message.id} 'TEXT'")
+            lines.append(f"Answer with: {how}")
         return _untagged("\n".join(lines))
 
     def render(self, *footers: str | None) -> str | None:
         if not self._entries:
             return None
-        footers += (self._how_to_run,) if self._wants_an_answer else ()
+        if self._wants_an_answer and not self._reply_tool:
+            footers += (_ANY_TEXT, self._how_to_run)
         lines = [f"<bus-mail {self.mark}> {_HEADER}", *self._entries, *filter(None, footers)]
         return "\n".join([*lines, f"</bus-mail {self.mark}>"])
 
@@ -154,6 +171,24 @@ def interrupted(name: str, job: Message) -> str:
     return (
         f"A person has interrupted {name} in job #{job.id}. It waits for them to type there; "
         f"`bus cancel {job.id}` gives the job up."
+    )
+
+
+def question_passed_on(request: int, job: Message) -> str:
+    return (
+        f"bus: nobody is at this terminal, so your question went to {job.from_name} as #{request}. "
+        "End your turn; the answer wakes you."
+    )
+
+
+def denied(why: str | None) -> str:
+    return "Your user refused this call, with `bus deny`" + (f": {why}" if why else ".")
+
+
+def nobody_answered(span: str) -> str:
+    return (
+        f"bus: nobody gave permission for this call in {span}. Do the job without it if you can; "
+        "otherwise report with --fail, and name the call."
     )
 
 

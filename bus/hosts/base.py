@@ -7,19 +7,22 @@ import os
 from bus import text
 from bus.agents.model import Session
 from bus.errors import RefusedError
+from bus.fast import json
 from bus.fast.record import Record
 from bus.hosts import MARKERS
 from bus.system import folders, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping
+    from pathlib import Path
     from typing import Any
 
     from bus.agents.model import Agent
     from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
     from bus.kinds import EventKind, FailureKind, Finding
+    from bus.launch_records import LaunchRecord
 
 CHILD_VARIABLE = "BUS_CHILD"
 """Names the agent that bus made for a session that it is about to start."""
@@ -79,6 +82,9 @@ class HookEvent(Record):
     skill: str | None = None
     path: str | None = None
     """The file that is about to be edited."""
+    call: str | None = None
+    """The whole call, or the question, that a dialog shows."""
+    is_question: bool = False
     tool_output: str = ""
     last_words: str | None = None
     failure: Failure | None = None
@@ -87,6 +93,8 @@ class HookEvent(Record):
     scheduled: str | None = None
     """How the prompts start that the session has set itself for later, one a line."""
     transcript: str | None = None
+    reply_tool: str | None = None
+    """The name of the model's tool for replies, if it has one."""
     noise: str = ""
     """What the hook's shell printed first, on a host that can be answered without JSON."""
 
@@ -97,7 +105,9 @@ class HookReply(Record):
     notice: str | None = None
     """For the person."""
     refusal: str | None = None
-    """Why the prompt, or the edit, should not go ahead."""
+    """Why the prompt, the edit or the dialog's call should not go ahead."""
+    allows: bool = False
+    """The person has allowed the dialog's call."""
 
 
 class Task(Record):
@@ -132,6 +142,8 @@ class Host:
     """Calls that run side by side each run the tool hook, at once or in any order."""
     wakes_only_by_keys = False
     reports_dollars = False
+    continues_with_a_prompt = True
+    """If not, `launch` leaves the prompt out when it continues a conversation in a terminal."""
     wake_fix = "unless it is a headless run, type /reload-plugins there"
     """What its user can do if nothing listens for a session."""
     arm_command = "/bus"
@@ -192,12 +204,16 @@ class Host:
             is_typed="prompt" in payload,
             last_words=payload.get("last_assistant_message"),
             transcript=payload.get("transcript_path"),
+            call=whole_call(payload) if name == "PermissionRequest" else None,
         )
 
     def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
         output: dict[str, Any] = {"systemMessage": answer.notice} if answer.notice else {}
-        specific = {"additionalContext": answer.context} if answer.context else {}
-        if answer.refusal and event.kind == "edit":
+        specific: dict[str, Any] = {"additionalContext": answer.context} if answer.context else {}
+        if "dialog" in event.kind and (answer.refusal or answer.allows):
+            denial = {"behavior": "deny", "message": answer.refusal}
+            specific = {"decision": {"behavior": "allow"} if answer.allows else denial}
+        elif answer.refusal and event.kind == "edit":
             specific = {"permissionDecision": "deny", "permissionDecisionReason": answer.refusal}
         elif answer.refusal:
             output |= {"decision": "block", "reason": answer.refusal}
@@ -237,6 +253,41 @@ class Host:
     def users_output(self, event: HookEvent, since: int) -> str:
         """What commands that the user ran have put in the conversation since then."""
         return ""
+
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        """Yields the model's last words (`speech`) and calls (`call`), newest first."""
+        return iter(())
+
+    def last_call(self, event: HookEvent) -> str:
+        """Returns the call that a dialog is about, for an event that does not name it."""
+        calls = (words for kind, words in self.recent(event.transcript or "") if kind == "call")
+        return next(calls, "")
+
+    def takes_prompts(self, pid: int) -> bool:
+        """Whether this process of the host, which has no terminal, stays open between turns."""
+        return False
+
+    def takes_answers(self, *, is_headless: bool) -> bool:
+        """Whether its dialog's hook can wait and then answer, with the dialog still on screen."""
+        return False
+
+    def is_at_dialog(self, agent: Agent) -> bool | None:
+        """Whether its screen shows a dialog, or None if the host does not say."""
+        return None
+
+    def never_asks(self, options: list[str], folder: str) -> bool:
+        """Whether a child with these options acts without asking."""
+        return False
+
+    def recorded_mode(self, record: LaunchRecord) -> str:
+        """As `permission_of`, for a session that has exited."""
+        return record.permission_mode or "default"
+
+    def resumed_options(
+        self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
+    ) -> list[str]:
+        """Returns the options that resume a session. `limits` are from the caller's `limits_of`."""
+        return [*limits, *self.options(narrower(self.recorded_mode(record), callers_mode), extra)]
 
     def title_of(self, agent: Agent) -> str | None:
         """The name that its user has given the session, which hooks learn only at a prompt."""
@@ -279,6 +330,14 @@ class Host:
         """Whether the running turn's request has failed, and the host is trying it again."""
         return False
 
+    def failure_of_run(self, files: Path) -> Failure | None:
+        """Returns the error that ended a headless run, if only its output in that folder tells."""
+        return None
+
+    def is_run_retrying(self, files: Path) -> bool:
+        """As `is_retrying`, if only a headless run's output in that folder tells."""
+        return False
+
     def meter(self, folder: str) -> Meter:
         """Returns what counts a child's spending. It may keep files in the folder."""
         from bus.hosts.meter import Meter
@@ -305,6 +364,10 @@ class Host:
         """Returns a child's command line. A headless one runs one turn, and exits."""
         raise NotImplementedError
 
+    def can_continue(self, session_id: str) -> bool:
+        """Whether it has kept that conversation. One that was never answered may be dropped."""
+        return True
+
     def mode_of(self, options: list[str], folder: str) -> str:
         """Says what a child with these options may do unasked, in the host's own terms."""
         return " ".join(options) or "its default"
@@ -328,9 +391,25 @@ class Host:
         """Returns the options that allow a child no more than that mode does."""
         raise NotImplementedError
 
+    def require_a_start(self, options: list[str], folder: str, *, is_headless: bool) -> None:
+        """Refuses a child that could not work in that folder, or in a worktree made from it."""
+
+    def trust_variables(self, original: str, folder: str, files: Path) -> dict[str, str]:
+        """Returns what makes the host trust a child's folder, if the user trusts the original.
+
+        It may write in `files`, which ends with the child."""
+        return {}
+
     def startup_obstacle(self, screen: str) -> str | None:
         """The dialog that keeps a new session from starting, if the screen shows one."""
         return next((why for words, why in self.startup_dialogs.items() if words in screen), None)
+
+
+def kind_of_status(status: int) -> FailureKind:
+    """Sorts an API error by its HTTP status."""
+    if status in (401, 402, 403):
+        return "account"
+    return "outage" if status in (408, 429) or status >= 500 else "request"
 
 
 def words_in(result: object) -> str:
@@ -340,10 +419,34 @@ def words_in(result: object) -> str:
     return str(result)
 
 
+def narrower(mode: str, other: str | None) -> str:
+    """Returns the permission mode that allows less. One that is not known counts as `default`."""
+    order = ("plan", "dontAsk", "default", "acceptEdits", "auto", "bypassPermissions")
+    known = [each if each in order else "default" for each in (mode, other) if each]
+    return min(known, key=order.index)
+
+
+def whole_call(payload: dict[str, Any]) -> str:
+    """Returns a tool call with every argument, so that whoever allows it has seen all of it."""
+    given = payload.get("tool_input")
+    arguments = dict(given) if isinstance(given, dict) else {"input": given}
+    first = f": {arguments.pop('command')}" if isinstance(arguments.get("command"), str) else ""
+    lines = [
+        f"{name}: {v if isinstance(v, str) else json.dumps(v)}" for name, v in arguments.items()
+    ]
+    return "\n".join([f"{payload.get('tool_name')}{first}", *lines])
+
+
 def call_in_words(tool: str, arguments: dict[str, Any]) -> str:
     """Returns a tool call as one line, such as `Bash(make test)`."""
     main = arguments.get("command") or arguments.get("file_path") or words_in(arguments)
     return f"{tool}({text.line(str(main))})"
+
+
+def values_of(options: list[str], *flags: str) -> list[str]:
+    """Returns each value that is given to one of these flags, as the next word or after `=`."""
+    words = [w for option in options for w in option.split("=", int(option.startswith("-")))]
+    return [words[place + 1] for place, word in enumerate(words[:-1]) if word in flags]
 
 
 def shell_word(path: str) -> str:

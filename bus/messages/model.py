@@ -48,6 +48,8 @@ class Draft(Record):
     timeout: Duration | None = None
     after: Sequence[int | str] = ()
     """The jobs that must be done first: ids, or the keys of other drafts in the same batch."""
+    origin: str | None = None
+    """Set by bus: the session that sends it, if that asks before it acts."""
 
 
 DRAFT_FIELDS = frozenset(Draft.__annotations__)
@@ -94,6 +96,8 @@ class Message(Record):
     """The jobs that it still waits for."""
     inputs: Sequence[Message] = ()
     """The outcomes of the jobs that it came after, once it is offered."""
+    further_inputs: Sequence[int] = ()
+    """The jobs whose outcomes `inputs` has no room for."""
 
     @property
     def prerequisites(self) -> list[int]:
@@ -175,6 +179,7 @@ class Message(Record):
             extras |= {"tries": self.tries, "try": self.deliveries, "after": list(self.after)}
             extras["checking"] = self.via == "checking"
             extras["inputs"] = [{"job": m.reply_to, "outcome": m.body} for m in self.inputs]
+            extras["further_inputs"] = len(self.further_inputs)
         return fields | {name: value for name, value in extras.items() if value}
 
 

@@ -48,6 +48,11 @@ def unread_ids(
     return fitting(rows, size)
 
 
+def count_awaited(store: Store, mailbox: Agent) -> int:
+    """Counts the mailbox's unread requests and jobs, whose senders are waiting."""
+    return int(store.value(SQL["count_awaited"], agent_id=mailbox.agent_id))
+
+
 def newest_unread(store: Store, mailbox: Agent) -> int | None:
     """Returns the id of the last message that the mailbox received, if that is unread."""
     newest: int | None = store.value(SQL["newest"], agent_id=mailbox.agent_id)
@@ -111,6 +116,14 @@ def holds_a_job(store: Store, holder: Agent) -> bool:
 def a_held_job(store: Store, holder: Agent) -> int | None:
     job: int | None = store.value(SQL["a_held_job"], holder=holder.agent_id)
     return job
+
+
+def is_attended(holder: Agent, job: Message) -> bool:
+    """Whether a person has typed to the holder since the job began, and so is in charge of it."""
+    # These come with a typed prompt only if that person stopped the request that first held them.
+    if job.queue or job.report_json:
+        return holder.prompted_at >= (job.claimed_at or 1)
+    return holder.prompted_at > (job.claimed_at or 0)
 
 
 def still_held(store: Store, messages: list[Message]) -> list[Message]:

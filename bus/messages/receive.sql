@@ -1,6 +1,7 @@
 -- name: waiting
 -- The first unread messages of a mailbox in the given lanes, with their sizes.
-SELECT id, octet_length(body) FROM messages INDEXED BY waiting
+-- A job that came after others is given room for their outcomes.
+SELECT id, octet_length(body) + iif(after_ids IS NULL, 0, 3000) FROM messages INDEXED BY waiting
 WHERE to_agent = :mailbox AND status = 'new' AND lane IN carray(:lanes)
     AND (expires_at IS NULL OR expires_at > :now)
 ORDER BY priority DESC, id LIMIT :limit;
@@ -19,6 +20,10 @@ ORDER BY id;
 
 -- name: a_held_job
 SELECT id FROM messages INDEXED BY held WHERE holder = :holder AND status = 'claimed' AND kind = 'delegate' LIMIT 1;
+
+-- name: count_awaited
+SELECT count(*) FROM messages INDEXED BY waiting
+WHERE to_agent = :agent_id AND status = 'new' AND (kind = 'request' OR kind = 'delegate');
 
 -- name: newest
 -- The latest message that a mailbox has received, if it is unread.

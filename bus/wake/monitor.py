@@ -17,7 +17,7 @@ from bus.messages import history, receive
 from bus.store import error_log, migrations
 from bus.store.database import Store, locate, queries
 from bus.store.signals import ANY_CHANGE, Listener
-from bus.system import processes
+from bus.system import processes, upgrades
 from bus.wake import methods, policy
 from bus.wake.backoff import Backoff
 
@@ -34,6 +34,10 @@ POLL_INTERVAL = 2.0
 
 _SOON = 0.25
 
+# If bus has been removed by then, it waits for the host, since an exit would wake the model.
+_STAND_BY = """read _; [ ! -x "$1" ] || exec "$@" </dev/null
+while kill -0 "$PPID" 2>/dev/null; do sleep 5; done"""
+
 
 class Monitor:
     def __init__(
@@ -44,7 +48,15 @@ class Monitor:
         path: str | None = None,
         *,
         is_by_hand: bool = False,
+        on_input: Callable[[], bool] | None = None,
+        host_pid: int | None = None,
     ) -> None:
+        """`on_input` is called when stdin has something, and returns False at its end.
+
+        Of the monitors with one `host_pid`, the plugin's stands by while the mod's does the waking.
+        """
+        self._on_input, self._host_pid = on_input, host_pid
+        self._presence: Listener | None = None
         self._is_by_hand = is_by_hand
         self._method, self._find_agent, self._is_wanted = method, find_agent, is_wanted
         self._path = locate(path)
@@ -55,9 +67,10 @@ class Monitor:
         self._backoff = Backoff(sees_turns=self._method.role == "mod")
         self._relayed: int | None = None
         self._last_error = ""
+        self._relayed_before: int | None = upgrades.handed_over().get("relayed")
 
     def run(self) -> None:
-        installed = _installation()
+        upgrade = upgrades.Upgrade(__name__, self._log)
         try:
             while self._is_wanted():
                 try:
@@ -67,12 +80,28 @@ class Monitor:
                 except Exception as error:
                     self._park(error)
                     pause = POLL_INTERVAL
-                    if _installation() != installed and _is_installed():  # An upgrade.
-                        os.execv(sys.executable, sys.orig_argv)
-                if not self._sleep(pause):
+                if upgrade.is_complete():
+                    self._close()
+                    upgrades.restart(relayed=self._relayed)
+                if not self._sleep(upgrade.shorten(pause)):
                     return
         finally:
             self._close()
+
+    def change_method(self, method: methods.WakeMethod) -> None:
+        self._method = method
+        self._close()
+
+    def _make_way(self, store: Store) -> None:
+        """Replaces the plugin's monitor by a shell until the mod's ends, which saves its memory."""
+        topic = f"waking {self._host_pid}"
+        if self._method.role == "mod":
+            self._presence = self._presence or store.signals.listen(topic)
+        elif self._method.role == "monitor" and (fifo := store.signals.until_gone(topic)):
+            self._close()
+            os.dup2(fifo, 0)
+            again = [sys.executable, *sys.orig_argv[1:]]
+            os.execv("/bin/sh", ["sh", "-c", _STAND_BY, "bus-monitor", *again])
 
     def _look(self) -> float:
         """Returns how long to sleep."""
@@ -81,7 +110,9 @@ class Monitor:
         if self._store is None:
             if not migrations.exists(self._path):
                 return _SOON
-            self._store = Store(self._path, read_only=True)
+            self._store = self._open()
+        if self._host_pid:
+            self._make_way(self._store)
         with self._store.read() as store:
             agent = self._find_agent(store)
             if self._listen_for(store, agent):
@@ -95,13 +126,20 @@ class Monitor:
             and registry.active_listener(store, agent) == self._listener.name
         )
         is_time = is_active and reason and self._backoff.is_time(agent, store.now, store.tick)
-        if reason and is_time and _installation():  # While bus is away, no hook adds the mail.
+        if reason and is_time and not upgrades.is_bus_away():  # Else no hook adds the mail.
             self._nudge(store, agent, reason)
         self._show_if_unanswered(store, agent)
         self._method.show(store, agent, is_due=reason is not None)
         self._relay_mail_for_the_person(store, agent, aloud=is_active)
         rest = (agent.resting_until - store.now) / 1000 if agent.limited_since else 0
         return 2 * _SOON if reason else rest if 0 < rest < POLL_INTERVAL else POLL_INTERVAL
+
+    def _open(self) -> Store:
+        try:
+            return Store(self._path, read_only=True)
+        except migrations.OlderFormatError:  # No other process may come to migrate it.
+            Store(self._path).close()
+            return Store(self._path, read_only=True)
 
     def _reason(self, store: Store, agent: Agent) -> int | None:
         if not agent.hooked:
@@ -117,7 +155,8 @@ class Monitor:
         if self._listener:
             self._listener.close()
         self._topic, self._listener = topic, None
-        self._relayed = history.last_id(store)
+        before, self._relayed_before = self._relayed_before, None
+        self._relayed = history.last_id(store) if before is None else before
         self._listener = store.signals.listen(topic, self._method.role)
         return True
 
@@ -167,38 +206,35 @@ class Monitor:
             poller.register(1, select.POLLHUP)
         if self._listener:
             poller.register(self._listener, select.POLLIN)
+        if self._on_input:
+            poller.register(0, select.POLLIN)
         ready = dict(poller.poll(seconds * 1000))
         if self._listener and self._listener.fileno() in ready:
             self._listener.wait(0)
+        elif self._on_input and 0 in ready:  # Second, so that a hook finds the listener in place.
+            return self._on_input()
         return not ready.get(1, 0) & (select.POLLHUP | select.POLLERR)
 
     def _park(self, error: Exception) -> None:
         """Stops listening too, so that senders are not told that the agent will wake."""
         self._close()
-        words = f"monitor: {for_the_log(error)}"
+        self._log(for_the_log(error))
+
+    def _log(self, words: str) -> None:
         if words != self._last_error:
-            error_log.write(self._path, words)
+            error_log.write(self._path, f"monitor: {words}")
         self._last_error = words
 
     def _close(self) -> None:
+        if self._presence and self._store:
+            self._presence.close()
+            self._presence = None
+            self._store.signals.forget(f"waking {self._host_pid}")
         for resource in (self._listener, self._unanswered, self._store):
             if resource:
                 resource.close()
         self._listener = self._unanswered = self._store = None
         self._backoff = Backoff(sees_turns=self._method.role == "mod")
-
-
-def _installation() -> int | None:
-    try:
-        return os.stat(__file__).st_ctime_ns
-    except FileNotFoundError:
-        return None
-
-
-def _is_installed() -> bool:
-    """Perhaps in another place, if the upgrade changed the version of Python."""
-    trial = [sys.executable, "-I", "-c", "import os; os.close(2); import bus.wake.monitor"]
-    return os.path.exists(sys.executable) and os.spawnv(os.P_WAIT, sys.executable, trial) == 0
 
 
 def main(role: str, agent_id: str | None = None) -> None:
@@ -216,7 +252,10 @@ def main(role: str, agent_id: str | None = None) -> None:
         agent = sessions.of_process(store, pid)
         return agent or (sessions.running(store, session) if session else None)
 
-    return Monitor(method, find_agent, lambda: processes.is_running(pid, stamp) is not False).run()
+    def is_wanted() -> bool:
+        return processes.is_running(pid, stamp) is not False
+
+    return Monitor(method, find_agent, is_wanted, host_pid=pid).run()
 
 
 def _for_agent(method: methods.WakeMethod, agent_id: str) -> None:

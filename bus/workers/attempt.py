@@ -14,7 +14,6 @@ from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.drain import failed_turns, frame
 from bus.errors import NotFoundError, StoreError, for_the_log
-from bus.hosts.meter import Usage
 from bus.messages import children, delivery, job_rules, recovery, reports, states, storage
 from bus.messages.model import Message
 from bus.store import error_log
@@ -53,13 +52,14 @@ class Attempt:
     def __init__(self, store: Store, orders: Orders) -> None:
         self.store, self.orders, self.terms = store, orders, orders.terms
         self.host = hosts.get(self.terms.host)
-        self.folder = private.made(private.folder_of(store.path, orders.agent_id))
+        self.folder = private.folder_of(store.path, orders.agent_id)
         self.meter = self.host.meter(str(self.folder))
         self.locks: list[int] = []
         self.is_waiting_to_land = False
         self.signal: OverError | None = None
         """Set by a signal handler, and raised at the next look."""
-        self._counted, self._counted_at = Usage(), time.monotonic()
+        self._counted = self.meter.read(orders.session_id)  # What a resumed one had spent before.
+        self._counted_at = time.monotonic()
         self._time_left: int | None = None
         self._interrupted_at: float | None = None
         self._last_error = ""
@@ -189,7 +189,7 @@ class Attempt:
         if is_quiet and (failure := self.host.silent_failure(child)):
             with store.write():
                 failed_turns.record(store, child, failure)
-        elif child.limited_since or (is_quiet and self.host.is_retrying(child)):
+        elif child.limited_since or (is_quiet and self._is_retrying()):
             with store.write(durable=False):
                 if (now := registry.get(store, child.agent_id)).last_seen == child.last_seen:
                     failed_turns.note_outage(store, now)
@@ -200,6 +200,9 @@ class Attempt:
             self._interrupted_at = time.monotonic()
         elif time.monotonic() - self._interrupted_at > _INTERRUPTED:
             self.tell(frame.interrupted(child.name, self.job), f"interrupted {child.activity_at}")
+
+    def _is_retrying(self) -> bool:
+        return self.host.is_retrying(self.child) or self.host.is_run_retrying(self.folder)
 
     def tell(self, words: str, once: str) -> None:
         """Sends the person, and the job's sender, a notice about the job."""

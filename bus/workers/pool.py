@@ -24,6 +24,7 @@ from bus.messages import (
     dependencies,
     finish,
     history,
+    holds,
     pools,
     receive,
     recovery,
@@ -32,7 +33,7 @@ from bus.messages import (
 )
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import git
+from bus.system import git, upgrades
 from bus.workers import launchers, private, spending, start, worktrees
 from bus.workers.launchers.headless import HeadlessLauncher
 from bus.workers.terms import Options, host_options, settle
@@ -43,7 +44,8 @@ _POLL_INTERVAL = 2.0
 _TIME_TO_CLOSE = 30  # Seconds.
 
 Event = dict[str, Any]
-"""`event` says which: serving, started, done, failed, put_back, limited, resumed or stopping."""
+"""`event` says which: serving, started, done, failed, put_back, limited, resumed, outdated or
+stopping."""
 
 
 class Worked(Record):
@@ -83,10 +85,12 @@ class Pool:
         self._queue, self._on_event = registry.queue_id(queue), on_event
         self._terms = terms = settle(store, session, options)
         start.depth_below(store, parent)
-        _require_hooks(terms.host)
+        _require_hooks(terms.host, terms.folder)
         where = terms.into and git.common_folder(terms.folder)
         mark = hashlib.sha256(os.fsencode(f"{terms.check}\0{where}\0{terms.into}")).hexdigest()[:16]
         self._mark = mark if terms.is_gated else ""
+        self._options = host_options(session, terms, terms.folder)
+        self._never_asks = hosts.get(terms.host).never_asks(self._options, terms.folder)
         self._launcher = launchers.launcher(is_headless=terms.is_headless)
         self._running: dict[int, _Running] = {}
         self._closing: list[Agent] = []
@@ -95,6 +99,9 @@ class Pool:
         self._interrupts = self._not_started = self._broken = 0
         self._is_limited = self._has_stopped_children = False
         self._wakes, self._wake = os.pipe()
+        self._upgrade = upgrades.Upgrade(
+            "bus.workers.supervisor", lambda words: self._tell("outdated", hint=words)
+        )
 
     def run(self, most: int, *, until_empty: bool) -> Worked:
         store, limit = self._store, start.MAX_CHILDREN if self._session else MOST_AT_ONCE
@@ -110,6 +117,8 @@ class Pool:
                 listener = stack.enter_context(
                     store.signals.listen(self._queue, pools.role(self._mark))
                 )
+                if self._never_asks:
+                    stack.enter_context(store.signals.listen(self._queue, pools.NEVER_ASKS))
             began, generation = store.now, store.generation
             stack.callback(self._launcher.close)
             stack.enter_context(self._interrupts_counted())
@@ -127,12 +136,11 @@ class Pool:
 
     def _announce(self, most: int) -> None:
         terms = self._terms
-        options = host_options(self._session, terms, terms.folder)
         self._tell(
             "serving",
             queue=self._queue.removeprefix(QUEUE_PREFIX),
             host=terms.host,
-            mode=hosts.get(terms.host).mode_of(options, terms.folder),
+            mode=hosts.get(terms.host).mode_of(self._options, terms.folder),
             max=most,
             headless=terms.is_headless,
             check=terms.check,
@@ -185,7 +193,9 @@ class Pool:
                         store, storage.get(store, job), running.child.agent_id
                     ):
                         children.update(store, job, stop="its pool was stopped")
-        return not (self._stopped or self._is_limited)
+        if self._upgrade.is_news():
+            self._tell("outdated", hint="bus was upgraded; start the pool again for the new code")
+        return not (self._stopped or self._is_limited or self._upgrade.is_under_way())
 
     def _stop(self, why: str, hint: str | None = None) -> None:
         if not self._stopped:
@@ -231,6 +241,8 @@ class Pool:
             if not receive.unread_ids(store, self._queue):
                 return False
         with store.write(durable=False):
+            if self._never_asks:
+                holds.screen_mailbox(store, registry.get(store, self._queue))
             is_open = pools.is_open_to(store, self._queue, self._mark)
             if not (is_open and (ids := receive.unread_ids(store, self._queue))):
                 return False
@@ -307,7 +319,7 @@ class Pool:
         """Does that for supervisors that were killed before they could."""
         if self._terms.root and self._terms.into:
             worktrees.remove_merged(self._terms.root, only_landed=True)
-        private.remove_leftovers(self._store)
+        private.remove_leftovers()
 
     def _result(self, began: int) -> Worked:
         with self._store.read() as store:
@@ -326,7 +338,7 @@ class Pool:
         )
 
 
-def _require_hooks(host: str) -> None:
+def _require_hooks(host: str, folder: str) -> None:
     """Refuses a host whose children would never be shown their jobs."""
-    for finding in install.installer(host).obstacles():
+    for finding in install.installer(host).obstacles(folder):
         raise RefusedError(f"children would get no mail: {finding.words}", finding.fix)

@@ -12,7 +12,7 @@ from bus.messages import children, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment, processes
-from bus.workers import repository, worktrees
+from bus.workers import private, repository, worktrees
 from bus.workers.launchers.base import Launcher
 from bus.workers.orders import Orders
 from bus.workers.terms import Terms, host_options
@@ -73,7 +73,10 @@ def start(
     If it raises, it has left no folder or branch, and the caller must deal with the job.
     """
     kept = _kept_worktree(store, job, terms)
-    worktree = kept or _new_worktree(store, job, child, terms, is_pooled=is_pooled)
+    # Once a child has worked in the repository, its hooks could be that child's.
+    is_nested = session and private.folder_of(store.path, session.agent_id).exists()
+    with_hooks = not (terms.into or is_pooled or is_nested)
+    worktree = kept or _new_worktree(store, job, child, terms, with_hooks=with_hooks)
     try:
         if worktree and not kept:
             worktrees.copy_ignored(worktree, terms.include)
@@ -91,17 +94,10 @@ def start(
             env=environment.for_program(),
             closes=closes or terms.is_headless,
             is_pooled=is_pooled,
+            parent=session.agent_id if session else None,
         )
         _record_place(store, job, worktree)
-        with store.signals.listen(child.agent_id) as listener:
-            if window := launcher.start(child.name, job.id, orders.encode()):
-                with store.write(durable=False):
-                    children.update(store, job.id, window=window)
-            give_up = time.monotonic() + _TIME_TO_TAKE_OVER
-            while (now := registry.get(store, child.agent_id)).pid == os.getpid() and now.is_live:
-                if time.monotonic() > give_up:
-                    raise BusError("its supervisor did not start", "run `bus doctor`")
-                listener.wait(0.5)
+        hand_over(store, orders, launcher)
     except BaseException as error:
         if worktree and not kept and isinstance(error, BusError | OSError):
             worktree.remove()
@@ -109,6 +105,20 @@ def start(
         if isinstance(error, OSError):
             raise BusError(f"the child could not be started ({error})", "fix that first") from None
         raise
+
+
+def hand_over(store: Store, orders: Orders, launcher: Launcher) -> str | None:
+    """Starts a supervisor, and waits until it stands for the child. Returns its tmux window."""
+    with store.signals.listen(orders.agent_id) as listener:
+        if window := launcher.start(orders.name, orders.job, orders.encode()):
+            with store.write(durable=False):
+                children.update(store, orders.job, window=window)
+        give_up = time.monotonic() + _TIME_TO_TAKE_OVER
+        while (now := registry.get(store, orders.agent_id)).pid == os.getpid() and now.is_live:
+            if time.monotonic() > give_up:
+                raise BusError("its supervisor did not start", "run `bus doctor`")
+            listener.wait(0.5)
+    return window
 
 
 def _record_place(store: Store, job: Message, worktree: Worktree | None) -> None:
@@ -129,7 +139,7 @@ def _kept_worktree(store: Store, job: Message, terms: Terms) -> Worktree | None:
 
 
 def _new_worktree(
-    store: Store, job: Message, child: Agent, terms: Terms, *, is_pooled: bool
+    store: Store, job: Message, child: Agent, terms: Terms, *, with_hooks: bool
 ) -> Worktree | None:
     if not (terms.has_worktree and terms.root and terms.base):
         return None
@@ -138,8 +148,6 @@ def _new_worktree(
         base = repository.tip_or_new(terms.root, terms.into, base)
         _require_predecessors(store, job, terms, base)
     label = f"{job.queue or child.name}-{job.id}"
-    # Where children's work is checked out, the hooks could be theirs.
-    with_hooks = not (terms.into or is_pooled)
     return worktrees.add(terms.root, label, base, terms.into, with_hooks=with_hooks)
 
 

@@ -5,7 +5,6 @@ looks at the database recovers the job.
 """
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,12 +15,11 @@ from pathlib import Path
 from bus.agents import registry
 from bus.drain import failed_turns, job_reminders
 from bus.errors import BusError, StoreError, for_the_log
-from bus.hosts.base import CHILD_VARIABLE, Launch
 from bus.messages import children, finish, job_rules, receive, recovery
 from bus.store.database import Store
 from bus.system import environment, git, processes
 from bus.wake import nudge, policy
-from bus.workers import launchers, repository, review
+from bus.workers import launchers, private, repository, review, visit
 from bus.workers.attempt import Attempt, OverError, StoppedError
 from bus.workers.orders import Orders
 
@@ -45,7 +43,6 @@ class Supervisor:
         attempt = self._attempt
         self._handle_signals()
         with ExitStack() as held:
-            held.callback(shutil.rmtree, attempt.folder, ignore_errors=True)
             held.callback(attempt.stop_listening)
             with self._store.write():
                 if not attempt.refresh():
@@ -60,7 +57,9 @@ class Supervisor:
                     attempt.log(error)
                     error = OverError(f"its supervisor failed: {for_the_log(error)}")
                 assert isinstance(error, OverError)
-                must_close = error.is_free or self._is_hung_up
+                # Nobody can take a headless child over, and it must not work beside the next try.
+                works_on = self._terms.is_headless and attempt.child.activity != "idle"
+                must_close = error.is_free or self._is_hung_up or works_on
                 if must_close and not self._has_moved():
                     self._remember_the_screen()
                     self._place.end()
@@ -90,6 +89,7 @@ class Supervisor:
     def _work(self, held: ExitStack) -> None:
         """Returns when the job has ended with the child's reply. Else raises `OverError`."""
         attempt, orders = self._attempt, self._orders
+        held.enter_context(private.hold(attempt.folder))
         self._terms.limits.save(attempt.folder)
         if worktree := orders.worktree:
             while not (lock := worktree.lock()):  # An earlier try's processes are still ending.
@@ -102,8 +102,7 @@ class Supervisor:
                     review.set_up(attempt, worktree)
             except review.SetupError as error:
                 raise self._never_started(str(error)) from None
-        facts = self._terms.check, bool(worktree), bool(self._terms.into), orders.is_continuing
-        self._start_host(nudge.brief(*facts))
+        self._start_host(self._brief(), orders.session_id)
         while True:
             attempt.pause(0.25 if attempt.child.awaits_brief else 1)
             try:
@@ -112,19 +111,16 @@ class Supervisor:
             except StoreError as error:  # If this process ended, the child's work would too.
                 attempt.log(error)
 
+    def _brief(self) -> str:
+        terms, orders = self._terms, self._orders
+        is_a_retry = orders.is_continuing and not orders.session_id
+        return nudge.brief(terms.check, bool(orders.worktree), bool(terms.into), is_a_retry)
+
     def _start_host(self, prompt: str, session_id: str | None = None) -> None:
         attempt, orders = self._attempt, self._orders
-        command = attempt.host.launch(
-            Launch(
-                name=orders.name,
-                options=orders.host_options,
-                prompt=prompt,
-                is_headless=self._terms.is_headless,
-                session_id=session_id,
-            )
-        )
-        env = orders.env | attempt.meter.variables() | {"BUS_DB": self._store.path}
-        env[CHILD_VARIABLE] = attempt.child.agent_id
+        command = attempt.host.launch(orders.launch(prompt, session_id))
+        env = orders.host_variables() | attempt.meter.variables()
+        env |= attempt.host.trust_variables(orders.original_folder, orders.folder, attempt.folder)
         try:
             self._host = self._place.run(command, orders.folder, env, attempt.folder, attempt.locks)
         except OSError as error:
@@ -209,7 +205,7 @@ class Supervisor:
         screen = "" if self._terms.is_headless else self._place.recent_output()
         if obstacle := attempt.host.startup_obstacle(screen):
             raise self._never_started(
-                f"it is stuck at a dialog: {obstacle} ({self._orders.folder})"
+                f"it is stuck at a dialog: {obstacle} ({self._orders.original_folder})"
             )
         if time.monotonic() - self._turn_began > _START_LIMIT:
             raise self._never_started(f"it took no prompt in {_START_LIMIT} s; check `bus doctor`")
@@ -226,7 +222,8 @@ class Supervisor:
         attempt, store = self._attempt, self._store
         child = attempt.child
         if child.activity != "idle":
-            if not (failure := attempt.host.silent_failure(child)):
+            host = attempt.host
+            if not (failure := host.silent_failure(child) or host.failure_of_run(attempt.folder)):
                 raise OverError(f"{child.name} {self._how_it_ended()} before reporting")
             with store.write():
                 failed_turns.record(store, child, failure)
@@ -243,9 +240,11 @@ class Supervisor:
             if not (child.limited_since or policy.reason_to_wake(store, child)):
                 job_reminders.remind(store, child)
             if is_due := policy.reason_to_wake(store, child):
-                registry.update(store, child, awaits_brief=1)
+                is_kept = child.session_id and attempt.host.can_continue(child.session_id)
+                session_id = child.session_id if is_kept else None
+                registry.update(store, child, awaits_brief=1, session_id=session_id)
         if is_due:
-            self._start_host(nudge.WORDS, child.session_id)
+            self._start_host(nudge.WORDS if session_id else self._brief(), session_id)
 
     def _remember_the_screen(self) -> None:
         """Keeps what the host shows as the child's last words, unless its turn ended with some."""
@@ -354,4 +353,4 @@ def main(fifo: str | None = None) -> None:
         # The host's files are found by the caller's variables, which tmux does not pass on.
         os.environ.update(environment.for_no_pane(orders.env))
         with Store(orders.database) as store:
-            Supervisor(store, orders).run()
+            Supervisor(store, orders).run() if orders.job else visit.run(store, orders)

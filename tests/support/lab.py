@@ -22,12 +22,12 @@ def bash(command, **options):
 class Lab(Home):
     """A home with the host in it. `bus` is on the tests' PATH, but not on the host's."""
 
-    def __init__(self, root):
+    def __init__(self, root, program=None):
         super().__init__(root)
         self.config = self.home / ".claude"
         for folder in (self.config, self.root / "bin"):
             folder.mkdir()
-        (self.root / "bin" / "claude").symlink_to(tools.need_host("claude"))
+        (self.root / "bin" / "claude").symlink_to(program or tools.need_host("claude"))
         self.model = MockModel(self._reply)
         self.rules = []
         self.env |= {
@@ -72,6 +72,11 @@ class Lab(Home):
         wait_until(lambda: session.info, "the session to register", 60)
         session.wait_for_screen(ready)
         return session
+
+    def inside_tmux(self):
+        """The variables of a shell in this lab's tmux server."""
+        where = self.tmux("display-message", "-p", "#{socket_path},#{pid},0 #{pane_id}").split()
+        return dict(zip(["TMUX", "TMUX_PANE"], where, strict=True))
 
     def turns(self, since=0):
         return [r for r in self.model.requests if r.is_turn and r.at >= since]

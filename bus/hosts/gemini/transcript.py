@@ -28,16 +28,34 @@ def row(fields: dict[str, Any]) -> Row | None:
     return (kind, words_in(fields["content"])) if kind else None
 
 
-def ends_in_error(path: str) -> bool:
-    """Its stop hook runs after an API error too, when the prompt's context has been dropped."""
+def error_at_end(path: str) -> str | None:
+    """Returns the error that ended the turn, or "" if it ended unanswered without one.
+
+    Its stop hook runs then too, when the prompt's context has been dropped.
+    """
     try:
         for line in lines_backwards(path):
-            kind = json.loads(line.decode(errors="replace")).get("type")
-            if kind in ("error", "user", "gemini"):
-                return bool(kind != "gemini")
+            fields = json.loads(line.decode(errors="replace"))
+            if (kind := fields.get("type")) in ("error", "user", "gemini"):
+                return {"error": words_in(fields.get("content")), "user": ""}.get(kind)
     except (OSError, ValueError, AttributeError):
         pass
-    return False
+    return None
+
+
+def records_of(config: str, session_id: str) -> list[str]:
+    """Returns a session's own records. It may begin another when it is resumed."""
+    import glob  # It imports `re`, which would slow every hook.
+
+    name = f"session-*-{glob.escape(session_id[:8])}.jsonl"
+    return glob.glob(f"{glob.escape(config)}/tmp/*/chats/{name}")
+
+
+def has_an_answer(path: str) -> bool:
+    try:
+        return any(b'"type":"gemini"' in line for line in lines_backwards(path))
+    except OSError:
+        return False
 
 
 def has_summary(path: str, since: int) -> bool:

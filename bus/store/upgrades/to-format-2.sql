@@ -4,6 +4,7 @@ ALTER TABLE agents ADD COLUMN outages INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE messages ADD COLUMN after_ids TEXT;
 ALTER TABLE messages ADD COLUMN failed_with INTEGER;
 ALTER TABLE messages ADD COLUMN report TEXT;
+ALTER TABLE messages ADD COLUMN origin TEXT;
 ALTER TABLE children ADD COLUMN review TEXT;
 ALTER TABLE children ADD COLUMN submission TEXT;
 ALTER TABLE children ADD COLUMN given_up TEXT;
@@ -43,6 +44,7 @@ CREATE TABLE spending (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX checking ON messages (holder) WHERE via = 'checking';
+CREATE INDEX replaceable_while_waiting ON messages (from_agent, to_agent, latest) WHERE via = 'waiting' AND latest IS NOT NULL;
 CREATE INDEX failed_together ON messages (failed_with) WHERE failed_with IS NOT NULL;
 CREATE INDEX prerequisites_of ON prerequisites (job);
 CREATE INDEX children_by_agent ON children (agent_id);

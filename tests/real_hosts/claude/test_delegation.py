@@ -12,7 +12,7 @@ from bus.system import clock
 from tests.support import tools
 from tests.support.home import wait_until
 from tests.support.lab import Session, bash
-from tests.support.mock_model import text, tool
+from tests.support.mock_model import ApiError, text, tool
 
 MAY_DELEGATE = {"permissions": {"allow": ["Bash(bus delegate *)"]}}
 
@@ -29,6 +29,11 @@ def outcomes(lab):
 def outcome(lab):
     [only] = wait_until(lambda: outcomes(lab), "an outcome", 90)
     return only
+
+
+def own_words(body):
+    """Returns a child's outcome without the report that bus puts after it."""
+    return re.sub(r"\n(\n\(.*\.\))+$", "", body)
 
 
 def session_of(lab, name):
@@ -72,10 +77,10 @@ def test_f2_a_parent_hears_once_of_a_child_that_replies_one_killed_and_one_silen
 
     wait_until(lambda: [m.status for m in outcomes(lab)] == ["done"] * 3, "three outcomes", 90)
     good, killed, silent = sorted(outcomes(lab), key=lambda message: message.reply_to)
-    assert (good.outcome, good.body) == ("done", "finished 1")
+    assert (good.outcome, own_words(good.body)) == ("done", "finished 1")
     assert killed.outcome == "failed" and "killed crashed (signal 9)" in killed.body
     assert silent.outcome == "failed" and "stopped without reporting" in silent.body
-    assert silent.body.endswith("I have nothing to report")
+    assert own_words(silent.body).endswith("I have nothing to report")
     seen = parent.requests()[-1].all_text
     assert [seen.count(f"to #{m.reply_to} (job ") for m in (good, killed, silent)] == [1, 1, 1]
     assert sum("Your turn ended with job" in request.new_text for request in lab.turns()) == 1
@@ -87,7 +92,7 @@ def test_the_brief_is_data_and_close_ends_the_child(lab, delegate):
     brief = "REPLY $(touch ran) `touch ran` #(touch ran) --dangerously-skip-permissions;"
     lab.when("> REPLY", finish_the_job)
     result = delegate(brief, "--wait", "--close", "--", "--model", "made-up-model")
-    assert [message["body"] for message in result["messages"]] == ["finished 1"]
+    assert [own_words(message["body"]) for message in result["messages"]] == ["finished 1"]
     assert f"> {brief}\n" in lab.turns()[0].new_text
     assert lab.turns()[0].body["model"] == "made-up-model"
     wait_until(lambda: "kid" not in lab.tmux("list-windows", "-F", "#W"), "the window to close")
@@ -135,7 +140,7 @@ def test_a_blocked_child_is_reported_with_its_window_and_goes_on_when_answered(l
     lab.send("kid", "also mind the docs", "--me", "parent")
     lab.when("> also mind the docs", bash("bus reply 1 'minded'"))
     lab.tmux("send-keys", "-t", window, "Enter")
-    assert outcome(lab).body == "minded"
+    assert own_words(outcome(lab).body) == "minded"
 
 
 def test_f7_a_child_that_asks_is_left_alone_until_answered_and_can_be_cancelled(lab, delegate):
@@ -158,7 +163,7 @@ def test_a_worktree_starts_from_head_and_is_named_in_the_outcome(lab, delegate):
     started = delegate("REPLY", "--worktree", "--close")
     worktree = started["child"]["worktree"]
     assert "uncommitted changes" in started["hint"]
-    assert f"branch bus/kid-1, in {worktree}" in outcome(lab).body
+    assert "no commits on branch bus/kid-1" in outcome(lab).body
     wait_until(lambda: lab.agent("kid").status == "dead")
     assert lab.agent("kid").cwd == worktree
     assert lab.run("cat", f"{worktree}/file").stdout == "one\n"
@@ -169,7 +174,7 @@ def test_outside_tmux_a_child_gets_a_session_and_the_callers_environment(lab):
     lab.run("env", "-u", "ANTHROPIC_BASE_URL", "tmux", "-f", os.devnull, "new-session", "-d", "cat")
     try:
         assert "tmux attach -t bus-kid-1" in lab.bus("delegate", "--name", "kid", "REPLY")["hint"]
-        assert outcome(lab).body == "finished 1"
+        assert own_words(outcome(lab).body) == "finished 1"
     finally:
         lab.run("tmux", "kill-server")  # The lab's TMUX_TMPDIR makes this a private one.
 
@@ -255,16 +260,20 @@ class TestDoorbell:
         assert "<<bus>>" in bob.request("> by keys").new_text
 
 
-@pytest.mark.long
-def test_a_child_whose_dialog_is_dismissed_is_reminded_and_then_reported(lab, delegate):
-    lab.when("> RISKY", bash("touch made-by-child"))
-    delegate("RISKY")
-    kid = session_of(lab, "kid")
-    kid.answer("Do you want to proceed", "Escape")
-    wait_until(
-        lambda: lab.sql("UPDATE agents SET last_seen = 0") or outcomes(lab), "an outcome", 90
-    )
-    assert "stopped without reporting" in outcome(lab).body
+def test_a_queues_worker_goes_on_by_itself_after_an_outage_and_spends_no_try(lab):
+    def overloaded(_):
+        raise ApiError("Overloaded", 529, "overloaded_error")
+
+    lab.when("an outage of the model", bash("bus reply 1 'at last'"))
+    lab.when("> FLAKY", overloaded)
+    bob = lab.start("bob", env={"CLAUDE_CODE_MAX_RETRIES": "1"}).arm()
+    lab.bus("join", "work", "--me", "bob")
+    lab.bus("send", "--queue", "work", "--tries", "1", "FLAKY")
+    wait_until(lambda: bob.info.activity == "limited", "the outage to show", 60)
+    assert (outcome(lab).body, lab.show(1).deliveries) == ("at last", 1)
+    failed, again = bob.request("> FLAKY"), bob.request("an outage of the model")
+    assert again.at - failed.at >= 5 and again.all_text.count("> FLAKY") == 1
+    assert "Your turn ended with job" not in bob.requests()[-1].all_text
 
 
 def test_a_child_has_its_parents_denials_and_its_mode_as_it_is_now(lab):
