@@ -69,7 +69,7 @@ def stage(home):
         start("web", "Redesign the checkout form", "One page, with errors beside their fields.")
         write_task(team["web"], 1, "Check keyboard order", "in_progress")
         write_task(team["web"], 2, "Remove the old address step", "completed")
-        team["web"].hook("PermissionRequest")
+        team["web"].hook("Notification")  # Of a dialog that nobody has answered.
         asked = api.send("reviewer", "Is it safe to merge?", kind="request", subject="Orders index")
         work(team["reviewer"])
         with home.api("reviewer") as reviewer:

@@ -54,7 +54,7 @@ def test_a_card_shows_its_try_progress_sender_children_and_blocked_worker(home, 
         as_bob.send("api", "Half of it works.", reply_to=job)
         as_bob.send("web", "Check the lexer", kind="delegate")
     work(bob)
-    bob.hook("PermissionRequest")
+    bob.hook("Notification")  # Of a dialog that nobody has answered.
     page.goto(board.url)
     for words in ("blocked", "try 2 of 3", "Half of it works.", "from api"):
         expect(card(page, "Port it", "in_progress")).to_contain_text(words)

@@ -57,6 +57,7 @@ def test_text_typed_during_a_slow_send_stays(person, team, board, page):
 
 
 def lose_the_next_response(page, path):
+    """Call it before the page loads, since a loaded page is slow to heed a new route."""
     page.route(f"**/{path}", lambda route: (route.fetch(), route.abort()), times=1)
 
 
@@ -64,6 +65,7 @@ def lose_the_next_response(page, path):
 def test_a_send_that_is_repeated_after_a_lost_response_is_stored_once(
     person, team, board, page, key, path
 ):
+    lose_the_next_response(page, path)
     page.goto(board.url)
     expect(page.locator(".agent")).to_have_count(2)
     page.keyboard.press(key)
@@ -71,7 +73,6 @@ def test_a_send_that_is_repeated_after_a_lost_response_is_stored_once(
     form.locator("select").first.select_option(label="api")
     for field in form.get_by_role("textbox").all():
         field.fill("Once only")
-    lose_the_next_response(page, path)
     page.keyboard.press("Control+Enter")
     expect(form.locator(".error")).to_contain_text("does not answer")
     page.reload()
@@ -84,9 +85,9 @@ def test_a_send_that_is_repeated_after_a_lost_response_is_stored_once(
 def test_a_draft_that_is_changed_after_a_lost_response_says_that_it_had_arrived(
     person, team, board, page
 ):
+    lose_the_next_response(page, "send")
     page.goto(f"{board.url}#thread={team[0].send('human', 'Hello.').id}")
     reply_box(page).fill("Yes")
-    lose_the_next_response(page, "send")
     button(page, "Send note").click()
     expect(page.locator("#reply .error")).to_contain_text("does not answer")
     reply_box(page).fill("No")

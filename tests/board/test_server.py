@@ -145,4 +145,4 @@ def test_list_watch_is_the_live_overview_in_a_terminal(home, person):
     person.send("bob", "[red]Port it", kind="delegate")
     wait_until(lambda: re.search(r"bob +busy +1 .*human → bob.*\[red\]Port it", screen(), re.S))
     bob.crash()
-    wait_until(lambda: "No agents" in screen())
+    wait_until(lambda: re.search(r"bob +exited", screen()))
