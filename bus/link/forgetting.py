@@ -4,19 +4,23 @@ Packet numbers are divided into *epochs*. Forgetting a machine drops its packets
 next epoch, so that its old numbers are ignored. If it returns, it sees the new epoch and joins it.
 """
 
+import time
 from collections import Counter
 
 from bus import text
 from bus.agents import remote
 from bus.link import receipts
-from bus.messages import job_rules, outcomes, states, storage
-from bus.store.database import Store, queries
+from bus.messages import outcomes, states, storage
+from bus.store.database import Store, array, queries
 
 SQL = queries(__file__)
 
 _EPOCH = 10**12
 _LAST_EPOCH = 999_999  # A packet's number has 18 digits at most.
-_PAGE = 200
+_PAUSE = 0.01  # Seconds between batches: longer than a writer sleeps between tries for the lock.
+
+BATCH = 10_000
+"""The most messages that `forget` fails in one transaction, since senders wait meanwhile."""
 
 
 def epoch_of(packet_number: int) -> int:
@@ -31,13 +35,28 @@ def erase(store: Store, name: str, why: str) -> None:
 
 def forget(store: Store, name: str, how: str = "was given up with `bus link forget`") -> list[int]:
     """Gives up on a machine until it is heard again. Returns the messages that this fails."""
+    failed: list[int] = []
+    with store.read():
+        other = remote.machine(store, name)
+        backlog = _backlog(store, other.name)
+    why = f"{other.name} {how}"
+    for end in range(BATCH, len(backlog), BATCH):
+        with store.write():
+            failed += _fail(store, backlog[end - BATCH : end], why)
+        time.sleep(_PAUSE)
     with store.write():
         other = remote.machine(store, name)
-        unsent = store.column(SQL["unsent"], machine=other.name)
-        failed = _end_open_mail(store, other.name, f"{other.name} {how}", unsent)
+        failed += _fail(store, _backlog(store, other.name), why)
+        _unlink(store, other.name)
         _begin_epoch(store, other.name, epoch_of(other.confirmed + _EPOCH))
         store.run(SQL["forget"], machine=other.name, now=store.now)
         return failed
+
+
+def _backlog(store: Store, name: str) -> list[int]:
+    return sorted(
+        store.column(SQL["awaited"], machine=name) + store.column(SQL["unsent"], machine=name)
+    )
 
 
 def join_epoch(store: Store, name: str, epoch: int) -> None:
@@ -57,12 +76,15 @@ def _begin_epoch(store: Store, name: str, epoch: int) -> None:
     store.run(SQL["begin_epoch"], machine=name, number=epoch * _EPOCH)
 
 
-def _end_open_mail(store: Store, name: str, why: str, unsent: list[int] | None = None) -> list[int]:
-    failed = _fail(store, sorted(store.column(SQL["awaited"], machine=name) + (unsent or [])), why)
+def _end_open_mail(store: Store, name: str, why: str) -> None:
+    _fail(store, store.column(SQL["awaited"], machine=name), why)
+    _unlink(store, name)
+
+
+def _unlink(store: Store, name: str) -> None:
     clear_roster(store, name)
     store.run(SQL["unlink"], machine=name)
     store.notify(remote.TOPIC)
-    return failed
 
 
 def _fail(store: Store, ids: list[int], why: str) -> list[int]:
@@ -71,17 +93,10 @@ def _fail(store: Store, ids: list[int], why: str) -> list[int]:
     Each request and direct job gets its own answer. If the others are many, each sender gets one
     notice for them all, so that a backlog does not fill its mailbox.
     """
-    failed, awaited, others = [], [], Counter[str]()
-    for start in range(0, len(ids), _PAGE):
-        for message in storage.get_all(store, ids[start : start + _PAGE]):
-            if not message.is_open:
-                continue
-            failed.append(message.id)
-            is_direct_job = message.is_job and not job_rules.is_shared(store, message)
-            if message.kind == "request" or is_direct_job:
-                awaited.append(message.id)
-            else:
-                others[message.from_agent] += 1
+    rows = store.rows(SQL["open"], ids=array(ids))
+    failed = [message_id for message_id, _, _ in rows]
+    awaited = [message_id for message_id, _, is_awaited in rows if is_awaited]
+    others = Counter(sender for _, sender, is_awaited in rows if not is_awaited)
     are_many = others.total() > outcomes.MOST_TOLD_SINGLY
     for message_id in awaited if are_many else failed:
         receipts.bounce(store, storage.get(store, message_id), why)

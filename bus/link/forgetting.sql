@@ -27,7 +27,12 @@ WHERE agents.kind IN ('remote', 'queue') AND agent_id GLOB '*@' || :machine
 -- What was sent to the machine and has not been seen to end.
 SELECT message FROM crossings INDEXED BY watched WHERE told IS NOT NULL AND machine = :machine AND origin IS NULL;
 
+-- name: open
+-- Those that are open, each with its sender, and whether it is a request or a direct job.
+SELECT id, from_agent, kind = 'request' OR (kind = 'delegate' AND to_agent NOT GLOB 'queue:*')
+FROM messages WHERE id IN carray(:ids) AND (+{unfinished} OR +{unanswered}) ORDER BY id;
+
 -- name: open_arrivals
 -- What came from the machine and has not been seen to end, apart from the answers that were asked for.
 SELECT message FROM crossings INDEXED BY watched CROSS JOIN messages ON id = message
-WHERE told IS NOT NULL AND machine = :machine AND origin IS NOT NULL AND kind != 'reply';
+WHERE told IS NOT NULL AND machine = :machine AND crossings.origin IS NOT NULL AND kind != 'reply';

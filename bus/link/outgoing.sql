@@ -25,7 +25,7 @@ WHERE state != told;
 
 -- name: held_for
 -- A job that came from the recipient's machine, and that the sender is working on.
-SELECT id, origin FROM messages INDEXED BY held CROSS JOIN crossings ON message = id
+SELECT id, crossings.origin FROM messages INDEXED BY held CROSS JOIN crossings ON message = id
 WHERE holder = :sender AND status = 'claimed' AND kind = 'delegate' AND from_agent = :recipient LIMIT 1;
 
 -- name: told

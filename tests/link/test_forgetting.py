@@ -3,7 +3,7 @@
 import pytest
 
 from bus import Draft
-from bus.link import identity, incoming
+from bus.link import forgetting, identity, incoming
 from bus.messages.outcomes import MOST_TOLD_SINGLY
 from tests.link.shuttle import End, meet, sync
 
@@ -104,3 +104,15 @@ def test_a_machine_with_a_new_database_fails_what_was_open_and_starts_again(lapt
     laptop["alice"].send("bob@box", "two")
     sync(laptop, box)
     assert [m.body for m in box["bob"].inbox()] == ["two"]
+
+
+def test_a_long_backlog_fails_in_batches_with_a_notice_for_each(laptop, box, monkeypatch):
+    monkeypatch.setattr(forgetting, "BATCH", batch := MOST_TOLD_SINGLY + 1)
+    for is_packed in (True, False, False):
+        laptop["alice"].post_many([Draft(to="bob@box", body="news")] * batch)
+        assert not is_packed or laptop.payloads(box)
+    assert forgetting.forget(laptop.store, "box") == list(range(1, 3 * batch + 1))
+    assert [m.body.partition(":")[0] for m in laptop["alice"].inbox()] == [
+        f"{batch} messages failed"
+    ] * 3
+    assert laptop.payloads(box) == laptop.sql("SELECT * FROM crossings") == []
