@@ -102,11 +102,13 @@ class AgentsApi(Connection):
 
     def gc(self, *, keep: Duration = recovery.KEEP / 1000) -> dict[str, int]:
         """Recovers what is overdue, and deletes finished messages older than `keep`."""
+        from bus.messages import search
         from bus.workers import private
 
         age = text.milliseconds(keep, "keep")
         found = recovery.recover_if_needed(self.store, everyone=True)
         found["pruned"] = recovery.prune(self.store, age)
         launch_records.prune(self.store)
+        search.finish_index(self.store)
         private.remove_leftovers()
         return found

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from bus.text import Duration
     from bus.wake.forecast import Forecast
 
+_LOG_PAGE, _LOG_PAGE_BYTES = 500, 1 << 20
+
 
 class MailApi(Connection):
     def send(
@@ -269,19 +271,53 @@ class MailApi(Connection):
         limit: int = 50,
     ) -> list[Message]:
         """The last `limit` matches or, given the id `after`, the next; oldest first."""
+        pages = self.log_pages(
+            agent=agent,
+            thread=thread,
+            since=since,
+            search=search,
+            after=after,
+            before=before,
+            limit=limit,
+        )
+        return [message for page in pages for message in page]
+
+    def log_pages(
+        self,
+        *,
+        agent: str | None = None,
+        thread: int | None = None,
+        since: Duration | None = None,
+        search: str | None = None,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int = 50,
+    ) -> Iterator[list[Message]]:
+        """As `log`, a page at a time, so that a long history takes little memory."""
         check_limit(limit)
         with self._recovered() as store:
-            found = history.log(
+            ids = history.log_ids(
                 store,
                 agent=addressing.one(store, agent) if agent else None,
                 thread=None if thread is None else self._get(thread),
                 since=None if since is None else store.now - text.milliseconds(since, "since"),
-                search=search,
+                words=search,
                 after=after,
                 before=before,
                 limit=limit,
             )
-            return self._without_held_words(found)
+        has_read_everything = len(ids) < limit and not (agent or thread or since or after)
+        while ids:
+            with store.read():  # One for each page, since the caller may take long over it.
+                fitting = receive.fitting(history.lengths(store, ids[:_LOG_PAGE]), _LOG_PAGE_BYTES)
+                page = self._without_held_words(storage.get_all(store, fitting))
+            del ids[: ids.index(fitting[-1]) + 1 if fitting else _LOG_PAGE]
+            if page:
+                yield page
+        if search and has_read_everything:
+            from bus.messages.search import index_for_next_time
+
+            index_for_next_time(store, search)
 
     def follow(
         self,

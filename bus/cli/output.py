@@ -11,6 +11,7 @@ from bus.messages.model import PEER_DATA, Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 INTERRUPTED = 3
@@ -65,6 +66,20 @@ def messages(
         from bus.cli import terminal
 
         terminal.messages(found, tokens=tokens, hint=hint)
+
+
+def pages_as_json(pages: Iterator[list[Message]]) -> None:
+    """Prints the one object that `messages` would, without holding all of it."""
+    start = dumps({"ok": True, "trust": PEER_DATA, "messages": []}).removesuffix("]}")
+    lead = start
+    for page in pages:
+        listed = dumps([message.as_json() for message in page])[1:-1]
+        sys.stdout.buffer.write((lead + listed).encode(errors="replace"))
+        lead = ","
+    if lead == start:
+        json(messages=[])
+    else:
+        line("]}")
 
 
 def ids(numbers: list[int]) -> str:

@@ -1,28 +1,40 @@
 """Tables, messages and progress on a terminal. Users' text goes in as `Text`, never as markup."""
 
+from __future__ import annotations
+
 import os
 import sys
 import time
-from typing import Any
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, Group, RenderableType
-from rich.live import Live
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
 from rich.text import Text
 
-from bus import dialogs, text
+from bus import text
 from bus.agents.model import HUMAN
-from bus.api import Bus
-from bus.api.roster import AgentInfo
-from bus.config_files.findings import Finding
-from bus.messages import reports, wait
-from bus.messages.children import Child
-from bus.messages.history import Jobs
+from bus.messages import reports
 from bus.messages.model import PEER_DATA, STATUSES, Message
 from bus.system import clock
-from bus.wake.forecast import Forecast
 
+# Importing is most of a command's time, so each function imports what only it needs.
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from bus.api import Bus
+    from bus.api.roster import AgentInfo
+    from bus.config_files.findings import Finding
+    from bus.messages import wait
+    from bus.messages.children import Child
+    from bus.messages.history import Jobs
+    from bus.wake.forecast import Forecast
+
+Cell = tuple[str, str]
+"""Words and their style."""
+
+_GAP = "  "
 _ROWS_PER_CHUNK = 200
 _COLOURS = {
     "new": "yellow",
@@ -42,15 +54,26 @@ _COLOURS = {
 }
 
 
-def _print(*parts: RenderableType, wrap: bool = True) -> None:
-    """Prints through rich, but does the write itself, so that a closed pipe raises an error."""
-    console = Console(width=None if sys.stdout.isatty() else 400, highlight=False, markup=False)
-    with console.capture() as capture:
+@cache
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else 400, highlight=False, markup=False)
+
+
+def _rendered(*parts: RenderableType, wrap: bool = True) -> str:
+    with _console().capture() as capture:
         for part in parts:
-            console.print(part, soft_wrap=not wrap)
-    lines = capture.get().splitlines()
+            _console().print(part, soft_wrap=not wrap)
+    return capture.get()
+
+
+def _write(lines: list[str]) -> None:
+    """Writes without rich, so that a closed pipe raises an error."""
     sys.stdout.buffer.write("".join(line.rstrip(" ") + "\n" for line in lines).encode())
     sys.stdout.buffer.flush()
+
+
+def _print(*parts: RenderableType, wrap: bool = True) -> None:
+    _write(_rendered(*parts, wrap=wrap).splitlines())
 
 
 def table(headings: tuple[str, ...], rows: list[list[Text]]) -> Table:
@@ -58,6 +81,8 @@ def table(headings: tuple[str, ...], rows: list[list[Text]]) -> Table:
 
     rich spends most of its time per cell, so each chunk of rows is one row of tall cells.
     """
+    from rich.table import Table
+
     made = Table(box=None, show_header=False, pad_edge=False)
     newline = Text("\n", no_wrap=True, overflow="ellipsis")
     rows = [[Text(heading, "dim") for heading in headings], *rows]
@@ -66,9 +91,13 @@ def table(headings: tuple[str, ...], rows: list[list[Text]]) -> Table:
     return made
 
 
-def _state_of(message: Message) -> Text:
+def _state_word(message: Message) -> str:
     is_named = message.via in ("parked", "waiting", "withheld", "checking")
-    return state(f"{message.via}" if is_named else message.status)
+    return f"{message.via}" if is_named else message.status
+
+
+def _state_of(message: Message) -> Text:
+    return state(_state_word(message))
 
 
 def cost(report: dict[str, Any]) -> str:
@@ -86,11 +115,10 @@ def _age(timestamp: int) -> str:
     return text.age(clock.now() - timestamp)
 
 
-def _subject_and_body(message: Message) -> Text:
-    subject = Text(text.line(message.subject) + " ", "bold") if message.subject else Text()
-    return Text.assemble(
-        subject, "" if message.body == message.subject else text.line(message.body, 100)
-    )
+def _subject_and_body(message: Message) -> tuple[Cell, Cell]:
+    subject = text.line(message.subject) + " " if message.subject else ""
+    body = "" if message.body == message.subject else text.line(message.body, 100)
+    return (subject, "bold"), (body, "")
 
 
 def _full_text(message: Message, *, token: bool = False) -> Text:
@@ -126,26 +154,95 @@ def story(message: Message, replies: list[Message], forecast: Forecast) -> None:
     )
 
 
-def _log_cells(message: Message) -> list[Text]:
-    is_awaiting = message.status == "done" and message.is_open
+def _log_cells(message: Message) -> list[Cell]:
+    """The last two, the subject and the body, share a column."""
+    is_awaiting, word = message.status == "done" and message.is_open, _state_word(message)
     return [
-        Text(f"#{message.id}", "bold"),
-        Text(_age(message.ts), "dim"),
-        Text(text.line(f"{message.from_name} → {message.to_name}")),
-        Text(message.kind),
-        Text("open", "yellow") if is_awaiting else _state_of(message),
-        _subject_and_body(message),
+        (f"#{message.id}", "bold"),
+        (_age(message.ts), "dim"),
+        (_ends(message.from_name, message.to_name), ""),
+        (message.kind, ""),
+        ("open", "yellow") if is_awaiting else (word, _COLOURS.get(word, "dim")),
+        *_subject_and_body(message),
     ]
 
 
-def log(found: list[Message]) -> None:
-    headings = "ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE"
-    rows_shown = table(headings, [_log_cells(message) for message in found])
-    _print(*([Text(PEER_DATA, "dim"), rows_shown] if found else [Text("No messages.", "dim")]))
+@cache
+def _ends(sender: str, recipient: str) -> str:
+    return text.line(f"{sender} → {recipient}")
+
+
+@cache
+def _template(style: str) -> str:
+    """Returns `{}` between the codes, if any, that give it this style on this terminal."""
+    return _rendered(Text("{}", style), wrap=False).rstrip("\n")
+
+
+def _cut(words: str, width: int) -> str:
+    if (len(words) if words.isascii() else cell_len(words)) <= width:
+        return words
+    return set_cell_size(words, width - 1) + "…" if width > 0 else ""
+
+
+def _narrowed(widths: list[int]) -> list[int]:
+    """Returns the widths, with the widest cut until they fit the window."""
+    widths = list(widths)
+    for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - _console().width):
+        widths[widths.index(max(widths))] -= 1
+    return widths
+
+
+def log(pages: Iterator[list[Message]], last_id: int) -> None:
+    """Prints a table as its pages come. A column widens if a later page needs that.
+
+    rich's own table needs all its rows first, and takes many times as long over each.
+    """
+    headings = "ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE", ""
+    rows: list[list[Cell]] = [[(heading, "dim") for heading in headings]]
+    wanted = [len(f"#{last_id}"), 0, 0, 0, 0]
+    for page in pages:
+        if rows:
+            _print(Text(PEER_DATA, "dim"))
+        rows += map(_log_cells, page)
+        columns = [set(column) for column in zip(*rows, strict=True)][: len(wanted)]
+        wanted = [
+            max(least, *(cell_len(words) for words, _ in column))
+            for least, column in zip(wanted, columns, strict=True)
+        ]
+        longest = max(cell_len(subject + body) for *_, (subject, _), (body, _) in rows)
+        *widths, room = _narrowed([*wanted, longest])
+        padded = [
+            {cell: _padded(cell, width) for cell in column}
+            for column, width in zip(columns, widths, strict=True)
+        ]
+        _write(
+            [
+                _GAP.join([*map(dict.__getitem__, padded, row), _joined(row[-2:], room)])
+                for row in rows
+            ]
+        )
+        rows = []
+    if rows:
+        _print(Text("No messages.", "dim"))
+
+
+def _padded(cell: Cell, width: int) -> str:
+    words = _cut(cell[0], width)
+    return _template(cell[1]).format(words) + " " * (width - cell_len(words))
+
+
+def _joined(cells: list[Cell], width: int) -> str:
+    """Returns two cells as one, cut to the width."""
+    (first, first_style), (second, second_style) = cells
+    words = _cut(first + second, width)
+    parts = (words[: len(first)], first_style), (words[len(first) :], second_style)
+    return "".join(_template(style).format(part) for part, style in parts if part)
 
 
 def log_line(message: Message) -> None:
-    _print(Text("  ").join(_log_cells(message)), wrap=False)
+    cells = _log_cells(message)
+    facts = [_template(style).format(words) for words, style in cells[:-2]]
+    _write([_GAP.join([*facts, _joined(cells[-2:], sys.maxsize)])])
 
 
 def _waking(agent: AgentInfo) -> Text:
@@ -175,6 +272,8 @@ def _agent_cells(agent: AgentInfo, me: str) -> list[Text]:
 
 
 def _overview(bus: Bus, *, everyone: bool) -> RenderableType:
+    from bus import dialogs
+
     listed, me = bus.agents(everyone=everyone), bus.me
     headings = "NAME", "STATE", "UNREAD", "PROJECT", "GROUPS", "WAKES"
     rows_shown = table(headings, [_agent_cells(agent, me.agent_id) for agent in listed])
@@ -196,6 +295,8 @@ def agents(bus: Bus, *, everyone: bool) -> None:
 def watch_agents(bus: Bus, *, everyone: bool) -> None:
     if not sys.stdout.isatty():
         return agents(bus, everyone=everyone)
+    from rich.live import Live
+
     with Live(auto_refresh=False, screen=True) as live:
         for _ in bus.changes():
             parts = [_overview(bus, everyone=everyone), Text(), _job_tree(bus.jobs(limit=5))]
@@ -229,7 +330,7 @@ def _job_tree(found: Jobs) -> RenderableType:
                 Text(text.span(int(report["seconds"] * 1000)) if report else ""),
                 Text(cost(report)),
                 Text(text.line(_place(job, child))),
-                Text.assemble(_subject_and_body(job), why),
+                Text.assemble(*_subject_and_body(job), why),
             ]
             rows.append(cells)
             add(job.id, depth + 1)
@@ -260,10 +361,16 @@ def _place(job: Message, child: Child | None) -> str:
 
 def _totals(found: Jobs) -> str:
     totals = found.totals
-    counts = ", ".join(f"{totals[status]:,} {status}" for status in STATUSES if totals[status])
+    partly = found.partly_totalled
+    counts = ", ".join(
+        f"{'over ' * (status in partly)}{totals[status]:,} {status}"
+        for status in STATUSES
+        if totals[status]
+    )
     took = totals["seconds"] and f"{text.span(int(totals['seconds'] * 1000))} of work"
     left_out = found.left_out and f"{found.left_out:,} not shown (raise --limit)"
-    return "; ".join(map(str, filter(None, [counts, took, cost(totals), left_out])))
+    older = partly and "older jobs are not counted (give --since or --queue)"
+    return "; ".join(map(str, filter(None, [counts, took, cost(totals), left_out, older])))
 
 
 def jobs(found: Jobs) -> None:
@@ -294,6 +401,8 @@ class WaitProgress:
     """The progress bar of `bus wait`."""
 
     def __init__(self, bus: Bus) -> None:
+        from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
         self._bus, self._total = bus, 0
         self._bar = Progress(
             SpinnerColumn(),

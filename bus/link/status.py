@@ -1,15 +1,19 @@
 """How the link is doing, for `bus link status` and `bus doctor`. It needs no server."""
 
-from collections.abc import Iterator
-from typing import Literal
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
 
 from bus import text
 from bus.agents import remote
-from bus.config_files import findings
-from bus.config_files.findings import Finding
 from bus.fast.record import Record
-from bus.kinds import LinkState
 from bus.store.database import Store, queries
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from bus.config_files.findings import Finding
+    from bus.kinds import LinkState
 
 SQL = queries(__file__)
 
@@ -39,6 +43,8 @@ class Status(Record):
     as_of: int
 
     def findings(self) -> Iterator[Finding]:
+        from bus.config_files import findings  # JSON output can do without dataclasses.
+
         if self.state == "unlinked":
             return
         if self.state == "stopped":

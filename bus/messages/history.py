@@ -7,7 +7,7 @@ from bus.agents.model import Agent
 from bus.fast.record import Record
 from bus.messages import children, storage
 from bus.messages.model import STATUSES, Message
-from bus.store.database import queries
+from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
+MOST_TOTALLED = 1000
+"""Of the jobs in one state, unless a queue or a time is given. Else history would slow `jobs`."""
+
 
 class Jobs(Record):
     jobs: list[Message]
@@ -27,9 +30,11 @@ class Jobs(Record):
     queues: dict[str, dict[str, int]]
     """For each queue, how many jobs are in each state."""
     totals: dict[str, float]
-    """Of all the jobs that match, listed or not: how many are in each state, and what they cost."""
+    """Of the jobs that match, listed or not: how many are in each state, and what they cost."""
     left_out: int
     """How many of those are not listed."""
+    partly_totalled: list[str]
+    """The states that have older jobs, which `totals` and `left_out` do not count."""
 
     def as_json(self) -> dict[str, Any]:
         jobs = [job.as_json() for job in self.jobs]
@@ -41,6 +46,7 @@ class Jobs(Record):
             "queues": self.queues,
             "totals": self.totals,
             "left_out": self.left_out,
+            "partly_totalled": self.partly_totalled,
         }
 
 
@@ -60,13 +66,21 @@ def in_status(store: Store, agent: Agent, status: str, limit: int) -> list[Messa
 
 def jobs(store: Store, limit: int, queue: str | None, since: int) -> Jobs:
     """Lists the latest jobs in each state: those that are open, or that ended since then."""
-    scope = {"queue": queue, "since": since}
-    ids = [
-        job
-        for status in STATUSES
-        for is_held_back in {False, status == "claimed"}
-        for job in store.column(SQL["jobs"], status=status, back=is_held_back, limit=limit, **scope)
-    ]
+    most = 1 << 62 if queue or since else max(limit, MOST_TOTALLED)
+    scope = {"queue": queue, "since": since, "limit": most + 1}
+    ids, totalled, partly = [], [], set()
+    totals: dict[str, float] = dict.fromkeys(STATUSES, 0)
+    for status, is_held_back in [*((status, False) for status in STATUSES), ("claimed", True)]:
+        latest = store.column(SQL["jobs"], status=status, back=is_held_back, **scope)
+        shown_as = "new" if is_held_back else status
+        ids += latest[:limit]
+        totalled += latest[:most]
+        totals[shown_as] += min(len(latest), most)
+        if len(latest) > most:
+            partly.add(shown_as)
+    [amounts] = store.rows(SQL["totals"], ids=array(totalled))
+    for name, amount in zip(("seconds", "tokens", "cost_usd"), amounts, strict=True):
+        totals[name] = round(amount or 0, 6)
     queues = {
         each.agent_id: dict.fromkeys(STATUSES, 0) | registry.tallies(store, each.agent_id)
         for each in registry.queues(store)
@@ -76,17 +90,13 @@ def jobs(store: Store, limit: int, queue: str | None, since: int) -> Jobs:
         if counts := queues.get(mailbox):
             counts["claimed"] -= held_back
             counts["new"] += held_back
-    totals: dict[str, float] = dict.fromkeys((*STATUSES, "seconds", "tokens", "cost_usd"), 0)
-    for status, count, *amounts in store.rows(SQL["totals"], **scope):
-        totals[status] += count
-        for name, amount in zip(("seconds", "tokens", "cost_usd"), amounts, strict=True):
-            totals[name] = round(totals[name] + (amount or 0), 6)
     return Jobs(
         jobs=storage.get_all(store, ids),
         children={child.job: child for child in children.of_jobs(store, ids)},
         queues={mailbox.partition(":")[2]: counts for mailbox, counts in queues.items()},
         totals=totals,
-        left_out=int(sum(totals[status] for status in STATUSES)) - len(ids),
+        left_out=len(totalled) - len(ids),
+        partly_totalled=[status for status in STATUSES if status in partly],
     )
 
 
@@ -98,17 +108,17 @@ def last_id(store: Store) -> int:
     return int(store.value(SQL["last_id"]))
 
 
-def log(
+def log_ids(
     store: Store,
     *,
     agent: Agent | None = None,
     thread: Message | None = None,
     since: int | None = None,
-    search: str | None = None,
+    words: str | None = None,
     after: int | None = None,
     before: int | None = None,
     limit: int,
-) -> list[Message]:
+) -> list[int]:
     """The last `limit` matches or, given `after`, the first that follow it; oldest first."""
     values: dict[str, Any] = {
         "after": max(after or 0, last_before(store, since) if since else 0),
@@ -118,36 +128,31 @@ def log(
         "limit": limit,
     }
     conditions = ["id > :after AND id < :before"]
-    for index, word in enumerate((search or "").split()[:32]):
-        conditions.append(_containing(store, word, f"word{index}", values))
+    order = "DESC" if after is None else "ASC"
+    ids: list[int] = []
+    if words:
+        from bus.messages import search
+
+        conditions += search.conditions(store, words, values)
+        if not agent and not thread:  # Those have indexes of their own.
+            ids, start = search.in_index(store, words, " AND ".join(conditions), order, values)
+            values["after"] = max(values["after"], start - 1)
     # One query for each way to match, so that each walks its own index and stops at the limit.
     by_agent = ["from_agent = :agent", "to_agent = :agent"] if agent else ["1"]
     ways = by_agent
     if thread:
         conditions.append(f"({' OR '.join('+' + way for way in by_agent)})")
         ways = ["id = :root", "thread = :root"]
-    order = "DESC" if after is None else "ASC"
-    ids = {
-        row[0]
-        for way in ways
-        for row in store.connection.execute(
-            f"SELECT id FROM messages WHERE {' AND '.join([way, *conditions])} "
-            f"ORDER BY id {order} LIMIT :limit",
-            values,
-        )
-    }
-    return storage.get_all(store, sorted(ids, reverse=after is None)[:limit])
+    for way in ways:
+        where = " AND ".join([way, *conditions])
+        query = f"SELECT id FROM messages WHERE {where} ORDER BY id {order} LIMIT :limit"
+        ids += store.column(query, **values)
+    return sorted(set(ids))[slice(-limit, None) if after is None else slice(limit)]
 
 
-def _containing(store: Store, word: str, name: str, values: dict[str, Any]) -> str:
-    """Returns a condition that scans for the word, since an index would slow every send."""
-    if word.isascii():  # LIKE folds the case of ASCII only.
-        literal = word.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
-        values[name] = f"%{literal}%"
-        return f"(body LIKE :{name} ESCAPE '\\' OR subject LIKE :{name} ESCAPE '\\')"
-    store.connection.create_scalar_function("casefold", lambda *words: str(*words).casefold(), 1)
-    values[name] = word.casefold()
-    return f"instr(casefold(concat_ws(' ', subject, body)), :{name})"
+def lengths(store: Store, ids: list[int]) -> list[tuple[int, int]]:
+    """Returns the id of each that still exists, with its body's length in bytes."""
+    return store.rows(SQL["lengths"], ids=array(ids))
 
 
 def last_before(store: Store, time: int) -> int:

@@ -33,11 +33,11 @@ WHERE kind = 'delegate' AND status = :status AND (via IS 'waiting' OR via IS 'wi
 ORDER BY id DESC LIMIT :limit;
 
 -- name: totals
-SELECT iif(via IS 'waiting' OR via IS 'withheld', 'new', status), count(*),
-    sum(report ->> 'seconds'), sum(report ->> 'tokens'), sum(report ->> 'cost_usd')
-FROM messages INDEXED BY jobs
-WHERE kind = 'delegate' AND (:queue IS NULL OR to_agent = :queue) AND coalesce(ended_at, :since) >= :since
-GROUP BY 1;
+SELECT sum(report ->> 'seconds'), sum(report ->> 'tokens'), sum(report ->> 'cost_usd')
+FROM messages WHERE id IN carray(:ids) AND report IS NOT NULL;
+
+-- name: lengths
+SELECT id, octet_length(body) FROM messages WHERE id IN carray(:ids) ORDER BY id;
 
 -- name: held_back
 SELECT to_agent, count(*) FROM messages INDEXED BY held WHERE holder = 'bus' AND status = 'claimed' GROUP BY 1;

@@ -171,7 +171,10 @@ def prune(store: Store, keep: int = KEEP, *, batches: int = 1 << 30) -> int:
             cutoff = store.now - keep
             rows = store.rows(SQL["oldest"], after=after, cutoff=cutoff, limit=_BATCH)
             if ids := [message_id for message_id, _, may_go in rows if may_go]:
+                from bus.messages import search
+
                 deleted += store.run(SQL["prune"], ids=array(ids))
+                search.forget(store, ids)
             if not rows or rows[-1][1] > cutoff or len(rows) < _BATCH:
                 for agent_id in store.column(SQL["prune_agents"], cutoff=cutoff):
                     store.signals.forget(agent_id)

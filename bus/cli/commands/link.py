@@ -12,7 +12,6 @@ from bus.api import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Option
 from bus.errors import BusError
-from bus.link import forgetting
 from bus.link import status as link_status
 
 
@@ -96,6 +95,8 @@ def forget(
     Example:
       bus link forget sandbox
     """
+    from bus.link import forgetting
+
     with Bus() as bus:
         failed = forgetting.forget(bus.store, machine)
     output.result(as_json, f"Forgot {machine}, and failed {output.ids(failed)}.", failed=failed)

@@ -216,13 +216,13 @@ def log(
 
     with Bus(me=me) as bus:
         newest = bus.last_id()
-        found = bus.log(
+        pages = bus.log_pages(
             agent=agent, thread=thread, since=since, search=search, before=newest + 1, limit=limit
         )
         if as_json:
-            output.messages(True, found)
+            output.pages_as_json(pages)
         else:
-            terminal.log(found)
+            terminal.log(pages, newest)
         if follow:
             for message in bus.follow(agent=agent, thread=thread, search=search, after=newest):
                 if as_json:

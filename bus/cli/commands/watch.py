@@ -12,9 +12,12 @@ from bus.api import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Me, Option, agent_names
 from bus.errors import UsageError
+from bus.system import folders
+from bus.watch import roots
 
 # `bus --help` loads this module, so each command imports what only it needs: 70 ms in all.
 if TYPE_CHECKING:
+    from bus.watch.monitors import MonitorInfo
     from bus.watch.monitors.definition import Definition
 
 Name = Annotated[str, Option("--name", metavar="N", help="Its mail comes from watch:N.")]
@@ -101,18 +104,27 @@ def _say_it_ended(name: str, why: str, as_json: bool | None) -> None:
     output.result(as_json, f"Watch {name} has ended: {why}.", ended=why)
 
 
+def _listed_monitors(bus: Bus) -> "list[MonitorInfo]":
+    """Looks for monitors before it imports their code, which would treble the command's time."""
+    folder = folders.current()
+    if not roots.of_user() and not (folder and roots.of_project(folder)):
+        return []
+    from bus.watch.monitors import Monitors
+
+    return Monitors(bus.store).listed()
+
+
 def list_(as_json: AsJson = None) -> None:
     """Show streams, and the monitors that apply here.
 
     Example:
       bus watch list --json
     """
-    from bus.watch.monitors import Monitors
     from bus.watch.running_streams import RunningStreams
 
     with Bus() as bus:
         streams = RunningStreams(bus.store, bus.me).running()
-        monitors = Monitors(bus.store).listed()
+        monitors = _listed_monitors(bus)
         now = bus.store.now
     lines = [
         f"stream {each.name} (id {each.id}): {each.source} to {', '.join(each.to)}, "

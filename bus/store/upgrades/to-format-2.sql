@@ -37,6 +37,10 @@ CREATE TABLE spending (
     cost_usd REAL NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+CREATE VIRTUAL TABLE search USING fts5 (
+    words, tokenize = 'trigram case_sensitive 1', detail = none, content = '', contentless_delete = 1
+);
+
 CREATE INDEX checking ON messages (holder) WHERE via = 'checking';
 CREATE INDEX replaceable_while_waiting ON messages (from_agent, to_agent, latest) WHERE via = 'waiting' AND latest IS NOT NULL;
 CREATE INDEX failed_together ON messages (failed_with) WHERE failed_with IS NOT NULL;
