@@ -173,6 +173,12 @@ CREATE TRIGGER tally_delete AFTER DELETE ON messages BEGIN
     UPDATE tallies SET total = total - 1 WHERE mailbox = old.to_agent AND status = old.status;
 END;
 
+-- The index of bus/messages/search.py. Row N stands for the messages from 8 * N to 8 * N + 7.
+-- It relies on a message's subject and body never changing.
+CREATE VIRTUAL TABLE search USING fts5 (
+    words, tokenize = 'trigram case_sensitive 1', detail = none, content = '', contentless_delete = 1
+);
+
 -- A job that is waiting, and each job that it still waits for.
 CREATE TABLE prerequisites (
     needs INTEGER NOT NULL,

@@ -20,7 +20,7 @@ WORTH_INDEXING = 10_000
 
 _MOST_WORDS = 32
 _MOST_TRIGRAMS = 48
-_STEP = 200_000  # Characters that one transaction adds, about.
+_STEP = 50_000  # Characters that one transaction adds, about.
 _LONGEST = 50_000  # A block with more text is not indexed, and every search reads it.
 _ALWAYS = "\t\t\t"  # Stands for such a block's text. No word has a tab.
 _LOCK_TIMEOUT = 0.05
