@@ -35,6 +35,7 @@ Cell = tuple[str, str]
 """Words and their style."""
 
 _GAP = "  "
+_NARROWEST = 4
 _ROWS_PER_CHUNK = 200
 _COLOURS = {
     "new": "yellow",
@@ -188,7 +189,7 @@ def _narrowed(widths: list[int]) -> list[int]:
     """Returns the widths, with the widest cut until they fit the window."""
     widths = list(widths)
     for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - _console().width):
-        widths[widths.index(max(widths))] -= 1
+        widths[widths.index(max(widths))] -= max(widths) > _NARROWEST
     return widths
 
 

@@ -1,12 +1,17 @@
 """Where an administrator puts a host's settings, and the error for unreadable ones."""
 
+from __future__ import annotations
+
 import getpass
 import plistlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 from xml.parsers.expat import ExpatError
 
-from bus.config_files.json_toml import Layers
 from bus.errors import RefusedError
+
+if TYPE_CHECKING:  # Slow to import, and most commands do without.
+    from bus.config_files.json_toml import Layers
 
 ROOT = Path("/")
 

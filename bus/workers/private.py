@@ -1,15 +1,19 @@
 """Files about children. They are outside the state folder, so that no sandbox can write them."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import time
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-
-from filelock import FileLock
+from typing import TYPE_CHECKING
 
 from bus import settings
 from bus.system import held_folders
+
+if TYPE_CHECKING:  # Slow to import, and most commands do without.
+    from filelock import FileLock
 
 TIME_TO_START = 120
 """Seconds for which a thing that is made for a child may wait for its supervisor."""
@@ -54,4 +58,6 @@ def made(folder: Path) -> Path:
 
 def lock(*what: str) -> FileLock:
     """Returns the lock that all of this user's processes share for this purpose."""
+    from filelock import FileLock
+
     return FileLock(made(Path(settings.private_folder(), "locks")) / _name(*what))

@@ -1,15 +1,19 @@
 """Questions about the caller's repository, and its one change: the branch that work lands on."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-
-from filelock import FileLock
+from typing import TYPE_CHECKING
 
 from bus.errors import RefusedError, UsageError
 from bus.system import git
 from bus.workers import private
+
+if TYPE_CHECKING:  # Slow to import, and most commands do without.
+    from filelock import FileLock
 
 
 def commit(root: str, name: str) -> str | None:

@@ -3,15 +3,18 @@
 import json
 import subprocess
 import time
+from contextlib import chdir
 from functools import partial
 
 from bus import cli
+from bus.messages import states
 from scripts.benchmarks.timing import Trial, fresh_words, run
 from tests.support import tools
 from tests.support.home import Home, HookedSession
 
 MAIL_PATH = ("send", "reply", "inbox", "claim", "ack")
-_SERVERS = ("board", "mcp", "watch", "link")  # They do not exit, so only their help is timed here.
+# These do not exit, take over the terminal or need a real host, so only their help is timed here.
+_ONLY_HELP = ("board", "mcp", "watch", "link", "attach", "resume")
 
 
 class Commands:
@@ -62,6 +65,10 @@ class Commands:
             "jobs": self.jobs,
             "jobs --since": partial(self.jobs, "--since", "1h", "--queue", "backlog"),
             "jobs --json": partial(self.jobs, "--json"),
+            "approve N": partial(self.answer, "approve", "new"),
+            "deny N": partial(self.answer, "deny", "cancelled"),
+            "peek": partial(self.peek, self.home.session("seen")),
+            "gc --worktrees": self.gc_worktrees,
             "reserve": lambda: self._reserve_and_release()[0],
             "release": lambda: self._reserve_and_release()[1],
             "join": lambda: self._join_and_leave()[0],
@@ -78,13 +85,15 @@ class Commands:
             "list --json": "swamped",
             "whoami": self.me,
             f"register --name {self.me}": self.me,
+            "approve": '"waiting":[]',
+            "watch list": "Nothing is being watched",
             "doctor": "trial message",
             "gc": "pruned",
             "init": "bus.db",
             "--help": "Example:",
             "send --help": "--to",
             "--version": "bus ",
-            **{f"{name} --help": f"bus {name}" for name in _SERVERS},
+            **{f"{name} --help": f"bus {name}" for name in _ONLY_HELP},
         }
         trials |= {
             line: partial(self._bus, shown, *line.split()) for line, shown in printed.items()
@@ -210,6 +219,26 @@ class Commands:
 
     def jobs(self, *options: str) -> float:
         return self._bus(self._job("backlog").body, "jobs", *options)
+
+    def answer(self, command: str, status: str) -> float:
+        with self.home.api(self.me) as bus:
+            held = bus.send("peer", fresh_words())
+            with bus.store.write() as store:
+                states.withhold(store, [held.id])
+        took = self._leads_to(status, held.id, command, held.id)
+        self._read("ack", reader="peer")
+        self._read("ack")
+        return took
+
+    def peek(self, session: HookedSession) -> float:
+        session.stop()  # Writes its launch record again, if another trial has removed that.
+        return self._bus('"state":"idle"', "peek", session.title)
+
+    def gc_worktrees(self) -> float:
+        repository = self.home.root / "repository"
+        run(self.home, "git", "init", "-q", repository)
+        with chdir(repository):
+            return self._bus("pruned", "gc", "--worktrees")
 
     def send_after(self) -> float:
         first = self._job("plan")

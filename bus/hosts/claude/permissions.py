@@ -1,19 +1,23 @@
 """Keeps a Claude Code child within its parent's permissions."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import psutil
-
-from bus.config_files.json_toml import Layers
 from bus.errors import RefusedError
 from bus.hosts import managed
 from bus.system import git
+
+if TYPE_CHECKING:  # Slow to import, and most commands do without.
+    import psutil
+
+    from bus.config_files.json_toml import Layers
 
 # For each mode of the parent, the modes that allow nothing more.
 _NO_WIDER = {
@@ -61,6 +65,8 @@ _RELATIVE = r"^(Read|Edit|Write)\((?!//|~)(?:\.?/)?"
 
 
 def _parent() -> psutil.Process:
+    import psutil
+
     try:
         parent = psutil.Process(int(os.environ["CLAUDE_PID"]))
         parent.cmdline()
