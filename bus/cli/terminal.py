@@ -322,6 +322,7 @@ def _job_tree(found: Jobs) -> RenderableType:
             child = found.children.get(job.id)
             report, note = job.report or {}, None if job.is_parked else job.note
             note = f"after {', '.join(f'#{n}' for n in job.after)}" if job.after else note
+            note = f"retried as #{job.retried_as}" if job.retried_as else note
             why = Text(f" ({text.line(note)})", "dim") if note else ""
             cells = [
                 Text(f"{'  ' * (depth - 1)}{'└ ' * bool(depth)}#{job.id}", "bold"),

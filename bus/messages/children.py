@@ -91,6 +91,11 @@ def is_supervised(store: Store, agent_id: str) -> bool:
     return SUPERVISOR in store.signals.roles(agent_id)
 
 
+def is_being_checked(store: Store, agent_id: str) -> bool:
+    is_submitted = store.value(SQL["is_submitted"], agent_id=agent_id)
+    return bool(is_submitted) and is_supervised(store, agent_id)
+
+
 def unfinished_jobs(store: Store, agent_id: str) -> list[int]:
     """Returns the unfinished jobs that the agent was started for, and that only it can do."""
     return store.column(SQL["unfinished_jobs"], agent_id=agent_id)

@@ -13,6 +13,9 @@ SELECT * FROM children WHERE agent_id = :agent_id ORDER BY job DESC LIMIT 1;
 SELECT id FROM children CROSS JOIN messages ON id = job
 WHERE agent_id = :agent_id AND +to_agent = :agent_id AND +{unfinished};
 
+-- name: is_submitted
+SELECT 1 FROM messages INDEXED BY checking WHERE via = 'checking' AND holder = :agent_id;
+
 -- name: count_live
 SELECT count(DISTINCT agent_id) FROM agents INDEXED BY agents_by_pid CROSS JOIN children USING (agent_id)
 WHERE status = 'live' AND parent = :parent AND agent_id = (SELECT to_agent FROM messages WHERE id = job);

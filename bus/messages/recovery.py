@@ -94,6 +94,7 @@ def _expire_lease(store: Store, message: Message) -> None:
     else:
         why = f"{message.holder_name} ran out of time"
         why += f" ({text.span(message.timeout)})" if message.timeout else ""
+        why += " while its work was being checked" if message.via == "checking" else ""
         receive.take_back(store, message, job_rules.of(store, message).on_timeout, why)
     if message.is_job and holder and holder.is_session:
         finish.tell_holder_to_stop(store, message, why)

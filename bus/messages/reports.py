@@ -50,7 +50,9 @@ def _work(report: dict[str, Any], worktree: str | None) -> list[str | None]:
         facts.append(f"no commits on branch {branch}" + (folder if left else ""))
     elif branch:
         facts.append(f"its branch is {branch}{folder}")
-    return [*facts, left and f"left uncommitted: {text.line(', '.join(left), 300)}"]
+    fate = "ignored by git, so not landed" if report.get("landed") else "ignored by git"
+    lists = {"left uncommitted": left, fate: report.get("ignored")}
+    return facts + [f"{what}: {text.line(', '.join(p), 300)}" for what, p in lists.items() if p]
 
 
 def _verdict(check: dict[str, Any]) -> str:

@@ -32,7 +32,7 @@ def brief(check: str | None, has_worktree: bool, lands: bool, is_continuing: boo
     sentences = {
         "You are in a git worktree of your own: commit your work before you report.": has_worktree,
         "It holds what an earlier try left; see `git status` and `git log` first.": is_continuing,
-        "bus merges it afterwards, so do not merge, push or change branch.": lands,
+        "bus merges it, so do not merge, push or change branch. Ignored files are lost.": lands,
         f"The job is done only if this then passes: {check}": check,
     }
     return " ".join([BRIEF, *(words for words, applies in sentences.items() if applies)])

@@ -42,6 +42,8 @@ def reason_to_wake(store: Store, agent: Agent) -> int | None:
         return None
     if agent.limited_since and registry.is_resting(agent, store.now):
         return None
+    if children.is_being_checked(store, agent.agent_id):  # Its files must stay as they are.
+        return None
     if job := stalled_job(store, agent):
         # The hook that a nudge runs records an error. An interruption is left to the person.
         return job if hosts.get(agent.host).silent_failure(agent) else None
@@ -157,6 +159,8 @@ def reason_not_to_wake(store: Store, agent: Agent, lane: int = delivery.HIGH) ->
     if agent.limited_since and registry.is_resting(agent, store.now):
         wait = text.span(agent.resting_until - store.now + 999)
         return f"it cannot reach its model, and tries again in {wait}"
+    if children.is_being_checked(store, agent.agent_id):
+        return "its work is being checked, and mail waits for the result"
     if not registry.wake_method(store, agent):
         return "nothing is listening for it; see `bus doctor`"
     if UNANSWERED in store.signals.roles(agent.agent_id):

@@ -36,7 +36,12 @@ def delegate(
     """`work` is a new job, or a child's job that has failed and is to be run again."""
     if isinstance(work, Draft):
         storage.check(work)
+    earlier = None if isinstance(work, Draft) else children.of_job(store, work.id)
+    # Work that was kept apart from the caller's checkout stays so, whatever the options are now.
+    options.worktree |= bool(earlier and earlier.branch)
     terms = settle(store, session, options)
+    if earlier and earlier.review == "check" and not terms.is_gated:
+        terms.remarks.append("this try has no --check or --into, though the last one had")
     if why := spending.reached(store, terms.limits.caps):
         raise LimitError(f"{why}; finish your own job, and say what is left")
     with store.write():

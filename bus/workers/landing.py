@@ -53,6 +53,9 @@ class Landing:
         if worktree.copied:
             unstage = ("update-index", "--force-remove", "-z", "--stdin")
             worktree.git(*unstage, stdin="\0".join(worktree.copied) + "\0")
+        if untouched := worktree.as_set_up():
+            reset = ("--literal-pathspecs", "reset", "--quiet", "--pathspec-file-nul")
+            worktree.git(*reset, "--pathspec-from-file=-", stdin="\0".join(untouched))
         is_merging = self._try("rev-parse", "--verify", "--quiet", "MERGE_HEAD")
         if (
             is_merging
@@ -96,11 +99,33 @@ class Landing:
     def candidate(self, tip: str) -> str:
         """Returns the commit that is to be checked and landed, and makes it HEAD."""
         worktree, head = self._worktree, self._worktree.head()
+        worktree.checking = [head, head]
         if head != tip:
             parents = ("-p", tip, "-p", head, "-m", self._title)
             made = worktree.git(*self._as_committer, "commit-tree", *parents, f"{head}^{{tree}}")
-            worktree.git("update-ref", "HEAD", made, head)
-        return worktree.head()
+            worktree.checking[0] = made
+        worktree.save()
+        worktree.git("update-ref", "HEAD", *worktree.checking)
+        return worktree.checking[0]
+
+    def end_check(self) -> None:
+        self._worktree.checking = []
+        self._worktree.save()
+
+    def clear_up_after_a_stopped_check(self) -> None:
+        """Takes what such a check wrote out of the worktree, so that it does not land as work.
+
+        A person may have edited there since, so it is kept under refs/bus/set-aside/.
+        """
+        worktree = self._worktree
+        if len(worktree.checking) == 2 and all(map(str.isalnum, worktree.checking)):
+            self.undo(*worktree.checking)
+            if worktree.head() == worktree.checking[1] and worktree.uncommitted():
+                self.commit_leftovers()
+                aside = worktree.head()
+                worktree.git("update-ref", f"refs/bus/set-aside/{aside[:10]}", aside)
+                worktree.git("reset", "--keep", "--quiet", worktree.checking[1])
+        self.end_check()
 
     def undo(self, candidate: str, head: str) -> None:
         """Takes a commit that did not land off the child's branch, unless more was put on it."""
@@ -108,7 +133,11 @@ class Landing:
 
     def discard_what_the_check_wrote(self) -> None:
         if left := self._worktree.uncommitted():
-            self._worktree.git("reset", "--hard", "--quiet")
+            self._worktree.git("reset", "--quiet")
+            tracked = {*git.paths(self._worktree.git("diff", "--name-only", "-z", "--no-renames"))}
             for start in range(0, len(left), 500):
-                cleaning = ("--literal-pathspecs", "clean", "--force", "--quiet", "--")
-                self._worktree.git(*cleaning, *left[start : start + 500])
+                batch = {*left[start : start + 500]}
+                if changed := batch & tracked:
+                    self._worktree.git("--literal-pathspecs", "checkout", "--quiet", "--", *changed)
+                if added := batch - tracked:
+                    self._worktree.git("--literal-pathspecs", "clean", "-fq", "--", *added)

@@ -50,7 +50,8 @@ class Orders:
             "parent": self.parent,
             "options": [word for word in self.host_options if len(word) < 1000],
             "folder": self.terms.folder,
-            "worktree": self.worktree and asdict(self.worktree) | {"copied": []},
+            "worktree": self.worktree
+            and asdict(self.worktree) | {"copied": [], "from_setup": {}, "others_ignored": []},
             "is_pooled": self.is_pooled,
             "tmux": server,
             "pane": pane,

@@ -96,7 +96,7 @@ class Pool:
         self._closing: list[Agent] = []
         self._done: list[int] = []
         self._stopped: str | None = None
-        self._interrupts = self._not_started = self._broken = 0
+        self._waiting_for = self._interrupts = self._not_started = self._broken = 0
         self._is_limited = self._has_stopped_children = False
         self._wakes, self._wake = os.pipe()
         self._upgrade = upgrades.Upgrade(
@@ -154,6 +154,8 @@ class Pool:
 
     def _announce(self, most: int) -> None:
         terms = self._terms
+        if not any(registry.tallies(self._store, self._queue).values()):
+            terms.remarks.append("no job has been sent to this queue yet")
         self._tell(
             "serving",
             queue=self._queue.removeprefix(QUEUE_PREFIX),
@@ -237,17 +239,19 @@ class Pool:
             self._tell("limited" if is_limited else "resumed")
 
     def _note_end(self, job: Message, running: _Running) -> None:
-        event = "put_back" if job.is_unfinished else "done" if job.status == "done" else "failed"
+        event = "put_back" if job.is_unfinished else job.status
         self._tell(event, job=job.id, child=running.child.name, note=job.note, report=job.report)
         check = (job.report or {}).get("check") or {}
         if event == "done":
             self._done.append(job.id)
         if not job.is_unfinished:
-            self._broken = self._broken + 1 if event == "failed" and check.get("base_fails") else 0
+            is_suspect = check.get("base_fails") or check.get("base_unknown")
+            self._broken = self._broken + 1 if event == "failed" and is_suspect else 0
         is_unspent = job.status == "new" and job.deliveries <= running.tries_before
         self._not_started = self._not_started + 1 if is_unspent else 0
         if self._broken >= _IN_A_ROW:
-            self._stop(f"the check fails on the base too, for {_IN_A_ROW} jobs in a row; mend it")
+            where = "on the base too" if check.get("base_fails") else "and may be broken"
+            self._stop(f"the check fails {where}, for {_IN_A_ROW} jobs in a row; mend it")
         elif self._not_started >= _IN_A_ROW and not spending.reached(
             self._store, self._terms.limits.caps
         ):
@@ -309,7 +313,12 @@ class Pool:
             left = registry.unfinished(store, self._queue)
             if not left or registry.unread(store, self._queue):
                 return not left
-            return left <= sum(map(len, self._stuck()))
+            is_empty = left <= sum(map(len, self._stuck()))
+        if not is_empty and left != self._waiting_for:
+            hint = f"{left:,} left, with other workers or after their jobs; see `bus jobs`"
+            self._tell("waiting", hint=hint)
+        self._waiting_for = left
+        return is_empty
 
     def _stuck(self) -> tuple[list[int], list[int], list[int]]:
         """Returns the queue's jobs that are parked, held, and waiting for such a job."""

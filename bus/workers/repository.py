@@ -34,6 +34,12 @@ def is_dirty(root: str) -> bool:
     return bool(git.ask(root, *git.NO_HOOKS, "--no-optional-locks", "status", "--porcelain"))
 
 
+def has_other_files(root: str) -> bool:
+    """Whether the checkout has ignored files, such as installed dependencies."""
+    listing = ("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+    return bool(git.ask(root, *git.NO_HOOKS, *listing))
+
+
 def changing_worktrees(root: str) -> FileLock:
     """Returns the lock for adding, listing and removing: git fails on a half-made worktree."""
     return private.lock("worktrees", git.common_folder(root) or root)

@@ -35,6 +35,7 @@ class Review:
         self._failures = self._conflicts = 0
         self._base = self._worktree.base if self._worktree else self._terms.base
         self._base_fails: bool | None = None
+        self._is_base_unknown = False
         self._reviewed: tuple[object, ...] = ()
 
     def run(self) -> bool:
@@ -69,6 +70,12 @@ class Review:
             patch = worktree.diff(since, diffs.MOST_BYTES + 1)
             with self._attempt.store.write(durable=False) as store:
                 diffs.save(store, self._attempt.job.id, patch)
+
+    def clear_up(self) -> None:
+        """Undoes what an earlier try's check left, if that was stopped half-way."""
+        if self._worktree and self._worktree.checking:
+            with suppress(git.GitError, ConflictError):
+                Landing(self._worktree, "Left by a stopped check").clear_up_after_a_stopped_check()
 
     def finish_if_landed(self) -> bool:
         """Ends the job if an earlier supervisor landed it, and died before it could say so."""
@@ -106,6 +113,8 @@ class Review:
         attempt.count(is_last=True)
         with attempt.store.write() as store:
             attempt.require_job()
+            if attempt.record.submission != self._reviewed[2]:  # The child has replied again.
+                raise _OvertakenError
             if move:
                 repository.move(f"{self._terms.root}", f"{self._terms.into}", *move, attempt.locks)
                 reports.update(store, attempt.job.id, landed=move[1])
@@ -118,9 +127,12 @@ class Review:
             return None
         attempt = self._attempt
         started = attempt.child.activity_at
+        own = {*worktree.ignored()} if (worktree := self._worktree) else set()
         result = commands.run(attempt, self._terms.check, attempt.orders.folder)
         if self._is_overtaken() or attempt.child.activity_at != started:
             raise _OvertakenError
+        if worktree:
+            worktree.others_ignored += {*worktree.ignored()} - own
         self._failures += not result.passed
         self._report_check(result)
         return None if result.passed else result
@@ -128,7 +140,8 @@ class Review:
     def _report_check(self, result: commands.Result) -> None:
         rounds = self._failures + result.passed  # A pass that the branch overtook is no round.
         check = {"passed": result.passed, "rounds": rounds, "output": result.output}
-        self._attempt.report(check=check | ({"base_fails": True} if self._base_fails else {}))
+        base = {"base_fails": self._base_fails, "base_unknown": self._is_base_unknown}
+        self._attempt.report(check=check | {name: True for name, holds in base.items() if holds})
 
     def _check_in_place(self) -> commands.Result | None:
         self.measure()  # First, so that what the check writes is not taken for the child's.
@@ -157,7 +170,11 @@ class Review:
                 try:
                     failure = self._check()
                     landing.discard_what_the_check_wrote()
+                    landing.end_check()
                     has_landed = not failure and self._move(tip, candidate)
+                except _OvertakenError:
+                    landing.end_check()  # What is in the worktree now may be the child's.
+                    raise
                 finally:
                     if not has_landed:
                         landing.undo(candidate, measured["head"])
@@ -171,6 +188,9 @@ class Review:
             attempt.is_waiting_to_land = True
             attempt.tell(frame.checked_out(attempt.job, into, folder), "checked out")
             attempt.pause()
+            if self._is_overtaken():
+                attempt.is_waiting_to_land = False
+                raise _OvertakenError
         attempt.is_waiting_to_land = False
         if repository.tip(root, into) != tip:
             return False
@@ -223,7 +243,10 @@ class Review:
     def _fails_on_the_base(self) -> bool:
         """Runs the check on the commit that the child started from, in a worktree of its own."""
         attempt, terms = self._attempt, self._terms
-        if not (terms.root and self._base and terms.check):
+        # With no worktree, the check may need files of the checkout that a fresh one would lack.
+        needs_more = not self._worktree and terms.root and repository.has_other_files(terms.root)
+        if needs_more or not (terms.root and self._base and terms.check):
+            self._is_base_unknown = True
             return False
         label = f"base-{attempt.job.id}"
         try:
@@ -279,5 +302,6 @@ def set_up(attempt: commands.Watch, worktree: worktrees.Worktree) -> None:
         result = commands.run(attempt, attempt.terms.setup, worktree.folder)
         if not result.passed:
             raise SetupError(f"setup failed: {text.line(result.output[-1000:], 1000)}")
+    worktree.note_what_setup_wrote()
     worktree.is_set_up = True
     worktree.save()

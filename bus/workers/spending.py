@@ -60,7 +60,7 @@ def reached(store: Store, caps: list[Cap]) -> str | None:
     for cap in caps:
         for tokens, cost_usd in store.rows(SQL["spent"], cap=cap.name):
             if cap.cost_usd and cost_usd >= cap.cost_usd:
-                return f"the cap of ${cap.cost_usd:g} was reached"
+                return f"the cap of {text.dollars(cap.cost_usd)} was reached"
             if cap.tokens and tokens >= cap.tokens:
                 return f"the cap of {text.count(cap.tokens, 'token')} was reached"
     return None

@@ -53,7 +53,8 @@ def enlist(store: Store, job: int, child: Agent, parent: Agent, terms: Terms) ->
     children.add(store, job, child.agent_id, parent.agent_id, depth, review)
     children.update(store, job, is_capped=bool(terms.limits.caps))
     reports.add(store, job, seconds=0, tokens=0)
-    if (check := reports.of(store, job).get("check")) and not check["passed"]:
+    record = children.of_job(store, job)
+    if reports.of(store, job).get("check") and not (record and record.landing):
         reports.update(store, job, check=None)  # It was an earlier try's.
 
 
@@ -138,13 +139,17 @@ def _record_place(store: Store, job: Message, worktree: Worktree | None) -> None
 def _kept_worktree(store: Store, job: Message, terms: Terms, owner: int) -> Worktree | None:
     """Returns an earlier try's worktree. The database only chooses among the owner's own."""
     record = children.of_job(store, job.id)
+    if not (record and record.branch) and job.queue and job.reply_to:
+        failed = [m.id for m in storage.get_all(store, [job.reply_to]) if m.retried_as == job.id]
+        if failed:
+            record, owner = children.of_job(store, failed[0]), failed[0]
     if not (terms.root and terms.has_worktree and record and record.branch):
         return None
     worktrees.remove_abandoned(terms.root)
     wanted = owner, record.branch
     kept = next((w for w in worktrees.all_of(terms.root) if (w.job, w.branch) == wanted), None)
     if kept:
-        kept.into = terms.into
+        kept.into, kept.has_landed = terms.into, False
     return kept
 
 
@@ -157,7 +162,9 @@ def _new_worktree(
     worktrees.remove_abandoned(terms.root)
     base = terms.base
     if terms.into:
-        base = repository.tip(terms.root, terms.into) or base  # Its supervisor makes it.
+        # If it is new, or has been merged and deleted, the supervisor makes it from the base.
+        tip = repository.tip(terms.root, terms.into)
+        base = tip or repository.commit(terms.root, terms.base_name) or base
         _require_predecessors(store, job, terms, base)
     label = f"{job.queue or child.name}-{job.id}"
     with worktrees.added(terms.root, label, base, terms.into, with_hooks=with_hooks) as made:
@@ -172,6 +179,6 @@ def _require_predecessors(store: Store, job: Message, terms: Terms, base: str) -
         commit = report.get("commits") and (report.get("landed") or report.get("head"))
         if commit and not repository.contains(f"{terms.root}", base, f"{commit}"):
             raise UnmetError(
-                f"it comes after #{earlier.id}, whose commits on {report.get('branch')} are not "
-                f"in {terms.into}; merge them there, then retry it"
+                f"it comes after #{earlier.id}, whose work ({f'{commit}'[:10]}) is not "
+                f"in {terms.into}; merge that there, then retry it"
             )

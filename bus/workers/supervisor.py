@@ -96,6 +96,7 @@ class Supervisor:
             while not (lock := worktree.lock()):  # An earlier try's processes are still ending.
                 attempt.pause(0.1)
             attempt.locks.append(held.enter_context(lock).fileno())
+            self._review.clear_up()
             if self._review.finish_if_landed():
                 return
             try:
@@ -267,6 +268,8 @@ class Supervisor:
             try:
                 with self._store.read():
                     is_own = attempt.refresh()
+                if attempt.locks and not self._is_attended():
+                    self._review.clear_up()
                 if is_own and not self._discard_unused_worktree():
                     self._review.measure()
                 attempt.count(is_last=True)
@@ -312,7 +315,7 @@ class Supervisor:
         while is_ours and not (must_close or self._has_exited() or self._is_hung_up):
             with suppress(StoreError), self._store.read():
                 attempt.refresh()
-            if attempt.child.prompted_at >= self._started_at or self._is_interrupted():
+            if self._is_attended() or self._is_interrupted():
                 is_ours = False  # A person has taken it over.
             elif attempt.child.activity == "idle" or time.monotonic() > give_up:
                 break
@@ -332,6 +335,9 @@ class Supervisor:
             is_ours = child.pid == os.getpid() or not (is_reused or self._has_moved())
             if child.is_live and is_ours:
                 recovery.mark_dead(store, child, "was closed")
+
+    def _is_attended(self) -> bool:
+        return self._attempt.child.prompted_at >= self._started_at
 
     def _is_interrupted(self) -> bool:
         child = self._attempt.child

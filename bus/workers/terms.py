@@ -49,6 +49,7 @@ class Terms:
     has_worktree: bool = False
     base: str | None = None
     """The commit that work starts from, unless `into` has a tip."""
+    base_name: str = "HEAD"
     into: str | None = None
     include: list[str] = field(default_factory=list)
     setup: str | None = None
@@ -121,7 +122,8 @@ def _find_base(terms: Terms, options: Options) -> None:
                 "--base and --into"
             )
         return
-    terms.root, terms.base = root, repository.commit(root, options.base or "HEAD")
+    terms.base_name = options.base or "HEAD"
+    terms.root, terms.base = root, repository.commit(root, terms.base_name)
     if terms.base is None:
         raise UsageError(f"--base {options.base!r} names no commit in {root}; correct it")
     if terms.has_worktree and repository.is_dirty(root):
@@ -134,8 +136,10 @@ def _find_base(terms: Terms, options: Options) -> None:
                 f"your own work lands on {into} after its check; name another branch"
             )
         terms.limits.branches.append(into.casefold())
-        if options.base and repository.tip(root, into):
-            terms.remarks.append(f"{into} exists, so work starts from its tip, not from --base")
+        if (tip := repository.tip(root, into)) and not repository.contains(root, tip, terms.base):
+            terms.remarks.append(
+                f"work starts from the tip of {into}, which lacks commits of {terms.base_name}"
+            )
 
 
 def _read_project(store: Store, session: Agent | None, terms: Terms, check: str | None) -> None:

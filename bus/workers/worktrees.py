@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +19,7 @@ from bus.workers import private, repository, submodules, unclaimed
 
 _RECORD = "bus.json"  # In the worktree's git folder. It marks the worktree as bus's.
 _MOST_PATHS = 100
+_CACHES = {"__pycache__", "node_modules", ".venv", "venv", ".DS_Store", ".coverage"}
 
 
 @dataclass
@@ -36,6 +37,12 @@ class Worktree:
     """The last job that it was given to."""
     is_set_up: bool = False
     has_landed: bool = False
+    from_setup: dict[str, str] = field(default_factory=dict)
+    """The uncommitted paths that `setup` wrote, each with its size and time."""
+    others_ignored: list[str] = field(default_factory=list)
+    """The ignored paths that are not the child's: those of `setup`, and of checks."""
+    checking: list[str] = field(default_factory=list)
+    """While a check runs: the commit that is checked, and the child's own last one."""
 
     def git(self, *arguments: str, stdin: str = "") -> str:
         """Runs git on the recorded git folder, and runs none of the child's programs."""
@@ -83,7 +90,36 @@ class Worktree:
         submodules.require_no_other_repository(self)
         options = ("--no-renames", "--untracked-files=all", "--ignore-submodules=none")
         status = self.git("--no-optional-locks", "status", "--porcelain", "-z", *options)
-        return sorted({entry[3:] for entry in git.paths(status)} - {*self.copied})
+        return sorted(
+            {entry[3:] for entry in git.paths(status)} - {*self.copied, *self.as_set_up()}
+        )
+
+    def _stamp(self, path: str) -> str:
+        try:
+            facts = Path(self.folder, path).lstat()
+        except OSError:
+            return "gone"
+        return f"{facts.st_size} {facts.st_mtime_ns}"
+
+    def as_set_up(self) -> list[str]:
+        """Returns the paths that `setup` wrote and nobody has changed since. They are no work."""
+        return [path for path, stamp in self.from_setup.items() if self._stamp(path) == stamp]
+
+    def note_what_setup_wrote(self) -> None:
+        self.from_setup = {path: self._stamp(path) for path in self.uncommitted()}
+        self.others_ignored = self.ignored()
+
+    def ignored(self) -> list[str]:
+        """Returns the ignored files and folders that its child has made, apart from caches."""
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        made = {*git.paths(self.git(*listing, "--no-empty-directory"))}
+        return [
+            path
+            for path in sorted(made - {*self.others_ignored, *self.copied})
+            if not _CACHES.intersection(Path(path).parts)
+            and not os.path.exists(os.path.join(self.folder, path, "CACHEDIR.TAG"))
+            and not any(other.startswith(path) for other in made - {path} if path.endswith("/"))
+        ]
 
     def measure(self, since: str | None = None) -> dict[str, Any]:
         """Returns the report's fields for its work since that commit, or else its base."""
@@ -101,6 +137,7 @@ class Worktree:
             "insertions": sum(int(row[0]) for row in changes if row[0] != "-"),
             "deletions": sum(int(row[1]) for row in changes if row[1] != "-"),
             "uncommitted": self.uncommitted()[:_MOST_PATHS],
+            "ignored": self.ignored()[:_MOST_PATHS],
         }
 
     def diff(self, since: str | None, size: int) -> bytes:
@@ -251,7 +288,12 @@ def remove_merged(root: str, *, only_landed: bool = False) -> list[str]:
                 continue
             with lock:
                 targets = (worktree.into and repository.tip(root, worktree.into), "HEAD")
-                if worktree.folder != root and any(map(worktree.is_merged_into, targets)):
+                has_results = not worktree.has_landed and worktree.ignored()
+                if (
+                    worktree.folder != root
+                    and not has_results
+                    and any(map(worktree.is_merged_into, targets))
+                ):
                     worktree.remove()
                     removed.append(worktree.folder)
         except (OSError, git.GitError):

@@ -149,7 +149,7 @@ def test_a_job_whose_predecessors_commits_are_not_in_its_base_fails_and_says_so(
     project.script("WORK", "touch a; commit; reply")
     later = project.enqueue("later", after=[project.run("WORK", "--worktree").id])
     project.work(*INTO, status=1)
-    assert "bus/kid-1 are not in night" in project.outcome(project.ended(later))
+    assert ") is not in night" in project.outcome(project.ended(later))
 
 
 @pytest.mark.parametrize(
