@@ -13,6 +13,7 @@ from bus.agents import registry
 from bus.errors import RefusedError
 from bus.fast import json
 from bus.fast.record import Record
+from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,14 +48,32 @@ def _path(store: Store, name_key: str) -> str:
     return settings.private_path("sessions", store.path, name_key)
 
 
-def find(store: Store, agent: Agent) -> LaunchRecord | None:
-    name_key = registry.key(agent.name)
+def _read(path: str) -> LaunchRecord | None:
     try:
-        with open(_path(store, name_key), "rb") as file:
-            record = LaunchRecord(**json.loads(file.read().decode()))
+        with open(path, "rb") as file:
+            return LaunchRecord(**json.loads(file.read().decode()))
     except (OSError, ValueError, TypeError):
         return None
-    return record if (record.name_key, record.agent_id) == (name_key, agent.agent_id) else None
+
+
+def _paths(store: Store) -> list[str]:
+    folder = os.path.dirname(_path(store, ""))
+    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    return [f"{folder}/{name}" for name in names if "." not in name]
+
+
+def find(store: Store, agent: Agent) -> LaunchRecord | None:
+    name_key = registry.key(agent.name)
+    record = _read(_path(store, name_key))
+    is_its_own = record and (record.name_key, record.agent_id) == (name_key, agent.agent_id)
+    return record if is_its_own else None
+
+
+def is_under_a_host(store: Store) -> bool:
+    """Whether a recorded session is among this process's ancestors, whatever its row says."""
+    above = set(processes.ancestors())
+    records = filter(None, map(_read, _paths(store)))
+    return any(r.pid in above and processes.is_running(r.pid, r.process) for r in records)
 
 
 def get(store: Store, agent: Agent, asked_for: str) -> LaunchRecord:
@@ -64,6 +83,8 @@ def get(store: Store, agent: Agent, asked_for: str) -> LaunchRecord:
         why = "it is not a host's session on this machine"
         if agent.is_session:
             why = "it has run no hook of this version of bus under that name; type a prompt there"
+        if agent.is_live and agent.awaits_brief:
+            why = "it is still starting; try again in a moment"
         raise RefusedError(f"there is no record of {agent.name}: {why}")
     is_named = registry.key("-".join(asked_for.split())) == record.name_key
     if not (is_named or asked_for in (record.agent_id, record.session_id)):
@@ -83,7 +104,5 @@ def save(store: Store, record: LaunchRecord) -> None:
 def prune(store: Store) -> None:
     """Removes the records of names that no agent has any more."""
     kept = {_path(store, agent.name_key) for agent in registry.listed(store, everyone=True)}
-    folder = os.path.dirname(_path(store, ""))
-    for name in os.listdir(folder) if os.path.isdir(folder) else ():
-        if "." not in name and f"{folder}/{name}" not in kept:
-            os.unlink(f"{folder}/{name}")
+    for path in set(_paths(store)) - kept:
+        os.unlink(path)

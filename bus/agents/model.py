@@ -12,6 +12,8 @@ HUMAN = "human"
 SYSTEM = "bus"
 QUEUE_PREFIX = "queue:"
 MAX_NAME = 64
+NEVER_ASKS = "bypassPermissions"
+"""The permission mode in which a host asks nobody before it acts."""
 
 
 class Agent(Record):
@@ -65,7 +67,7 @@ class Agent(Record):
     @property
     def never_asks(self) -> bool:
         """Its host asks nobody before it acts."""
-        return self.permission_mode == "bypassPermissions"
+        return self.permission_mode == NEVER_ASKS
 
     @property
     def is_remote(self) -> bool:

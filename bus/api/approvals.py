@@ -67,6 +67,8 @@ def answer(
 ) -> Approval:
     """Answers one, and returns what it was."""
     trust.require_user(store, "approve" if allows else "deny")
+    if not 0 < number < 1 << 63:
+        raise NotFoundError(f"no message #{number}; `bus approve` lists what waits")
     if dialog := dialogs.find(store, number):
         if always:
             raise UsageError(f"--always is for held mail, and #{number} is a dialog; leave it out")

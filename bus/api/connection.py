@@ -91,22 +91,26 @@ class Connection:
         """Returns whose the caller's mail is, if that may have to wait for approval."""
         return self._identify() if self.counts_as_asking else around.origin(self._session)
 
-    def _never_asks(self) -> bool:
-        return bool((session := self._session) and session.never_asks)
+    def _unasking_session(self) -> Agent | None:
+        """Returns the session around the caller, if that acts without asking."""
+        return session if (session := self._session) and session.never_asks else None
 
     def _screen(self, mailbox: str) -> None:
-        """In a write transaction, holds the mail that this caller must not get unapproved."""
-        if self._never_asks() and (found := registry.find(self.store, mailbox)):
+        """Holds the mail that this caller must not get unapproved. It writes only if it must."""
+        if (reader := self._unasking_session()) and (found := registry.find(self.store, mailbox)):
             from bus.messages import holds
 
-            holds.screen_mailbox(self.store, found)
+            if holds.to_hold(self.store, found, reader):
+                with self.store.write(durable=False) as store:
+                    holds.screen_mailbox(store, found, reader)
 
     def _without_held_words(self, messages: list[Message]) -> list[Message]:
-        """Keeps a caller that never asks from reading held mail by way of `show` or `log`."""
-        if not any(message.via == "withheld" for message in messages) or not self._never_asks():
+        """Keeps a caller that never asks from reading unapproved mail, as with `show` or `log`."""
+        if not (messages and (reader := self._unasking_session())):
             return messages
-        hidden = {"subject": None, "body": "(held for the person's approval)"}
-        return [m.but(**hidden) if m.via == "withheld" else m for m in messages]
+        from bus.messages import holds
+
+        return holds.without_unapproved_words(self.store, reader, messages)
 
     def _write(self, *, durable: bool = True) -> Transaction:
         self._identify()  # It may need a transaction of its own.
@@ -120,10 +124,10 @@ class Connection:
             recovery.recover(store)
             self._recovered_at = store.tick
         ids = receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
-        if ids and self._never_asks():
+        if ids and (reader := self._unasking_session()):
             from bus.messages import holds
 
-            while holds.screen(store, registry.get(store, mailbox), ids):
+            while holds.screen(store, registry.get(store, mailbox), ids, reader):
                 ids = receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
         if is_fresh and not ids:
             self._recovered_at = -_FRESH
@@ -138,9 +142,7 @@ class Connection:
         """Returns a read transaction, after recovering from expired leases and dead agents."""
         me = self._identify()
         recovery.recover_if_needed(self.store, everyone=everyone)
-        if self._never_asks() and me != self._session_id:  # It reads a script's mailbox.
-            with self.store.write(durable=False):
-                self._screen(me)
+        self._screen(me)
         return self.store.read()
 
     def _as_it_is(self, agent: Agent) -> Agent:

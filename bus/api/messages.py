@@ -166,16 +166,19 @@ class MailApi(Connection):
             if status == "new":
                 size = self._page_bytes(me) or receive.PAGE_BYTES
                 ids = receive.unread_ids(store, me.agent_id, limit=limit or receive.PAGE, size=size)
-                return storage.get_all(store, ids)
-            if status == "claimed":
-                return receive.held(store, me)[: limit or receive.PAGE]
-            return history.in_status(store, me, status, limit or 50)
+                found = storage.get_all(store, ids)
+            elif status == "claimed":
+                found = receive.held(store, me)[: limit or receive.PAGE]
+            else:
+                found = history.in_status(store, me, status, limit or 50)
+            return self._without_held_words(found)
 
     def open_work(self, *, limit: int | None = None) -> list[Message]:
         """Requests that the caller has read but not answered, and the jobs that it holds."""
         check_limit(limit)
         with self._recovered() as store:
-            return history.open_work(store, self.me, limit or receive.PAGE)
+            found = history.open_work(store, self.me, limit or receive.PAGE)
+            return self._without_held_words(found)
 
     def show(self, message: Ref) -> Message:
         """The message as it is now."""
@@ -220,7 +223,13 @@ class MailApi(Connection):
             self._wait_for(progress, timeout, on_progress)
             with self._write(durable=False):
                 progress.check_database(store)
-                return Waited(store, self.me, progress, self._page_bytes(self.me))
+                if reader := self._unasking_session():
+                    from bus.messages import holds
+
+                    holds.screen_mailbox(store, self.me, reader)
+                waited = Waited(store, self.me, progress, self._page_bytes(self.me))
+                waited.messages = self._without_held_words(waited.messages)
+                return waited
 
     def _wait_for(
         self,

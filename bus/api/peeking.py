@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bus import hosts, text
 from bus.errors import RefusedError
+from bus.fast import json
 from bus.fast.record import Record
 from bus.messages import receive, storage
 from bus.system import processes, tmux
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from bus.store.database import Store
 
 LONGEST = 2000
+_AROUND_JSON = 100  # What the command prints besides these fields.
 _CALLS = 5
 _LAST_WORDS = 800
 
@@ -37,39 +39,50 @@ class Peek(Record):
         if self.last_words:
             lines += ["Last words:", "│ " + self.last_words.replace("\n", "\n│ ")]
         lines += ["Last calls:", *(f"  {call}" for call in self.calls)] if self.calls else []
-        return "\n".join(lines)[:LONGEST] + (f"\n{self.screen}" if self.screen else "")
+        return "\n".join([*lines, *filter(None, [self.screen])])
+
+    def shorten(self) -> None:
+        """Cuts the oldest of what it has, until both its text and its JSON fit."""
+        while max(len(self.in_words()), len(json.dumps(self.as_json())) + _AROUND_JSON) > LONGEST:
+            if len(words := self.last_words or "") > _LAST_WORDS // 4 or not self.calls:
+                self.last_words = words[len(words) // 8 + 1 :] or None
+            else:
+                del self.calls[0]
 
 
 def look(
-    store: Store, agent: Agent, info: AgentInfo, record: LaunchRecord, *, screen: bool
+    store: Store, agent: Agent, info: AgentInfo, record: LaunchRecord | None, *, screen: bool
 ) -> Peek:
+    """An agent that is starting has no record yet."""
     words, calls = None, list[str]()
-    for kind, said in hosts.get(record.host).recent(record.transcript or ""):
+    for kind, said in hosts.get(record.host).recent(record.transcript or "") if record else ():
         if kind == "call" and len(calls) < _CALLS:
             calls.insert(0, text.line(said, 150))
-        elif kind == "speech" and words is None:
+        elif kind == "speech" and not words:
             words = text.visible(said.strip()[-_LAST_WORDS:])
         if words and len(calls) == _CALLS:
             break
     job = receive.a_held_job(store, agent)
-    return Peek(
+    seen = Peek(
         name=agent.name,
         state="exited" if info.status == "dead" else info.activity or "starting",
         job=job,
         job_subject=storage.get(store, job).preview(100) if job else None,
         last_words=words,
         calls=calls,
-        screen=_screen(agent.name, record) if screen else None,
+        screen=None,
     )
+    seen.shorten()
+    if screen and record and seen.state != "exited":
+        seen.screen = _screen(agent.name, record)
+    return seen
 
 
 def pane_of(name: str, record: LaunchRecord) -> tuple[str, str]:
     """Returns the agent's tmux server and pane, if it still runs there."""
-    if record.pid and processes.is_running(record.pid, record.process) is False:
-        raise RefusedError(
-            f"{name} has no running host; see `bus peek {name}`, or `bus resume {name}`"
-        )
     server, pane = record.tmux, record.pane
+    if pane and processes.is_running(record.pid, record.process) is False:
+        raise RefusedError(f"{name} has exited; see `bus peek {name}`, or `bus resume {name}`")
     if not (server and pane and any(each.pane == pane for each in tmux.panes(server))):
         raise RefusedError(
             f"{name} is not known to be in tmux; `bus peek {name}` shows what it does"

@@ -7,7 +7,7 @@ from bus.api import caller
 from bus.api.agents import AgentsApi
 from bus.api.connection import Ref, id_of
 from bus.errors import RefusedError
-from bus.messages import addressing
+from bus.messages import addressing, children
 from bus.messages.model import Draft
 
 TYPE_CHECKING = False
@@ -32,13 +32,20 @@ class ReachingApi(AgentsApi):
         """Says what an agent is doing. An agent may peek only at its own children."""
         from bus.api import peeking
 
-        agent, record = self._recorded(name)
-        session = self._session
-        if session and record.as_child.get("parent") != session.agent_id:
-            raise RefusedError(
-                f"{agent.name} is not your child; ask it with `bus send --kind request`"
-            )
-        with self.store.read() as store:
+        with self._recovered(everyone=True) as store:
+            agent, session = addressing.one(store, name), self._session
+            is_starting = agent.is_live and agent.awaits_brief
+            found = launch_records.find(store, agent) if is_starting else None
+            if is_starting and not (found and found.pid == agent.pid):  # No hook has run yet.
+                child = children.of_agent(store, agent.agent_id)
+                record, parent = None, child and child.parent
+            else:
+                record = launch_records.get(store, agent, name)
+                parent = record.as_child.get("parent")
+            if session and parent != session.agent_id:
+                raise RefusedError(
+                    f"{agent.name} is not your child; ask it with `bus send --kind request`"
+                )
             return peeking.look(store, agent, self._describe(agent), record, screen=screen)
 
     def attach(self, name: str) -> list[str]:

@@ -84,7 +84,7 @@ class Batch:
 
             self._is_screened, store = True, self._store
             for mailbox in (agent.agent_id, *registry.queues_of(store, agent)):
-                holds.screen_mailbox(store, registry.get(store, mailbox))
+                holds.screen_mailbox(store, registry.get(store, mailbox), agent)
 
     def _unread(self, agent: Agent, among: tuple[int, ...]) -> list[int]:
         self._screen(agent)
@@ -119,6 +119,10 @@ class Batch:
     def _recap(self, agent: Agent, events: Sequence[int]) -> bool:
         """Returns whether some open work was left out."""
         work = history.open_work(self._store, agent, limit=_RECAPPED + 1)
+        if work and agent.never_asks:  # Another session may have had its name when these came.
+            from bus.messages import holds
+
+            work = holds.without_unapproved_words(self._store, agent, work)
         shown = sum(self._frame.add(message, as_recap=True) for message in work[:_RECAPPED])
         for event in storage.get_all(self._store, events) if events else ():
             self._frame.add(event, as_recap=True)

@@ -32,13 +32,11 @@ _QUOTED = 20_000
 
 def pass_on_question(store: Store, agent: Agent, job: Message, question: str) -> HookReply | None:
     """Sends a question for the user to the job's sender instead, if no person is with the agent."""
-    is_attended = agent.prompted_at > (job.claimed_at or 0)
+    # A direct job can come in the middle of its user's own turn, whose questions are theirs.
+    is_users_turn = job_rules.of(store, job).on_silence == "leave_open" and not agent.wakes
+    is_attended = is_users_turn or agent.prompted_at > (job.claimed_at or 0)
     sender = registry.get(store, job.from_agent)
-    if (
-        is_attended
-        or sender.kind == "system"
-        or job_rules.of(store, job).on_silence == "leave_open"
-    ):
+    if is_attended or sender.kind == "system":
         return None
     draft = Draft(body=question[:_QUOTED], kind="request")
     asked = storage.insert(store, agent.agent_id, sender, draft, about=job)
@@ -50,7 +48,7 @@ class Report:
 
     def __init__(self, store: Store, agent: Agent, job: Message, call: str, mark: str) -> None:
         self._store, self._agent, self._job, self._call = store, agent, job, call
-        self.mark = mark
+        self.mark, self.has_told_sender = mark, False
         self._place = _place(store, agent)
 
     def tell_person(self, *, can_answer: bool) -> tuple[int, str]:
@@ -66,6 +64,7 @@ class Report:
 
     def tell_sender(self, *, can_answer: bool) -> None:
         """Wakes the sender for a job's first dialog only, since each wake costs a turn."""
+        self.has_told_sender = True
         if self._job.from_agent != HUMAN:
             ways = ["with `bus approve`" * can_answer, self._place and f"in {self._place}"]
             words = self._words(f"Only a person can answer it, {' or '.join(filter(None, ways))}.")
@@ -127,29 +126,39 @@ def wait_for_answer(
                 ts=store.now,
             )
             offer = dialogs.post(store, dialog)
-        began, has_told_sender, reply = store.tick, False, None
-        while offer and not (answer := dialogs.answer_to(store, dialog)):
-            with store.read():
-                waited, now = store.tick - began, registry.get(store, agent.agent_id)
-                is_open = registry.is_running(now) and receive.holds_a_job(store, now)
-            if not is_open or (waited > _TIME_TO_SHOW and host.is_at_dialog(now) is False):
-                break
-            if is_pooled and waited > DENIED_AFTER:
-                reply = HookReply(refusal=frame.nobody_answered(text.span(DENIED_AFTER)))
-                break
-            if waited > _SENDER_AFTER and not has_told_sender:
-                has_told_sender = True
+        if not offer:
+            return HookReply()
+        wait = _Wait(store, host, agent, job)
+        while not (answer := dialogs.answer_to(store, dialog)) and wait.is_needed():
+            if is_pooled and wait.length > DENIED_AFTER:
+                dialogs.close(offer, was_answered=False)
+                return HookReply(refusal=frame.nobody_answered(text.span(DENIED_AFTER)))
+            if wait.length > _SENDER_AFTER and not report.has_told_sender:
                 with store.write():
                     report.tell_sender(can_answer=True)
             listener.wait(_POLL_INTERVAL)
-        if offer:
-            # The person may have answered on the screen a moment ago.
-            is_in_time = bool(answer) and host.is_at_dialog(agent) is not False
-            if answer and is_in_time:
-                reply = (
-                    HookReply(allows=True)
-                    if answer.allows
-                    else HookReply(refusal=frame.denied(answer.why))
-                )
-            dialogs.close(offer, was_answered=is_in_time)
-    return reply or HookReply()
+        # The person may have answered on the screen a moment ago.
+        answer = answer if answer and wait.is_needed() else None
+        dialogs.close(offer, was_answered=answer is not None)
+    if answer is None:
+        return HookReply()
+    return HookReply(allows=True) if answer.allows else HookReply(refusal=frame.denied(answer.why))
+
+
+class _Wait:
+    """Watches for the end of a dialog, or of the job that it holds up."""
+
+    def __init__(self, store: Store, host: Host, agent: Agent, job: Message) -> None:
+        self._store, self._host, self._agent, self._job = store, host, agent, job
+        self._began, self._was_shown = store.tick, False
+        self.length = 0
+
+    def is_needed(self) -> bool:
+        with self._store.read() as store:
+            self.length, agent = store.tick - self._began, registry.get(store, self._agent.agent_id)
+            is_held = any(held.id == self._job.id for held in receive.held(store, agent))
+        is_shown = self._host.is_at_dialog(self._agent)
+        self._was_shown |= bool(is_shown)
+        # The hook can start before the dialog is on the screen.
+        has_closed = is_shown is False and (self._was_shown or self.length > _TIME_TO_SHOW)
+        return is_held and registry.is_running(agent) and not has_closed

@@ -6,11 +6,13 @@ import time
 
 from bus import reservations, sessions
 from bus.agents import registry
+from bus.agents.model import NEVER_ASKS
 from bus.drain import failed_turns, frame, recording, session_settings
 from bus.drain.batch import Batch
 from bus.drain.confirm import Confirmation
 from bus.hosts.base import HookReply
 from bus.messages import children, delivery, dialog_notices, history, receive, recovery, storage
+from bus.system import processes
 from bus.wake import budget, nudge, policy
 
 TYPE_CHECKING = False
@@ -111,17 +113,20 @@ class Hook:
     def _wait_at_dialog(self, job: Message) -> HookReply:
         from bus.drain import blocked
 
-        store, agent, answer = self.store, self.agent, HookReply()
+        store, agent, is_still_open = self.store, self.agent, False
         is_pooled = bool(recording.as_child(agent, self.event).get("is_pooled"))
         try:
             answer = blocked.wait_for_answer(
                 store, self.host, self.event, agent, job, is_pooled=is_pooled
             )
+            # Its job has ended, and the dialog is now its user's alone.
+            is_still_open = answer == HookReply() and bool(self.host.is_at_dialog(agent))
         finally:
             with store.write(durable=False):
                 self.agent = agent = registry.get(store, agent.agent_id)
                 dialog_notices.withdraw_closed(store, agent)
-                if agent.activity == "blocked" and not dialog_notices.waited_at(store, agent):
+                is_still_open |= bool(dialog_notices.waited_at(store, agent))
+                if agent.activity == "blocked" and not is_still_open:
                     self._update(activity="busy")
         return answer
 
@@ -226,9 +231,19 @@ class Hook:
             self._become("idle", turn=None)
         if event.cause == "resume" and is_headless:  # It is only this child's next turn.
             return HookReply()
+        self._learn_if_it_asks()
         answer = self._batch.of_recap(self.agent, with_events=event.cause == "compact")
         answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None
         return answer
+
+    def _learn_if_it_asks(self) -> None:
+        """A start event may not give the mode, which decides what a recap may show."""
+        agent, event = self.agent, self.event
+        is_unknown = event.permission_mode is None and event.cause not in ("clear", "compact")
+        if is_unknown and history.open_work(self.store, agent, limit=1):
+            command = processes.command(event.session.pid)
+            if self.host.never_asks(command[1:], event.session.cwd or "."):
+                self._update(permission_mode=NEVER_ASKS)
 
     def on_prompt(self) -> HookReply:
         store, event = self.store, self.event

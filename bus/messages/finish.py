@@ -121,7 +121,7 @@ def _answer(store: Store, author: Agent, original: Message, draft: Draft, *, fai
     mark_answered(store, original)
     if original.is_job:
         return outcomes.send(store, original, status, author.agent_id, draft)
-    answer = draft.but(kind="reply", origin=None)
+    answer = draft.but(kind="reply", origin=storage.origin_of_answers(store, original))
     if failed and not draft.subject:
         answer.subject = f"failed: #{outcomes.id_for_sender(store, original)}"
     lane = delivery.ANSWER if original.is_open and original.kind == "request" else None

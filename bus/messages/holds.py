@@ -24,45 +24,56 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
+HIDDEN = "(not shown: it is from a session that asks before it acts, and has had no approval)"
+_LONGEST_FILE_NAME = 255  # Bytes.
+
 
 def screen_sent(store: Store, ids: list[int], recipients: list[Agent]) -> None:
     """Holds those of the new messages whose readers are known never to ask."""
     for recipient in recipients:
-        readers = (
-            registry.members(store, recipient.agent_id)
-            if recipient.kind == "queue"
-            else [recipient]
-        )
-        is_pooled = recipient.kind == "queue" and pools.never_asks(store, recipient.agent_id)
-        if is_pooled or any(reader.never_asks for reader in readers):
-            marked = store.rows(SQL["marked"], ids=array(ids), mailbox=recipient.agent_id)
-            _hold(store, recipient, marked, tells_sender=False)
+        is_queue = recipient.kind == "queue"
+        members = registry.members(store, recipient.agent_id) if is_queue else [recipient]
+        readers = [reader for reader in members if reader.never_asks]
+        if is_queue and pools.never_asks(store, recipient.agent_id):
+            readers = [recipient]
+        for reader in readers:
+            _hold(store, recipient, to_hold(store, recipient, reader, ids), tells_sender=False)
 
 
-def screen_mailbox(store: Store, mailbox: Agent) -> None:
+def screen_mailbox(store: Store, mailbox: Agent, reader: Agent | None = None) -> None:
     """Holds what has to be held, before a reader that never asks takes from this mailbox."""
     if mailbox.kind != "queue":
-        _hold(store, mailbox, store.rows(SQL["all_marked"], mailbox=mailbox.agent_id))
+        _hold(store, mailbox, to_hold(store, mailbox, reader))
         return
     # A queue can be very long, so only the jobs that are next in line are looked at.
-    while screen(store, mailbox, receive.unread_ids(store, mailbox.agent_id)):
+    while screen(store, mailbox, receive.unread_ids(store, mailbox.agent_id), reader):
         pass
 
 
-def screen(store: Store, mailbox: Agent, ids: list[int]) -> bool:
+def screen(store: Store, mailbox: Agent, ids: list[int], reader: Agent | None = None) -> bool:
     """As `screen_mailbox`, for these messages. Returns whether it held any."""
-    return _hold(
-        store, mailbox, store.rows(SQL["marked"], ids=array(ids), mailbox=mailbox.agent_id)
-    )
+    held = to_hold(store, mailbox, reader, ids)
+    _hold(store, mailbox, held)
+    return bool(held)
 
 
-def _hold(
-    store: Store, recipient: Agent, marked: list[tuple[int, str]], *, tells_sender: bool = True
-) -> bool:
+def to_hold(
+    store: Store, mailbox: Agent, reader: Agent | None, ids: list[int] | None = None
+) -> dict[str, list[int]]:
+    """Returns, by origin, the mailbox's unread mail that this reader must not get unapproved."""
+    if ids is None:
+        marked = store.rows(SQL["all_marked"], mailbox=mailbox.agent_id)
+    else:
+        marked = store.rows(SQL["marked"], ids=array(ids), mailbox=mailbox.agent_id)
     by_origin: dict[str, list[int]] = {}
     for message_id, origin in marked:
         by_origin.setdefault(origin, []).append(message_id)
-    held = {o: ids for o, ids in by_origin.items() if not _may_reach(store, o, recipient)}
+    return {o: found for o, found in by_origin.items() if not _may_reach(store, o, mailbox, reader)}
+
+
+def _hold(
+    store: Store, recipient: Agent, held: dict[str, list[int]], *, tells_sender: bool = True
+) -> None:
     for origin, ids in held.items():
         states.withhold(store, ids)
         name = _name(store, origin)
@@ -75,14 +86,35 @@ def _hold(
             storage.send_notice(
                 store, origin, f"{words} No reply is needed.", lane=delivery.LOW, once=once
             )
-    return bool(held)
 
 
-def _may_reach(store: Store, origin: str, recipient: Agent) -> bool:
-    child = children.of_agent(store, origin)
-    is_its_own = origin == recipient.agent_id or (child and child.parent == recipient.agent_id)
-    if is_its_own or os.path.exists(_pair(store, _name(store, origin), recipient.name)):
-        return True
+def without_unapproved_words(store: Store, reader: Agent, messages: list[Message]) -> list[Message]:
+    """Blanks what a reader that never asks could otherwise read with no approval.
+
+    That is mail which is held, was denied or is yet to be screened, and mail that came to the
+    reader's name before it had it. What others have received is history, and stays.
+    """
+    origins = dict(store.rows(SQL["origins"], ids=array(message.id for message in messages)))
+
+    def is_hidden(message: Message) -> bool:
+        if message.via == "withheld":
+            return True
+        is_in_its_hands = message.status == "claimed" and message.holder == reader.agent_id
+        is_history = message.read_at and reader.agent_id not in (message.to_agent, message.holder)
+        if message.id not in origins or is_in_its_hands or is_history:
+            return False
+        mailbox = registry.get(store, message.to_agent)
+        return not _may_reach(store, origins[message.id], mailbox, reader)
+
+    return [m.but(subject=None, body=HIDDEN) if is_hidden(m) else m for m in messages]
+
+
+def _may_reach(store: Store, origin: str, mailbox: Agent, reader: Agent | None) -> bool:
+    child, name = children.of_agent(store, origin), _name(store, origin)
+    for each in filter(None, (mailbox, reader)):
+        is_its_own = each.agent_id in (origin, child and child.parent)
+        if is_its_own or os.path.exists(_pair(name, each.name)):
+            return True
     return not settings.load().hold_mail
 
 
@@ -91,10 +123,14 @@ def _name(store: Store, origin: str) -> str:
     return agent.name if agent else origin
 
 
-def _pair(store: Store, origin: str, recipient: str) -> str:
+def _pair(origin: str, recipient: str) -> str:
     """Returns the file whose existence lets the first reach the second."""
-    names = (registry.key(name).replace("/", "_")[:120] for name in (origin, recipient))
-    return os.path.join(settings.folder(), "allowed", " to ".join(names))
+    pair = " to ".join(registry.key(name).replace("/", "_") for name in (origin, recipient))
+    if len(pair.encode()) > _LONGEST_FILE_NAME:
+        import hashlib
+
+        pair = f"{pair[:40]} {hashlib.sha256(pair.encode()).hexdigest()}"
+    return os.path.join(settings.folder(), "allowed", pair)
 
 
 def origin_name(store: Store, message: Message) -> str:
@@ -115,7 +151,7 @@ def approve(store: Store, message: Message, *, always: bool) -> list[int]:
     _require_held(message)
     ids = [message.id]
     if always:
-        path = _pair(store, origin_name(store, message), message.to_name)
+        path = _pair(origin_name(store, message), message.to_name)
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         with open(path, "wb"):
             ids = store.column(SQL["same_pair"], id=message.id)

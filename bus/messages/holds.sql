@@ -5,6 +5,9 @@ WHERE id IN carray(:ids) AND +to_agent = :mailbox AND +status = 'new' AND origin
 -- name: all_marked
 SELECT id, origin FROM messages INDEXED BY waiting WHERE to_agent = :mailbox AND status = 'new' AND origin IS NOT NULL;
 
+-- name: origins
+SELECT id, origin FROM messages WHERE id IN carray(:ids) AND origin IS NOT NULL;
+
 -- name: waiting
 SELECT id FROM messages INDEXED BY held WHERE holder = 'bus' AND status = 'claimed' AND via = 'withheld'
 ORDER BY id LIMIT :limit;

@@ -24,6 +24,7 @@ def send(store: Store, job: Message, status: Ending, author: str, draft: Draft) 
     if child and (measured := reports.summary({"branch": child.branch} | report, child.worktree)):
         body += f"\n\n{measured}"
     outcome = Draft(body=body, subject=draft.subject, key=draft.key, kind="reply")
+    outcome.origin = storage.origin_of_answers(store, job)
     sender = registry.get(store, job.from_agent)
     sent = storage.insert(
         store, author, sender, outcome, about=job, lane=delivery.OUTCOME, outcome=status

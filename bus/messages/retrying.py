@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.errors import RefusedError
-from bus.messages import dependencies, job_rules, plans, storage
+from bus.messages import dependencies, holds, job_rules, plans, storage
 from bus.messages.model import Draft
 from bus.store.database import queries
 
@@ -87,4 +87,6 @@ def _copy(
     retried = storage.insert(store, job.from_agent, recipient, draft.but(**changes), about=job)
     store.run(SQL["retried"], id=job.id, retry=retried)
     plans.make_wait(store, retried, needs)
+    if draft.origin:
+        holds.screen_sent(store, [retried], [recipient])
     return retried

@@ -141,6 +141,20 @@ def origin_of(store: Store, message: Message) -> str | None:
     return origin
 
 
+def origin_of_answers(store: Store, asked: Message) -> str | None:
+    """Returns None, since answers are not held, unless a session asked under another's name.
+
+    Otherwise it could ask itself from a mailbox, and so send that mailbox anything.
+    """
+    origin = origin_of(store, asked)
+    while origin not in (None, asked.from_agent) and asked.reply_to:
+        earlier = get_all(store, [asked.reply_to])
+        if not earlier or earlier[0].retried_as != asked.id:
+            break
+        asked, origin = earlier[0], origin_of(store, earlier[0])  # Its first try's sender asked.
+    return None if origin == asked.from_agent else origin
+
+
 def find_by_key(store: Store, sender: str, recipient: Agent, key: str | None) -> int | None:
     ends = {"sender": sender, "recipient": recipient.agent_id}
     return store.value(SQL["by_key"], key=key, **ends) if key else None
@@ -166,9 +180,14 @@ def insert(
 ) -> int:
     """Stores one checked message, as a follow-up to `about` if given, and returns its id."""
     kind = "delegate" if recipient.kind == "queue" else draft.kind or "notify"
-    if lane is None:
-        lane = _lane(store, sender, recipient, kind, draft.urgency)
-    ends = {"sender": sender, "recipient": recipient.agent_id, "now": store.now}
+    ends, origin = {"sender": sender, "recipient": recipient.agent_id}, draft.origin
+    if lane is None and kind == "request" and (job := store.value(SQL["works_for"], **ends)):
+        # A job stalls until its holder's question is answered, so that is as good as awaited.
+        lane = delivery.ANSWER
+        origin = origin_of_answers(store, get(store, job)) if origin == sender else origin
+    elif lane is None:
+        is_job = kind == "delegate" and draft.urgency == "high"
+        lane = delivery.JOB if is_job else delivery.BY_URGENCY[draft.urgency]
     signal_unread(store, recipient, lane)
     message_id = store.insert(
         SQL["insert"],
@@ -185,7 +204,8 @@ def insert(
         timeout=None if draft.timeout is None else text.milliseconds(draft.timeout, "timeout"),
         subject=draft.subject or None,
         body=draft.body,
-        origin=None if lane in delivery.AWAITED else draft.origin,
+        origin=origin,
+        now=store.now,
         after_ids=",".join(map(str, draft.after)) or None,
         **ends,
     )
@@ -194,17 +214,6 @@ def insert(
 
         notify_user.arrange(store, sender, message_id)
     return message_id
-
-
-def _lane(store: Store, sender: str, recipient: Agent, kind: str, urgency: str) -> int:
-    if urgency == "high" and kind == "delegate":
-        return delivery.JOB
-    # A job stalls until its holder's question is answered, so the question is as good as awaited.
-    if kind == "request" and store.value(
-        SQL["works_for"], sender=sender, recipient=recipient.agent_id
-    ):
-        return delivery.ANSWER
-    return delivery.BY_URGENCY[urgency]
 
 
 def signal_unread(store: Store, recipient: Agent, lane: int) -> None:

@@ -21,6 +21,6 @@ ORDER BY reply_to;
 SELECT id FROM messages WHERE from_agent = :sender AND key = :key AND to_agent = :recipient;
 
 -- name: works_for
--- Does the sender hold a job from the recipient?
-SELECT 1 FROM messages INDEXED BY held
+-- A job that the sender holds from the recipient.
+SELECT id FROM messages INDEXED BY held
 WHERE holder = :sender AND status = 'claimed' AND kind = 'delegate' AND from_agent = :recipient LIMIT 1;

@@ -41,6 +41,11 @@ def resume(
 ) -> Resumed:
     old = record.as_child.get("worktree") and Worktree(**record.as_child["worktree"])
     _require_exited(agent, record)
+    if not hosts.get(record.host).can_continue(record.session_id):
+        raise RefusedError(
+            f"{agent.name}'s host has kept no conversation of it; start a new session by that "
+            "name, which gets its mail"
+        )
     terms = _terms(store, session, record, old, job, options)
     worktree = _worktree(old, terms) if old else None
     folder = f"{record.cwd}"

@@ -14,6 +14,7 @@ OPEN = {
     "assigned": [("claimed", "assigned")],
     "checking": [("claimed", "checking")],
     "waiting": [("claimed", "waiting")],
+    "withheld": [("claimed", "withheld")],
     "parked": [("claimed", "parked")],
 }
 ENDED = {status: [(status, None)] for status in ("done", "failed", "cancelled", "expired")}
@@ -29,6 +30,7 @@ def changes(store, n, holder, other):
         "reopen": lambda: states.reopen(store, n),
         "set_deadline": lambda: states.set_deadline(store, n, 5),
         "wait": lambda: states.wait(store, n),
+        "withhold": lambda: states.withhold(store, [n]),
         "release": lambda: states.release(store, [n]),
         "mark_printed": lambda: states.mark_printed(store, holder.agent_id, "t"),
         "await_next_turn": lambda: states.await_next_turn(store, n),

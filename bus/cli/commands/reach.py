@@ -6,6 +6,7 @@ from bus import text
 from bus.api import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Option, agent_names
+from bus.errors import UsageError
 from bus.messages.model import PEER_DATA
 
 Name = Annotated[str, Argument(metavar="NAME", help="The agent.", autocompletion=agent_names)]
@@ -60,6 +61,8 @@ def approve(
       bus approve
       bus approve 12
     """
+    if always and number is None:
+        raise UsageError("--always needs a held message's number; `bus approve` lists them")
     with Bus() as bus:
         if number is not None:
             given = bus.approve(number, always=always)

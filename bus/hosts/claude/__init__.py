@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 
 from bus import text
+from bus.errors import RefusedError
 from bus.fast import json
-from bus.hosts.base import Failure, HookEvent, Host, call_in_words, narrower, words_in
+from bus.hosts.base import Failure, HookEvent, Host, narrower, words_in
 from bus.system import processes
 
 TYPE_CHECKING = False
@@ -123,11 +124,7 @@ class Claude(Host):
     def recent(self, path: str) -> Iterator[tuple[str, str]]:
         from bus.hosts.claude import transcript
 
-        for block in transcript.recent_blocks(path):
-            if block.get("type") == "text":
-                yield "speech", block["text"]
-            elif block.get("type") == "tool_use":
-                yield "call", call_in_words(block["name"], block["input"])
+        return transcript.recent(path)
 
     def takes_prompts(self, pid: int) -> bool:
         """An editor or the SDK holds it open in this way."""
@@ -141,7 +138,15 @@ class Claude(Host):
         return status.get("status") == "waiting" if status.get("entrypoint") == "cli" else None
 
     def never_asks(self, options: list[str], folder: str) -> bool:
-        return self.mode_of(options, folder) == "bypassPermissions"
+        try:
+            return self.mode_of(options, folder) == "bypassPermissions"
+        except RefusedError:  # Its settings cannot be read, so the safe answer is given.
+            return True
+
+    def can_continue(self, session_id: str) -> bool:
+        from bus.hosts.claude import transcript
+
+        return bool(transcript.find(config_folder(), session_id))
 
     def resumed_options(
         self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]

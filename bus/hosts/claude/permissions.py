@@ -54,6 +54,10 @@ _INHERITED = {
 _NEUTRAL = {"--model": 1, "--effort": 1, "--append-system-prompt": 1}
 _GRANTING = dict.fromkeys(("--allowedTools", "--allowed-tools", "--add-dir", "--mcp-config"), _MANY)
 
+# Given twice, these replace or widen each other, so an old value and a caller's cannot be joined.
+_NOT_ADDITIVE = ("--tools", "--agent", "--setting-sources", "--managed-settings")
+_SANDBOX_GRANTS = ("allowUnsandboxedCommands", "autoAllowBashIfSandboxed")
+
 _MANAGED = ("etc/claude-code", "Library/Application Support/ClaudeCode")
 _HIDING = ("denyRead", "denyWrite")
 _LISTS = {"permissions": ("allow", "deny", "ask"), "sandbox.filesystem": _HIDING}
@@ -117,34 +121,42 @@ def kept(command: list[str], folder: str, limits: list[str], *, with_grants: boo
 
     Those that confine it join the caller's `limits`. Those that allow more stay only `with_grants`.
     """
-    known = _INHERITED | _NEUTRAL | (_GRANTING if with_grants else {})
-    options: list[str] = []
-    settings: dict[str, Any] = {}
-    for flag, value in _confining(["", *limits]):
-        if flag == "--settings":
-            settings = _read(f"{value}")
-        else:
-            options.append(flag if value is None else f"{flag}={value}")
-    for flag, value in _confining(command, known):
-        if flag == "--settings":
-            old = _read(f"{value}" if f"{value}".lstrip()[:1] == "{" else Path(folder, f"{value}"))
-            settings = _merged(settings, old if with_grants else _only_limits(old))
-        elif flag in ("--tools", "--agent") and any(o.startswith(flag + "=") for o in limits):
-            if f"{flag}={value}" not in limits:
-                raise RefusedError(f"it had another {flag} than you; ask your user to resume it")
-        else:
-            options.append(flag if value is None else f"{flag}={value}")
+    old = list(_confining(command, _INHERITED | _NEUTRAL | (_GRANTING if with_grants else {})))
+    callers = list(_confining(["", *limits]))
+    for flag in () if with_grants else _NOT_ADDITIVE:
+        its, yours = ({value for f, value in each if f == flag} for each in (old, callers))
+        only_narrows = flag in ("--tools", "--agent") and not yours
+        if its and its != yours and not only_narrows:
+            raise RefusedError(f"it had another {flag} than you; ask your user to resume it")
+    settings = _settings_among(old, folder)
+    if not with_grants:
+        yours_given = _settings_among(callers, folder)
+        for grant in ("allow", "additionalDirectories"):
+            yours_given.get("permissions", {}).pop(grant, None)
+        settings = _merged(_only_limits(settings), yours_given)
+    pairs = dict.fromkeys(pair for pair in callers + old if pair[0] != "--settings")
+    options = [flag if value is None else f"{flag}={value}" for flag, value in pairs]
     return [*options, "--settings=" + json.dumps(settings)] if settings else options
+
+
+def _settings_among(options: list[tuple[str, str | None]], folder: str) -> dict[str, Any]:
+    """Returns what the last --settings holds. A file that has gone may have held limits."""
+    value = dict(options).get("--settings") or "{}"
+    if value.lstrip().startswith("{"):
+        return _read(value)
+    if not (path := Path(folder, value)).exists():
+        raise RefusedError(f"it was started with the settings in {path}; put that file back")
+    return _read(path)
 
 
 def _only_limits(settings: dict[str, Any]) -> dict[str, Any]:
     rules = {kind: found for kind in ("deny", "ask") if (found := _rules([settings], kind))}
-    sandbox = settings.get("sandbox", {})
-    hidden = {kind: sandbox.get("filesystem", {}).get(kind, []) for kind in _HIDING}
-    confined = (
-        {"sandbox": {"enabled": True, "filesystem": hidden}} if sandbox.get("enabled") else {}
-    )
-    return confined | ({"permissions": rules} if rules else {})
+    limits: dict[str, Any] = {"permissions": rules} if rules else {}
+    if (sandbox := settings.get("sandbox", {})).get("enabled"):
+        hidden = {kind: sandbox.get("filesystem", {}).get(kind, []) for kind in _HIDING}
+        switched_off = {name: False for name in _SANDBOX_GRANTS if sandbox.get(name) is False}
+        limits["sandbox"] = {"enabled": True, "filesystem": hidden, **switched_off}
+    return limits
 
 
 def denials(config: str, project: str) -> list[str]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 
 from bus.fast import json
-from bus.hosts.base import words_in
+from bus.hosts.base import call_in_words, words_in
 from bus.hosts.transcripts import lines_backwards, timestamp
 
 TYPE_CHECKING = False
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
 _MAIN = ("repl_main_thread", "sdk")  # Other requests are for titles and the like.
-_RECENT_BYTES = 4 << 20
+_RECENT_ROWS = 200
+_ROW_HEAD = 600  # Bytes in which a row names its role.
 _CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
 
 
@@ -124,19 +125,30 @@ def last_words(path: str) -> str | None:
     return None
 
 
-def recent_blocks(path: str) -> Iterator[dict[str, Any]]:
-    """Yields the parts of the model's replies near the end of the file, newest first."""
-    unread = _RECENT_BYTES
+def recent(path: str) -> Iterator[tuple[str, str]]:
+    """As `Host.recent`. It reads only so many rows, however long the file is."""
     try:
-        for line in lines_backwards(path):
-            if b'"role":"assistant"' in line[:600]:
-                row = json.loads(line.decode(errors="replace"))
-                if row["type"] == "assistant" and not row.get("isSidechain"):
-                    yield from reversed(row["message"]["content"])
-            if (unread := unread - len(line)) < 0:
-                return
-    except _NOT_UNDERSTOOD:
+        for _, line in zip(range(_RECENT_ROWS), lines_backwards(path), strict=False):
+            if b'"assistant"' in line[:_ROW_HEAD]:
+                yield from reversed(_said(line))
+    except OSError:
         return
+
+
+def _said(line: bytes) -> list[tuple[str, str]]:
+    """Returns the model's words and calls in a row. An odd row must not hide the others."""
+    try:
+        row = json.loads(line.decode(errors="replace"))
+        is_main = row["type"] == "assistant" and not row.get("isSidechain")
+        return [
+            ("speech", f"{block['text']}")
+            if block["type"] == "text"
+            else ("call", call_in_words(block["name"], block["input"]))
+            for block in (row["message"]["content"] if is_main else ())
+            if block["type"] in ("text", "tool_use")
+        ]
+    except _NOT_UNDERSTOOD:
+        return []
 
 
 def users_output(path: str, since: int) -> str:

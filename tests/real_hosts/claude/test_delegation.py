@@ -1,5 +1,6 @@
 """Children on the real host: whatever happens to one, its parent gets exactly one outcome."""
 
+import json
 import os
 import re
 import threading
@@ -134,8 +135,10 @@ def test_a_blocked_child_is_reported_with_its_window_and_goes_on_when_answered(l
     lab.when("> RISKY", bash("touch made-by-child"))
     lab.register("parent")
     window = delegate("RISKY", "--me", "parent")["child"]["window"]
-    notices = wait_until(lambda: lab.log(search="blocked"), "the notices", 60)
-    assert {notice.to_name for notice in notices} == {"human", "parent"}
+    wait_until(lambda: lab.log(search="blocked", agent="parent"), "the notices", 60)
+    notices = lab.log(search="blocked")
+    assert [notice.to_name for notice in notices] == ["human", "parent"]
+    assert all("Bash: touch made-by-child" in notice.body for notice in notices)
     assert f"tmux window {window}" in notices[0].body and lab.agent("kid").activity == "blocked"
     lab.send("kid", "also mind the docs", "--me", "parent")
     lab.when("> also mind the docs", bash("bus reply 1 'minded'"))
@@ -234,7 +237,12 @@ class TestDoorbell:
         bob.type("something risky"), bob.wait_for_screen("Do you want to proceed"), rings_in_vain()
         assert not (lab.project / "approved").exists()
 
+    def remove_the_mod(self, lab):
+        table = lab.config / "skills" / "bus" / "hooks" / "hooks.json"
+        table.write_text(json.dumps({"hooks": json.loads(table.read_text())["hooks"]}))
+
     def test_e3_keys_that_start_no_turn_are_not_reported_as_a_wake(self, lab):
+        self.remove_the_mod(lab)
         lab.start("bob")
         (lab.config / "skills" / "bus" / "hooks" / "gate.sh").write_text("exit 0")
         assert self.ring(lab) == {"rung": False, "reason": "the keys were sent, but no turn began"}
@@ -252,6 +260,7 @@ class TestDoorbell:
 
     def test_tmux_wake_speaks_for_an_armed_agent_that_has_no_other_path(self, lab):
         lab.bus("install", "claude", "--tmux-wake")
+        self.remove_the_mod(lab)
         plugin = lab.config / "skills" / "bus"
         (plugin / "monitors.json").write_text("[]"), (plugin / "monitor.sh").write_text("sleep 99")
         bob = lab.start("bob").arm()

@@ -1,5 +1,7 @@
 """Resume, peek, approve and held mail, on the real host."""
 
+import re
+
 import pytest
 
 from tests.support.home import wait_until
@@ -42,13 +44,76 @@ def test_a_denial_and_its_reason_reach_the_agent(lab):
     assert not (lab.project / "made").exists()
 
 
-def test_an_answer_at_the_dialog_wins_and_the_notice_is_withdrawn(lab):
-    lab.when("> RISKY", bash("touch made"))
+def kid_of(lab):
+    agent = lab.agent("kid")
+    return Session(lab, agent.pane, agent.pid)
+
+
+@pytest.mark.parametrize("key", ["Enter", "3", "Escape"], ids=["yes", "no", "escape"])
+def test_an_answer_at_the_dialog_wins_and_the_notice_is_withdrawn(lab, key):
+    lab.when("> RISKY", bash("touch made && sleep 100"))
     lab.bus("delegate", "--name", "kid", "RISKY", env=lab.inside_tmux())
-    waiting, agent = dialog(lab), lab.agent("kid")
-    Session(lab, agent.pane, agent.pid).answer("Do you want to proceed", "Escape")
+    waiting, kid = dialog(lab), kid_of(lab)
+    kid.wait_for_screen("Do you want to proceed")
+    kid.answer("Do you want to proceed", no_key(kid) if key == "3" else key)
     wait_until(lambda: lab.show(waiting["id"]).status == "cancelled", "the notice to go")
     assert "waits for no answer" in lab.refusal("approve", waiting["id"])
+    wait_until(lambda: (lab.project / "made").exists() == (key == "Enter"))
+    assert lab.bus("peek", "kid")["state"] != "blocked" and lab.errors() == ""
+
+
+def no_key(session):
+    return re.search(r"(\d)\. No", session.screen())[1]
+
+
+def test_of_two_dialogs_each_takes_only_its_own_answer(lab):
+    def helper(word):
+        return tool("Agent", description=word, prompt=word, subagent_type="general-purpose")
+
+    lab.when("> RISKY", [helper("LEFT"), helper("RIGHT")])
+    lab.when("Async agent launched", [text("waiting")])
+    for word in ("LEFT", "RIGHT"):
+        lab.when(
+            word, lambda r, word=word: bash(f"touch {word.lower()}") if r.is_subagent else None
+        )
+    lab.bus("delegate", "--name", "kid", "RISKY", env=lab.inside_tmux())
+
+    def waiting():
+        return {each["words"].split()[2]: each["id"] for each in lab.bus("approve")["waiting"]}
+
+    try:
+        both = wait_until(lambda: len(found := waiting()) == 2 and found, "both dialogs", 40)
+    except TimeoutError:
+        print(kid_of(lab).screen(), lab.log())
+        raise
+    lab.bus("approve", both["right"])
+    wait_until((lab.project / "right").exists)
+    assert waiting() == {"left": both["left"]}
+    lab.bus("deny", both["left"], "not that one")
+    lab.model.wait_for_request(lambda request: "not that one" in request.new_text)
+    assert not (lab.project / "left").exists()
+
+
+def test_a_session_with_no_job_keeps_its_dialog_to_itself(lab):
+    lab.when("something risky", bash("touch made"))
+    bob = lab.start("bob")
+    bob.type("something risky"), bob.wait_for_screen("Do you want to proceed")
+    wait_until(lambda: bob.info.activity == "blocked")
+    assert lab.bus("approve")["waiting"] == [] and "hook" not in bob.screen().lower()
+    bob.answer("Do you want to proceed", "Enter")
+    wait_until((lab.project / "made").exists)
+    assert lab.log() == []
+
+
+def test_a_childs_second_job_is_reported_at_its_dialog_and_on_its_screen(lab):
+    finishing_after(lab, "> FIRST")
+    lab.when("> RISKY", bash("touch made"))
+    lab.bus("delegate", "--name", "kid", "FIRST", "--wait", env=lab.inside_tmux())
+    second = lab.send("kid", "RISKY", "--kind", "delegate")
+    assert dialog(lab)["job"] == second
+    wait_until(lambda: "Do you want to proceed" in lab.bus("peek", "kid", "--screen")["screen"])
+    lab.bus("cancel", second)
+    wait_until(lambda: not lab.bus("approve")["waiting"], "the offer to end with the job")
     assert not (lab.project / "made").exists()
 
 
