@@ -45,7 +45,7 @@ def test_it_looks_past_an_odd_row_and_a_large_result_but_not_through_the_whole_f
 
 
 def test_a_forged_row_leads_to_no_other_transcript(home):
-    (bob, own), (eve, other) = watched(home, "bob"), watched(home, "eve")
+    (_, own), (eve, other) = watched(home, "bob"), watched(home, "eve")
     say(own, "bob's words"), say(other, "SECRET")
     home.sql("UPDATE agents SET session_id = ?, cwd = '/' WHERE name = 'bob'", eve.id)
     assert home.bus("peek", "bob")["last_words"] == "bob's words"

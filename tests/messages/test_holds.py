@@ -117,7 +117,7 @@ def test_a_stream_that_it_starts_counts_as_its_own(home, careful, free):
 
 def test_an_mcp_client_counts_as_asking(home, free):
     with sdk_client(home, "auto") as call:
-        assert call("send", to=["free"], body=WORDS)["sent"][0]["next"] == "approval"
+        assert call("send", to="free", body=WORDS)["sent"][0]["next"] == "approval"
 
 
 def test_another_machine_counts_as_asking(root):
@@ -195,8 +195,9 @@ def test_always_remembers_one_pair_outside_the_state_folder(home, name):
     home.bus("approve", first, "--always")
     sender.send("放" * 64, WORDS)
     assert held(home) == [others] and reader.prompt().context.count(WORDS) == 3
-    [*(home.home / ".config/bus/allowed").iterdir()][0].unlink()
-    assert held(home) + [sender.send("放" * 64, WORDS)] == held(home)
+    next((home.home / ".config/bus/allowed").iterdir()).unlink()
+    again = sender.send("放" * 64, WORDS)
+    assert held(home) == [others, again]
 
 
 def test_a_setting_lifts_the_rule(home, careful, free):

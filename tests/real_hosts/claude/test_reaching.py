@@ -49,13 +49,13 @@ def kid_of(lab):
     return Session(lab, agent.pane, agent.pid)
 
 
-@pytest.mark.parametrize("key", ["Enter", "3", "Escape"], ids=["yes", "no", "escape"])
+@pytest.mark.parametrize("key", ["Enter", None, "Escape"], ids=["yes", "no", "escape"])
 def test_an_answer_at_the_dialog_wins_and_the_notice_is_withdrawn(lab, key):
     lab.when("> RISKY", bash("touch made && sleep 100"))
     lab.bus("delegate", "--name", "kid", "RISKY", env=lab.inside_tmux())
     waiting, kid = dialog(lab), kid_of(lab)
     kid.wait_for_screen("Do you want to proceed")
-    kid.answer("Do you want to proceed", no_key(kid) if key == "3" else key)
+    kid.answer("Do you want to proceed", key or no_key(kid))
     wait_until(lambda: lab.show(waiting["id"]).status == "cancelled", "the notice to go")
     assert "waits for no answer" in lab.refusal("approve", waiting["id"])
     wait_until(lambda: (lab.project / "made").exists() == (key == "Enter"))
@@ -66,32 +66,37 @@ def no_key(session):
     return re.search(r"(\d)\. No", session.screen())[1]
 
 
-def test_of_two_dialogs_each_takes_only_its_own_answer(lab):
-    def helper(word):
-        return tool("Agent", description=word, prompt=word, subagent_type="general-purpose")
+def by_file(lab):
+    return {each["words"].split()[2]: each["id"] for each in lab.bus("approve")["waiting"]}
 
-    lab.when("> RISKY", [helper("LEFT"), helper("RIGHT")])
-    lab.when("Async agent launched", [text("waiting")])
-    for word in ("LEFT", "RIGHT"):
-        lab.when(
-            word, lambda r, word=word: bash(f"touch {word.lower()}") if r.is_subagent else None
-        )
+
+@pytest.fixture
+def two_dialogs(lab):
+    """Two subagents of a child each ask to touch a file. Returns the dialogs' ids by file."""
+    words = {"LEFT": "left", "RIGHT": "right"}
+    lab.when("> RISKY", [tool("Agent", description=word, prompt=word) for word in words])
+    for word, file in words.items():
+        lab.when(word, lambda r, file=file: bash(f"touch {file}") if r.is_subagent else None)
     lab.bus("delegate", "--name", "kid", "RISKY", env=lab.inside_tmux())
+    return wait_until(lambda: len(found := by_file(lab)) == 2 and found, "both dialogs", 60)
 
-    def waiting():
-        return {each["words"].split()[2]: each["id"] for each in lab.bus("approve")["waiting"]}
 
-    try:
-        both = wait_until(lambda: len(found := waiting()) == 2 and found, "both dialogs", 40)
-    except TimeoutError:
-        print(kid_of(lab).screen(), lab.log())
-        raise
-    lab.bus("approve", both["right"])
+def test_of_two_dialogs_each_takes_only_its_own_answer(lab, two_dialogs):
+    lab.bus("approve", two_dialogs["right"])
     wait_until((lab.project / "right").exists)
-    assert waiting() == {"left": both["left"]}
-    lab.bus("deny", both["left"], "not that one")
+    assert by_file(lab) == {"left": two_dialogs["left"]}
+    lab.bus("deny", two_dialogs["left"], "not that one")
     lab.model.wait_for_request(lambda request: "not that one" in request.new_text)
     assert not (lab.project / "left").exists()
+
+
+def test_of_two_dialogs_the_one_that_is_allowed_on_the_screen_is_withdrawn(lab, two_dialogs):
+    kid = kid_of(lab)
+    kid.wait_for_screen("Do you want to proceed")
+    first, second = sorted(two_dialogs, key=lambda file: f"touch {file}" not in kid.screen())
+    kid.insist(lambda: kid.press("Enter"), (lab.project / first).exists, "the first call")
+    wait_until(lambda: list(by_file(lab)) == [second], "the first to go", 10)
+    assert lab.bus("peek", "kid")["state"] == "blocked"
 
 
 def test_a_session_with_no_job_keeps_its_dialog_to_itself(lab):
