@@ -6,7 +6,7 @@ from bus import hosts, text
 from bus.errors import RefusedError
 from bus.fast import json
 from bus.fast.record import Record
-from bus.messages import receive, storage
+from bus.messages import dialog_notices, receive, storage
 from bus.system import processes, tmux
 
 TYPE_CHECKING = False
@@ -63,9 +63,11 @@ def look(
         if words and len(calls) == _CALLS:
             break
     job = receive.a_held_job(store, agent)
+    # A subagent can be at a dialog after its session's own turn has ended.
+    activity = "blocked" if dialog_notices.waited_at(store, agent) else info.activity
     seen = Peek(
         name=agent.name,
-        state="exited" if info.status == "dead" else info.activity or "starting",
+        state="exited" if info.status == "dead" else activity or "starting",
         job=job,
         job_subject=storage.get(store, job).preview(100) if job else None,
         last_words=words,

@@ -128,7 +128,7 @@ def wait_for_answer(
             offer = dialogs.post(store, dialog)
         if not offer:
             return HookReply()
-        wait = _Wait(store, host, agent, job)
+        wait = _Wait(store, host, event, agent, job)
         while not (answer := dialogs.answer_to(store, dialog)) and wait.is_needed():
             if is_pooled and wait.length > DENIED_AFTER:
                 dialogs.close(offer, was_answered=False)
@@ -148,10 +148,12 @@ def wait_for_answer(
 class _Wait:
     """Watches for the end of a dialog, or of the job that it holds up."""
 
-    def __init__(self, store: Store, host: Host, agent: Agent, job: Message) -> None:
+    def __init__(
+        self, store: Store, host: Host, event: HookEvent, agent: Agent, job: Message
+    ) -> None:
         self._store, self._host, self._agent, self._job = store, host, agent, job
         self._began, self._was_shown = store.tick, False
-        self.length = 0
+        self._event, self._began_at, self.length = event, store.now, 0
 
     def is_needed(self) -> bool:
         with self._store.read() as store:
@@ -161,4 +163,6 @@ class _Wait:
         self._was_shown |= bool(is_shown)
         # The hook can start before the dialog is on the screen.
         has_closed = is_shown is False and (self._was_shown or self.length > _TIME_TO_SHOW)
+        if is_shown and len(dialog_notices.waited_at(store, agent)) > 1:  # It may be the other.
+            has_closed = self._host.has_run(self._event, self._began_at)
         return is_held and registry.is_running(agent) and not has_closed

@@ -294,7 +294,8 @@ class Hook:
     def on_tools(self) -> HookReply:
         reservations.mark_warnings_heard(self.store, self.agent)
         if self.event.in_subagent:
-            if self.agent.activity == "blocked":
+            is_blocked = self.agent.activity == "blocked"
+            if is_blocked and not dialog_notices.waited_at(self.store, self.agent):
                 self._update(activity="busy")
             return HookReply()
         among = () if self.event.noise else delivery.MID_TURN  # Only JSON adds to a tool's result.

@@ -67,6 +67,7 @@ class HookEvent(Record):
     process: Process
     session: Session
     in_subagent: bool = False
+    subagent_id: str | None = None
     cause: str | None = None
     """Why a session starts or ends: startup, resume, fork, clear, compact or other."""
     is_spare: bool = False
@@ -274,6 +275,10 @@ class Host:
     def is_at_dialog(self, agent: Agent) -> bool | None:
         """Whether its screen shows a dialog, or None if the host does not say."""
         return None
+
+    def has_run(self, event: HookEvent, since: int) -> bool:
+        """Whether the call of this dialog has had its result since then."""
+        return False
 
     def never_asks(self, options: list[str], folder: str) -> bool:
         """Whether a child with these options acts without asking."""

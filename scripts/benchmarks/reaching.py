@@ -2,14 +2,14 @@
 against a scripted model. That runs from the command's launch until the approved call has begun."""
 
 import json
+import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from scripts.benchmarks.figures import Figure, median
-from scripts.benchmarks.peers import bare_python
 from scripts.benchmarks.timing import interleave, ratio, rounds, run, spread
 from tests.support.home import Home, Transcript, wait_until
 from tests.support.lab import Lab, Session, bash
@@ -32,12 +32,14 @@ def _peek(home: Home) -> Figure:
         assert json.loads(output)["calls"] == ["Bash(make test)"] * 5
         return took
 
-    took = interleave({"peek": peek, "bare": partial(bare_python, home)}, rounds(40))
+    trials = {"peek": peek, "bare": lambda: run(home, sys.executable, "-c", "pass")[0]}
+    took = interleave(trials, rounds(40))
     return ratio("`peek` on a transcript of 200 MB / bare Python", took["peek"], took["bare"], 3)
 
 
 def _approvals(root: Path, flags: list[str]) -> Iterator[float]:
     with closing(Lab(root)) as lab, lab.api() as bus:
+        os.environ["HOME"] = str(lab.home)  # Its dialogs are kept there.
         lab.bus("install", "claude")
         stamps = lab.project / "stamps"
         stamps.touch()

@@ -56,17 +56,11 @@ def test_a_change_does_nothing_from_a_state_that_it_does_not_name(home, change):
         apply = changes(bus.store, n, holder, bus.agent("carol"))[change]
 
         def is_altered(kind, status, via):
+            lease = None if via in (None, "waiting", "withheld") else 1
             query(
                 "UPDATE messages SET kind = ?, status = ?, via = ?, lease_until = ?, holder = ?,"
                 " token = 't', note = NULL, read_at = NULL WHERE id = ?",
-                (
-                    kind,
-                    status,
-                    via,
-                    None if via in (None, "waiting", "withheld") else 1,
-                    holder.agent_id,
-                    n,
-                ),
+                (kind, status, via, lease, holder.agent_id, n),
             )
             before = query("SELECT * FROM messages").fetchall()
             apply()

@@ -64,7 +64,7 @@ class Claude(Host):
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
         event = super().event(payload, process)
         event.session.cwd = process.env.get("CLAUDE_PROJECT_DIR") or event.session.cwd
-        event.in_subagent = "agent_id" in payload
+        event.in_subagent, event.subagent_id = "agent_id" in payload, payload.get("agent_id")
         event.title = payload.get("session_title")
         event.turn = payload.get("prompt_id")
         arguments = payload.get("tool_input") or {}
@@ -136,6 +136,14 @@ class Claude(Host):
     def is_at_dialog(self, agent: Agent) -> bool | None:
         status = _status(agent)
         return status.get("status") == "waiting" if status.get("entrypoint") == "cli" else None
+
+    def has_run(self, event: HookEvent, since: int) -> bool:
+        from bus.hosts.claude import transcript
+
+        path = event.transcript or ""
+        if event.subagent_id:
+            path = f"{path.removesuffix('.jsonl')}/subagents/agent-{event.subagent_id}.jsonl"
+        return transcript.has_run(path, f"{event.call}", since)
 
     def never_asks(self, options: list[str], folder: str) -> bool:
         try:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 
 from bus.fast import json
-from bus.hosts.base import call_in_words, words_in
+from bus.hosts.base import call_in_words, whole_call, words_in
 from bus.hosts.transcripts import lines_backwards, timestamp
 
 TYPE_CHECKING = False
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
 _MAIN = ("repl_main_thread", "sdk")  # Other requests are for titles and the like.
+_SPEAKERS = ("user", "assistant")
 _RECENT_ROWS = 200
 _ROW_HEAD = 600  # Bytes in which a row names its role.
 _CLOCK_SLACK = 1000  # Rows are stamped when made, which is not quite the order they are written in.
@@ -62,7 +63,7 @@ def find(config: str, session_id: str) -> str:
 def last_error(path: str, since: int) -> tuple[str | None, str] | None:
     """Returns the kind and text of an API error since then, if nobody has spoken after it."""
     try:
-        row = next(row for row in _chain(path) if row["type"] in ("user", "assistant"))
+        row = next(row for row in _chain(path) if row["type"] in _SPEAKERS)
         if row.get("isApiErrorMessage") and row["timestamp"] >= timestamp(since):
             return row.get("error"), words_in([b["text"] for b in row["message"]["content"]])
     except (*_NOT_UNDERSTOOD, StopIteration):
@@ -76,7 +77,7 @@ def is_retrying(path: str) -> bool:
     try:
         for line in lines_backwards(path):
             row = json.loads(line.decode(errors="replace"))
-            if row["type"] in ("user", "assistant"):
+            if row["type"] in _SPEAKERS:
                 break
             requests += row["type"] == "api-request" and row["querySource"].startswith(_MAIN)
             if requests > 1 or row.get("subtype") == "api_error":
@@ -149,6 +150,29 @@ def _said(line: bytes) -> list[tuple[str, str]]:
         ]
     except _NOT_UNDERSTOOD:
         return []
+
+
+def has_run(path: str, call: str, since: int) -> bool:
+    """Whether a result has been written since then for this call, given as `whole_call` has it."""
+    earliest, ended = timestamp(since), set[str]()
+    try:
+        for line in lines_backwards(path):
+            if (row := json.loads(line.decode(errors="replace")))["type"] not in _SPEAKERS:
+                continue
+            if row["timestamp"] < earliest and not ended:
+                break
+            content = row["message"]["content"]
+            for block in () if isinstance(content, str) else content:
+                if block["type"] == "tool_result" and row["timestamp"] >= earliest:
+                    ended.add(block["tool_use_id"])
+                elif block["type"] == "tool_use" and block["id"] in ended:
+                    made = {"tool_name": block["name"], "tool_input": block["input"]}
+                    if whole_call(made) == call:
+                        return True
+                    ended.remove(block["id"])
+    except _NOT_UNDERSTOOD:
+        pass
+    return False
 
 
 def users_output(path: str, since: int) -> str:
