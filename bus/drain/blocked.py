@@ -26,6 +26,7 @@ DENIED_AFTER = 600_000
 
 _SENDER_AFTER = 5000  # A person who is at the dialog answers before this, and nobody is woken.
 _TIME_TO_SHOW = 3000
+_GAP = 500  # A screen that shows no dialog for less than this may be between two.
 _POLL_INTERVAL = 0.25
 _QUOTED = 20_000
 
@@ -129,7 +130,11 @@ def wait_for_answer(
         if not offer:
             return HookReply()
         wait = _Wait(store, host, event, agent, job)
-        while not (answer := dialogs.answer_to(store, dialog)) and wait.is_needed():
+        while wait.is_needed():
+            if not wait.is_in_doubt and (answer := dialogs.answer_to(store, dialog)):
+                dialogs.close(offer, was_answered=True)
+                refusal = None if answer.allows else frame.denied(answer.why)
+                return HookReply(allows=answer.allows, refusal=refusal)
             if is_pooled and wait.length > DENIED_AFTER:
                 dialogs.close(offer, was_answered=False)
                 return HookReply(refusal=frame.nobody_answered(text.span(DENIED_AFTER)))
@@ -137,12 +142,8 @@ def wait_for_answer(
                 with store.write():
                     report.tell_sender(can_answer=True)
             listener.wait(_POLL_INTERVAL)
-        # The person may have answered on the screen a moment ago.
-        answer = answer if answer and wait.is_needed() else None
-        dialogs.close(offer, was_answered=answer is not None)
-    if answer is None:
-        return HookReply()
-    return HookReply(allows=True) if answer.allows else HookReply(refusal=frame.denied(answer.why))
+        dialogs.close(offer, was_answered=False)
+    return HookReply()
 
 
 class _Wait:
@@ -152,7 +153,8 @@ class _Wait:
         self, store: Store, host: Host, event: HookEvent, agent: Agent, job: Message
     ) -> None:
         self._store, self._host, self._agent, self._job = store, host, agent, job
-        self._began, self._was_shown = store.tick, False
+        self._began = store.tick
+        self._shown_at: int | None = None
         self._event, self._began_at, self.length = event, store.now, 0
 
     def is_needed(self) -> bool:
@@ -160,9 +162,17 @@ class _Wait:
             self.length, agent = store.tick - self._began, registry.get(store, self._agent.agent_id)
             is_held = any(held.id == self._job.id for held in receive.held(store, agent))
         is_shown = self._host.is_at_dialog(self._agent)
-        self._was_shown |= bool(is_shown)
-        # The hook can start before the dialog is on the screen.
-        has_closed = is_shown is False and (self._was_shown or self.length > _TIME_TO_SHOW)
-        if is_shown and len(dialog_notices.waited_at(store, agent)) > 1:  # It may be the other.
+        if is_shown is not False:
+            self._shown_at = self.length
+        if self._shown_at is None:  # The hook can start before the dialog is on the screen.
+            has_closed = self.length > _TIME_TO_SHOW
+        elif is_shown and len(dialog_notices.waited_at(store, agent)) > 1:  # It may be the other.
             has_closed = self._host.has_run(self._event, self._began_at)
+        else:
+            has_closed = self.length - self._shown_at > _GAP
         return is_held and registry.is_running(agent) and not has_closed
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the screen has just stopped showing a dialog, which may have been this one."""
+        return self._shown_at not in (None, self.length)

@@ -43,8 +43,7 @@ def _approvals(root: Path, flags: list[str]) -> Iterator[float]:
         lab.bus("install", "claude")
         stamps = lab.project / "stamps"
         stamps.touch()
-        for words in ("> GO", "AGAIN"):
-            lab.when(words, bash("echo $EPOCHREALTIME >> stamps; echo AGAIN"))
+        lab.when("", lambda request: bash(f"echo $EPOCHREALTIME >> stamps; echo {request.at}"))
         lab.bus("delegate", "--name", "kid", "GO", *flags, env=lab.inside_tmux())
         for done in range(rounds(20) + 1):
             [dialog] = wait_until(bus.approvals, "a dialog", 60)
