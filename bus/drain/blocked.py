@@ -165,7 +165,11 @@ class _Wait:
         if is_shown is not False:
             self._shown_at = self.length
         if self._shown_at is None:  # The hook can start before the dialog is on the screen.
-            has_closed = self.length > _TIME_TO_SHOW
+            # A background subagent's is drawn only after this hook. That helps nobody in a child
+            # that no person is with, and would end the offer.
+            event = self._event
+            is_alone = event.session.child_id and not receive.is_attended(agent, self._job)
+            has_closed = self.length > _TIME_TO_SHOW and not (event.in_subagent and is_alone)
         elif is_shown and len(dialog_notices.waited_at(store, agent)) > 1:  # It may be the other.
             has_closed = self._host.has_run(self._event, self._began_at)
         else:

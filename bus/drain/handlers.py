@@ -335,11 +335,15 @@ class Hook:
         ):
             self._become("blocked")
             registry.alert(store, agent)
-        job = receive.a_held_job(store, agent)
+        job, call = receive.a_held_job(store, agent), self.event.call
+        if job and agent.activity == "idle" and self.host.is_at_dialog(agent):
+            self._become("blocked")
+            registry.alert(store, agent)
+            call = call or f"It is a subagent's; `bus peek {agent.name} --screen` shows it."
         if job and agent.activity == "blocked" and not self._at_dialog:
             from bus.drain import blocked
 
-            call = self.event.call or self.host.last_call(self.event)
+            call = call or self.host.last_call(self.event)
             blocked.report_once(store, agent, storage.get(store, job), call)
         return answer
 

@@ -9,7 +9,7 @@ import pytest
 from bus.errors import RefusedError
 from tests.support import asking
 from tests.support.asking import Dialog, waiting
-from tests.support.home import wait_until
+from tests.support.home import Transcript, wait_until
 from tests.support.played_child import Children
 
 ALLOW = {"behavior": "allow"}
@@ -134,6 +134,27 @@ def test_an_answer_that_comes_before_the_dialog_is_drawn_counts(home, worker):
     dialog = Dialog(worker, "make deploy", command=hook_with(_TIME_TO_SHOW=60_000))
     home.bus("approve", dialog.shown().id)
     assert dialog.decision() == ALLOW
+
+
+def test_of_two_on_the_screen_one_is_withdrawn_when_its_call_has_run(home, worker):
+    transcript = Transcript(worker)
+    show_on_screen(worker, "waiting")
+    first, second = Dialog(worker, "make one"), Dialog(worker, "make two")
+    first.shown(), second.shown()
+    call = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "make one"}}
+    transcript.add("assistant", message={"content": [call]})
+    transcript.add("user", message={"content": [{"type": "tool_result", "tool_use_id": "1"}]})
+    assert first.decision() is None
+    assert [each["words"] for each in waiting(home)] == ["Bash: make two"]
+
+
+def test_a_background_subagents_dialog_is_reported_after_the_turn_has_ended(home, worker):
+    worker.stop(background_tasks=[{"description": "a subagent"}])
+    show_on_screen(worker, "waiting")
+    worker.hook("Notification")
+    assert notices(home) == [("human", "new"), ("boss", "new")]
+    worker.tools(agent_id="helper")
+    assert notices(home) == [("human", "cancelled"), ("boss", "cancelled")]
 
 
 def test_only_in_a_pool_is_silence_a_denial(home, worker):

@@ -77,26 +77,20 @@ def two_dialogs(lab):
     lab.when("> RISKY", [tool("Agent", description=word, prompt=word) for word in words])
     for word, file in words.items():
         lab.when(word, lambda r, file=file: bash(f"touch {file}") if r.is_subagent else None)
-    lab.bus("delegate", "--name", "kid", "RISKY", env=lab.inside_tmux())
+    lab.register("boss")
+    lab.bus("delegate", "--name", "kid", "RISKY", "--me", "boss", env=lab.inside_tmux())
     return wait_until(lambda: len(found := by_file(lab)) == 2 and found, "both dialogs", 60)
 
 
 def test_of_two_dialogs_each_takes_only_its_own_answer(lab, two_dialogs):
+    wait_until(lambda: len(lab.log(agent="boss", search="blocked")) == 2, "both to have lasted")
+    assert lab.bus("peek", "kid")["state"] == "blocked"
     lab.bus("approve", two_dialogs["right"])
     wait_until((lab.project / "right").exists)
     assert by_file(lab) == {"left": two_dialogs["left"]}
     lab.bus("deny", two_dialogs["left"], "not that one")
     lab.model.wait_for_request(lambda request: "not that one" in request.new_text)
     assert not (lab.project / "left").exists()
-
-
-def test_of_two_dialogs_the_one_that_is_allowed_on_the_screen_is_withdrawn(lab, two_dialogs):
-    kid = kid_of(lab)
-    kid.wait_for_screen("Do you want to proceed")
-    first, second = sorted(two_dialogs, key=lambda file: f"touch {file}" not in kid.screen())
-    kid.insist(lambda: kid.press("Enter"), (lab.project / first).exists, "the first call")
-    wait_until(lambda: list(by_file(lab)) == [second], "the first to go", 10)
-    assert lab.bus("peek", "kid")["state"] == "blocked"
 
 
 def test_a_session_with_no_job_keeps_its_dialog_to_itself(lab):
