@@ -26,19 +26,18 @@ DENIED_AFTER = 600_000
 
 _SENDER_AFTER = 5000  # A person who is at the dialog answers before this, and nobody is woken.
 _TIME_TO_SHOW = 3000
+_GAP = 500  # A screen that shows no dialog for less than this may be between two.
 _POLL_INTERVAL = 0.25
 _QUOTED = 20_000
 
 
 def pass_on_question(store: Store, agent: Agent, job: Message, question: str) -> HookReply | None:
     """Sends a question for the user to the job's sender instead, if no person is with the agent."""
-    is_attended = agent.prompted_at > (job.claimed_at or 0)
+    # A direct job can come in the middle of its user's own turn, whose questions are theirs.
+    is_users_turn = job_rules.of(store, job).on_silence == "leave_open" and not agent.wakes
+    is_attended = is_users_turn or agent.prompted_at > (job.claimed_at or 0)
     sender = registry.get(store, job.from_agent)
-    if (
-        is_attended
-        or sender.kind == "system"
-        or job_rules.of(store, job).on_silence == "leave_open"
-    ):
+    if is_attended or sender.kind == "system":
         return None
     draft = Draft(body=question[:_QUOTED], kind="request")
     asked = storage.insert(store, agent.agent_id, sender, draft, about=job)
@@ -50,7 +49,7 @@ class Report:
 
     def __init__(self, store: Store, agent: Agent, job: Message, call: str, mark: str) -> None:
         self._store, self._agent, self._job, self._call = store, agent, job, call
-        self.mark = mark
+        self.mark, self.has_told_sender = mark, False
         self._place = _place(store, agent)
 
     def tell_person(self, *, can_answer: bool) -> tuple[int, str]:
@@ -66,6 +65,7 @@ class Report:
 
     def tell_sender(self, *, can_answer: bool) -> None:
         """Wakes the sender for a job's first dialog only, since each wake costs a turn."""
+        self.has_told_sender = True
         if self._job.from_agent != HUMAN:
             ways = ["with `bus approve`" * can_answer, self._place and f"in {self._place}"]
             words = self._words(f"Only a person can answer it, {' or '.join(filter(None, ways))}.")
@@ -127,29 +127,56 @@ def wait_for_answer(
                 ts=store.now,
             )
             offer = dialogs.post(store, dialog)
-        began, has_told_sender, reply = store.tick, False, None
-        while offer and not (answer := dialogs.answer_to(store, dialog)):
-            with store.read():
-                waited, now = store.tick - began, registry.get(store, agent.agent_id)
-                is_open = registry.is_running(now) and receive.holds_a_job(store, now)
-            if not is_open or (waited > _TIME_TO_SHOW and host.is_at_dialog(now) is False):
-                break
-            if is_pooled and waited > DENIED_AFTER:
-                reply = HookReply(refusal=frame.nobody_answered(text.span(DENIED_AFTER)))
-                break
-            if waited > _SENDER_AFTER and not has_told_sender:
-                has_told_sender = True
+        if not offer:
+            return HookReply()
+        wait = _Wait(store, host, event, agent, job)
+        while wait.is_needed():
+            if not wait.is_in_doubt and (answer := dialogs.answer_to(store, dialog)):
+                dialogs.close(offer, was_answered=True)
+                refusal = None if answer.allows else frame.denied(answer.why)
+                return HookReply(allows=answer.allows, refusal=refusal)
+            if is_pooled and wait.length > DENIED_AFTER:
+                dialogs.close(offer, was_answered=False)
+                return HookReply(refusal=frame.nobody_answered(text.span(DENIED_AFTER)))
+            if wait.length > _SENDER_AFTER and not report.has_told_sender:
                 with store.write():
                     report.tell_sender(can_answer=True)
             listener.wait(_POLL_INTERVAL)
-        if offer:
-            # The person may have answered on the screen a moment ago.
-            is_in_time = bool(answer) and host.is_at_dialog(agent) is not False
-            if answer and is_in_time:
-                reply = (
-                    HookReply(allows=True)
-                    if answer.allows
-                    else HookReply(refusal=frame.denied(answer.why))
-                )
-            dialogs.close(offer, was_answered=is_in_time)
-    return reply or HookReply()
+        dialogs.close(offer, was_answered=False)
+    return HookReply()
+
+
+class _Wait:
+    """Watches for the end of a dialog, or of the job that it holds up."""
+
+    def __init__(
+        self, store: Store, host: Host, event: HookEvent, agent: Agent, job: Message
+    ) -> None:
+        self._store, self._host, self._agent, self._job = store, host, agent, job
+        self._began = store.tick
+        self._shown_at: int | None = None
+        self._event, self._began_at, self.length = event, store.now, 0
+
+    def is_needed(self) -> bool:
+        with self._store.read() as store:
+            self.length, agent = store.tick - self._began, registry.get(store, self._agent.agent_id)
+            is_held = any(held.id == self._job.id for held in receive.held(store, agent))
+        is_shown = self._host.is_at_dialog(self._agent)
+        if is_shown is not False:
+            self._shown_at = self.length
+        if self._shown_at is None:  # The hook can start before the dialog is on the screen.
+            # A background subagent's is drawn only after this hook. That helps nobody in a child
+            # that no person is with, and would end the offer.
+            event = self._event
+            is_alone = event.session.child_id and not receive.is_attended(agent, self._job)
+            has_closed = self.length > _TIME_TO_SHOW and not (event.in_subagent and is_alone)
+        elif is_shown and len(dialog_notices.waited_at(store, agent)) > 1:  # It may be the other.
+            has_closed = self._host.has_run(self._event, self._began_at)
+        else:
+            has_closed = self.length - self._shown_at > _GAP
+        return is_held and registry.is_running(agent) and not has_closed
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the screen has just stopped showing a dialog, which may have been this one."""
+        return self._shown_at not in (None, self.length)

@@ -14,6 +14,7 @@ OPEN = {
     "assigned": [("claimed", "assigned")],
     "checking": [("claimed", "checking")],
     "waiting": [("claimed", "waiting")],
+    "withheld": [("claimed", "withheld")],
     "parked": [("claimed", "parked")],
 }
 ENDED = {status: [(status, None)] for status in ("done", "failed", "cancelled", "expired")}
@@ -29,6 +30,7 @@ def changes(store, n, holder, other):
         "reopen": lambda: states.reopen(store, n),
         "set_deadline": lambda: states.set_deadline(store, n, 5),
         "wait": lambda: states.wait(store, n),
+        "withhold": lambda: states.withhold(store, [n]),
         "release": lambda: states.release(store, [n]),
         "mark_printed": lambda: states.mark_printed(store, holder.agent_id, "t"),
         "await_next_turn": lambda: states.await_next_turn(store, n),
@@ -54,10 +56,11 @@ def test_a_change_does_nothing_from_a_state_that_it_does_not_name(home, change):
         apply = changes(bus.store, n, holder, bus.agent("carol"))[change]
 
         def is_altered(kind, status, via):
+            lease = None if via in (None, "waiting", "withheld") else 1
             query(
                 "UPDATE messages SET kind = ?, status = ?, via = ?, lease_until = ?, holder = ?,"
                 " token = 't', note = NULL, read_at = NULL WHERE id = ?",
-                (kind, status, via, None if via in (None, "waiting") else 1, holder.agent_id, n),
+                (kind, status, via, lease, holder.agent_id, n),
             )
             before = query("SELECT * FROM messages").fetchall()
             apply()
