@@ -8,6 +8,8 @@ through the state folder. Each line is JSON:
     in   {"id", "tool", "input", "call"}       out  {"id", "result"} or {"id", "error"}
     in   {"id", "role"}, or {"id"} alone       out  {"id"}
 
+While bus is being upgraded it answers {"id", "declined"}, and the mod asks a new process.
+
 Lines with no id are those of `bus.wake.methods.ModFeed`.
 """
 
@@ -25,7 +27,7 @@ from bus.fast import json
 from bus.hosts.base import Process
 from bus.store import error_log
 from bus.store.database import Store, locate
-from bus.system import folders
+from bus.system import clock, folders, upgrades
 from bus.wake import methods, monitor
 
 TYPE_CHECKING = False
@@ -67,7 +69,9 @@ class Resident:
             data += (piece := os.read(0, 1 << 20))
         for line in data.split(b"\n")[:-1]:
             request = json.loads(line.decode(errors="replace"))
-            if "event" in request:
+            if self._monitor and request.keys() & {"event", "tool"} and upgrades.has_begun():
+                _answer(request, declined=True)
+            elif "event" in request:
                 self._on_event(request)
             elif "tool" in request:
                 self._on_tool(request)
@@ -77,15 +81,17 @@ class Resident:
 
     def _open_store(self) -> Store:
         self._store = self._store or Store(timeout=LOCK_TIMEOUT)
+        self._store.now = clock.now()  # Or a frame would tell ages as of the last request.
         return self._store
 
     def _on_event(self, request: dict[str, Any]) -> None:
         has_answered = False
         try:
             event = self._host.event(request["event"], self._process)
-            event.reply_tool = request.get("replyTool")
+            event.is_relayed, event.reply_tool = True, request.get("replyTool")
             if handlers.concerns_us(event):
                 hook = handlers.Hook(self._open_store(), self._host, event)
+                hook.start_listening = self._monitor.listen if self._monitor else None
                 _answer(request, **hook.run().as_json())
                 has_answered = True
                 hook.printed()

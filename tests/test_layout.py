@@ -18,7 +18,7 @@ QUERY_FILES = sorted(PACKAGE.rglob("*.sql"))
 UPGRADES = sorted(PACKAGE.glob("store/upgrades/*.sql"))
 
 FAST_PATH = [
-    *("bus.drain", "bus.wake.monitor", "bus.cli"),
+    *("bus.drain", "bus.wake.monitor", "bus.resident", "bus.cli"),
     *(f"bus.cli.commands.{name}" for name in ("send", "read", "jobs")),
     *(f"bus.hosts.{name}{part}" for name in hosts.MARKERS for part in ("", ".transcript")),
     # Those import these inside a function, when they need them.

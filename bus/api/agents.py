@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from bus import launch_records, text
+from bus import text
 from bus.agents import registry
 from bus.api import caller
 from bus.api.connection import Connection
@@ -102,6 +102,7 @@ class AgentsApi(Connection):
 
     def gc(self, *, keep: Duration = recovery.KEEP / 1000) -> dict[str, int]:
         """Recovers what is overdue, and deletes finished messages older than `keep`."""
+        from bus import launch_records
         from bus.workers import private
 
         age = text.milliseconds(keep, "keep")

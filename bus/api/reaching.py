@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bus import launch_records
 from bus.api import caller
 from bus.api.agents import AgentsApi
 from bus.api.connection import Ref, id_of
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
 
 class ReachingApi(AgentsApi):
     def _recorded(self, name: str) -> tuple[Agent, LaunchRecord]:
+        from bus import launch_records
+
         with self._recovered(everyone=True) as store:
             agent = addressing.one(store, name)
             return agent, launch_records.get(store, agent, name)

@@ -126,21 +126,25 @@ def paused(why: str | None) -> str | None:
     return why and f"(Further mail for this agent is kept but paused: {why}.)"
 
 
-def reminder(job: Message) -> str:
+def _report(job: Message) -> str:
+    """These words are stored, so they cannot know whether their reader has the tool."""
     return (
-        f"Your turn ended with job #{job.id} open, and {job.from_name} is waiting. Finish it, then "
-        f"run: bus reply {job.id} 'RESULT' (add --fail if it failed)"
+        "then report with bus's reply tool if you have it, or else with: "
+        f"bus reply {job.id} (add --fail if it failed). {_ANY_TEXT}"
     )
 
 
-def _again(job: Message) -> str:
-    return f"then run: bus reply {job.id} 'RESULT' (add --fail if you cannot)."
+def reminder(job: Message) -> str:
+    return (
+        f"Your turn ended with job #{job.id} open, and {job.from_name} is waiting. Finish it, "
+        + _report(job)
+    )
 
 
 def check_failed(job: Message, output: str, rounds_left: int, base_fails: bool) -> str:
     base = " It fails without your changes too." if base_fails else ""
     return (
-        f"Job #{job.id} is not done: its check failed.{base} Fix the cause, {_again(job)} It will "
+        f"Job #{job.id} is not done: its check failed.{base} Fix the cause, {_report(job)} It will "
         f"be checked {text.count(rounds_left, 'more time')}. The end of its output:\n{output}"
     )
 
@@ -149,14 +153,14 @@ def conflict(job: Message, branch: str, paths: str) -> str:
     return (
         f"Job #{job.id} is not done: other work has landed on {branch}, and conflicts with yours. "
         f"bus has begun the merge in your worktree. Edit these files to keep both sides' work, "
-        f"and remove the conflict markers, {_again(job)}\n{paths}"
+        f"and remove the conflict markers, {_report(job)}\n{paths}"
     )
 
 
 def cannot_land(job: Message, branch: str, said: str) -> str:
     return (
         f"Job #{job.id} is not done: git could not merge your work with {branch}. Put your "
-        f"worktree in order, {_again(job)} git said:\n{said}"
+        f"worktree in order, {_report(job)} git said:\n{said}"
     )
 
 

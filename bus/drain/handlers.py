@@ -46,6 +46,8 @@ def _wait_for(condition: Callable[[], object], seconds: float) -> None:
 
 class Hook:
     agent: Agent
+    start_listening: Callable[[], object] | None = None
+    """Given by a process that is also the session's wake monitor, and cannot wait for itself."""
 
     def __init__(self, store: Store, host: Host, event: HookEvent) -> None:
         self.store, self.host, self.event = store, host, event
@@ -105,7 +107,7 @@ class Hook:
 
     def _is_quiet_tool_call(self, agent: Agent) -> bool:
         """As hooks/gate.sh decides it, for an event that has not come through that."""
-        is_plain = self.event.kind == "tools" and self.event.reply_tool and agent.hooked
+        is_plain = self.event.kind == "tools" and self.event.is_relayed and agent.hooked
         return bool(is_plain) and not self.store.signals.is_raised(agent.flag)
 
     def _wait_at_dialog(self, job: Message) -> HookReply:
@@ -145,6 +147,8 @@ class Hook:
     def _tell_if_it_wakes(self, answer: HookReply) -> None:
         """Says that mail wakes the session only once something is seen to listen for it."""
         store, agent = self.store, self.agent
+        if self.start_listening:
+            self.start_listening()
         _wait_for(lambda: registry.wake_method(store, agent), _TIME_TO_LISTEN)
         if obstacle := policy.reason_not_to_wake(store, agent):
             words = f"bus: {agent.name} is armed, but mail will not wake it: {obstacle}"

@@ -93,6 +93,8 @@ class HookEvent(Record):
     scheduled: str | None = None
     """How the prompts start that the session has set itself for later, one a line."""
     transcript: str | None = None
+    is_relayed: bool = False
+    """It came to the resident process, and not through hooks/gate.sh."""
     reply_tool: str | None = None
     """The name of the model's tool for replies, if it has one."""
     noise: str = ""

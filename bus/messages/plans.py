@@ -1,15 +1,13 @@
 """Jobs that come after others: the order of a batch, and what `after` names."""
 
-from __future__ import annotations
+import graphlib
+import heapq
 
 from bus import text
 from bus.errors import UsageError
 from bus.messages import dependencies, states, storage
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bus.messages.model import Draft, Message
-    from bus.store.database import Store
+from bus.messages.model import Draft, Message
+from bus.store.database import Store
 
 
 def in_order(drafts: list[Draft]) -> list[tuple[int, list[int]]]:
@@ -17,11 +15,6 @@ def in_order(drafts: list[Draft]) -> list[tuple[int, list[int]]]:
 
     A draft comes after those, and otherwise keeps its place.
     """
-    if not any(draft.after for draft in drafts):
-        return [(index, []) for index in range(len(drafts))]
-    import graphlib
-    import heapq
-
     by_key: dict[str | None, list[int]] = {}
     for index, draft in enumerate(drafts):
         by_key.setdefault(draft.key, []).append(index)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.errors import BusError, UsageError
-from bus.messages import addressing, finish, plans, recovery, storage
+from bus.messages import addressing, finish, recovery, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def send(store: Store, sender: Agent, drafts: list[Draft]) -> list[int]:
     try:
         for index, draft in enumerate(drafts):  # noqa: B007
             storage.check(draft)
-        for index, earlier in plans.in_order(drafts):
+        for index, earlier in _in_order(drafts):
             if (draft := drafts[index]).after:
                 given = [item for item in draft.after if isinstance(item, int)]
                 draft = draft.but(after=given + [job for line in earlier for job in ids[line]])
@@ -45,6 +45,14 @@ def send(store: Store, sender: Agent, drafts: list[Draft]) -> list[int]:
 
         holds.screen_sent(store, sent, recipients)
     return sent
+
+
+def _in_order(drafts: list[Draft]) -> list[tuple[int, list[int]]]:
+    if not any(draft.after for draft in drafts):
+        return [(index, []) for index in range(len(drafts))]
+    from bus.messages import plans
+
+    return plans.in_order(drafts)
 
 
 def _recipients(store: Store, sender: Agent, targets: list[str], queue: str | None) -> list[Agent]:
@@ -75,6 +83,8 @@ def _copy(store: Store, sender: Agent, recipient: Agent, draft: Draft) -> int:
         raise UsageError(
             f"--after does not reach {recipient.name} on another machine; send the plan there"
         )
+    from bus.messages import plans
+
     needs = plans.latest_tries(store, [storage.get(store, int(job)) for job in draft.after])
     draft = draft.but(after=[need.id for need in needs])
     job = finish.replace_and_insert(store, sender.agent_id, recipient, draft, about=about)

@@ -100,9 +100,9 @@ class Signals:
         """Returns the live listeners that release 0.1.0 started. Their names have no pid."""
         return [name for name in self.listeners(topic) if "+" not in name]
 
-    def until_gone(self, topic: str) -> int | None:
-        """Returns a descriptor that ends when the topic's listener does, if it has one."""
-        for name in self.listeners(topic):
+    def until_gone(self, topic: str, role: str) -> int | None:
+        """Returns a descriptor that ends when the topic's listener in that role does, if any."""
+        for name in [name for name in self.listeners(topic) if name.startswith(role + ".")]:
             try:
                 path = f"to-{_file_name(topic)}/{name}"
                 fifo = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=self._root)

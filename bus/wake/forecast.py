@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus import launch_records, text
+from bus import text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.fast.record import Record
@@ -85,6 +85,8 @@ def _queued(store: Store, queue: Agent) -> tuple[str, str]:
 def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
     name = agent.name
     if not agent.is_live:
+        from bus import launch_records
+
         can_resume = agent.is_session and launch_records.find(store, agent)
         step = f"; `bus resume {name}` starts it again" if can_resume else ""
         return "return", f"{name} has exited, and gets it when it returns{step}"

@@ -34,9 +34,13 @@ POLL_INTERVAL = 2.0
 
 _SOON = 0.25
 
-# If bus has been removed by then, it waits for the host, since an exit would wake the model.
-_STAND_BY = """read _; [ ! -x "$1" ] || exec "$@" </dev/null
-while kill -0 "$PPID" 2>/dev/null; do sleep 5; done"""
+_PRESENT = "waking"  # The topic on which each mod's monitor shows that it runs.
+
+# Its arguments are the host's pid and the monitor's command. An exit would wake the model, so it
+# runs that only once bus loads, which an upgrade or an uninstall may prevent.
+_STAND_BY = """read _; host=$1; shift
+until "$1" -I -c 'import bus.wake.monitor' 2>/dev/null; do kill -0 "$host" || exit; sleep 2; done
+exec "$@" </dev/null"""
 
 
 class Monitor:
@@ -56,6 +60,7 @@ class Monitor:
         Of the monitors with one `host_pid`, the plugin's stands by while the mod's does the waking.
         """
         self._on_input, self._host_pid = on_input, host_pid
+        self._host_stamp = processes.stamp(host_pid)
         self._presence: Listener | None = None
         self._is_by_hand = is_by_hand
         self._method, self._find_agent, self._is_wanted = method, find_agent, is_wanted
@@ -94,14 +99,20 @@ class Monitor:
 
     def _make_way(self, store: Store) -> None:
         """Replaces the plugin's monitor by a shell until the mod's ends, which saves its memory."""
-        topic = f"waking {self._host_pid}"
+        host = f"{self._host_pid}-{self._host_stamp}"  # Containers may share a pid.
         if self._method.role == "mod":
-            self._presence = self._presence or store.signals.listen(topic)
-        elif self._method.role == "monitor" and (fifo := store.signals.until_gone(topic)):
+            self._presence = self._presence or store.signals.listen(_PRESENT, host)
+        elif self._method.role == "monitor" and (fifo := store.signals.until_gone(_PRESENT, host)):
             self._close()
             os.dup2(fifo, 0)
-            again = [sys.executable, *sys.orig_argv[1:]]
+            again = [f"{self._host_pid}", sys.executable, *sys.orig_argv[1:]]
             os.execv("/bin/sh", ["sh", "-c", _STAND_BY, "bus-monitor", *again])
+
+    def listen(self) -> None:
+        """Listens for its agent at once, if that has changed since the last look."""
+        if self._store:
+            with self._store.read() as store:
+                self._listen_for(store, self._find_agent(store))
 
     def _look(self) -> float:
         """Returns how long to sleep."""
@@ -211,7 +222,7 @@ class Monitor:
         ready = dict(poller.poll(seconds * 1000))
         if self._listener and self._listener.fileno() in ready:
             self._listener.wait(0)
-        elif self._on_input and 0 in ready:  # Second, so that a hook finds the listener in place.
+        if self._on_input and 0 in ready:
             return self._on_input()
         return not ready.get(1, 0) & (select.POLLHUP | select.POLLERR)
 
@@ -226,14 +237,10 @@ class Monitor:
         self._last_error = words
 
     def _close(self) -> None:
-        if self._presence and self._store:
-            self._presence.close()
-            self._presence = None
-            self._store.signals.forget(f"waking {self._host_pid}")
-        for resource in (self._listener, self._unanswered, self._store):
+        for resource in (self._presence, self._listener, self._unanswered, self._store):
             if resource:
                 resource.close()
-        self._listener = self._unanswered = self._store = None
+        self._presence = self._listener = self._unanswered = self._store = None
         self._backoff = Backoff(sees_turns=self._method.role == "mod")
 
 

@@ -20,8 +20,8 @@ KEYS = "<<bus>>"
 
 BRIEF = (
     PREFIX + "You were started by bus to do the job that comes with this prompt. "
-    "Do it, then report once with `bus reply`. If you are stuck, ask its sender with "
-    "`bus send --to NAME --kind request 'QUESTION'` and end your turn; the answer wakes you."
+    "Do it, then report once, as it says. If you are stuck, send its sender a request (with bus's "
+    "send tool, or `bus send --to NAME --kind request`) and end your turn; the answer wakes you."
 )
 
 STALE = "bus: that mail has already been read"

@@ -7,7 +7,9 @@ import type { EngineInterface, Register } from 'claude-code'
 type Mailbox = { unread: number; due: boolean; mail: string[]; news: string | null }
 /** `ifStale` is what the prompt hook says as it drops a prompt whose mail has gone. */
 type Prompt = { prompt: string; ifStale?: string }
-type Answer = { id: number } & Partial<Record<'context' | 'notice' | 'refusal' | 'result' | 'error', string>>
+type Answer = { id: number; declined?: true } & {
+  [field in 'context' | 'notice' | 'refusal' | 'result' | 'error']?: string
+}
 type Resident = { token: any; waiting: Map<number, (answer?: Answer) => void> }
 
 /** As `display` it asks for no prompts, and so leaves the waking to the plugin's monitor. */
@@ -26,13 +28,16 @@ const LONGEST_PAUSE_MS = 60_000
 const PROMPT_TIMEOUT_MS = 2_000 // The person is waiting.
 const TIMEOUT_MS = 20_000
 const PING_EVERY_MS = 30_000
+const LONGEST_LINE = 1_000_000 // Characters. The host writes at most 4 MiB at once.
 
 let resident: Resident | undefined
 let lastId = 0
+let endFeed: (() => void) | undefined
 let relaying = 0
+let passing = 0
 let isInteractive = false
-let hostPid = ''
-let hookEnv: Record<string, string> = {}
+let hookEnv: Record<string, string> | undefined // Unknown on a host too old to hold a resident.
+let hasTools = false
 let replyTool: string | undefined
 let meterFolder: Promise<string | undefined> | undefined
 
@@ -63,6 +68,7 @@ function show($: EngineInterface, next: Mailbox | undefined) {
 function changeRole($: EngineInterface, next: Role) {
   if (role === next) return
   role = next
+  endFeed?.()
   void askResident($, { role }, TIMEOUT_MS)
 }
 
@@ -82,21 +88,16 @@ function wakeIfIdle($: EngineInterface) {
   heldPrompt = undefined
 }
 
-/** Reads what the resident says until it ends. */
-async function listen($: EngineInterface, own: Resident) {
+/** Returns a function that takes a child's output piece by piece, and acts on each whole line. */
+function listener($: EngineInterface, own?: Resident) {
   let unfinished = ''
-  for (;;) {
-    const piece: any = await $.process.read({ token: own.token })
-    if (piece.exit) return
-    if (piece.stream === 'stderr') {
-      $.ui.log(piece.text, { to: 'debug' })
-      continue
-    }
-    const lines = (unfinished + piece.text).split('\n')
+  return ({ stream, text }: { stream: string; text: string }) => {
+    if (stream === 'stderr') return $.ui.log(text, { to: 'debug' })
+    const lines = (unfinished + text).split('\n')
     unfinished = lines.pop() ?? ''
     for (const line of lines) {
       const said: Answer | Prompt | Mailbox = JSON.parse(line)
-      if ('id' in said) own.waiting.get(said.id)?.(said)
+      if ('id' in said) own?.waiting.get(said.id)?.(said)
       else if ('prompt' in said) heldPrompt = said
       else show($, said)
     }
@@ -104,33 +105,60 @@ async function listen($: EngineInterface, own: Resident) {
   }
 }
 
-/** Starts the resident, and starts it again when it ends: ever more slowly, if it dies young. */
-async function hold($: EngineInterface, pause: number) {
-  const startedAt = await $.clock.now()
+/** Runs the resident until it ends. */
+async function runResident($: EngineInterface, hasStarted: () => void) {
   const argv = command($, isInteractive ? role : 'batch')
   const { token } = await $.process.open({ argv, env: hookEnv })
   const own: Resident = (resident = { token, waiting: new Map() })
-  listen($, own)
-    .catch(error => $.ui.log(`the resident failed: ${error}`, { to: 'debug' }))
-    .then(async () => {
-      resident = undefined
-      await $.process.close({ token }).catch(() => {})
-      for (const giveUp of own.waiting.values()) giveUp()
-      show($, undefined)
-      const wait = (await $.clock.now()) - startedAt > LONGEST_PAUSE_MS ? FIRST_PAUSE_MS : pause
-      $.clock.after(wait, () => void hold($, Math.min(2 * wait, LONGEST_PAUSE_MS)).catch(() => {}))
-    })
-    .catch(() => {}) // The host has unloaded this module, and refuses its calls.
+  const hear = listener($, own)
+  hasStarted()
+  try {
+    for (let piece: any; !(piece = await $.process.read({ token })).exit; ) hear(piece)
+  } catch (error) {
+    await $.process.close({ token }).catch(() => {})
+    throw error
+  } finally {
+    resident = undefined
+    for (const giveUp of own.waiting.values()) giveUp()
+  }
+}
+
+/** An older host cannot write to a child. There the child only wakes and draws, in one role. */
+async function runFeed($: EngineInterface) {
+  for (let startedAs: Role | undefined; startedAs !== role; ) {
+    const argv = ['/bin/sh', `${$.plugin.root}/monitor.sh`, (startedAs = role)]
+    // Any session id that it inherited would be an outer session's.
+    const feed = $.process.spawn({ argv, env: { CLAUDE_CODE_SESSION_ID: '' } })
+    const hear = listener($)
+    endFeed = () => void feed.return({ code: null, signal: null })
+    for await (const piece of feed) hear(piece)
+  }
+}
+
+/** Runs the child, and again when it ends: ever more slowly, if it dies young. */
+async function keepRunning($: EngineInterface, pause: number, hasStarted = () => {}) {
+  try {
+    const startedAt = await $.clock.now()
+    const run = hookEnv ? runResident($, hasStarted) : runFeed($)
+    await run.catch(error => $.ui.log(`its process failed: ${error}`, { to: 'debug' }))
+    show($, undefined)
+    const wait = (await $.clock.now()) - startedAt > LONGEST_PAUSE_MS ? FIRST_PAUSE_MS : pause
+    $.clock.after(wait, () => void keepRunning($, Math.min(2 * wait, LONGEST_PAUSE_MS)))
+  } catch {
+    // The host has unloaded this module, and refuses its calls.
+  }
+  hasStarted()
 }
 
 /** Returns nothing if the resident has ended. One that does not answer in time is killed. */
 async function askResident($: EngineInterface, request: object, timeout: number) {
   const own = resident
-  if (!own) return undefined
   const id = ++lastId
+  const text = own && JSON.stringify({ id, ...request }) + '\n'
+  if (!own || !text || text.length > LONGEST_LINE) return undefined
   const answered = new Promise<Answer | undefined>(resolve => own.waiting.set(id, resolve))
   const kill = () => void $.process.signal({ token: own.token, signal: 'SIGKILL' }).catch(() => {})
-  $.process.send({ token: own.token, text: JSON.stringify({ id, ...request }) + '\n' }).catch(kill)
+  $.process.send({ token: own.token, text }).catch(kill)
   const timer = $.clock.after(timeout, kill)
   const answer = await answered
   own.waiting.delete(id)
@@ -138,10 +166,10 @@ async function askResident($: EngineInterface, request: object, timeout: number)
   return answer
 }
 
-/** Asks the resident or, if that ends first, a process that is started for this alone. */
+/** Asks the resident or, if that does not take it, a process that is started for this alone. */
 async function ask($: EngineInterface, request: object, timeout = TIMEOUT_MS): Promise<Answer> {
   const answer = await askResident($, request, timeout)
-  if (answer) return answer
+  if (answer && !answer.declined) return answer
   const stdin = JSON.stringify({ id: 0, ...request }) + '\n'
   const once = $.process.run(command($, 'once'), { env: hookEnv, stdin, timeoutMs: TIMEOUT_MS })
   const failed = { id: 0, error: 'bus: it does not run; ask your user to run `bus doctor`' }
@@ -157,12 +185,26 @@ async function writeUsage($: EngineInterface, sessionId: string) {
   await $.fs.write(`${folder}/${sessionId}.usage`, usage).catch(() => {}) // Its job may be over.
 }
 
-/** Handles a hook event. Meanwhile a variable tells the command hook to leave it alone. */
+/** Leaves an event to the command hook. */
+async function pass($: EngineInterface, e: any, next: (e: any) => Promise<any>) {
+  passing++
+  try {
+    if (hookEnv) await $.env.set('BUS_RELAYED', undefined)
+    return await next(e)
+  } finally {
+    passing--
+  }
+}
+
+/**
+ * Handles a hook event. Meanwhile a variable tells the command hook to leave it alone. All events
+ * see that variable, so those that overlap go the same way.
+ */
 async function relay($: EngineInterface, e: any, next: (e: any) => Promise<any>, timeout: number) {
-  if (!resident && !relaying) return next(e)
+  if (!relaying && (passing || !resident)) return pass($, e, next)
   relaying++
   try {
-    const { deny } = await $.env.set('BUS_RELAYED', hostPid)
+    const { deny } = await $.env.set('BUS_RELAYED', hookEnv?.CLAUDE_PID)
     if (deny) return await next(e)
     const [ours, theirs] = await Promise.all([ask($, { event: e, replyTool }, timeout), next(e)])
     if (ours.notice && isInteractive) $.ui.log(ours.notice)
@@ -170,18 +212,36 @@ async function relay($: EngineInterface, e: any, next: (e: any) => Promise<any>,
     if (!ours.context) return theirs
     return { ...theirs, additionalContext: [...(theirs.additionalContext ?? []), ours.context] }
   } finally {
-    if (!--relaying) void $.env.set('BUS_RELAYED', undefined)
+    if (!--relaying) void $.env.set('BUS_RELAYED', undefined).catch(() => {})
   }
 }
 
 /** A tool does only what the same caller could do unasked with the `bus` command. */
+async function mayCall($: EngineInterface, name: string, input: Record<string, unknown> = {}) {
+  const word = (value: unknown) => `${value}`.replace(/[^\p{L}\p{N}@._:-]/gu, '_')
+  const words = input.id === undefined ? [] : [word(input.id)]
+  for (const key of ['to', 'queue', 'kind']) if (input[key]) words.push(`--${key} ${word(input[key])}`)
+  const asCommand = { tool: 'Bash', input: { command: ['bus', name, ...words, 'TEXT'].join(' ') } }
+  const checks = [asCommand, { tool: `mcp__bus__${name}`, input }].map(call => $.tool.check(call as any))
+  const [command, own] = await Promise.all(checks).catch(() => [])
+  const isRestricted = own?.rule !== undefined && own.decision !== 'allow'
+  return command?.decision === 'allow' && !isRestricted
+}
+
 async function callTool($: EngineInterface, name: string, e: any) {
   const { tool, tool_use_id: call, agentId, consent, requestMeta, ...input } = e
-  const asCommand = { tool: 'Bash', input: { command: `bus ${name} --help` } }
-  const verdict = agentId ? undefined : await $.tool.check(asCommand as any).catch(() => undefined)
-  if (verdict?.decision !== 'allow') return { deny: `bus: use the \`bus ${name}\` command here instead` }
+  if (agentId || !(await mayCall($, name, input))) {
+    return { deny: `bus: use the \`bus ${name}\` command here instead` }
+  }
   const { result, error } = await ask($, { tool: name, input, call })
   return result === undefined ? { deny: `${error}` } : { result }
+}
+
+/** Frames name the tool only while the model has it, and may call it. */
+async function chooseReplyTool($: EngineInterface) {
+  const name = 'mcp__bus__reply'
+  const isListed = hasTools && (await $.tool.list()).some(tool => tool.name === name)
+  replyTool = isListed && (await mayCall($, 'reply')) ? name : undefined
 }
 
 function listing(): string[] {
@@ -192,21 +252,25 @@ function listing(): string[] {
 }
 
 async function start($: EngineInterface) {
-  await $.env.set('BUS_RELAYED', undefined)
-  hookEnv = await $.process.hookEnv()
-  hostPid = hookEnv.CLAUDE_PID
-  await hold($, FIRST_PAUSE_MS)
+  try {
+    hookEnv = await $.process.hookEnv()
+  } catch {
+    if (isInteractive) void keepRunning($, FIRST_PAUSE_MS)
+    return
+  }
+  await new Promise<void>(hasStarted => void keepRunning($, FIRST_PAUSE_MS, hasStarted))
   $.clock.every(PING_EVERY_MS, () => void askResident($, {}, TIMEOUT_MS))
   for (const [name, tool] of Object.entries(TOOLS)) {
     await $.tool.register({ name, ...tool, isDeferred: false })
   }
-  replyTool = 'mcp__bus__reply'
+  hasTools = true
+  await chooseReplyTool($)
 }
 
 export const register: Register = on => {
   on('session.start', async ($, e, next) => {
     isInteractive = e.isInteractive
-    await start($).catch(error => $.ui.log(`no resident: ${error}`, { to: 'debug' }))
+    await start($).catch(error => $.ui.log(`it did not start whole: ${error}`, { to: 'debug' }))
     if (isInteractive) {
       await $.command.register({
         name: 'mail',
@@ -249,7 +313,9 @@ export const register: Register = on => {
     if (e.agentId === undefined) {
       isIdle = true
       isStopped ||= e.isAborted
+      if (isStopped && isInteractive && resident) changeRole($, 'display')
       wakeIfIdle($)
+      void chooseReplyTool($).catch(() => {})
     }
     return next(e)
   })

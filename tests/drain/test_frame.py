@@ -5,7 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bus.drain.frame import Frame
+from bus.drain.frame import Frame, check_failed, reminder
 from bus.messages.model import Message
 from bus.wake import nudge
 
@@ -37,14 +37,30 @@ def test_the_frame_reads_as_designed():
         "#8 request from alice (repeat), 3s ago: PR 12\n"
         "> Safe?\n"
         "> Say why.\n"
-        "Answer with: bus reply 8 'TEXT'\n"
+        "Answer with: bus reply 8\n"
         "#9 job from alice in queue tests, 3s ago\n"
         "> Run the suite.\n"
-        "When finished: bus reply 9 'RESULT' (add --fail if it failed)\n"
+        "When finished, report with: bus reply 9 (add --fail if it failed)\n"
         "#10 reply from alice to #3 (job failed), 1d ago\n"
         "> No.\n"
+        "(Add <<'END_OF_TEXT' to the command, then your text, then END_OF_TEXT on its own line.)\n"
         "</bus-mail 0123abcd>"
     )
+
+
+def test_a_reader_that_has_the_tool_is_told_of_no_command():
+    frame = Frame(10_000, 3000, how_to_run="Run it as /a/bus.", reply_tool="the_tool")
+    frame.add(message(kind="request")), frame.add(message(id=8, kind="delegate"))
+    assert [line for line in frame.render().splitlines() if line[0] not in "<#>"] == [
+        "Answer with: the_tool, id 7",
+        "When finished, report with: the_tool, id 8 (add fail if it failed)",
+    ]
+
+
+def test_a_notice_about_a_job_names_the_tool_and_a_command_that_takes_any_text():
+    for words in (reminder(message()), check_failed(message(), "", 1, False)):
+        assert "reply tool if you have it, or else with: bus reply 7 " in words
+        assert "<<'END_OF_TEXT'" in words
 
 
 def test_the_nudge_reads_as_designed():

@@ -1,4 +1,4 @@
-// The mod against the host's own engine, with a scripted feed. test_mod.py runs this file.
+// The mod against the host's own engine, with a scripted resident. test_mod.py runs this file.
 import { expect, mock, test } from 'claude-code/testing'
 
 const WAKE = { prompt: 'the nudge' }
@@ -8,20 +8,43 @@ const ALL_READ = { unread: 0, due: false, mail: [], news: null }
 
 async function session($, on, { isInteractive = true, submitTakes = 0, deaths = 0 } = {}) {
   const clock = mock.clock(on)
-  const seen = { prompts: [], statuses: [], toasts: [], logs: [], starts: [] }
+  const seen = { prompts: [], statuses: [], toasts: [], logs: [], starts: [], roles: [] }
+  const heard = { byResident: [], byOnce: [], byHook: [] }
   const pieces: (string | null)[] = Array(deaths).fill(null)
+  let relayed: string | undefined
   let onPiece = () => {}
   let onTaken = () => {}
+  let onRequest = () => {}
+  const give = (piece: string | null) => (pieces.push(piece), onPiece())
 
-  on('process.spawn', async function* () {
+  on('process.hookEnv', () => ({ value: { CLAUDE_PID: '7' } }))
+  on('process.open', (_, e) => {
     seen.starts.push(clock.now())
-    while (true) {
-      if (!pieces.length) await new Promise<void>(resolve => (onPiece = resolve))
-      const text = pieces.shift()
-      if (text === null) return { value: { code: 1, signal: null } }
-      yield { stream: 'stdout', text }
-      onTaken()
-    }
+    seen.roles.push(e.argv.at(-1))
+    return { value: { token: 'child' } }
+  })
+  on('process.read', async () => {
+    onTaken()
+    if (!pieces.length) await new Promise<void>(resolve => (onPiece = resolve))
+    const text = pieces.shift()
+    return { value: text === null ? { exit: { code: 1, signal: null } } : { stream: 'stdout', text } }
+  })
+  on('process.send', (_, e) => {
+    const request = JSON.parse(e.text)
+    if (request.event) heard.byResident.push(request), onRequest()
+    else give(JSON.stringify({ id: request.id }) + '\n')
+    if (request.role) seen.roles.push(request.role)
+    return { value: undefined }
+  })
+  on('process.signal', () => (give(null), { value: undefined }))
+  on('process.run', (_, e) => {
+    heard.byOnce.push(e)
+    return { value: { exitCode: 0, stdout: '{"id": 0, "context": "from once"}', stderr: '' } }
+  })
+  on('env.set', (_, e) => ((relayed = e.value), { value: {} }))
+  on('classic.UserPromptSubmit', (_, e) => {
+    if (relayed !== '7') heard.byHook.push(e)
+    return { additionalContext: ['from another hook'] }
   })
   on('prompt.submit', async (_, e) => {
     seen.prompts.push(e.text)
@@ -42,17 +65,24 @@ async function session($, on, { isInteractive = true, submitTakes = 0, deaths = 
   // Not clock.settle(), which waits a whole second whenever the feed is open.
   async function write(text: string) {
     const taken = new Promise<void>(resolve => (onTaken = resolve))
-    pieces.push(text)
-    onPiece()
+    give(text)
     await taken
   }
   const ending = { answer: '', durationMs: 1, isAborted: false, reason: 'answer' }
   return {
     ...seen,
+    handlers: () => Object.values(heard).map(events => events.length),
+    /** Returns once the resident has been asked. */
+    async type() {
+      const asked = new Promise<void>(resolve => (onRequest = resolve))
+      const result = $.classic.UserPromptSubmit({ prompt: 'hello' })
+      await Promise.race([asked, result])
+      return { result, id: heard.byResident.at(-1)?.id }
+    },
     clock,
     write,
     say: (...lines: object[]) => write(lines.map(line => JSON.stringify(line) + '\n').join('')),
-    killFeed: () => (pieces.push(null), onPiece(), clock.settle()),
+    killFeed: () => (give(null), clock.settle()),
     startTurn: (loop = {}) => $.turn.start({ text: '', turnId: 't', ...loop }),
     async endTurn(loop = {}) {
       await $.turn.complete({ ...ending, turnId: 't', ...loop })
@@ -168,7 +198,48 @@ test('a dead feed leaves no count and no prompt behind', async ($, on) => {
   expect(bob.prompts).toEqual([])
 })
 
-test('a headless run starts no feed', async ($, on) => {
+test('a headless run leaves it to the resident whether to wake', async ($, on) => {
   const bob = await session($, on, { isInteractive: false })
-  expect(bob.starts).toEqual([])
+  expect(bob.roles).toEqual(['batch'])
+})
+
+test('Esc hands the waking to the monitor until the person types', async ($, on) => {
+  const bob = await session($, on)
+  await bob.startTurn()
+  await bob.endTurn({ isAborted: true, reason: 'aborted' })
+  await bob.startTurn({ text: '<task-notification>' })
+  await bob.endTurn()
+  await bob.startTurn({ text: 'carry on' })
+  await bob.say(ALL_READ)
+  expect(bob.roles).toEqual(['mod', 'display', 'mod'])
+})
+
+test('the resident alone handles an event, and other hooks keep their say', async ($, on) => {
+  const bob = await session($, on)
+  const { result, id } = await bob.type()
+  await bob.say({ id, context: 'mail' })
+  expect((await result).additionalContext).toEqual(['from another hook', 'mail'])
+  expect(bob.handlers()).toEqual([1, 0, 0])
+})
+
+test('a hung resident holds a prompt for two seconds', async ($, on) => {
+  const bob = await session($, on)
+  const { result } = await bob.type()
+  await bob.clock.advance(2000)
+  expect((await result).additionalContext).toEqual(['from another hook', 'from once'])
+  expect(bob.handlers()).toEqual([1, 1, 0])
+})
+
+test('an event that the resident declines goes to a new process', async ($, on) => {
+  const bob = await session($, on)
+  const { result, id } = await bob.type()
+  await bob.say({ id, declined: true })
+  expect((await result).additionalContext).toEqual(['from another hook', 'from once'])
+})
+
+test('with no resident the command hook alone handles an event', async ($, on) => {
+  const bob = await session($, on)
+  await bob.killFeed()
+  await (await bob.type()).result
+  expect(bob.handlers()).toEqual([0, 0, 1])
 })

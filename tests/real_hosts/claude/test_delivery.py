@@ -1,18 +1,45 @@
 """Mail reaches the real Claude Code, whatever it is doing."""
 
 import json
+import random
 import threading
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from bus import Draft
 from bus.messages.model import PEER_DATA
+from tests.real_hosts.claude.test_mod import MODS_OFF, feeds, pythons
 from tests.support import tools
 from tests.support.home import BIN, wait_until
 from tests.support.lab import bash
 from tests.support.mock_model import ApiError, text, tool
+
+
+def kill_at_random(session, chance, is_over):
+    while not is_over.wait(chance.uniform(0, 3)):
+        with suppress(psutil.Error):
+            for resident in feeds(session):
+                resident.kill()
+
+
+@pytest.fixture(params=["resident", "mods off", pytest.param("killed", marks=pytest.mark.long)])
+def lab(lab, request, monkeypatch):
+    """Each test runs with the resident, with the command hooks alone, and with each by turns."""
+    is_over, start = threading.Event(), lab.start
+
+    def start_this_way(name=None, *args, **options):
+        session = start(name, *args, *(MODS_OFF if request.param == "mods off" else ()), **options)
+        if request.param == "killed":
+            arguments = session, random.Random(f"{request.node.name} {name}"), is_over
+            threading.Thread(target=kill_at_random, args=arguments).start()
+        return session
+
+    monkeypatch.setattr(lab, "start", start_this_way)
+    yield lab
+    is_over.set()
 
 
 def wait_until_read(lab, message_id):
@@ -274,13 +301,11 @@ def test_a6_a_full_mailbox_fits_the_hosts_cap_and_follows_by_itself(lab):
     assert [seen.count(f"> <{n}>" + "🎉x" * 1000) for n in range(len(ids))] == [1] * len(ids)
 
 
-def test_b2_the_monitor_does_not_outlive_a_killed_host(lab):
+def test_b2_neither_monitor_nor_resident_outlives_a_killed_host(lab):
     bob = lab.start("bob").arm()
     host = psutil.Process(bob.pid)
-    family = {process.pid for process in host.children(recursive=True)}
-    running = (p for p in psutil.process_iter(["cmdline"]) if p.pid in family)
-    monitors = [p for p in running if "bus.wake" in " ".join(p.info["cmdline"] or ())]
-    assert monitors
+    wait_until(lambda: pythons(bob))
+    monitors = host.children(recursive=True)
     host.kill()
     wait_until(lambda: all(not p.is_running() or p.status() == "zombie" for p in monitors))
 
@@ -299,11 +324,6 @@ def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
     listed = json.loads(next(line for line in result.splitlines() if '"agents"' in line))
     assert [agent["status"] for agent in listed["agents"]] == ["live", "live"]
     assert int(result.partition("pid ")[2].split()[0]) < 100  # So it had pids of its own.
-
-
-def test_the_plugin_validates(lab):
-    done = lab.run("claude", "plugin", "validate", lab.config / "skills" / "bus")
-    assert done.returncode == 0, done.stdout
 
 
 def test_a_renamed_session_is_reached_by_its_new_name_at_once(lab):

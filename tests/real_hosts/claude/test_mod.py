@@ -33,11 +33,17 @@ def on_path(session, path):
 
 
 def feeds(session):
-    children = psutil.Process(session.pid).children()
-    found = []
-    for child in children:
-        with suppress(psutil.NoSuchProcess):  # A hook may be ending; its command line goes first.
-            found += [child] if set(child.cmdline()[-1:]) & set(ROLES) else []
+    """The mod's own child."""
+    return [process for process, role in pythons(session).items() if role in ROLES]
+
+
+def pythons(session):
+    """bus's own Python processes under the host, each with its last argument."""
+    found = {}
+    for process in psutil.Process(session.pid).children(recursive=True):
+        with suppress(psutil.Error):  # A hook may be ending.
+            if (words := process.cmdline())[1:2] == ["-I"]:
+                found[process] = words[-1]
     return found
 
 
@@ -91,7 +97,7 @@ def test_mail_read_mid_turn_leaves_no_stale_nudge(lab):
     with pytest.raises(TimeoutError):
         bob.request("mid-turn", timeout=2.5)
     release.set()
-    assert "PostToolBatch hook" in bob.request("> mid-turn").new_text
+    assert "tool_result" in json.dumps(bob.request("> mid-turn").body["messages"][-2:])
     assert_nothing_follows(bob)
     assert len(bob.requests(since)) == 3
     assert "Prompt from the bus plugin" not in bob.screen()
@@ -139,6 +145,7 @@ def test_after_esc_the_monitor_wakes_until_the_person_types(lab):
     wait_until(lambda: "esc to interrupt" not in bob.screen(), "the turn to stop")
     lab.rules.clear()
     since = time.time()
+    on_path(bob, "monitor")  # Before any prompt has been refused.
     for body in ("first", "second"):
         lab.send("bob", body)
         assert MONITOR_LINE in bob.request(f"> {body}").new_text

@@ -2,27 +2,19 @@
 
 import json
 import subprocess
+from contextlib import closing, suppress
 
 import psutil
 import pytest
 
+from tests.formats.installation import Installation
+from tests.real_hosts.claude.test_mod import MONITOR_LINE, on_path, pythons
+from tests.support import tools
 from tests.support.home import wait_until
-from tests.support.lab import bash
+from tests.support.lab import Lab, bash
 from tests.support.mock_model import tool
 
 REPORT = '## Tests\nIt\'s {"fine"}: $(touch ran) `touch ran`'
-
-
-def pythons(session):
-    """The command lines of bus's own Python processes under the host."""
-    found = {}
-    for process in psutil.Process(session.pid).children(recursive=True):
-        try:
-            if process.cmdline()[1:2] == ["-I"]:
-                found[process] = process.cmdline()[-1]
-        except psutil.Error:
-            continue
-    return found
 
 
 def resident(session):
@@ -65,11 +57,131 @@ def test_a_prompt_gets_its_mail_once_though_the_resident_has_died_or_hangs(lab, 
     assert resident(bob) != harmed and lab.show(1).deliveries == 1
 
 
-def test_a_tool_is_refused_where_the_command_would_be(lab):
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"deny": ["Bash(bus send *)"]},
+        {"deny": ["Bash(bus send --to human *)"]},
+        {"ask": ["mcp__bus__send"]},
+    ],
+    ids=str,
+)
+def test_a_tool_is_refused_where_a_rule_stops_it_or_the_command(lab, rule):
     lab.when("try it", [tool("mcp__bus__send", to="human", body="hello")])
-    bob = lab.start("bob", settings={"permissions": {"deny": ["Bash(bus send *)"]}})
+    bob = lab.start("bob", settings={"permissions": rule})
     bob.type("try it"), bob.request("use the `bus send` command")
     assert lab.log() == []
+
+
+def test_a_frame_names_the_command_where_the_tool_is_denied(lab):
+    bob = lab.start("bob", settings={"permissions": {"deny": ["mcp__bus__reply"]}})
+    resident(bob)
+    lab.send("bob", "well?", "--kind", "request")
+    assert "Answer with: bus reply 1\n" in bob.say("hello").new_text
+
+
+def test_a_subagent_is_refused_the_tools(lab):
+    task = tool("Agent", description="look", prompt="SUBTASK", subagent_type="general-purpose")
+    call = tool("mcp__bus__send", to="human", body="hello")
+    lab.when("use a helper", [task])
+    lab.when("SUBTASK", lambda request: [call] if request.is_subagent else None)
+    lab.start("bob").type("use a helper")
+    lab.model.wait_for_request(lambda r: "use the `bus send` command" in r.new_text, timeout=60)
+    assert lab.log() == []
+
+
+def test_a_tool_call_is_sent_once_though_the_resident_has_died(lab):
+    def kill_then_send(_):
+        resident(bob).kill()
+        return [tool("mcp__bus__send", to="human", body="hello")]
+
+    lab.when("try it", kill_then_send)
+    bob = lab.start("bob")
+    bob.type("try it"), bob.request('"sent"')
+    assert [(message.from_name, message.body) for message in lab.log()] == [("bob", "hello")]
+
+
+def test_one_resident_wakes_and_sends_after_a_reload_a_resume_and_a_restore(lab):
+    def it_works(words):
+        lab.when(f"> {words}", [tool("mcp__bus__send", to="human", body=f"had {words}")])
+        resident(bob), wait_until(lambda: bob.info and bob.info.will_wake)
+        lab.send(bob.info.name, words)
+        assert bob.request(f"> {words}").new_text.count(f"> {words}") == 1
+        wait_until(lambda: f"had {words}" in [message.body for message in lab.log()])
+        bob.wait_until_idle()
+
+    other = lab.start("other").arm()
+    earlier = other.info.session_id
+    other.type("/exit"), wait_until(lambda: lab.agent("other").status == "dead")
+    bob = lab.start("bob").arm()
+    first = resident(bob)
+    bob.type("/reload-plugins"), bob.wait_for_screen("Reloaded")
+    it_works("the reload")
+    assert first == resident(bob) or not first.is_running()
+    bob.type(f"/resume {earlier}")
+    wait_until(lambda: bob.info and bob.info.name == "other")
+    it_works("the resume")
+    assert [m.from_name for m in lab.log() if m.body == "had the resume"] == ["other"]
+    lab.bus("backup", lab.root / "copy.db"), lab.bus("restore", lab.root / "copy.db")
+    it_works("the restore")
+    assert not any(MONITOR_LINE in r.all_text and "<status>" in r.all_text for r in lab.turns())
+
+
+def standing_by(session):
+    for process in psutil.Process(session.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if "bus-monitor" in process.cmdline()[3:4]:
+                return process
+    return None
+
+
+def test_the_monitor_comes_back_from_its_shell_and_outlasts_the_removal_of_bus(bare_lab):
+    lab = bare_lab
+    installation = Installation(lab).put_current()
+    lab.bus("install", "claude", "--json")
+    bob = lab.start("bob").arm()
+    first, shell = resident(bob), wait_until(lambda: standing_by(bob))
+    (lab.config / "skills/bus/resident.sh").write_text("exit 1")
+    installation.remove()
+    first.kill()
+    wait_until(lambda: any(child.name() == "sleep" for child in shell.children()), "it to wait")
+    installation.put_current()
+    on_path(bob, "monitor")
+    assert pythons(bob)[shell] == "monitor"
+    lab.send("bob", "by the monitor")
+    assert MONITOR_LINE in bob.request("> by the monitor").new_text
+    assert len(bob.requests()) == 2
+
+
+def test_a_prompt_just_after_an_upgrade_gets_its_mail_from_the_new_code(bare_lab):
+    lab = bare_lab
+    installation = Installation(lab).put_current()
+    lab.bus("install", "claude", "--json")
+    lab.when("> new format", [tool("mcp__bus__send", to="human", body="got it")])
+    bob = lab.start("bob")
+    resident(bob)
+    installation.put_current(is_next_format=True, without="backups.py")  # So it never restarts.
+    lab.send("bob", "new format")
+    bob.type("anything?")
+    wait_until(lambda: ("got it",) in lab.sql("SELECT body FROM mail"), "the answer", 60)
+
+
+def test_a_session_goes_on_after_an_uninstall(lab):
+    bob = lab.start("bob").arm()
+    resident(bob), lab.bus("uninstall", "claude")
+    resident(bob).kill()
+    assert "still there?" in bob.say("still there?").new_text
+    assert len(bob.requests()) == 2
+
+
+@pytest.mark.long
+def test_a_host_too_old_to_hold_a_resident_is_woken_by_the_mod_and_told_of_the_command(root):
+    tools.need_host("claude")
+    with closing(Lab(root, tools.find_host("claude", tools.OLDEST["claude"]))) as lab:
+        lab.bus("install", "claude")
+        bob = on_path(lab.start("bob").arm(), "mod")
+        lab.send("bob", "well?", "--kind", "request")
+        assert "Answer with: bus reply 1\n" in bob.request("> well?").new_text
 
 
 def test_a_session_that_an_editor_holds_open_is_woken_and_a_plain_run_still_exits(lab):
