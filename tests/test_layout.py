@@ -24,6 +24,8 @@ FAST_PATH = [
     # Those import these inside a function, when they need them.
     *("bus.agents.remote", "bus.drain.job_reminders", "bus.hosts.renames", "bus.settings"),
     *("bus.messages.notify_user", "bus.messages.reading", "bus.messages.wait", "bus.reservations"),
+    *("bus.dialogs", "bus.drain.blocked", "bus.messages.holds"),
+    *("bus.api.peeking", "bus.launch_records"),
     "bus.api.roster",  # `bus whoami` and `bus unread` run in status lines.
     *(
         "bus.messages.retrying",

@@ -16,7 +16,7 @@ type Resident = { token: any; waiting: Map<number, (answer?: Answer) => void> }
 type Role = 'mod' | 'display'
 
 // `bus install` fills this in from hooks/tools.json.
-const TOOLS: Record<string, { description: string; inputSchema: Record<string, unknown> }> = JSON.parse("@TOOLS@")
+const TOOLS: Record<string, { description: string; inputSchema: any }> = JSON.parse("@TOOLS@")
 
 const EMPTY: Mailbox = { unread: 0, due: false, mail: [], news: null }
 
@@ -223,9 +223,9 @@ async function mayCall($: EngineInterface, name: string, input: Record<string, u
   for (const key of ['to', 'queue', 'kind']) if (input[key]) words.push(`--${key} ${word(input[key])}`)
   const asCommand = { tool: 'Bash', input: { command: ['bus', name, ...words, 'TEXT'].join(' ') } }
   const checks = [asCommand, { tool: `mcp__bus__${name}`, input }].map(call => $.tool.check(call as any))
-  const [command, own] = await Promise.all(checks).catch(() => [])
+  const [ofCommand, own] = await Promise.all(checks).catch(() => [])
   const isRestricted = own?.rule !== undefined && own.decision !== 'allow'
-  return command?.decision === 'allow' && !isRestricted
+  return ofCommand?.decision === 'allow' && !isRestricted
 }
 
 async function callTool($: EngineInterface, name: string, e: any) {
@@ -261,7 +261,10 @@ async function start($: EngineInterface) {
   await new Promise<void>(hasStarted => void keepRunning($, FIRST_PAUSE_MS, hasStarted))
   $.clock.every(PING_EVERY_MS, () => void askResident($, {}, TIMEOUT_MS))
   for (const [name, tool] of Object.entries(TOOLS)) {
-    await $.tool.register({ name, ...tool, isDeferred: false })
+    // A call's own id serves as its key, and a session needs no token, so neither takes up context.
+    const { key, token, ...properties } = tool.inputSchema.properties
+    const inputSchema = { ...tool.inputSchema, properties }
+    await $.tool.register({ name, ...tool, inputSchema, isDeferred: false })
   }
   hasTools = true
   await chooseReplyTool($)

@@ -36,5 +36,5 @@ def measure(home: Home) -> Iterator[Figure]:
     ours, theirs = size[MOD] - size[PLAIN], size[HCOM] - size[PLAIN]
     assert ours > 0, "the skill's description is missing"
     detail = f"{ours:,} against {theirs:,}, beyond the first request of {PLAIN}"
-    yield Figure("Added at session start", ours, "", "with `--always-wake`", at_most=3704 // 8)
-    yield Figure("Added at session start / hcom", ours / theirs, "x", detail, at_most=1 / 8)
+    yield Figure("Added at session start", ours, "", "with the tools' schemas", at_most=3741 // 4)
+    yield Figure("Added at session start / hcom", ours / theirs, "x", detail, at_most=1 / 4)

@@ -22,7 +22,10 @@ from scripts.benchmarks.figures import Figure
 from tests.support import tools
 from tests.support.home import Home
 
-_FIRST = ["hooks", "commands", "wake", "host", "context", "idle", "api", "contention", "scale"]
+_FIRST = [
+    *("hooks", "resident", "commands", "wake", "agents", "host", "context", "idle"),
+    *("api", "contention", "scale"),
+]
 
 
 def sections() -> list[str]:

@@ -11,11 +11,12 @@ from scripts.benchmarks.figures import Figure, median
 from scripts.benchmarks.seats import HCOM, MOD, MONITOR, PLAIN, Seat, seats
 from scripts.benchmarks.timing import duration, fresh_words, interleave, ratio, rounds, spread
 from tests.support.home import Home
-from tests.support.mock_model import tool
+from tests.support.mock_model import Json, Request, tool
 
 BURST = 50
 _CALLS_IN_A_TURN = 10
 _CALM = 0.7  # Seconds for a finished turn's drawing to end.
+_THOUGHT = 0.15  # Seconds that the model takes, in which work left from the last call ends.
 _STALE = 3  # Seconds in which a stale nudge would come.
 
 
@@ -24,35 +25,68 @@ def _rest(seat: Seat) -> None:
     time.sleep(_CALM)
 
 
-def _tool_calls(seat: Seat, name: str) -> list[float]:
-    """The milliseconds between the requests of one turn, with one tool call between each two."""
+def _tool_calls(seat: Seat, name: str, *, with_mail: bool) -> list[float]:
+    """The milliseconds from each tool call leaving the model to the request with its result."""
     prompt, last_words = fresh_words(), fresh_words()
-    calls = []
+    calls, left_at, bodies = [], [], []
     for number in range(_CALLS_IN_A_TURN):
         file = seat.lab.project / f"{prompt[-8:]}-{number}.txt"
         file.write_text(last_words if number == 0 else "Some words.")
         arguments = {"file_path": str(file)} if name == "Read" else {"command": f"cat {file.name}"}
         calls.append([tool(name, **arguments)])
-    seat.lab.when("", lambda _: calls.pop() if calls else None)
+
+    def next_call(_: Request) -> list[Json] | None:
+        if not calls:
+            return None
+        bodies.append(fresh_words() if with_mail and seat.product != PLAIN else "")
+        if bodies[-1]:
+            seat.send(bodies[-1])
+        time.sleep(_THOUGHT)
+        left_at.append(time.time())
+        return calls.pop()
+
+    seat.lab.when("", next_call)
     since = seat.say(prompt).at
     seat.request(last_words, since)
     seat.lab.rules.clear()
-    seat.wait_until_idle()
-    requests = seat.lab.turns(since)
-    assert sum("Some words." in request.new_text for request in requests) == _CALLS_IN_A_TURN - 1
-    return [(later.at - earlier.at) * 1000 for earlier, later in pairwise(requests)]
+    _rest(seat)
+    results = seat.lab.turns(since)[1 : _CALLS_IN_A_TURN + 1]
+    assert sum("Some words." in request.new_text for request in results) == _CALLS_IN_A_TURN - 1
+    assert all(body in request.new_text for body, request in zip(bodies, results, strict=True))
+    return [(request.at - at) * 1000 for at, request in zip(left_at, results, strict=True)]
 
 
-def _added_to_a_tool_call(home: Home) -> Iterator[Figure]:
+def _typed_prompt(seat: Seat) -> float:
+    """The milliseconds from Enter to the request."""
+    seat.session.press("-l", prompt := fresh_words())
+    seat.session.wait_for_screen(prompt)
+    time.sleep(_CALM)
+    pressed_at = time.time()
+    seat.session.submit(prompt)
+    took = (seat.request(prompt, pressed_at).at - pressed_at) * 1000
+    _rest(seat)
+    return took
+
+
+def _added(what: str, took: dict[str, list[float]]) -> Iterator[Figure]:
+    added = {product: median(took[product]) - median(took[PLAIN]) for product in (HCOM, MOD)}
+    for product, limit in ((HCOM, None), (MOD, added[HCOM] / 2)):
+        detail = f"{spread(took[product])} against {spread(took[PLAIN])} on {PLAIN}"
+        yield Figure(f"Added to {what} by {product}", added[product], "ms", detail, at_most=limit)
+
+
+def _added_to_a_turn(home: Home) -> Iterator[Figure]:
     with seats(home, PLAIN, MOD, HCOM) as everyone:
-        for name in ("Read", "Bash"):
-            trials = {seat.product: partial(_tool_calls, seat, name) for seat in everyone}
-            turns = interleave(trials, rounds(20), warm_up=1)
+        trials = {seat.product: partial(_typed_prompt, seat) for seat in everyone}
+        yield from _added("a typed prompt with no mail", interleave(trials, rounds(25)))
+        for name, with_mail in (("Read", False), ("Bash", False), ("Read", True)):
+            calls = partial(_tool_calls, name=name, with_mail=with_mail)
+            trials = {seat.product: partial(calls, seat) for seat in everyone}
+            turns = interleave(trials, rounds(10), warm_up=1)
             gaps = {product: [gap for turn in turns[product] for gap in turn] for product in turns}
-            for product in (MOD, HCOM):
-                added = median(gaps[product]) - median(gaps[PLAIN])
-                detail = f"{spread(gaps[product])} against {spread(gaps[PLAIN])} on {PLAIN}"
-                yield Figure(f"Added to a {name} call by {product}", added, "ms", detail)
+            yield from _added(
+                f"a {name} call with {'one message' if with_mail else 'no mail'}", gaps
+            )
 
 
 def _wake(seat: Seat, launches: list[float]) -> float:
@@ -107,4 +141,4 @@ def measure(home: Home) -> Iterator[Figure]:
             limit = None if product == HCOM else 1
             yield Figure(name, max(counts), "", f"the most in {len(counts)}", at_most=limit)
         yield from map(_burst, everyone)
-    yield from _added_to_a_tool_call(Home(home.root / "tools"))
+    yield from _added_to_a_turn(Home(home.root / "tools"))

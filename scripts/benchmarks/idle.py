@@ -89,7 +89,7 @@ def measure(home: Home) -> Iterator[Figure]:
     for product in found:
         each = ", ".join(f"{rss:.0f}" for rss in found[product]["host rss"])
         yield Figure(f"RSS of the host itself: {product}", middle(product, "host rss"), "MB", each)
-    for kind, limit in (("rss", 1), ("pss", None)):
+    for kind, limit in (("rss", None), ("pss", 1)):
         ours, theirs = middle(MOD, kind), middle(HCOM, kind)
         name = f"Memory of its processes ({kind.upper()}) / hcom"
         yield Figure(name, ours / theirs, "x", f"{ours:.1f} MB against {theirs:.1f}", at_most=limit)

@@ -20,14 +20,17 @@ PLAIN, MOD, MONITOR, HCOM = "the plain host", "bus", "bus with mods off", "hcom"
 class Seat:
     """One session, in a home and against a scripted model of its own."""
 
-    def __init__(self, lab: Lab, product: str) -> None:
-        self.lab, self.product = lab, product
-        if product == HCOM:
+    def __init__(self, lab: Lab, product: str, after: "Seat | None" = None) -> None:
+        """`after` is a seat that is in this lab already."""
+        self.lab, self.product, self._taken = lab, product, after and after.name
+        self.name = "second" if after else "first"
+        if product == HCOM and not after:
             keep_hcom_from_updating(lab)
-        elif product != PLAIN:
+        elif product != PLAIN and not after:
             lab.configure("[budget]\nturns = 1000")
             lab.bus("install", "claude", "--always-wake")
         launch = {HCOM: ("hcom", "claude"), MONITOR: ("claude", *MODS_OFF)}.get(product, ["claude"])
+        launch = [*launch, "--name", self.name] if after and product == PLAIN else launch
         window = ("new-window", "-dP", "-F", "#{pane_id} #{pane_pid}", "-c", lab.project)
         pane, pid = lab.tmux(*window, "env", f"PATH={lab.env['PATH']}", *launch).split()
         self.session = Session(lab, pane, int(pid))
@@ -35,7 +38,13 @@ class Seat:
         self.wait_until_idle()
 
     def _hcom_agent(self) -> dict:
-        return next(iter(json.loads(self.lab.run("hcom", "list", "--json").stdout)), {})
+        listed = json.loads(self.lab.run("hcom", "list", "--json").stdout)
+        others = (agent for agent in listed if agent["name"] != self._taken)
+        return next((agent for agent in listed if agent["name"] == self.name), next(others, {}))
+
+    def neighbour(self) -> "Seat":
+        """Starts a second session, which this one can write to."""
+        return Seat(self.lab, self.product, after=self)
 
     def _is_idle(self) -> bool:
         if "esc to interrupt" in self.session.screen():

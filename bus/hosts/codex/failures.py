@@ -1,18 +1,12 @@
 """Sorts Codex's errors into those that pass by themselves, and those that do not."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 from bus.hosts.base import Failure, kind_of_status
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bus.kinds import FailureKind
+from bus.kinds import FailureKind
 
 _OUTAGES = (
     *("server_overloaded", "internal_server_error", "rate_limit_exceeded"),

@@ -80,6 +80,14 @@ def test_a_frame_names_the_command_where_the_tool_is_denied(lab):
     assert "Answer with: bus reply 1\n" in bob.say("hello").new_text
 
 
+def test_a_users_own_tool_hook_does_not_see_the_tools_as_the_manual_says(lab):
+    hook = {"type": "command", "command": f"cat >> {lab.root}/seen"}
+    lab.when("try it", [tool("mcp__bus__send", to="human", body="hello"), *bash("ls")])
+    bob = lab.start("bob", settings={"hooks": {"PreToolUse": [{"hooks": [hook]}]}})
+    bob.type("try it"), bob.request('"sent"')
+    assert "mcp__bus__send" not in (lab.root / "seen").read_text()
+
+
 def test_a_subagent_is_refused_the_tools(lab):
     task = tool("Agent", description="look", prompt="SUBTASK", subagent_type="general-purpose")
     call = tool("mcp__bus__send", to="human", body="hello")
