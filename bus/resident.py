@@ -4,9 +4,9 @@ It answers hook events with the command hook's handlers, runs the typed tools, a
 wake monitor, which keeps its own read-only connection. It is asked over its own pipes, never
 through the state folder. Each line is JSON:
 
-    in   {"id", "event"}                       out  {"id", "context", "notice", "refusal"}
-    in   {"id", "tool", "input", "call"}       out  {"id", "result"} or {"id", "error"}
-    in   {"id", "role"}, or {"id"} alone       out  {"id"}
+    in   {"id", "event"}                    out  {"id", "context", "notice", "refusal", "isFlagged"}
+    in   {"id", "tool", "input", "call"}    out  {"id", "result"} or {"id", "error"}
+    in   {"id", "role"}, or {"id"} alone    out  {"id"}
 
 While bus is being upgraded it answers {"id", "declined"}, and the mod asks a new process.
 
@@ -92,7 +92,9 @@ class Resident:
             if handlers.concerns_us(event):
                 hook = handlers.Hook(self._open_store(), self._host, event)
                 hook.start_listening = self._monitor.listen if self._monitor else None
-                _answer(request, **hook.run().as_json())
+                reply, agent = hook.run(), getattr(hook, "agent", None)
+                is_flagged = agent and hook.store.signals.is_raised(agent.flag)
+                _answer(request, **reply.as_json(), isFlagged=is_flagged)
                 has_answered = True
                 hook.printed()
         except BrokenPipeError:

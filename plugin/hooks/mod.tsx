@@ -7,7 +7,7 @@ import type { EngineInterface, Register } from 'claude-code'
 type Mailbox = { unread: number; due: boolean; mail: string[]; news: string | null }
 /** `ifStale` is what the prompt hook says as it drops a prompt whose mail has gone. */
 type Prompt = { prompt: string; ifStale?: string }
-type Answer = { id: number; declined?: true } & {
+type Answer = { id: number; declined?: true; isFlagged?: boolean } & {
   [field in 'context' | 'notice' | 'refusal' | 'result' | 'error']?: string
 }
 type Resident = { token: any; waiting: Map<number, (answer?: Answer) => void> }
@@ -35,6 +35,8 @@ let lastId = 0
 let endFeed: (() => void) | undefined
 let relaying = 0
 let passing = 0
+let isMarked = true // BUS_RELAYED may be set.
+let isFlagged = true // The session's flag was raised, at the resident's last answer.
 let isInteractive = false
 let hookEnv: Record<string, string> | undefined // Unknown on a host too old to hold a resident.
 let hasTools = false
@@ -185,11 +187,16 @@ async function writeUsage($: EngineInterface, sessionId: string) {
   await $.fs.write(`${folder}/${sessionId}.usage`, usage).catch(() => {}) // Its job may be over.
 }
 
+async function unmark($: EngineInterface) {
+  await $.env.set('BUS_RELAYED', undefined)
+  isMarked = relaying > 0
+}
+
 /** Leaves an event to the command hook. */
 async function pass($: EngineInterface, e: any, next: (e: any) => Promise<any>) {
   passing++
   try {
-    if (hookEnv) await $.env.set('BUS_RELAYED', undefined)
+    if (hookEnv && isMarked) await unmark($)
     return await next(e)
   } finally {
     passing--
@@ -198,21 +205,25 @@ async function pass($: EngineInterface, e: any, next: (e: any) => Promise<any>) 
 
 /**
  * Handles a hook event. Meanwhile a variable tells the command hook to leave it alone. All events
- * see that variable, so those that overlap go the same way.
+ * see that variable, so those that overlap go the same way. The hook's shell starts in any case,
+ * so it is left a tool call that seems to need nothing: it tests the flag at no further cost.
  */
 async function relay($: EngineInterface, e: any, next: (e: any) => Promise<any>, timeout: number) {
-  if (!relaying && (passing || !resident)) return pass($, e, next)
+  const seemsQuiet = e.hook_event_name === 'PostToolBatch' && !isFlagged && !mailbox?.unread
+  if (!relaying && (passing || !resident || seemsQuiet)) return pass($, e, next)
   relaying++
+  isMarked = true
   try {
     const { deny } = await $.env.set('BUS_RELAYED', hookEnv?.CLAUDE_PID)
     if (deny) return await next(e)
     const [ours, theirs] = await Promise.all([ask($, { event: e, replyTool }, timeout), next(e)])
+    isFlagged = ours.isFlagged ?? false
     if (ours.notice && isInteractive) $.ui.log(ours.notice)
     if (ours.refusal) return { ...theirs, block: ours.refusal }
     if (!ours.context) return theirs
     return { ...theirs, additionalContext: [...(theirs.additionalContext ?? []), ours.context] }
   } finally {
-    if (!--relaying) void $.env.set('BUS_RELAYED', undefined).catch(() => {})
+    if (!--relaying) void unmark($).catch(() => {})
   }
 }
 

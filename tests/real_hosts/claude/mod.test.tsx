@@ -42,10 +42,13 @@ async function session($, on, { isInteractive = true, submitTakes = 0, deaths = 
     return { value: { exitCode: 0, stdout: '{"id": 0, "context": "from once"}', stderr: '' } }
   })
   on('env.set', (_, e) => ((relayed = e.value), { value: {} }))
-  on('classic.UserPromptSubmit', (_, e) => {
+  const hook = e => {
     if (relayed !== '7') heard.byHook.push(e)
     return { additionalContext: ['from another hook'] }
-  })
+  }
+  on('classic.UserPromptSubmit', (_, e) => hook(e))
+  on('classic.PostToolBatch', (_, e) => hook(e))
+  on('env.get', () => ({ value: undefined }))
   on('prompt.submit', async (_, e) => {
     seen.prompts.push(e.text)
     if (submitTakes) await clock.sleep(submitTakes)
@@ -73,9 +76,9 @@ async function session($, on, { isInteractive = true, submitTakes = 0, deaths = 
     ...seen,
     handlers: () => Object.values(heard).map(events => events.length),
     /** Returns once the resident has been asked. */
-    async type() {
+    async type(raise = () => $.classic.UserPromptSubmit({ prompt: 'hello' })) {
       const asked = new Promise<void>(resolve => (onRequest = resolve))
-      const result = $.classic.UserPromptSubmit({ prompt: 'hello' })
+      const result = raise()
       await Promise.race([asked, result])
       return { result, id: heard.byResident.at(-1)?.id }
     },
@@ -235,6 +238,23 @@ test('an event that the resident declines goes to a new process', async ($, on) 
   const { result, id } = await bob.type()
   await bob.say({ id, declined: true })
   expect((await result).additionalContext).toEqual(['from another hook', 'from once'])
+})
+
+test('a tool call goes to the resident only while something waits', async ($, on) => {
+  const bob = await session($, on)
+  const call = () => $.classic.PostToolBatch({ tool_calls: [] })
+  for (const isFlagged of [true, false]) {
+    const { result, id } = await bob.type(call)
+    await bob.say({ id, isFlagged })
+    await result
+  }
+  await call()
+  expect(bob.handlers()).toEqual([2, 0, 1])
+  await bob.say(UNREAD)
+  const { result, id } = await bob.type(call)
+  await bob.say({ id })
+  await result
+  expect(bob.handlers()).toEqual([3, 0, 1])
 })
 
 test('with no resident the command hook alone handles an event', async ($, on) => {

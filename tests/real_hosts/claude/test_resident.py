@@ -38,11 +38,13 @@ def test_one_python_serves_a_session_and_no_event_starts_another(lab):
     bob = lab.start("bob").arm()
     resident(bob)
     gate = lab.config / "skills" / "bus" / "hooks" / "gate.sh"
-    gate.write_text(f"echo ran >> {lab.root}/gate.log")
-    lab.when("> first", bash("true"))
+    gate.write_text(gate.read_text().replace("\nexec ", f"\ntouch {lab.root}/gate.log; exec "))
+    calls = [bash("true") for _ in range(4)]
+    lab.when("", lambda _: calls.pop() if calls else None)
     lab.send("bob", "first")
     assert bob.request("> first").new_text.count("> first") == 1
     wait_until(lambda: lab.show(1).status == "done"), bob.wait_until_idle()
+    assert "gate.log" in gate.read_text() and not calls
     assert not (lab.root / "gate.log").exists()
 
 
