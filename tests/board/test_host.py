@@ -18,7 +18,7 @@ def home(lab):
 
 
 def finishing(request):
-    job = re.search(r"When finished, report with: \D+(\d+)", request.new_text)[1]
+    job = re.search(r"When finished: bus reply (\d+)", request.new_text)[1]
     return bash(f"bus reply {job} 'Ported, with tests.'")
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from bus import Draft
 from bus.system import clock
+from tests.real_hosts.claude.test_mod import MODS_OFF
 from tests.support import tools
 from tests.support.home import wait_until
 from tests.support.lab import Session, bash
@@ -235,7 +236,7 @@ class TestDoorbell:
         assert not (lab.project / "approved").exists()
 
     def test_e3_keys_that_start_no_turn_are_not_reported_as_a_wake(self, lab):
-        lab.start("bob")
+        lab.start("bob", *MODS_OFF)
         (lab.config / "skills" / "bus" / "hooks" / "gate.sh").write_text("exit 0")
         assert self.ring(lab) == {"rung": False, "reason": "the keys were sent, but no turn began"}
 
@@ -252,9 +253,8 @@ class TestDoorbell:
 
     def test_tmux_wake_speaks_for_an_armed_agent_that_has_no_other_path(self, lab):
         lab.bus("install", "claude", "--tmux-wake")
-        plugin = lab.config / "skills" / "bus"
-        (plugin / "monitors.json").write_text("[]"), (plugin / "monitor.sh").write_text("sleep 99")
-        bob = lab.start("bob").arm()
+        (lab.config / "skills" / "bus" / "monitors.json").write_text("[]")
+        bob = lab.start("bob", *MODS_OFF).arm()
         assert bob.info.wake == "keys"
         lab.send("bob", "by keys")
         assert "<<bus>>" in bob.request("> by keys").new_text
