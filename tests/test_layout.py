@@ -18,13 +18,14 @@ QUERY_FILES = sorted(PACKAGE.rglob("*.sql"))
 UPGRADES = sorted(PACKAGE.glob("store/upgrades/*.sql"))
 
 FAST_PATH = [
-    *("bus.drain", "bus.wake.monitor", "bus.cli"),
+    *("bus.drain", "bus.wake.monitor", "bus.resident", "bus.cli"),
     *(f"bus.cli.commands.{name}" for name in ("send", "read", "jobs")),
     *(f"bus.hosts.{name}{part}" for name in hosts.MARKERS for part in ("", ".transcript")),
     # Those import these inside a function, when they need them.
     *("bus.agents.remote", "bus.drain.job_reminders", "bus.hosts.renames", "bus.settings"),
     *("bus.messages.notify_user", "bus.messages.reading", "bus.messages.wait", "bus.reservations"),
     *("bus.cli.commands.reach", "bus.api.peeking", "bus.drain.blocked", "bus.messages.holds"),
+    *("bus.dialogs", "bus.launch_records"),
     "bus.api.roster",  # `bus whoami` and `bus unread` run in status lines.
     *(
         "bus.messages.retrying",
