@@ -125,7 +125,7 @@ class Resident:
                 "this session is not on the bus", "ask your user to run `bus doctor`"
             )
         if self._bus is None or self._caller != agent.agent_id:
-            self._bus, self._caller = Bus.on(store, agent.agent_id), agent.agent_id
+            self._bus, self._caller = Bus._sharing(store, agent.agent_id), agent.agent_id
         return self._bus
 
     def _on_role(self, request: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bus import hosts, launch_records, settings
 from bus.errors import BusError, RefusedError
-from bus.hosts import around
+from bus.hosts import calling_session
 from bus.store.database import Store
 
 
@@ -42,7 +42,9 @@ def revoke(place: str) -> None:
 
 def is_in_a_session(store: Store) -> bool:
     """Whether an agent runs this. Checks parent processes too, since variables can be unset."""
-    return bool(hosts.here() or around.session(store) or launch_records.is_under_a_host(store))
+    return bool(
+        hosts.here() or calling_session.find(store) or launch_records.is_under_a_host(store)
+    )
 
 
 def require_user(store: Store, command: str) -> None:

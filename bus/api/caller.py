@@ -8,7 +8,7 @@ from bus import hosts, launch_records, sessions
 from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.errors import RefusedError, UsageError
-from bus.hosts import around
+from bus.hosts import calling_session
 from bus.hosts.base import narrower
 from bus.messages import addressing
 from bus.system import folders, processes, tmux
@@ -65,7 +65,7 @@ def bounding_session(store: Store) -> Agent | None:
 
     Its folder and mode come from its launch record, since its row can be changed.
     """
-    agent = session_agent(store) or around.session(store)
+    agent = session_agent(store) or calling_session.find(store)
     if agent is None:
         return None
     if record := launch_records.find(store, agent):

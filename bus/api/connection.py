@@ -8,7 +8,7 @@ from bus import hosts, text
 from bus.agents import registry
 from bus.api import caller
 from bus.errors import NotFoundError, UsageError
-from bus.hosts import around
+from bus.hosts import calling_session
 from bus.messages import receive, recovery, storage
 from bus.messages.model import Message, Sent
 from bus.store.database import Store
@@ -39,7 +39,7 @@ class Connection:
         self._start(Store(path), me)
 
     @classmethod
-    def on(cls, store: Store, agent_id: str) -> Self:
+    def _sharing(cls, store: Store, agent_id: str) -> Self:
         """Returns one that shares an open store, for a caller whose identity is already known."""
         made = cls.__new__(cls)
         made._start(store, agent_id)
@@ -82,14 +82,14 @@ class Connection:
     def _session(self) -> Agent | None:
         """The host session around this process, whichever name the caller acts under."""
         if self._session_id is None:
-            found = around.session(self.store)
+            found = calling_session.find(self.store)
             self._session_id = found.agent_id if found else ""
             return found
         return registry.find(self.store, self._session_id) if self._session_id else None
 
     def _origin(self) -> str | None:
         """Returns whose the caller's mail is, if that may have to wait for approval."""
-        return self._identify() if self.counts_as_asking else around.origin(self._session)
+        return self._identify() if self.counts_as_asking else calling_session.origin(self._session)
 
     def _unasking_session(self) -> Agent | None:
         """Returns the session around the caller, if that acts without asking."""

@@ -88,8 +88,8 @@ class MailApi(Connection):
         from bus.wake import policy
 
         me = self.me
-        obstacle = policy.reason_not_to_wake(self.store, me, lane) if me.is_session else None
-        return obstacle and words.format(obstacle)
+        reason = policy.reason_not_to_wake(self.store, me, lane) if me.is_session else None
+        return reason and words.format(reason)
 
     def ring(self, message: Ref) -> dict[str, Any]:
         """The tmux fallback, once. `rung` is true only if the recipient then took its mail."""

@@ -31,6 +31,7 @@ class ReachingApi(AgentsApi):
 
     def peek_at(self, name: str, *, screen: bool = False) -> Peek:
         """Says what an agent is doing. An agent may peek only at its own children."""
+        from bus import launch_records
         from bus.api import peeking
 
         with self._recovered(everyone=True) as store:

@@ -11,12 +11,13 @@ from bus import cli
 from bus.cli import fast_parser, options
 from bus.errors import UsageError
 
-HELP = """A durable mailbox, work queue and doorbell for coding agents.
-
-\b
-Example:
-  bus send --to reviewer --wait 'Is PR 12 safe to merge?'
+HELP = """\b
+A durable mailbox, work queue and doorbell for coding agents.
+Example: bus send --to reviewer --wait 'Is PR 12 safe to merge?'
 """
+
+_RUN_BY_PROGRAMS = ("init", "monitor", "mcp")
+"""Left out of the list of commands, so that it fits one screen."""
 
 
 def _for_typer(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,7 +40,8 @@ def _for_typer(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def add(app: typer.Typer, function: Callable[..., Any]) -> None:
-    app.command(function.__name__.rstrip("_"), **_help(function))(_for_typer(function))
+    name = function.__name__.rstrip("_")
+    app.command(name, hidden=name in _RUN_BY_PROGRAMS, **_help(function))(_for_typer(function))
 
 
 def _help(documented: object) -> dict[str, Any]:

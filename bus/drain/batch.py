@@ -35,7 +35,7 @@ class Batch:
 
     def of_unread(self, agent: Agent, among: tuple[int, ...] = delivery.ALL) -> HookReply:
         """Delivers unread mail with a model call that is being made anyway."""
-        return self._of(agent, self._unread(agent, among))
+        return self._build(agent, self._unread(agent, among))
 
     def is_worth_a_turn(self, agent: Agent, among: tuple[int, ...]) -> bool:
         store = self._store
@@ -54,7 +54,7 @@ class Batch:
         is_work = bool(job or receive.unread_ids(store, agent.agent_id, among=delivery.WORK))
         # With the budget spent, only work gets through. Otherwise the rest rides along.
         ids = self._unread(agent, budget.affordable(agent, delivery.ALL, store.now))
-        return self._of(agent, job + ids, pause=budget.spend(store, agent, on_work=is_work))
+        return self._build(agent, job + ids, pause=budget.spend(store, agent, on_work=is_work))
 
     def after_an_outage(self, agent: Agent) -> HookReply:
         """Asks the agent to go on, with any unread mail. This spends none of its budget."""
@@ -68,7 +68,7 @@ class Batch:
         self._screen(agent)
         limit = _RECAPPED * with_events
         events = self._store.column(SQL["unread_events"], agent_id=agent.agent_id, limit=limit)
-        return self._of(agent, [], also_recap=events)
+        return self._build(agent, [], also_recap=events)
 
     def record_as_printed(self) -> bool:
         """Marks what was claimed as printed. Returns False if nothing was claimed."""
@@ -92,7 +92,7 @@ class Batch:
         job = receive.assigned(self._store, agent) if among == delivery.ALL else []
         return job + receive.unread_ids(self._store, agent.agent_id, among=among, **limits)
 
-    def _of(
+    def _build(
         self,
         agent: Agent,
         ids: list[int],

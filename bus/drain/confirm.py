@@ -9,7 +9,7 @@ from bus import text
 from bus.agents.model import HUMAN
 from bus.drain import failed_turns, session_settings
 from bus.fast import json
-from bus.messages import receive, states, storage
+from bus.messages import receive, states, storage, tries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,13 +67,13 @@ class Confirmation:
         if not failure and agent.activity != "idle":
             failure = self._host.silent_failure(agent)
         if failure and failure.kind == "request":
-            receive.put_back(store, message, failed_turns.describe(agent, failure), fix)
+            tries.put_back(store, message, failed_turns.describe(agent, failure), fix)
         elif failure or agent.limited_since:
             failed_turns.deliver_again(store, agent, message)
         elif message.is_job and self._is_redirected() and not self._noise:
             states.assign(store, message.id, agent)  # This prompt brings it again.
         else:
-            receive.put_back(store, message, why, fix)
+            tries.put_back(store, message, why, fix)
 
     def _is_redirected(self) -> bool:
         """Whether a person has stopped the last turn, and typed this prompt in its place."""
@@ -83,7 +83,7 @@ class Confirmation:
         return was_stopped and session_settings.is_from_its_user(agent, event)
 
     def _was_seen(self, message: Message) -> bool | None:
-        """None if it is too early to say."""
+        """Whether the model has seen the message, or None if it is too early to say."""
         event = self._event
         model_has_spoken = event.kind in ("tools", "stop")
         is_in_flight = self._store.now - (message.claimed_at or 0) < _IN_FLIGHT
@@ -122,7 +122,7 @@ class Confirmation:
         return None if finding == "present" or (is_in_flight and not event.is_typed) else False
 
     def _was_in_a_result(self, message: Message, *, has_siblings: bool) -> bool | None:
-        """For mail that a command printed."""
+        """Whether mail that a command printed reached the model whole, in a tool's result."""
         event, token, since = self._event, f"{message.token}", message.claimed_at or 0
         output = event.tool_output
         if (rows := self._host.conversation(event, since)) is not None:

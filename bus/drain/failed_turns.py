@@ -5,7 +5,7 @@ from __future__ import annotations
 from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN
-from bus.messages import children, delivery, job_rules, receive, states, storage
+from bus.messages import children, delivery, job_rules, receive, states, storage, tries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
         for job in receive.held(store, agent):
             if job.is_job and job.via != "checking" and not receive.is_attended(agent, job):
                 remedy = job_rules.of(store, job).on_bad_request
-                receive.take_back(store, job, remedy, describe(agent, failure))
+                tries.take_back(store, job, remedy, describe(agent, failure))
         return
     pause = min(FIRST_PAUSE << min(agent.outages, 10), LONGEST_PAUSE)
     until = store.now + (LONGEST_PAUSE if failure.kind == "account" else pause)
@@ -75,7 +75,7 @@ def deliver_again(store: Store, agent: Agent, message: Message) -> None:
     ):
         states.assign(store, message.id, agent)
     else:
-        receive.put_back_free(store, message, f"{agent.name} could not reach its model")
+        tries.put_back_free(store, message, f"{agent.name} could not reach its model")
 
 
 def rest_until_reset(store: Store, agent: Agent, resets_at: int | None) -> None:

@@ -63,7 +63,7 @@ class Frame:
         self._entries: list[str] = []
 
     def add(self, message: Message, *, as_recap: bool = False) -> bool:
-        """False if it must wait for the next delivery."""
+        """Adds a message. Returns False if there is no room for it in this frame."""
         entry = self._entry(message, as_recap, _RECAP_BODY if as_recap else _LONG_BODY)
         if self._size(entry) > self._room:
             if self._entries:

@@ -11,7 +11,16 @@ from bus.drain import failed_turns, frame, recording, session_settings
 from bus.drain.batch import Batch
 from bus.drain.confirm import Confirmation
 from bus.hosts.base import HookReply
-from bus.messages import children, delivery, dialog_notices, history, receive, recovery, storage
+from bus.messages import (
+    children,
+    delivery,
+    dialog_notices,
+    history,
+    receive,
+    recovery,
+    storage,
+    tries,
+)
 from bus.system import processes
 from bus.wake import budget, nudge, policy
 
@@ -155,8 +164,8 @@ class Hook:
         if self.start_listening:
             self.start_listening()
         _wait_for(lambda: registry.wake_method(store, agent), _TIME_TO_LISTEN)
-        if obstacle := policy.reason_not_to_wake(store, agent):
-            words = f"bus: {agent.name} is armed, but mail will not wake it: {obstacle}"
+        if reason := policy.reason_not_to_wake(store, agent):
+            words = f"bus: {agent.name} is armed, but mail will not wake it: {reason}"
             answer.context = "\n".join(filter(None, [answer.context, words]))
         else:
             words = f"bus: mail now wakes {agent.name}"
@@ -229,7 +238,7 @@ class Hook:
         recovery.recover(store, everyone=True)
         is_headless = self._is_headless(self.agent)
         for message in () if is_headless else receive.unconfirmed(store, self.agent):
-            receive.put_back(store, message, "its session was cleared before it was confirmed")
+            tries.put_back(store, message, "its session was cleared before it was confirmed")
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)
         if event.cause in ("clear", "resume", "fork"):
             self._become("idle", turn=None)
@@ -281,8 +290,8 @@ class Hook:
     def _on_nudge(self) -> HookReply | None:
         store, agent = self.store, self.agent
         # Whoever rang the doorbell has chosen to wake this agent, armed or not.
-        is_rung = self.event.prompt.strip() == nudge.KEYS
-        among = policy.waking_lanes(store, agent, as_armed=is_rung)
+        is_typed_nudge = self.event.prompt.strip() == nudge.KEYS
+        among = policy.waking_lanes(store, agent, as_armed=is_typed_nudge)
         if agent.activity != "idle" and (failure := self.host.silent_failure(agent)):
             failed_turns.record(store, agent, failure)
         if agent.limited_since and registry.is_resting(agent, store.now):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents.model import Agent
 from bus.drain import frame
-from bus.messages import delivery, job_rules, receive, storage
+from bus.messages import delivery, job_rules, receive, storage, tries
 from bus.store.database import queries
 
 TYPE_CHECKING = False
@@ -31,4 +31,4 @@ def remind(store: Store, agent: Agent) -> None:
             lane = delivery.QUIET if is_attended else delivery.JOB
             storage.send_notice(store, agent.agent_id, frame.reminder(job), about=job, lane=lane)
         elif not is_attended and job_rules.of(store, job).on_silence != "leave_open":
-            receive.take_back(store, job, job_rules.of(store, job).on_silence, why)
+            tries.take_back(store, job, job_rules.of(store, job).on_silence, why)

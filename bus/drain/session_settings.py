@@ -55,8 +55,10 @@ def refresh(store: Store, agent: Agent, event: HookEvent, remarks: list[str]) ->
             if is_new and chosen.always_wake:
                 registry.update(store, agent, armed=1)
     is_new_reader = agent.agent_id != before or (event.kind == "start" and event.cause == "resume")
-    is_deaf = is_new_reader and event.kind == "start" and not (agent.armed or agent.awaits_brief)
-    if is_deaf and (waiting := receive.count_awaited(store, agent)):
+    will_not_wake = (
+        is_new_reader and event.kind == "start" and not (agent.armed or agent.awaits_brief)
+    )
+    if will_not_wake and (waiting := receive.count_awaited(store, agent)):
         remarks.append(
             f"bus: {agent.name} has {text.count(waiting, 'unanswered request')}, to come with "
             f"your first prompt. Mail does not wake this session until you type "

@@ -407,7 +407,7 @@ class Host:
         It may write in `files`, which ends with the child."""
         return {}
 
-    def startup_obstacle(self, screen: str) -> str | None:
+    def blocking_dialog(self, screen: str) -> str | None:
         """The dialog that keeps a new session from starting, if the screen shows one."""
         return next((why for words, why in self.startup_dialogs.items() if words in screen), None)
 

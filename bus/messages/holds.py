@@ -41,7 +41,7 @@ def screen_sent(store: Store, ids: list[int], recipients: list[Agent]) -> None:
 
 
 def screen_mailbox(store: Store, mailbox: Agent, reader: Agent | None = None) -> None:
-    """Holds what has to be held, before a reader that never asks takes from this mailbox."""
+    """Holds the mail that needs approval, before a session that never asks can read it."""
     if mailbox.kind != "queue":
         _hold(store, mailbox, to_hold(store, mailbox, reader))
         return

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus.messages import receive
+from bus.messages import receive, tries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,4 +42,4 @@ class Reading:
         if self._taken:
             with self._store.write() as store:
                 for message in receive.still_held(store, self._taken):
-                    receive.put_back(store, message, "its reader failed before passing it on")
+                    tries.put_back(store, message, "its reader failed before passing it on")

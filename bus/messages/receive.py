@@ -1,12 +1,11 @@
-"""Claims mail a page at a time, confirms that it was seen, and puts it back if it was not."""
+"""Claims mail a page at a time, and confirms that it was seen."""
 
 from __future__ import annotations
 
-from bus import text
 from bus.agents import registry
-from bus.agents.model import HUMAN, Agent
+from bus.agents.model import Agent
 from bus.errors import RefusedError
-from bus.messages import children, delivery, finish, states, storage
+from bus.messages import delivery, finish, states, storage
 from bus.messages.model import UNCONFIRMED, Message
 from bus.store.database import array, queries
 
@@ -14,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
-    from bus.kinds import Remedy, Via
+    from bus.kinds import Via
     from bus.store.database import Store
 
 SQL = queries(__file__)
@@ -22,9 +21,6 @@ SQL = queries(__file__)
 DEFAULT_LEASE = 300_000
 CONFIRMATION_LEASE = 30_000
 """After this long unconfirmed, a delivery causes a nudge, so that the agent's hook looks again."""
-
-MOST_UNCONFIRMED = 3
-"""Deliveries or nudges with no result, after which a message stops waking its recipient."""
 
 READER = "reader"
 """The role in which a command listens while it waits for any mail."""
@@ -147,53 +143,6 @@ def confirm(store: Store, reader: Agent, messages: list[Message]) -> None:
         states.confirm_jobs(store, jobs, DEFAULT_LEASE if reader.kind == "script" else None)
     if messages:
         store.notify(reader.agent_id)
-
-
-def put_back_free(store: Store, message: Message, why: str) -> None:
-    """Offers a claimed message again, without counting the delivery against it."""
-    storage.signal_unread(store, registry.get(store, message.to_agent), message.lane)
-    states.put_back(store, message.id, message.lane, why, is_free=True)
-
-
-def put_back(store: Store, message: Message, why: str, fix: str | None = None) -> None:
-    """Offers a claimed message again, unless it has had its tries."""
-    if message.via == "assigned":  # No agent has seen it.
-        return put_back_free(store, message, why)
-    # A job's sender is waiting for an outcome, so a job fails where mail would go quiet.
-    if message.is_job and message.deliveries >= message.tries:
-        why += f", after {text.count(message.deliveries, 'attempt')}"
-        return apply(store, message, "fail", why)
-    recipient, lane = registry.get(store, message.to_agent), message.lane
-    is_never_seen = message.via in UNCONFIRMED and message.deliveries >= MOST_UNCONFIRMED
-    if is_never_seen and not message.is_job and lane != delivery.QUIET:
-        lane = delivery.QUIET
-        words = (
-            f"#{message.id} was delivered to {recipient.name} {message.deliveries} times with no "
-            "sign that its model saw it, so it no longer wakes that agent. It comes again with the "
-            f"next prompt. {fix or 'Check for another hook that blocks prompts.'}"
-        )
-        storage.send_notice(store, HUMAN, words, about=message)
-    storage.signal_unread(store, recipient, lane)
-    return states.put_back(store, message.id, lane, why)
-
-
-def take_back(store: Store, job: Message, remedy: Remedy, why: str) -> None:
-    """Ends a try as the job's rules say. A child's supervisor does so itself, with its report."""
-    child = children.under_review(store, job, job.holder)
-    if child and children.is_supervised(store, child.agent_id):
-        children.update(store, job.id, given_up=why)
-        states.submit(store, job.id, child.agent_id)
-        states.set_deadline(store, job.id, None)
-    else:
-        apply(store, job, remedy, why)
-
-
-def apply(store: Store, job: Message, remedy: Remedy, why: str) -> None:
-    if remedy == "put_back":
-        put_back(store, job, why)
-    elif remedy == "fail":
-        holder = registry.find(store, job.holder or "")
-        finish.fail(store, job, why, last_words=holder.last_words if holder else None)
 
 
 def renew(store: Store, holder: Agent, message: Message, lease: int, token: str | None) -> None:

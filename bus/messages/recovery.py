@@ -8,7 +8,16 @@ from __future__ import annotations
 from bus import text
 from bus.agents import registry
 from bus.agents.model import Agent
-from bus.messages import children, dialog_notices, finish, job_rules, receive, states, storage
+from bus.messages import (
+    children,
+    dialog_notices,
+    finish,
+    job_rules,
+    receive,
+    states,
+    storage,
+    tries,
+)
 from bus.messages.model import UNCONFIRMED, Message
 from bus.store.database import array, queries
 from bus.system import processes
@@ -49,7 +58,10 @@ def awaited_but_exited(store: Store) -> list[Agent]:
 
 
 def recover_if_needed(store: Store, *, everyone: bool = False) -> dict[str, int]:
-    """Recovers from all there is. Call it outside a transaction; it seldom takes the write lock."""
+    """Handles exited agents and overdue messages, and counts them.
+
+    Call it outside a transaction: it takes the write lock only if there is something to do.
+    """
     totals = {"dead": 0, "lapsed": 0, "expired": 0}
     while True:
         with store.read():
@@ -90,12 +102,12 @@ def _expire_lease(store: Store, message: Message) -> None:
         return
     if message.lease_until != message.deadline:
         why = f"the lease of {message.holder_name} ran out"
-        receive.put_back(store, message, why)
+        tries.put_back(store, message, why)
     else:
         why = f"{message.holder_name} ran out of time"
         why += f" ({text.span(message.timeout)})" if message.timeout else ""
         why += " while its work was being checked" if message.via == "checking" else ""
-        receive.take_back(store, message, job_rules.of(store, message).on_timeout, why)
+        tries.take_back(store, message, job_rules.of(store, message).on_timeout, why)
     if message.is_job and holder and holder.is_session:
         finish.tell_holder_to_stop(store, message, why)
 
@@ -109,12 +121,12 @@ def _end_unreviewed(store: Store, job: Message, agent: Agent) -> None:
     if child and submission and (child.review == "report" or submission.failed):
         finish.accept(store, job, agent, submission)
     elif child and child.landing and remedy == "put_back":
-        receive.put_back_free(store, job, why)  # Its next start finds out whether it landed.
+        tries.put_back_free(store, job, why)  # Its next start finds out whether it landed.
     elif child and child.landing:
         why = f"the supervisor of {agent.name} ended while it landed {child.landing[:10]}"
         finish.fail(store, job, f"{why}; `bus delegate --retry {job.id}` finishes that")
     else:
-        receive.apply(store, job, remedy, (child and child.given_up) or why)
+        tries.end_try(store, job, remedy, (child and child.given_up) or why)
 
 
 def check_alive(store: Store, agent: Agent) -> bool:
@@ -148,7 +160,7 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
         if has_seen_job and job_rules.of(store, message).on_death == "fail":
             finish.fail(store, message, unreported, last_words=last_words)
         else:
-            receive.put_back(store, message, why)
+            tries.put_back(store, message, why)
     forget_moves(store, agent)
 
 

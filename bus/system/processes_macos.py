@@ -33,7 +33,7 @@ def process(pid: int) -> tuple[int, str, bool] | None:
     if not size.value:
         return None
     seconds, microseconds, state, recorded_pid, parent = _RECORD.unpack(record.raw)
-    if recorded_pid != pid:  # To know nothing is safe, where to misread could bury the living.
+    if recorded_pid != pid:  # A misread record could mark a live agent as dead.
         raise PermissionError("the kernel's record has an unknown layout")
     return None if state == _ZOMBIE else (parent, f"{seconds}.{microseconds}", state == _STOPPED)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bus import hosts
-from bus.messages.receive import MOST_UNCONFIRMED
+from bus.messages.tries import MOST_UNCONFIRMED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Backoff:
         )
 
     def give_up(self) -> bool:
-        """True the first time only."""
+        """Stops the nudges. Returns True the first time, so that the user is told once."""
         is_news, self._has_given_up = not self._has_given_up, True
         return is_news
 

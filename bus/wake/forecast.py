@@ -100,7 +100,7 @@ def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
         return "wake", f"{name} is being told by its monitor"
     if not agent.hooked:
         return "inbox", f"{name} will not be woken, and gets it by running `bus inbox`"
-    obstacle = policy.reason_not_to_wake(store, agent, message.lane)
+    reason = policy.reason_not_to_wake(store, agent, message.lane)
     if processes.is_suspended(agent.pid, agent.process):
         return "prompt", f"{name} is suspended, and gets it once `fg` has resumed it"
     if agent.activity == "blocked":
@@ -111,6 +111,6 @@ def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
         agent, delivery.TURN_END, store.now
     ):
         return "turn_end", f"{name} is busy, and gets it at the end of its turn"
-    if obstacle:
-        return "prompt", f"{name} will not wake ({obstacle}), and gets it at its next prompt"
+    if reason:
+        return "prompt", f"{name} will not wake ({reason}), and gets it at its next prompt"
     return "wake", f"{name} is being woken"

@@ -34,7 +34,7 @@ class WakeMethod:
         raise NotImplementedError
 
     def show(self, store: Store, agent: Agent, *, is_due: bool) -> None:
-        """Called at every look."""
+        """Updates what the host shows of the mailbox. The monitor calls it after every check."""
 
 
 def say(line: str) -> None:

@@ -83,7 +83,7 @@ class Monitor:
                 except BrokenPipeError:
                     return
                 except Exception as error:
-                    self._park(error)
+                    self._suspend(error)
                     pause = POLL_INTERVAL
                 if upgrade.is_complete():
                     self._close()
@@ -98,7 +98,7 @@ class Monitor:
         self._close()
 
     def _make_way(self, store: Store) -> None:
-        """Replaces the plugin's monitor by a shell until the mod's ends, which saves its memory."""
+        """Becomes a waiting shell while the mod does the waking, which saves memory."""
         host = f"{self._host_pid}-{self._host_stamp}"  # Containers may share a pid.
         if self._method.role == "mod":
             self._presence = self._presence or store.signals.listen(_PRESENT, host)
@@ -211,7 +211,7 @@ class Monitor:
                 notify_user.announce(store, ids[-1])
 
     def _sleep(self, seconds: float) -> bool:
-        """False if whoever reads stdout has gone."""
+        """Waits for a signal, input or the timeout. Returns False if stdout's reader has gone."""
         poller = select.poll()
         if not stat.S_ISCHR(os.fstat(1).st_mode):  # On macOS a poll of a device returns at once.
             poller.register(1, select.POLLHUP)
@@ -226,8 +226,8 @@ class Monitor:
             return self._on_input()
         return not ready.get(1, 0) & (select.POLLHUP | select.POLLERR)
 
-    def _park(self, error: Exception) -> None:
-        """Stops listening too, so that senders are not told that the agent will wake."""
+    def _suspend(self, error: Exception) -> None:
+        """Logs the error and stops listening, so that senders are not promised a wake."""
         self._close()
         self._log(for_the_log(error))
 

@@ -18,7 +18,7 @@ NO_MAIL = "bus: this session is resumed. It has no mail yet, and mail will wake 
 
 KEYS = "<<bus>>"
 
-BRIEF = (
+FIRST_PROMPT = (
     PREFIX + "You were started by bus to do the job that comes with this prompt. "
     "Do it, then report once, as it says. If you are stuck, send its sender a request (with bus's "
     "send tool, or `bus send --to NAME --kind request`) and end your turn; the answer wakes you."
@@ -27,7 +27,7 @@ BRIEF = (
 STALE = "bus: that mail has already been read"
 
 
-def brief(check: str | None, has_worktree: bool, lands: bool, is_continuing: bool) -> str:
+def first_prompt(check: str | None, has_worktree: bool, lands: bool, is_continuing: bool) -> str:
     """Returns a child's first prompt. The check is the user's own, or one that they approved."""
     sentences = {
         "You are in a git worktree of your own: commit your work before you report.": has_worktree,
@@ -35,7 +35,7 @@ def brief(check: str | None, has_worktree: bool, lands: bool, is_continuing: boo
         "bus merges it, so do not merge, push or change branch. Ignored files are lost.": lands,
         f"The job is done only if this then passes: {check}": check,
     }
-    return " ".join([BRIEF, *(words for words, applies in sentences.items() if applies)])
+    return " ".join([FIRST_PROMPT, *(words for words, applies in sentences.items() if applies)])
 
 
 def line(message: Message, unread: int) -> str:

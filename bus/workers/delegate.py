@@ -11,7 +11,7 @@ from bus.messages.model import MAX_UNREAD, Draft, Message
 from bus.store.database import Store
 from bus.system import tmux
 from bus.workers import launchers, spending, start
-from bus.workers.terms import Options, Terms, settle
+from bus.workers.terms import Options, Terms, resolve
 
 _SPENT = ("seconds", "tokens", "cost_usd")
 
@@ -39,7 +39,7 @@ def delegate(
     earlier = None if isinstance(work, Draft) else children.of_job(store, work.id)
     # Work that was kept apart from the caller's checkout stays so, whatever the options are now.
     options.worktree |= bool(earlier and earlier.branch)
-    terms = settle(store, session, options)
+    terms = resolve(store, session, options)
     if earlier and earlier.review == "check" and not terms.is_gated:
         terms.remarks.append("this try has no --check or --into, though the last one had")
     if why := spending.reached(store, terms.limits.caps):

@@ -30,13 +30,14 @@ from bus.messages import (
     recovery,
     states,
     storage,
+    tries,
 )
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import git, upgrades
 from bus.workers import launchers, private, repository, spending, start, worktrees
 from bus.workers.launchers.headless import HeadlessLauncher
-from bus.workers.terms import Options, host_options, settle
+from bus.workers.terms import Options, host_options, resolve
 
 MOST_AT_ONCE = 64
 _IN_A_ROW = 3
@@ -83,7 +84,7 @@ class Pool:
     ) -> None:
         self._store, self._parent, self._session = store, parent, session
         self._queue, self._on_event = registry.queue_id(queue), on_event
-        self._terms = terms = settle(store, session, options)
+        self._terms = terms = resolve(store, session, options)
         start.depth_below(store, parent)
         _require_hooks(terms.host, terms.folder)
         where = terms.into and git.common_folder(terms.folder)
@@ -303,7 +304,7 @@ class Pool:
             if isinstance(error, start.UnmetError):
                 finish.fail(store, now, str(error))
             elif now.status == "claimed" and now.holder == child.agent_id:
-                receive.put_back_free(store, now, str(error))
+                tries.put_back_free(store, now, str(error))
             recovery.mark_dead(store, registry.get(store, child.agent_id), "could not be started")
         self._collect()
 

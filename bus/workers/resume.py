@@ -15,7 +15,7 @@ from bus.store.database import Store
 from bus.system import environment, processes
 from bus.workers import launchers, repository, start, worktrees
 from bus.workers.orders import Orders
-from bus.workers.terms import Options, Terms, settle
+from bus.workers.terms import Options, Terms, resolve
 from bus.workers.worktrees import Worktree
 
 
@@ -127,7 +127,7 @@ def _terms(
     folder = record.as_child["folder"] if old else record.cwd
     if not os.path.isdir(folder or ""):
         raise RefusedError(f"it worked in {folder}, which is gone; make that folder again")
-    terms = settle(
+    terms = resolve(
         store, session, replace(options, host=record.host, cwd=folder, worktree=bool(old))
     )
     if not job and (terms.is_gated or terms.timeout or terms.limits.caps):

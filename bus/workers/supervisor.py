@@ -16,7 +16,7 @@ from bus import launch_records
 from bus.agents import registry
 from bus.drain import failed_turns, job_reminders
 from bus.errors import BusError, StoreError, for_the_log
-from bus.messages import children, finish, job_rules, receive, recovery
+from bus.messages import children, finish, job_rules, recovery, tries
 from bus.store.database import Store
 from bus.system import environment, git, processes
 from bus.wake import nudge, policy
@@ -119,7 +119,7 @@ class Supervisor:
     def _brief(self) -> str:
         terms, orders = self._terms, self._orders
         is_a_retry = orders.is_continuing and not orders.session_id
-        return nudge.brief(terms.check, bool(orders.worktree), bool(terms.into), is_a_retry)
+        return nudge.first_prompt(terms.check, bool(orders.worktree), bool(terms.into), is_a_retry)
 
     def _start_host(self, prompt: str, session_id: str | None = None) -> None:
         attempt, orders = self._attempt, self._orders
@@ -208,9 +208,9 @@ class Supervisor:
     def _require_a_start(self) -> None:
         attempt = self._attempt
         screen = "" if self._terms.is_headless else self._place.recent_output()
-        if obstacle := attempt.host.startup_obstacle(screen):
+        if reason := attempt.host.blocking_dialog(screen):
             raise self._never_started(
-                f"it is stuck at a dialog: {obstacle} ({self._orders.original_folder})"
+                f"it is stuck at a dialog: {reason} ({self._orders.original_folder})"
             )
         if time.monotonic() - self._turn_began > _START_LIMIT:
             raise self._never_started(f"it took no prompt in {_START_LIMIT} s; check `bus doctor`")
@@ -278,11 +278,11 @@ class Supervisor:
                         job = attempt.job
                         remedy = "fail" if over.is_final else job_rules.of(store, job).on_death
                         if over.is_free and remedy == "put_back":
-                            receive.put_back_free(store, job, why)
+                            tries.put_back_free(store, job, why)
                         elif job.status == "new" or remedy == "fail":
                             finish.fail(store, job, why, last_words=attempt.child.last_words)
                         else:
-                            receive.put_back(store, job, why)
+                            tries.put_back(store, job, why)
                 return
             except StoreError as error:
                 attempt.log(error)

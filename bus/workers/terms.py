@@ -64,7 +64,7 @@ class Terms:
         return bool(self.check or self.into)
 
 
-def settle(store: Store, session: Agent | None, options: Options) -> Terms:
+def resolve(store: Store, session: Agent | None, options: Options) -> Terms:
     """`session` is the host session around the caller, whose permissions bound the child's."""
     folder = folders.absolute(os.path.expanduser(options.cwd or "."))
     if not os.path.isdir(folder):

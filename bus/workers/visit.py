@@ -61,7 +61,7 @@ def _run(store: Store, orders: Orders, files: Path) -> None:
         while registry.get(store, orders.agent_id).awaits_brief and not problem:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
-            problem = host.startup_obstacle(place.recent_output())
+            problem = host.blocking_dialog(place.recent_output())
             if process.poll() is not None or time.monotonic() > give_up:
                 problem = problem or place.recent_output() or "it took no prompt"
         if registry.get(store, orders.agent_id).pid != os.getpid():  # Its hooks have run.

@@ -57,6 +57,7 @@ def test_the_shortcut_agrees_with_typer_or_defers_to_it(chosen, data):
     path, command = chosen
     function = cli.command(*path)
     flags = [flag for p in command.params for flag in p.opts + p.secondary_opts if flag[0] == "-"]
+    flags.append("--unknown")
     values = st.sampled_from(["1", "07", "-3", "٣", "²", "x", "a b", "", "-", "--", "-x", "a=b"])
     word = st.one_of(
         st.sampled_from(flags), values, st.builds("{}={}".format, st.sampled_from(flags), values)

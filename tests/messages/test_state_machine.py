@@ -24,7 +24,7 @@ from hypothesis.stateful import (
 from bus import Bus, Draft, RefusedError, hosts
 from bus.agents.model import Session
 from bus.drain.handlers import Hook
-from bus.hosts.base import HookEvent
+from bus.hosts.base import HookEvent, Process
 from bus.messages.outcomes import MOST_TOLD_SINGLY
 from bus.system import clock
 
@@ -123,6 +123,7 @@ class Machine(RuleBasedStateMachine):
 
     def hook(self, kind, *, prints=True, **fields):
         session = Session(host="claude", session_id="session", pid=self.host.pid)
+        fields["process"] = Process(env={}, cwd=None, pid=os.getpid())
         event = HookEvent(name=kind, kind=kind, session=session, title="agent", **fields)
         hook = Hook(self.sender.store, hosts.get("claude"), event)
         context = hook.run().context or ""

@@ -84,7 +84,7 @@ def permission(folder: str, thread: str) -> str:
                 return "bypassPermissions"
         else:
             entries = turn["permission_profile"]["file_system"]["entries"]
-            _insist_on_nothing_hidden(entries)
+            _require_nothing_hidden(entries)
             project = {"path": {"type": "path", "path": turn["cwd"]}, "access": "write"}
             writes_its_project = project in entries
     except _NOT_UNDERSTOOD:
@@ -95,7 +95,7 @@ def permission(folder: str, thread: str) -> str:
     return "plan" if asks == "never" else "default"
 
 
-def _insist_on_nothing_hidden(entries: list[dict[str, Any]]) -> None:
+def _require_nothing_hidden(entries: list[dict[str, Any]]) -> None:
     is_denied = any(entry["access"] not in ("read", "write") for entry in entries)
     if is_denied or all(entry["path"] != _EVERYWHERE for entry in entries):
         raise RefusedError(

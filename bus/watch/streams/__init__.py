@@ -13,7 +13,7 @@ from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import RefusedError, UsageError
-from bus.hosts import around
+from bus.hosts import calling_session
 from bus.messages import addressing, storage
 from bus.messages.model import Draft
 from bus.system import processes
@@ -108,5 +108,5 @@ class Streams(RunningStreams):
             command=command,
             ws=ws,
             subprotocols=subprotocols,
-            origin=around.origin(around.session(self._store)),
+            origin=calling_session.origin(calling_session.find(self._store)),
         )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bus.store.database import Store
 
 
-def session(store: Store) -> Agent | None:
+def find(store: Store) -> Agent | None:
     """Finds it by the host's variables, or among the parent processes if those were unset."""
     named = hosts.session_here()
     above = (sessions.of_process(store, pid) for pid in processes.ancestors())
@@ -19,7 +19,7 @@ def session(store: Store) -> Agent | None:
 
 
 def origin(agent: Agent | None) -> str | None:
-    """Given that session, returns whose its mail is, unless it may do anything without asking."""
+    """Returns the session to record on its mail, or None if that mail never needs approval."""
     host = hosts.here()
     if agent is None:
         return f"a {host.title} session" if host else None
