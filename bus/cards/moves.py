@@ -100,7 +100,7 @@ def move_job(
     store.notify(SYSTEM)  # Refreshes the board, even if the move notifies no agent.
     if not job.is_unfinished:
         again = _retry(store, job)
-        if job.queue and column == PENDING:  # That is where a queue's jobs wait to be taken.
+        if job_rules.is_shared(store, job) and column == PENDING:  # It waits there to be taken.
             return again
         job = storage.get(store, int(again.key))
         _require_allowed(store, job, column)
@@ -150,7 +150,7 @@ def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
     rules = job_rules.of(store, job)
     if worker.agent_id != recipient.agent_id and not rules.can_reassign:
         raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
-    if job.queue and worker.agent_id != recipient.agent_id:
+    if rules.is_shared and worker.agent_id != recipient.agent_id:
         pools.require_open_to(store, job.to_agent)
     if worker.kind == "queue":
         return _start_in_queue(store, job, worker)
