@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from bus.agents.model import Agent
+    from bus.api.approvals import Approval
     from bus.cards.details import Details
     from bus.cards.graphs import Plans
     from bus.cards.listing import Filter
@@ -133,13 +134,17 @@ class CardsApi(Connection):
         with self._as_person() as store:
             mail.cancel(store, self._get(message), state)
 
-    def needs(self, *, limit: int = 50) -> list[Need]:
-        """Lists what waits for the person, the most pressing first."""
+    def needs(self, *, limit: int = 50, approvals: list[Approval] | None = None) -> list[Need]:
+        """Lists what waits for the person, the most pressing first.
+
+        Given what `approvals()` returned, it lists those in place of the notices about them.
+        """
         from bus.cards import needs_user
 
         check_limit(limit)
+        asked = None if approvals is None else list(map(_need_of, approvals))
         with self._recovered(everyone=True) as store:
-            return needs_user.current(store, self._live(), limit)
+            return needs_user.current(store, self._live(), asked, limit)
 
     def dismiss(self, *messages: Ref) -> None:
         """Marks the person's own mail as read, and failed jobs as seen. Others are left alone."""
@@ -183,3 +188,19 @@ class CardsApi(Connection):
         raise NotFoundError(
             f"no card {text.line(key, 80)!r}; only a job or a live session's task has one"
         )
+
+
+def _need_of(approval: Approval) -> Need:
+    from bus.cards.needs_user import Need
+
+    is_dialog = approval.kind == "dialog"
+    return Need(
+        kind="dialog" if is_dialog else "held",
+        agent=approval.agent,
+        words=text.line(approval.words),
+        message=approval.id,
+        ts=approval.ts,
+        is_job=approval.job == approval.id,
+        job=approval.job if is_dialog else None,
+        to=approval.to,
+    )

@@ -6,6 +6,7 @@ sending it again stores nothing more.
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from bus import trust
 from bus.api import Bus
 from bus.board.views import Json
 from bus.messages.model import Draft, Message
@@ -95,3 +96,37 @@ class Retry(Form):
 
 def retry(bus: Bus, form: Retry) -> Json:
     return {"retried": [moved.as_json() for moved in bus.retry_cards(form.seen)]}
+
+
+class Approve(Form):
+    id: int
+    shown: str = Field(min_length=1)
+    always: bool = False
+
+
+def approve(bus: Bus, form: Approve) -> Json:
+    bus.approve(form.id, always=form.always, shown=form.shown)
+    return {}
+
+
+class Deny(Form):
+    id: int
+    shown: str = Field(min_length=1)
+    why: str = Field("", max_length=200)
+    """No longer than what the sender of held mail is told."""
+
+
+def deny(bus: Bus, form: Deny) -> Json:
+    bus.deny(form.id, form.why.strip() or None, shown=form.shown)
+    return {}
+
+
+class Peek(Form):
+    agent: str
+    screen: bool = False
+
+
+def peek(bus: Bus, form: Peek) -> Json:
+    # The board acts as the person, who may peek at anyone, so it must not be an agent's own.
+    trust.require_user(bus.store, "board")
+    return bus.peek_at(form.agent, screen=form.screen).as_json()

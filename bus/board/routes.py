@@ -70,6 +70,8 @@ def application(threads: BusThreads, prefix: str) -> Starlette:
     routes = [
         Route("/events", events),
         route("GET", "/message", _Id, _message),
+        route("GET", "/approval", _Id, lambda bus, form: views.whole_approval(bus, form.id)),
+        route("GET", "/peek", actions.Peek, actions.peek),
         route("GET", "/kept", actions.Form, lambda bus, _: kept.load(bus)),
         route("POST", "/keep", kept.Changes, kept.save),
         route("POST", "/send", actions.Send, actions.send),
@@ -79,6 +81,8 @@ def application(threads: BusThreads, prefix: str) -> Starlette:
         route("POST", "/cards", actions.NewCard, actions.add_card),
         route("POST", "/move", actions.Move, actions.move),
         route("POST", "/retry", actions.Retry, actions.retry),
+        route("POST", "/approve", actions.Approve, actions.approve),
+        route("POST", "/deny", actions.Deny, actions.deny),
         *(_file(path) for path in _STATIC.iterdir() if path.suffix in _MEDIA_TYPES),
     ]
     handlers: dict[Any, Callable[[Request, Any], Awaitable[Response]]]

@@ -6,11 +6,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from bus import text
 from bus.api import Bus
+from bus.api.approvals import Approval
 from bus.api.roster import AgentInfo
 from bus.board import markdown, search
 from bus.cards import mail
 from bus.cards.model import Card, project_of
-from bus.errors import NotFoundError
+from bus.errors import NotFoundError, RefusedError
 from bus.messages.model import Message
 
 Json = dict[str, Any]
@@ -69,10 +70,12 @@ class _Report(BaseModel, allow_inf_nan=False):
 
 def sections(bus: Bus, view: View) -> Json:
     """Returns the page's parts by name, apart from those that read all of history."""
+    waiting = _approvals(bus)
     return {
+        "approvals": None if waiting is None else {each.id: each.shown for each in waiting},
         "agents": [_agent(agent) for agent in bus.agents(everyone=True)],
         "queues": bus.queue_names(),
-        "needs": _needs(bus),
+        "needs": _needs(bus, waiting),
         "cards": _columns(bus, view) if view.tab == "cards" else None,
         "plans": _plans(bus) if view.tab == "plans" else None,
         "card": _open_card(bus, view.card) if view.card else None,
@@ -110,8 +113,23 @@ def _agent(agent: AgentInfo) -> Json:
     }
 
 
-def _needs(bus: Bus) -> Json:
-    found = bus.needs(limit=_NEEDS + 1)
+def _approvals(bus: Bus) -> list[Approval] | None:
+    """Returns None to a board that runs inside an agent's session."""
+    try:
+        return bus.approvals()
+    except RefusedError:
+        return None
+
+
+def whole_approval(bus: Bus, number: int) -> Json:
+    for each in bus.approvals():
+        if each.id == number:
+            return each.as_json() | {"words": text.visible(each.words)}
+    raise NotFoundError(f"#{number} no longer waits for your approval")
+
+
+def _needs(bus: Bus, waiting: list[Approval] | None) -> Json:
+    found = bus.needs(limit=_NEEDS + 1, approvals=waiting)
     return {"needs": [need.as_json() for need in found[:_NEEDS]], "more": len(found) > _NEEDS}
 
 

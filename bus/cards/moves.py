@@ -5,6 +5,7 @@ from bus.agents import registry
 from bus.agents.model import HUMAN, QUEUE_PREFIX, SYSTEM, Agent
 from bus.cards import allowed, listing, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, Moved
+from bus.drain import frame
 from bus.errors import RefusedError, UsageError
 from bus.hosts.base import Task
 from bus.kinds import Ending
@@ -32,7 +33,7 @@ _QUOTED = 6000  # Characters of a description that a move repeats.
 
 _VERBS = {PENDING: "Park", IN_PROGRESS: "Start", COMPLETED: "Done", CANCELLED: "Abandon"}
 _TO_WORKER = {
-    IN_PROGRESS: "Start job #{0} now. When finished: bus reply {0} 'RESULT' (--fail if it failed)",
+    IN_PROGRESS: "Start job #{0} now.\n{1}",
     PENDING: "Stop work on job #{0} and park it; you will be told if it is to go on. Do not reply.",
     COMPLETED: "Consider job #{0} done, and do no more on it. Do not reply.",
     CANCELLED: "Abandon job #{0}. Do not reply.",
@@ -245,7 +246,7 @@ def _withdraw_moves(store: Store, agent: Agent, label: str) -> bool:
 
 
 def _instruct_worker(store: Store, worker: Agent, job: Message, column: Column) -> str:
-    words = _TO_WORKER[column].format(job.id)
+    words = _TO_WORKER[column].format(job.id, frame.how_to_report(job.id))
     return _instruct(store, worker, listing.of_job(store, job), column, words, about=job)
 
 

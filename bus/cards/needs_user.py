@@ -1,5 +1,6 @@
-"""What waits for the person: blocked agents, spent budgets, failed jobs and their own mail."""
+"""What waits for the person: approvals, blocked agents, budgets, failed jobs and their mail."""
 
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 from bus import text
@@ -14,7 +15,7 @@ from bus.wake import budget
 
 SQL = queries(__file__)
 
-Kind = Literal["blocked", "question", "budget", "failed", "mail"]
+Kind = Literal["dialog", "blocked", "held", "question", "budget", "failed", "mail"]
 """The most pressing first."""
 
 
@@ -25,16 +26,27 @@ class Need(Record):
     message: int | None
     ts: int
     is_job: bool = False
+    job: int | None = None
+    """The job in which a dialog has opened."""
+    to: str | None = None
+    """The recipient of held mail."""
 
 
-def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
-    """Lists what needs the person. A notice is left out while its cause is itself in the list."""
-    needs = []
-    reports = []
+def current(
+    store: Store, live: list[Agent], approvals: Sequence[Need] | None, limit: int
+) -> list[Need]:
+    """Lists what needs the person. A notice is left out while its cause is itself in the list.
+
+    `approvals` is None if the caller may not see them, and then their notices have to do.
+    """
+    needs = list(approvals or [])
+    at_dialogs = {need.job for need in needs if need.kind == "dialog"}
+    reports = [f"blocked {job} " for job in at_dialogs]
     for agent in live:
         if agent.activity == "blocked":
-            needs.append(_blocked(store, agent))
-            reports += [f"blocked {job.id} " for job in receive.held(store, agent)]
+            jobs = [job.id for job in receive.held(store, agent)]
+            needs += [_blocked(store, agent, jobs)] if at_dialogs.isdisjoint(jobs) else []
+            reports += [f"blocked {job} " for job in jobs]
         if agent.hooked and agent.budget_turns and (why := budget.pause(agent, store.now)):
             needs.append(
                 Need(kind="budget", agent=agent.name, words=why, message=None, ts=agent.last_seen)
@@ -48,7 +60,7 @@ def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
         needs.append(
             Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts, is_job=True)
         )
-    keys = dict(store.rows(SQL["for_person"], limit=limit))
+    keys = dict(store.rows(SQL["for_person"], limit=limit, lists_held=approvals is not None))
     for mail in storage.get_all(store, keys):
         is_report = mail.from_agent == SYSTEM and (keys[mail.id] or "").startswith(tuple(reports))
         if not is_report and not (mail.outcome and mail.reply_to in failed):
@@ -67,8 +79,8 @@ def current(store: Store, live: list[Agent], limit: int) -> list[Need]:
     return sorted(needs, key=lambda need: (get_args(Kind).index(need.kind), -need.ts))[:limit]
 
 
-def _blocked(store: Store, agent: Agent) -> Need:
-    started = (children.of_job(store, job.id) for job in receive.held(store, agent))
+def _blocked(store: Store, agent: Agent, jobs: list[int]) -> Need:
+    started = (children.of_job(store, job) for job in jobs)
     window = next((child.window for child in started if child and child.window), None)
     words = f"answer its dialog in {f'tmux window {window}' if window else 'its terminal'}"
     return Need(kind="blocked", agent=agent.name, words=words, message=None, ts=agent.activity_at)

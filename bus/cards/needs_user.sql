@@ -2,7 +2,7 @@
 -- What the person owes an answer to, read or not, and then their other unread mail; the latest first.
 SELECT id, key FROM (
     SELECT id, kind = 'request' OR kind = 'delegate' AS is_owed FROM messages INDEXED BY waiting
-    WHERE to_agent = 'human' AND status = 'new'
+    WHERE to_agent = 'human' AND status = 'new' AND NOT (:lists_held AND from_agent = 'bus' AND ifnull(key, '') GLOB 'held *')
     UNION ALL
     SELECT id, 1 FROM messages INDEXED BY unanswered
     WHERE to_agent = 'human' AND {unanswered}

@@ -46,6 +46,15 @@ def _inputs(job: Message) -> list[str]:
     return lines
 
 
+def how_to_report(job: int) -> str:
+    """For a message that starts a job without being that job."""
+    return f"{_report_with(f'bus reply {job}', '--fail')}\n{_ANY_TEXT}"
+
+
+def _report_with(how: str, flag: str) -> str:
+    return f"When finished, report with: {how} (add {flag} if it failed)"
+
+
 class Frame:
     def __init__(
         self,
@@ -100,7 +109,7 @@ class Frame:
         )
         if message.is_job:
             flag = "fail" if self._reply_tool else "--fail"
-            lines.append(f"When finished, report with: {how} (add {flag} if it failed)")
+            lines.append(_report_with(how, flag))
         elif message.kind == "request":
             lines.append(f"Answer with: {how}")
         return _untagged("\n".join(lines))

@@ -1,12 +1,13 @@
 """A made-up team at work. `python -m tests.board.scene docs/board.png` takes its picture."""
 
 import json
+import subprocess
 import sys
 import tempfile
 
 from bus.messages import diffs, reports
 from tests.board.rig import Served, chromium
-from tests.support.home import Home
+from tests.support.home import Home, wait_until
 
 
 def write_task(session, number, subject, status="pending", *, folder=None, **fields):
@@ -24,6 +25,17 @@ def work(session):
     context = session.prompt().context
     session.tools()
     return context
+
+
+def open_dialog(session, command):
+    """Returns the hook's process, which waits for the answer. The session must hold a job."""
+    home, call = session.home, {"tool_name": "Bash", "tool_input": {"command": command}}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    hook = home.spawn(*session.command("PermissionRequest"), env=session.env, **pipes)
+    with hook.stdin:
+        hook.stdin.write(session.payload("PermissionRequest", **call))
+    wait_until(lambda: home.bus("approve")["waiting"], "the dialog")
+    return hook
 
 
 def start_outage(session):
@@ -69,7 +81,7 @@ def stage(home):
         start("web", "Redesign the checkout form", "One page, with errors beside their fields.")
         write_task(team["web"], 1, "Check keyboard order", "in_progress")
         write_task(team["web"], 2, "Remove the old address step", "completed")
-        team["web"].hook("Notification")  # Of a dialog that nobody has answered.
+        open_dialog(team["web"], "npm install @shop/address-form")
         asked = api.send("reviewer", "Is it safe to merge?", kind="request", subject="Orders index")
         work(team["reviewer"])
         with home.api("reviewer") as reviewer:

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.board.rig import agent, button, card, drag, need, reply_box
 from tests.support.lab import bash
-from tests.support.mock_model import tool
+from tests.support.mock_model import text, tool
 
 
 @pytest.fixture
@@ -121,3 +121,22 @@ def test_a_landed_job_shows_its_report_its_checks_output_and_its_diff(lab, board
     expect(page.locator("[data-change=added]")).to_have_text("+def lex(): ...")
     for printed in (lab.run("bus", "jobs", "--json").stdout, lab.log()[-1].body):
         assert "landed" in printed and "def lex" not in printed
+
+
+def test_a_child_at_a_dialog_is_peeked_at_and_goes_on_once_the_page_approves(lab, board, page):
+    lab.when("> Make it", [text("About to touch it."), *bash("touch made && echo TOUCHED-$?")])
+    lab.when("TOUCHED-0", bash("bus reply 1 'It is made.'"))
+    lab.bus("delegate", "--name", "kid", "Make it", "--close")
+    page.goto(board.url)
+    button(need(page, "touch made"), "Peek").click(timeout=90_000)
+    seen = page.get_by_role("dialog", name="kid is blocked")
+    expect(seen.get_by_label("Last words")).to_contain_text("About to touch it.")
+    button(seen, "Screen").click()
+    expect(seen.get_by_label("Screen")).to_contain_text("Do you want to proceed")
+    button(seen, "Close").click()
+    button(need(page, "touch made"), "Review").click()
+    expect(page.locator("#approval pre")).to_contain_text("touch made && echo TOUCHED-$?")
+    assert not (lab.project / "made").exists()
+    button(page, "Approve").click()
+    expect(card(page, "Make it", "completed")).to_contain_text("It is made.")
+    assert (lab.project / "made").exists() and lab.errors() == ""

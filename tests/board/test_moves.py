@@ -338,3 +338,14 @@ def test_a_retry_of_many_is_refused_whole_if_one_has_changed(person):
     with pytest.raises(RefusedError, match="#2 has changed"):
         person.retry_cards(seen)
     assert person.show(jobs[0]).retried_as is None
+
+
+def test_a_start_says_how_to_report_in_the_words_of_a_jobs_own_frame(home, person):
+    bob = home.session("bob")
+    job = person.send("bob", "Port it.", kind="delegate")
+    how = [line for line in work(bob).splitlines() if line.startswith(("When fin", "(Add <<"))]
+    person.move_card(job.id, "pending")
+    person.move_card(job.id, "in_progress")
+    move = work(bob)
+    assert f"Start job #{job.id} now" in move and len(how) == 2
+    assert all(line in move for line in how) and "RESULT" not in move

@@ -158,7 +158,7 @@ def test_a_flood_of_mail_is_counted_truly_and_dismissed_at_once(home, board, pag
 def test_a_team_is_shown_with_its_needs_first_filtered_and_in_any_window(home, board, page):
     stage(home)
     page.goto(board.url)
-    needs = ["web is blocked", "reviewer asks", "A job of api failed"]
+    needs = ["web needs permission", "reviewer asks", "A job of api failed"]
     expect(page.locator(".need strong")).to_have_text(needs)
     expect(page.locator(".agent .doing")).to_have_text(["blocked", "busy", "idle", "idle"])
     docs = agent(page, "docs")

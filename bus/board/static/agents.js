@@ -1,11 +1,15 @@
 // Who is here, and who has been.
 
 import { $, count, el, empty, fill, link, setText, tag } from "./dom.js";
+import { peekAt } from "./place.js";
 import { liveAgents, state, update, watch } from "./state.js";
 import { write } from "./write.js";
 
-/** The buttons of an agent. */
-const ACTIONS = [["Write", (agent) => write(agent.address), (name) => `Write to ${name}`]];
+/** The buttons of an agent: each one's label, its action, its full name, and whether this agent has it. */
+const ACTIONS = [
+  ["Peek", (agent) => peekAt(agent.address), (name) => `Peek at ${name}`, (agent) => agent.kind === "session" && state.approvals],
+  ["Write", (agent) => write(agent.address), (name) => `Write to ${name}`, () => true],
+];
 const FIRST = ["blocked", "limited"];
 
 const doing = (agent) => (agent.status === "dead" ? "exited" : (agent.activity ?? agent.kind));
@@ -41,7 +45,7 @@ function drawAgent(agent) {
       el("span.doing", { "data-tone": doing(agent) }, doing(agent)),
     ),
     el("div.facts", {}, el("p", {}, facts.filter(Boolean).join(" · ")), agent.status === "live" && el("p", {}, outlook(agent))),
-    el("div.links", {}, ...ACTIONS.map(button)),
+    el("div.links", {}, ...ACTIONS.filter(([, , , isOffered]) => isOffered(agent)).map(button)),
   );
 }
 

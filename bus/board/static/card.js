@@ -1,9 +1,9 @@
 // The open card. It follows its job, and its buttons belong to the version that is shown.
 
-import { $, count, dollars, duration, el, fill, focusWhenDrawn, modal, offer, setText, tag, who } from "./dom.js";
+import { $, count, dollars, duration, el, fill, focusWhenDrawn, modal, offer, section, setText, tag, who } from "./dom.js";
 import { chip, number, owner, size, status, verdict, withWorker } from "./faces.js";
 import { isRequeued, move, retry } from "./moves.js";
-import { adjust, openCard, openThread } from "./place.js";
+import { adjust, openCard, openThread, review } from "./place.js";
 import { code, patch, prose } from "./prose.js";
 import { state, update, watch } from "./state.js";
 import { formerly, optionFor, ownQueues, workers } from "./write.js";
@@ -22,6 +22,7 @@ function close() {
 
 const showDialog = modal($("card-dialog"), close);
 $("card-agent").addEventListener("change", ({ target }) => note({ agent: target.value }));
+$("card-review").addEventListener("click", () => review(state.place.card));
 $("card-thread").addEventListener("click", () => openThread(Number(state.place.card)));
 
 watch("place card", () => {
@@ -34,7 +35,7 @@ watch("place card", () => {
   }
 });
 
-watch("card opened agents queues", () => {
+watch("card opened agents queues approvals", () => {
   const found = details();
   if (found) draw(found, found.card && withWorker(found.card));
   showDialog(found);
@@ -48,6 +49,7 @@ function draw(found, card) {
   setText($("card-error"), error ?? "");
   fill($("card-parts"), card ? parts(found, card) : [], ([name, ...given]) => PARTS[name](...given));
   $("card-thread").hidden = !card || card.kind === "task";
+  $("card-review").hidden = !state.approvals?.[card?.key];
 
   const mayChoose = card?.moves.includes("in_progress") && ["direct", "queued"].includes(card.kind);
   $("card-choice").hidden = !mayChoose;
@@ -103,8 +105,6 @@ function parts({ description, result, output, diff, prerequisites, children }, c
     diff && ["diff", diff],
   ].filter(Boolean);
 }
-
-const section = (title, ...children) => el("section", { "aria-label": title }, el("h3", {}, title), ...children);
 
 const PARTS = {
   facts: (card) => el("dl", {}, ...facts(card).map(([name, ...value]) => el("div", {}, el("dt", {}, name), el("dd", {}, ...value)))),

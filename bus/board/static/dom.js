@@ -95,6 +95,8 @@ export function empty(title, advice) {
 
 export const more = (words, target, onclick) => el("li.more", {}, link(words, target, onclick));
 
+export const section = (title, ...children) => el("section", { "aria-label": title }, el("h3", {}, title), ...children);
+
 export const tag = (words, tone = words) => el("span.tag", { "data-tone": tone }, words);
 export const who = (name) => (name === "human" ? "you" : name);
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;

@@ -8,6 +8,8 @@ import "./plans.js";
 import "./card.js";
 import "./reply.js";
 import "./reader.js";
+import "./approval.js";
+import "./peek.js";
 import { $, setText } from "./dom.js";
 import { keep, kept, restored } from "./kept.js";
 import { go, resume, start } from "./place.js";

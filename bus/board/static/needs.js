@@ -1,17 +1,21 @@
 // What needs the person.
 
 import { $, age, attempt, el, empty, fill, link, sentence, setText } from "./dom.js";
-import { openCard } from "./place.js";
+import { openCard, peekAt, review } from "./place.js";
 import { post } from "./server.js";
 import { state, watch } from "./state.js";
 import { answer, read } from "./thread.js";
 
 const dismiss = (ids) => attempt(post("dismiss", { ids }));
 const DISMISS = ["Dismiss", ({ message }) => dismiss([message])];
+const REVIEW = ["Review", ({ message }) => review(message)];
+const PEEK = ["Peek", ({ agent }) => peekAt(agent)];
 
 /** For each kind of need: its headline, and its buttons. Each button is given the need as it was drawn. */
 const KINDS = {
-  blocked: { title: ({ agent }) => `${agent} is blocked`, actions: [] },
+  dialog: { title: ({ agent }) => `${agent} needs permission`, actions: [REVIEW, PEEK] },
+  blocked: { title: ({ agent }) => `${agent} is blocked`, actions: [PEEK] },
+  held: { title: ({ agent, to, is_job }) => `${is_job ? "A job" : "Mail"} from ${agent} to ${to} is held`, actions: [REVIEW] },
   question: {
     title: ({ agent, is_job }) => (is_job ? `${agent} has a job for you` : `${agent} asks`),
     actions: [["Answer", ({ message }) => answer(message)]],
@@ -21,7 +25,8 @@ const KINDS = {
   mail: { title: ({ agent }) => `Mail from ${agent}`, actions: [["Open", ({ message }) => read(message)], DISMISS] },
 };
 
-watch("needs", () => {
+watch("needs approvals", () => {
+  $("in-session").hidden = Boolean(state.approvals);
   const { needs, more } = state.needs;
   const total = needs.length ? `${needs.length}${more ? "+" : ""}` : "";
   for (const node of document.querySelectorAll(".needs-count")) setText(node, total);
@@ -32,8 +37,9 @@ watch("needs", () => {
 });
 
 function drawNeed(need) {
-  const { title, actions } = KINDS[need.kind];
-  const button = ([label, act]) => link(label, `need ${need.message}`, () => act(need), { "aria-description": title(need) });
+  const { title } = KINDS[need.kind];
+  const actions = KINDS[need.kind].actions.filter((action) => action !== PEEK || state.approvals);
+  const button = ([label, act]) => link(label, `need ${need.message ?? need.agent}`, () => act(need), { "aria-description": title(need) });
   return el(
     "li.need",
     { "data-kind": need.kind },

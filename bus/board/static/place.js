@@ -4,7 +4,7 @@ import { keep, kept } from "./kept.js";
 import { state, update } from "./state.js";
 
 const FILTERS = { search: "", agent: "", project: "", hours: 12 };
-const OPEN = { pane: "jobs", tab: "cards", thread: 0, answer: 0, card: "", read: 0, dialog: "" };
+const OPEN = { pane: "jobs", tab: "cards", thread: 0, approval: 0, peek: "", answer: 0, card: "", read: 0, dialog: "" };
 const DEFAULTS = { ...FILTERS, ...OPEN };
 
 let hasMoved = Boolean(location.hash);
@@ -40,6 +40,11 @@ export function resume() {
 addEventListener("popstate", () => adjust(parse(location.hash.slice(1), OPEN)));
 
 export const openCard = (key) => go({ card: String(key) });
+
+/** Shows the whole of a dialog's call or of held mail, to be approved or denied. */
+export const review = (id) => go({ approval: Number(id) });
+
+export const peekAt = (agent) => go({ peek: agent });
 
 /** Opens a thread at this message. With `answer`, the box below it answers that one. */
 export const openThread = (thread, answer = 0) => go({ pane: "talk", card: "", thread, answer });

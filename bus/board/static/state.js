@@ -7,6 +7,7 @@ export const state = {
   agents: [],
   queues: [],
   needs: null,
+  approvals: {}, // The `shown` of each, by its id. Null if the board runs inside an agent's session.
   cards: null,
   counts: null,
   work: null,
@@ -25,6 +26,8 @@ export const state = {
   dragged: null, // The card in hand, as it was when it was lifted.
   opened: {}, // The open card's last version, and what has been chosen for it.
   reading: null, // The message in the wide view.
+  reviewing: null, // The approval on screen, as it was when it was opened.
+  peeking: null, // The last look at an agent.
   question: null, // What the person is being asked to confirm.
 };
 

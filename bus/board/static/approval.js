@@ -1,0 +1,84 @@
+// A dialog's whole call, or a whole held message. It is read once, and an answer is for that text alone.
+
+import { $, attempt, count, modal, setText, toast } from "./dom.js";
+import { confirm, draftOf, setDraft } from "./forms.js";
+import { adjust } from "./place.js";
+import { get, post } from "./server.js";
+import { state, update, watch } from "./state.js";
+
+const close = () => adjust({ approval: 0 });
+const showDialog = modal($("approval"), close);
+const draftName = ({ id, shown }) => `deny ${id} ${shown}`;
+
+/** Changes what is on screen, unless the person has gone on to another approval. */
+const note = (id, changes) => state.reviewing?.id === id && update({ reviewing: { ...state.reviewing, ...changes } });
+
+watch("place", () => {
+  const id = state.place.approval;
+  if (id === (state.reviewing?.id ?? 0)) return;
+  update({ reviewing: id ? { id } : null });
+  if (!id) return;
+  const giveUp = (refusal) => {
+    if (state.place.approval === id) close();
+    throw refusal;
+  };
+  attempt(get("approval", { id }).then((found) => state.reviewing?.shown || note(id, found), giveUp));
+});
+
+watch("reviewing approvals kept", () => {
+  if (state.reviewing?.shown) draw(state.reviewing);
+  showDialog(state.reviewing?.shown);
+});
+
+function draw({ id, kind, agent, to, job, words, shown, isBusy, error }) {
+  const waiting = state.approvals?.[id];
+  const isOpen = waiting === shown || Boolean(isBusy);
+  const facts =
+    kind === "dialog" ? `A dialog in job #${job}` : `${job ? "Job" : "Message"} #${id} is held, since ${to} acts without asking`;
+  setText($("approval-facts"), `${facts} · ${count(words.trimEnd().split("\n").length, "line")}`);
+  setText($("approval-title"), kind === "dialog" ? `May ${agent} do this?` : `May ${agent} send this to ${to}?`);
+  setText($("approval-words"), words);
+  const ended = waiting ? "This has changed since you opened it. Close it and look again." : "This no longer waits for your answer.";
+  setText($("approval-error"), isOpen ? (error ?? "") : ended);
+  const why = draftOf(draftName({ id, shown })) ?? "";
+  if ($("approval-why").value !== why) $("approval-why").value = why;
+  $("approval-reason").hidden = !isOpen && !why;
+  $("approval-approve").hidden = $("approval-deny").hidden = !isOpen;
+  $("approval-always").hidden = !isOpen || kind === "dialog";
+  $("approval").ariaBusy = isBusy ? "true" : null;
+}
+
+async function answer(seen, path, fields, receipt) {
+  const { id, shown } = seen;
+  if (state.reviewing?.isBusy) return;
+  note(id, { isBusy: true, error: null });
+  try {
+    await post(path, { id, shown, ...fields });
+  } catch (refusal) {
+    if (state.reviewing?.id !== id) toast(refusal.message, "failed");
+    return note(id, { isBusy: false, error: refusal.message });
+  }
+  if (draftOf(draftName(seen))) setDraft(draftName(seen), null);
+  if (state.place.approval === id) close();
+  toast(receipt);
+}
+
+async function approve(always) {
+  const seen = state.reviewing;
+  const { id, agent, to } = seen;
+  // "Only on staging", then Approve, would allow the call and drop the condition.
+  if (draftOf(draftName(seen))?.trim()) return note(id, { error: "A reason goes only with Deny. Clear it to approve." });
+  const warning = "This also lets through all else that is held between them, and all that it sends later, unseen by you.";
+  if (always && !(await confirm(`Always let ${agent} reach ${to}?`, warning, "Always allow"))) return;
+  answer(seen, "approve", { always }, always ? `From now on ${agent} may reach ${to}.` : `Approved #${id}.`);
+}
+
+function deny() {
+  const seen = state.reviewing;
+  answer(seen, "deny", { why: draftOf(draftName(seen)) ?? "" }, `Denied #${seen.id}.`);
+}
+
+$("approval-why").addEventListener("input", ({ target }) => setDraft(draftName(state.reviewing), target.value));
+$("approval-approve").addEventListener("click", () => approve(false));
+$("approval-always").addEventListener("click", () => approve(true));
+$("approval-deny").addEventListener("click", deny);
