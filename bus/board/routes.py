@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -13,20 +12,12 @@ from starlette.routing import Mount, Route
 
 from bus import errors, text
 from bus.api import Bus
-from bus.board import actions, kept, stream, views
+from bus.board import actions, kept, page, stream, views
 from bus.board.auth import refusal
 from bus.board.threads import BusThreads
 from bus.board.views import Json
 
 F = TypeVar("F", bound=BaseModel)
-
-_STATIC = Path(__file__).with_name("static")
-_MEDIA_TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
 
 
 class _Id(actions.Form):
@@ -37,14 +28,13 @@ def _message(bus: Bus, form: _Id) -> Json:
     return views.whole_message(bus.show(form.id))
 
 
-def _file(path: Path) -> Route:
+def _file(path: str, content: str, media_type: str) -> Route:
     """Serves a file from memory, which is quick, and keeps an upgrade from mixing two versions."""
-    content = path.read_bytes()
 
     async def endpoint(_: Request) -> Response:
-        return Response(content, media_type=_MEDIA_TYPES[path.suffix])
+        return Response(content, media_type=media_type)
 
-    return Route("/" + path.name.removesuffix("index.html"), endpoint)
+    return Route(path, endpoint)
 
 
 def application(threads: BusThreads, prefix: str) -> Starlette:
@@ -65,6 +55,8 @@ def application(threads: BusThreads, prefix: str) -> Starlette:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         threads.start()
+        # The first look loads most of bus. It is made while the browser is still starting.
+        threads.prepare(lambda bus: views.sections(bus, views.View.model_validate({})))
         yield
 
     routes = [
@@ -83,7 +75,7 @@ def application(threads: BusThreads, prefix: str) -> Starlette:
         route("POST", "/retry", actions.Retry, actions.retry),
         route("POST", "/approve", actions.Approve, actions.approve),
         route("POST", "/deny", actions.Deny, actions.deny),
-        *(_file(path) for path in _STATIC.iterdir() if path.suffix in _MEDIA_TYPES),
+        *(_file(path, *file) for path, file in page.files().items()),
     ]
     handlers: dict[Any, Callable[[Request, Any], Awaitable[Response]]]
     handlers = {errors.BusError: _refused, ValidationError: _malformed}

@@ -30,6 +30,10 @@ class BusThreads:
         pool = self._scanner if is_slow else self._pool
         return await asyncio.get_running_loop().run_in_executor(pool, self._with_bus, work)
 
+    def prepare(self, work: Callable[[Bus], object]) -> None:
+        """Runs `work` only so that it is quicker next time, when a fault in it is met again."""
+        self._pool.submit(self._with_bus, work)
+
     def _with_bus(self, work: Callable[[Bus], T]) -> T:
         if not hasattr(self._local, "bus"):
             self._local.bus = Bus(self._path, me=HUMAN)

@@ -72,7 +72,7 @@ def sections(bus: Bus, view: View) -> Json:
     """Returns the page's parts by name, apart from those that read all of history."""
     waiting = _approvals(bus)
     return {
-        "approvals": None if waiting is None else {each.id: each.shown for each in waiting},
+        "approvals": None if waiting is None else {a.id: _approval(a) for a in waiting},
         "agents": [_agent(agent) for agent in bus.agents(everyone=True)],
         "queues": bus.queue_names(),
         "needs": _needs(bus, waiting),
@@ -119,6 +119,10 @@ def _approvals(bus: Bus) -> list[Approval] | None:
         return bus.approvals()
     except RefusedError:
         return None
+
+
+def _approval(approval: Approval) -> Json:
+    return {"id": approval.id, "shown": approval.shown, "job": approval.job}
 
 
 def whole_approval(bus: Bus, number: int) -> Json:
@@ -171,10 +175,15 @@ def _open_card(bus: Bus, key: str) -> Json:
     except NotFoundError:
         return {"of": key, "card": None}
     report, diff = _report(found.card), found.diff
+    description = found.card.description.strip()
     return {
         "of": key,
         "card": _card(found.card),
-        "description": markdown.tree(found.card.description),
+        "description": (
+            None
+            if description in ("", found.card.subject)
+            else markdown.tree(found.card.description)
+        ),
         "result": found.result and markdown.tree(found.result),
         "output": report and report.check and text.visible(report.check.output),
         "diff": diff and {"patch": text.visible(diff.patch), "is_cut": bool(diff.is_cut)},

@@ -15,7 +15,7 @@ from bus.wake import budget
 
 SQL = queries(__file__)
 
-Kind = Literal["dialog", "blocked", "held", "question", "budget", "failed", "mail"]
+Kind = Literal["dialog", "blocked", "question", "held", "budget", "failed", "mail"]
 """The most pressing first."""
 
 

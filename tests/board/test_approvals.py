@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 from tests.board.rig import Served, agent, agree, button, card, drag, hold_updates, need
 from tests.board.scene import open_dialog, work
-from tests.support.home import wait_until
 
 
 @pytest.fixture
@@ -50,6 +49,7 @@ def test_the_whole_call_is_shown_and_not_what_its_notice_says(home, person, boar
     button(form, "Approve").click()
     assert decision(hook)["behavior"] == "allow"
     expect(page.locator(".need")).to_have_count(0)
+    expect(page.locator("#needs-section")).to_be_focused()
 
 
 def test_a_reason_outlasts_a_reload_and_goes_only_with_a_denial(home, person, board, page):
@@ -155,15 +155,15 @@ def test_a_board_inside_a_session_says_so_and_offers_nothing(home, person, caref
 
 def test_a_peek_follows_the_transcript_and_says_why_there_is_no_screen(home, board, page):
     def say(words):
-        row = {"type": "assistant", "message": {"content": [{"type": "text", "text": words}]}}
-        bob.transcript.write_text(json.dumps(row) + "\n")
+        message = {"role": "assistant", "content": [{"type": "text", "text": words}]}
+        row = json.dumps({"type": "assistant", "message": message}, separators=(",", ":"))
+        bob.transcript.write_text(row + "\n")
 
     home.register("script")
     bob = home.session("bob")
     bob.transcript = home.root / "transcript.jsonl"
     say("Reading the <b>lexer</b>.")
     bob.prompt()
-    wait_until(lambda: home.bus("peek", "bob")["last_words"])
     page.goto(board.url)
     expect(agent(page, "script").get_by_role("button")).to_have_text(["Write"])
     button(page, "Peek at bob").click()
@@ -173,3 +173,31 @@ def test_a_peek_follows_the_transcript_and_says_why_there_is_no_screen(home, boa
     expect(seen).to_contain_text("Now the parser.")
     button(seen, "Screen").click()
     expect(seen).to_contain_text("not known to be in tmux")
+
+
+def test_a_blocked_jobs_card_leads_to_its_dialog(home, person, board, page):
+    at_dialog(home, person, "make deploy")
+    page.goto(board.url)
+    card(page, "Port it.").click()
+    button(page.locator("#card-dialog"), "Review").click()
+    expect(page.locator("#approval pre")).to_contain_text("make deploy")
+
+
+def test_typing_while_an_approval_loads_opens_nothing_else(careful, board, page):
+    careful.send("free", "Run the tests.")
+    page.goto(board.url)
+    asked = []
+    page.route("**/approval?*", lambda route: asked.append(route))
+    with page.expect_request("**/approval?*"):
+        button(page, "Review").click()
+    page.keyboard.type("now")
+    assert page.locator("dialog[open]").count() == 0
+    asked[0].continue_()
+    expect(page.locator("#approval")).to_be_visible()
+
+
+def test_a_flood_of_held_mail_does_not_hide_a_question(person, careful):
+    question = careful.send("human", "Ship?", "--kind", "request")
+    held = [careful.send("free", "Hello.") for _ in range(2)]
+    first, second = person.needs(limit=2, approvals=person.approvals())
+    assert (first.message, second.message) == (question, held[-1])

@@ -165,3 +165,9 @@ def test_a_stored_diff_is_bounded_and_runs_none_of_the_repositorys_programs(
     diff = person.card_details(job).diff
     assert diff.is_cut and len(diff.patch) == diffs.MOST_BYTES and "\n+\ufffd\n" in diff.patch
     assert not (home.root / "ran").exists()
+
+
+def test_an_open_card_keeps_the_lines_of_a_short_job_with_no_subject(team, person, board, page):
+    job = person.send("api", "Run:\n\n    make a\n    make b", kind="delegate")
+    page.goto(f"{board.url}#card={job.id}")
+    assert page.locator("#card-parts pre").text_content() == "make a\nmake b"

@@ -223,3 +223,10 @@ def test_a_watchs_thread_offers_no_reply_and_a_card_is_sent_from_its_subject(hom
     page.keyboard.type("Mine")
     page.keyboard.press("Control+Enter")
     expect(column(page, "pending")).to_contain_text("Mine")
+
+
+def test_the_page_loads_one_script_and_one_style_sheet(board, page):
+    page.goto(board.url)
+    expect(page.locator("#connection")).to_have_text("Live")
+    loaded = page.evaluate("performance.getEntriesByType('resource').map((each) => each.name)")
+    assert len([name for name in loaded if name.endswith((".js", ".css"))]) == 2

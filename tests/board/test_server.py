@@ -19,7 +19,7 @@ MAIL = {"to": "human", "body": "Hello."}
 
 def test_only_the_boards_own_page_with_the_secret_is_answered(home, board):
     wrong = "/" + "x" * 32
-    for path in ("/", "/main.js", "/events", f"{wrong}/", f"{wrong}/events", "/%C3%A9/"):
+    for path in ("/", "/page.js", "/events", f"{wrong}/", f"{wrong}/events", "/%C3%A9/"):
         assert board.ask("GET", path).status_code == 403
     for path in ("/send", f"{wrong}/send"):
         assert board.ask("POST", path, json=MAIL).status_code == 403

@@ -44,8 +44,9 @@ function drawAgent(agent) {
       agent.unread && tag(`${agent.unread.toLocaleString()} unread`, "unread"),
       el("span.doing", { "data-tone": doing(agent) }, doing(agent)),
     ),
-    el("div.facts", {}, el("p", {}, facts.filter(Boolean).join(" · ")), agent.status === "live" && el("p", {}, outlook(agent))),
+    el("p.facts", {}, facts.filter(Boolean).join(" · ")),
     el("div.links", {}, ...ACTIONS.filter(([, , , isOffered]) => isOffered(agent)).map(button)),
+    agent.status === "live" && el("p.facts.outlook", {}, outlook(agent)),
   );
 }
 

@@ -6,7 +6,11 @@ import { adjust } from "./place.js";
 import { get, post } from "./server.js";
 import { state, update, watch } from "./state.js";
 
-const close = () => adjust({ approval: 0 });
+function close() {
+  adjust({ approval: 0 });
+  if (!document.activeElement.checkVisibility() || document.activeElement === document.body) $("needs-section").focus();
+}
+
 const showDialog = modal($("approval"), close);
 const draftName = ({ id, shown }) => `deny ${id} ${shown}`;
 
@@ -26,12 +30,13 @@ watch("place", () => {
 });
 
 watch("reviewing approvals kept", () => {
-  if (state.reviewing?.shown) draw(state.reviewing);
-  showDialog(state.reviewing?.shown);
+  const isKnown = state.reviewing?.shown && state.needs; // Until the first update, nothing is known to wait.
+  if (isKnown) draw(state.reviewing);
+  showDialog(isKnown);
 });
 
 function draw({ id, kind, agent, to, job, words, shown, isBusy, error }) {
-  const waiting = state.approvals?.[id];
+  const waiting = state.approvals?.[id]?.shown;
   const isOpen = waiting === shown || Boolean(isBusy);
   const facts =
     kind === "dialog" ? `A dialog in job #${job}` : `${job ? "Job" : "Message"} #${id} is held, since ${to} acts without asking`;

@@ -1,7 +1,7 @@
 // The open card. It follows its job, and its buttons belong to the version that is shown.
 
 import { $, count, dollars, duration, el, fill, focusWhenDrawn, modal, offer, section, setText, tag, who } from "./dom.js";
-import { chip, number, owner, size, status, verdict, withWorker } from "./faces.js";
+import { chip, hasNobody, number, owner, size, status, verdict, withWorker } from "./faces.js";
 import { isRequeued, move, retry } from "./moves.js";
 import { adjust, openCard, openThread, review } from "./place.js";
 import { code, patch, prose } from "./prose.js";
@@ -13,6 +13,8 @@ const SETTLING = 700; // Milliseconds after a change in which a click was meant 
 
 const note = (changes) => update({ opened: { ...state.opened, ...changes } });
 const details = () => (state.card?.of === state.place.card ? state.card : null);
+/** The job itself if it is held, or else a dialog at which its worker waits. */
+const approvalOf = (key) => Object.values(state.approvals ?? {}).find(({ job }) => `${job}` === key);
 
 function close() {
   const key = state.place.card;
@@ -22,7 +24,7 @@ function close() {
 
 const showDialog = modal($("card-dialog"), close);
 $("card-agent").addEventListener("change", ({ target }) => note({ agent: target.value }));
-$("card-review").addEventListener("click", () => review(state.place.card));
+$("card-review").addEventListener("click", () => review(approvalOf(state.place.card).id));
 $("card-thread").addEventListener("click", () => openThread(Number(state.place.card)));
 
 watch("place card", () => {
@@ -49,7 +51,7 @@ function draw(found, card) {
   setText($("card-error"), error ?? "");
   fill($("card-parts"), card ? parts(found, card) : [], ([name, ...given]) => PARTS[name](...given));
   $("card-thread").hidden = !card || card.kind === "task";
-  $("card-review").hidden = !state.approvals?.[card?.key];
+  $("card-review").hidden = !approvalOf(card?.key);
 
   const mayChoose = card?.moves.includes("in_progress") && ["direct", "queued"].includes(card.kind);
   $("card-choice").hidden = !mayChoose;
@@ -59,8 +61,6 @@ function draw(found, card) {
     button.ariaDisabled = Boolean(isSettling || isBusy || (button.value === "in_progress" && !agent && hasNobody(card)));
   }
 }
-
-const hasNobody = (card) => !card.queue && (!card.agent || card.is_agent_gone);
 
 function choices(card) {
   const usual = card.queue ? "Its queue's next worker" : hasNobody(card) ? "Choose an agent" : who(card.agent);
@@ -98,7 +98,7 @@ function parts({ description, result, output, diff, prerequisites, children }, c
     card.retried_as && ["retried", card.retried_as],
     card.note && (!result || isRunning) && ["text", isRunning ? "Progress" : "Note", [card.note]],
     result && ["text", card.state === "checking" ? "Submitted" : "Result", result],
-    card.description && card.description !== card.subject && ["text", "Description", description],
+    description && ["text", "Description", description],
     prerequisites.length && ["cards", "Comes after", prerequisites.map(withWorker)],
     children.length && ["cards", "Children", children.map(withWorker)],
     output && ["output", output],

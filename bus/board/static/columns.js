@@ -1,7 +1,7 @@
 // The kanban. The server decides what a move means, and the page shows where the card then is.
 
 import { $, attempt, el, empty, fill, link, more, setText } from "./dom.js";
-import { face, withWorker } from "./faces.js";
+import { face, hasNobody, withWorker } from "./faces.js";
 import { isRequeued, move, retry } from "./moves.js";
 import { openCard } from "./place.js";
 import { lengthen, state, update, watch } from "./state.js";
@@ -125,7 +125,6 @@ function onKey(event, card) {
 
 /** A drag or a key. A card that has nobody to start it opens, to ask who should. */
 function request(card, column) {
-  const hasNobody = !card.queue && (!card.agent || card.is_agent_gone);
-  if (column === "in_progress" && card.moves.includes(column) && hasNobody) openCard(card.key);
+  if (column === "in_progress" && card.moves.includes(column) && hasNobody(card)) openCard(card.key);
   else attempt(move(card, column));
 }

@@ -26,6 +26,7 @@ const TROUBLES = { blocked: ["blocked", "failed"], limited: ["outage", "pending"
 
 export const number = (card) => (card.kind === "task" ? `task ${card.key.split(":").at(-1)}` : `#${card.key}`);
 export const owner = (card) => who(card.agent) ?? (card.queue ? `queue ${card.queue}` : "no agent yet");
+export const hasNobody = (card) => !card.queue && (!card.agent || card.is_agent_gone);
 export const hasEnded = (card) => card.column === "completed" || card.column === "cancelled";
 
 /** Adds what its agent is doing, which the card itself does not hold. */

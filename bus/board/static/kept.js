@@ -68,9 +68,11 @@ async function load() {
 
 /** Resolves once what was kept is in the state. */
 export const restored = new Promise((resolve) => {
+  const loadOnce = () => (loading ??= load().then(resolve, () => (loading = null)));
+  loadOnce(); // Beside the first update, not after it, since it may name another place to show.
   watch("connection", () => {
     if (state.connection !== "live") return;
-    loading ??= load().then(resolve, () => (loading = null));
+    loadOnce();
     save();
   });
 });

@@ -49,6 +49,8 @@ watch("kept", () => ($("shortcuts").checked = !kept("no shortcuts")));
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  const { card, read, approval, peek } = state.place;
+  if (card || read || approval || peek) return; // Its dialog is about to open.
   if (event.key === "Escape" && state.place.thread) showList();
   if (!(event.key in SHORTCUTS) || kept("no shortcuts") || event.target.matches("input, textarea, select")) return;
   event.preventDefault();

@@ -7,7 +7,7 @@ export const state = {
   agents: [],
   queues: [],
   needs: null,
-  approvals: {}, // The `shown` of each, by its id. Null if the board runs inside an agent's session.
+  approvals: {}, // By id. Null if the board runs inside an agent's session.
   cards: null,
   counts: null,
   work: null,
