@@ -155,8 +155,8 @@ def test_a_stored_diff_is_bounded_and_runs_none_of_the_repositorys_programs(
     monkeypatch.setenv("HOME", str(home.home))
     commit = "git add . && git -c user.name=T -c user.email=t@example.org commit -qm work"
     shell(f"git init -q && echo '* diff=own' > .gitattributes && {commit}", home.project)
-    worktree = worktrees.add(str(home.project), "kid", "HEAD", None, with_hooks=False)
-    shell(f"printf '\\377\\n' > a.txt && seq 100000 > b.txt && {commit}", worktree.folder)
+    with worktrees.added(str(home.project), "kid", "HEAD", None, with_hooks=False) as worktree:
+        shell(f"printf '\\377\\n' > a.txt && seq 100000 > b.txt && {commit}", worktree.folder)
     for setting in ("diff.own.command", "diff.own.textconv", "diff.external"):
         shell(f"git config {setting} 'touch {home.root}/ran; cat'", home.project)
     job = person.enqueue("night", "Count").id
