@@ -1,6 +1,6 @@
 """Making a card, and turning a move into an instruction for the agent concerned."""
 
-from bus import text
+from bus import text, trust
 from bus.agents import registry
 from bus.agents.model import HUMAN, QUEUE_PREFIX, SYSTEM, Agent
 from bus.cards import allowed, listing, model
@@ -148,6 +148,8 @@ def _require_alive(store: Store, agent: Agent) -> None:
 def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
     if worker.agent_id == SYSTEM:
         raise RefusedError(f"#{job.id} has no agent yet; open the card and choose one")
+    if storage.origin_of(store, job):  # A started job is never held, so this is an approval.
+        trust.require_user(store, "board")
     rules = job_rules.of(store, job)
     if worker.agent_id != recipient.agent_id and not rules.can_reassign:
         raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")

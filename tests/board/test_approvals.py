@@ -150,6 +150,11 @@ def test_a_board_inside_a_session_says_so_and_offers_nothing(home, person, caref
         answer = {"id": job, "shown": held["shown"]}
         assert board.ask("POST", "approve", json=answer).status_code == 409
         assert board.ask("GET", "peek?agent=careful").status_code == 409
+        # Nor is there a way round, by abandoning the job and starting it again.
+        person.move_card(job, "cancelled")
+        start = {"key": str(job), "column": "in_progress", "seen": person.card(job).version}
+        assert "agent's session cannot" in board.ask("POST", "move", json=start).json()["error"]
+        assert person.card(job).state == "cancelled"
     lines.process.wait()
 
 
