@@ -1,10 +1,11 @@
 """Making a card, and turning a move into an instruction for the agent concerned."""
 
-from bus import text
+from bus import text, trust
 from bus.agents import registry
 from bus.agents.model import HUMAN, QUEUE_PREFIX, SYSTEM, Agent
 from bus.cards import allowed, listing, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, Moved
+from bus.drain import frame
 from bus.errors import RefusedError, UsageError
 from bus.hosts.base import Task
 from bus.kinds import Ending
@@ -32,7 +33,7 @@ _QUOTED = 6000  # Characters of a description that a move repeats.
 
 _VERBS = {PENDING: "Park", IN_PROGRESS: "Start", COMPLETED: "Done", CANCELLED: "Abandon"}
 _TO_WORKER = {
-    IN_PROGRESS: "Start job #{0} now. When finished: bus reply {0} 'RESULT' (--fail if it failed)",
+    IN_PROGRESS: "Start job #{0} now.\n{1}",
     PENDING: "Stop work on job #{0} and park it; you will be told if it is to go on. Do not reply.",
     COMPLETED: "Consider job #{0} done, and do no more on it. Do not reply.",
     CANCELLED: "Abandon job #{0}. Do not reply.",
@@ -147,6 +148,8 @@ def _require_alive(store: Store, agent: Agent) -> None:
 def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
     if worker.agent_id == SYSTEM:
         raise RefusedError(f"#{job.id} has no agent yet; open the card and choose one")
+    if storage.origin_of(store, job):  # A started job is never held, so this is an approval.
+        trust.require_user(store, "board")
     rules = job_rules.of(store, job)
     if worker.agent_id != recipient.agent_id and not rules.can_reassign:
         raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
@@ -245,7 +248,7 @@ def _withdraw_moves(store: Store, agent: Agent, label: str) -> bool:
 
 
 def _instruct_worker(store: Store, worker: Agent, job: Message, column: Column) -> str:
-    words = _TO_WORKER[column].format(job.id)
+    words = _TO_WORKER[column].format(job.id, frame.how_to_report(job.id))
     return _instruct(store, worker, listing.of_job(store, job), column, words, about=job)
 
 

@@ -155,8 +155,8 @@ def test_a_stored_diff_is_bounded_and_runs_none_of_the_repositorys_programs(
     monkeypatch.setenv("HOME", str(home.home))
     commit = "git add . && git -c user.name=T -c user.email=t@example.org commit -qm work"
     shell(f"git init -q && echo '* diff=own' > .gitattributes && {commit}", home.project)
-    worktree = worktrees.add(str(home.project), "kid", "HEAD", None, with_hooks=False)
-    shell(f"printf '\\377\\n' > a.txt && seq 100000 > b.txt && {commit}", worktree.folder)
+    with worktrees.added(str(home.project), "kid", "HEAD", None, with_hooks=False) as worktree:
+        shell(f"printf '\\377\\n' > a.txt && seq 100000 > b.txt && {commit}", worktree.folder)
     for setting in ("diff.own.command", "diff.own.textconv", "diff.external"):
         shell(f"git config {setting} 'touch {home.root}/ran; cat'", home.project)
     job = person.enqueue("night", "Count").id
@@ -165,3 +165,9 @@ def test_a_stored_diff_is_bounded_and_runs_none_of_the_repositorys_programs(
     diff = person.card_details(job).diff
     assert diff.is_cut and len(diff.patch) == diffs.MOST_BYTES and "\n+\ufffd\n" in diff.patch
     assert not (home.root / "ran").exists()
+
+
+def test_an_open_card_keeps_the_lines_of_a_short_job_with_no_subject(team, person, board, page):
+    job = person.send("api", "Run:\n\n    make a\n    make b", kind="delegate")
+    page.goto(f"{board.url}#card={job.id}")
+    assert page.locator("#card-parts pre").text_content() == "make a\nmake b"

@@ -158,7 +158,7 @@ def test_a_flood_of_mail_is_counted_truly_and_dismissed_at_once(home, board, pag
 def test_a_team_is_shown_with_its_needs_first_filtered_and_in_any_window(home, board, page):
     stage(home)
     page.goto(board.url)
-    needs = ["web is blocked", "reviewer asks", "A job of api failed"]
+    needs = ["web needs permission", "reviewer asks", "A job of api failed"]
     expect(page.locator(".need strong")).to_have_text(needs)
     expect(page.locator(".agent .doing")).to_have_text(["blocked", "busy", "idle", "idle"])
     docs = agent(page, "docs")
@@ -223,3 +223,10 @@ def test_a_watchs_thread_offers_no_reply_and_a_card_is_sent_from_its_subject(hom
     page.keyboard.type("Mine")
     page.keyboard.press("Control+Enter")
     expect(column(page, "pending")).to_contain_text("Mine")
+
+
+def test_the_page_loads_one_script_and_one_style_sheet(board, page):
+    page.goto(board.url)
+    expect(page.locator("#connection")).to_have_text("Live")
+    loaded = page.evaluate("performance.getEntriesByType('resource').map((each) => each.name)")
+    assert len([name for name in loaded if name.endswith((".js", ".css"))]) == 2

@@ -1,11 +1,15 @@
 // Who is here, and who has been.
 
 import { $, count, el, empty, fill, link, setText, tag } from "./dom.js";
+import { peekAt } from "./place.js";
 import { liveAgents, state, update, watch } from "./state.js";
 import { write } from "./write.js";
 
-/** The buttons of an agent. */
-const ACTIONS = [["Write", (agent) => write(agent.address), (name) => `Write to ${name}`]];
+/** The buttons of an agent: each one's label, its action, its full name, and whether this agent has it. */
+const ACTIONS = [
+  ["Peek", (agent) => peekAt(agent.address), (name) => `Peek at ${name}`, (agent) => agent.kind === "session" && state.approvals],
+  ["Write", (agent) => write(agent.address), (name) => `Write to ${name}`, () => true],
+];
 const FIRST = ["blocked", "limited"];
 
 const doing = (agent) => (agent.status === "dead" ? "exited" : (agent.activity ?? agent.kind));
@@ -40,8 +44,9 @@ function drawAgent(agent) {
       agent.unread && tag(`${agent.unread.toLocaleString()} unread`, "unread"),
       el("span.doing", { "data-tone": doing(agent) }, doing(agent)),
     ),
-    el("div.facts", {}, el("p", {}, facts.filter(Boolean).join(" · ")), agent.status === "live" && el("p", {}, outlook(agent))),
-    el("div.links", {}, ...ACTIONS.map(button)),
+    el("p.facts", {}, facts.filter(Boolean).join(" · ")),
+    el("div.links", {}, ...ACTIONS.filter(([, , , isOffered]) => isOffered(agent)).map(button)),
+    agent.status === "live" && el("p.facts.outlook", {}, outlook(agent)),
   );
 }
 

@@ -1,9 +1,9 @@
 // The open card. It follows its job, and its buttons belong to the version that is shown.
 
-import { $, count, dollars, duration, el, fill, focusWhenDrawn, modal, offer, setText, tag, who } from "./dom.js";
-import { chip, number, owner, size, status, verdict, withWorker } from "./faces.js";
+import { $, count, dollars, duration, el, fill, focusWhenDrawn, modal, offer, section, setText, tag, who } from "./dom.js";
+import { chip, hasNobody, number, owner, size, status, verdict, withWorker } from "./faces.js";
 import { isRequeued, move, retry } from "./moves.js";
-import { adjust, openCard, openThread } from "./place.js";
+import { adjust, openCard, openThread, review } from "./place.js";
 import { code, patch, prose } from "./prose.js";
 import { state, update, watch } from "./state.js";
 import { formerly, optionFor, ownQueues, workers } from "./write.js";
@@ -13,6 +13,8 @@ const SETTLING = 700; // Milliseconds after a change in which a click was meant 
 
 const note = (changes) => update({ opened: { ...state.opened, ...changes } });
 const details = () => (state.card?.of === state.place.card ? state.card : null);
+/** The job itself if it is held, or else a dialog at which its worker waits. */
+const approvalOf = (key) => Object.values(state.approvals ?? {}).find(({ job }) => `${job}` === key);
 
 function close() {
   const key = state.place.card;
@@ -22,6 +24,7 @@ function close() {
 
 const showDialog = modal($("card-dialog"), close);
 $("card-agent").addEventListener("change", ({ target }) => note({ agent: target.value }));
+$("card-review").addEventListener("click", () => review(approvalOf(state.place.card).id));
 $("card-thread").addEventListener("click", () => openThread(Number(state.place.card)));
 
 watch("place card", () => {
@@ -34,7 +37,7 @@ watch("place card", () => {
   }
 });
 
-watch("card opened agents queues", () => {
+watch("card opened agents queues approvals", () => {
   const found = details();
   if (found) draw(found, found.card && withWorker(found.card));
   showDialog(found);
@@ -48,6 +51,7 @@ function draw(found, card) {
   setText($("card-error"), error ?? "");
   fill($("card-parts"), card ? parts(found, card) : [], ([name, ...given]) => PARTS[name](...given));
   $("card-thread").hidden = !card || card.kind === "task";
+  $("card-review").hidden = !approvalOf(card?.key);
 
   const mayChoose = card?.moves.includes("in_progress") && ["direct", "queued"].includes(card.kind);
   $("card-choice").hidden = !mayChoose;
@@ -57,8 +61,6 @@ function draw(found, card) {
     button.ariaDisabled = Boolean(isSettling || isBusy || (button.value === "in_progress" && !agent && hasNobody(card)));
   }
 }
-
-const hasNobody = (card) => !card.queue && (!card.agent || card.is_agent_gone);
 
 function choices(card) {
   const usual = card.queue ? "Its queue's next worker" : hasNobody(card) ? "Choose an agent" : who(card.agent);
@@ -96,15 +98,13 @@ function parts({ description, result, output, diff, prerequisites, children }, c
     card.retried_as && ["retried", card.retried_as],
     card.note && (!result || isRunning) && ["text", isRunning ? "Progress" : "Note", [card.note]],
     result && ["text", card.state === "checking" ? "Submitted" : "Result", result],
-    card.description && card.description !== card.subject && ["text", "Description", description],
+    description && ["text", "Description", description],
     prerequisites.length && ["cards", "Comes after", prerequisites.map(withWorker)],
     children.length && ["cards", "Children", children.map(withWorker)],
     output && ["output", output],
     diff && ["diff", diff],
   ].filter(Boolean);
 }
-
-const section = (title, ...children) => el("section", { "aria-label": title }, el("h3", {}, title), ...children);
 
 const PARTS = {
   facts: (card) => el("dl", {}, ...facts(card).map(([name, ...value]) => el("div", {}, el("dt", {}, name), el("dd", {}, ...value)))),
