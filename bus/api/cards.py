@@ -38,7 +38,8 @@ class CardsApi(Connection):
 
         check_limit(limit)
         with self._recovered(everyone=True) as store:
-            return listing.columns(store, self._tasks(), self._filter(agent, project), limit)
+            only = self._filter(agent, project)
+            return listing.columns(store, self._tasks(), only, limit, self._without_held_words)
 
     def card_counts(
         self, *, agent: str | None = None, project: str | None = None
@@ -63,14 +64,14 @@ class CardsApi(Connection):
             if isinstance(found, base.Task):
                 [card] = listing.of_tasks(store, [found])
                 return details.Details(card=card, prerequisites=[], children=[])
-            return details.of_job(store, found)
+            return details.of_job(store, found, self._without_held_words)
 
     def plans(self) -> Plans:
         """Returns the current and recent groups of jobs that come after one another."""
         from bus.cards import graphs
 
         with self._recovered(everyone=True) as store:
-            return graphs.current(store)
+            return graphs.current(store, self._without_held_words)
 
     def queue_names(self) -> list[str]:
         with self.store.read() as store:
@@ -144,7 +145,7 @@ class CardsApi(Connection):
         check_limit(limit)
         asked = None if approvals is None else list(map(_need_of, approvals))
         with self._recovered(everyone=True) as store:
-            return needs_user.current(store, self._live(), asked, limit)
+            return needs_user.current(store, self._live(), asked, limit, self._without_held_words)
 
     def dismiss(self, *messages: Ref) -> None:
         """Marks the person's own mail as read, and failed jobs as seen. Others are left alone."""

@@ -22,22 +22,22 @@ class Details(Record):
     """The jobs that its worker sent while it had this one."""
 
 
-def of_job(store: Store, job: Message) -> Details:
-    cards = listing.JobCards(store)
+def of_job(store: Store, job: Message, readable: listing.Readable) -> Details:
+    cards = listing.JobCards(store, readable)
     card = cards.of(job)
     needs = plans.latest_tries(store, storage.get_all(store, job.prerequisites[:_MOST_LISTED]))
     sent = store.column(SQL["sent_meanwhile"], id=job.id, worker=card.agent_id, limit=_MOST_LISTED)
     return Details(
         card=card,
-        result=_result(store, job),
+        result=_result(store, job, readable),
         diff=diffs.of(store, job.id),
         prerequisites=[cards.of(need) for need in needs],
         children=[cards.of(child) for child in storage.get_all(store, sent)],
     )
 
 
-def _result(store: Store, job: Message) -> str | None:
+def _result(store: Store, job: Message, readable: listing.Readable) -> str | None:
     if job.via == "checking" and (child := children.of_job(store, job.id)) and child.submitted:
         return child.submitted.body
     outcome = history.outcome_of(store, job.id)
-    return outcome.body if outcome else None
+    return readable([outcome])[0].body if outcome else None

@@ -27,7 +27,7 @@ class Plans(Record):
     is_cut: bool
 
 
-def current(store: Store) -> Plans:
+def current(store: Store, readable: listing.Readable) -> Plans:
     """Returns the plans of the next jobs to run, and of the last to have ended."""
     groups = [
         (store.column(SQL["open"], status=status, limit=_MOST_OPEN + 1), _MOST_OPEN)
@@ -47,7 +47,7 @@ def current(store: Store) -> Plans:
         jobs |= earlier
         edges[job.id] = list(earlier)
 
-    cards, steps = listing.JobCards(store), dict[int, Step]()
+    cards, steps = listing.JobCards(store, readable), dict[int, Step]()
     for number in sorted(jobs):
         after = edges.get(number, [])
         depth = max((steps[need].depth + 1 for need in after), default=0)

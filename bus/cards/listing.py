@@ -1,6 +1,7 @@
 """Which cards there are, and in which column. It only reads."""
 
 import json
+from collections.abc import Callable
 from functools import cache, partial
 
 from bus import text
@@ -15,6 +16,9 @@ from bus.store.database import Store, queries
 
 SQL = queries(__file__)
 SQL = {name: sql.replace("{among}", SQL["among"]) for name, sql in SQL.items()}
+
+Readable = Callable[[list[Message]], list[Message]]
+"""Blanks the words that the caller may not read until the person approves them."""
 
 _OWN_STATES: tuple[State, ...] = ("parked", "waiting", "withheld", "assigned", "checking")
 
@@ -34,7 +38,9 @@ class Filter:
         return [task for task in tasks if self._ids is None or task.agent.agent_id in self._ids]
 
 
-def columns(store: Store, tasks: list[Task], only: Filter, limit: int) -> dict[Column, list[Card]]:
+def columns(
+    store: Store, tasks: list[Task], only: Filter, limit: int, readable: Readable
+) -> dict[Column, list[Card]]:
     """Returns each column's first `limit` cards."""
     scope = only.parameters | {"limit": limit}
     ids = store.column(SQL["started"], **only.parameters)
@@ -47,7 +53,7 @@ def columns(store: Store, tasks: list[Task], only: Filter, limit: int) -> dict[C
 
     found: dict[Column, list[Card]] = {column: [] for column in model.COLUMNS}
     jobs = sorted(storage.get_all(store, ids), key=_rank)
-    cards = [*of_tasks(store, only.tasks(tasks)), *map(JobCards(store).of, jobs)]
+    cards = [*of_tasks(store, only.tasks(tasks)), *map(JobCards(store, readable).of, jobs)]
     # Parked jobs wait for the person, so they stand before those that wait for a worker.
     for card in sorted(cards, key=lambda card: card.state != "parked"):
         found[card.column].append(card)
@@ -90,11 +96,12 @@ def of_job(store: Store, job: Message) -> Card:
 class JobCards:
     """Makes the cards of jobs, and looks up each agent once for all of them."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, readable: Readable = list) -> None:
+        self._store, self._readable = store, readable
         self._agent = cache(partial(registry.find, store))
 
     def of(self, job: Message) -> Card:
+        [job] = self._readable([job])
         rules = job_rules.of(self._store, job)
         column, state = _place_of(self._store, job, rules)
         if rules.is_shared:

@@ -7,6 +7,7 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import model
+from bus.cards.listing import Readable
 from bus.fast.record import Record
 from bus.messages import children, history, job_rules, receive, storage
 from bus.messages.model import Message
@@ -33,7 +34,11 @@ class Need(Record):
 
 
 def current(
-    store: Store, live: list[Agent], approvals: Sequence[Need] | None, limit: int
+    store: Store,
+    live: list[Agent],
+    approvals: Sequence[Need] | None,
+    limit: int,
+    readable: Readable,
 ) -> list[Need]:
     """Lists what needs the person. A notice is left out while its cause is itself in the list.
 
@@ -53,7 +58,7 @@ def current(
             )
             reports.append(f"budget {agent.agent_id} ")
     failed = store.column(SQL["failed"], window=model.WINDOW, limit=limit)
-    for job in storage.get_all(store, failed):
+    for job in readable(storage.get_all(store, failed)):
         words = f"{job.preview(80)}: {text.line(job.note or 'no reason')}"
         worker = (job_rules.is_shared(store, job) and job.holder_name) or job.to_name
         ts = job.ended_at or job.ts
@@ -61,7 +66,7 @@ def current(
             Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts, is_job=True)
         )
     keys = dict(store.rows(SQL["for_person"], limit=limit, lists_held=approvals is not None))
-    for mail in storage.get_all(store, keys):
+    for mail in readable(storage.get_all(store, keys)):
         is_report = mail.from_agent == SYSTEM and (keys[mail.id] or "").startswith(tuple(reports))
         if not is_report and not (mail.outcome and mail.reply_to in failed):
             kind: Kind = "question" if mail.kind in ("request", "delegate") else "mail"

@@ -63,9 +63,9 @@ def messages(
         listed = [message.as_json(token=tokens) for message in found]
         json(trust=PEER_DATA if found else None, messages=listed, hint=hint, **fields)
     else:
-        from bus.cli import terminal
+        from bus.cli.terminal import mail as view
 
-        terminal.messages(found, tokens=tokens, hint=hint)
+        view.messages(found, tokens=tokens, hint=hint)
 
 
 def pages_as_json(pages: Iterator[list[Message]]) -> None:

@@ -11,7 +11,8 @@ from rich.text import Text
 
 from bus import text
 from bus.api import Bus
-from bus.cli import output, terminal
+from bus.cli import output
+from bus.cli.terminal import style
 from bus.errors import BusError
 from bus.messages import reports
 from bus.system import clock
@@ -53,7 +54,7 @@ def _in_words(event: Event) -> Text:
         about = event.get("subject") or event.get("note") or ""
         measured = reports.summary(event.get("report") or {}, None) if kind == "done" else ""
         line = text.line(f"#{event['job']} {about} {measured}", 500)
-        return Text.assemble(terminal.state(kind.replace("_", " ")), " ", line)
+        return Text.assemble(style.state(kind.replace("_", " ")), " ", line)
     else:
         words = ""
     return Text(text.line(" ".join(filter(None, [words, event.get("hint")])), 1000))
@@ -105,9 +106,9 @@ class _Table:
             rows.append(
                 [
                     Text(f"#{job.id}", "bold"),
-                    terminal.state(doing or bus.agent(started["child"]).activity or "starting"),
+                    style.state(doing or bus.agent(started["child"]).activity or "starting"),
                     Text(text.span(clock.now() - started["ts"]), "dim"),
-                    Text(terminal.cost(job.report or {})),
+                    Text(style.cost(job.report or {})),
                     Text(text.line(started.get("window") or started["child"])),
                     Text(job.preview(100)),
                 ]
@@ -115,7 +116,7 @@ class _Table:
         left = bus.left_in(self._queue) - len(rows)
         footer = Text(f"{text.count(left, 'more job')} in the queue. Ctrl-C stops.", "dim")
         headings = "JOB", "STATE", "TIME", "COST", "CHILD", "WHAT"
-        return Group(terminal.table(headings, rows), footer) if rows else footer
+        return Group(style.table(headings, rows), footer) if rows else footer
 
 
 def summary(worked: Worked) -> str:

@@ -63,6 +63,15 @@ def test_no_reading_command_shows_it(home, careful, free, fate):
     assert home.show(sent).body == WORDS
 
 
+def test_nor_do_the_boards_cards(home, careful, free):
+    first = careful.send("free", WORDS, "--kind", "delegate")
+    careful.send("free", WORDS, "--kind", "delegate", "--after", first)
+    code = f"from bus import Bus; b = Bus(); print(b.cards(), b.card_details({first}), b.plans())"
+    assert home.run(sys.executable, "-c", code).stdout.count(WORDS) > 3
+    seen = home.run(sys.executable, "-c", code, env=free.env).stdout
+    assert "careful" in seen and WORDS not in seen
+
+
 def test_a_wait_does_not_return_a_reply_from_one_who_was_not_asked(home, careful, free):
     home.register("bob")
     asked = free.send("bob", "ready?", "--kind", "request")

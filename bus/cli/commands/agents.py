@@ -24,9 +24,9 @@ def list_(
                 output.json(agents=[agent.as_json() for agent in bus.agents(everyone=everyone)])
                 if not watch:
                     return
-        from bus.cli import terminal
+        from bus.cli.terminal import agents as view
 
-        (terminal.watch_agents if watch else terminal.agents)(bus, everyone=everyone)
+        (view.watch_agents if watch else view.agents)(bus, everyone=everyone)
 
 
 def whoami(me: Me = None, as_json: AsJson = None) -> None:

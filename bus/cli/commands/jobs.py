@@ -127,9 +127,9 @@ def jobs(
     if as_json:
         output.json(trust=PEER_DATA, **found.as_json())
     else:
-        from bus.cli import terminal
+        from bus.cli.terminal import jobs as view
 
-        terminal.jobs(found)
+        view.jobs(found)
 
 
 def reserve(

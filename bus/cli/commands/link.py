@@ -81,9 +81,9 @@ def status(as_json: AsJson = None) -> None:
     elif found.state == "unlinked":
         output.line("This bus has never been linked; see `bus link run --help`.")
     else:
-        from bus.cli import terminal  # Loads rich, which JSON output can do without.
+        from bus.cli.terminal import findings as view
 
-        terminal.findings(list(found.findings()))
+        view.findings(list(found.findings()))
 
 
 def forget(

@@ -94,9 +94,9 @@ def show(
         fields |= {"history": message.history, "replies": [reply.as_json() for reply in replies]}
         output.json(trust=PEER_DATA, message=fields)
     else:
-        from bus.cli import terminal
+        from bus.cli.terminal import mail as view
 
-        terminal.story(message, replies, outlook)
+        view.story(message, replies, outlook)
 
 
 def wait(
@@ -134,9 +134,9 @@ def wait_and_print(
 ) -> int:
     display = None
     if not output.is_json(as_json):
-        from bus.cli import terminal
+        from bus.cli.terminal import progress as view
 
-        display = terminal.WaitProgress(bus) if sys.stderr.isatty() else None
+        display = view.WaitProgress(bus) if sys.stderr.isatty() else None
     try:
         waited = bus.waiting(
             *ids, any_one=any_one, queue=queue, timeout=timeout, on_progress=display
@@ -212,7 +212,7 @@ def log(
       bus log --agent reviewer --since 2h --search migration
     """
     if not as_json:
-        from bus.cli import terminal
+        from bus.cli.terminal import log as view
 
     with Bus(me=me) as bus:
         newest = bus.last_id()
@@ -222,10 +222,10 @@ def log(
         if as_json:
             output.pages_as_json(pages)
         else:
-            terminal.log(pages, newest)
+            view.log(pages, newest)
         if follow:
             for message in bus.follow(agent=agent, thread=thread, search=search, after=newest):
                 if as_json:
                     output.messages(True, [message])
                 else:
-                    terminal.log_line(message)
+                    view.log_line(message)

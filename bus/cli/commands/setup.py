@@ -70,9 +70,9 @@ def doctor(as_json: AsJson = None) -> int:
     if as_json:
         output.json(healthy=is_healthy, checks=[vars(finding) for finding in findings])
     else:
-        from bus.cli import terminal
+        from bus.cli.terminal import findings as view
 
-        terminal.findings(findings)
+        view.findings(findings)
     return 0 if is_healthy else 1
 
 
