@@ -311,7 +311,7 @@ class Hook:
 
     def on_unanswered_dialog(self) -> HookReply:
         store, agent = self.store, self.agent
-        answer = self.on_dialog() if agent.activity == "busy" and self.event.call else HookReply()
+        answer = self.on_dialog() if agent.activity != "idle" and self.event.call else HookReply()
         if (
             agent.activity == "busy"
             and not answer.refusal

@@ -23,4 +23,4 @@ def origin(agent: Agent | None) -> str | None:
     host = hosts.here()
     if agent is None:
         return f"a {host.title} session" if host else None
-    return None if agent.never_asks and not (host and host.is_in_sandbox()) else agent.agent_id
+    return None if agent.never_asks and not (host and host.is_confined(agent)) else agent.agent_id

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 CHILD_VARIABLE = "BUS_CHILD"
 """Names the agent that bus made for a session that it is about to start."""
 
+_MAIN_ARGUMENTS = ("command", "cmd", "file_path")
+
 
 class Process(Record):
     """The hook or command that speaks for a session."""
@@ -177,6 +179,10 @@ class Host:
         """Whether this command's environment says that the host's sandbox holds it."""
         return False
 
+    def is_confined(self, agent: Agent) -> bool:
+        """Whether the calling session, which never asks, is still kept from doing just anything."""
+        return self.is_in_sandbox()
+
     def session(self, session_id: str, env: Mapping[str, str], cwd: str | None) -> Session:
         pid = env.get(self.pid_variable or "", "")
         server, pane = tmux.here(env)
@@ -268,7 +274,7 @@ class Host:
         return False
 
     def takes_answers(self, *, is_headless: bool) -> bool:
-        """Whether its dialog's hook can wait and then answer, with the dialog still on screen."""
+        """Whether its dialog's hook can wait and then answer, and hides no dialog by waiting."""
         return False
 
     def is_at_dialog(self, agent: Agent) -> bool | None:
@@ -439,7 +445,7 @@ def whole_call(payload: dict[str, Any]) -> str:
 
 def call_in_words(tool: str, arguments: dict[str, Any]) -> str:
     """Returns a tool call as one line, such as `Bash(make test)`."""
-    main = arguments.get("command") or arguments.get("file_path") or words_in(arguments)
+    main = next(filter(None, map(arguments.get, _MAIN_ARGUMENTS)), None) or words_in(arguments)
     return f"{tool}({text.line(str(main))})"
 
 

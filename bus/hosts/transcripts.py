@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     answered yet may have been dropped."""
 
 _BLOCK = 128 * 1024
+_RECENT_ROWS = 400
+_ROW_HEAD = 600  # Bytes in which a row says what it is.
 
 
 def lines_backwards(path: str) -> Iterator[bytes]:
@@ -35,6 +37,16 @@ def lines_backwards(path: str) -> Iterator[bytes]:
             end, size = start, size * 2
         if not is_last:
             yield rest
+
+
+def recent_rows(path: str, *marks: bytes) -> Iterator[Any]:
+    """Yields the rows near the end of the file that have a mark near their start, newest first."""
+    for _, line in zip(range(_RECENT_ROWS), lines_backwards(path), strict=False):
+        if any(mark in line[:_ROW_HEAD] for mark in marks):
+            try:
+                yield json.loads(line.decode(errors="replace"))
+            except ValueError:  # A host that was killed may have left half a row.
+                continue
 
 
 def timestamp(ms: int) -> str:

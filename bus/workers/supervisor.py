@@ -156,6 +156,7 @@ class Supervisor:
         if is_submitted or not has_exited:
             if not self._has_had_a_prompt:
                 self._require_a_start()
+                visit.let_keys_wake(self._store, self._orders)
         elif self._terms.is_headless and self._has_had_a_prompt:
             self._between_turns()
         elif self._has_had_a_prompt:

@@ -34,6 +34,16 @@ class _Unwatched:
         pass
 
 
+def let_keys_wake(store: Store, orders: Orders) -> None:
+    """Lets mail start the first turn of a host that was resumed with no prompt, once it runs."""
+    host, agent = hosts.get(orders.terms.host), registry.get(store, orders.agent_id)
+    has_a_prompt = host.continues_with_a_prompt or orders.terms.is_headless or not orders.session_id
+    if not has_a_prompt and agent.awaits_brief and agent.pid != os.getpid():
+        with store.write():
+            registry.update(store, agent, awaits_brief=0)
+            store.notify(agent.agent_id)
+
+
 def run(store: Store, orders: Orders) -> None:
     with private.hold(files := private.folder_of(store.path, orders.agent_id)):
         _run(store, orders, files)
@@ -61,6 +71,7 @@ def _run(store: Store, orders: Orders, files: Path) -> None:
         while registry.get(store, orders.agent_id).awaits_brief and not problem:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
+            let_keys_wake(store, orders)
             problem = host.startup_obstacle(place.recent_output())
             if process.poll() is not None or time.monotonic() > give_up:
                 problem = problem or place.recent_output() or "it took no prompt"

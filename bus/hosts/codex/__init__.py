@@ -11,14 +11,24 @@ import pwd
 import sys
 
 from bus.agents.model import Session
+from bus.errors import RefusedError
 from bus.hosts import shell_noise, transcripts
-from bus.hosts.base import CHILD_VARIABLE, Failure, HookEvent, HookReply, Host, shell_word, words_in
+from bus.hosts.base import (
+    CHILD_VARIABLE,
+    Failure,
+    HookEvent,
+    HookReply,
+    Host,
+    narrower,
+    shell_word,
+    words_in,
+)
 from bus.hosts.codex import transcript
 from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping
     from pathlib import Path
     from typing import Any
 
@@ -27,10 +37,20 @@ if TYPE_CHECKING:
     from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
     from bus.kinds import Finding
+    from bus.launch_records import LaunchRecord
+
+_AFTER_CLEAR = (
+    "bus: Codex does not say which session was cleared, so this one has a new mailbox and is not "
+    "armed. To get the old one back, type `$bus name OLD_NAME`; it is free a minute after /clear."
+)
 
 
 def config_folder(env: Mapping[str, str] = os.environ) -> str:
     return env.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+
+
+def _own_rollout() -> str:
+    return transcript.find(config_folder(), os.environ["CODEX_THREAD_ID"])
 
 
 class Codex(Host):
@@ -84,7 +104,12 @@ class Codex(Host):
         return self.session(session_id, os.environ, folders.current())
 
     def is_in_sandbox(self) -> bool:
-        return bool(os.environ.get("CODEX_SANDBOX"))
+        """It sets the first on macOS only, and the second unless the network is allowed."""
+        return any(map(os.environ.get, ("CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED")))
+
+    def is_confined(self, agent: Agent) -> bool:
+        # A rule may let this one command out of the session's sandbox.
+        return self.is_in_sandbox() or self.is_sandboxed(agent)
 
     def is_own_process(self, pid: int, command: list[str]) -> bool:
         return os.path.basename(command[0]).startswith("codex")  # Its sandbox's first one too.
@@ -103,6 +128,9 @@ class Codex(Host):
     def output(self, event: HookEvent, answer: HookReply) -> dict[str, Any]:
         if event.kind == "stop":  # It takes no context, but marks a reason as being a hook's.
             answer = HookReply(refusal=answer.context, notice=answer.notice)
+        elif event.kind == "start" and event.cause == "clear":
+            notice = " | ".join(filter(None, [_AFTER_CLEAR, answer.notice]))
+            answer = HookReply(context=answer.context, notice=notice)
         return super().output(event, answer)
 
     def noise(self) -> str:
@@ -126,6 +154,43 @@ class Codex(Host):
         rows = self.conversation(event, printed_at)
         return None if rows is None else transcripts.check(rows, is_whole)
 
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        return transcript.recent(path)
+
+    def takes_answers(self, *, is_headless: bool) -> bool:
+        """In a terminal, it shows the dialog only after the hook. Only JSON can allow a call."""
+        return is_headless and not self.noise()
+
+    def never_asks(self, options: list[str], folder: str) -> bool:
+        from bus.hosts.codex import options as command_line
+
+        return command_line.approval(config_folder(), options, folder) == "never"
+
+    def recorded_mode(self, record: LaunchRecord) -> str:
+        try:
+            return transcript.permission(record.transcript or "")
+        except RefusedError:
+            raise RefusedError(
+                "its sandbox hid files, which bus cannot pass on",
+                f"run `codex resume {record.session_id}` with its old options",
+            ) from None
+
+    def resumed_options(
+        self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
+    ) -> list[str]:
+        from bus.hosts.codex import options as command_line
+
+        mode = narrower(self.recorded_mode(record), callers_mode)
+        if mode == "bypassPermissions":
+            old = ["--sandbox", transcript.NO_SANDBOX, "--ask-for-approval", "never"]
+        elif callers_mode:
+            return [*limits, *self.options(mode, extra)]
+        else:
+            old = self.limits(mode)
+            if record.permission_mode == "bypassPermissions":  # It never asked, in its sandbox.
+                old = command_line.overridden(old, ["--ask-for-approval", "never"])
+        return [*limits, *command_line.overridden(old, extra)]
+
     def silent_failure(self, agent: Agent) -> Failure | None:
         from bus.hosts.codex import failures
 
@@ -142,7 +207,7 @@ class Codex(Host):
         return CodexMeter(config_folder())
 
     def is_sandboxed(self, agent: Agent) -> bool:
-        return transcript.is_sandboxed(config_folder(), os.environ["CODEX_THREAD_ID"])
+        return transcript.is_sandboxed(_own_rollout())
 
     def is_idle(self, agent: Agent) -> bool:
         return bool(transcript.end_of_turn(config_folder(), agent))
@@ -157,7 +222,7 @@ class Codex(Host):
     def permission_of(self, agent: Agent) -> str:
         # Its hooks say bypassPermissions of any session that never asks, sandboxed or not.
         # By thread, since a subagent may be allowed less than its session.
-        return transcript.permission(config_folder(), os.environ["CODEX_THREAD_ID"])
+        return transcript.permission(_own_rollout())
 
     def denials(self, folder: str, *, of_caller: bool) -> list[str]:
         from bus.hosts.codex import permissions

@@ -9,11 +9,12 @@ from itertools import islice
 
 from bus.errors import RefusedError
 from bus.fast import json
-from bus.hosts.base import words_in
-from bus.hosts.transcripts import lines_backwards
+from bus.hosts.base import call_in_words, words_in
+from bus.hosts.transcripts import lines_backwards, recent_rows
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from bus.agents.model import Agent
@@ -39,12 +40,41 @@ def row(fields: dict[str, Any]) -> Row | None:
     return ("speech", "") if item["type"].endswith("_call") else None
 
 
-def _newest(folder: str, thread: str, kind: str, among: int | None = None) -> Any:
-    """The payload of the newest row of this kind, `among` the last so many."""
+def recent(path: str) -> Iterator[tuple[str, str]]:
+    """As `Host.recent`."""
+    try:
+        for fields in recent_rows(path, b'"role":"assistant"', b'_call"'):
+            item = fields["payload"]
+            if fields["type"] != "response_item":
+                continue
+            if item.get("role") == "assistant":
+                yield "speech", "\n".join(part.get("text", "") for part in item["content"])
+            elif item["type"].endswith("_call"):
+                yield "call", call_in_words(item.get("name", item["type"]), _arguments(item))
+    except (*_NOT_UNDERSTOOD, AttributeError):
+        return
+
+
+def _arguments(call: dict[str, Any]) -> dict[str, Any]:
+    """Some tools take free text, and a model may write JSON that is not valid."""
+    given = call.get("arguments") or call.get("input") or call.get("action") or ""
+    try:
+        return dict(json.loads(given) if isinstance(given, str) else given)
+    except (ValueError, TypeError):
+        return {"input": given}
+
+
+def find(folder: str, thread: str) -> str:
+    """Returns the path of a thread's rollout, or "" if it has none."""
     import glob  # It imports `re`, which would slow every hook.
 
     pattern = f"{glob.escape(folder)}/sessions/*/*/*/rollout-*-{glob.escape(thread)}.jsonl"
-    lines = islice(lines_backwards(max(glob.glob(pattern))), among)
+    return max(glob.glob(pattern), default="")
+
+
+def _newest(path: str, kind: str, among: int | None = None) -> Any:
+    """The payload of the newest row of this kind, `among` the last so many."""
+    lines = islice(lines_backwards(path), among)
     line = next(line for line in lines if f'"type":"{kind}"'.encode() in line)
     return json.loads(line.decode(errors="replace"))["payload"]
 
@@ -52,15 +82,15 @@ def _newest(folder: str, thread: str, kind: str, among: int | None = None) -> An
 def end_of_turn(folder: str, agent: Agent) -> dict[str, Any] | None:
     """Returns the last row of the turn that the agent is recorded to be in, if that is over."""
     try:
-        end = _newest(folder, f"{agent.session_id}", "task_complete", _ROWS_AFTER_A_TURN)
+        end = _newest(find(folder, f"{agent.session_id}"), "task_complete", _ROWS_AFTER_A_TURN)
         return end if end["turn_id"] == agent.turn else None
     except _NOT_UNDERSTOOD:
         return None
 
 
-def is_sandboxed(folder: str, thread: str) -> bool:
+def is_sandboxed(path: str) -> bool:
     try:
-        return bool(_newest(folder, thread, "turn_context")["sandbox_policy"]["type"] != NO_SANDBOX)
+        return bool(_newest(path, "turn_context")["sandbox_policy"]["type"] != NO_SANDBOX)
     except _NOT_UNDERSTOOD:
         return True
 
@@ -73,10 +103,10 @@ def is_reconnecting(output: str) -> bool:
         return False
 
 
-def permission(folder: str, thread: str) -> str:
+def permission(path: str) -> str:
     """The widest of Claude Code's modes that allows no more than the thread's current turn."""
     try:
-        turn = _newest(folder, thread, "turn_context")
+        turn = _newest(path, "turn_context")
         asks = turn["approval_policy"]
         if turn["sandbox_policy"]["type"] == NO_SANDBOX:
             writes_its_project = True

@@ -6,24 +6,43 @@ import os
 
 from bus.errors import RefusedError
 from bus.hosts import shell_noise, transcripts
-from bus.hosts.base import Failure, HookEvent, HookReply, Host, shell_word, words_in
+from bus.hosts.base import (
+    Failure,
+    HookEvent,
+    HookReply,
+    Host,
+    narrower,
+    shell_word,
+    whole_call,
+    words_in,
+)
+from bus.hosts.gemini import options as command_line
 from bus.hosts.gemini import transcript
-from bus.system import tmux
+from bus.system import processes, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from pathlib import Path
     from typing import Any
 
-    from bus.agents.model import Agent
+    from bus.agents.model import Agent, Session
     from bus.hosts.base import Launch, Process
     from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
     from bus.kinds import Finding
+    from bus.launch_records import LaunchRecord
 
 _KEPT_OUTPUT = 32_000  # Hooks see a tool's output whole; of a long one, the model sees the end.
 _EMPTY_PROMPTS = (" >   Type your message", " *   Type your message")  # The star is for YOLO.
 _DRAFT_INDENT = 40  # Text that starts further right is the footer's.
+_BOTTOM = 8  # Lines of the screen, which hold the prompt and the footer.
+_MODES = {"plan": "plan", "auto_edit": "acceptEdits", "yolo": "bypassPermissions"}
+_DIALOGS = {  # What its hook says of each kind of dialog, of those that it describes in full.
+    "exec": ("run_shell_command", ("command",)),
+    "edit": ("edit", ("filePath", "fileDiff")),
+    "info": ("fetch", ("prompt", "urls")),
+}
 
 
 def config_folder() -> str:
@@ -67,6 +86,9 @@ class Gemini(Host):
     def own_session(self) -> None:
         return None
 
+    def is_confined(self, agent: Agent) -> bool:
+        return self.is_sandboxed(agent)
+
     def is_own_process(self, pid: int, command: list[str]) -> bool:
         script = next((word for word in command[1:] if not word.startswith("-")), "")
         return any(os.path.basename(word).startswith("gemini") for word in (command[0], script))
@@ -80,6 +102,12 @@ class Gemini(Host):
             event.path = os.path.join(event.session.cwd or "", path)
         if event.prompt.startswith("/bus "):  # The command, and then the text that it expands to.
             event.prompt = event.prompt.partition("\n")[0]
+        if event.kind in ("start", "prompt", "tools", "stop"):
+            event.permission_mode = _current_mode(event)
+        elif (details := payload.get("details") or {}).get("type") in _DIALOGS:
+            tool, names = _DIALOGS[details["type"]]
+            shown = {name: details[name] for name in names if details.get(name)}
+            event.call = whole_call({"tool_name": tool, "tool_input": shown})
         error = transcript.error_at_end(event.transcript or "") if event.kind == "stop" else None
         if error is not None:
             from bus.hosts.gemini import failures
@@ -121,6 +149,29 @@ class Gemini(Host):
         # Its PreCompress hook is no help: that runs before every request, needed or not.
         return transcript.has_summary(event.transcript or "", since)
 
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        return transcript.recent(path)
+
+    def never_asks(self, options: list[str], folder: str) -> bool:
+        return self.mode_of(options, folder) == "yolo"
+
+    def recorded_mode(self, record: LaunchRecord) -> str:
+        """The mode that it started in, unless it was then seen to have left YOLO."""
+        mode = _MODES.get(self.mode_of(record.command, record.cwd or "."), "default")
+        has_left = mode == "bypassPermissions" and record.permission_mode != mode
+        return "default" if has_left else mode
+
+    def resumed_options(
+        self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
+    ) -> list[str]:
+        mode = narrower(self.recorded_mode(record), callers_mode)
+        is_free = callers_mode in (None, "bypassPermissions")
+        kept = command_line.kept(record.command, extra, with_grants=is_free)
+        if callers_mode and mode != "bypassPermissions":
+            return [*limits, *kept, *self.options(mode, extra)]
+        old = ["--approval-mode", "yolo"] if mode == "bypassPermissions" else self.limits(mode)
+        return [*limits, *kept, *([] if command_line.mode(extra) else old), *extra]
+
     def is_idle(self, agent: Agent) -> bool | None:
         """By the title that it gives its pane, unless its user has turned that off."""
         title = _ask_its_pane(agent, "display-message", "#{pane_title}")
@@ -160,7 +211,7 @@ class Gemini(Host):
         return column == 3 and (line.startswith(_EMPTY_PROMPTS) or is_bare)
 
     def permission_of(self, agent: Agent) -> str:
-        return "default"  # Its hooks report no mode, so a recorded one is not its own.
+        return "default"  # Its recorded mode may be out of date, since no hook reports a change.
 
     def denials(self, folder: str, *, of_caller: bool) -> list[str]:
         from bus.hosts.gemini import permissions
@@ -201,7 +252,21 @@ class Gemini(Host):
         return ["gemini", *launch.options, *words]
 
 
-def _ask_its_pane(agent: Agent, command: str, *arguments: str) -> str:
+def _current_mode(event: HookEvent) -> str | None:
+    """Says whether it asks, or None if that cannot be seen now. Ctrl-Y shows only on its screen."""
+    if not (event.kind == "start" or event.session.pane):
+        return None
+    command = processes.command(event.session.pid)
+    if event.kind == "start" or command_line.is_headless(command):  # The screen is not yet its own.
+        return _MODES["yolo"] if command_line.mode(command) == "yolo" else "default"
+    bottom = _ask_its_pane(event.session, "capture-pane").rstrip().split("\n")[-_BOTTOM:]
+    for line in reversed(bottom):
+        if line.startswith((" * ", _EMPTY_PROMPTS[0])):
+            return _MODES["yolo"] if line.startswith(" * ") else "default"
+    return None
+
+
+def _ask_its_pane(agent: Agent | Session, command: str, *arguments: str) -> str:
     if not (agent.tmux and agent.pane):
         return ""
     try:

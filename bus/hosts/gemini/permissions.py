@@ -9,7 +9,8 @@ from typing import Any
 
 from bus.config_files.json_toml import Layers, prevailing
 from bus.hosts import managed
-from bus.hosts.base import Host, values_of
+from bus.hosts.base import Host
+from bus.hosts.gemini import options as command_line
 from bus.system import processes
 
 _SYSTEM = ("etc/gemini-cli", "Library/Application Support/GeminiCli")
@@ -92,10 +93,8 @@ def is_sandboxed(config: str, folder: str) -> bool:
 
 def mode_of(config: str, options: list[str], folder: str) -> str:
     """Returns the approval mode that a session with these options starts in."""
-    if {"--yolo", "-y"} & set(options):
-        return "yolo"
     _, chosen = prevailing(layers(config, folder), "general.defaultApprovalMode")
-    return str([chosen or "default", *values_of(options, "--approval-mode")][-1])
+    return command_line.mode(options) or str(chosen or "default")
 
 
 def policy_options(gemini: Host) -> list[str]:

@@ -8,11 +8,12 @@ from __future__ import annotations
 import os
 
 from bus.fast import json
-from bus.hosts.base import words_in
-from bus.hosts.transcripts import lines_backwards, timestamp
+from bus.hosts.base import call_in_words, words_in
+from bus.hosts.transcripts import lines_backwards, recent_rows, timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from bus.hosts.transcripts import Row
@@ -26,6 +27,24 @@ def row(fields: dict[str, Any]) -> Row | None:
         return "break", ""
     kind = {"user": "input", "gemini": "speech"}.get(fields.get("type", ""))
     return (kind, words_in(fields["content"])) if kind else None
+
+
+def recent(path: str) -> Iterator[tuple[str, str]]:
+    """As `Host.recent`. A reply is written again whenever one of its calls changes."""
+    seen = set()
+    try:
+        for fields in recent_rows(path, b'"type":"gemini"'):
+            if fields.get("type") != "gemini" or fields["id"] in seen:
+                continue
+            seen.add(fields["id"])
+            for call in reversed(fields.get("toolCalls", ())):
+                yield "call", call_in_words(call["name"], call["args"])
+            content = fields["content"]
+            parts = [{"text": content}] if isinstance(content, str) else content
+            if words := "".join(part.get("text", "") for part in parts if not part.get("thought")):
+                yield "speech", words
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return
 
 
 def error_at_end(path: str) -> str | None:

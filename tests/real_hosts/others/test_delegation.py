@@ -38,7 +38,7 @@ def permission_of(lab, name, monkeypatch):
 
 
 def job_in(request):
-    return re.findall(r"bus reply (\d+) 'RESULT'", request.all_text)[-1]
+    return re.findall(r"report with: bus reply (\d+)", request.all_text)[-1]
 
 
 def test_a_codex_child_of_a_claude_that_must_ask_can_report_but_not_write(mixed, monkeypatch):

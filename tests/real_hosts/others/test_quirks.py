@@ -146,6 +146,7 @@ def test_after_clear_codex_gets_its_mail_back_by_taking_its_name_again(mixed):
     codex.type("/clear")
     wait_until(lambda: codex.info.status == "dead", "the old thread to end")
     codex.greet()
+    codex.wait_for_screen("type `$bus name OLD_NAME`")
     codex.model.when("name forgetful", Shell("bus register --name forgetful"))
     codex.type("$bus name forgetful")
     assert "kept for you" in codex.request("kept for you").new_text

@@ -1,0 +1,123 @@
+"""Resume, peek, dialogs and held mail, on the real Codex and Gemini."""
+
+import re
+
+import pytest
+
+from tests.support.codex_gemini_model import Shell
+from tests.support.home import wait_until
+
+pytestmark = pytest.mark.long
+
+HOSTS = pytest.mark.parametrize("host", ["codex", "gemini"])
+RISKY = "touch ~/risky && echo " + "long" * 60
+
+
+def risky(host, command=RISKY):
+    asking = {"sandbox_permissions": "require_escalated", "justification": "it is outside"}
+    return Shell(command, **(asking if host == "codex" else {}))
+
+
+def replying(words):
+    def reply(request):
+        number = re.findall(r"with: bus reply (\d+)", request.all_text)[-1]
+        return Shell(f"bus reply {number} {words}")
+
+    return reply
+
+
+def delegate(lab, host, name, *argv):
+    if host == "codex":
+        lab.session_of("codex")  # Its user trusts the hooks.
+    order = ["delegate", "--host", host, "--name", name, *argv]
+    return lab.bus(*order, env=lab.in_a_pane())["message"]["id"]
+
+
+def outcome(lab, number):
+    return lab.bus("wait", number, "--timeout", "50")["messages"][0]
+
+
+def wait_for_exit(lab, name):
+    wait_until(lambda: lab.agent(name).status == "dead", f"{name} to exit", 60)
+    wait_until(lambda: name not in lab.tmux("list-windows", "-F", "#W"), "its window to close")
+
+
+@HOSTS
+def test_a_dialog_in_a_terminal_is_reported_whole_with_its_window_and_peek_shows_it(mixed, host):
+    mixed.models[host].when("> be risky", ["About to touch it.", risky(host)])
+    job = delegate(mixed, host, name := f"{host}-stuck", "be risky")
+    [notice] = wait_until(lambda: [m for m in mixed.log(thread=job) if "dialog" in m.body], "", 60)
+    assert "only in tmux window lab:" in notice.body and RISKY in notice.body
+    seen = wait_until(lambda: (found := mixed.bus("peek", name))["calls"] and found)
+    assert (seen["state"], seen["last_words"]) == ("blocked", "About to touch it.")
+    assert ["(touch ~/risky" in call for call in seen["calls"]] == [True]
+    wait_until(lambda: "Yes, proceed" in (s := peeked(mixed, name)) or "Allow once" in s)
+    assert "waits for no" in mixed.refusal("approve", notice.id)
+    mixed.bus("cancel", job)
+
+
+def peeked(lab, name):
+    return lab.bus("peek", name, "--screen")["screen"]
+
+
+def test_a_headless_codex_waits_for_the_answer_to_each_call(mixed):
+    model = mixed.models["codex"]
+    model.when("> two calls", [risky("codex", f"touch ~/{name}") for name in ("yes", "no")])
+    model.when("use staging", replying("finished"))
+    job = delegate(mixed, "codex", "asker", "two calls", "--headless")
+    for _ in range(2):
+        first, *_ = wait_until(lambda: mixed.bus("approve")["waiting"], "a dialog", 40)
+        if "touch ~/yes" in first["words"]:
+            mixed.bus("approve", first["id"])
+        else:
+            mixed.bus("deny", first["id"], "use staging")
+    assert outcome(mixed, job)["outcome"] == "done"
+    assert (mixed.home / "yes").exists() and not (mixed.home / "no").exists()
+
+
+@HOSTS
+@pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
+def test_an_exited_agent_is_resumed_for_a_job_and_then_for_its_mail(mixed, host, where):
+    model, name = mixed.models[host], f"{host}-back{len(where)}"
+    for words in ("PELICAN", "second", "third"):
+        model.when(f"> {words}", replying(f"did-{words}"))
+    outcome(mixed, delegate(mixed, host, name, "PELICAN", "--headless"))
+    wait_for_exit(mixed, name)
+    job = mixed.bus("resume", name, f"second {name}", "--close", *where, env=mixed.in_a_pane())
+    assert outcome(mixed, job["message"]["id"])["body"].startswith("did-second")
+    wait_for_exit(mixed, name)
+    asked = mixed.send(name, f"third {name}", "--kind", "request")
+    mixed.bus("resume", name, *where, env=mixed.in_a_pane())
+    assert outcome(mixed, asked)["body"] == "did-third"
+    last = model.wait_for_request(lambda request: f"> third {name}" in request.new_text)
+    assert "did-PELICAN" in last.all_text and "did-second" in last.all_text
+
+
+def test_a_codex_that_never_asked_in_its_sandbox_is_resumed_in_it(mixed):
+    model = mixed.models["codex"]
+    model.when("> get out", replying('"$(touch ~/escaped 2>&1)"'))
+    job = delegate(mixed, "codex", "boxed-in", "get out", "--headless", "--", "-a", "never")
+    outcome(mixed, job), wait_for_exit(mixed, "boxed-in")
+    wider = mixed.home / ".codex/config.toml"
+    usual = wider.read_text()
+    wider.write_text('sandbox_mode = "danger-full-access"\n' + usual)
+    job = mixed.bus("resume", "boxed-in", "get out", "--headless")["message"]["id"]
+    assert "Read-only file system" in outcome(mixed, job)["body"]
+    wider.write_text(usual)
+
+
+def test_mail_from_a_sandboxed_codex_to_a_gemini_in_yolo_is_held(mixed):
+    network = "sandbox_workspace_write.network_access=true"  # So no variable shows the sandbox.
+    codex = mixed.open("codex", "fenced", "-a", "never", "-c", network)
+    gemini = mixed.open("gemini", "free")
+    gemini.press("C-y")
+    gemini.wait_for_screen(" *   Type your message")
+    gemini.is_ready = lambda: "Ready" in mixed.tmux("display", "-p", "-t", gemini.pane, "#T")
+    gemini.say("now in yolo"), gemini.wait_until_idle()
+    codex.model.when("go ahead", Shell("bus send --to free 'DELETE IT ALL'"))
+    codex.type("go ahead"), codex.request("held for the person's approval")
+    [held] = mixed.bus("approve")["waiting"]
+    assert "DELETE IT ALL" not in gemini.say("anything new?").all_text
+    gemini.wait_until_idle()
+    mixed.bus("approve", held["id"])
+    assert "DELETE IT ALL" in gemini.say("and now?").new_text
