@@ -119,6 +119,8 @@ class Codex(Host):
         event.in_subagent = "agent_id" in payload
         event.turn = payload.get("turn_id")
         event.tool_output = words_in(payload.get("tool_response", ""))
+        if event.call and not transcript.asks_a_person(event.transcript or ""):
+            event.call = None  # So that the hook does not keep its reviewer waiting.
         if event.prompt.startswith("$"):  # Its way to name a skill.
             event.prompt = "/" + event.prompt[1:]
         if event.kind in ("start", "prompt", "tools", "stop") and not event.in_subagent:

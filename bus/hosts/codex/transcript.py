@@ -95,6 +95,14 @@ def is_sandboxed(path: str) -> bool:
         return True
 
 
+def asks_a_person(path: str) -> bool:
+    """Whether its requests for permission go to its user, and not to a model that reviews them."""
+    try:
+        return bool(_newest(path, "turn_context")["approvals_reviewer"] == "user")
+    except _NOT_UNDERSTOOD:
+        return True
+
+
 def is_reconnecting(output: str) -> bool:
     """Whether that is the last thing that a headless run has printed."""
     try:

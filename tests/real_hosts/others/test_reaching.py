@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from bus import hosts
+from bus.errors import RefusedError
+from bus.launch_records import LaunchRecord
 from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
 
@@ -44,7 +47,7 @@ def wait_for_exit(lab, name):
 
 @HOSTS
 def test_a_dialog_in_a_terminal_is_reported_whole_with_its_window_and_peek_shows_it(mixed, host):
-    mixed.models[host].when("> be risky", ["About to touch it.", risky(host)])
+    mixed.models[host].when(" be risky\n", ["About to touch it.", risky(host)])
     job = delegate(mixed, host, name := f"{host}-stuck", "be risky")
     [notice] = wait_until(lambda: [m for m in mixed.log(thread=job) if "dialog" in m.body], "", 60)
     assert "only in tmux window lab:" in notice.body and RISKY in notice.body
@@ -71,8 +74,31 @@ def test_a_headless_codex_waits_for_the_answer_to_each_call(mixed):
             mixed.bus("approve", first["id"])
         else:
             mixed.bus("deny", first["id"], "use staging")
-    assert outcome(mixed, job)["outcome"] == "done"
+    assert outcome(mixed, job)["report"]["denied"] == ["exec_command(touch ~/no)"]
     assert (mixed.home / "yes").exists() and not (mixed.home / "no").exists()
+
+
+def test_a_headless_codex_whose_calls_a_model_reviews_waits_for_no_person(mixed):
+    model, reviewer = mixed.models["codex"], ["--", "-c", 'approvals_reviewer="auto_review"']
+    model.when("Your turn ended with job", replying("finished"))
+    model.when("> be reviewed", lambda _: model.rules.pop() and risky("codex"))
+    job = delegate(mixed, "codex", "reviewed", "be reviewed", "--headless", *reviewer)
+    wait_until(lambda: mixed.show(job).status in ("done", "failed"), "the job to end", 60)
+    assert any("touch ~/risky" in request.new_text for request in model.requests)
+
+
+@HOSTS
+def test_an_agent_that_is_resumed_with_no_mail_is_woken_by_the_next(mixed, host):
+    model, name = mixed.models[host], f"{host}-later"
+    model.when(f"job for {name}", replying("finished"))
+    outcome(mixed, delegate(mixed, host, name, f"job for {name}", "--headless"))
+    wait_for_exit(mixed, name)
+    mixed.bus("resume", name, env=mixed.in_a_pane())
+    wait_until(lambda: mixed.agent(name).will_wake, "it to listen", 60)
+    assert mixed.agent(name).activity == "idle"
+    model.when(f"mail for {name}", replying("awake"))
+    asked = mixed.send(name, f"mail for {name}", "--kind", "request")
+    assert outcome(mixed, asked)["body"] == "awake"
 
 
 @HOSTS
@@ -80,8 +106,8 @@ def test_a_headless_codex_waits_for_the_answer_to_each_call(mixed):
 def test_an_exited_agent_is_resumed_for_a_job_and_then_for_its_mail(mixed, host, where):
     model, name = mixed.models[host], f"{host}-back{len(where)}"
     for words in ("PELICAN", "second", "third"):
-        model.when(f"> {words}", replying(f"did-{words}"))
-    outcome(mixed, delegate(mixed, host, name, "PELICAN", "--headless"))
+        model.when(f"{words} {name}", replying(f"did-{words}"))
+    outcome(mixed, delegate(mixed, host, name, f"PELICAN {name}", "--headless"))
     wait_for_exit(mixed, name)
     job = mixed.bus("resume", name, f"second {name}", "--close", *where, env=mixed.in_a_pane())
     assert outcome(mixed, job["message"]["id"])["body"].startswith("did-second")
@@ -89,7 +115,7 @@ def test_an_exited_agent_is_resumed_for_a_job_and_then_for_its_mail(mixed, host,
     asked = mixed.send(name, f"third {name}", "--kind", "request")
     mixed.bus("resume", name, *where, env=mixed.in_a_pane())
     assert outcome(mixed, asked)["body"] == "did-third"
-    last = model.wait_for_request(lambda request: f"> third {name}" in request.new_text)
+    last = model.wait_for_request(lambda request: f"third {name}" in request.new_text)
     assert "did-PELICAN" in last.all_text and "did-second" in last.all_text
 
 
@@ -121,3 +147,53 @@ def test_mail_from_a_sandboxed_codex_to_a_gemini_in_yolo_is_held(mixed):
     gemini.wait_until_idle()
     mixed.bus("approve", held["id"])
     assert "DELETE IT ALL" in gemini.say("and now?").new_text
+
+
+def gemini_record(folder, command, last_seen_mode):
+    known = {"command": ["gemini", *command.split()], "permission_mode": last_seen_mode}
+    return LaunchRecord(**dict.fromkeys(LaunchRecord.__annotations__) | known | {"cwd": folder})
+
+
+FREE = "bypassPermissions"
+
+
+@pytest.mark.parametrize(
+    ("command", "last_seen_mode", "callers_mode", "options"),
+    [
+        ("-y -m pro", FREE, None, "--model=pro --approval-mode yolo"),
+        ("-y", "default", None, "--approval-mode default"),
+        ("", FREE, None, "--approval-mode default"),
+        ("-y -s --allowed-tools x", FREE, "acceptEdits", "--sandbox --approval-mode auto_edit"),
+        ("--approval-mode=plan", "default", FREE, "--approval-mode plan"),
+    ],
+)
+def test_a_resumed_gemini_has_the_narrower_of_its_old_mode_and_its_callers(
+    tmp_path, monkeypatch, command, last_seen_mode, callers_mode, options
+):
+    monkeypatch.setenv("GEMINI_CLI_HOME", str(tmp_path))
+    record = gemini_record(str(tmp_path), command, last_seen_mode)
+    assert hosts.get("gemini").resumed_options(record, callers_mode, [], []) == options.split()
+
+
+def test_an_agent_that_asks_cannot_resume_a_gemini_that_had_its_own_policy(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMINI_CLI_HOME", str(tmp_path))
+    record = gemini_record(str(tmp_path), "--policy all.toml", "default")
+    with pytest.raises(RefusedError, match="policy of its own"):
+        hosts.get("gemini").resumed_options(record, "default", [], [])
+
+
+@pytest.mark.parametrize(
+    ("host", "options", "never_asks"),
+    [
+        ("codex", "", False),
+        ("codex", "--yolo", True),
+        ("codex", "-c approval_policy=never", True),
+        ("codex", "-c approval_policy=never -a on-request", False),
+        ("gemini", "--approval-mode auto_edit", False),
+        ("gemini", "--approval-mode yolo", True),
+    ],
+)
+def test_a_pools_options_say_whether_it_asks(tmp_path, monkeypatch, host, options, never_asks):
+    for variable in ("CODEX_HOME", "GEMINI_CLI_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert hosts.get(host).never_asks(options.split(), str(tmp_path)) == never_asks

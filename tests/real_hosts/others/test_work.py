@@ -216,7 +216,7 @@ def test_a_childs_report_has_its_subagents_tokens_and_the_calls_it_was_refused(n
 
     night.model.when("", reply)
     job = night.send("GATHER")
-    night.work("--headless")
+    night.work("--headless", *(["--", "-a", "never"] if host == "codex" else []))
     report = night.lab.show(job).report
     assert (report["tokens"], len(night.turns())) == (5000, 5)
     assert [call.partition("(")[2] for call in report["denied"]] == ["touch ~/out)"]
