@@ -22,9 +22,12 @@ def risky(host, command=RISKY):
 
 
 def replying(words):
+    """Replies once: what `bus reply` prints has the job's words in it too."""
+    replies = [words]
+
     def reply(request):
         number = re.findall(r"with: bus reply (\d+)", request.all_text)[-1]
-        return Shell(f"bus reply {number} {words}")
+        return Shell(f"bus reply {number} {replies.pop()}") if replies else None
 
     return reply
 
@@ -105,7 +108,7 @@ def test_an_agent_that_is_resumed_with_no_mail_is_woken_by_the_next(mixed, host)
 @pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
 def test_an_exited_agent_is_resumed_for_a_job_and_then_for_its_mail(mixed, host, where):
     model, name = mixed.models[host], f"{host}-back{len(where)}"
-    for words in ("PELICAN", "second", "third"):
+    for words in ("third", "second", "PELICAN"):
         model.when(f"{words} {name}", replying(f"did-{words}"))
     outcome(mixed, delegate(mixed, host, name, f"PELICAN {name}", "--headless"))
     wait_for_exit(mixed, name)
@@ -122,7 +125,8 @@ def test_an_exited_agent_is_resumed_for_a_job_and_then_for_its_mail(mixed, host,
 def test_a_codex_that_never_asked_in_its_sandbox_is_resumed_in_it(mixed):
     model = mixed.models["codex"]
     model.when("> get out", replying('"$(touch ~/escaped 2>&1)"'))
-    job = delegate(mixed, "codex", "boxed-in", "get out", "--headless", "--", "-a", "never")
+    model.when("> stay in", replying("stayed"))
+    job = delegate(mixed, "codex", "boxed-in", "stay in", "--headless", "--", "-a", "never")
     outcome(mixed, job), wait_for_exit(mixed, "boxed-in")
     wider = mixed.home / ".codex/config.toml"
     usual = wider.read_text()
