@@ -1,5 +1,6 @@
 """Resume, peek, dialogs and held mail, on the real Codex and Gemini."""
 
+import json
 import re
 
 import pytest
@@ -40,7 +41,10 @@ def delegate(lab, host, name, *argv):
 
 
 def outcome(lab, number):
-    return lab.bus("wait", number, "--timeout", "50")["messages"][0]
+    found = json.loads(lab.run("bus", "wait", str(number), "--timeout", "40").stdout)["messages"]
+    reader = lab.show(number).to_name
+    assert found, f"{lab.agent(reader)} {lab.errors()} {lab.run('bus', 'peek', reader, '--screen')}"
+    return found[0]
 
 
 def wait_for_exit(lab, name):
