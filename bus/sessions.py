@@ -47,6 +47,11 @@ def of_process(store: Store, pid: int | None) -> Agent | None:
     return next((agent for agent in found if agent.process == stamp), None)
 
 
+def hosts_without_a_pid(store: Store) -> list[str]:
+    """Names the hosts of live sessions that `of_process` cannot find."""
+    return store.column(SQL["hosts_without_a_pid"])
+
+
 def attach(store: Store, session: Session, *, hooked: bool, cleared: bool = False) -> Agent:
     """Finds or makes the session's agent, and records the process that now reads it."""
     agent = running(store, session)

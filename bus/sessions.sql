@@ -1,6 +1,9 @@
 -- name: by_pid
 SELECT * FROM agents WHERE pid = :pid AND status = 'live' AND kind = 'session' ORDER BY number DESC;
 
+-- name: hosts_without_a_pid
+SELECT DISTINCT host FROM agents WHERE pid IS NULL AND status = 'live' AND kind = 'session' AND hooked;
+
 -- name: aliases
 SELECT alias FROM aliases WHERE agent_id = :agent_id;
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from bus import hosts, launch_records, settings
+from bus import launch_records, settings
 from bus.errors import BusError, RefusedError
 from bus.hosts import calling_session
 from bus.store.database import Store
@@ -43,7 +43,9 @@ def revoke(place: str) -> None:
 def is_in_a_session(store: Store) -> bool:
     """Whether an agent runs this. Checks parent processes too, since variables can be unset."""
     return bool(
-        hosts.here() or calling_session.find(store) or launch_records.is_under_a_host(store)
+        calling_session.host_of(store)
+        or calling_session.find(store)
+        or launch_records.is_under_a_host(store)
     )
 
 

@@ -222,7 +222,7 @@ def test_a_codex_rollout_gives_a_mode_or_a_refusal(home):
     @given(mangled(turn))
     def fuzz(payload):
         path.write_text(fast_json.dumps({"type": "turn_context", "payload": payload}) + "\n")
-        mode = or_refusal(rollout.permission, str(home.root), "thread")
+        mode = or_refusal(rollout.permission, str(path))
         assert mode in (None, "plan", "default")
 
     fuzz()

@@ -89,7 +89,11 @@ class Connection:
 
     def _origin(self) -> str | None:
         """Returns whose the caller's mail is, if that may have to wait for approval."""
-        return self._identify() if self.counts_as_asking else calling_session.origin(self._session)
+        return (
+            self._identify()
+            if self.counts_as_asking
+            else calling_session.origin(self.store, self._session)
+        )
 
     def _unasking_session(self) -> Agent | None:
         """Returns the session around the caller, if that acts without asking."""

@@ -13,6 +13,7 @@ from bus.messages import (
     addressing,
     delivery,
     finish,
+    holds,
     job_rules,
     plans,
     pools,
@@ -104,6 +105,12 @@ def move_job(
         if job_rules.is_shared(store, job) and column == PENDING:  # It waits there to be taken.
             return again
         job = storage.get(store, int(again.key))
+        if job.via == "withheld":
+            if column == PENDING:
+                return again
+            trust.require_user(store, "board")
+            holds.approve(store, job, always=False)  # To start it is to approve it.
+            job = storage.get(store, job.id)
         _require_allowed(store, job, column)
     recipient = registry.get(store, job.to_agent)
     if recipient.is_remote:

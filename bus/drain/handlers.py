@@ -182,8 +182,9 @@ class Hook:
         """Its model may have lost sight of open work, with no start hook to say so."""
         if self.host.has_compacted(self.event, agent.last_seen):
             return True
-        owes = self.event.kind == "stop" and history.open_work(self.store, agent, limit=1)
-        return bool(owes) and self.host.was_rewound(self.event)
+        owed = history.open_work(self.store, agent, limit=20) if self.event.kind == "stop" else []
+        is_from_before = any((work.claimed_at or 0) < agent.activity_at for work in owed)
+        return is_from_before and self.host.was_rewound(self.event)
 
     def printed(self) -> None:
         """Does what must wait until the reply has reached the host."""

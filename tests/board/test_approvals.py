@@ -156,6 +156,7 @@ def test_a_board_inside_a_session_says_so_and_offers_nothing(home, person, caref
         assert "agent's session cannot" in board.ask("POST", "move", json=start).json()["error"]
         assert person.card(job).state == "cancelled"
     lines.process.wait()
+    assert person.card(person.move_card(job, "in_progress").key).column == "in_progress"
 
 
 def test_a_peek_follows_the_transcript_and_says_why_there_is_no_screen(home, board, page):

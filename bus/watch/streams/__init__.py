@@ -108,5 +108,5 @@ class Streams(RunningStreams):
             command=command,
             ws=ws,
             subprotocols=subprotocols,
-            origin=calling_session.origin(calling_session.find(self._store)),
+            origin=calling_session.origin(self._store, calling_session.find(self._store)),
         )

@@ -170,8 +170,8 @@ def test_a_codex_child_is_not_started_without_the_users_own_denials(tmp_path, mo
         '[permissions.base.filesystem]\n":workspace_roots" = {"**/.env" = "deny"}\n'
     )
     with pytest.raises(RefusedError, match="hides files"):
-        hosts.get("codex").launch("kid", "acceptEdits", [], "go")
-    assert hosts.get("codex").launch("kid", None, [], "go") == ["codex", "--no-daemon", "--", "go"]
+        hosts.get("codex").options("acceptEdits", [])
+    assert hosts.get("codex").options(None, []) == []
 
 
 def test_gemini_is_known_by_its_script_whatever_options_node_is_given():
@@ -187,8 +187,8 @@ def test_gemini_is_known_by_its_script_whatever_options_node_is_given():
 )
 def test_a_parent_cannot_pass_its_child_wider_options(root, host, extra):
     with pytest.raises(RefusedError, match="more permission"):
-        hosts.get(host).launch("kid", "acceptEdits", extra, "go")
-    assert set(extra) <= set(hosts.get(host).launch("kid", None, extra, "go"))
+        hosts.get(host).options("acceptEdits", extra)
+    assert set(extra) <= set(hosts.get(host).options(None, extra))
 
 
 @pytest.mark.parametrize(
@@ -201,5 +201,5 @@ def test_a_parent_cannot_pass_its_child_wider_options(root, host, extra):
     ],
 )
 def test_a_child_starts_in_the_mode_that_matches_its_parents(root, mode, codex, gemini):
-    assert {*codex, "big"} <= set(hosts.get("codex").launch("kid", mode, ["--model=big"], "go"))
-    assert hosts.get("gemini").launch("kid", mode, [], "go")[1:3] == ["--approval-mode", gemini]
+    assert {*codex, "big"} <= set(hosts.get("codex").options(mode, ["--model=big"]))
+    assert hosts.get("gemini").options(mode, [])[:2] == ["--approval-mode", gemini]
