@@ -29,6 +29,7 @@ def measure(home: Home) -> Iterator[Figure]:
 
     def timed(request: Callable[[], dict], *, with_mail: bool = False) -> float:
         mod.event("Stop"), mod.event("UserPromptSubmit", prompt="go on"), mod.event("Stop")
+        home.sql("UPDATE agents SET budget_full_at = 0")  # Mail at a turn's end spends it.
         if with_mail:
             with home.api("peer") as bus:
                 bus.send("bob", fresh_words())
