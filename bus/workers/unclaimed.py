@@ -1,4 +1,4 @@
-"""Notes of worktrees that no child has yet, so that none is left behind if its maker is killed."""
+"""Notes of worktrees that are being made or removed, so that a kill leaves no part of one."""
 
 import fcntl
 import json
@@ -32,11 +32,11 @@ def noted(root: str, folder: str, branch: str) -> Iterator[int]:
 
 
 def abandoned(root: str) -> Iterator[tuple[str, str]]:
-    """Yields the folder and branch of each worktree whose maker has died, for removal."""
+    """Yields the folder and branch of each worktree whose note's writer has died, for removal."""
     for note in _folder(root).glob("*.json"):
         with suppress(BlockingIOError, FileNotFoundError), note.open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if note.exists():  # Else its maker has just finished with it.
+            if note.exists():  # Else its writer has just finished with it.
                 folder, branch = json.load(file)
                 yield folder, branch
                 note.unlink()

@@ -169,7 +169,8 @@ class Worktree:
             link = Path(self.folder, ".git")
             link.unlink(missing_ok=True)
             link.write_bytes(os.fsencode(f"gitdir: {self.git_folder}\n"))
-        _remove(self.root, self.folder, self.branch)
+        with unclaimed.noted(self.root, self.folder, self.branch):
+            _remove(self.root, self.folder, self.branch)
 
 
 @contextmanager
@@ -215,6 +216,7 @@ def remove_abandoned(root: str) -> None:
 def add_again(old: Worktree, base: str) -> Worktree:
     """Makes a removed worktree again in its place, on its branch or else a new one at the base."""
     root, folder, branch = old.root, old.folder, old.branch
+    remove_abandoned(root)
     onto = (
         (folder, branch)
         if repository.tip(root, branch)

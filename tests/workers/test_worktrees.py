@@ -1,6 +1,7 @@
 """What a new worktree is given, and when one is removed."""
 
 import os
+import sys
 
 import pytest
 
@@ -122,3 +123,22 @@ def test_a_worktree_of_a_submodule_is_made_outside_the_outer_checkout(nested, ho
     assert nested.turns()[0]["cwd"] == f"{home.project}-lib-kid-1"
     assert nested.sh("git -C lib show night:copy; git status --short") == "deep"
     assert nested.leftovers() == []
+
+
+DIES_BEFORE_THE_BRANCH_GOES = """
+import os
+from bus.system import git
+from bus.workers import worktrees
+ask = git.ask
+git.ask = lambda *words, **more: os._exit(9) if "-D" in words else ask(*words, **more)
+worktrees.all_of(os.getcwd())[0].remove()
+"""
+
+
+def test_a_kill_between_removing_a_worktree_and_its_branch_leaves_neither(project, home):
+    project.script("WORK", "touch a; commit; reply")
+    project.run("WORK", "--worktree"), project.settle()
+    assert home.run(sys.executable, "-c", DIES_BEFORE_THE_BRANCH_GOES).returncode == 9
+    assert "bus/" in home.run("git", "branch").stdout
+    home.bus("gc", "--worktrees")
+    assert "bus/" not in home.run("git", "branch").stdout
