@@ -254,7 +254,8 @@ class Commands:
 
     def _trust_and_revoke(self) -> list[float]:
         (self.home.project / "bus.toml").write_text('[checks]\ntest = "true"\n')
-        return [self._bus("bus.toml", "trust", flag) for flag in ("--yes", "--revoke")]
+        with chdir(self.home.project):
+            return [self._bus("bus.toml", "trust", flag) for flag in ("--yes", "--revoke")]
 
     def delegate(self, tmux: str) -> float:
         name = "kid-" + fresh_words()[-8:]
