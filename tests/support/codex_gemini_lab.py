@@ -77,6 +77,12 @@ class MixedLab(Lab):
         for session in self.sessions.values():
             session.wait_until_idle()
         self.sql("UPDATE agents SET armed = 0 WHERE kind = 'session'")
+        # A session that was closed in mid-turn leaves mail for the next one that takes its name.
+        self.sql(
+            "UPDATE agents SET name = agent_id, name_key = agent_id "
+            "WHERE kind = 'session' AND coalesce(pane, '') NOT IN (SELECT value FROM json_each(?))",
+            json.dumps(kept),
+        )
 
     def codex_daemons(self):
         """By the pid files in this lab's home, and only if that is their home too."""

@@ -156,6 +156,7 @@ def test_mail_from_a_sandboxed_codex_to_a_gemini_in_yolo_is_held(mixed, prefix):
     gemini.wait_until_idle()
     mixed.bus("approve", held["id"])
     assert "DELETE IT ALL" in gemini.say("and now?").new_text
+    mixed.wait_until_read(held["id"])
 
 
 def gemini_record(folder, command, last_seen_mode):
