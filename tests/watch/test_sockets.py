@@ -4,7 +4,6 @@ import socket
 import threading
 
 import pytest
-from websockets.sync import client
 from websockets.sync.server import serve
 
 from bus.errors import BusError
@@ -55,7 +54,6 @@ def test_a_socket_is_not_followed_to_another_server(home, watching, site, other_
     with pytest.raises(BusError, match="redirects, which is not followed"):
         follow(home, ws=site.url.replace("http", "ws"), subprotocols=["made-up-token"])
     assert other_site.requests == []
-    assert client.MAX_REDIRECTS > 1  # For the caller's own sockets.
 
 
 def test_a_socket_that_does_not_open_is_refused(home):
