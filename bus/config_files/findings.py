@@ -12,6 +12,9 @@ class Finding:
     words: str
     fix: str | None = None
 
+    def as_warning(self) -> str:
+        return f"Warning: {self.words}; {self.fix}."
+
 
 def ok(words: str) -> Finding:
     return Finding("ok", words)

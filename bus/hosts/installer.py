@@ -92,7 +92,7 @@ class Installer:
         self.configure(plan)
         warnings = [*plan.undone, *self.conflicts(plan)]
         warnings += [self._version] if self._version.fix else []
-        plan.remarks += [f"Warning: {found.words}; {found.fix}." for found in warnings]
+        plan.remarks += [found.as_warning() for found in warnings]
         if all(found.state != "fail" for found in warnings):  # Else the advice would not work.
             plan.remarks.append(self.advice)
 

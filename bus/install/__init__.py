@@ -11,7 +11,7 @@ from bus.config_files.plan import Plan
 from bus.errors import NotFoundError
 from bus.hosts import shipped
 from bus.hosts.installer import Installer
-from bus.install import state_folder
+from bus.install import command, state_folder
 from bus.store import migrations
 from bus.store.database import Store, locate
 
@@ -44,6 +44,7 @@ def install(
     _set_options(plan, always_wake=always_wake, tmux_wake=tmux_wake)
     for each in installers:
         each.install(plan)
+    plan.remarks += [found.as_warning() for found in command.examine()]
     if os.environ.get("BUS_DB"):
         plan.remarks.append("BUS_DB is set here; start your agents with the same value.")
     if not dry_run:

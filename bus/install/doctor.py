@@ -4,10 +4,8 @@ import os
 import re
 import shutil
 import stat
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
 import apsw
 
@@ -17,7 +15,7 @@ from bus.agents.model import Agent
 from bus.config_files import findings
 from bus.config_files.findings import Finding
 from bus.errors import BusError
-from bus.install import old_processes
+from bus.install import command, old_processes
 from bus.messages import delivery, receive, recovery
 from bus.messages.model import MAX_BODY
 from bus.store import error_log, migrations
@@ -33,7 +31,7 @@ def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
     found: list[Finding] = []
     of_hosts = [installer.examine for installer in install.present()] or [_no_host]
     of_processes = _sessions, _old_processes, _watch_monitors
-    checks = _database, _settings, *of_hosts, _command, *of_processes, *more, _errors
+    checks = _database, _settings, *of_hosts, command.examine, _tmux, *of_processes, *more, _errors
     for check in checks:
         try:
             found += check()
@@ -104,13 +102,7 @@ def _no_host() -> Iterator[Finding]:
     yield findings.warn("no agent host was found", "install one, then run `bus install`")
 
 
-def _command() -> Iterator[Finding]:
-    """Checks that `bus` on PATH is this program, and that tmux is there and new enough."""
-    if command := shutil.which("bus"):
-        with Path(command).open("rb") as file:
-            if b"bus.cli" not in file.read(4096):
-                words = f"`bus` on PATH is another program, {command}"
-                yield findings.warn(words, f"remove it, or put {Path(sys.executable).parent} first")
+def _tmux() -> Iterator[Finding]:
     if not shutil.which("tmux"):
         yield findings.warn("tmux is not on PATH", "install it if you want `bus delegate`")
         return
@@ -147,8 +139,8 @@ def _session(store: Store, agent: Agent) -> Finding:
     if reason := policy.reason_not_to_wake(store, agent, delivery.ANSWER):
         return findings.warn(f"{who} will not wake: {reason}", "see to that session")
     if not agent.armed:
-        command = hosts.get(agent.host).arm_command
-        return findings.ok(f"{who} wakes only for answers; {command} arms it")
+        arming = hosts.get(agent.host).arm_command
+        return findings.ok(f"{who} wakes only for answers; {arming} arms it")
     return findings.ok(f"{who} wakes through its {method}")
 
 
@@ -171,7 +163,7 @@ def _watch_monitors() -> Iterator[Finding]:
 
 def _errors() -> Iterator[Finding]:
     log = locate() + "-errors.log"
-    if entries := error_log.read(locate()):
+    if entries := [e for e in error_log.read(locate()) if not old_processes.is_expected(e)]:
         latest = " | ".join(text.line(entry, 300) for entry in entries[-3:])
         words = f"{text.count(len(entries), 'logged error')}, lately: {latest}"
         yield findings.warn(words, f"once they are dealt with, delete {log}")

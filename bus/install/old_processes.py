@@ -39,6 +39,14 @@ def examine(store: Store) -> Iterator[Finding]:
         yield findings.warn(f"for {owner}: {cause}", fix)
 
 
+def is_expected(logged: str) -> bool:
+    """Tells whether an error is only that of a process that the migration has ended.
+
+    A hook is a new process each time, so its error shows an installation that is still on 0.1.0.
+    """
+    return "(this one reads 1)" in logged and " hook: " not in logged
+
+
 def main(database: str) -> None:
     """Looks for them first, since some end a moment after the migration."""
     signals = Signals(database)

@@ -39,6 +39,15 @@ def test_a_session_and_a_script_are_still_woken(home, old):
     home.send("bob", "after"), home.send("ci", "after")
     assert "after" in by_hand.next()
     assert "> after" in bob.wake(of_session.next()).context
+    assert "upgrade bus" in home.errors() and "logged error" not in doctor(home)
+
+
+def test_doctor_names_a_hook_that_still_runs_0_1_0(home, old):
+    bob = old.session("bob")
+    home.api().close()
+    bob.prompt()
+    old.put_current()
+    assert "1 logged error" in doctor(home)
 
 
 def test_a_stream_is_ended_and_named_to_its_recipient_its_owner_and_doctor(home, old):

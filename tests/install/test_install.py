@@ -20,7 +20,7 @@ from bus.errors import BusError
 from bus.hosts.shipped import MAIL_COMMANDS
 from bus.install import doctor
 from bus.store import error_log
-from tests.support.home import wait_until
+from tests.support.home import BIN, wait_until
 
 SETTINGS = {
     "zebra": "first, é",
@@ -359,6 +359,12 @@ def test_doctor_follows_each_link_and_names_the_fix(home, settings):
     assert "out of date" in broken and "fail the installed hook delivers nothing" in broken
     install.install()
     assert home.bus("doctor", "--json")["healthy"]
+
+
+@pytest.mark.parametrize("words", [["install", "claude"], ["doctor"]])
+def test_a_command_that_is_not_on_the_path_says_how_to_put_it_there(home, words):
+    assert "update-shell" not in home.run("bus", *words).stdout
+    assert "update-shell" in home.run(BIN / "bus", *words, env={"PATH": str(home.root)}).stdout
 
 
 @pytest.mark.parametrize(("version", "is_old"), [("3.2a", True), ("3.3", False), ("3.10", False)])

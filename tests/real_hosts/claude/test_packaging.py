@@ -1,5 +1,6 @@
 """Installed as users install it, away from the checkout, bus does its main job."""
 
+import re
 import shutil
 
 import pytest
@@ -19,6 +20,24 @@ def source(bare_lab):
     commit = "git -c user.name=t -c user.email=t@example.org commit -qm release"
     bare_lab.run("sh", "-ec", f"git init -q; git add .; {commit}", cwd=copy).check_returncode()
     return copy
+
+
+@pytest.mark.long
+def test_the_readmes_two_commands_set_up_a_new_machine(bare_lab, source):
+    lab, readme = bare_lab, (ROOT / "README.md").read_text()
+    (lab.root / "bin/uv").symlink_to(BIN / "uv")
+    env = {
+        "PATH": lab.env["PATH"].replace(f"{BIN}:", ""),
+        "UV_PYTHON": str(BIN / "python"),
+        "UV_FIND_LINKS": str(tools.need_wheels()),
+        "UV_OFFLINE": "1",
+    }
+    commands = re.search(r"^uv tool install .*\n.*", readme, re.M)[0]
+    done = lab.run("sh", "-ec", commands, env=env, cwd=source)
+    assert done.returncode == 0, done.stderr
+    bob = lab.start("bob").arm()
+    lab.send("bob", "welcome")
+    bob.request("> welcome")
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -50,13 +69,9 @@ def test_from_a_path_with_spaces_it_wakes_an_agent_before_and_after_an_upgrade(
     bob.request("> the build is green")
     wait_until(lambda: lab.show(1).status == "done")
 
-    upgrade = "sed -i 's/^version = .*/version = \"9.0\"/' pyproject.toml"
-    lab.run(
-        "sh",
-        "-ec",
-        f"{upgrade}; git -c user.name=t -c user.email=t@example.org commit -qam up",
-        cwd=source,
-    )
+    project = source / "pyproject.toml"
+    project.write_text(re.sub(r"(?m)^version = .*", 'version = "9.0"', project.read_text()))
+    lab.run("sh", "-c", "git -c user.name=t -c user.email=t@example.org commit -qam up", cwd=source)
     uv("tool", "install", "--reinstall", release())
     assert lab.run(odd / "bin" / "bus", "--version").stdout == "bus 9.0\n"
     alice.type("tell bob again")

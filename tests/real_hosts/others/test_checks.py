@@ -9,6 +9,7 @@ from bus import install
 from bus.install import doctor
 from tests.real_hosts.others.test_rules import PUSHED, put
 from tests.support import tools
+from tests.support.home import BIN
 
 CLAUDE = "etc/claude-code/managed-settings.json"
 SKILLS = {"source": "skills-dir"}
@@ -62,6 +63,8 @@ def machine(home, monkeypatch):
     monkeypatch.setattr("compileall.compile_dir", lambda *_, **__: None)
     home.env["PATH"] = f"{home.root / 'bin'}:{home.env['PATH']}"
     monkeypatch.setenv("PATH", str(home.root / "bin"))
+    (home.root / "bin").mkdir()
+    (home.root / "bin/bus").symlink_to(BIN / "bus")
     for name in (".git", "sub"):
         (home.project / name).mkdir()
     monkeypatch.chdir(home.project / "sub")
@@ -132,7 +135,6 @@ def test_a_host_from_npm_is_not_started_for_its_version(home):
     put(home, "npm/bundle/package.json", {"type": "module"})
     put(home, "npm/package.json", {"name": "@google/gemini-cli", "version": "0.9.0-preview.1"})
     put(home, "package.json", {"name": "a project", "version": "99.0.0"})
-    (home.root / "bin").mkdir()
     (home.root / "bin/gemini").symlink_to(home.root / "npm/bundle/gemini.js")
     assert "0.9.0" in install.install("gemini").remarks[0]
     assert not (home.root / "started").exists()
