@@ -3,12 +3,11 @@
 import json
 import re
 import shutil
-import socket
 import sys
 import tempfile
 from contextlib import closing
 
-from tests.support import tools
+from tests.support import systems, tools
 from tests.support.lab import Lab, bash
 
 LINES = (
@@ -81,7 +80,7 @@ def main():
     needs = {
         "Claude Code (scripts/test fetches it)": program,
         "tmux": shutil.which("tmux"),
-        "a Linux network namespace": [name for _, name in socket.if_nameindex()] == ["lo"],
+        "a network of loopback only (see scripts/offline)": systems.has_only_loopback(),
     }
     if missing := [need for need, is_met in needs.items() if not is_met]:
         print(f"Not run, since it needs {' and '.join(missing)}. It would run:", *LINES, sep="\n  ")

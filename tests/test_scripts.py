@@ -51,7 +51,7 @@ def test_the_demo_runs_the_four_lines_of_the_manual(home):
     assert not home.db.exists()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the stress runs only on Linux")
+@pytest.mark.linux_only("a subreaper, and mount namespaces")
 @pytest.mark.parametrize("name", SCENARIOS)
 @pytest.mark.long
 def test_a_short_stress_run_breaks_no_promise(home, name):

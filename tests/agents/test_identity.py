@@ -177,6 +177,7 @@ def test_c5_a_reused_pid_and_a_reboot_are_deaths(home):
     assert [agent["name"] for agent in home.bus("list", "--json")["agents"]] == ["alive"]
 
 
+@pytest.mark.linux_only("pid namespaces")
 def test_c5_a_sandbox_that_hides_pids_declares_nobody_dead(home):
     home.session("bob")
     sandbox = [tools.need("unshare"), "-rpf", "--mount-proc"]

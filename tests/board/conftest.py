@@ -25,8 +25,9 @@ def team(home):
 
 @pytest.fixture
 def port():
-    with reserve_port() as reserved:
-        yield reserved.getsockname()[1]
+    number, holder = reserve_port()
+    with holder:
+        yield number
 
 
 @pytest.fixture

@@ -19,6 +19,12 @@ from tests.support.home import wait_until
 
 # There is no TLS here, and loading certificates takes longer than a request.
 PLAIN = {"trust_env": False, "verify": False, "timeout": 60}
+BROWSERS = (
+    "chromium-headless-shell",  # The same engine without the browser's own windows: it is lighter.
+    "chromium",
+    "google-chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
 
 
 class Served:
@@ -65,8 +71,7 @@ class ServedQuickly(Served):
 
 @contextmanager
 def chromium():
-    """The same engine without the browser's own windows, if that is installed: it is lighter."""
-    program = shutil.which("chromium-headless-shell") or tools.need("chromium")
+    program = next(filter(None, map(shutil.which, BROWSERS)), None) or tools.need("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         yield browser

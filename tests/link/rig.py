@@ -10,21 +10,25 @@ import nats
 from bus.link import status
 from tests.link.forked import Forked
 from tests.support.home import Home, wait_until
+from tests.support.systems import IS_LINUX
 from tests.support.tools import need
 
 
 def reserve_port():
-    """A socket that keeps its port from all but a server that asks for it. It never listens."""
+    """Returns a port, and a socket that keeps it from all but a server that asks for it."""
     holder = socket.socket()
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("", 0))
-    return holder
+    port = holder.getsockname()[1]
+    if not IS_LINUX:  # macOS would leave a caller waiting, where it should be refused.
+        holder.close()
+    return port, holder
 
 
 class Server:
     def __init__(self, home):
-        self._reserved = reserve_port()  # It is this server's even while that is down.
-        self.home, self.port = home, self._reserved.getsockname()[1]
+        self.home = home
+        self.port, self._reserved = reserve_port()  # It is this server's even while that is down.
         self.url = f"nats://127.0.0.1:{self.port}"
         self.storage, self.log = home.root / "jetstream", home.root / "server.log"
         self.config = home.root / "server.conf"

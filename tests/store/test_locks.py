@@ -124,6 +124,7 @@ def test_the_last_connection_still_folds_the_log(home):
     assert not os.path.exists(f"{home.db}-wal")
 
 
+@pytest.mark.linux_only("mount namespaces")
 def test_a_state_folder_that_other_machines_share_is_refused(home):
     script = """
         mkdir ~/.bus && mount -t tmpfs none ~/.bus && bus register --name ci >/dev/null
@@ -135,6 +136,7 @@ def test_a_state_folder_that_other_machines_share_is_refused(home):
     assert "shared file system (nfs4)" in done.stderr and "set BUS_DB" in done.stderr
 
 
+@pytest.mark.linux_only("mount namespaces")
 def test_doctor_fails_on_a_disk_that_has_no_room_for_mail(home):
     script = """
         mkdir ~/.bus && mount -t tmpfs -o size=3m none ~/.bus && bus init >/dev/null

@@ -70,6 +70,7 @@ def in_mount_namespace(home, script):
 
 
 @pytest.mark.parametrize("exists", [True, False])
+@pytest.mark.linux_only("mount namespaces")
 def test_h1_an_unwritable_folder_names_the_setting_and_makes_no_other_database(home, exists):
     if exists:
         home.bus("init")
@@ -79,6 +80,7 @@ def test_h1_an_unwritable_folder_names_the_setting_and_makes_no_other_database(h
     assert set(home.root.rglob("*")) == before
 
 
+@pytest.mark.linux_only("mount namespaces")
 def test_h1_a_full_disk_is_named_and_loses_nothing_accepted(home):
     script = """
         mkdir ~/.bus && mount -t tmpfs -o size=1m none ~/.bus && bus send --to human kept >/dev/null

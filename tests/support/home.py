@@ -43,7 +43,7 @@ class Home:
             folder.mkdir(parents=True, exist_ok=True)
         self.env = {
             "HOME": str(self.home),
-            "PATH": f"{BIN}:{os.defpath}:/usr/local/bin",
+            "PATH": f"{BIN}:{os.defpath}:/usr/local/bin:/opt/homebrew/bin",
             "LANG": "C.UTF-8",
             "TMPDIR": str(self.root / "tmp"),
             "TMUX_TMPDIR": str(self.root / "tmp"),

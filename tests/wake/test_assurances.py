@@ -32,7 +32,7 @@ def test_a_suspended_agent_is_not_said_to_be_woken(home):
     bob = home.session("bob", armed=True)
     bob.monitor()
     bob.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, bob.process.pid, os.WSTOPPED)
+    os.waitpid(bob.process.pid, os.WUNTRACED)
     assert "bob is suspended" in forecast(home, "bob")
     assert "suspended" in home.agent("bob").why_not
     bob.process.send_signal(signal.SIGCONT)
@@ -88,6 +88,7 @@ def test_a_script_that_waits_is_said_to_be_waiting_unless_it_is_suspended(home, 
     assert "will not be woken" in forecast(home, "ci")
 
 
+@pytest.mark.linux_only("a limit on address space")
 def test_a_large_body_for_many_takes_little_memory_and_prints_little(home):
     home.register(*(f"agent{number}" for number in range(200)))
     done = home.run("sh", "-c", "ulimit -v 200000; exec bus send --to @all -", input="x" * 10**6)
@@ -97,7 +98,7 @@ def test_a_large_body_for_many_takes_little_memory_and_prints_little(home):
     assert len(home.show(report["ids"][-1]).body) == 10**6
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.linux_only("/dev/full")
 def test_a_send_that_is_stored_succeeds_though_its_report_cannot_be_printed(home):
     done = home.run("sh", "-c", "bus send --to human hi >/dev/full")
     assert done.returncode == 0 and "stored #1" in done.stderr

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.support import tools
 from tests.support.home import wait_until
 from tests.support.lab import bash
@@ -33,6 +35,7 @@ def test_an_error_appended_to_a_followed_log_wakes_an_idle_agent(lab):
         end_watchers(lab)
 
 
+@pytest.mark.linux_only("pid namespaces")
 def test_in_the_hosts_sandbox_add_is_refused_and_what_it_advises_works(lab):
     tools.need("bwrap"), tools.need("socat")
     sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}

@@ -106,7 +106,7 @@ def test_the_database_is_never_opened_through_a_link(home, watching):
     assert "not a plain file" in watching.monitors().listed()[1].problem
 
 
-@pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux allows such a name")
+@pytest.mark.linux_only("file names of any bytes")
 def test_a_file_whose_name_is_not_utf8_is_reported(watching):
     with watching.running(watching.declare(files("'*'"))):
         watching.write(os.fsdecode(b"caf\xe9"), "1")

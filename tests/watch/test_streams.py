@@ -136,6 +136,7 @@ def test_a_refusal_by_the_detached_watcher_reaches_the_caller_with_its_exit_stat
     assert "not a regular expression" in home.refusal(*words, status=2)
 
 
+@pytest.mark.linux_only("pid namespaces")
 def test_add_is_refused_under_the_first_process_of_codexs_sandbox(home):
     own_pids = "--dev-bind", "/", "/", "--unshare-pid", "--as-pid-1", "--proc", "/proc"
     script = "exec -a codex-linux-sandbox sh -c 'bus watch add --name w -- true; exit $?'"

@@ -16,6 +16,7 @@ from tests.support import tools
 from tests.support.home import BIN, wait_until
 from tests.support.lab import bash
 from tests.support.mock_model import ApiError, text, tool
+from tests.support.systems import IS_LINUX
 
 
 def kill_at_random(session, chance, is_over):
@@ -311,7 +312,8 @@ def test_b2_neither_monitor_nor_resident_outlives_a_killed_host(lab):
 
 
 def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
-    tools.need("bwrap"), tools.need("socat")
+    if IS_LINUX:
+        tools.need("bwrap"), tools.need("socat")
     sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
     lab.when("tell bob", bash("echo pid $$; bus list --json; bus send --to bob 'from inside'"))
     alice, bob = (
@@ -323,7 +325,8 @@ def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
     assert "notify from alice" in bob.request("> from inside").new_text
     listed = json.loads(next(line for line in result.splitlines() if '"agents"' in line))
     assert [agent["status"] for agent in listed["agents"]] == ["live", "live"]
-    assert int(result.partition("pid ")[2].split()[0]) < 100  # So it had pids of its own.
+    if IS_LINUX:
+        assert int(result.partition("pid ")[2].split()[0]) < 100  # So it had pids of its own.
 
 
 def test_a_renamed_session_is_reached_by_its_new_name_at_once(lab):

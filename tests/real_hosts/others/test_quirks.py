@@ -12,6 +12,7 @@ from bus.wake import nudge
 from tests.support import tools
 from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
+from tests.support.systems import IS_LINUX
 
 
 def test_after_esc_codex_is_not_nudged_and_senders_are_told_so_until_its_user_types(mixed):
@@ -154,7 +155,8 @@ def test_after_clear_codex_gets_its_mail_back_by_taking_its_name_again(mixed):
 
 
 def test_once_installed_bus_works_unasked_in_geminis_tool_sandbox(mixed):
-    tools.need("bwrap")
+    if IS_LINUX:
+        tools.need("bwrap")
     # This sandbox hides /tmp, where the lab is, and where this checkout and its Python may be.
     shown = [str(folder) for folder in (mixed.root, tools.ROOT, sys.prefix)]
     own = mixed.root / "sandboxed" / ".gemini"

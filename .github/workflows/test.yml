@@ -1,0 +1,45 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: test-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, macos-15]
+        python: ["3.11", "3.x"] # The oldest that bus allows, and the newest.
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+
+      # Under CI a skip is a failure. The runners already have git, Node, OpenSSL and a browser.
+      - name: Install what the tests need on Linux
+        if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes bubblewrap nats-server socat sqlite3 tmux
+          # Ubuntu restricts the user namespaces that scripts/offline and the hosts' sandboxes use.
+          sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install what the tests need on macOS
+        if: runner.os == 'macOS'
+        run: brew install nats-server tmux
+
+      - run: scripts/test
