@@ -13,6 +13,8 @@ from bus import Draft
 from bus.store import error_log
 from tests.support.home import Transcript
 
+NOT_FOUND = (126, 127)  # macOS's sh gives the first for a program that `exec` cannot find.
+
 
 @pytest.fixture
 def bob(home):
@@ -183,7 +185,7 @@ def test_with_no_mail_the_tool_hook_starts_no_python(home, bob):
     command = [word.replace("python", "missing") for word in bob.command("PostToolBatch")]
     assert home.run(*command, env=bob.env).returncode == 0
     home.send("bob", "again")
-    assert home.run(*command, env=bob.env).returncode == 127
+    assert home.run(*command, env=bob.env).returncode in NOT_FOUND
 
 
 @pytest.mark.parametrize("database", ["~/other/mail.db", "relative.db"])
@@ -210,7 +212,7 @@ def test_a_hook_whose_host_dies_before_giving_it_an_event_logs_no_error(home, bo
 def test_a_missing_script_or_python_does_not_block_the_prompt(home, bob):
     for part in ("gate.sh", "python"):
         command = [word.replace(part, "missing") for word in bob.command("UserPromptSubmit")]
-        assert home.run(*command, env=bob.env).returncode in (1, 127)
+        assert home.run(*command, env=bob.env).returncode in (1, *NOT_FOUND)
 
 
 def test_half_an_emoji_in_a_tool_result_does_not_stop_delivery(home, bob):

@@ -75,7 +75,7 @@ def test_a_branch_that_is_checked_out_during_the_check_is_waited_for(project, ho
 
 
 def test_a_branch_that_the_user_is_rebasing_counts_as_checked_out(project, home):
-    project.sh("git checkout -qb night; touch a; commit; git rebase -q --exec false main || true")
+    project.sh("git checkout -qb night; touch a; commit; (git rebase -q --exec false main) || true")
     assert "checked out" in home.refusal("delegate", "--name", "kid", "work", *INTO)
 
 
