@@ -42,6 +42,7 @@ def install(
     plan = Plan(dry_run=dry_run)
     shipped.state_folder()  # Any refusal comes now, before anything is touched.
     _set_options(plan, always_wake=always_wake, tmux_wake=tmux_wake)
+    of_options = len(plan.changes)
     for each in installers:
         each.install(plan)
     plan.remarks += [found.as_warning() for found in command.examine()]
@@ -50,6 +51,8 @@ def install(
     if not dry_run:
         Store().close()  # A sandbox can write in the state folder, but cannot make it.
         plan.apply_install()
+        if len(plan.changes) > of_options:
+            _name_running_sessions(plan, [each.host.name for each in installers])
         # Nor can it write bytecode, without which every command would compile bus again.
         compileall.compile_dir(assets.PACKAGE, quiet=2)
     return plan
@@ -76,6 +79,14 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     if is_last and not state_folder.keep_only_the_mail(timeout=1 if stopped else 0.02):
         plan.remarks.append("The bus is still in use. Run this again later to tidy its folder.")
     return plan
+
+
+def _name_running_sessions(plan: Plan, names: list[str]) -> None:
+    """A host keeps the table of hooks that it read at its start."""
+    with Store() as store, store.write():
+        running = ", ".join(agent.name for agent in state_folder.hooked(store, names))
+    if running:
+        plan.remarks.append(f"To take up the changes in {running}, reload plugins or restart.")
 
 
 def _set_options(plan: Plan, **choices: bool | None) -> None:

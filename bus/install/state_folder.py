@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bus import settings
 from bus.agents import registry
-from bus.agents.model import HUMAN
+from bus.agents.model import HUMAN, Agent
 from bus.errors import NotFoundError
 from bus.messages import recovery
 from bus.store.database import Store
@@ -16,13 +16,16 @@ from bus.system import held_folders
 from bus.watch.running_streams import RunningStreams
 
 
+def hooked(store: Store, hosts: list[str]) -> list[Agent]:
+    """Returns these hosts' running sessions that have bus's hooks. Call it in a transaction."""
+    recovery.recover(store, everyone=True)
+    return [agent for agent in registry.listed(store) if agent.hooked and agent.host in hosts]
+
+
 def unhook(hosts: list[str]) -> list[str]:
     """Marks these hosts' sessions as having no hooks, so that none is woken. Returns names."""
     with Store() as store, store.write():
-        recovery.recover(store, everyone=True)
-        running = [
-            agent for agent in registry.listed(store) if agent.hooked and agent.host in hosts
-        ]
+        running = hooked(store, hosts)
         for agent in running:
             registry.update(store, agent, hooked=0)
     return [agent.name for agent in running]

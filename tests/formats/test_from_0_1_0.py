@@ -42,6 +42,14 @@ def test_a_session_and_a_script_are_still_woken(home, old):
     assert "upgrade bus" in home.errors() and "logged error" not in doctor(home)
 
 
+def test_install_names_the_sessions_that_still_have_the_old_table_of_hooks(home, old):
+    home.bus("install", "claude", "--json")
+    old.session("bob")
+    old.put_current()
+    assert "changes in bob, reload" in str(home.bus("install", "claude")["remarks"])
+    assert "bob" not in str(home.bus("install", "claude", "--always-wake")["remarks"])
+
+
 def test_doctor_names_a_hook_that_still_runs_0_1_0(home, old):
     bob = old.session("bob")
     home.api().close()
