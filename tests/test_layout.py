@@ -25,7 +25,7 @@ FAST_PATH = [
     *("bus.agents.remote", "bus.drain.job_reminders", "bus.hosts.renames", "bus.settings"),
     *("bus.messages.notify_user", "bus.messages.reading", "bus.messages.wait", "bus.reservations"),
     *("bus.cli.commands.reach", "bus.api.peeking", "bus.drain.blocked", "bus.messages.holds"),
-    *("bus.dialogs", "bus.launch_records"),
+    *("bus.dialogs", "bus.drain.dialog_handlers", "bus.launch_records"),
     "bus.api.roster",  # `bus whoami` and `bus unread` run in status lines.
     *(
         "bus.messages.retrying",

@@ -11,16 +11,7 @@ from bus.drain import failed_turns, frame, recording, session_settings
 from bus.drain.batch import Batch
 from bus.drain.confirm import Confirmation
 from bus.hosts.base import HookReply
-from bus.messages import (
-    children,
-    delivery,
-    dialog_notices,
-    history,
-    receive,
-    recovery,
-    storage,
-    tries,
-)
+from bus.messages import children, delivery, dialog_notices, history, receive, recovery, tries
 from bus.system import processes
 from bus.wake import budget, nudge, policy
 
@@ -29,8 +20,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from bus.agents.model import Agent
+    from bus.drain.dialog_handlers import DialogHook
     from bus.hosts.base import HookEvent, Host
-    from bus.messages.model import Message
     from bus.store.database import Store
 
 _TIME_TO_MOVE = 15  # Seconds until a moved conversation's next process has taken its mailbox.
@@ -65,7 +56,7 @@ class Hook:
         self._batch = Batch(store, host, event.reply_tool)
         self._remarks: list[str] = []
         self._has_armed = self._is_to_be_recorded = False
-        self._at_dialog: Message | None = None  # The job of an agent whose dialog can be answered.
+        self._dialog: DialogHook | None = None
 
     def run(self) -> HookReply:
         store, event = self.store, self.event
@@ -106,8 +97,10 @@ class Hook:
             answer = HANDLERS[event.kind](self)
             if was_blocked and self.agent.activity != "blocked":
                 dialog_notices.withdraw_closed(store, self.agent)
-        if self._at_dialog:
-            return self._wait_at_dialog(self._at_dialog)
+        if self._dialog and self._dialog.job:
+            answer = self._dialog.wait_for_answer(self._dialog.job)
+            self.agent = self._dialog.agent
+            return answer
         if event.kind == "tools" or (event.kind == "stop" and answer.context):
             self._wait_for_the_count()
         if self._has_armed:
@@ -120,26 +113,6 @@ class Hook:
         """As hooks/gate.sh decides it, for an event that has not come through that."""
         is_plain = self.event.kind == "tools" and self.event.is_relayed and agent.hooked
         return bool(is_plain) and not self.store.signals.is_raised(agent.flag)
-
-    def _wait_at_dialog(self, job: Message) -> HookReply:
-        from bus.drain import blocked
-
-        store, agent, is_still_open = self.store, self.agent, False
-        is_pooled = bool(recording.as_child(agent, self.event).get("is_pooled"))
-        try:
-            answer = blocked.wait_for_answer(
-                store, self.host, self.event, agent, job, is_pooled=is_pooled
-            )
-            # Its job has ended, and the dialog is now its user's alone.
-            is_still_open = answer == HookReply() and bool(self.host.is_at_dialog(agent))
-        finally:
-            with store.write(durable=False):
-                self.agent = agent = registry.get(store, agent.agent_id)
-                dialog_notices.withdraw_closed(store, agent)
-                is_still_open |= bool(dialog_notices.waited_at(store, agent))
-                if agent.activity == "blocked" and not is_still_open:
-                    self._update(activity="busy")
-        return answer
 
     def _capped_job(self) -> int | None:
         """Returns this child's job, if a limit on cost or tokens applies to it."""
@@ -324,42 +297,17 @@ class Hook:
         return HookReply(refusal=frame.reserved(holds) if holds else None)
 
     def on_dialog(self) -> HookReply:
-        store, agent, event = self.store, self.agent, self.event
-        if number := receive.a_held_job(store, agent):
-            from bus.drain import blocked
-
-            job = storage.get(store, number)
-            if event.is_question:
-                if passed_on := blocked.pass_on_question(store, agent, job, event.call or ""):
-                    return passed_on
-            elif self.host.takes_answers(is_headless=self._is_headless(agent)):
-                self._at_dialog = job
-        if agent.activity != "idle" or not event.in_subagent:
-            self._become("blocked")
-            registry.alert(store, agent)  # The next tool hook marks it busy again.
-        return HookReply()
+        return self._at_dialog().on_dialog()
 
     def on_unanswered_dialog(self) -> HookReply:
-        store, agent = self.store, self.agent
-        answer = self.on_dialog() if agent.activity != "idle" and self.event.call else HookReply()
-        if (
-            agent.activity == "busy"
-            and not answer.refusal
-            and self.host.is_at_dialog(agent) is not False
-        ):
-            self._become("blocked")
-            registry.alert(store, agent)
-        job, call = receive.a_held_job(store, agent), self.event.call
-        if job and agent.activity == "idle" and self.host.is_at_dialog(agent):
-            self._become("blocked")
-            registry.alert(store, agent)
-            call = call or f"It is a subagent's; `bus peek {agent.name} --screen` shows it."
-        if job and agent.activity == "blocked" and not self._at_dialog:
-            from bus.drain import blocked
+        return self._at_dialog().on_unanswered_dialog()
 
-            call = call or self.host.last_call(self.event)
-            blocked.report_once(store, agent, storage.get(store, job), call)
-        return answer
+    def _at_dialog(self) -> DialogHook:
+        from bus.drain.dialog_handlers import DialogHook
+
+        is_headless = self._is_headless(self.agent)
+        self._dialog = DialogHook(self.store, self.host, self.event, self.agent, is_headless)
+        return self._dialog
 
     def on_stop(self) -> HookReply:
         store, agent, among = self.store, self.agent, self._lanes_at_turn_end()
