@@ -157,6 +157,11 @@ class Pool:
         terms = self._terms
         if not any(registry.tallies(self._store, self._queue).values()):
             terms.remarks.append("no job has been sent to this queue yet")
+        is_a_plan = history.not_running(self._store, self._queue, "waiting")
+        if is_a_plan and terms.has_worktree and not terms.into:
+            terms.remarks.append(
+                "without --into, a job that comes after another's unmerged work fails"
+            )
         self._tell(
             "serving",
             queue=self._queue.removeprefix(QUEUE_PREFIX),

@@ -165,7 +165,11 @@ def _new_worktree(
         # If it is new, or has been merged and deleted, the supervisor makes it from the base.
         tip = repository.tip(terms.root, terms.into)
         base = tip or repository.commit(terms.root, terms.base_name) or base
-        _require_predecessors(store, job, terms, base)
+    elif _missing_work(store, job, terms, base):  # It may have been merged since the pool began.
+        base = repository.commit(terms.root, terms.base_name) or base
+    if missing := _missing_work(store, job, terms, base):
+        advice = "" if terms.into else "; with --into, each job starts from the work before it"
+        raise UnmetError(f"it comes after {missing}, then retry it{advice}")
     label = f"{job.queue or child.name}-{job.id}"
     with worktrees.added(terms.root, label, base, terms.into, with_hooks=with_hooks) as made:
         worktrees.copy_ignored(made, terms.include)
@@ -173,12 +177,19 @@ def _new_worktree(
     return made
 
 
-def _require_predecessors(store: Store, job: Message, terms: Terms, base: str) -> None:
+def _missing_work(store: Store, job: Message, terms: Terms, base: str) -> str | None:
+    """Names a job that this one comes after and whose work the base lacks, with the remedy."""
+    root, place = f"{terms.root}", terms.into or terms.base_name
     for earlier in storage.get_all(store, job.prerequisites):
         report = earlier.report or {}
-        commit = report.get("commits") and (report.get("landed") or report.get("head"))
-        if commit and not repository.contains(f"{terms.root}", base, f"{commit}"):
-            raise UnmetError(
-                f"it comes after #{earlier.id}, whose work ({f'{commit}'[:10]}) is not "
-                f"in {terms.into}; merge that there, then retry it"
-            )
+        if report.get("commits") and (commit := report.get("landed") or report.get("head")):
+            is_ours = terms.into or repository.commit(root, f"{commit}")  # Else another project's.
+            if is_ours and not repository.contains(root, base, f"{commit}"):
+                work = f"{commit}"[:10]
+                return f"#{earlier.id}, whose work ({work}) is not in {place}; merge that there"
+        elif report.get("uncommitted"):
+            kept = next((w for w in worktrees.all_of(root) if w.job == earlier.id), None)
+            if kept and not kept.is_merged_into(base):
+                work = f"in {kept.folder}"
+                return f"#{earlier.id}, whose work ({work}) is not in {place}; commit and merge it"
+    return None

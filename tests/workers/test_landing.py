@@ -152,6 +152,28 @@ def test_a_job_whose_predecessors_commits_are_not_in_its_base_fails_and_says_so(
     assert ") is not in night" in project.outcome(project.ended(later))
 
 
+@pytest.mark.parametrize("work", ["touch a; commit", "touch a"])
+def test_without_into_a_job_starts_only_once_its_predecessors_work_is_merged(project, home, work):
+    project.script("FIRST", f"{work}; reply")
+    project.script("LATER", 'reply "sees $(ls a)"')
+    first = project.enqueue("FIRST")
+    later = project.enqueue("LATER", after=[first])
+    pool = project.pool("--worktree")
+    assert "without --into" in pool.serving["hint"]
+    assert pool.next("failed")["job"] == later
+    assert ") is not in HEAD; " in project.outcome(home.show(later))
+    project.sh(f"(cd ../*-q-{first}; commit || true); git merge -q bus/q-{first}")
+    home.bus("retry", str(later))
+    assert project.outcome(home.show(pool.next("done")["job"])).startswith("sees a")
+
+
+def test_a_predecessor_that_changed_nothing_holds_no_job_back(project):
+    project.script("WORK", "reply")
+    later = project.enqueue("WORK", after=[project.enqueue("WORK")])
+    project.work("--worktree")
+    assert project.ended(later).status == "done"
+
+
 @pytest.mark.parametrize(
     "setting",
     [
