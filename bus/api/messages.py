@@ -43,7 +43,8 @@ class MailApi(Connection):
         draft = Draft(to=to, body=body, kind=kind, subject=subject)
         draft.reply_to = None if reply_to is None else id_of(reply_to)
         draft.urgency, draft.key, draft.latest, draft.ttl = urgency, key, latest, ttl
-        return self.post(draft.but(after=ids_of(after)))
+        draft.after = ids_of(after)
+        return self.post(draft)
 
     def post(self, draft: Draft) -> Sent:
         """Sends one draft, to agents or to a queue."""

@@ -10,7 +10,7 @@ import time
 import apsw
 
 from bus.errors import StoreError, for_the_log
-from bus.store import disks, error_log, locks, migrations
+from bus.store import disks, error_log, ids, locks, migrations
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE, Signals
 from bus.system import clock, folders
@@ -312,6 +312,7 @@ class Transaction:
             raise self._rolled_back(error)
         store = self._store
         try:
+            used = ids.highest(store.connection) if self._turn else ""
             store.connection.execute("COMMIT")
             if self._turn:
                 if store.is_replaced():
@@ -319,7 +320,7 @@ class Transaction:
                         f"{store.path} was moved or replaced during this change, so it may not "
                         "be stored; check with `bus log`, and do it again"
                     )
-                self._turn.record(store.connection)
+                self._turn.record(used)
         except BaseException as failure:
             raise self._rolled_back(failure) from None
         self._end_turn()

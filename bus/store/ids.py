@@ -36,11 +36,11 @@ class WritersTurn:
         if gone := _skip(connection, self._recorded):
             error_log.write(self._database, f"the database was restored or lost: {gone} are gone")
 
-    def record(self, connection: apsw.Connection) -> None:
-        """Notes the highest ids. Call after the commit."""
-        if (highest := connection.execute(_HIGHEST).get) != self._recorded:
+    def record(self, used: str) -> None:
+        """Notes the ids that `highest` returned in a transaction. Call after its commit."""
+        if used != self._recorded:
             try:
-                os.pwrite(self._file, highest.ljust(_WIDTH).encode(), 0)
+                os.pwrite(self._file, used.ljust(_WIDTH).encode(), 0)
             except OSError:
                 pass  # The commit stands, and the next writer tries again.
 
@@ -48,16 +48,22 @@ class WritersTurn:
         locks.unlock_file(self._file)
 
 
+def highest(connection: apsw.Connection) -> str:
+    """Returns the highest id that each table has given out, as the file spells them."""
+    words: str = connection.execute(_HIGHEST).get
+    return words
+
+
 def carry_over(current: apsw.Connection, restored: apsw.Connection) -> None:
     """Moves a restored database's counters past the current one's. 0.1.0 kept no file of ids."""
-    _skip(restored, current.execute(_HIGHEST).get)
+    _skip(restored, highest(current))
 
 
 def _skip(connection: apsw.Connection, used: str) -> str | None:
     """Raises the counters to the used ids, and names the messages that this skips."""
-    if (highest := connection.execute(_HIGHEST).get) == used:
+    if (own := highest(connection)) == used:
         return None
-    known, skipped = _parse(highest), None
+    known, skipped = _parse(own), None
     for table, last in _parse(used).items():
         if last > known.get(table, 0):
             connection.execute(_RAISE, {"table": table, "id": last})

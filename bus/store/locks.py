@@ -121,13 +121,30 @@ class InUse:
 
     def is_current(self) -> bool:
         """Whether the path still names this database, with its content, its log and its index."""
-        path = self._path
+        try:
+            facts = os.lstat(self._path)
+        except FileNotFoundError:
+            return False
         return (
-            inode(path + "-wal") == self._log
-            and inode(path + "-shm") == self._index
-            and inode(path) == self._database
-            and os.fstat(self._files[0]).st_size > 0
+            (facts.st_dev, facts.st_ino) == self._database
+            and facts.st_size > 0
+            and inode(self._path + "-shm") == self._index
+            and self._has_its_log()
         )
+
+    def _has_its_log(self) -> bool:
+        """Whether the log that is open is still at its path. Where it can, it asks /proc.
+
+        After a `stat` of the log, Linux 6.13 and later give its next write an exact time, and the
+        commit's sync then takes a third longer.
+        """
+        path = self._path + "-wal"
+        try:
+            if os.readlink(f"/proc/self/fd/{self._files[2]}") == path:
+                return True
+        except OSError:
+            pass
+        return inode(path) == self._log
 
     def lock(self) -> None:
         _set_lock(self._files[0], fcntl.F_RDLCK, *_DATABASE_IN_USE)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import sys
 
 import pytest
@@ -110,12 +111,22 @@ def test_a_writer_that_loses_sqlites_lock_still_keeps_other_writers_out(home):
 
 
 @pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
-def test_a_commit_to_a_file_that_has_been_removed_is_not_confirmed(home, suffix):
+@pytest.mark.parametrize("remove", [os.unlink, lambda path: os.rename(path, path + "-moved")])
+def test_a_commit_to_a_file_that_has_been_removed_is_not_confirmed(home, suffix, remove):
     with home.api() as bus:
         with pytest.raises(StoreError, match="may not be stored"), bus.store.write():
-            os.unlink(f"{home.db}{suffix}")
+            remove(f"{home.db}{suffix}")
         bus.send("human", "after")
         assert [message["body"] for message in home.bus("inbox")["messages"]] == ["after"]
+
+
+@pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
+def test_a_file_that_another_has_been_put_in_place_of_is_noticed(home, suffix):
+    with home.api() as bus:
+        bus.send("human", "before")
+        assert not bus.store.is_replaced()
+        os.replace(shutil.copy(f"{home.db}{suffix}", home.root / "copy"), f"{home.db}{suffix}")
+        assert bus.store.is_replaced()
 
 
 def test_the_last_connection_still_folds_the_log(home):
