@@ -53,7 +53,7 @@ def keep_only_the_mail(timeout: float) -> bool:
         if not store.take_for_itself():
             return False
         shutil.rmtree(store.path + "-signals", ignore_errors=True)
-        for ending in ("-errors.log*", "-*lock", "-signals.*"):
+        for ending in ("-errors.log*", "-*lock", "-signals.*", "-times*"):
             for path in glob.glob(glob.escape(store.path) + ending):
                 os.unlink(path)
     Path(store.path + "-ids").unlink(missing_ok=True)

@@ -156,12 +156,10 @@ def lengths(store: Store, ids: list[int]) -> list[tuple[int, int]]:
 
 
 def last_before(store: Store, time: int) -> int:
-    """Returns the id just before the first message sent at or after the time.
+    """Returns the id just before the first message sent at or after the time."""
+    from bus.messages import times
 
-    It is a scan, because ids do not rise with time once the clock has been set back.
-    """
-    first: int | None = store.value(SQL["first_since"], time=time)
-    return first - 1 if first else last_id(store)
+    return times.last_before(store, time)
 
 
 def not_running(store: Store, queue: str | None, via: Via) -> list[int]:

@@ -1,6 +1,3 @@
--- name: first_since
-SELECT id FROM messages WHERE ts >= :time ORDER BY id LIMIT 1;
-
 -- name: last_id
 SELECT coalesce(max(id), 0) FROM messages;
 
