@@ -1,13 +1,7 @@
-"""`install`, `uninstall` and `doctor`, for Claude Code."""
+"""`bus install`, for Claude Code, and its edits to the host's settings."""
 
-import itertools
 import json
-import os
-import shutil
-import sys
-from functools import partial
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 from hypothesis import example, given
@@ -19,27 +13,7 @@ from bus.config_files.plan import Plan
 from bus.errors import BusError
 from bus.hosts.shipped import MAIL_COMMANDS
 from bus.install import doctor
-from bus.store import error_log
-from tests.support.home import wait_until
-
-SETTINGS = {
-    "zebra": "first, é",
-    "permissions": {"deny": ["Bash(rm *)"], "allow": ["Read", "Bash(bus list *)"]},
-    "hooks": {},
-    "apple": 1.5,
-}
-
-
-@pytest.fixture
-def settings(home):
-    (home.home / ".claude").mkdir()
-    return home.home / ".claude" / "settings.json"
-
-
-def files(home):
-    """Folders too, but not the state folder."""
-    paths = (path for path in home.home.rglob("*") if ".bus" not in path.parts)
-    return {path: path.is_file() and path.read_bytes() for path in paths}
+from tests.install.rig import SETTINGS, files
 
 
 def test_install_keeps_settings_in_order_and_uninstall_restores_them(home, settings):
@@ -96,18 +70,6 @@ def test_json_comes_back_byte_for_byte_however_it_was_written(root, original):
     assert plan.read(path) == original
 
 
-def test_uninstall_keeps_what_the_user_added_since(home, settings):
-    install.install()
-    edited = json.loads(settings.read_text())
-    edited["sandbox"]["enabled"] = True
-    edited["permissions"]["allow"].append("Read")
-    settings.write_text(json.dumps(edited))
-    install.uninstall()
-    assert (
-        settings.read_text() == '{"permissions": {"allow": ["Read"]}, "sandbox": {"enabled": true}}'
-    )
-
-
 def test_an_upgrade_takes_out_what_it_no_longer_wants(home, settings, monkeypatch):
     install.install()
     monkeypatch.setattr("bus.hosts.shipped.MAIL_COMMANDS", ("send", "new"))
@@ -124,40 +86,6 @@ def test_settings_that_their_host_saves_during_an_install_are_not_overwritten(ho
     with pytest.raises(BusError, match="has just been changed"):
         plan.apply_install()
     assert files(home) == {settings.parent: False, settings: b'{"model": "just chosen"}'}
-
-
-def test_the_last_uninstall_leaves_nothing_but_the_mail(home):
-    for host in ("claude", "codex", "gemini"):
-        install.install(host, tmux_wake=True)
-    home.register("ci")
-    sent, beside = home.send("ci", "keep me"), home.db.parent
-    error_log.write(str(home.db), "an old error")
-    (beside / "bus.db-backup").touch()
-    install.uninstall("claude"), install.uninstall("gemini")
-    assert (beside / "bus.db-signals").exists() and not (home.home / ".claude").exists()
-    home.bus("uninstall", "codex")
-    assert files(home) == {}
-    assert sorted(path.name for path in beside.iterdir()) == ["bus.db", "bus.db-backup"]
-    assert home.show(sent).body == "keep me"
-
-
-def test_uninstall_leaves_the_bells_of_a_bus_that_is_in_use(home, settings):
-    install.install()
-    with home.api() as bus, bus.store.signals.listen("ci"):
-        assert "still in use" in home.bus("uninstall")["remarks"][-1]
-        assert bus.store.signals.listeners("ci")
-    install.uninstall()
-    assert list(home.db.parent.iterdir()) == [home.db]
-
-
-def test_the_last_uninstall_stops_a_stream_that_would_outlive_it(home, settings):
-    install.install()
-    watcher = home.spawn(
-        "bus", "watch", "add", "--name", "log", "--foreground", "--", "sleep", "99"
-    )
-    wait_until(lambda: home.sql("SELECT 1 FROM streams"))
-    assert "Stopped watching log." in install.uninstall().remarks
-    assert watcher.wait(30) == 0
 
 
 def test_linked_settings_stay_linked_and_a_byte_order_mark_is_read(home, settings):
@@ -223,68 +151,6 @@ def test_somebody_elses_skill_named_bus_is_never_touched(home, settings):
     assert skill.read_text() == "timetables"
 
 
-@pytest.mark.parametrize("has_receipt", [True, False])
-@pytest.mark.parametrize("host", ["claude", "codex", "gemini"])
-def test_uninstall_leaves_the_users_files_in_our_folder(home, host, has_receipt):
-    install.install(host)
-    folder = install.installer(host).folder
-    own = {folder / "notes.md", folder / "hooks" / "mine.sh"}
-    for path in own:
-        path.parent.mkdir(exist_ok=True), path.write_text("mine")
-    if not has_receipt:
-        (home.home / ".config/bus/installed.json").unlink()
-    for _ in range(2):  # Nor do they stand in the way of the next install.
-        install.uninstall()
-        assert set(folder.rglob("*")) == {*own, folder / "hooks"}
-        install.install(host)
-
-
-def test_uninstall_leaves_a_skill_that_has_taken_the_place_of_ours(home):
-    install.install("codex")
-    shutil.rmtree(folder := install.installer("codex").folder)
-    folder.mkdir(), (folder / "SKILL.md").write_text("timetables")
-    install.uninstall()
-    assert (folder / "SKILL.md").read_text() == "timetables"
-
-
-@pytest.mark.parametrize("order", [("work", "play"), ("play", "work")])
-@pytest.mark.parametrize(
-    ("host", "variable", "name", "content"),
-    [
-        ("claude", "CLAUDE_CONFIG_DIR", "settings.json", json.dumps(SETTINGS)),
-        ("codex", "CODEX_HOME", "config.toml", "a = 1\n"),
-    ],
-    ids=["claude", "codex"],
-)
-def test_config_folders_that_share_their_skills_are_each_uninstalled_whole(
-    home, monkeypatch, order, host, variable, name, content
-):
-    def under(config, command):
-        monkeypatch.setenv(variable, str(home.home / config))
-        return command(host)
-
-    (home.home / "work/skills").mkdir(parents=True), (home.home / "play").mkdir()
-    (home.home / "play/skills").symlink_to("../work/skills")
-    for config in order:
-        (home.home / config / name).write_text(content)
-    before = files(home)
-    under("work", install.install), under("play", install.install)
-    for _ in range(2):
-        assert f"from {home.home / order[1]}" in under(order[0], install.uninstall).remarks[0]
-        assert (home.home / order[0] / name).read_text() == content
-    assert under(order[1], install.installer).is_installed()
-    under(order[1], install.uninstall)
-    assert files(home) == before
-
-
-def test_a_host_whose_folder_was_deleted_keeps_its_receipt_until_its_own_uninstall(home, settings):
-    settings.write_text("{}")
-    install.install("claude"), install.install("codex")
-    shutil.rmtree(settings.parent / "skills")
-    install.uninstall("codex"), install.uninstall("claude")
-    assert files(home) == {settings.parent: False, settings: b"{}"}
-
-
 def test_only_commands_that_move_mail_are_approved():
     others = {name for names in cli.MODULES.values() for name in names} - set(MAIL_COMMANDS)
     assert others >= {"delegate", "monitor", "install", "uninstall", "doctor", "gc", "init"}
@@ -296,126 +162,6 @@ def test_install_and_doctor_say_that_the_replaced_tool_is_still_enabled(home, se
     settings.write_text(json.dumps({"enabledPlugins": {plugin: True}}))
     assert f"claude plugin disable {plugin}" in " ".join(home.bus("install")["remarks"])
     assert "still enabled" in str(home.bus("doctor", "--json", status=1))
-
-
-def test_options_go_into_the_users_file_with_its_comments_kept(home, settings):
-    home.configure("# mine\n[budget]\nturns = 5 # few\n")
-    home.bus("install", "--always-wake"), install.install()
-    assert "turns = 5 # few" in (home.home / ".config/bus/config.toml").read_text()
-    agent = home.session().info
-    assert (agent["armed"], agent["budget"]) == (True, 5)
-    home.bus("install", "--no-always-wake")
-    assert not home.session().info["armed"]
-    install.uninstall()
-    assert "turns = 5 # few" in (home.home / ".config/bus/config.toml").read_text()
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("always_wake = yes", "line 1"),
-        ("alwayswake = true", "unknown key alwayswake"),
-        ('notify = "say"', "notify must be a list"),
-        ("[budget]\nrefill = 'often'", "budget.refill"),
-        ("[budget.agents]\nbob = 3", "budget.agents.bob must be a table"),
-    ],
-)
-def test_a_broken_settings_file_is_named_and_mail_still_flows(home, content, cause):
-    home.configure(content)
-    bob = home.session("bob")
-    assert cause in bob.started["systemMessage"]
-    assert cause in str(doctor.examine())
-    home.send("bob", "hi")
-    assert "> hi" in bob.prompt().context
-
-
-def test_settings_saved_on_windows_are_read_and_edits_apply_at_the_next_prompt(home):
-    bob = home.session("bob")
-    home.configure("\ufeff\r\n[budget]\r\nturns = 7\r\n")
-    bob.prompt()
-    assert bob.info["budget"] == 7
-
-
-def test_settings_in_another_encoding_are_refused_by_name(home):
-    home.configure("")
-    (home.home / ".config/bus/config.toml").write_text("tmux_wake = true", encoding="utf-16")
-    assert "save it as UTF-8" in home.refusal("install", "claude")
-
-
-def test_doctor_follows_each_link_and_names_the_fix(home, settings):
-    def report():
-        return home.run("bus", "doctor").stdout
-
-    assert "fail Claude Code does not have the plugin\n     fix: run `bus install`" in report()
-    install.install()
-    bob = home.session("bob", armed=True)
-    assert "nothing can wake it" in report()
-    bob.monitor()
-    assert "bob (0 unread) wakes through its monitor" in report()
-    assert home.bus("doctor", "--json")["healthy"]
-    table = settings.parent / "skills" / "bus" / "hooks" / "hooks.json"
-    table.write_text(table.read_text().replace("bin/python", "bin/gone"))
-    broken = report()
-    assert "out of date" in broken and "fail the installed hook delivers nothing" in broken
-    install.install()
-    assert home.bus("doctor", "--json")["healthy"]
-
-
-@pytest.mark.parametrize(("version", "is_old"), [("3.2a", True), ("3.3", False), ("3.10", False)])
-def test_doctor_warns_of_a_tmux_that_cannot_notify(home, monkeypatch, version, is_old):
-    (home.root / "tmux").write_text(f"#!/bin/sh\necho tmux {version}")
-    (home.root / "tmux").chmod(0o700)
-    monkeypatch.setenv("PATH", str(home.root))
-    assert ("3.3 or later" in str(doctor.examine())) == is_old
-
-
-def test_doctor_tells_a_cause_from_its_fix_though_a_path_has_a_semicolon(home, monkeypatch):
-    (database := home.root / "a; b.db").write_text("not a database" * 100)
-    monkeypatch.setenv("BUS_DB", str(database))
-    found = doctor.examine()[0]
-    assert found.words == f"{database} is not a bus database"
-    assert found.fix.startswith("move it away")
-
-
-def test_doctor_names_a_disk_that_has_no_fifos(home, monkeypatch):
-    monkeypatch.setattr("os.mkfifo", Mock(side_effect=OSError(95, "Operation not supported")))
-    assert "a local disk that has FIFOs" in str(doctor.examine())
-
-
-def test_a_folder_that_finder_has_shown_is_still_the_databases_own(home, settings, monkeypatch):
-    (home.project / ".DS_Store").touch()
-    monkeypatch.setenv("BUS_DB", str(home.project / "bus.db"))
-    install.install("claude")
-    assert str(home.project) in settings.read_text()
-
-
-@pytest.mark.parametrize("command", [install.install, install.uninstall])
-def test_uninstall_mends_a_run_that_was_killed_at_any_step(home, settings, monkeypatch, command):
-    monkeypatch.setattr("os.fsync", Mock())  # Both are slow, and neither is a step.
-    monkeypatch.setattr("compileall.compile_dir", Mock())
-    settings.write_text(json.dumps(SETTINGS))
-    before = files(home)
-    for steps in itertools.count():
-        if command is install.uninstall:
-            install.install("claude")
-        if not (child := os.fork()):
-            try:
-                sys.addaudithook(partial(die_after, itertools.count(steps, -1)))
-                command("claude")
-            finally:
-                os._exit(0)
-        was_killed = os.waitpid(child, 0)[1]
-        install.install("claude", dry_run=True)  # It would not refuse.
-        install.uninstall()
-        assert files(home) == before, steps
-        if not was_killed:
-            break
-    assert steps > 10
-
-
-def die_after(steps_left, event, _):
-    if event in ("os.mkdir", "os.rename", "os.remove", "os.rmdir") and not next(steps_left):
-        os._exit(1)
 
 
 @pytest.mark.parametrize("database", ["~/bus.db", "{project}/bus.db", "state/bus.db"])

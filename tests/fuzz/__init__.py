@@ -1,0 +1,1 @@
+"""bus's own parsers: any input gives a result or a `BusError`, never a crash."""
