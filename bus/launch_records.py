@@ -13,7 +13,7 @@ from bus.agents import registry
 from bus.errors import RefusedError
 from bus.fast import json
 from bus.fast.record import Record
-from bus.system import processes
+from bus.system import files, processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,10 +95,7 @@ def get(store: Store, agent: Agent, asked_for: str) -> LaunchRecord:
 def save(store: Store, record: LaunchRecord) -> None:
     path = _path(store, record.name_key)
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    draft = f"{path}.{os.getpid()}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(json.dumps(vars(record)).encode())
-    os.replace(draft, path)
+    files.replace(path, json.dumps(vars(record)).encode())
 
 
 def prune(store: Store) -> None:

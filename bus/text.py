@@ -48,6 +48,11 @@ def visible(text: str) -> str:
     return text.replace("\r\n", "\n").translate(_VISIBLE)
 
 
+def quoted(text: str) -> str:
+    """The text, safe to show, with a bar before each line so that none passes for bus's own."""
+    return "│ " + visible(text).replace("\n", "\n│ ")
+
+
 def line(text: str, width: int = 200) -> str:
     """The start of the text, on one line."""
     start = text.lstrip()[: width * 4]

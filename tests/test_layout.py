@@ -75,6 +75,15 @@ def test_the_manual_shows_the_one_table_of_job_rules():
         assert f"(`{field}`) | {' | '.join(cells)} |" in page
 
 
+def test_only_the_job_rules_branch_on_a_jobs_queue():
+    def branches(path):
+        tests = [node.test for node in nodes(path, ast.If | ast.IfExp)]
+        terms = [term for test in tests for term in getattr(test, "values", [test])]
+        return any(re.fullmatch(r"(not )?job\.queue", ast.unparse(term)) for term in terms)
+
+    assert [name_of(path) for path in MODULES if branches(path)] == ["messages/job_rules.py"]
+
+
 def test_every_upgrade_is_one_of_the_migrations():
     assert list(map(str, UPGRADES)) == migrations.MIGRATIONS
 

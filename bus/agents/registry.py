@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from bus import text
 from bus.agents.model import HUMAN, MAX_NAME, QUEUE_PREFIX, SYSTEM, Agent
 from bus.errors import LimitError, NotFoundError, UsageError
@@ -154,6 +156,11 @@ def update(store: Store, agent: Agent, **columns: object) -> None:
     )
     vars(agent).update(columns)
     store.notify(agent.agent_id)
+
+
+def stand_in(store: Store, agent: Agent, **columns: object) -> None:
+    """Records this process as the agent's, so that the agent counts as exited if this one dies."""
+    update(store, agent, pid=os.getpid(), process=processes.stamp(os.getpid()), **columns)
 
 
 def alert(store: Store, agent: Agent) -> None:

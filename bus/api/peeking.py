@@ -37,7 +37,7 @@ class Peek(Record):
         job = f", on job #{self.job}: {self.job_subject}" if self.job else ""
         lines = [f"{self.name} is {self.state}{job}"]
         if self.last_words:
-            lines += ["Last words:", "│ " + self.last_words.replace("\n", "\n│ ")]
+            lines += ["Last words:", text.quoted(self.last_words)]
         lines += ["Last calls:", *(f"  {call}" for call in self.calls)] if self.calls else []
         return "\n".join([*lines, *filter(None, [self.screen])])
 

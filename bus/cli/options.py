@@ -1,7 +1,7 @@
 """`Annotated`, `Argument` and `Option` for command signatures, without importing typer.
 
 Importing typer takes several times as long as a send. So at run time these only record what a
-signature says: `app` hands that to typer, and `shortcut` reads it directly.
+signature says: `app` hands that to typer, and `fast_parser` reads it directly.
 """
 
 TYPE_CHECKING = False

@@ -168,7 +168,7 @@ class _Wait:
             # A background subagent's is drawn only after this hook. That helps nobody in a child
             # that no person is with, and would end the offer.
             event = self._event
-            is_alone = event.session.child_id and not receive.is_attended(agent, self._job)
+            is_alone = event.session.child_id and not receive.is_attended(store, agent, self._job)
             has_closed = self.length > _TIME_TO_SHOW and not (event.in_subagent and is_alone)
         elif is_shown and len(dialog_notices.waited_at(store, agent)) > 1:  # It may be the other.
             has_closed = self._host.has_run(self._event, self._began_at)

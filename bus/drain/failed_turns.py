@@ -26,7 +26,7 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
         # The rest keeps a worker with a broken conversation from failing a whole queue.
         registry.update(store, agent, resting_until=store.now + LONGEST_PAUSE, **NOT_LIMITED)
         for job in receive.held(store, agent):
-            if job.is_job and job.via != "checking" and not receive.is_attended(agent, job):
+            if job.is_job and job.via != "checking" and not receive.is_attended(store, agent, job):
                 remedy = job_rules.of(store, job).on_bad_request
                 tries.take_back(store, job, remedy, describe(agent, failure))
         return

@@ -110,7 +110,7 @@ class Hook:
         return answer
 
     def _is_quiet_tool_call(self, agent: Agent) -> bool:
-        """As hooks/gate.sh decides it, for an event that has not come through that."""
+        """Whether a tool call needs no work. hooks/gate.sh tests the same for a command hook."""
         is_plain = self.event.kind == "tools" and self.event.is_relayed and agent.hooked
         return bool(is_plain) and not self.store.signals.is_raised(agent.flag)
 
@@ -152,7 +152,7 @@ class Hook:
             self._has_armed = armed
 
     def _has_forgotten(self, agent: Agent) -> bool:
-        """Its model may have lost sight of open work, with no start hook to say so."""
+        """Whether a compaction or a rewind, with no start hook, may have dropped its open work."""
         if self.host.has_compacted(self.event, agent.last_seen):
             return True
         owed = history.open_work(self.store, agent, limit=20) if self.event.kind == "stop" else []

@@ -25,7 +25,7 @@ def remind(store: Store, agent: Agent) -> None:
         if job.via != "held" or store.value(SQL["is_waiting"], **since):
             continue
         why = f"{agent.name} stopped without reporting"
-        is_attended = receive.is_attended(agent, job)
+        is_attended = receive.is_attended(store, agent, job)
         if not job.reminded:
             store.run(SQL["remind"], id=job.id)
             lane = delivery.QUIET if is_attended else delivery.JOB

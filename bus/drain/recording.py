@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 
 def as_child(agent: Agent, event: HookEvent) -> dict[str, Any]:
-    """Returns what its supervisor says of it. A session that a child starts inherits that too."""
+    """Returns what its supervisor says of it, unless it only inherited that from a child."""
     given = event.process.env.get(launch_records.VARIABLE)
     facts: dict[str, Any] = json.loads(given) if given else {}
     return facts if facts.get("agent_id") == agent.agent_id else {}
 
 
 def update(store: Store, agent: Agent, event: HookEvent) -> None:
-    """Takes all but the agent's name and id from the event, since rows can be changed."""
+    """Writes the record from the event, and not from the agent's row, which others can change."""
     session, earlier = event.session, launch_records.find(store, agent)
     same = earlier if earlier and earlier.host == session.host else None
     is_same_process = same and same.pid == session.pid and event.kind != "start"

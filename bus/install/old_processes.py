@@ -40,7 +40,7 @@ def examine(store: Store) -> Iterator[Finding]:
 
 
 def main(database: str) -> None:
-    """Looks for them first, since some end a moment after the migration."""
+    """Migrates the database. It lists the old processes first, since some end just after."""
     signals = Signals(database)
     topics = autostart.STREAM_TOPIC, remote.TOPIC, autostart.RUNNER_TOPIC
     streams, link, runner = map(signals.listeners_of_0_1_0, topics)
@@ -63,14 +63,14 @@ def main(database: str) -> None:
 
 
 def _is_runner_missing(store: Store) -> bool:
-    """That of 0.1.0 can end as soon as its files are replaced, before any migration."""
+    """Whether a runner is needed and none runs. That of 0.1.0 may end when its files change."""
     sessions = (a for a in registry.listed(store) if a.is_session and registry.is_running(a))
     is_needed = any(autostart.is_runner_needed(store, session.cwd) for session in sessions)
     return is_needed and not store.signals.listeners(autostart.RUNNER_TOPIC)
 
 
 def _end_streams(store: Store, ids: set[str]) -> None:
-    """Each watcher then finds that its record has gone, and ends its command."""
+    """Removes these streams' records, so that each watcher ends its command."""
     for stream in running_streams.listed(store):
         if str(stream.id) in ids:
             running_streams.finish(store, stream, running_streams.OUTDATED)

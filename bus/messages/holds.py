@@ -99,9 +99,8 @@ def without_unapproved_words(store: Store, reader: Agent, messages: list[Message
     def is_hidden(message: Message) -> bool:
         if message.via == "withheld":
             return True
-        is_in_its_hands = message.status == "claimed" and message.holder == reader.agent_id
         is_history = message.read_at and reader.agent_id not in (message.to_agent, message.holder)
-        if message.id not in origins or is_in_its_hands or is_history:
+        if message.id not in origins or message.is_held_by(reader) or is_history:
             return False
         mailbox = registry.get(store, message.to_agent)
         return not _may_reach(store, origins[message.id], mailbox, reader)

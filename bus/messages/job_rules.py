@@ -28,6 +28,8 @@ class Rules(Record):
     can_retry: bool
     can_reassign: bool = True
     """The board may give it to another agent."""
+    joins_a_prompt: bool = False
+    """It may arrive with a prompt that a person typed about something else."""
 
     @property
     def on_bad_request(self) -> Remedy:
@@ -50,8 +52,11 @@ DIRECT = Rules(
     on_silence="leave_open",
     is_shared=False,
     can_retry=True,
+    joins_a_prompt=True,
 )
-DELEGATED = DIRECT.but(kind="delegated", on_silence="fail", can_retry=False, can_reassign=False)
+DELEGATED = DIRECT.but(
+    kind="delegated", on_silence="fail", can_retry=False, can_reassign=False, joins_a_prompt=False
+)
 
 
 def of(store: Store, job: Message) -> Rules:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from bus.agents.model import Agent
     from bus.kinds import Ending, MessageKind, Status, Via
     from bus.text import Duration
 
@@ -147,6 +148,9 @@ class Message(Record):
         return next(
             (word for word, lane in delivery.BY_URGENCY.items() if lane == self.lane), "high"
         )
+
+    def is_held_by(self, agent: Agent) -> bool:
+        return self.status == "claimed" and self.holder == agent.agent_id
 
     def preview(self, width: int = 200) -> str:
         """Returns its subject, or else the start of its body, on one line."""

@@ -15,7 +15,7 @@ NEVER_ASKS = "never-asks"
 
 
 def role(terms: str) -> str:
-    """Returns a pool's role on its queue's topic. `terms` stands for its check and its branch."""
+    """Returns a pool's role on its queue's topic. `terms` is a hash of its check and branch."""
     return _ROLE + terms
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import RefusedError
-from bus.messages import delivery, finish, states, storage
+from bus.messages import delivery, finish, job_rules, states, storage
 from bus.messages.model import UNCONFIRMED, Message
 from bus.store.database import array, queries
 
@@ -114,10 +114,10 @@ def a_held_job(store: Store, holder: Agent) -> int | None:
     return job
 
 
-def is_attended(holder: Agent, job: Message) -> bool:
+def is_attended(store: Store, holder: Agent, job: Message) -> bool:
     """Whether a person has typed to the holder since the job began, and so is in charge of it."""
-    # These come with a typed prompt only if that person stopped the request that first held them.
-    if job.queue or job.report_json:
+    # Such a job comes with a typed prompt only if that person stopped the request that held it.
+    if not job_rules.of(store, job).joins_a_prompt:
         return holder.prompted_at >= (job.claimed_at or 1)
     return holder.prompted_at > (job.claimed_at or 0)
 

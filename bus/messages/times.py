@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from bus.fast import json
 from bus.store.database import Store, queries
+from bus.system import files
 
 SQL = queries(__file__)
 
@@ -40,7 +41,8 @@ def _stretches(store: Store) -> list[Stretch]:
     while rows := store.rows(SQL["stretch"], after=found[-1][0] if found else 0, size=STRETCH):
         found += rows
     if len(found) > known:
-        _save(store.path, version, found)
+        with suppress(OSError):  # Then the next call scans again.
+            files.replace(store.path + "-times", json.dumps([version, found]).encode())
     return found
 
 
@@ -57,14 +59,3 @@ def _load(store: Store, version: int) -> list[Stretch]:
         return []
     last, sent, _ = found[-1]
     return found if (version, store.value(SQL["sent"], id=last)) == (its_version, sent) else []
-
-
-def _save(database: str, version: int, stretches: list[Stretch]) -> None:
-    draft = f"{database}-times.{os.urandom(4).hex()}"
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(json.dumps([version, stretches]).encode())
-        os.replace(draft, database + "-times")
-    except OSError:  # The next call scans again.
-        with suppress(OSError):
-            os.unlink(draft)

@@ -158,7 +158,7 @@ class Store:
         return not self._locks.is_current()
 
     def take_for_itself(self) -> bool:
-        """Keeps all others out until it is closed. False if another has the database open."""
+        """Locks the whole database until `close`. Returns False if another has it open."""
         if not self._locks.unlock_if_alone():
             return False
         try:

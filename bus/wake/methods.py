@@ -86,7 +86,7 @@ class ModFeed(WakeMethod):
         if store.tick - self._first_seen.get(agent.agent_id, store.tick) >= _HANDOVER:
             return False
         roles = store.signals.roles(agent.agent_id)
-        return any(path in roles for path in registry.WAKE_METHODS if path != self.role)
+        return any(other in roles for other in registry.WAKE_METHODS if other != self.role)
 
     def show(self, store: Store, agent: Agent, *, is_due: bool) -> None:
         self._first_seen.setdefault(agent.agent_id, store.tick)

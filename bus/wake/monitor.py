@@ -193,7 +193,7 @@ class Monitor:
             notify_user.tell(store, words)
 
     def _show_if_unanswered(self, store: Store, agent: Agent) -> None:
-        """Lets senders see that nudges do nothing. A listener does that with no write."""
+        """Shows senders that nudges have no effect, by a listener, since it cannot write."""
         is_unanswered = self._backoff.is_unanswered(store.tick)
         if is_unanswered and not self._unanswered:
             self._unanswered = store.signals.listen(agent.agent_id, policy.UNANSWERED)

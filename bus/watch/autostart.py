@@ -41,11 +41,11 @@ def notify_runner(store: Store) -> None:
 
 
 def is_listening(store: Store, role: str) -> bool:
-    return any(name.startswith(role + ".") for name in store.signals.listeners(RUNNER_TOPIC))
+    return role in store.signals.roles(RUNNER_TOPIC)
 
 
 def lost_streams(store: Store) -> list[int]:
     """Returns the ids of streams whose watcher died without ending them."""
     ids = store.column(SQL["stream_ids"])
-    heard = {name.partition(".")[0] for name in ids and store.signals.listeners(STREAM_TOPIC)}
+    heard = store.signals.roles(STREAM_TOPIC) if ids else set()
     return [stream_id for stream_id in ids if str(stream_id) not in heard]

@@ -1,6 +1,6 @@
 """One try at a job, as its supervisor sees it: whose the job is, what it costs, and its clock.
 
-Whatever the supervisor waits for, it waits through `pause`, so none of this is ever left unwatched.
+The supervisor does all its waiting in `pause`, which checks these each time.
 """
 
 import os
@@ -69,7 +69,7 @@ class Attempt:
         self._listen()
 
     def _listen(self) -> None:
-        """While this listens, other processes leave the child's fate for it to report."""
+        """Listens as the child's supervisor. Other processes then leave its exit to this one."""
         signals, earlier = self.store.signals, self._listeners.pop_all()
         self._topic = self.child.agent_id
         self._listener = self._listeners.enter_context(
@@ -123,8 +123,7 @@ class Attempt:
         if record is None or not job.is_unfinished:
             return False
         self.record = record
-        is_held = job.status == "claimed" and job.holder == self.child.agent_id
-        return is_held or not job_rules.is_shared(self.store, job)
+        return job.is_held_by(self.child) or not job_rules.is_shared(self.store, job)
 
     def require_job(self) -> None:
         if not self.refresh():

@@ -24,7 +24,7 @@ class Result:
 
 
 class Watch(Protocol):
-    """Whatever has to be kept an eye on while a command runs: see `Attempt`."""
+    """The part of `Attempt` that a running command needs."""
 
     orders: Orders
     terms: Terms
@@ -36,7 +36,7 @@ class Watch(Protocol):
 
 
 def run(attempt: Watch, command: str, folder: str) -> Result:
-    """Keeps watch over the child meanwhile. Its whole process group ends with it."""
+    """Runs the command, and ends its whole process group. Raises if the try ends meanwhile."""
     limit, end = attempt.terms.check_timeout, bytearray()
     give_up = time.monotonic() + limit / 1000
     group = Group(

@@ -7,10 +7,9 @@ decides when to start another, and when to stop.
 import hashlib
 import os
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +33,7 @@ from bus.messages import (
 )
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import git, upgrades
+from bus.system import git, interrupts, upgrades
 from bus.workers import launchers, private, repository, spending, start, worktrees
 from bus.workers.launchers.headless import HeadlessLauncher
 from bus.workers.terms import Options, host_options, resolve
@@ -45,8 +44,7 @@ _POLL_INTERVAL = 2.0
 _TIME_TO_CLOSE = 30  # Seconds.
 
 Event = dict[str, Any]
-"""`event` says which: serving, started, done, failed, put_back, limited, resumed, outdated or
-stopping."""
+"""Its field `event` names the kind. docs/work.md lists the kinds and their fields."""
 
 
 class Worked(Record):
@@ -124,7 +122,9 @@ class Pool:
                     stack.enter_context(store.signals.listen(self._queue, pools.NEVER_ASKS))
             began, generation = store.now, store.generation
             stack.callback(self._launcher.close)
-            stack.enter_context(self._interrupts_counted())
+            stack.enter_context(
+                interrupts.handled(self._count_interrupt, signal.SIGINT, signal.SIGTERM)
+            )
             self._announce(most)
             if self._terms.root and self._terms.into and self._terms.base:
                 repository.tip_or_new(self._terms.root, self._terms.into, self._terms.base)
@@ -146,11 +146,7 @@ class Pool:
             record = children.of_agent(store, agent.agent_id)
             if record and children.is_supervised(store, agent.agent_id):
                 job = storage.get(store, record.job)
-                if (job.to_agent, job.status, job.holder) == (
-                    self._queue,
-                    "claimed",
-                    agent.agent_id,
-                ):
+                if job.to_agent == self._queue and job.is_held_by(agent):
                     self._running[job.id] = _Running(agent, job.deliveries - 1)
 
     def _announce(self, most: int) -> None:
@@ -178,22 +174,10 @@ class Pool:
         known = {name: value for name, value in fields.items() if value is not None}
         self._on_event({"event": event, "ts": time.time_ns() // 1_000_000, **known})
 
-    @contextmanager
-    def _interrupts_counted(self) -> Iterator[None]:
+    def _count_interrupt(self, number: int) -> None:
         """Turns Ctrl-C into a request to stop, and SIGTERM into two."""
-
-        def count(number: int, _: object) -> None:
-            self._interrupts += 1 if number == signal.SIGINT else 2
-            os.write(self._wake, b"!")
-
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        earlier = {number: signal.signal(number, count) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+        self._interrupts += 1 if number == signal.SIGINT else 2
+        os.write(self._wake, b"!")
 
     def _step(self, most: int, *, until_empty: bool) -> bool:
         """Does all that is due now. Returns False when the pool is to end."""
@@ -235,7 +219,7 @@ class Pool:
             agents = [registry.find(store, each.child.agent_id) for each in self._running.values()]
         for job in jobs:
             running = self._running[job.id]
-            if job.status != "claimed" or job.holder != running.child.agent_id:
+            if not job.is_held_by(running.child):
                 self._closing.append(self._running.pop(job.id).child)
                 self._note_end(job, running)
         self._closing = [c for c in self._closing if children.is_supervised(store, c.agent_id)]
@@ -308,7 +292,7 @@ class Pool:
             now = storage.get(store, job.id)
             if isinstance(error, start.UnmetError):
                 finish.fail(store, now, str(error))
-            elif now.status == "claimed" and now.holder == child.agent_id:
+            elif now.is_held_by(child):
                 tries.put_back_free(store, now, str(error))
             recovery.mark_dead(store, registry.get(store, child.agent_id), "could not be started")
         self._collect()
@@ -349,7 +333,7 @@ class Pool:
                 time.sleep(0.02)
 
     def _remove_landed_worktrees(self) -> None:
-        """Does that for supervisors that were killed before they could."""
+        """Clears up after supervisors that were killed before they could."""
         if self._terms.root:
             worktrees.remove_merged(self._terms.root, only_landed=True)
         private.remove_leftovers()

@@ -56,16 +56,8 @@ def resume(
         agent = registry.get(store, agent.agent_id)
         _require_exited(agent, record)
         start.depth_below(store, parent)
-        own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
-        state = {
-            "status": "live",
-            "armed": 1,
-            "awaits_brief": 1,
-            "is_paused": 0,
-            "recap": 1,
-            "wakes": 0,
-        }
-        registry.update(store, agent, session_id=record.session_id, **state, **own)
+        state = {"status": "live", "armed": 1, "awaits_brief": 1, "is_paused": 0, "wakes": 0}
+        registry.stand_in(store, agent, session_id=record.session_id, recap=1, **state)
         unread, number = registry.unread(store, agent.agent_id), None
         if job:
             number = storage.insert(store, parent.agent_id, agent, job)

@@ -207,7 +207,7 @@ class Review:
         return True
 
     def _mark_as_landed(self) -> None:
-        """Lets a pool remove the worktree, should it turn out merged and its supervisor die."""
+        """Lets a pool remove the worktree if its work is merged and this supervisor dies."""
         assert self._worktree
         self._worktree.has_landed = True
         self._worktree.save()

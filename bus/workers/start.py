@@ -8,10 +8,10 @@ from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import BusError, LimitError
 from bus.kinds import Review
-from bus.messages import children, reports, storage
+from bus.messages import children, job_rules, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import environment, processes
+from bus.system import environment
 from bus.workers import private, repository, worktrees
 from bus.workers.launchers.base import Launcher
 from bus.workers.orders import Orders
@@ -41,8 +41,7 @@ def make_agent(store: Store, name: str, terms: Terms) -> Agent:
     So a death at any point is noticed, and the job is not lost.
     """
     child = sessions.mailbox(store, "session", name)
-    own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
-    registry.update(store, child, armed=1, awaits_brief=1, host=terms.host, cwd=terms.folder, **own)
+    registry.stand_in(store, child, armed=1, awaits_brief=1, host=terms.host, cwd=terms.folder)
     return child
 
 
@@ -137,9 +136,9 @@ def _record_place(store: Store, job: Message, worktree: Worktree | None) -> None
 
 
 def _kept_worktree(store: Store, job: Message, terms: Terms, owner: int) -> Worktree | None:
-    """Returns an earlier try's worktree. The database only chooses among the owner's own."""
+    """Returns an earlier try's worktree, if its own record names the job `owner`."""
     record = children.of_job(store, job.id)
-    if not (record and record.branch) and job.queue and job.reply_to:
+    if not (record and record.branch) and job.reply_to and job_rules.is_shared(store, job):
         failed = [m.id for m in storage.get_all(store, [job.reply_to]) if m.retried_as == job.id]
         if failed:
             record, owner = children.of_job(store, failed[0]), failed[0]

@@ -48,7 +48,7 @@ class Supervisor:
             with self._store.write():
                 if not attempt.refresh():
                     return  # Its caller was killed first, and the name may be another child's.
-                self._stand_in()
+                registry.stand_in(self._store, attempt.child)
             self._review = review.Review(attempt)
             must_close = False
             try:
@@ -81,11 +81,6 @@ class Supervisor:
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
         signal.signal(signal.SIGHUP, on_hang_up)
         signal.signal(signal.SIGTERM, on_termination)
-
-    def _stand_in(self, **columns: object) -> None:
-        """Makes this process stand for the child while no host does."""
-        own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
-        registry.update(self._store, self._attempt.child, **own, **columns)
 
     def _work(self, held: ExitStack) -> None:
         """Returns when the job has ended with the child's reply. Else raises `OverError`."""
@@ -219,9 +214,10 @@ class Supervisor:
     def _note_end_of_turn(self) -> None:
         """Ends a headless child's process, and stands for it until its next turn."""
         self._place.end()
-        if self._attempt.child.pid != os.getpid() or self._attempt.child.awaits_brief:
-            with self._store.write(durable=False):
-                self._stand_in(activity="idle", turn=None, awaits_brief=0)
+        child = self._attempt.child
+        if child.pid != os.getpid() or child.awaits_brief:
+            with self._store.write(durable=False) as store:
+                registry.stand_in(store, child, activity="idle", turn=None, awaits_brief=0)
 
     def _between_turns(self) -> None:
         """Starts a headless child's next turn, when there is a reason for one."""

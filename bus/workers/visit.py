@@ -12,7 +12,6 @@ from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.messages import recovery, storage
 from bus.store.database import Store
-from bus.system import processes
 from bus.wake import nudge
 from bus.workers import launchers, private, review
 from bus.workers.orders import Orders
@@ -21,7 +20,7 @@ _START_LIMIT = 60  # Seconds.
 
 
 class _Unwatched:
-    """Lets `setup` run while there is no job to keep an eye on."""
+    """Takes the place of an `Attempt` while `setup` runs, since there is no job."""
 
     def __init__(self, orders: Orders) -> None:
         self.orders, self.terms = orders, orders.terms
@@ -55,8 +54,7 @@ def _run(store: Store, orders: Orders, files: Path) -> None:
     terms.limits.save(files)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
     with store.write():
-        own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
-        registry.update(store, registry.get(store, orders.agent_id), **own)
+        registry.stand_in(store, registry.get(store, orders.agent_id))
     lock = orders.worktree.lock() if orders.worktree else None
     try:
         if orders.worktree and not orders.worktree.is_set_up:

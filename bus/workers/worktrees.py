@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from bus.errors import BusError
-from bus.system import git
+from bus.system import files, git
 from bus.workers import private, repository, submodules, unclaimed
 
 _RECORD = "bus.json"  # In the worktree's git folder. It marks the worktree as bus's.
@@ -61,9 +61,7 @@ class Worktree:
             return False
 
     def save(self) -> None:
-        draft = Path(self.git_folder, _RECORD + ".new")
-        draft.write_text(json.dumps(asdict(self)))
-        draft.replace(draft.with_name(_RECORD))
+        files.replace(f"{self.git_folder}/{_RECORD}", json.dumps(asdict(self)).encode())
 
     def lock(self) -> BinaryIO | None:
         """Marks it as in use until the file is closed, or returns None if it is already.
@@ -186,17 +184,9 @@ def added(
         try:
             try:
                 with repository.changing_worktrees(root):
-                    adding = (
-                        "worktree",
-                        "add",
-                        "--quiet",
-                        "--no-track",
-                        "-b",
-                        branch,
-                        folder,
-                        base,
-                    )
-                    git.run(root, *(() if with_hooks else git.NO_HOOKS), *adding, locks=[note])
+                    adding = ("worktree", "add", "--quiet", "--no-track", "-b", branch)
+                    hooks = () if with_hooks else git.NO_HOOKS
+                    git.run(root, *hooks, *adding, folder, base, locks=[note])
                 git_folder = git.run(folder, "rev-parse", "--absolute-git-dir")
             except git.GitError as error:
                 raise BusError(

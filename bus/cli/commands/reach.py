@@ -94,4 +94,4 @@ def deny(
 def _in_words(approval: dict[str, object]) -> str:
     what = f"writes to {approval['to']}" if approval["to"] else f"asks, in job #{approval['job']}"
     head = text.line(f"#{approval['id']}: {approval['agent']} {what}:")
-    return head + "\n│ " + text.visible(f"{approval['words']}").replace("\n", "\n│ ")
+    return head + "\n" + text.quoted(f"{approval['words']}")

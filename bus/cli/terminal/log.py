@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -23,9 +22,6 @@ from bus.cli.terminal.style import (
     write,
 )
 from bus.messages.model import PEER_DATA, Message
-
-if TYPE_CHECKING:
-    pass
 
 _GAP = "  "
 _NARROWEST = 4

@@ -26,7 +26,7 @@ def _full_text(message: Message, *, token: bool = False) -> Text:
     )
     if message.subject:
         shown.append(f": {text.line(message.subject)}", "bold")
-    return shown.append("\n│ " + text.visible(message.body).rstrip("\n").replace("\n", "\n│ "))
+    return shown.append("\n" + text.quoted(text.visible(message.body).rstrip("\n")))
 
 
 def messages(found: list[Message], *, tokens: bool, hint: str | None) -> None:

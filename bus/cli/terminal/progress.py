@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 
 class WaitProgress:
-    """The progress bar of `bus wait`."""
-
     def __init__(self, bus: Bus) -> None:
         from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 

@@ -39,7 +39,7 @@ class Recipients:
         return before != ([(a.agent_id, a.cwd) for a in self._present], self.roots.keys())
 
     def of(self, monitor: Definition, ready: list[Definition]) -> list[str]:
-        """Returns a monitor's recipients, in any checkout, less those with a nearer namesake."""
+        """Returns a monitor's recipients, except those that have a nearer one with the same id."""
         if monitor.is_users:
             return [agent.agent_id for agent in self._present]
         own = {agent.agent_id for agent in self.roots[monitor.root]}

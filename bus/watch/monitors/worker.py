@@ -59,9 +59,7 @@ class Worker(threading.Thread):
         mailer = Mailer(self.monitor, baseline, lambda: self._recipient_ids)
         if baseline.state.scope not in (None, self._scope):
             mailer.catch_up()
-            if (
-                baseline.state.first_at
-            ):  # Held under the old definition, which alone could detail it.
+            if baseline.state.first_at:  # Changes seen under the old definition get no diff.
                 mailer.send_changes(None)
             baseline.start_afresh()
         source.follow(self._woken.set)

@@ -73,9 +73,8 @@ class Command(Feed):
             reader.start()
             self._readers.append(reader)
         status = process.wait()
-        self._wait_for_readers(
-            waits_for_match=True
-        )  # What it piped its output through may still be writing.
+        # What it piped its output through may still be writing.
+        self._wait_for_readers(waits_for_match=True)
         stderr = tuple(event_mail.cut(self.redact(line)) for line in self._stderr.copy())
         return Ending(words=f"{self.label} {subprocesses.how_it_ended(status)}", stderr=stderr)
 

@@ -16,7 +16,7 @@ from bus.errors import BusError, for_the_log
 from bus.messages import delivery, storage
 from bus.store import error_log, migrations
 from bus.store.database import Store, queries
-from bus.system import processes, upgrades
+from bus.system import interrupts, processes, upgrades
 from bus.watch import event_mail, running_streams, subprocesses
 from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.running_streams import Ending
@@ -72,17 +72,11 @@ class Watcher:
     def run(self) -> Ending:
         """Returns once the stream has ended and its last message is stored."""
 
-        def handle(number: int, _: object) -> None:
+        def handle(number: int) -> None:
             self._end(Ending(words=f"its watcher was killed by {signal.Signals(number).name}"))
 
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if is_main else ()
-        earlier = {number: signal.signal(number, handle) for number in numbers}
-        try:
+        with interrupts.handled(handle, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             return self._run()
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
 
     def _run(self) -> Ending:
         threading.Thread(target=self._follow, daemon=True).start()
