@@ -51,9 +51,10 @@ def _path(store: Store, name_key: str) -> str:
 def _read(path: str) -> LaunchRecord | None:
     try:
         with open(path, "rb") as file:
-            return LaunchRecord(**json.loads(file.read().decode()))
+            record = LaunchRecord(**json.loads(file.read().decode()))
     except (OSError, ValueError, TypeError):
         return None
+    return record if vars(record).keys() >= LaunchRecord.__annotations__.keys() else None
 
 
 def _paths(store: Store) -> list[str]:

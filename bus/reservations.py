@@ -53,8 +53,8 @@ def patterns_of(wanted: list[str]) -> list[str]:
     """Returns each path made absolute, with its `{a,b}` written out, and each label case-folded."""
     import bracex
 
-    patterns: list[str] = []
-    for words in wanted:
+    patterns: dict[str, None] = {}
+    for words in dict.fromkeys(wanted):
         if not words.strip() or len(words) > _LONGEST or not words.isprintable():
             raise UsageError(f"a reservation must be one line of 1 to {_LONGEST:,} characters")
         if len(pieces := words.split()) > 1 and all(map(os.path.lexists, pieces)):
@@ -64,8 +64,10 @@ def patterns_of(wanted: list[str]) -> list[str]:
             choices = [words] if is_plain else bracex.expand(words, keep_escapes=True, limit=MOST)
         except (bracex.ExpansionLimitException, RecursionError):
             raise LimitError(f"{text.line(words)} is over {MOST:,} paths; use a * in it") from None
-        patterns += map(_pattern_of, choices)
-    return list(dict.fromkeys(patterns))
+        patterns |= dict.fromkeys(map(_pattern_of, choices))
+        if len(patterns) > MOST:
+            raise LimitError(f"over the limit of {MOST:,} reservations; name a folder, or use a *")
+    return list(patterns)
 
 
 def _pattern_of(words: str) -> str:
@@ -112,6 +114,8 @@ def overlap(first: str, second: str, *, of_a_file: bool = False) -> bool:
     def names_overlap(one: str, other: str) -> bool:
         if one == other or not any(sign in one + other for sign in "*?"):
             return one == other
+        if _lacks_a_piece(one, other) or _lacks_a_piece(other, one):
+            return False
         return _meet(list(one), list(other), "*", lambda a, b: a == b or "?" in (a, b))
 
     names, other_names = first.rstrip("/").split("/"), second.rstrip("/").split("/")
@@ -120,6 +124,12 @@ def overlap(first: str, second: str, *, of_a_file: bool = False) -> bool:
     if not of_a_file and (first.startswith(second + "/") or _may_be_a_folder(spelled[1])):
         other_names.append("**")
     return _meet(names, other_names, "**", names_overlap)
+
+
+def _lacks_a_piece(name: str, glob: str) -> bool:
+    """Whether a plain name lacks some literal part of a glob. That is a quick proof of no match."""
+    is_plain = "*" not in name and "?" not in name
+    return is_plain and not all(piece in name for piece in glob.replace("?", "*").split("*"))
 
 
 def _literal_start(pattern: str) -> str:

@@ -71,7 +71,7 @@ def load() -> Settings:
             return _settings(tomllib.loads(file.read()))
     except UnicodeDecodeError:
         raise BusError(f"{path()} is not UTF-8 text", fix="save it as UTF-8") from None
-    except (ValueError, OSError, BusError) as error:
+    except (ValueError, OSError, RecursionError, BusError) as error:
         raise BusError(f"{path()}: {error}", fix="correct it (see docs/settings.md)") from None
 
 

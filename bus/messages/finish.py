@@ -137,7 +137,7 @@ def mark_answered(store: Store, message: Message) -> None:
 def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: bool) -> None:
     """Finishes what the holder has claimed, given as ids with their tokens. Safe to repeat."""
     status: Ending = "failed" if failed else "done"
-    found = {m.id: m for m in storage.get_all(store, [n for n in claims if 0 < n < 1 << 63])}
+    found = {m.id: m for m in storage.get_all(store, claims)}
     ending = []
     for message_id, token in claims.items():
         message = found.get(message_id) or storage.get(store, message_id)

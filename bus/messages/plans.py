@@ -15,9 +15,9 @@ def in_order(drafts: list[Draft]) -> list[tuple[int, list[int]]]:
 
     A draft comes after those, and otherwise keeps its place.
     """
-    by_key: dict[str | None, list[int]] = {}
-    for index, draft in enumerate(drafts):
-        by_key.setdefault(draft.key, []).append(index)
+    by_key: dict[str | None, dict[str, int]] = {}
+    for index, draft in enumerate(drafts):  # Those with one key and one address are one job.
+        by_key.setdefault(draft.key, {}).setdefault(f"{draft.queue} {draft.to}", index)
     needs = {index: _named(draft, index, by_key) for index, draft in enumerate(drafts)}
     sorter = graphlib.TopologicalSorter(needs)
     try:
@@ -36,14 +36,16 @@ def in_order(drafts: list[Draft]) -> list[tuple[int, list[int]]]:
     return ordered
 
 
-def _named(draft: Draft, index: int, by_key: dict[str | None, list[int]]) -> list[int]:
-    found = []
-    for item in draft.after:
+def _named(draft: Draft, index: int, by_key: dict[str | None, dict[str, int]]) -> list[int]:
+    found: list[int] = []
+    for item in dict.fromkeys(draft.after):
         if isinstance(item, str) and item not in by_key:
             raise _at(index, f"it is after {item!r}, but no line has that key; correct it")
         if isinstance(item, int) and str(item) in by_key:
             raise _at(index, f'{item} could be an id or a key; write the key as "{item}"')
-        found += by_key[item] if isinstance(item, str) else []
+        found += by_key[item].values() if isinstance(item, str) else []
+    if len(found) > dependencies.MOST:
+        raise _at(index, f"its keys name over {dependencies.MOST:,} jobs; add one between")
     return found
 
 
@@ -53,14 +55,14 @@ def _at(index: int, words: str) -> UsageError:
     return error
 
 
-def latest_tries(store: Store, jobs: list[Message]) -> list[Message]:
+def latest_tries(store: Store, jobs: list[Message], *, bare: bool = False) -> list[Message]:
     """Returns the jobs, with each one that has been retried replaced by its last retry."""
     found = {}
     for job in jobs:
         if not job.is_job:
             raise UsageError(f"#{job.id} is a {job.kind}; a job can only come after another job")
         while job.retried_as:
-            job = storage.get(store, job.retried_as)
+            job = storage.get(store, job.retried_as, bare=bare)
         found[job.id] = job
     return list(found.values())
 

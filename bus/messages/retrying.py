@@ -62,7 +62,9 @@ def give_to(
 
 
 def _needs(store: Store, job: Message) -> list[Message]:
-    return plans.latest_tries(store, storage.get_all(store, job.prerequisites))
+    return plans.latest_tries(
+        store, storage.get_all(store, job.prerequisites, bare=True), bare=True
+    )
 
 
 def _copy(

@@ -85,7 +85,8 @@ def _copy(store: Store, sender: Agent, recipient: Agent, draft: Draft) -> int:
         )
     from bus.messages import plans
 
-    needs = plans.latest_tries(store, [storage.get(store, int(job)) for job in draft.after])
+    named = [storage.get(store, int(job), bare=True) for job in draft.after]
+    needs = plans.latest_tries(store, named, bare=True)
     draft = draft.but(after=[need.id for need in needs])
     job = finish.replace_and_insert(store, sender.agent_id, recipient, draft, about=about)
     # Its label may just have withdrawn one of them.

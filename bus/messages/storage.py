@@ -33,15 +33,16 @@ _INPUTS_ROOM = 3000
 """Bytes of JSON that a job's inputs share, so that any host has room for the job as well."""
 
 
-def get(store: Store, message_id: int) -> Message:
+def get(store: Store, message_id: int, *, bare: bool = False) -> Message:
+    """A `bare` job has no `after` or `inputs`, which take long to find in a dense plan."""
     if 0 < message_id < 1 << 63 and (found := store.one(Message, SQL["by_id"], id=message_id)):
-        return _with_dependencies(store, found) if found.after_ids else found
+        return _with_dependencies(store, found) if found.after_ids and not bare else found
     raise NotFoundError(f"no message #{message_id}; `bus log` lists those that are kept")
 
 
-def get_all(store: Store, ids: Iterable[int]) -> list[Message]:
+def get_all(store: Store, ids: Iterable[int], *, bare: bool = False) -> list[Message]:
     found = store.all(Message, SQL["by_ids"], ids=array(ids))
-    return [_with_dependencies(store, m) if m.after_ids else m for m in found]
+    return found if bare else [_with_dependencies(store, m) if m.after_ids else m for m in found]
 
 
 def _with_dependencies(store: Store, job: Message) -> Message:

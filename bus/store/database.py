@@ -358,7 +358,8 @@ class Transaction:
 
 
 def array(values: Iterable[int]) -> Any:
-    """Returns a parameter for `IN carray(:name)`."""
+    """Returns a parameter for `IN carray(:name)`, without numbers that no row can have."""
     # carray refuses an empty array, and no id or lane is negative.
-    packed = b"".join([number.to_bytes(8, sys.byteorder) for number in values]) or b"\xff" * 8
+    numbers = [number.to_bytes(8, sys.byteorder) for number in values if 0 <= number < 1 << 63]
+    packed = b"".join(numbers) or b"\xff" * 8
     return apsw.carray(packed, flags=apsw.SQLITE_CARRAY_INT64)

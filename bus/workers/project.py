@@ -1,6 +1,7 @@
 """A project's `bus.toml` and `.worktreeinclude`, which count only once the user approves them."""
 
 import hashlib
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from bus.system import folders, git
 
 SETTINGS, INCLUDE = "bus.toml", ".worktreeinclude"
 _LARGEST = 100_000
+_MOST_DOTS = 300  # tomllib needs memory for the square of a dotted key's length.
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,10 @@ def read(root: str, name: str) -> File | None:
     try:
         if path.stat().st_size > _LARGEST:
             raise LimitError(f"{path} is over the limit of {_LARGEST:,} bytes; shorten it")
-        return File(path, path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
+        if "\0" in (content := path.read_text(encoding="utf-8-sig")):  # As UTF-16 has.
+            raise UnicodeError
+        return File(path, content)
+    except UnicodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise UsageError(f"cannot read {path} ({error.strerror}); check its permissions") from None
@@ -67,9 +71,12 @@ def settings_in(file: File | None) -> Settings:
     if file is None:
         return Settings()
     try:
+        if any(line.partition("=")[0].count(".") > _MOST_DOTS for line in file.content.split("\n")):
+            raise ValueError(f"a line has over {_MOST_DOTS} dots before its =")
         return _settings(tomllib.loads(file.content))
     except (ValueError, RecursionError, UsageError) as error:
-        raise UsageError(f"{file.path}: {error}; correct it (see docs/work.md)") from None
+        unseen = ", and it has a no-break space" if "\xa0" in file.content else ""
+        raise UsageError(f"{file.path}: {error}{unseen}; correct it (see docs/work.md)") from None
 
 
 def _settings(table: dict[str, Any]) -> Settings:
@@ -119,6 +126,6 @@ def revoke(folder: str | None) -> list[str]:
 
 
 def patterns_in(file: File) -> list[str]:
-    return [
-        line for line in map(str.rstrip, file.content.splitlines()) if line[:1] not in ("", "#")
-    ]
+    """Returns the patterns, as git would read them from a .gitignore."""
+    lines = (re.sub(r"(\\.)|[ \t]+$|([ \t]+)", r"\1\2", line) for line in file.content.split("\n"))
+    return [line for line in lines if line[:1] not in ("", "#")]

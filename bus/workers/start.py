@@ -179,7 +179,7 @@ def _new_worktree(
 def _missing_work(store: Store, job: Message, terms: Terms, base: str) -> str | None:
     """Names a job that this one comes after and whose work the base lacks, with the remedy."""
     root, place = f"{terms.root}", terms.into or terms.base_name
-    for earlier in storage.get_all(store, job.prerequisites):
+    for earlier in storage.get_all(store, job.prerequisites, bare=True):
         report = earlier.report or {}
         if report.get("commits") and (commit := report.get("landed") or report.get("head")):
             is_ours = terms.into or repository.commit(root, f"{commit}")  # Else another project's.

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -111,12 +112,12 @@ class Worktree:
         """Returns the ignored files and folders that its child has made, apart from caches."""
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         made = {*git.paths(self.git(*listing, "--no-empty-directory"))}
+        above = {f"{folder}/" for path in made for folder in Path(path).parents}
         return [
             path
-            for path in sorted(made - {*self.others_ignored, *self.copied})
+            for path in sorted(made - above - {*self.others_ignored, *self.copied})
             if not _CACHES.intersection(Path(path).parts)
             and not os.path.exists(os.path.join(self.folder, path, "CACHEDIR.TAG"))
-            and not any(other.startswith(path) for other in made - {path} if path.endswith("/"))
         ]
 
     def measure(self, since: str | None = None) -> dict[str, Any]:
@@ -258,12 +259,24 @@ def all_of(root: str) -> list[Worktree]:
             worktree = Worktree(**json.loads(path.read_bytes()) | where)
             link = os.fsdecode(folder.read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
             is_linked = folder.name == ".git" and (folder.parent / link).samefile(path.parent)
-            is_sound = worktree.branch.startswith(("bus/", "bus-")) and worktree.base.isalnum()
+            is_sound = _is_sound(worktree)
         except (OSError, ValueError, TypeError, AttributeError):
             continue
         if is_linked and is_sound:
             found.append(worktree)
     return found
+
+
+def _is_sound(worktree: Worktree) -> bool:
+    """Whether a record that was read from a file has values that bus could have written."""
+    lists = worktree.copied, worktree.others_ignored, worktree.checking
+    words = [worktree.branch, worktree.into or "", *chain(*lists, worktree.from_setup.keys())]
+    return (
+        all(isinstance(each, list) for each in lists)
+        and "\0" not in "".join(words)
+        and worktree.branch.startswith(("bus/", "bus-"))
+        and worktree.base.isalnum()
+    )
 
 
 def remove_merged(root: str, *, only_landed: bool = False) -> list[str]:
