@@ -1,11 +1,12 @@
 """The user's settings, and a project's."""
 
+import pytest
 import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bus import UsageError, text
 from bus import settings as user_settings
-from bus import text
 from bus.workers import project
 from tests.fuzz.inputs import mangled, or_refusal
 
@@ -27,6 +28,12 @@ def test_a_projects_settings_are_read_or_refused(home):
                 assert command.strip() and "\0" not in command
 
     fuzz()
+
+
+def test_a_no_break_space_that_spoils_bus_toml_is_named(home):
+    file = project.File(home.project / project.SETTINGS, 'setup =\xa0"npm ci"')
+    with pytest.raises(UsageError, match="no-break space"):
+        project.settings_in(file)
 
 
 def test_a_settings_file_is_read_or_refused(home):
