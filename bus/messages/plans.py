@@ -17,7 +17,9 @@ def in_order(drafts: list[Draft]) -> list[tuple[int, list[int]]]:
     """
     by_key: dict[str | None, dict[str, int]] = {}
     for index, draft in enumerate(drafts):  # Those with one key and one address are one job.
-        by_key.setdefault(draft.key, {}).setdefault(f"{draft.queue} {draft.to}", index)
+        first = by_key.setdefault(draft.key, {}).setdefault(f"{draft.queue} {draft.to}", index)
+        if draft.key and {*draft.after} != {*drafts[first].after}:
+            raise _at(index, f"key {draft.key!r} is repeated with another `after`; use a new key")
     needs = {index: _named(draft, index, by_key) for index, draft in enumerate(drafts)}
     sorter = graphlib.TopologicalSorter(needs)
     try:

@@ -75,6 +75,7 @@ def test_a_plan_is_refused_whole_or_can_be_worked_to_its_end_in_order(home):
 
     @given(lines)
     @example([("a", ["b", "c"]), ("b", ["c"]), ("c", [])])
+    @example([("a", []), ("b", []), ("a", ["b"])])
     def fuzz(plan):
         queue, before = f"q{next(runs)}", bus.last_id()
         drafts = [Draft(queue=queue, body=key, key=key, after=after) for key, after in plan]
