@@ -34,7 +34,7 @@ def test_the_demo_shows_a_whole_exchange(home):
     assert done.returncode == 0, done.stderr
     steps = ["being woken", "[bus] #1 request", "<bus-mail ", "#2 reply from reviewer", "answered"]
     places = [done.stdout.index(step) for step in steps]
-    assert places == sorted(places)
+    assert places == sorted(places) and "will not wake" not in done.stdout
     assert not home.db.exists()
 
 
@@ -49,6 +49,16 @@ def test_the_demo_runs_the_four_lines_of_the_manual(home):
     assert len(lines) == 4 and places == sorted(places)
     assert "create mode 100644 GUIDE" in done.stdout
     assert not home.db.exists()
+
+
+def test_each_situation_is_written_apart_from_its_right_answer(home):
+    shown, right = home.root / "shown", home.root / "right.md"
+    done = home.run(sys.executable, "-m", "scripts.situations_played", shown, right, cwd=ROOT)
+    assert done.returncode == 0, done.stderr
+    answers = re.findall(r"- (\d+), \w+: (.+)", right.read_text())
+    assert len(answers) == len(list(shown.iterdir())) > 12
+    for number, answer in answers:
+        assert answer not in (shown / f"{number}.md").read_text()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the stress runs only on Linux")

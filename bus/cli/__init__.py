@@ -23,7 +23,7 @@ MODULES = {
     "setup": ("install", "uninstall", "doctor", "gc", "init", "backup", "restore"),
     "servers": ("board", "mcp"),
 }
-"""Where each command is defined, in the order of `--help`."""
+"""Where each command is defined."""
 
 GROUPS = ("watch", "link")
 """Modules whose `SUBCOMMANDS` sit under the module's name, with its docstring as their help."""

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from bus import cli
 from bus.cli import fast_parser, options
@@ -16,8 +17,33 @@ A durable mailbox, work queue and doorbell for coding agents.
 Example: bus send --to reviewer --wait 'Is PR 12 safe to merge?'
 """
 
+_START_HERE = ("install", "list", "send", "work", "board")
+_BY_TASK = {
+    "Read and answer mail": "inbox, reply, wait, show, log, unread",
+    "Hand out jobs": "delegate, jobs, cancel, retry, trust",
+    "Do a queue's jobs": "join, leave, claim, renew, ack",
+    "Reach an agent": "peek, attach, resume, approve, deny",
+    "Name yourself": "whoami, register",
+    "Share files": "reserve, release",
+    "Get mail from outside": "watch, link",
+    "Look after bus": "doctor, backup, restore, gc, uninstall",
+}
 _RUN_BY_PROGRAMS = ("init", "monitor", "mcp")
-"""Left out of the list of commands, so that it fits one screen."""
+"""Left out of the help, and of completion."""
+
+
+class _TopCommand(TyperGroup):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Lists the commands by task, and only then the options."""
+        first = [(name, self.commands[name].get_short_help_str(80)) for name in _START_HERE]
+        flags = [row for each in self.get_params(ctx) if (row := each.get_help_record(ctx))]
+        for title, rows in (
+            ("Start here", first),
+            ("By task (`bus COMMAND --help` explains each)", list(_BY_TASK.items())),
+            ("Options", flags),
+        ):
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
 
 def _for_typer(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,6 +94,7 @@ def build(first_word: str | None = None) -> typer.Typer:
     names = [name for names in cli.MODULES.values() for name in names] + list(cli.GROUPS)
     chosen = [name for name in names if name == first_word]
     app = typer.Typer(
+        cls=_TopCommand,
         help=HELP,
         callback=(lambda: None) if chosen else _top_options,
         add_completion=not chosen,

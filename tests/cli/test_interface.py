@@ -51,6 +51,15 @@ def test_the_top_help_fits_one_screen(home):
     assert len(home.run("bus").stdout.splitlines()) <= 50
 
 
+def test_the_top_help_names_each_command_once_and_a_newcomers_five_first(home):
+    _, _, first, by_task, _ = home.run("bus").stdout.split("\n\n")
+    named = [row.split()[0] for row in first.splitlines()[1:]]
+    assert named == ["install", "list", "send", "work", "board"]
+    for row in by_task.splitlines()[1:]:
+        named += row.rpartition("  ")[2].split(", ")
+    assert sorted(named) == sorted(n for n, c in ROOT_COMMAND.commands.items() if not c.hidden)
+
+
 @settings(max_examples=600)
 @given(st.sampled_from([c for c in commands() if not hasattr(c[1], "commands")]), st.data())
 def test_the_shortcut_agrees_with_typer_or_defers_to_it(chosen, data):
