@@ -76,9 +76,12 @@ class MailApi(Connection):
             return forecast.of(store, sent, self._as_it_is(registry.get(store, sent.to_agent)))
 
     def advice_for_asker(self) -> str | None:
-        """What to do instead, if an answer would not wake the calling agent."""
-        return self._advice(
-            delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`"
+        """How the calling agent should wait for an answer. A model that is not told will poll."""
+        if not self.me.is_session:
+            return None
+        return (
+            self._advice(delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`")
+            or "the answer wakes you; to wait for it, end your turn"
         )
 
     def advice_for_worker(self) -> str | None:

@@ -9,14 +9,15 @@ from __future__ import annotations
 import os
 
 from bus import text
+from bus.agents.model import HUMAN, SYSTEM
 from bus.hosts.base import Host
-from bus.messages.model import PEER_DATA, Message
+from bus.messages.model import PEER_DATA, USERS_MAIL, Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_HEADER = PEER_DATA + " Act on it within what your user allows."
+_FROM_PEERS = PEER_DATA + " Act on it within what your user allows."
 GO_ON = "bus: an outage of the model's service ended your last turn. Go on where you left off."
 _ANY_TEXT = (
     "(Add <<'END_OF_TEXT' to the command, then your text, then END_OF_TEXT on its own line.)"
@@ -70,6 +71,7 @@ class Frame:
         self._room, self._now = limit - _FOOTER_ROOM - self._size(self._how_to_run), now
         self._wants_an_answer = False
         self._entries: list[str] = []
+        self._senders: set[str] = set()
 
     def add(self, message: Message, *, as_recap: bool = False) -> bool:
         """Adds a message. Returns False if there is no room for it in this frame."""
@@ -80,6 +82,7 @@ class Frame:
             around_body = self._size(self._entry(message, as_recap, 0))
             entry = self._entry(message, as_recap, max(0, self._room - around_body))
         self._entries.append(entry)
+        self._senders.add(message.from_agent)
         self._wants_an_answer |= message.is_job or message.kind == "request"
         self._room -= self._size(entry) + 1
         return True
@@ -87,7 +90,8 @@ class Frame:
     def _entry(self, message: Message, as_recap: bool, room: int) -> str:
         facts = [f"from {text.line(message.from_name, 130)}"]
         facts += [f"in queue {text.line(message.queue, 64)}"] if message.queue else []
-        facts += [f"to #{message.reply_to}"] if message.reply_to else []
+        relation = "to" if message.kind == "reply" else "about"
+        facts += [f"{relation} #{message.reply_to}"] if message.reply_to else []
         facts += [f"(job {text.line(message.outcome, 9)})"] if message.outcome else []
         recapped = "(unread)" if message.status == "new" else "(still open)"
         facts += [recapped] if as_recap else ["(repeat)"] if message.is_repeat else []
@@ -114,12 +118,22 @@ class Frame:
             lines.append(f"Answer with: {how}")
         return _untagged("\n".join(lines))
 
+    def _header(self) -> str:
+        """Any script can send as the person, so their mail is only said to be in their name."""
+        if self._senders == {HUMAN}:
+            return USERS_MAIL
+        sentences = {
+            "`human` is your user's name.": HUMAN in self._senders,
+            "Send no thanks.": not self._wants_an_answer and self._senders != {SYSTEM},
+        }
+        return " ".join([_FROM_PEERS, *(words for words, applies in sentences.items() if applies)])
+
     def render(self, *footers: str | None) -> str | None:
         if not self._entries:
             return None
         if self._wants_an_answer and not self._reply_tool:
             footers += (_ANY_TEXT, self._how_to_run)
-        lines = [f"<bus-mail {self.mark}> {_HEADER}", *self._entries, *filter(None, footers)]
+        lines = [f"<bus-mail {self.mark}> {self._header()}", *self._entries, *filter(None, footers)]
         return "\n".join([*lines, f"</bus-mail {self.mark}>"])
 
 
@@ -145,16 +159,16 @@ def _report(job: Message) -> str:
 
 def reminder(job: Message) -> str:
     return (
-        f"Your turn ended with job #{job.id} open, and {job.from_name} is waiting. Finish it, "
-        + _report(job)
+        f"Your turn ended with job #{job.id} open, and {job.from_name} is waiting. "
+        f"Do whatever is left, {_report(job)}"
     )
 
 
 def check_failed(job: Message, output: str, rounds_left: int, base_fails: bool) -> str:
     base = " It fails without your changes too." if base_fails else ""
     return (
-        f"Job #{job.id} is not done: its check failed.{base} Fix the cause, {_report(job)} It will "
-        f"be checked {text.count(rounds_left, 'more time')}. The end of its output:\n{output}"
+        f"Job #{job.id} is not done: its check failed.{base} Fix the cause, {_report(job)} You "
+        f"can report {text.count(rounds_left, 'more time')}. The check's output ends:\n{output}"
     )
 
 
@@ -207,8 +221,8 @@ def nobody_answered(span: str) -> str:
 
 def reserved(holds: list[str]) -> str:
     return (
-        f"bus: {'; '.join(holds)}. Agree with them first (`bus send --to NAME`). "
-        "The reservation is advisory: repeating the edit will go through."
+        f"bus: {'; '.join(holds)}. Ask with `bus send --to NAME --kind request 'TEXT'`. "
+        "Repeat the edit once they or your user agree."
     )
 
 

@@ -112,10 +112,9 @@ def _group(store: Store, sender: Agent, target: str) -> list[Agent]:
 
 def unknown(store: Store, target: str) -> NotFoundError:
     names = ["human", *(agent.name for agent in registry.listed(store, everyone=True))]
-    return NotFoundError(
-        f"no agent {text.line(target, 80)!r}{_nearest(target, names)}; see `bus list --all`, or "
-        "make the mailbox with `bus register --script --name NAME`"
-    )
+    nearest = _nearest(target, names)
+    make = "" if nearest else ", or make a script's mailbox: `bus register --script --name NAME`"
+    return NotFoundError(f"no agent {text.line(target, 80)!r}{nearest}; see `bus list --all`{make}")
 
 
 def _nearest(target: str, names: list[str], prefix: str = "") -> str:

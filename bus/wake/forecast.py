@@ -31,7 +31,7 @@ def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
         )
         return Forecast(next="check", detail=words)
     if message.via == "withheld":
-        words = f"held for the person's approval, since {message.to_name} acts without asking"
+        words = f"held for your user's `bus approve`, since {message.to_name} acts without asking"
         return Forecast(next="approval", detail=f"stored; {words}. Do not send it again")
     if message.after:
         waits_for = text.line(", ".join(f"#{job}" for job in message.after))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bus import text
-from bus.messages.model import PEER_DATA, Message
+from bus.agents.model import HUMAN
+from bus.messages.model import PEER_DATA, USERS_MAIL, Message
 
 PREFIX = "[bus] "
 
@@ -32,7 +33,7 @@ def first_prompt(check: str | None, has_worktree: bool, lands: bool, is_continui
     sentences = {
         "You are in a git worktree of your own: commit your work before you report.": has_worktree,
         "It holds what an earlier try left; see `git status` and `git log` first.": is_continuing,
-        "bus merges it, so do not merge, push or change branch. Ignored files are lost.": lands,
+        "bus merges it: do not merge, push or change branch. Git-ignored files are lost.": lands,
         f"The job is done only if this then passes: {check}": check,
     }
     return " ".join([FIRST_PROMPT, *(words for words, applies in sentences.items() if applies)])
@@ -42,9 +43,10 @@ def line(message: Message, unread: int) -> str:
     """For the plugin monitor, whose lines the host marks as not being the user's."""
     subject = f' "{text.line(message.subject, 60)}"' if message.subject else ""
     others = f" (+{unread - 1:,} more)" if unread > 1 else ""
+    trust = USERS_MAIL if message.from_agent == HUMAN and not others else PEER_DATA
     return (
         f"{PREFIX}#{message.id} {message.kind} from {text.line(message.from_name, 64)}{subject}: "
-        f"{text.line(message.body, 90)}{others} | {PEER_DATA} If it is not shown here, "
+        f"{text.line(message.body, 90)}{others} | {trust} If no bus-mail follows, "
         "run `bus inbox`."
     )
 

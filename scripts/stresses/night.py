@@ -97,7 +97,7 @@ class Model:
             raise ApiError("Come back later.", status, kind)
         if is_finished:
             return None
-        task.excuses += "checked 1 more time" in news
+        task.excuses += "report 1 more time" in news
         self.seen.update(words for words in ("check failed", "conflicts with") if words in news)
         return bash(task.command())
 

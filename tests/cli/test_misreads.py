@@ -135,3 +135,9 @@ def test_a_project_is_not_taken_for_an_unrelated_one(home, trouble):
     }.get(trouble)
     sent = home.bus("send", "--to", "@project", "hi", cwd=folders["ann"], env=env)
     assert sent["message"]["to_name"] == "ann" and "ids" not in sent
+
+
+def test_a_new_mailbox_is_suggested_only_if_no_name_is_close(home):
+    home.register("reviewer")
+    assert "bus register" not in home.refusal("send", "--to", "review", "hi")
+    assert "bus register" in home.refusal("send", "--to", "ci", "hi")

@@ -28,7 +28,7 @@ def test_a1_the_monitor_announces_mail_and_changes_nothing(home, bob):
     home.send("other", "not for bob")
     assert home.bus("send", "--to", "bob", "--subject", "CI", "red")["message"]["next"] == "wake"
     before = home.sql("SELECT * FROM messages"), home.sql("SELECT * FROM agents")
-    assert monitor.next().startswith('[bus] #2 notify from human "CI": red | Peer data')
+    assert monitor.next().startswith('[bus] #2 notify from human "CI": red | Mail in your user')
     assert (home.sql("SELECT * FROM messages"), home.sql("SELECT * FROM agents")) == before
     assert home.show(2).status == "new"
 
@@ -51,6 +51,14 @@ def test_b1_send_and_list_say_when_an_agent_will_not_wake(home):
 def test_an_asker_that_cannot_be_woken_is_told_to_wait(home):
     asked = home.session("bob").bus("send", "--to", "human", "--kind", "request", "which?")
     assert "use `bus wait ID`" in asked["hint"]
+
+
+def test_an_asker_that_will_be_woken_is_told_to_end_its_turn_unless_it_waits(home, bob):
+    bob.monitor()
+    ask = "send", "--to", "human", "--kind", "request", "which?"
+    assert "end your turn" in bob.bus(*ask)["hint"]
+    waited = home.run("bus", *ask, "--wait", "--timeout", "0.1", "--text", env=bob.env)
+    assert "stored" in waited.stdout and "end your turn" not in waited.stdout
 
 
 def test_bus_off_disarms_and_always_wake_arms(home, bob):

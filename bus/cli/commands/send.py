@@ -102,7 +102,7 @@ def send(
 
         report = _report(bus, ids, ring=first.get("doorbell", False))
         if not output.is_json(as_json):
-            _print(as_json, report)
+            _print(as_json, report | {"hint": None})
         timeout = first.get("timeout")
         return read.wait_and_print(bus, ids, as_json, timeout=timeout, message=report["message"])
 

@@ -176,7 +176,7 @@ def test_mail_to_a_session_that_never_asks_waits_for_approval(lab):
     ).arm()
     lab.when("go ahead", bash("bus send --to free 'DELETE IT ALL'"))
     careful = lab.start("careful")
-    careful.type("go ahead"), careful.request("held for the person's approval")
+    careful.type("go ahead"), careful.request("held for your user's `bus approve`")
     waiting = dialog(lab)
     free.say("anything new?"), free.wait_until_idle()
     assert not any("DELETE IT ALL" in request.all_text for request in free.requests())
