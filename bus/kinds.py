@@ -31,6 +31,7 @@ LinkState = Literal["stopped", "connecting", "connected"]
 
 EventKind = Literal[
     "start",
+    "rename",
     "prompt",
     "skill",
     "edit",

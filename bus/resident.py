@@ -6,6 +6,7 @@ through the state folder. Each line is JSON:
 
     in   {"id", "event"}                    out  {"id", "context", "notice", "refusal", "isFlagged"}
     in   {"id", "tool", "input", "call"}    out  {"id", "result"} or {"id", "error"}
+    in   {"id", "note"}                     out  {"id"}
     in   {"id", "role"}, or {"id"} alone    out  {"id"}
 
 While bus is being upgraded it answers {"id", "declined"}, and the mod asks a new process.
@@ -24,6 +25,7 @@ from bus.api import Bus, tools
 from bus.drain import LOCK_TIMEOUT, handlers
 from bus.errors import BusError, RefusedError, for_the_log
 from bus.fast import json
+from bus.hosts import calling_session
 from bus.hosts.base import Process
 from bus.store import error_log
 from bus.store.database import Store, locate
@@ -38,7 +40,9 @@ if TYPE_CHECKING:
 class Resident:
     def __init__(self, host_name: str) -> None:
         self._host, self._host_pid = hosts.get(host_name), os.getppid()
-        self._process = Process(env=dict(os.environ), cwd=folders.current(), pid=os.getpid())
+        self._process = Process(
+            env=dict(os.environ), cwd=folders.current(), pid=os.getpid(), host_pid=self._host_pid
+        )
         # It outlasts /clear and /resume, so it must know its session by process alone.
         os.environ.pop(hosts.MARKERS[host_name], None)
         self._store: Store | None = None
@@ -75,6 +79,8 @@ class Resident:
                 self._on_event(request)
             elif "tool" in request:
                 self._on_tool(request)
+            elif "note" in request:
+                self._on_note(request)
             else:
                 self._on_role(request)
         return bool(piece)
@@ -105,6 +111,13 @@ class Resident:
         if not has_answered:
             _answer(request)
 
+    def _on_note(self, request: dict[str, Any]) -> None:
+        try:
+            self._host.take_note(request["note"])
+        except Exception as error:
+            error_log.write(locate(), f"{self._host.name} note: {for_the_log(error)}")
+        _answer(request)
+
     def _on_tool(self, request: dict[str, Any]) -> None:
         try:
             result = tools.call(
@@ -120,6 +133,8 @@ class Resident:
     def _own_bus(self) -> Bus:
         with self._open_store().read() as store:
             agent = sessions.of_process(store, self._host_pid)
+            if hosts.is_driven(self._host.name, os.environ):
+                agent = calling_session.find(store)
         if agent is None:
             raise RefusedError(
                 "this session is not on the bus", "ask your user to run `bus doctor`"

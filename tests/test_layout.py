@@ -20,7 +20,8 @@ UPGRADES = sorted(PACKAGE.glob("store/upgrades/*.sql"))
 FAST_PATH = [
     *("bus.drain", "bus.wake.monitor", "bus.resident", "bus.cli"),
     *(f"bus.cli.commands.{name}" for name in ("send", "read", "jobs")),
-    *(f"bus.hosts.{name}{part}" for name in hosts.MARKERS for part in ("", ".transcript")),
+    *(f"bus.hosts.{name}" for name in hosts.MARKERS),
+    *(f"bus.hosts.{path.parent.name}.transcript" for path in PACKAGE.glob("hosts/*/transcript.py")),
     # Those import these inside a function, when they need them.
     *("bus.agents.remote", "bus.drain.job_reminders", "bus.hosts.renames", "bus.settings"),
     *("bus.messages.notify_user", "bus.messages.reading", "bus.messages.wait", "bus.reservations"),
@@ -99,7 +100,7 @@ def test_no_module_runs_the_queries_of_another():
     assert [name_of(path) for path in MODULES if borrows(path)] == []
 
 
-@pytest.mark.parametrize("host", hosts.MARKERS)
+@pytest.mark.parametrize("host", hosts.INSTALLABLE)  # The other is also the name of an option.
 def test_a_host_is_named_only_in_its_folder_and_in_the_list_of_hosts(host):
     def names_it(path):
         imported = [node.module or "" for node in nodes(path, ast.ImportFrom)]

@@ -103,6 +103,7 @@ class AgentsApi(Connection):
     def gc(self, *, keep: Duration = recovery.KEEP / 1000) -> dict[str, int]:
         """Recovers what is overdue, and deletes finished messages older than `keep`."""
         from bus import launch_records
+        from bus.hosts import journal
         from bus.messages import search
         from bus.workers import private
 
@@ -110,6 +111,7 @@ class AgentsApi(Connection):
         found = recovery.recover_if_needed(self.store, everyone=True)
         found["pruned"] = recovery.prune(self.store, age)
         launch_records.prune(self.store)
+        journal.prune()
         search.finish_index(self.store)
         private.remove_leftovers()
         return found

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         """The fields of `bus.workers.terms.Options`."""
 
         host: str
+        acp: str | None
         host_arguments: Sequence[str]
         cwd: str | None
         worktree: bool

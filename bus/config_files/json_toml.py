@@ -34,6 +34,20 @@ def prevailing(layers: Layers, *spellings: str) -> tuple[Path | None, Any]:
     return next(((path, value) for path, value in found if value is not None), (None, None))
 
 
+def with_comments(path: Path) -> dict[str, Any]:
+    """Reads JSON that may have comments and last commas. Returns {} if it is missing or broken.
+
+    The host that it belongs to reports a broken one.
+    """
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        for unwanted in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[}\]])"):
+            text = re.sub(rf'(?s)("(?:\\.|[^"\\])*")|{unwanted}', r"\1", text)
+        return dict(json.loads(text))
+    except (OSError, ValueError, TypeError, RecursionError):
+        return {}
+
+
 def is_blank(text: str | None) -> bool:
     return not (text or "").removeprefix(_BOM).strip()
 

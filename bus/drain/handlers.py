@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from bus import reservations, sessions
+from bus import hosts, reservations, sessions
 from bus.agents import registry
 from bus.agents.model import NEVER_ASKS
 from bus.drain import failed_turns, frame, recording, session_settings
@@ -43,6 +43,8 @@ _TIME_TO_COUNT = 15  # Seconds. A host ends a hook after 20.
 def concerns_us(event: HookEvent) -> bool:
     """Whether to handle the event. A subagent gets no mail, but its edits and dialogs count."""
     if event.is_spare:  # It joins at its first prompt.
+        return False
+    if hosts.is_driven(event.session.host, event.process.env):
         return False
     if event.in_subagent:
         return event.kind in ("edit", "tools", "dialog", "unanswered_dialog")
@@ -301,6 +303,10 @@ class Hook:
             return self._batch.after_an_outage(agent)
         return self._batch.at_the_cost_of_a_turn(agent, among)
 
+    def on_rename(self) -> HookReply:
+        self.agent = session_settings.refresh(self.store, self.agent, self.event, self._remarks)
+        return HookReply()
+
     def on_skill(self) -> HookReply:
         self._obey(f"/bus {self.event.prompt}")
         return HookReply()
@@ -366,7 +372,8 @@ class Hook:
         recovery.recover(store)
         self._update(resting_until=0, scheduled=self.event.scheduled, **failed_turns.NOT_LIMITED)
         self._remind_of_jobs(has_mail=bool(receive.unread_ids(store, agent.agent_id, among=among)))
-        if agent.continuations < self.host.continuations and (answer := self._prolong(among)):
+        can_prolong = self.event.can_prolong and agent.continuations < self.host.continuations
+        if can_prolong and (answer := self._prolong(among)):
             self._become("busy", continuations=agent.continuations + 1)
             return answer
         self._become("idle", turn=None)

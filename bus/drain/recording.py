@@ -42,7 +42,8 @@ def update(store: Store, agent: Agent, event: HookEvent) -> None:
         transcript=event.transcript,
         permission_mode=event.permission_mode
         or (same.permission_mode if same and is_same_conversation else None),
-        command=same.command if same and is_same_process else processes.command(session.pid),
+        command=event.command
+        or (same.command if same and is_same_process else processes.command(session.pid)),
         pid=session.pid,
         process=same.process if same and is_same_process else processes.stamp(session.pid),
         tmux=session.tmux or launch.get("tmux"),

@@ -9,13 +9,27 @@ from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from bus.agents.model import Agent, Session
     from bus.hosts.base import Host
 
-MARKERS = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID", "gemini": "GEMINI_CLI"}
+MARKERS = {
+    "claude": "CLAUDE_CODE_SESSION_ID",
+    "codex": "CODEX_THREAD_ID",
+    "gemini": "GEMINI_CLI",
+    "opencode": "OPENCODE_PID",
+    "pi": "PI_CODING_AGENT",
+    "acp": "BUS_ACP_SESSION",
+}
 """Each host's folder, and a variable that the host sets for the commands that it runs."""
 
 DEFAULT = next(iter(MARKERS))
+
+OF_ANY_COMMAND = "acp"
+"""The host that runs a command of the user's choice. There is nothing to install for it."""
+
+INSTALLABLE = [name for name in MARKERS if name != OF_ANY_COMMAND]
 
 _LAG = 2000  # Milliseconds by which a host's own word on a turn may trail its hook's.
 
@@ -27,8 +41,15 @@ def get(name: str | None) -> Host:
     return host
 
 
+def is_driven(host: str, env: Mapping[str, str]) -> bool:
+    """Whether bus itself drives this host, and so gives it its mail in place of its own hooks."""
+    return host != OF_ANY_COMMAND and bool(env.get(MARKERS[OF_ANY_COMMAND]))
+
+
 def here() -> Host | None:
     """The host that is running this command, if any."""
+    if os.environ.get(MARKERS[OF_ANY_COMMAND]):  # Any other host's marker is the agent's own.
+        return get(OF_ANY_COMMAND)
     marked = [get(name) for name, marker in MARKERS.items() if os.environ.get(marker)]
     return _innermost(marked) if len(marked) > 1 else next(iter(marked), None)
 

@@ -14,7 +14,7 @@ from bus.system import folders, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Iterator, Mapping, Sequence
     from pathlib import Path
     from typing import Any
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 CHILD_VARIABLE = "BUS_CHILD"
 """Names the agent that bus made for a session that it is about to start."""
 
-_MAIN_ARGUMENTS = ("command", "cmd", "file_path")
+_MAIN_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "path")
 
 
 class Process(Record):
@@ -36,6 +36,8 @@ class Process(Record):
     env: Mapping[str, str]
     cwd: str | None
     pid: int
+    host_pid: int | None = None
+    """Known to the resident process, whose parent the host is."""
 
 
 class Failure(Record):
@@ -58,6 +60,8 @@ class Launch(Record):
     is_headless: bool
     session_id: str | None = None
     """The conversation to continue."""
+    command: Sequence[str] = ()
+    """The program to run, for a host that has none of its own."""
 
 
 class HookEvent(Record):
@@ -93,6 +97,10 @@ class HookEvent(Record):
     failure: Failure | None = None
     """For the `failure` event, unless its user interrupted the turn."""
     has_background_work: bool = False
+    can_prolong: bool = True
+    """For the `stop` event: context in the reply would start another request."""
+    command: list[str] | None = None
+    """The host's command line, if its process does not show that."""
     scheduled: str | None = None
     """How the prompts start that the session has set itself for later, one a line."""
     transcript: str | None = None
@@ -145,6 +153,7 @@ class Host:
     """What its stop hook says comes back as the user's next prompt, so it must carry no mail."""
     hooks_each_call = False
     """Calls that run side by side each run the tool hook, at once or in any order."""
+    takes_mail_mid_turn = True
     wakes_only_by_keys = False
     reports_dollars = False
     continues_with_a_prompt = True
@@ -229,6 +238,9 @@ class Host:
         if specific:
             output["hookSpecificOutput"] = {"hookEventName": event.name, **specific}
         return output
+
+    def take_note(self, note: dict[str, Any]) -> None:
+        """Keeps what its plugin has told the resident process, outside any event."""
 
     def check_transcript(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
         """What the transcript says of the context that was printed with this mark.
@@ -448,6 +460,16 @@ def whole_call(payload: dict[str, Any]) -> str:
         f"{name}: {v if isinstance(v, str) else json.dumps(v)}" for name, v in arguments.items()
     ]
     return "\n".join([f"{payload.get('tool_name')}{first}", *lines])
+
+
+def questions_in_words(questions: list[dict[str, Any]]) -> str:
+    """Returns the questions of a dialog, each with its choices."""
+    lines = []
+    for asked in questions:
+        lines.append(asked.get("question", ""))
+        for option in asked.get("options") or ():
+            lines.append(f"- {option.get('label')}: {option.get('description', '')}".rstrip(": "))
+    return "\n".join(lines).strip()
 
 
 def call_in_words(tool: str, arguments: dict[str, Any]) -> str:

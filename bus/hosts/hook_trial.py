@@ -15,15 +15,19 @@ from bus.store.database import Store
 _WORDS = "a trial message"
 
 
-def of_hook(event_name: str, command: list[str]) -> Finding:
-    event = {"hook_event_name": event_name, "session_id": "trial", "prompt": "hello"}
+def prompt(event_name: str) -> dict[str, str]:
+    return {"hook_event_name": event_name, "session_id": "trial", "prompt": "hello"}
+
+
+def of_hook(command: list[str], event: object) -> Finding:
+    """`event` is what the command reads: a `prompt`, in the form that it takes."""
     with tempfile.TemporaryDirectory() as scratch:
         database = os.path.realpath(f"{scratch}/bus.db")
 
         def run() -> subprocess.CompletedProcess[str]:
             return subprocess.run(
                 command,
-                input=json.dumps(event),
+                input=json.dumps(event) + "\n",
                 env={"PATH": os.defpath, "HOME": scratch, "BUS_DB": database},
                 cwd=scratch,
                 capture_output=True,

@@ -68,6 +68,9 @@ class Installer:
         (group,) = table["hooks"][self.prompt_event]
         return ["/bin/sh", "-c", group["hooks"][0]["command"]]
 
+    def try_hook(self) -> Finding:
+        return hook_trial.of_hook(self.prompt_hook(), hook_trial.prompt(self.prompt_event))
+
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         """Yields the user's and administrator's settings that would keep mail from the host."""
         raise NotImplementedError
@@ -138,6 +141,6 @@ class Installer:
             yield findings.warn(f"out of date: {change}", "run `bus install`")
         if not plan.changes:
             yield findings.ok(f"{title} has the {self.kind}, in {self.folder}")
-        yield hook_trial.of_hook(self.prompt_event, self.prompt_hook())
+        yield self.try_hook()
         yield from plan.undone
         yield from self.conflicts(plan)

@@ -69,14 +69,15 @@ def hook_table(host: Host, gate: Path) -> str:
     return filled(f"hooks/{host.name}.json").replace("@GATE@", json.dumps(command)[1:-1])
 
 
-def instructions(host: Host, request: str, note: str) -> tuple[str, str]:
+def instructions(host: Host, request: str, note: str = "") -> tuple[str, str]:
     """Returns the skill's description and text. `request` is how the host passes arguments."""
     _, head, body = filled("plugin/skills/bus/SKILL.md").split("---\n", 2)
     fields = dict(line.split(": ", 1) for line in head.splitlines())
     body = body.replace('"$ARGUMENTS"', request).strip()
-    return fields["description"], f"{body}\n\n{note} {host.how_to_run()}\n"
+    ending = " ".join(filter(None, [note, host.how_to_run()]))
+    return fields["description"], f"{body}\n\n{ending}".strip() + "\n"
 
 
-def skill(host: Host, request: str, note: str) -> str:
+def skill(host: Host, request: str, note: str = "") -> str:
     description, body = instructions(host, request, note)
     return f"---\nname: bus\ndescription: {description}\n---\n\n{body}"

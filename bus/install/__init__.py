@@ -8,7 +8,7 @@ from pathlib import Path
 from bus import assets, hosts, settings
 from bus.config_files import json_toml
 from bus.config_files.plan import Plan
-from bus.errors import NotFoundError
+from bus.errors import NotFoundError, UsageError
 from bus.hosts import shipped
 from bus.hosts.installer import Installer
 from bus.install import state_folder
@@ -19,12 +19,14 @@ _OPTIONS = {"always_wake", "tmux_wake"}
 
 
 def installer(name: str) -> Installer:
-    made: Installer = import_module(f"bus.hosts.{hosts.get(name).name}.install").INSTALLER()
+    if hosts.get(name).name not in hosts.INSTALLABLE:
+        raise UsageError(f"{name} needs no install; name one of {', '.join(hosts.INSTALLABLE)}")
+    made: Installer = import_module(f"bus.hosts.{name}.install").INSTALLER()
     return made
 
 
 def present() -> list[Installer]:
-    return [found for found in map(installer, hosts.MARKERS) if found.is_present()]
+    return [found for found in map(installer, hosts.INSTALLABLE) if found.is_present()]
 
 
 def install(
@@ -55,7 +57,7 @@ def install(
 
 
 def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
-    plan, names = Plan(dry_run=dry_run), [host] if host else list(hosts.MARKERS)
+    plan, names = Plan(dry_run=dry_run), [host] if host else hosts.INSTALLABLE
     for name in names:
         installer(name).uninstall(plan)
     if is_last := not plan.leaves_a_host:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bus import text
+from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.fast.record import Record
@@ -103,11 +103,12 @@ def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
     reason = policy.reason_not_to_wake(store, agent, message.lane)
     if processes.is_suspended(agent.pid, agent.process):
         return "prompt", f"{name} is suspended, and gets it once `fg` has resumed it"
-    if agent.activity == "blocked":
+    is_mid_turn = hosts.get(agent.host).takes_mail_mid_turn
+    if agent.activity == "blocked" and is_mid_turn:
         return "tool_call", f"{name} is waiting on a dialog, and gets it once that is answered"
-    if agent.activity == "busy" and message.lane in delivery.MID_TURN:
+    if agent.activity == "busy" and message.lane in delivery.MID_TURN and is_mid_turn:
         return "tool_call", f"{name} is busy, and gets it after its current tool call"
-    if agent.activity == "busy" and message.lane in budget.affordable(
+    if agent.activity != "idle" and message.lane in budget.affordable(
         agent, delivery.TURN_END, store.now
     ):
         return "turn_end", f"{name} is busy, and gets it at the end of its turn"

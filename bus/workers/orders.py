@@ -40,6 +40,7 @@ class Orders:
             prompt=prompt,
             is_headless=self.terms.is_headless,
             session_id=session_id,
+            command=self.terms.command,
         )
 
     def host_variables(self) -> dict[str, str]:
@@ -49,6 +50,7 @@ class Orders:
             "agent_id": self.agent_id,
             "parent": self.parent,
             "options": [word for word in self.host_options if len(word) < 1000],
+            "command": self.terms.command,
             "folder": self.terms.folder,
             "worktree": self.worktree
             and asdict(self.worktree) | {"copied": [], "from_setup": {}, "others_ignored": []},

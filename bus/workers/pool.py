@@ -368,5 +368,5 @@ class Pool:
 
 def _require_hooks(host: str, folder: str) -> None:
     """Refuses a host whose children would never be shown their jobs."""
-    for finding in install.installer(host).obstacles(folder):
+    for finding in install.installer(host).obstacles(folder) if host in hosts.INSTALLABLE else ():
         raise RefusedError(f"children would get no mail: {finding.words}", finding.fix)

@@ -47,6 +47,8 @@ class Settings:
     setup: str | None = None
     checks: dict[str, str] = field(default_factory=dict)
     check_timeout: text.Duration = "30m"
+    agents: dict[str, str] = field(default_factory=dict)
+    """Commands for --acp, by name."""
 
 
 def read(root: str, name: str) -> File | None:
@@ -81,8 +83,12 @@ def _settings(table: dict[str, Any]) -> Settings:
         raise ValueError('checks must be a table, as in [checks] test = "make test"')
     if "setup" in found.checks:  # As it is when `setup` is written below [checks].
         raise ValueError("setup is under [checks], so it would not run; move it to the top")
+    if not isinstance(found.agents, dict):
+        raise ValueError('agents must be a table, as in [agents] qwen = "qwen --acp"')
+    if "setup" in found.agents:
+        raise ValueError("setup is under [agents], so it would not run; move it to the top")
     commands = found.checks | ({} if found.setup is None else {"setup": found.setup})
-    for name, command in commands.items():
+    for name, command in [*commands.items(), *found.agents.items()]:
         if not isinstance(command, str) or not command.strip() or "\0" in command:
             raise ValueError(f"{name} must be a shell command, in quotes")
     if not text.milliseconds(found.check_timeout, "check_timeout"):

@@ -1,6 +1,7 @@
 """`bus resume`: starts an exited agent again. All that it is started with comes from its record."""
 
 import os
+import time
 from dataclasses import replace
 
 from bus import hosts
@@ -17,6 +18,8 @@ from bus.workers import launchers, repository, start, worktrees
 from bus.workers.orders import Orders
 from bus.workers.terms import Options, Terms, resolve
 from bus.workers.worktrees import Worktree
+
+_TIME_TO_EXIT = 5  # Seconds that a host's process may live on after its last hook.
 
 
 class Resumed(Record):
@@ -40,6 +43,9 @@ def resume(
     close: bool,
 ) -> Resumed:
     old = record.as_child.get("worktree") and Worktree(**record.as_child["worktree"])
+    give_up = time.monotonic() + _TIME_TO_EXIT * (not agent.is_live)
+    while processes.is_running(record.pid, record.process) and time.monotonic() < give_up:
+        time.sleep(0.02)
     _require_exited(agent, record)
     if not hosts.get(record.host).can_continue(record.session_id):
         raise RefusedError(
@@ -127,9 +133,8 @@ def _terms(
     folder = record.as_child["folder"] if old else record.cwd
     if not os.path.isdir(folder or ""):
         raise RefusedError(f"it worked in {folder}, which is gone; make that folder again")
-    terms = resolve(
-        store, session, replace(options, host=record.host, cwd=folder, worktree=bool(old))
-    )
+    options = replace(options, host=record.host, acp=None, cwd=folder, worktree=bool(old))
+    terms = resolve(store, session, options, record.as_child.get("command"))
     if not job and (terms.is_gated or terms.timeout or terms.limits.caps):
         raise UsageError(
             "a check, a landing, a timeout or a cap needs a job; give one after the name"

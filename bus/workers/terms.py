@@ -5,6 +5,7 @@ is read from the database, which sandboxed commands can write.
 """
 
 import os
+import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ class Options:
     """As the flags of `bus delegate` and `bus work`."""
 
     host: str = hosts.DEFAULT
+    acp: str | None = None
     host_arguments: Sequence[str] = ()
     cwd: str | None = None
     worktree: bool = False
@@ -44,6 +46,8 @@ class Terms:
     folder: str
     is_headless: bool
     timeout: int | None
+    command: list[str] = field(default_factory=list)
+    """What --acp names."""
     root: str | None = None
     """The caller's checkout, if the folder is in one that has a commit."""
     has_worktree: bool = False
@@ -64,21 +68,30 @@ class Terms:
         return bool(self.check or self.into)
 
 
-def resolve(store: Store, session: Agent | None, options: Options) -> Terms:
-    """`session` is the host session around the caller, whose permissions bound the child's."""
+def resolve(
+    store: Store, session: Agent | None, options: Options, command: list[str] | None = None
+) -> Terms:
+    """`session` is the host session around the caller, whose permissions bound the child's.
+
+    `command` is the one that an agent which is being resumed was started with.
+    """
     folder = folders.absolute(os.path.expanduser(options.cwd or "."))
     if not os.path.isdir(folder):
         raise UsageError(f"{folder} is not a folder; correct --cwd")
     if "" in (options.base, options.into, options.check and options.check.strip()):
         raise UsageError("--base, --into or --check is empty; give it a value, or leave it out")
+    limits = spending.limits_of(store.path, session)
+    if options.acp is not None or (options.host == hosts.OF_ANY_COMMAND and not command):
+        command = _agent_command(store, session, options, limits.checkout or folder)
     terms = Terms(
-        host=hosts.get(options.host).name,
+        host=hosts.OF_ANY_COMMAND if command else hosts.get(options.host).name,
+        command=command or [],
         host_arguments=list(options.host_arguments),
         folder=folder,
-        is_headless=options.headless or not shutil.which("tmux"),
+        is_headless=options.headless or bool(command) or not shutil.which("tmux"),
         timeout=None if options.timeout is None else text.milliseconds(options.timeout, "timeout"),
         has_worktree=bool(options.worktree or options.base or options.into),
-        limits=spending.limits_of(store.path, session),
+        limits=limits,
     )
     if terms.timeout == 0:
         raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
@@ -90,6 +103,29 @@ def resolve(store: Store, session: Agent | None, options: Options) -> Terms:
         _find_base(terms, options)
         _read_project(store, session, terms, options.check)
     return terms
+
+
+def _agent_command(store: Store, session: Agent | None, options: Options, folder: str) -> list[str]:
+    """Returns the words of --acp's command: a person's own, or one in an approved bus.toml."""
+    if not options.acp or options.host not in (hosts.DEFAULT, hosts.OF_ANY_COMMAND):
+        raise UsageError("name the agent with --acp 'COMMAND', or else with --host")
+    file = project.read(project.root_of(folder), project.SETTINGS)
+    named = project.settings_in(file).agents
+    if file and options.acp in named:
+        file.require_approved()
+    elif session or trust.is_in_a_session(store):
+        raise RefusedError(
+            f"bus.toml has no agent {text.line(options.acp, 80)!r} (it has: "
+            f"{', '.join(named) or 'none'}); an agent may give no command of its own, so ask your "
+            "user to add it under [agents] and run `bus trust`"
+        )
+    try:
+        program, *arguments = shlex.split(named.get(options.acp, options.acp))
+    except ValueError:
+        raise UsageError(f"--acp {options.acp!r} is not a command; check its quotes") from None
+    if not (found := shutil.which(os.path.expanduser(program))):
+        raise UsageError(f"`{program}` is not a program on PATH; install it, or correct --acp")
+    return [os.path.abspath(found), *arguments]
 
 
 def host_options(session: Agent | None, terms: Terms, folder: str) -> list[str]:

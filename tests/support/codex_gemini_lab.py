@@ -29,6 +29,7 @@ class MixedLab(Lab):
         gemini.set_up(self, self.models["gemini"].url)
         self._has_trusted_hooks = False
         self.sessions = {}
+        self.session_types = {"codex": Codex, "gemini": Gemini}
 
     def session_of(self, host):
         """The session that is named after its host. It starts on first use, and outlives tests."""
@@ -41,7 +42,7 @@ class MixedLab(Lab):
         variables = (f"{key}={value}" for key, value in (self.env | (env or {})).items())
         window = ["new-window", "-dP", "-F", "#{pane_id} #{pane_pid}", "-c", self.project]
         pane, pid = self.tmux(*window, "env", *variables, host, *args).split()
-        session = {"codex": Codex, "gemini": Gemini}[host](self, pane, int(pid))
+        session = self.session_types[host](self, pane, int(pid))
         if host == "codex" and not self._has_trusted_hooks:
             session.accept_hooks()
             self._has_trusted_hooks = True

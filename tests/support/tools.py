@@ -21,7 +21,12 @@ HOSTS = {
     "claude": ("@anthropic-ai/claude-code@2.1.358", "@anthropic-ai/claude-code-*/claude"),
     "codex": ("@openai/codex@0.177.4", "@openai/codex-*/vendor/*/bin/codex"),
     "gemini": ("@google/gemini-cli@0.72.0", "@google/gemini-cli/bundle/gemini.js"),
+    "opencode": ("opencode-ai@1.19.5", "opencode-*-*/bin/opencode"),
+    "pi": ("@earendil-works/pi-coding-agent@1.11.0", ".bin/pi"),
+    # Only over the Agent Client Protocol.
+    "qwen": ("@qwen-code/qwen-code@0.24.4", ".bin/qwen"),
 }
+NODE = "22.22.3"  # Pi needs 22.19. It is fetched from conda-forge if the one on PATH is older.
 # The oldest that bus works with. A test holds these equal to the installers' own.
 OLDEST = {
     "claude": "@anthropic-ai/claude-code@2.1.286",
@@ -54,6 +59,19 @@ def need_host(host):
     return program
 
 
+def find_node():
+    """Returns a Node that is new enough for every host."""
+    check = "const [a, b] = process.versions.node.split('.'); process.exit(+(a * 1e3 + +b < 22019))"
+    for node in filter(None, map(shutil.which, ("node", CACHE / f"nodejs-{NODE}/bin/node"))):
+        if subprocess.run([node, "-e", check], check=False).returncode == 0:
+            return node
+    return None
+
+
+def need_node():
+    return find_node() or pytest.skip("Node 22.19 is needed; scripts/test gets it with micromamba")
+
+
 def need_wheels():
     if not any(WHEELS.glob("*.whl")):
         pytest.skip("the dependencies' wheels are not fetched; run scripts/test")
@@ -65,6 +83,9 @@ def fetch():
         if not find_host(host, package) and shutil.which("npm") and sys.platform == "linux":
             options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", _folder(package)]
             subprocess.run(["npm", "install", *options, package], check=False)
+    if not find_node() and (conda := shutil.which("micromamba") or shutil.which("conda")):
+        place = ["--prefix", CACHE / f"nodejs-{NODE}", "--channel", "conda-forge"]
+        subprocess.run([conda, "create", "-qy", *place, f"nodejs={NODE}"], check=False)
     lock, fetched = ROOT / "requirements.lock", WHEELS / f"lock-{sys.implementation.cache_tag}"
     if not fetched.exists() or fetched.read_bytes() != lock.read_bytes():
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", WHEELS]

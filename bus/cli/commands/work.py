@@ -13,6 +13,10 @@ from bus.errors import UsageError
 Cwd = Annotated[str | None, Option("--cwd", metavar="DIR", help="Where the child works.")]
 Worktree = Annotated[bool, Option("--worktree", help="Give it its own git worktree and branch.")]
 HostName = Annotated[str, Option("--host", metavar="HOST", help="The agent to start.")]
+Acp = Annotated[
+    str | None,
+    Option("--acp", metavar="COMMAND", help="Or any ACP agent: from bus.toml, or a command."),
+]
 Timeout = Annotated[
     str | None, Option("--timeout", metavar="D", help="End a try that takes longer.")
 ]
@@ -30,7 +34,10 @@ MaxCost = Annotated[
 ]
 MaxTokens = Annotated[int | None, Option("--max-tokens", metavar="N", help="The same, in tokens.")]
 
-_SHARED = ("cwd", "worktree", "host", "timeout", "headless", "base", "check", "into", "max_tokens")
+_SHARED = (
+    *("cwd", "worktree", "host", "acp", "timeout", "headless"),
+    *("base", "check", "into", "max_tokens"),
+)
 
 
 def _child_options(flags: dict[str, Any]) -> tuple[list[str], Any]:
@@ -66,6 +73,7 @@ def delegate(
     check: Check = None,
     into: Into = None,
     host: HostName = hosts.DEFAULT,
+    acp: Acp = None,
     headless: Headless = False,
     timeout: Timeout = None,
     max_cost: MaxCost = None,
@@ -128,6 +136,7 @@ def work(
     check: Check = None,
     into: Into = None,
     host: HostName = hosts.DEFAULT,
+    acp: Acp = None,
     headless: Headless = False,
     timeout: Timeout = None,
     max_cost: MaxCost = None,
@@ -207,8 +216,8 @@ def trust(
 
     def agrees(path: str, content: str) -> bool:
         question = (
-            "Run these checks and setup? They run code that children have written, with your "
-            "rights and outside any sandbox."
+            "Run these checks, agents and setup? They run code that children have written, with "
+            "your rights and outside any sandbox."
             if path.endswith(".toml")
             else "Copy the ignored files that match into each child's worktree?"
         )

@@ -7,7 +7,7 @@ import os
 from bus import text
 from bus.errors import RefusedError
 from bus.fast import json
-from bus.hosts.base import Failure, HookEvent, Host, narrower, words_in
+from bus.hosts.base import Failure, HookEvent, Host, narrower, questions_in_words, words_in
 from bus.system import processes
 
 TYPE_CHECKING = False
@@ -70,7 +70,8 @@ class Claude(Host):
         arguments = payload.get("tool_input") or {}
         event.path = arguments.get("file_path") or arguments.get("notebook_path")
         if event.kind == "dialog" and payload.get("tool_name") == "AskUserQuestion":
-            event.is_question, event.call = True, _questions(arguments)
+            asked = questions_in_words(arguments.get("questions") or [])
+            event.is_question, event.call = True, asked or words_in(arguments)
         event.skill = arguments.get("skill")
         event.prompt = str(arguments.get("args") or "") if event.skill else event.prompt
         event.is_typed &= payload.get("source") not in ("loop_wakeup", "schedule_wakeup")
@@ -240,15 +241,6 @@ class Claude(Host):
         mode += [f"--resume={launch.session_id}"] if launch.session_id else []
         # Without the "--", an option that takes a list would swallow the prompt.
         return ["claude", "--name", launch.name, *launch.options, *mode, "--", launch.prompt]
-
-
-def _questions(arguments: dict[str, Any]) -> str:
-    lines = []
-    for asked in arguments.get("questions") or ():
-        lines.append(asked.get("question", ""))
-        for option in asked.get("options") or ():
-            lines.append(f"- {option.get('label')}: {option.get('description', '')}".rstrip(": "))
-    return "\n".join(lines).strip() or words_in(arguments)
 
 
 def _failure(error: str | None, words: str | None) -> Failure:

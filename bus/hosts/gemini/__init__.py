@@ -110,7 +110,7 @@ class Gemini(Host):
             event.call = whole_call({"tool_name": tool, "tool_input": shown})
         error = transcript.error_at_end(event.transcript or "") if event.kind == "stop" else None
         if error is not None:
-            from bus.hosts.gemini import failures
+            from bus.hosts import failures
 
             event.kind, event.last_words = "failure", None
             event.failure = failures.of_error(error) if error else None

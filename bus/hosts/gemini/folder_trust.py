@@ -4,14 +4,14 @@ import json
 import os
 from pathlib import Path
 
-from bus.config_files.json_toml import prevailing
+from bus.config_files.json_toml import prevailing, with_comments
 from bus.hosts.gemini import permissions
 
 _LIST = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
 
 
 def _rules(config: str) -> dict[str, str]:
-    return permissions.settings(Path(os.environ.get(_LIST) or Path(config, "trustedFolders.json")))
+    return with_comments(Path(os.environ.get(_LIST) or Path(config, "trustedFolders.json")))
 
 
 def is_trusted(config: str, folder: str) -> bool:

@@ -11,7 +11,7 @@ import tomlkit
 
 from bus.config_files import entries, findings
 from bus.config_files.findings import Finding
-from bus.config_files.json_toml import lookup, prevailing
+from bus.config_files.json_toml import lookup, prevailing, with_comments
 from bus.config_files.plan import Plan
 from bus.errors import RefusedError
 from bus.hosts import shipped
@@ -120,7 +120,7 @@ class Gemini(Installer):
         if allowed:  # Its patterns match where Gemini fetched an extension from, so never this one.
             yield findings.fail(f"{path} stops the extension", f"have {key} removed there")
         path = self.folder.parent / "extension-enablement.json"
-        if _is_disabled(permissions.settings(path), folder or str(Path.home())):
+        if _is_disabled(with_comments(path), folder or str(Path.home())):
             fix = "run `gemini extensions enable bus`"
             yield findings.fail(f"{path} disables the extension", fix)
         if self._is_sandboxed() and not self._sandbox_modes(plan):

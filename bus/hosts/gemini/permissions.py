@@ -2,28 +2,17 @@
 
 import json
 import os
-import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from bus.config_files.json_toml import Layers, prevailing
+from bus.config_files.json_toml import Layers, prevailing, with_comments
 from bus.hosts import managed
 from bus.hosts.base import Host
 from bus.hosts.gemini import options as command_line
 from bus.system import processes
 
 _SYSTEM = ("etc/gemini-cli", "Library/Application Support/GeminiCli")
-_STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
-
-
-def settings(path: Path) -> dict[str, Any]:
-    """Reads a JSON file that may have comments. Returns {} if it is broken; Gemini reports that."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        return dict(json.loads(re.sub(_STRING_OR_COMMENT, r"\1", text)))
-    except (OSError, ValueError, TypeError, RecursionError):
-        return {}
 
 
 def layers(config: str, folder: str | None) -> Layers:
@@ -32,7 +21,7 @@ def layers(config: str, folder: str | None) -> Layers:
     defaults = _moved("DEFAULTS") or [file.parent / "system-defaults.json" for file in system]
     project = [Path(folder, ".gemini/settings.json")] if folder else []
     files = (*system, *project, Path(config, "settings.json"), *defaults)
-    return {file: settings(file) for file in files}
+    return {file: with_comments(file) for file in files}
 
 
 def _moved(which: str) -> list[Path]:
@@ -68,7 +57,7 @@ def _denials_under(top: Path) -> list[str]:
     found = _denials_in(top / "policies")
     for extension in sorted(top.glob("extensions/*/")):
         found += _denials_in(extension / "policies")
-        if tools := settings(extension / "gemini-extension.json").get("excludeTools"):
+        if tools := with_comments(extension / "gemini-extension.json").get("excludeTools"):
             found.append(f"excludeTools = {tools}, of the extension {extension.name}")
     return found
 
