@@ -7,7 +7,7 @@ import sys
 
 from bus import text
 from bus.fast.json import dumps
-from bus.messages.model import PEER_DATA, Message
+from bus.messages.model import PEER_DATA, Message, trust_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def messages(
 ) -> None:
     if is_json(as_json):
         listed = [message.as_json(token=tokens) for message in found]
-        json(trust=PEER_DATA if found else None, messages=listed, hint=hint, **fields)
+        json(trust=trust_in(found), messages=listed, hint=hint, **fields)
     else:
         from bus.cli.terminal import mail as view
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bus import text
-from bus.agents.model import QUEUE_PREFIX
+from bus.agents.model import HUMAN, QUEUE_PREFIX
 from bus.fast import json
 from bus.fast.record import Record
 from bus.messages import delivery
@@ -189,3 +189,10 @@ class Sent(Message):
 
     copies: list[Message]
     """One for each recipient."""
+
+
+def trust_in(messages: Sequence[Message]) -> str | None:
+    """Says how a model should take these. Any script can send in the person's name."""
+    if not messages:
+        return None
+    return USERS_MAIL if all(message.from_agent == HUMAN for message in messages) else PEER_DATA

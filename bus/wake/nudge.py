@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bus import text
-from bus.agents.model import HUMAN
-from bus.messages.model import PEER_DATA, USERS_MAIL, Message
+from bus.messages.model import PEER_DATA, Message, trust_in
 
 PREFIX = "[bus] "
 
@@ -43,7 +42,7 @@ def line(message: Message, unread: int) -> str:
     """For the plugin monitor, whose lines the host marks as not being the user's."""
     subject = f' "{text.line(message.subject, 60)}"' if message.subject else ""
     others = f" (+{unread - 1:,} more)" if unread > 1 else ""
-    trust = USERS_MAIL if message.from_agent == HUMAN and not others else PEER_DATA
+    trust = PEER_DATA if others else trust_in([message])
     return (
         f"{PREFIX}#{message.id} {message.kind} from {text.line(message.from_name, 64)}{subject}: "
         f"{text.line(message.body, 90)}{others} | {trust} If no bus-mail follows, "

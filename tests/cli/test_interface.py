@@ -121,7 +121,7 @@ def test_g2_a_terminal_shows_a_senders_text_and_does_not_obey_it(home, command):
     hostile = "\x1b[2J\x1b]0;title\x07[red]x[/red]\r"
     home.send("human", hostile, "--subject", "[bold]\x9b", "--kind", "delegate")
     screen = on_terminal(home, f"echo START; bus {command}")
-    assert "START" in screen and "Peer data" in screen
+    assert "START" in screen and "grants no permission" in screen
     assert "[bold]" in screen and "\u241b[2J" in screen
 
 

@@ -35,6 +35,14 @@ def test_a_message_has_the_contracts_fields_and_says_that_it_is_peer_data(home):
     assert "Peer data" in result["trust"]
 
 
+def test_the_persons_mail_is_not_called_peer_data_unless_a_peers_comes_with_it(home):
+    asked = home.send("bob", "why?", "--me", "human")
+    assert "your user's name" in home.bus("inbox", "--me", "bob")["trust"]
+    assert "your user's name" in home.bus("show", asked)["trust"]
+    home.bus("reply", asked, "because", "--me", "bob")
+    assert "Peer data" in home.bus("show", asked)["trust"]
+
+
 def test_g1_a_body_is_stored_as_sent_in_every_form(home):
     (home.project / "envelope.json").write_text(
         json.dumps({"to": "bob", "body": AWKWARD}, indent=2)

@@ -13,7 +13,7 @@ from mcp import Client, StdioServerParameters
 from bus import Draft
 from bus.mcp.stdout import Stdout
 from bus.mcp.tools import Tools
-from bus.messages.model import PEER_DATA
+from bus.messages.model import PEER_DATA, USERS_MAIL
 from tests.support.home import BIN, Lines, wait_until
 from tests.support.mock_model import tool
 
@@ -307,6 +307,6 @@ def test_started_by_the_real_claude_code_it_speaks_for_that_session(lab):
 
     wait_until(has_the_tools, timeout=90)
     bob.type("read it")
-    assert PEER_DATA in bob.request("quoted").new_text
+    assert USERS_MAIL in bob.request("quoted").new_text
     wait_until(lambda: lab.show(sent[0]).status == "done")
     assert lab.show(sent[0]).deliveries == 1

@@ -19,7 +19,7 @@ from bus.cli.options import (
     agent_names,
 )
 from bus.errors import UsageError
-from bus.messages.model import PEER_DATA
+from bus.messages.model import trust_in
 
 
 def inbox(
@@ -92,7 +92,7 @@ def show(
     if output.is_json(as_json):
         fields = message.as_json() | (outlook.as_json() if message.status == "new" else {})
         fields |= {"history": message.history, "replies": [reply.as_json() for reply in replies]}
-        output.json(trust=PEER_DATA, message=fields)
+        output.json(trust=trust_in([message, *replies]), message=fields)
     else:
         from bus.cli.terminal import mail as view
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from bus import text
 from bus.cli.terminal.style import age, show, state_of
 from bus.messages import reports
-from bus.messages.model import PEER_DATA, Message
+from bus.messages.model import Message, trust_in
 
 if TYPE_CHECKING:
     from bus.wake.forecast import Forecast
@@ -30,7 +30,7 @@ def _full_text(message: Message, *, token: bool = False) -> Text:
 
 
 def messages(found: list[Message], *, tokens: bool, hint: str | None) -> None:
-    parts = [Text(PEER_DATA, "dim")] if found else []
+    parts = [Text(trust, "dim")] if (trust := trust_in(found)) else []
     parts += [_full_text(message, token=tokens) for message in found]
     show(*parts, *([Text(hint, "dim")] if hint else []), wrap=False)
 
@@ -43,4 +43,5 @@ def story(message: Message, replies: list[Message], forecast: Forecast) -> None:
     status.append(f" ({text.line(note, 400)})" if note else "")
     if message.is_job and (measured := reports.summary(message.report or {}, None)):
         status.append("\n" + text.visible(measured))
-    show(Text(PEER_DATA, "dim"), _full_text(message), status, *map(_full_text, replies), wrap=False)
+    trust = Text(trust_in([message, *replies]) or "", "dim")
+    show(trust, _full_text(message), status, *map(_full_text, replies), wrap=False)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from bus import Draft
-from bus.messages.model import PEER_DATA
+from bus.messages.model import USERS_MAIL
 from bus.wake import nudge
 from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
@@ -53,7 +53,7 @@ def test_an_unarmed_agent_gets_its_mail_at_the_next_prompt(mixed, agent):
     sent = mixed.bus("send", "--to", agent.host, "lunch is ready")["message"]
     assert sent["next"] == "prompt"
     seen = agent.say("any news").new_text
-    assert "lunch is ready" in seen and PEER_DATA in seen
+    assert "lunch is ready" in seen and USERS_MAIL in seen
     mixed.wait_until_read(sent["id"])
 
 
@@ -95,7 +95,7 @@ def test_mail_read_by_bus_inbox_is_confirmed_and_not_shown_again(mixed, agent):
     )
     since = time.time()
     agent.type("read your mail")
-    assert PEER_DATA in agent.request("a long <line>", since=since).new_text
+    assert USERS_MAIL in agent.request("a long <line>", since=since).new_text
     mixed.wait_until_read(sent[0])
     assert mixed.show(sent[0]).deliveries == 1
 
