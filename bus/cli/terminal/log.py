@@ -34,7 +34,7 @@ def log(pages: Iterator[list[Message]], last_id: int) -> None:
     """
     headings = "ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE", ""
     rows: list[list[Cell]] = [[(heading, "dim") for heading in headings]]
-    wanted = [len(f"#{last_id}"), 0, 0, 0, 0]
+    wanted = [len(f"#{last_id}"), len("59s ago"), 0, 0, 0]  # Ages grow while it prints.
     for page in pages:
         if rows:
             show(Text(PEER_DATA, "dim"))
