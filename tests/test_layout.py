@@ -20,12 +20,13 @@ UPGRADES = sorted(PACKAGE.glob("store/upgrades/*.sql"))
 FAST_PATH = [
     *("bus.drain", "bus.wake.monitor", "bus.resident", "bus.cli"),
     *(f"bus.cli.commands.{name}" for name in ("send", "read", "jobs")),
-    *(f"bus.hosts.{name}{part}" for name in hosts.MARKERS for part in ("", ".transcript")),
+    *(f"bus.hosts.{name}" for name in hosts.MARKERS),
+    *(f"bus.hosts.{path.parent.name}.transcript" for path in PACKAGE.glob("hosts/*/transcript.py")),
     # Those import these inside a function, when they need them.
     *("bus.agents.remote", "bus.drain.job_reminders", "bus.hosts.renames", "bus.settings"),
     *("bus.messages.notify_user", "bus.messages.reading", "bus.messages.wait", "bus.reservations"),
     *("bus.cli.commands.reach", "bus.api.peeking", "bus.drain.blocked", "bus.messages.holds"),
-    *("bus.dialogs", "bus.launch_records"),
+    *("bus.dialogs", "bus.drain.dialog_handlers", "bus.launch_records"),
     "bus.api.roster",  # `bus whoami` and `bus unread` run in status lines.
     *(
         "bus.messages.retrying",
@@ -75,6 +76,15 @@ def test_the_manual_shows_the_one_table_of_job_rules():
         assert f"(`{field}`) | {' | '.join(cells)} |" in page
 
 
+def test_only_the_job_rules_branch_on_a_jobs_queue():
+    def branches(path):
+        tests = [node.test for node in nodes(path, ast.If | ast.IfExp)]
+        terms = [term for test in tests for term in getattr(test, "values", [test])]
+        return any(re.fullmatch(r"(not )?job\.queue", ast.unparse(term)) for term in terms)
+
+    assert [name_of(path) for path in MODULES if branches(path)] == ["messages/job_rules.py"]
+
+
 def test_every_upgrade_is_one_of_the_migrations():
     assert list(map(str, UPGRADES)) == migrations.MIGRATIONS
 
@@ -99,7 +109,7 @@ def test_no_module_runs_the_queries_of_another():
     assert [name_of(path) for path in MODULES if borrows(path)] == []
 
 
-@pytest.mark.parametrize("host", hosts.MARKERS)
+@pytest.mark.parametrize("host", hosts.INSTALLABLE)  # The other is also the name of an option.
 def test_a_host_is_named_only_in_its_folder_and_in_the_list_of_hosts(host):
     def names_it(path):
         imported = [node.module or "" for node in nodes(path, ast.ImportFrom)]

@@ -29,8 +29,11 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 22
 
-      # Under CI a skip is a failure. The runners already have git, Node, OpenSSL and a browser.
+      # Under CI a skip is a failure. The runners already have git, OpenSSL and a browser.
       - name: Install what the tests need on Linux
         if: runner.os == 'Linux'
         run: |

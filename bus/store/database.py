@@ -10,7 +10,7 @@ import time
 import apsw
 
 from bus.errors import StoreError, for_the_log
-from bus.store import disks, error_log, locks, migrations
+from bus.store import disks, error_log, ids, locks, migrations
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE, Signals
 from bus.system import clock, folders
@@ -158,7 +158,7 @@ class Store:
         return not self._locks.is_current()
 
     def take_for_itself(self) -> bool:
-        """Keeps all others out until it is closed. False if another has the database open."""
+        """Locks the whole database until `close`. Returns False if another has it open."""
         if not self._locks.unlock_if_alone():
             return False
         try:
@@ -312,6 +312,7 @@ class Transaction:
             raise self._rolled_back(error)
         store = self._store
         try:
+            used = ids.highest(store.connection) if self._turn else ""
             store.connection.execute("COMMIT")
             if self._turn:
                 if store.is_replaced():
@@ -319,7 +320,7 @@ class Transaction:
                         f"{store.path} was moved or replaced during this change, so it may not "
                         "be stored; check with `bus log`, and do it again"
                     )
-                self._turn.record(store.connection)
+                self._turn.record(used)
         except BaseException as failure:
             raise self._rolled_back(failure) from None
         self._end_turn()
@@ -357,7 +358,8 @@ class Transaction:
 
 
 def array(values: Iterable[int]) -> Any:
-    """Returns a parameter for `IN carray(:name)`."""
+    """Returns a parameter for `IN carray(:name)`, without numbers that no row can have."""
     # carray refuses an empty array, and no id or lane is negative.
-    packed = b"".join([number.to_bytes(8, sys.byteorder) for number in values]) or b"\xff" * 8
+    numbers = [number.to_bytes(8, sys.byteorder) for number in values if 0 <= number < 1 << 63]
+    packed = b"".join(numbers) or b"\xff" * 8
     return apsw.carray(packed, flags=apsw.SQLITE_CARRAY_INT64)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -24,9 +23,6 @@ from bus.cli.terminal.style import (
 )
 from bus.messages.model import PEER_DATA, Message
 
-if TYPE_CHECKING:
-    pass
-
 _GAP = "  "
 _NARROWEST = 4
 
@@ -38,7 +34,7 @@ def log(pages: Iterator[list[Message]], last_id: int) -> None:
     """
     headings = "ID", "SENT", "FROM → TO", "KIND", "STATE", "MESSAGE", ""
     rows: list[list[Cell]] = [[(heading, "dim") for heading in headings]]
-    wanted = [len(f"#{last_id}"), 0, 0, 0, 0]
+    wanted = [len(f"#{last_id}"), len("59s ago"), 0, 0, 0]  # Ages grow while it prints.
     for page in pages:
         if rows:
             show(Text(PEER_DATA, "dim"))
