@@ -68,7 +68,7 @@ class Resident:
 
     def serve(self) -> bool:
         """Answers the requests that have come. Returns False if no more can come."""
-        data = piece = os.read(0, 1 << 16)
+        data = bytearray(piece := os.read(0, 1 << 16))
         while piece and not piece.endswith(b"\n"):
             data += (piece := os.read(0, 1 << 20))
         for line in data.split(b"\n")[:-1]:
