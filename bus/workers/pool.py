@@ -257,6 +257,9 @@ class Pool:
             self._store, self._terms.limits.caps
         ):
             self._stop(f"{_IN_A_ROW} children in a row could not work: {job.note}")
+        needs_a_cost = self._terms.command and any(cap.cost_usd for cap in self._terms.limits.caps)
+        if needs_a_cost and event == "done" and "cost_usd" not in (job.report or {}):
+            self._stop("the agent reports no dollars, so a cost cap cannot hold")
 
     def _start_next(self) -> bool:
         store, terms = self._store, self._terms

@@ -123,7 +123,10 @@ def _agent_command(store: Store, session: Agent | None, options: Options, folder
         program, *arguments = shlex.split(named.get(options.acp, options.acp))
     except ValueError:
         raise UsageError(f"--acp {options.acp!r} is not a command; check its quotes") from None
-    if not (found := shutil.which(os.path.expanduser(program))):
+    program = os.path.expanduser(program)
+    if file and options.acp in named and os.sep in program:  # Not from wherever the caller is.
+        program = str(file.path.parent / program)
+    if not (found := shutil.which(program)):
         raise UsageError(f"`{program}` is not a program on PATH; install it, or correct --acp")
     return [os.path.abspath(found), *arguments]
 

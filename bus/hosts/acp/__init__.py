@@ -6,12 +6,13 @@ import os
 
 from bus.agents.model import NEVER_ASKS
 from bus.errors import RefusedError
-from bus.hosts import journal
+from bus.hosts.acp import conversations
 from bus.hosts.relayed import Relayed
 from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pathlib import Path
     from typing import Any
 
     from bus.agents.model import Agent
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 class Acp(Relayed):
     name = "acp"
     title = "ACP agent"
-    pid_variable = "BUS_ACP_PID"  # From `client`.
+    pid_variable: str = "BUS_ACP_PID"  # From `client`.
     takes_mail_mid_turn = False
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
@@ -69,14 +70,17 @@ class Acp(Relayed):
                 "--acp needs bus's `acp` extra; in bus's clone, run `uv tool install '.[acp]'`"
             )
 
-    def can_continue(self, session_id: str) -> bool:
-        return self.conversation_of(session_id) is not None
+    def trust_variables(self, original: str, folder: str, files: Path) -> dict[str, str]:
+        """Puts this `bus` first on PATH, since `client` lets a command of that name run unasked."""
+        from bus.hosts import shipped
 
-    def conversation_of(self, session_id: str) -> str | None:
-        """Returns the agent's own id for the session, if it has said that it can load that."""
-        path = journal.path_of(self.name, session_id)
-        notes = journal.recent(path) if os.path.exists(path) else ()
-        return next((note["conversation"] for note in notes if "conversation" in note), None)
+        (launcher := files / "bin" / "bus").parent.mkdir(exist_ok=True)
+        launcher.write_text(shipped.filled("plugin/bin/bus"), encoding="utf-8")
+        launcher.chmod(0o700)
+        return {"PATH": os.pathsep.join([str(launcher.parent), *os.get_exec_path()])}
+
+    def can_continue(self, session_id: str) -> bool:
+        return conversations.of(session_id).id is not None
 
     def launch(self, launch: Launch) -> list[str]:
         turn = [launch.session_id or "", launch.prompt]
