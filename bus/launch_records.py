@@ -13,7 +13,7 @@ from bus.agents import registry
 from bus.errors import RefusedError
 from bus.fast import json
 from bus.fast.record import Record
-from bus.system import processes
+from bus.system import files, processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,9 +51,10 @@ def _path(store: Store, name_key: str) -> str:
 def _read(path: str) -> LaunchRecord | None:
     try:
         with open(path, "rb") as file:
-            return LaunchRecord(**json.loads(file.read().decode()))
+            record = LaunchRecord(**json.loads(file.read().decode()))
     except (OSError, ValueError, TypeError):
         return None
+    return record if vars(record).keys() >= LaunchRecord.__annotations__.keys() else None
 
 
 def _paths(store: Store) -> list[str]:
@@ -95,10 +96,7 @@ def get(store: Store, agent: Agent, asked_for: str) -> LaunchRecord:
 def save(store: Store, record: LaunchRecord) -> None:
     path = _path(store, record.name_key)
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    draft = f"{path}.{os.getpid()}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(json.dumps(vars(record)).encode())
-    os.replace(draft, path)
+    files.replace(path, json.dumps(vars(record)).encode())
 
 
 def prune(store: Store) -> None:

@@ -26,7 +26,7 @@ FAST_PATH = [
     *("bus.agents.remote", "bus.drain.job_reminders", "bus.hosts.renames", "bus.settings"),
     *("bus.messages.notify_user", "bus.messages.reading", "bus.messages.wait", "bus.reservations"),
     *("bus.cli.commands.reach", "bus.api.peeking", "bus.drain.blocked", "bus.messages.holds"),
-    *("bus.dialogs", "bus.launch_records"),
+    *("bus.dialogs", "bus.drain.dialog_handlers", "bus.launch_records"),
     "bus.api.roster",  # `bus whoami` and `bus unread` run in status lines.
     *(
         "bus.messages.retrying",
@@ -74,6 +74,15 @@ def test_the_manual_shows_the_one_table_of_job_rules():
         kinds = (job_rules.QUEUED, job_rules.DIRECT, job_rules.DELEGATED)
         cells = [words.get(value := getattr(rules, field), value) for rules in kinds]
         assert f"(`{field}`) | {' | '.join(cells)} |" in page
+
+
+def test_only_the_job_rules_branch_on_a_jobs_queue():
+    def branches(path):
+        tests = [node.test for node in nodes(path, ast.If | ast.IfExp)]
+        terms = [term for test in tests for term in getattr(test, "values", [test])]
+        return any(re.fullmatch(r"(not )?job\.queue", ast.unparse(term)) for term in terms)
+
+    assert [name_of(path) for path in MODULES if branches(path)] == ["messages/job_rules.py"]
 
 
 def test_every_upgrade_is_one_of_the_migrations():

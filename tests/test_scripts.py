@@ -34,7 +34,7 @@ def test_the_demo_shows_a_whole_exchange(home):
     assert done.returncode == 0, done.stderr
     steps = ["being woken", "[bus] #1 request", "<bus-mail ", "#2 reply from reviewer", "answered"]
     places = [done.stdout.index(step) for step in steps]
-    assert places == sorted(places)
+    assert places == sorted(places) and "will not wake" not in done.stdout
     assert not home.db.exists()
 
 
@@ -51,7 +51,17 @@ def test_the_demo_runs_the_four_lines_of_the_manual(home):
     assert not home.db.exists()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the stress runs only on Linux")
+def test_each_situation_is_written_apart_from_its_right_answer(home):
+    shown, right = home.root / "shown", home.root / "right.md"
+    done = home.run(sys.executable, "-m", "scripts.situations_played", shown, right, cwd=ROOT)
+    assert done.returncode == 0, done.stderr
+    answers = re.findall(r"- (\d+), \w+: (.+)", right.read_text())
+    assert len(answers) == len(list(shown.iterdir())) > 12
+    for number, answer in answers:
+        assert answer not in (shown / f"{number}.md").read_text()
+
+
+@pytest.mark.linux_only("a subreaper, and mount namespaces")
 @pytest.mark.parametrize("name", SCENARIOS)
 @pytest.mark.long
 def test_a_short_stress_run_breaks_no_promise(home, name):

@@ -43,7 +43,8 @@ class MailApi(Connection):
         draft = Draft(to=to, body=body, kind=kind, subject=subject)
         draft.reply_to = None if reply_to is None else id_of(reply_to)
         draft.urgency, draft.key, draft.latest, draft.ttl = urgency, key, latest, ttl
-        return self.post(draft.but(after=ids_of(after)))
+        draft.after = ids_of(after)
+        return self.post(draft)
 
     def post(self, draft: Draft) -> Sent:
         """Sends one draft, to agents or to a queue."""
@@ -76,9 +77,12 @@ class MailApi(Connection):
             return forecast.of(store, sent, self._as_it_is(registry.get(store, sent.to_agent)))
 
     def advice_for_asker(self) -> str | None:
-        """What to do instead, if an answer would not wake the calling agent."""
-        return self._advice(
-            delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`"
+        """How the calling agent should wait for an answer. A model that is not told will poll."""
+        if not self.me.is_session:
+            return None
+        return (
+            self._advice(delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`")
+            or "the answer wakes you; to wait for it, end your turn"
         )
 
     def advice_for_worker(self) -> str | None:
