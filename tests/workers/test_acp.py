@@ -129,6 +129,7 @@ def test_a_pool_with_a_cost_cap_stops_when_its_agent_turns_out_to_give_no_cost(a
         ({"session/new": [["result", {"sessionId": None}]]}, [], ["failed over ACP"]),
         ({}, [["crash"]], ["before reporting", "out of memory"]),
         ({}, [["error", -32603, "Internal error", {"details": "400 too long"}]], ["too long"]),
+        ({}, [["error", -32603, "Internal error: bad", {"errorName": "APIError"}]], ["(bad)"]),
         ({}, [["say", "no"], ["result", {"stopReason": "refusal"}]], ["refused to go on"]),
         pytest.param({"initialize": [["hang"]]}, [], ["did not answer"], marks=pytest.mark.long),
     ],
@@ -147,8 +148,9 @@ def test_a_job_that_its_agent_cannot_do_fails_and_says_why(agent, on, turn, said
         [-32004, "Busy"],
         [503, "Down"],
         [-32603, "Internal error", {"details": "500 {}"}],
+        [-32603, "Internal error: Internal server error", {"errorName": "APIError"}],
     ],
-    ids=["by the protocol's code", "by its own code", "by its details"],
+    ids=["by the protocol's code", "by its own code", "by its details", "by its words"],
 )
 def test_an_outage_spends_no_try(agent, error):
     agent.script([["error", *error]], [DONE])

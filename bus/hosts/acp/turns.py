@@ -55,11 +55,12 @@ class Turns:
             await self.fail(error)
 
     async def fail(self, error: acp.RequestError) -> None:
-        # The details come first, since they may start with the HTTP status.
-        details = error.data.get("details", error.data) if isinstance(error.data, dict) else None
-        words = [words_in(details or error.data or ""), f"{error}"]
+        # Only the cause is passed on: the protocol's heading for any error reads like an outage.
+        details = error.data.get("details") if isinstance(error.data, dict) else error.data
+        cause = f"{error}".removeprefix("Internal error").lstrip(": ")
+        words = ": ".join(filter(None, [words_in(details or ""), cause]))
         status = error.code if error.code in range(400, 600) else _STATUSES.get(error.code)
-        failure = {"words": ": ".join(filter(None, words)), "status": status}
+        failure = {"words": words or words_in(error.data or "it gave no reason"), "status": status}
         await self._event("failure", error=failure, tool_output=self._output)
 
     async def _turn(self, conversation: str, texts: list[str]) -> None:

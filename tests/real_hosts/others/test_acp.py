@@ -91,8 +91,13 @@ class Agent:
             assert spent == (requests * TOKENS, None)
 
     def dialog(self, words):
-        with self.lab.api() as bus:
-            return self.until(lambda: [a for a in bus.approvals() if words in a.words], words)[0]
+        """Returns its id. Only a command in the lab's own home can list it."""
+        self.until(lambda: self.lab.agent(self.kid).activity == "blocked", "a dialog")
+
+        def shown():
+            return [each for each in self.lab.bus("approve")["waiting"] if words in each["words"]]
+
+        return self.until(shown, words)[0]["id"]
 
     def processes(self, containing=""):
         """Returns those that this test has started."""
@@ -168,8 +173,8 @@ def test_the_person_approves_and_denies_and_a_reservation_stops_an_edit(acp):
     model.when("step 2", disguised)
     model.when("is advisory", acp.replying("stopped"))
     job = acp.delegate("try things")
-    lab.bus("approve", acp.dialog("touch allowed").id)
-    lab.bus("deny", acp.dialog("touch denied").id, "edit it instead")
+    lab.bus("approve", acp.dialog("touch allowed"))
+    lab.bus("deny", acp.dialog("touch denied"), "edit it instead")
     job = acp.ended(job)
     assert acp.outcome(job).startswith("stopped")
     assert [made.name for made in acp.folder.iterdir()] == ["allowed"]
@@ -196,7 +201,7 @@ def test_mail_that_it_reads_with_a_command_does_not_come_again(acp):
 
 
 @each_agent()
-def test_a_pool_lands_its_jobs_and_an_outage_spends_no_try(acp):
+def test_a_pool_lands_its_jobs_through_an_overload(acp):
     lab, failures = acp.lab, [ApiError("Overloaded", 529, "overloaded_error")]
     git = "git -c user.name=T -c user.email=t@example.org"
     lab.run("sh", "-c", f"git init -q && {git} commit -q --allow-empty -m x", cwd=acp.folder)
@@ -214,6 +219,20 @@ def test_a_pool_lands_its_jobs_and_an_outage_spends_no_try(acp):
     end = json.loads(done.stdout.splitlines()[-1])
     assert (sorted(end["done"]), end["ok"], failures) == (jobs, True, [])
     assert [acp.ended(job).deliveries for job in jobs] == [1, 1]
+
+
+@each_agent()
+def test_a_wrong_key_pauses_its_work_and_tells_the_person(acp):
+    def refuse(_):
+        raise ApiError("invalid x-api-key", 401, "authentication_error")
+
+    acp.model.when("> try", refuse)
+    job = acp.delegate("try")
+    words = f"The work of {acp.kid} is paused"
+    acp.until(lambda: any(words in m.body for m in acp.lab.log()), "the notice")
+    assert acp.lab.show(job).is_unfinished
+    acp.lab.bus("cancel", job)
+    acp.ended(job)
 
 
 @each_agent()
@@ -236,7 +255,7 @@ def test_cancel_ends_it_and_its_command(acp):
     mark = acp.folder / "running"
     acp.model.when("> wait", acp.shell(f"touch {shlex.quote(str(mark))}; tail -f /dev/null"))
     job = acp.delegate("wait")
-    acp.lab.bus("approve", acp.dialog("tail -f").id)
+    acp.lab.bus("approve", acp.dialog("tail -f"))
     acp.until(lambda: mark.exists() and acp.processes("tail -f"), "the command")
     acp.lab.bus("cancel", job)
     assert acp.ended(job).status == "cancelled"
