@@ -268,8 +268,22 @@ def test_an_agent_may_name_only_what_an_approved_file_names(agent):
     agent.name_in_the_project()
     assert "no command of its own" in refusal("--acp", "mine --yolo")
     assert "more permission" in refusal("--acp", "mine", "--", "--yolo")
+    ann.prompt(permission_mode="plan")
+    assert "(mode plan)" in refusal("--acp", "mine")
+    ann.prompt(permission_mode="default")
     assert home.log() == []
     assert agent.project.run("the brief", "--acp", "mine", env=ann.env).status == "done"
+
+
+def test_mail_is_held_both_ways_since_nobody_knows_whether_it_asks(agent):
+    ann, bob = agent.home.session("ann"), agent.home.session("bob")
+    ann.prompt(permission_mode="default")
+    bob.prompt(permission_mode="bypassPermissions")
+    gate = agent.project.gate("working")
+    agent.start([["ask", ["bus send --to bob 'from kid'"]], ["run", f"{gate}"]])
+    gate.await_arrival()
+    ann.send("kid", "from ann")
+    assert sorted(held.words for held in agent.dialogs(2)) == ["from ann", "from kid"]
 
 
 def test_a_named_program_is_found_from_the_file_and_not_from_the_caller(agent):
