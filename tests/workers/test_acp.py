@@ -240,7 +240,7 @@ def test_an_edit_of_a_reserved_file_is_stopped_once(agent):
     edit = ["ask", [{"kind": "edit", "title": "Edit", "locations": places}]]
     job = agent.start([edit], [edit, DONE])
     [dialog] = agent.dialogs()
-    assert "ann" in agent.prompts()[1] and "advisory" in agent.prompts()[1]
+    assert "ann reserved" in agent.prompts()[1]
     agent.home.bus("approve", dialog.id)
     assert agent.project.ended(job).status == "done"
 

@@ -171,7 +171,7 @@ def test_the_person_approves_and_denies_and_a_reservation_stops_an_edit(acp):
     model.when("> try things", acp.shell("bus whoami; touch allowed; echo step $((1 + 1))"))
     model.when("edit it instead", acp.write(path))
     model.when("step 2", disguised)
-    model.when("is advisory", acp.replying("stopped"))
+    model.when(f"{owner} reserved", acp.replying("stopped"))
     job = acp.delegate("try things")
     lab.bus("approve", acp.dialog("touch allowed"))
     lab.bus("deny", acp.dialog("touch denied"), "edit it instead")
