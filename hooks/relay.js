@@ -15,7 +15,8 @@ const FIRST_PAUSE_MS = 1_000
 const LONGEST_PAUSE_MS = 60_000
 const PROMPT_TIMEOUT_MS = 2_000 // The person is waiting.
 const TIMEOUT_MS = 20_000
-const NOT_RUNNING = 'bus: it does not run; ask your user to run `bus doctor`'
+const LOOK_AGAIN_MS = 250
+const NOT_RUNNING = 'bus does not run; `bus doctor` in a terminal says why'
 
 /** The typed tools. A call's own id serves as its key, and a session needs no token. */
 export const TOOLS = Object.entries(DEFINITIONS).map(([name, { description, inputSchema }]) => {
@@ -31,7 +32,8 @@ export const slashCommand = () => JSON.parse(readFileSync(join(FOLDER, 'command.
 /** Returns a PATH on which `bus` is found. */
 export function pathWithBus(path = '') {
   const own = join(FOLDER, 'bin')
-  return path.split(delimiter).includes(own) ? path : path ? path + delimiter + own : own
+  const folders = path ? path.split(delimiter) : []
+  return folders.includes(own) ? path : [...folders, own].join(delimiter)
 }
 
 export class Relay {
@@ -41,9 +43,11 @@ export class Relay {
   #isClosed = false
   #lastId = 0
   #waiting = new Map()
+  #fallback = Promise.resolve() // Ends with the last request that the resident did not take.
   #nudge // Kept until the session is idle.
+  #nextLook
   #isWaking = false
-  #atStart // What a start event gave for the model. It goes with the next context.
+  #atStart // What a start event gave for the model. It goes with the next request.
   #given = [] // The contexts that no answered request has followed yet.
   #inRequest = []
 
@@ -51,7 +55,7 @@ export class Relay {
    * `host` has the host's `name`, the resident's `role`, and these functions:
    * `facts()` the fields of every event; `hasTools()`; `isIdle()`; `prepare()`, which is optional,
    * says whether a wake may follow; `wake(prompt, context)` starts a turn; `tell(words)` and
-   * `show(mailbox)` are for the person.
+   * `show(mailbox)` are for the person. None is called after `close`.
    */
   constructor(host) {
     this.#host = host
@@ -68,16 +72,19 @@ export class Relay {
 
   /** Reports an event. Returns {context, refusal, allows}, any of which may be missing. */
   async event(kind, fields = {}) {
+    if (this.#isClosed) return {}
     const isUrgent = kind === 'prompt' && this.#hasBooted
     const request = this.#request(kind, fields)
     const answer = await this.#ask(request, isUrgent ? PROMPT_TIMEOUT_MS : TIMEOUT_MS)
-    if (answer.notice) this.#host.tell(answer.notice)
+    if (answer.notice) this.#tell(answer.notice)
     if (kind === 'start') {
+      if (!('id' in answer)) this.#tell(NOT_RUNNING)
       this.#atStart = answer.context
       return {}
     }
     if (answer.context) this.#given.push(answer.context)
-    if (this.#atStart && (answer.context || (kind === 'prompt' && !answer.refusal))) {
+    const leadsToRequest = { prompt: !answer.refusal, tools: true, stop: answer.context }[kind]
+    if (this.#atStart && leadsToRequest && !fields.subagent_id) {
       answer.context = [this.#atStart, answer.context].filter(Boolean).join('\n')
       this.#atStart = undefined
     }
@@ -111,31 +118,48 @@ export class Relay {
   }
 
   note(type, fields = {}) {
-    const { session_id } = this.#host.facts()
-    if (session_id) void this.#ask({ note: { session_id, type, at: Date.now(), ...fields } }, TIMEOUT_MS)
+    if (this.#isClosed) return
+    const note = { session_id: this.#host.facts().session_id, type, at: Date.now(), ...fields }
+    if (note.session_id) void this.#ask({ note }, TIMEOUT_MS)
   }
 
-  /** Starts a turn if the resident has asked for one. The plugin calls it when a turn ends. */
+  /**
+   * Starts a turn if the resident has asked for one. The plugin calls it when a turn ends, and a
+   * timer does too, since a host may become idle and not say so.
+   */
   async wakeIfIdle() {
-    if (!this.#nudge || this.#isWaking || !this.#host.isIdle()) return
-    const prompt = this.#nudge
-    this.#nudge = undefined
-    this.#isWaking = true
+    clearTimeout(this.#nextLook)
+    if (!this.#nudge) return
     try {
-      if (this.#host.prepare && !(await this.#host.prepare())) return
-      const { context } = await this.event('prompt', { prompt, is_typed: false })
-      if (context) await this.#host.wake(prompt, context)
+      if (!this.#isWaking && this.#host.isIdle()) return await this.#wake(this.#nudge)
+      this.#nextLook = setTimeout(() => this.wakeIfIdle(), LOOK_AGAIN_MS)
+      this.#nextLook.unref()
     } catch (error) {
-      this.#host.tell(`bus: mail could not wake this session: ${error}`)
-    } finally {
-      this.#isWaking = false
+      this.#tell(`bus: mail could not wake this session: ${error}`)
     }
   }
 
   /** The resident ends when it has answered all that it was given. */
   close() {
     this.#isClosed = true
+    this.#nudge = undefined
     this.#child?.stdin.end()
+  }
+
+  async #wake(prompt) {
+    this.#nudge = undefined
+    this.#isWaking = true
+    try {
+      if (this.#host.prepare && !(await this.#host.prepare())) return
+      const { context } = await this.event('prompt', { prompt, is_typed: false })
+      if (context && !this.#isClosed) await this.#host.wake(prompt, context)
+    } finally {
+      this.#isWaking = false
+    }
+  }
+
+  #tell(words) {
+    if (!this.#isClosed) this.#host.tell(words)
   }
 
   #request(kind, fields) {
@@ -143,21 +167,26 @@ export class Relay {
     return { event, replyTool: this.#host.hasTools() ? 'bus_reply' : undefined }
   }
 
-  #spawn(role, options) {
-    const stdio = ['pipe', 'pipe', 'ignore']
-    const child = spawn(PYTHON, [...RESIDENT, this.#host.name, role], { stdio, ...options })
-    child.stdin?.on('error', () => {}) // It has died, which `close` or `error` reports.
-    const ended = new Promise(resolve => child.on('close', resolve).on('error', resolve))
-    return { child, ended, lines: child.stdout && createInterface({ input: child.stdout }) }
+  /** Returns no `child` if it cannot be started. `hear` gets each line that it prints. */
+  #spawn(role, hear, options) {
+    try {
+      const stdio = ['pipe', 'pipe', 'ignore']
+      const child = spawn(PYTHON, [...RESIDENT, this.#host.name, role], { stdio, ...options })
+      const ended = new Promise(resolve => child.on('close', resolve).on('error', resolve))
+      child.stdin.on('error', () => {}) // It has died, which `ended` reports.
+      createInterface({ input: child.stdout }).on('line', line => hear(parsed(line)))
+      return { child, ended }
+    } catch {
+      return {}
+    }
   }
 
   /** Runs the resident, and again when it ends: ever more slowly, if it dies young. */
   async #keepRunning(pause) {
     if (this.#isClosed) return
     const startedAt = Date.now()
-    const { child, ended, lines } = this.#spawn(this.#host.role)
-    this.#child = lines && child
-    lines?.on('line', line => this.#hear(parsed(line)))
+    const { child, ended } = this.#spawn(this.#host.role, said => this.#hear(said))
+    this.#child = child
     await ended
     this.#child = this.#nudge = undefined
     this.#hasBooted = false
@@ -167,7 +196,7 @@ export class Relay {
   }
 
   #hear(said) {
-    this.#hasBooted = true
+    this.#hasBooted ||= 'id' in said || 'unread' in said
     if ('id' in said) return this.#waiting.get(said.id)?.(said)
     if (this.#isClosed) return
     if ('prompt' in said) this.#nudge = this.#host.role === 'mod' ? said.prompt : undefined
@@ -192,27 +221,32 @@ export class Relay {
     return answer
   }
 
-  /** Asks the resident or, if that does not take it, a process that is started for this alone. */
+  /**
+   * Asks the resident or, if that does not take it, a process that is started for this alone.
+   * Either way requests keep their order, since an event is judged by the notes before it.
+   */
   async #ask(request, timeout) {
+    await this.#fallback
     const answer = await this.#askResident(request, timeout)
     if (answer && !answer.declined) return answer
-    return this.#once(request, { timeout: TIMEOUT_MS, killSignal: 'SIGKILL' })
+    const options = { timeout: TIMEOUT_MS, killSignal: 'SIGKILL' }
+    this.#fallback = this.#fallback.then(() => this.#once(request, options))
+    return this.#fallback
   }
 
   async #once(request, options) {
-    const { child, ended, lines } = this.#spawn('once', options)
-    let answer = {}
-    lines?.on('line', line => (answer = parsed(line)))
-    child.stdin?.end(JSON.stringify({ id: 0, ...request }) + '\n')
+    const lines = []
+    const { child, ended } = this.#spawn('once', said => lines.push(said), options)
+    child?.stdin.end(JSON.stringify({ id: 0, ...request }) + '\n')
     await ended
-    return answer
+    return lines.find(said => 'id' in said) ?? {}
   }
 }
 
-/** A process that is killed may leave half a line. */
+/** A killed process may leave half a line, and whatever Python loads as it starts may print. */
 function parsed(line) {
   try {
-    return JSON.parse(line)
+    return { ...JSON.parse(line) }
   } catch {
     return {}
   }

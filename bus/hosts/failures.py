@@ -10,14 +10,17 @@ from bus.kinds import FailureKind
 _STATUS = re.compile(r'(?:^|"code\\*": ?|\bstatus:? |\bError: )([45]\d\d)\b')
 _OF_THE_ACCOUNT = re.compile(
     r"(?i)API.key.(not valid|invalid|expired)|invalid_grant|spend\w* cap|credit balance"
-    r"|no API key|authentication required"
+    r"|no API key|authentication (required|failed)|insufficient_quota|no model selected"
 )
 _OUTAGE = re.compile(
     r"(?i)fetch failed|\bE(CONN\w+|TIMEDOUT|NOTFOUND|AI_AGAIN|PIPE)\b|socket|terminated|timed? ?out"
     r"|quota|capacity|overloaded|high demand|try again later|rate.limit|connection error"
-    r"|(unable to|cannot) connect"
+    r"|(unable to|cannot) connect|(usage|monthly) ?limit|too many requests|throttl|unavailable"
+    r"|(server|internal|network|api).error|upstream|other side closed|provider returned"
+    r"|connection (refused|lost|closed|reset)|stream (ended|disconnected|was interrupted)"
 )
-_WAIT = re.compile(r"(?:reset after|retry in) ((?:[\d.]+[hms])+)\b")
+_WAIT = re.compile(r"(?i)(?:reset after|(?:retry|try again) in) ~?((?:[\d.]{1,20} ?[a-z]+ ?)+)")
+_AMOUNT = re.compile(r"([\d.]+) ?(?!ms|month)([hms])")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
@@ -36,6 +39,6 @@ def of_error(words: str, details: str = "", *, status: int | None = None) -> Fai
 def _reset_time(words: str) -> int | None:
     if wait := _WAIT.search(words):
         with suppress(ValueError):
-            parts = re.findall(r"([\d.]+)(\w)", wait[1])
-            return int(1000 * (time.time() + sum(float(n) * _SECONDS[unit] for n, unit in parts)))
+            seconds = sum(float(n) * _SECONDS[unit] for n, unit in _AMOUNT.findall(wait[1]))
+            return int(1000 * (time.time() + seconds)) if seconds else None
     return None

@@ -1,24 +1,40 @@
 """Counts what a relay has noted in its session's journal."""
 
-from dataclasses import replace
+import os
+from typing import Any
 
 from bus.hosts import journal
 from bus.hosts.meter import Meter, Usage
 
 
 class JournalMeter(Meter):
+    """Reads a journal whole when it changes. It is small, and a cut would spoil an offset."""
+
     def __init__(self, host: str) -> None:
         super().__init__()
-        self._host, self._total = host, Usage()
-        self._paths: set[str] = set()
+        self._host = host
+        self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._notes: dict[str, list[dict[str, Any]]] = {}
 
     def read(self, session_id: str | None) -> Usage:
-        total = self._total
-        self._paths |= {journal.path_of(self._host, session_id)} if session_id else set()
-        for path in self._paths:
-            for note in self.new_rows(path, b'"tokens"', b'"cost_usd"', b'"denied"'):
-                total.tokens += int(note.get("tokens") or 0)
-                if note.get("cost_usd") is not None:
-                    total.cost_usd = (total.cost_usd or 0) + note["cost_usd"]
-                total.denied += note.get("calls", []) if note["type"] == "denied" else []
-        return replace(total, denied=[*total.denied])
+        if session_id:
+            self._stamps.setdefault(journal.path_of(self._host, session_id), None)
+        for path, before in self._stamps.items():
+            if (stamp := _stamp(path)) not in (None, before):
+                self._stamps[path], self._notes[path] = stamp, journal.read(path)
+        notes = [note for each in self._notes.values() for note in each]
+        sums = journal.spent(notes)
+        denials = (note for note in notes if note["type"] == "denied")
+        return Usage(
+            tokens=int(sums.get("tokens", 0)),
+            cost_usd=sums.get("cost_usd"),
+            denied=[call for note in denials for call in note.get("calls", ())],
+        )
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size

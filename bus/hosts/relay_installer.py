@@ -1,11 +1,13 @@
 """The base installer of hosts whose plugin is built on hooks/relay.js."""
 
 import json
+import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bus.config_files import entries
+from bus.config_files import entries, findings
 from bus.config_files.findings import Finding
 from bus.config_files.plan import Plan
 from bus.hosts import hook_trial, shipped
@@ -42,6 +44,12 @@ class RelayInstaller(Installer):
         return iter(())
 
     def try_hook(self) -> Finding:
+        installed = re.search(r'PYTHON = (".*")', (self.folder / self.gate).read_text("utf-8"))
+        python = json.loads(installed[1]) if installed else sys.executable
+        if not os.access(python, os.X_OK):
+            return findings.fail(
+                f"the {self.kind} runs {python}, which is gone", "run `bus install`"
+            )
         start = "import sys, bus.resident as r; r.main(*sys.argv[1:])"
-        command = [sys.executable, "-I", "-c", start, self.host.name, "once"]
+        command = [python, "-I", "-c", start, self.host.name, "once"]
         return hook_trial.of_hook(command, {"id": 0, "event": hook_trial.prompt("prompt")})

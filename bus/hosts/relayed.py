@@ -19,8 +19,11 @@ if TYPE_CHECKING:
     from bus.hosts.meter import Meter
     from bus.kinds import Finding
 
-_KINDS = ("start", "rename", "prompt", "skill", "edit", "tools", "dialog", "stop", "failure", "end")
-_AS_GIVEN = ("title", "turn", "skill", "path", "subagent_id", "command")
+_KINDS = (
+    *("start", "rename", "prompt", "skill", "edit", "tools"),
+    *("dialog", "unanswered_dialog", "stop", "failure", "end"),
+)
+_AS_GIVEN = ("title", "turn", "skill", "path", "call", "subagent_id", "command")
 
 
 class Relayed(Host):
@@ -42,8 +45,9 @@ class Relayed(Host):
         elif event.kind == "failure":
             from bus.hosts import failures
 
-            error = payload["error"]
-            event.failure = failures.of_error(f"{error.get('words')}", status=error.get("status"))
+            words, status = map(payload["error"].get, ("words", "status"))
+            status = status if isinstance(status, int) else None
+            event.failure = failures.of_error(f"{words or 'an unknown error'}", status=status)
         return event
 
     def take_note(self, note: dict[str, Any]) -> None:

@@ -23,7 +23,7 @@ from tests.support import tools
 from tests.support.home import Home
 
 _FIRST = [
-    *("hooks", "resident", "commands", "wake", "agents", "host", "context", "idle"),
+    *("hooks", "resident", "commands", "wake", "agents", "host", "relayed", "context", "idle"),
     *("api", "contention", "scale"),
 ]
 

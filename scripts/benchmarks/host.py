@@ -89,7 +89,7 @@ def _added_to_a_turn(home: Home) -> Iterator[Figure]:
             )
 
 
-def _wake(seat: Seat, launches: list[float]) -> float:
+def wake(seat: Seat, launches: list[float]) -> float:
     launched_at = seat.send(words := fresh_words())
     took = (seat.request(words, launched_at).at - launched_at) * 1000
     _rest(seat)
@@ -99,15 +99,24 @@ def _wake(seat: Seat, launches: list[float]) -> float:
 
 def _requests_for_each(seat: Seat, launches: list[float]) -> list[int]:
     """Up to the next launch, so that no late second nudge falls between two counts."""
-    times = [request.at for request in seat.lab.turns()]
+    times = [request.at for request in seat.turns()]
     spans = pairwise([*launches, time.time()])
     return [sum(start <= at < end for at in times) for start, end in spans]
 
 
-def _burst(seat: Seat) -> Figure:
+def requests_for_one(everyone: list[Seat], launches: dict[str, list[float]]) -> Iterator[Figure]:
+    time.sleep(_STALE)
+    for seat in everyone:
+        counts = _requests_for_each(seat, launches[seat.product])
+        name = f"Model requests for one message to an idle agent: {seat}"
+        limit = None if seat.product == HCOM else 1
+        yield Figure(name, max(counts), "", f"the most in {len(counts)}", at_most=limit)
+
+
+def burst(seat: Seat) -> Figure:
     """The model is slow to ask for a tool, and the burst is sent meanwhile."""
     prompt, release = fresh_words(), threading.Event()
-    seat.lab.when(prompt, lambda _: release.wait(120) and [tool("Bash", command="ls")])
+    seat.run_a_command(prompt, lambda: release.wait(120))
     seat.say(prompt)
     bodies = [fresh_words() for _ in range(BURST)]
     since = min(seat.send(body) for body in bodies)
@@ -115,10 +124,10 @@ def _burst(seat: Seat) -> Figure:
     seat.request("", since)
     _rest(seat)
     time.sleep(_STALE)
-    requests = seat.lab.turns(since)
+    requests = seat.turns(since)
     seen = sum(body in requests[-1].all_text for body in bodies)
     assert seen == BURST or seat.product == HCOM
-    name = f"Model requests for a burst of {BURST} to a busy agent: {seat.product}"
+    name = f"Model requests for a burst of {BURST} to a busy agent: {seat}"
     limit = None if seat.product == HCOM else 1
     return Figure(name, len(requests), "", f"{seen} of them reached the model", at_most=limit)
 
@@ -126,7 +135,7 @@ def _burst(seat: Seat) -> Figure:
 def measure(home: Home) -> Iterator[Figure]:
     with seats(home, MOD, MONITOR, HCOM) as everyone:
         launches: dict[str, list[float]] = defaultdict(list)
-        trials = {seat.product: partial(_wake, seat, launches[seat.product]) for seat in everyone}
+        trials = {seat.product: partial(wake, seat, launches[seat.product]) for seat in everyone}
         took = interleave(trials, rounds(25))
         for product in took:
             yield duration(
@@ -134,11 +143,6 @@ def measure(home: Home) -> Iterator[Figure]:
             )
         yield ratio("That, by the mod / by the plugin's monitor", took[MOD], took[MONITOR], 1 / 3)
         yield ratio("That, by the mod / hcom", took[MOD], took[HCOM], 1.25)
-        time.sleep(_STALE)
-        for seat in everyone:
-            product, counts = seat.product, _requests_for_each(seat, launches[seat.product])
-            name = f"Model requests for one message to an idle agent: {product}"
-            limit = None if product == HCOM else 1
-            yield Figure(name, max(counts), "", f"the most in {len(counts)}", at_most=limit)
-        yield from map(_burst, everyone)
+        yield from requests_for_one(everyone, launches)
+        yield from map(burst, everyone)
     yield from _added_to_a_turn(Home(home.root / "tools"))

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 import psutil
@@ -12,7 +12,7 @@ from scripts.benchmarks.timing import run
 from tests.real_hosts.claude.test_mod import MODS_OFF
 from tests.support.home import Home, wait_until
 from tests.support.lab import Lab, Session
-from tests.support.mock_model import Request
+from tests.support.mock_model import MockModel, Request, tool
 
 PLAIN, MOD, MONITOR, HCOM = "the plain host", "bus", "bus with mods off", "hcom"
 
@@ -37,6 +37,13 @@ class Seat:
         self.session.wait_for_screen(" mode on")
         self.wait_until_idle()
 
+    def __str__(self) -> str:
+        return self.product
+
+    @property
+    def model(self) -> MockModel:
+        return self.lab.model
+
     def _hcom_agent(self) -> dict:
         listed = json.loads(self.lab.run("hcom", "list", "--json").stdout)
         others = (agent for agent in listed if agent["name"] != self._taken)
@@ -46,8 +53,11 @@ class Seat:
         """Starts a second session, which this one can write to."""
         return Seat(self.lab, self.product, after=self)
 
+    def _is_working(self) -> bool:
+        return "esc to interrupt" in self.session.screen()
+
     def _is_idle(self) -> bool:
-        if "esc to interrupt" in self.session.screen():
+        if self._is_working():
             return False
         if self.product == HCOM:
             agent = self._hcom_agent()
@@ -72,7 +82,14 @@ class Seat:
         return launched_at
 
     def request(self, words: str, since: float = 0) -> Request:
-        return self.lab.model.wait_for_request(lambda r: words in r.new_text, since=since)
+        return self.model.wait_for_request(lambda r: words in r.new_text, since=since)
+
+    def turns(self, since: float = 0) -> list[Request]:
+        return [each for each in self.model.requests if each.is_turn and each.at >= since]
+
+    def run_a_command(self, prompt: str, wait: Callable[[], object]) -> None:
+        """Has the model answer that prompt with a command, once the wait is over."""
+        self.lab.when(prompt, lambda _: wait() and [tool("Bash", command="ls")])
 
     def say(self, prompt: str) -> Request:
         since = time.time()
