@@ -229,8 +229,8 @@ export class Relay {
     await this.#fallback
     const answer = await this.#askResident(request, timeout)
     if (answer && !answer.declined) return answer
-    const options = { timeout: TIMEOUT_MS, killSignal: 'SIGKILL' }
-    this.#fallback = this.#fallback.then(() => this.#once(request, options))
+    const limit = () => ({ signal: AbortSignal.timeout(TIMEOUT_MS), killSignal: 'SIGKILL' })
+    this.#fallback = this.#fallback.then(() => this.#once(request, limit()))
     return this.#fallback
   }
 

@@ -50,7 +50,7 @@ def test_with_no_resident_an_event_still_comes_after_the_notes_before_it(home, f
     python.write_text(
         '#!/bin/sh\n[ "$5" = once ] || exit\necho 1\nread -r line\n'
         """case $line in *'"type":"request"'*) sleep 1;; esac\n"""
-        f'printf "%s\\n" "$line" | {sys.executable} "$@"\n'
+        f'exec {sys.executable} "$@" <<END\n$line\nEND\n'
     )
     python.chmod(0o700), use_python(folder, python)
     sent = home.send("ann", "hello")

@@ -15,6 +15,7 @@ import pytest
 from tests.formats.installation import Installation
 from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
+from tests.support.lab import Session
 from tests.support.mock_model import ApiError
 from tests.support.relayed_lab import RelayedLab, write
 
@@ -90,6 +91,11 @@ def tools_of(request):
     return {each["name"] for each in request.body["tools"]}
 
 
+def activities(lab):
+    """By the command, since what tells of an Esc is in the lab's home."""
+    return [(agent["name"], agent["activity"]) for agent in lab.bus("list", "--json")["agents"]]
+
+
 def resident(session):
     def find():
         for child in psutil.Process(session.pid).children():
@@ -116,7 +122,7 @@ def test_a_wake_costs_one_request_and_keeps_a_draft(mixed, pi):
 @long
 def test_bus_typed_in_a_turn_is_obeyed_at_once_and_so_is_its_skill(mixed, pi):
     release = hold(pi.arm())
-    pi.type("/bus off")
+    pi.press("-l", "/bus off"), pi.wait_for_screen("/bus off"), pi.submit("/bus off")
     wait_until(lambda: not pi.info.armed, "it to be disarmed")
     release.set(), pi.request('request: "off"'), pi.wait_until_idle()
     pi.say("/skill:bus on")
@@ -129,7 +135,8 @@ def test_after_esc_mail_wakes_it_and_what_was_cut_off_is_not_counted_as_read(mix
     waiting = mixed.send("pi", words := fresh("queued"))
     model.when(f"> {words}", lambda _: release.wait(90) and "ok")
     pi.interrupt(), pi.request(f"> {words}")
-    wait_until(lambda: "Working" in pi.screen()), pi.interrupt(), pi.wait_until_idle()
+    wait_until(lambda: "Working" in pi.screen()), pi.interrupt()
+    wait_until(lambda: ("pi", "idle") in activities(mixed), "it to be listed as idle")
     assert mixed.show(waiting).status != "done"
     release.set()
     assert pi.say("go on").all_text.count(f"> {words}") == 1
@@ -158,7 +165,8 @@ def test_its_name_and_mail_follow_the_commands_that_change_its_conversation(mixe
     wait_until(lambda: ann.info.session_id == first and ann.info.status == "live")
     assert ann.info.name == f"{name}-2"
     ann.type("/fork"), ann.answer("Fork from", "Enter")
-    wait_until(lambda: ann.info.status == "dead" and ann._identify(None) != ann.agent_id)
+    wait_until(lambda: (new := Session.info.fget(ann)) and new.agent_id != ann.agent_id)
+    assert ann.info.status == "dead"
     copy = mixed.run("pi", "--fork", first, "-p", "hello")
     assert copy.returncode == 0 and ann.info.session_id == first
 
@@ -200,7 +208,7 @@ def test_mail_on_its_way_through_a_compaction_comes_once(mixed, model, configure
 @long
 @pytest.mark.parametrize("flag", ["", "--no-extensions"])
 def test_a_nested_pi_takes_neither_its_name_nor_its_mail(mixed, pi, model, flag):
-    model.when(inner := fresh("inner"), Shell(f"bus send --to human {inner}-said"))
+    model.when(inner := fresh("inner"), Shell(f"bus send --to human {inner}-said >/dev/null"))
     (mixed.project / "nested.txt").write_text(inner)
     before = pi.info.session_id
     model.when(outer := fresh("outer"), Shell(f"pi {flag} -p < nested.txt"))
@@ -229,6 +237,7 @@ def test_a_subagent_in_its_process_leaves_it_its_mailbox(mixed, model, configure
 @long
 def test_mail_that_another_extension_strips_or_swallows_is_not_counted_as_read(mixed, configured):
     meddler = """let strips
+        pi.on('turn_end', () => { strips = false })
         pi.on('input', ({ text }) => {
             strips = text == 'strip it'
             if (text == 'swallow it') return { action: 'handled' } })
@@ -256,8 +265,8 @@ def test_a_reserved_file_is_known_by_each_spelling_of_its_path(mixed, pi):
 def test_mail_from_a_pi_that_only_reads_is_held_for_one_that_can_act(mixed, pi, model):
     reader = mixed.open("pi", name := fresh("reader"), "--tools", "read,bus_send")
     told = result_of(reader, Call("bus_send", to="pi", body="do it for me", kind="request"))
-    assert '"held"' in told
-    mixed.bus("cancel", mixed.log(to="pi")[-1].id, "--me", name)
+    assert '"next":"approval"' in told
+    mixed.bus("cancel", json.loads(told)["sent"][0]["id"], "--me", name)
     mixed.send(name, "well?", "--kind", "request")
     assert "with: bus reply" in reader.say("anything?").new_text
     reader.wait_until_idle(), reader.press("C-d")
@@ -270,12 +279,14 @@ def test_mail_from_a_pi_that_only_reads_is_held_for_one_that_can_act(mixed, pi, 
 
 @long
 def test_a_child_has_no_tool_that_its_parent_lacks(mixed, model):
-    parent = mixed.open("pi", name := fresh("parent"), "-t", "read,bash", "--api-key", "made-up-2")
-    assert "more permission" in result_of(parent, Shell("bus delegate --host claude 'a job'"))
+    key = "--model", "anthropic/claude-sonnet-4-5", "--api-key", "made-up-2"
+    parent = mixed.open("pi", name := fresh("parent"), "-t", "read,bash", *key)
+    elsewhere = Shell("bus delegate --host claude --name kid 'a job'")
+    assert "your rule --tools read,bash" in result_of(parent, elsewhere)
     model.when(f"> {name} job", replying(f"{name} done"))
-    wider = "-- --tools read,write"
-    parent.model.when("go", Shell(f"bus delegate --host pi --headless '{name} job' {wider}"))
-    parent.say("go")
+    wider = f"bus delegate --host pi --name {name}-kid --headless '{name} job' -- -t read,write"
+    model.when(prompt := fresh("delegate"), Shell(wider))
+    parent.say(prompt)
     assert tools_of(parent.request(f"> {name} job")) == {"read", "bus_reply"}
     wait_until(lambda: any(m.body.startswith(f"{name} done") for m in mixed.log(limit=20)))
     records = (mixed.home / ".local/state/bus/sessions").glob("*/*")
@@ -304,7 +315,7 @@ def test_a_childs_sender_hears_of_another_extensions_dialog(mixed, model, config
     model.when("> guarded job", Shell("true"))
     job = delegate(mixed, "guarded job", "--close", env=configured(guard))
     wait_until(lambda: any("Really run it?" in m.body for m in mixed.log(limit=9)), "a notice", 60)
-    assert mixed.agent(job["to"]).activity == "blocked"
+    assert mixed.agent(mixed.show(job["id"]).to_name).activity == "blocked"
     mixed.bus("cancel", job["id"])
 
 
@@ -376,4 +387,4 @@ def test_a_session_follows_an_upgrade_and_outlasts_the_removal_of_bus(root):
         installation.python.unlink(), first.kill()
         assert "still there?" in ann.say("still there?").new_text
         wait_until(ann.is_ready), ann.press("C-d")
-        wait_until(lambda: not psutil.pid_exists(ann.pid), "Pi to exit")
+        wait_until(lambda: ann.pane not in lab.tmux("list-panes", "-sF", "#D").split(), "its exit")
