@@ -1,10 +1,12 @@
 // The extension for Pi. It turns Pi's events into the relay's, and holds no rule of mail.
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
+import { setTimeout as delay } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { pathWithBus, Relay, SKILLS, slashCommand, TOOLS } from './relay.js'
 
 const CAUSES = { new: 'clear', reload: 'compact', quit: 'other' }
+const TIME_TO_START_MS = 5_000
 
 // The mailbox is the process's. A session that starts while another has it is a subagent.
 const IS_TAKEN = Symbol.for('bus.mailbox')
@@ -80,9 +82,14 @@ function followPrompts(pi, on, session) {
 
   pi.registerCommand('bus', {
     description,
-    handler: async words => {
+    handler: async (words, ctx) => {
       command = { words, text: text.replace('$ARGUMENTS', () => words) }
       pi.sendUserMessage(command.text, { deliverAs: 'followUp' })
+      if (ctx.hasUI) return
+      // A headless run exits when this returns, and Pi does not say whether a turn will follow.
+      const giveUp = Date.now() + TIME_TO_START_MS
+      while (ctx.isIdle() && Date.now() < giveUp) await delay(10)
+      await ctx.waitForIdle()
     },
   })
 

@@ -12,7 +12,8 @@ from scripts.benchmarks.seats import HCOM, MOD, Seat
 from scripts.benchmarks.timing import duration, fresh_words, interleave, ratio, rounds
 from tests.support.codex_gemini_model import Shell
 from tests.support.home import Home
-from tests.support.relayed_lab import AnthropicModel, RelayedLab
+from tests.support.mock_model import MockModel
+from tests.support.relayed_lab import RelayedLab
 
 _TITLES = {"pi": "Pi", "opencode": "OpenCode"}
 
@@ -41,7 +42,7 @@ class RelayedSeat(Seat):
         return f"{self.product} on {_TITLES[self.host]}"
 
     @property
-    def model(self) -> AnthropicModel:
+    def model(self) -> MockModel:
         return self.lab.models[self.host]
 
     def _is_working(self) -> bool:

@@ -47,13 +47,13 @@ def test_mail_is_read_only_if_a_request_that_held_it_was_answered(path, story, f
 def test_a_long_sessions_journal_stays_small_and_loses_nothing_that_it_spent(path):
     meter = JournalMeter("pi")
     for number in range(1, 401):
-        journal.add(path, {"type": "request", "contexts": [FRAME] if number == 400 else []})
+        journal.add(path, {"type": "request", "contexts": [FRAME]})
         journal.add(path, {"type": "answer", "words": "w" * 9000, "tokens": 3, "cost_usd": 0.5})
         assert os.path.getsize(path) < 600_000
         if number % 50 == 0:
             usage = meter.read("s1")
             assert (usage.tokens, usage.cost_usd) == (3 * number, number / 2)
-    assert journal.check(path, "<bus-mail a1>", int(time.time() * 1000) - 60_000) != "absent"
+    assert journal.check(path, "<bus-mail a1>", 1) == "answered"
     assert os.stat(path).st_mode & 0o077 == 0
 
 

@@ -34,6 +34,7 @@ def folder(home):
 
 
 def play(home, folder, script):
+    (folder / "package.json").write_text('{"type": "module"}')
     (folder / "played.js").write_text(HOST + script)
     done = home.run(tools.need("node"), folder / "played.js")
     assert done.returncode == 0, done.stderr

@@ -24,6 +24,10 @@ class Pi(RelayInstaller):
     def __init__(self) -> None:
         super().__init__(config_folder(), "extensions")
 
+    def files(self) -> dict[str, str]:
+        # If the scripts were marked as modules, Node would load them, and keep them past a /reload.
+        return super().files() | {"package.json": "{}\n"}
+
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         path, parent = self.config / "settings.json", self.folder.parent
         if self._is_disabled(with_comments(path).get("extensions")):

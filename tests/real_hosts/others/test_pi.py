@@ -88,7 +88,8 @@ def outcome_of(lab, job):
 
 
 def tools_of(request):
-    return {each["name"] for each in request.body["tools"]}
+    """Pi declares a tool that a conversation gains later among the messages."""
+    return set(re.findall(r'"name": "([a-z]\w*)", "description"', json.dumps(request.body)))
 
 
 def activities(lab):
@@ -388,3 +389,29 @@ def test_a_session_follows_an_upgrade_and_outlasts_the_removal_of_bus(root):
         assert "still there?" in ann.say("still there?").new_text
         wait_until(ann.is_ready), ann.press("C-d")
         wait_until(lambda: ann.pane not in lab.tmux("list-panes", "-sF", "#D").split(), "its exit")
+
+
+@long
+def test_reload_takes_up_what_install_has_changed(mixed, configured, root):
+    ann = mixed.open("pi", fresh("ann"), env=configured())
+    relay = Path(root, "agent/extensions/bus/relay.js")
+    relay.write_text(relay.read_text().replace("['-I',", "['-I', '-B',"))
+    before = resident(ann)
+    ann.type("/reload"), wait_until(lambda: not before.is_running())
+    assert "-B" in resident(ann).cmdline()
+
+
+@long
+def test_a_plain_run_answers_the_bus_command(mixed, model):
+    assert mixed.run("pi", "-p", "/bus list").stdout == "ok\n"
+    assert 'request: "list"' in model.requests[-1].new_text
+
+
+@long
+def test_the_sender_hears_that_a_child_is_not_logged_in(mixed, model, configured, root):
+    env = configured() | {"ANTHROPIC_API_KEY": ""}
+    write(Path(root, "agent/models.json"), {"providers": {"anthropic": {"baseUrl": model.url}}})
+    keyless = "--model", "anthropic/claude-sonnet-4-5"  # Or it would take another host's key.
+    job = delegate(mixed, "a job", "--", *keyless, env=env)
+    assert "not logged in" in outcome_of(mixed, job)["body"]
+    assert mixed.run("pi", *keyless, "-p", "/bus", env=env).stdout == ""
