@@ -162,7 +162,8 @@ def test_its_name_and_mail_follow_the_commands_that_change_its_conversation(mixe
     ann.type("/new"), wait_until(lambda: ann.info.session_id != first), it_wakes()
     assert ann.info.name == f"{name}-2" and "hello" not in model.requests[-1].all_text
     ann.type("/resume"), ann.wait_for_screen("Resume Session")
-    ann.press("-l", f'"{name}-2"'), ann.wait_for_screen(f'"{name}-2"'), ann.press("Enter")
+    ann.press("-l", f'"{name}-2"'), ann.wait_for_screen(f'"{name}-2"')
+    ann.answer("Resume Session", "Enter")  # It ignores the key until its list has loaded.
     wait_until(lambda: ann.info.session_id == first and ann.info.status == "live")
     assert ann.info.name == f"{name}-2"
     ann.type("/fork"), ann.answer("Fork from", "Enter")
