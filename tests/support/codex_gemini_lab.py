@@ -1,6 +1,7 @@
 """The lab with real, interactive sessions of Codex and Gemini beside Claude Code's."""
 
 import json
+import re
 import shlex
 import time
 from dataclasses import dataclass
@@ -9,10 +10,13 @@ import psutil
 
 from bus.wake import tmux_keys
 from tests.support import codex, gemini, tools
+from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
 from tests.support.lab import Lab, Session
+from tests.support.mock_model import ApiError
 
 _RULE = "\u2500" * 40 + "\n"
+_VETO = "if grep -q forbidden; then echo vet'oed' >&2; exit 2; fi"
 
 
 class MixedLab(Lab):
@@ -25,17 +29,24 @@ class MixedLab(Lab):
         # Codex runs commands in a login shell, which sets PATH afresh.
         (self.home / ".bash_profile").write_text(f"PATH={shlex.quote(self.env['PATH'])}\n")
         self.models = {"codex": codex.CodexModel(), "gemini": gemini.GeminiModel()}
+        self.models["claude"] = self.model
+        self.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
         codex.set_up(self, self.models["codex"].url)
         gemini.set_up(self, self.models["gemini"].url)
         self._has_trusted_hooks = False
         self.sessions = {}
-        self.session_types = {"codex": Codex, "gemini": Gemini}
+        self.session_types = {"claude": Claude, "codex": Codex, "gemini": Gemini}
 
-    def session_of(self, host):
-        """The session that is named after its host. It starts on first use, and outlives tests."""
-        if host not in self.sessions:
-            self.sessions[host] = self.open(host, host)
-        return self.sessions[host]
+    def session_of(self, host, name=None, *args, env=None):
+        """The session of that name, or of its host's. It starts on first use, and outlives tests."""
+        if (name := name or host) not in self.sessions:
+            self.sessions[name] = self.open(host, name, *args, env=env)
+        return self.sessions[name]
+
+    def prepare(self, host):
+        """Does what the host's user must do once, before it runs bus's hooks."""
+        if host == "codex" and not self._has_trusted_hooks:
+            self.session_of(host)
 
     def open(self, host, name, *args, env=None):
         """Starts a session in a new window, and gives it a first prompt and then its name."""
@@ -67,9 +78,8 @@ class MixedLab(Lab):
 
     def reset(self):
         """Leaves only the sessions of `session_of`, idle and unarmed."""
-        for model in (self, *self.models.values()):
-            model.rules.clear()
         for model in self.models.values():
+            model.rules.clear()
             model.tokens = None
         kept = [session.pane for session in self.sessions.values()]
         for pane in self.tmux("list-panes", "-sF", "#{pane_id}", "-t", "lab").split()[1:]:
@@ -81,8 +91,8 @@ class MixedLab(Lab):
         # A session that was closed in mid-turn leaves mail for the next one that takes its name.
         self.sql(
             "UPDATE agents SET name = agent_id, name_key = agent_id "
-            "WHERE kind = 'session' AND coalesce(pane, '') NOT IN (SELECT value FROM json_each(?))",
-            json.dumps(kept),
+            "WHERE kind = 'session' AND agent_id NOT IN (SELECT value FROM json_each(?))",
+            json.dumps([session.agent_id for session in self.sessions.values()]),
         )
 
     def codex_daemons(self):
@@ -105,9 +115,52 @@ class MixedLab(Lab):
 
 @dataclass
 class OtherSession(Session):
-    """A subclass gives its `host`, `sigil`, `is_ready`, `input_line`, `_identify` and `_is_own`."""
+    """A session of any real host, as the conformance suite drives it.
+
+    A subclass gives its `host`, `sigil`, `is_ready`, `input_line`, `_identify`, `_is_own` and
+    `writing`; `headless`, the command that takes one prompt; `compacted`, what its screen then
+    shows; and whatever below differs for it.
+    """
 
     agent_id: str | None = None
+
+    clear_command, compact_command, quit_command = "/clear", "/compact", "/quit"
+    unasked = ()
+    """Options with which it runs any command."""
+    asking = ()
+    """A child's options with which it asks before `risky`."""
+    never_asks = False
+    tool_prefix = "bus_"
+    subagent = None
+    """Returns the call that gives a subagent this prompt."""
+    waits_for_subagents = True
+
+    @staticmethod
+    def with_a_veto(lab):
+        """Returns options and variables that add a hook, which stops a prompt with "forbidden"."""
+        raise NotImplementedError
+
+    @staticmethod
+    def risky(command):
+        return Shell(command)
+
+    @staticmethod
+    def outage():
+        return ApiError("not now", 529, "overloaded_error")
+
+    def interrupt(self):
+        self.press("Escape")
+
+    def discard_draft(self):
+        self.press("C-u")
+
+    def processes(self):
+        """Those that end when the host crashes."""
+        return [psutil.Process(self.pid)]
+
+    @property
+    def name(self):
+        return self.info.name
 
     @property
     def model(self):
@@ -163,8 +216,61 @@ class OtherSession(Session):
         return self
 
 
+class Claude(OtherSession):
+    host, sigil = "claude", "/"
+    headless, unasked = ("claude", "-p"), ("--allowedTools", "Bash")
+    compacted, quit_command = "Compacted", "/exit"
+    tool_prefix = "mcp__bus__"
+
+    @staticmethod
+    def with_a_veto(lab):
+        hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": _VETO}]}]}
+        return ["--settings", json.dumps({"hooks": hooks})], {}
+
+    @staticmethod
+    def writing(path):
+        return Call("Write", file_path=str(path), content="new")
+
+    @staticmethod
+    def subagent(prompt):
+        return Call("Agent", description="help", prompt=prompt, subagent_type="general-purpose")
+
+    def is_ready(self):
+        return " mode on" in (screen := self.screen()) and "esc to interrupt" not in screen
+
+    def submit(self, prompt):
+        time.sleep(0.1)  # An Enter that arrives with the text can be taken as part of a paste.
+        super().submit(prompt)
+
+    def _identify(self, request):
+        return self.lab.agent(request.session_id).agent_id
+
+    def _is_own(self, request):
+        return request.session_id == self.info.session_id and not request.is_subagent
+
+
 class Codex(OtherSession):
     host, sigil = "codex", "$"
+    headless, unasked = ("codex", "exec", "--skip-git-repo-check"), ("--yolo",)
+    compacted, waits_for_subagents = "compacted", False
+
+    @staticmethod
+    def with_a_veto(lab):
+        hooks = f'hooks.UserPromptSubmit=[{{hooks=[{{type="command",command="{_VETO}"}}]}}]'
+        return ["--dangerously-bypass-hook-trust", "-c", hooks], {}
+
+    @staticmethod
+    def writing(path):
+        patch = f"*** Begin Patch\n*** Add File: {path}\n+new\n*** End Patch"
+        return Shell(f"apply_patch <<'END'\n{patch}\nEND")
+
+    @staticmethod
+    def subagent(prompt):
+        return Call("multi_agent_v1.spawn_agent", message=prompt)
+
+    @staticmethod
+    def risky(command):
+        return Shell(command, sandbox_permissions="require_escalated", justification="outside")
 
     def accept_hooks(self):
         self.wait_for_screen("Hooks need review")
@@ -189,10 +295,33 @@ class Codex(OtherSession):
 
 class Gemini(OtherSession):
     host, sigil = "gemini", "/"
+    headless, unasked = ("gemini", "-p"), ("--approval-mode", "yolo")
+    compact_command, compacted = "/compress", "compressed from"
+
+    @staticmethod
+    def with_a_veto(lab):
+        hooks = {"BeforeAgent": [{"hooks": [{"type": "command", "command": _VETO}]}]}
+        (file := lab.root / "veto.json").write_text(json.dumps({"hooks": hooks}))
+        return [], {"GEMINI_CLI_SYSTEM_DEFAULTS_PATH": file}
+
+    @staticmethod
+    def writing(path):
+        return Call("write_file", file_path=str(path), content="new")
+
+    @staticmethod
+    def subagent(prompt):
+        return Call("invoke_agent", agent_name="generalist", prompt=prompt)
+
+    @staticmethod
+    def outage():
+        return ApiError("not now", 408)  # In a terminal, it retries an overload for ever.
+
+    def processes(self):
+        return [psutil.Process(pid) for pid in {self.pid, self.info.pid}]
 
     def is_ready(self):
         title = self.lab.tmux("display-message", "-p", "-t", self.pane, "#{pane_title}")
-        return "Ready" in title and "\n >" in self.input_line()
+        return "Ready" in title and re.search(r"\n [>*] ?", self.input_line())
 
     def input_line(self):
         """Its cursor wanders while it redraws. The box is what follows its last rule."""
@@ -202,7 +331,7 @@ class Gemini(OtherSession):
         """Enter takes the first suggestion, which lags behind a command's name."""
         box = self.input_line()
         if prompt.startswith("/") and " " not in prompt:
-            return box.partition(f" > {prompt}\n")[2].split()[:1] == [prompt[1:]]
+            return box.partition(f" {prompt}\n")[2].split()[:1] == [prompt[1:]]
         return prompt[-30:] in box
 
     def type_nudge(self):

@@ -70,3 +70,34 @@ class Model(mock_model.MockModel):
             return 200, "application/json", json.dumps(next(events))
         stream = (f"data: {json.dumps(event)}\n\n" for event in events)
         return 200, "text/event-stream", "".join(stream)
+
+
+class AnthropicModel(mock_model.MockModel):
+    """Takes the same rules as `Model`, and the API's own blocks too."""
+
+    def __init__(self, shell_tool):
+        super().__init__(self._reply)
+        self.rules, self._shell_tool = [], shell_tool
+
+    @property
+    def tokens(self):
+        return self.usage["input_tokens"]
+
+    @tokens.setter
+    def tokens(self, count):
+        self.usage = {"input_tokens": count or 1, "output_tokens": 0 if count else 1}
+
+    def when(self, words, reply):
+        self.rules.append((words, reply))
+
+    def _reply(self, request):
+        reply = next((reply for words, reply in self.rules if words in request.new_text), None)
+        reply = (reply(request) if callable(reply) else reply) or "ok"
+        return [self._block(part) for part in (reply if isinstance(reply, list) else [reply])]
+
+    def _block(self, reply):
+        if isinstance(reply, Shell):
+            reply = Call(self._shell_tool, command=reply.command, **reply.options)
+        if isinstance(reply, Call):
+            return mock_model.tool(reply.tool, **reply.arguments)
+        return mock_model.text(reply) if isinstance(reply, str) else reply

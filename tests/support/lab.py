@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import psutil
 
 from tests.support import tools
+from tests.support.codex_gemini_model import AnthropicModel
 from tests.support.home import BIN, Home, wait_until
-from tests.support.mock_model import MockModel, tool
+from tests.support.mock_model import tool
 
 API_KEY = "made-up-key-for-the-loopback-mock"
 
@@ -28,8 +29,8 @@ class Lab(Home):
         for folder in (self.config, self.root / "bin"):
             folder.mkdir()
         (self.root / "bin" / "claude").symlink_to(program or tools.need_host("claude"))
-        self.model = MockModel(self._reply)
-        self.rules = []
+        self.model = AnthropicModel("Bash")
+        self.rules = self.model.rules
         self.env |= {
             "PATH": f"{self.root / 'bin'}:{self.env['PATH']}",
             "CLAUDE_CONFIG_DIR": str(self.config),
@@ -51,12 +52,6 @@ class Lab(Home):
     def when(self, words, reply):
         """The model gives `reply` (or what it returns for the request) on newly seeing `words`."""
         self.rules.append((words, reply))
-
-    def _reply(self, request):
-        for words, reply in self.rules:
-            if words in request.new_text:
-                return reply(request) if callable(reply) else reply
-        return None
 
     def start(self, name=None, *args, settings=None, env=None, resume=None, cwd=None, ready=" on"):
         """Starts a session in a new window, and waits until it is on the bus."""

@@ -3,41 +3,9 @@
 import json
 import shlex
 
-from tests.support import mock_model, tools
+from tests.support import tools
 from tests.support.codex_gemini_lab import MixedLab, OtherSession
-from tests.support.codex_gemini_model import Call, Shell
-
-
-class AnthropicModel(mock_model.MockModel):
-    """Takes the same rules as the models of Codex and Gemini."""
-
-    def __init__(self):
-        super().__init__(self._reply)
-        self.rules = []
-
-    @property
-    def tokens(self):
-        return self.usage["input_tokens"]
-
-    @tokens.setter
-    def tokens(self, count):
-        self.usage = {"input_tokens": count or 1, "output_tokens": 0 if count else 1}
-
-    def when(self, words, reply):
-        self.rules.append((words, reply))
-
-    def _reply(self, request):
-        reply = next((reply for words, reply in self.rules if words in request.new_text), None)
-        reply = (reply(request) if callable(reply) else reply) or "ok"
-        return [_block(part) for part in (reply if isinstance(reply, list) else [reply])]
-
-
-def _block(reply):
-    if isinstance(reply, Shell):
-        reply = Call("bash", command=reply.command, **reply.options)
-    if isinstance(reply, Call):
-        return mock_model.tool(reply.tool, **reply.arguments)
-    return mock_model.text(reply)
+from tests.support.codex_gemini_model import AnthropicModel, Call
 
 
 class RelayedSession(OtherSession):
@@ -53,6 +21,23 @@ class RelayedSession(OtherSession):
 
 class Pi(RelayedSession):
     host = "pi"
+    headless = ("pi", "-p")
+    clear_command, compacted = "/new", "Compacted from"
+    never_asks = True
+
+    @staticmethod
+    def with_a_veto(lab):
+        (file := lab.root / "veto.js").write_text("""\
+export default pi => pi.on('before_agent_start', ({ prompt }, ctx) => {
+  if (!prompt?.includes('forbidden')) return
+  ctx.ui.notify('vetoed', 'info')
+  ctx.abort()
+})""")
+        return ["--extension", file], {}
+
+    @staticmethod
+    def writing(path):
+        return Call("write", path=str(path), content="new")
 
     def is_ready(self):
         return "claude-" in (screen := self.screen()) and "Working" not in screen
@@ -60,12 +45,32 @@ class Pi(RelayedSession):
     def input_line(self):
         return "".join(self.screen().split("\u2500" * 40 + "\n")[-2:-1])
 
-    def interrupt(self):
-        self.press("Escape")
-
 
 class OpenCode(RelayedSession):
     host = "opencode"
+    headless = ("opencode", "run")
+    clear_command, compacted = "/new", "Compaction \u00b7"
+    asking = ("BUS_OPENCODE_ASKS=bash",)
+
+    @staticmethod
+    def with_a_veto(lab):
+        (file := lab.root / "veto.mjs").write_text("""\
+export const Veto = async ({ client }) => ({
+  'chat.message': async (_, { parts }) => {
+    if (!parts[0].text?.includes('forbidden')) return
+    await client.tui.showToast({ body: { message: 'vetoed', variant: 'info' } })
+    throw new Error('vetoed')
+  },
+})""")
+        return [], {"OPENCODE_CONFIG_CONTENT": json.dumps({"plugin": [file.as_uri()]})}
+
+    @staticmethod
+    def writing(path):
+        return Call("write", filePath=str(path), content="new")
+
+    @staticmethod
+    def subagent(prompt):
+        return Call("task", description="help", prompt=prompt, subagent_type="general")
 
     def is_ready(self):
         return "ctrl+p" in (screen := self.screen()) and "esc interrupt" not in screen
@@ -92,7 +97,7 @@ class RelayedLab(MixedLab):
         super().__init__(root)
         (self.root / "bin/opencode").symlink_to(opencode)
         self.add_program("pi", node, pi)
-        self.models |= {"pi": AnthropicModel(), "opencode": AnthropicModel()}
+        self.models |= {"pi": AnthropicModel("bash"), "opencode": AnthropicModel("bash")}
         self.session_types |= {"pi": Pi, "opencode": OpenCode}
         self._set_up_pi()
         self._set_up_opencode()
@@ -105,7 +110,8 @@ class RelayedLab(MixedLab):
     def _set_up_pi(self):
         provider = {"baseUrl": self.models["pi"].url, "apiKey": "made-up-key"}
         write(self.home / ".pi/agent/models.json", {"providers": {"anthropic": provider}})
-        write(self.home / ".pi/agent/settings.json", {"retry": {"enabled": False}})
+        settings = {"retry": {"enabled": False}, "compaction": {"keepRecentTokens": 1}}
+        write(self.home / ".pi/agent/settings.json", settings)
         self.env["PI_OFFLINE"] = "1"
 
     def _set_up_opencode(self):

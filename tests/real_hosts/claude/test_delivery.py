@@ -4,25 +4,15 @@ import json
 import random
 import threading
 import time
-from contextlib import suppress
 
-import psutil
 import pytest
 
-from bus import Draft
 from bus.messages.model import PEER_DATA
-from tests.real_hosts.claude.test_mod import MODS_OFF, feeds, pythons
+from tests.real_hosts.claude.test_mod import MODS_OFF, kill_at_random
 from tests.support import tools
-from tests.support.home import BIN, wait_until
+from tests.support.home import wait_until
 from tests.support.lab import bash
-from tests.support.mock_model import ApiError, text, tool
-
-
-def kill_at_random(session, chance, is_over):
-    while not is_over.wait(chance.uniform(0, 3)):
-        with suppress(psutil.Error):
-            for resident in feeds(session):
-                resident.kill()
+from tests.support.mock_model import text, tool
 
 
 @pytest.fixture(params=["resident", "mods off", pytest.param("killed", marks=pytest.mark.long)])
@@ -70,17 +60,6 @@ def test_one_session_wakes_another_with_the_body_in_its_first_request(lab):
     assert lab.errors() == ""
 
 
-def test_an_unarmed_agent_is_not_woken_and_gets_the_mail_at_its_next_prompt(lab):
-    bob = lab.start("bob")
-    wait_until(lambda: bob.info.wake)
-    sent = lab.bus("send", "--to", "bob", "lunch is ready")["message"]
-    assert sent["next"] == "prompt"
-    with pytest.raises(TimeoutError):
-        bob.request("", timeout=3)
-    assert "> lunch is ready" in bob.say("hello").new_text
-    wait_until_read(lab, sent["id"])
-
-
 def test_with_no_mail_bus_adds_nothing_to_a_turn(lab):
     lab.when("look around", bash("ls"))
     bob = lab.start("bob")
@@ -100,32 +79,6 @@ def test_the_model_arms_itself_under_either_spelling_of_the_skill(lab, spelling)
     bob.request("> are you there")
 
 
-def test_b5_a_burst_sent_during_a_tool_call_arrives_in_the_next_request(lab):
-    lab.when("work hard", bash("bus wait 1 --timeout 50"))
-    lab.register("gate")
-    lab.send("gate", "open sesame")
-    bob = lab.start("bob").arm()
-    since = bob.say("work hard").at
-    with lab.api() as bus:
-        ids = [bus.send("bob", f"stop, wrong branch {n}").id for n in range(50)]
-    lab.bus("inbox", "--me", "gate")
-    request = bob.request("wrong branch")
-    assert all(f"> stop, wrong branch {n}\n" in request.new_text for n in range(50))
-    wait_until_read(lab, ids[-1])
-    bob.wait_until_idle()
-    assert len(bob.requests(since)) == 2
-
-
-def test_a7_mail_sent_while_the_final_reply_is_written_arrives_at_stop(lab):
-    release = held_open(lab, "think long")
-    bob = lab.start("bob")
-    bob.say("think long")
-    sent = lab.send("bob", "one more thing")
-    release.set()
-    assert "Stop hook additional context" in bob.request("> one more thing").new_text
-    wait_until_read(lab, sent)
-
-
 def test_b4_a_headless_run_gets_its_mail_and_exits(lab):
     lab.register("batch")
     sent = lab.send("batch", "use the staging database")
@@ -133,23 +86,6 @@ def test_b4_a_headless_run_gets_its_mail_and_exits(lab):
     assert "> use the staging database" in lab.turns()[0].new_text
     assert lab.show(sent).status == "done"
     assert lab.agent("batch").status == "dead"
-
-
-@pytest.mark.parametrize("command", ["/clear", "/compact"])
-def test_c4_an_agent_keeps_its_mail_and_open_requests_across(lab, command):
-    bob = lab.start("bob").arm()
-    before = bob.info
-    wait_until_read(lab, lab.send("bob", "please review", "--kind", "request"))
-    bob.wait_until_idle()
-    bob.type(command)
-    if command == "/clear":
-        wait_until(lambda: bob.info.session_id != before.session_id)
-    else:
-        bob.wait_for_screen("Compacted")
-    lab.send(before.session_id, "are you still there")
-    request = bob.request("> are you still there")
-    assert "(still open)" in request.all_text
-    assert (bob.info.agent_id, bob.info.name) == (before.agent_id, "bob")
 
 
 def test_a_request_that_a_rewind_cuts_out_is_shown_again(lab):
@@ -201,88 +137,6 @@ def test_b6_mail_wakes_an_agent_whose_turn_was_interrupted(lab):
     release.set()
 
 
-def test_b6_mail_wakes_an_agent_whose_turn_ended_in_an_api_error(lab):
-    def fail(_):
-        lab.rules.clear()
-        raise ApiError("overloaded")
-
-    lab.when("try this", fail)
-    bob = lab.start("bob").arm()
-    bob.say("try this")
-    bob.wait_until_idle()
-    wait_until_read(lab, lab.send("bob", "after the error"))
-
-
-def test_a8_mail_on_a_prompt_that_another_hook_blocks_is_delivered_again(lab):
-    once_taken = f"until '{BIN}/bus' show 1 | grep -q claimed_at; do :; done"
-    script = f"if grep -q forbidden; then {once_taken}; echo vet'oed' >&2; exit 2; fi"
-    veto = {"type": "command", "command": script}
-    bob = lab.start("bob", settings={"hooks": {"UserPromptSubmit": [{"hooks": [veto]}]}})
-    bob.say("hello")
-    bob.wait_until_idle()
-    sent = lab.send("bob", "do not lose me")
-    bob.type("something forbidden")
-    bob.wait_for_screen("vetoed")
-    assert lab.show(sent).status == "claimed"
-    bob.press("C-u")
-    request = bob.say("something allowed")
-    assert "(repeat)" in request.new_text
-    assert request.all_text.count("> do not lose me") == 1
-    wait_until_read(lab, sent)
-
-
-def test_c1_a9_a_subagent_takes_none_of_its_parents_mail(lab):
-    def read_the_inbox(request):
-        lab.send("bob", "for the parent only")
-        return bash("bus inbox > /dev/null")
-
-    task = tool("Agent", description="look", prompt="SUBTASK", subagent_type="general-purpose")
-    lab.when("use a helper", [task])
-    lab.when("SUBTASK", lambda request: read_the_inbox(request) if request.is_subagent else None)
-    bob = lab.start("bob")
-    bob.say("use a helper")
-    bob.request("> for the parent only")
-    wait_until_read(lab, 1)
-    assert not any("for the parent only" in r.all_text for r in lab.turns() if r.is_subagent)
-
-
-def test_what_an_agent_reads_with_inbox_is_not_delivered_again(lab):
-    def read_the_inbox(_):
-        lab.send("bob", 'with "quotes"\nand lines', "--urgency", "low")
-        return bash("bus inbox")
-
-    lab.when("check mail", read_the_inbox)
-    bob = lab.start("bob")
-    bob.say("check mail")
-    wait_until_read(lab, wait_until(lab.log)[0].id)
-    bob.wait_until_idle()
-    assert "<bus-mail" not in bob.requests()[-1].all_text
-
-
-def test_c2_a_nested_headless_agent_takes_neither_name_nor_mail(lab):
-    def start_nested(_):
-        lab.send("bob", "for the outer session")
-        return bash("claude -p NESTED")
-
-    lab.when("run another", start_nested)
-    bob = lab.start("bob", settings={"permissions": {"allow": ["Bash(claude *)"]}})
-    bob.say("run another")
-    bob.request("> for the outer session")
-    nested = [r for r in lab.turns() if r.session_id != bob.info.session_id]
-    assert nested and not any("for the outer session" in r.all_text for r in nested)
-    assert bob.info.name == "bob"
-
-
-def test_an_unarmed_agent_that_asks_is_woken_by_the_answer(lab):
-    lab.when("ask the person", bash("bus send --to human --kind request 'which branch?'"))
-    bob = lab.start("bob")
-    bob.type("ask the person")
-    bob.request('"ok":true')
-    bob.wait_until_idle()
-    lab.bus("reply", "1", "use main")
-    assert "reply from human to #1" in bob.request("> use main").new_text
-
-
 def test_g1_the_forms_that_the_skill_teaches_need_no_permission(lab):
     body = "it's `pwd` and $(date)\n# a heading\nEOF\n-dash 🎉"
     forms = [f"bus send --to human <<'END'\n{body}\nEND", """bus send --to human '{"a": "$b"}'"""]
@@ -290,24 +144,6 @@ def test_g1_the_forms_that_the_skill_teaches_need_no_permission(lab):
     lab.start("bob").type("send both")
     wait_until(lambda: len(lab.log()) == 2, "both to be sent")
     assert {message.body for message in lab.log()} == {body + "\n", '{"a": "$b"}'}
-
-
-def test_a6_a_full_mailbox_fits_the_hosts_cap_and_follows_by_itself(lab):
-    bob = lab.start("bob").arm()
-    with lab.api() as bus:
-        ids = bus.post_many(Draft(to="bob", body=f"<{n}>" + "🎉x" * 1000) for n in range(40))
-    wait_until(lambda: all(m.status == "done" for m in lab.log()), "all to be read", 120)
-    seen = bob.requests()[-1].all_text
-    assert [seen.count(f"> <{n}>" + "🎉x" * 1000) for n in range(len(ids))] == [1] * len(ids)
-
-
-def test_b2_neither_monitor_nor_resident_outlives_a_killed_host(lab):
-    bob = lab.start("bob").arm()
-    host = psutil.Process(bob.pid)
-    wait_until(lambda: pythons(bob))
-    monitors = host.children(recursive=True)
-    host.kill()
-    wait_until(lambda: all(not p.is_running() or p.status() == "zombie" for p in monitors))
 
 
 def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):

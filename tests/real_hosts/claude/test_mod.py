@@ -37,6 +37,13 @@ def feeds(session):
     return [process for process, role in pythons(session).items() if role in ROLES]
 
 
+def kill_at_random(session, chance, is_over):
+    while not is_over.wait(chance.uniform(0, 3)):
+        with suppress(psutil.Error):
+            for resident in feeds(session):
+                resident.kill()
+
+
 def pythons(session):
     """bus's own Python processes under the host, each with its last argument."""
     found = {}

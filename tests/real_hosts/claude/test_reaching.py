@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.home import wait_until
 from tests.support.lab import Session, bash
-from tests.support.mock_model import text, tool
+from tests.support.mock_model import tool
 
 
 def dialog(lab):
@@ -16,22 +16,6 @@ def dialog(lab):
 
 def finishing_after(lab, words):
     lab.when(words, bash("bus reply 1 'finished'"))
-
-
-@pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
-def test_a_dialog_is_approved_from_another_terminal(lab, where):
-    lab.when("> RISKY", [text("About to touch it."), *bash("touch made && echo TOUCHED-$?")])
-    finishing_after(lab, "TOUCHED-0")
-    lab.bus("delegate", "--name", "kid", "RISKY", "--close", *where)
-    waiting = dialog(lab)
-    assert waiting["words"].startswith("Bash: touch made") and not (lab.project / "made").exists()
-    seen = wait_until(lambda: (found := lab.bus("peek", "kid"))["calls"] and found)
-    assert (seen["state"], seen["last_words"]) == ("blocked", "About to touch it.")
-    lab.bus("approve", waiting["id"])
-    lab.bus("wait", "1", "--timeout", "60")
-    assert (lab.project / "made").exists() and lab.show(waiting["id"]).status == "cancelled"
-    assert "waits for no answer" in lab.refusal("approve", waiting["id"])
-    assert lab.errors() == ""
 
 
 def test_a_denial_and_its_reason_reach_the_agent(lab):

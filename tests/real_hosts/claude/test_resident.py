@@ -22,18 +22,6 @@ def resident(session):
     return next(process for process, role in pythons(session).items() if role == "mod")
 
 
-def test_two_agents_exchange_any_text_through_the_tools_with_no_dialog(lab):
-    lab.when("ask bob", [tool("mcp__bus__send", to="bob", kind="request", body="Status?")])
-    lab.when("> Status?", [tool("mcp__bus__reply", id=1, body=REPORT)])
-    ann, bob = lab.start("ann"), lab.start("bob").arm()
-    first = ann.say("ask bob")
-    assert {"mcp__bus__send", "mcp__bus__reply"} <= {each["name"] for each in first.body["tools"]}
-    assert "Answer with: mcp__bus__reply, id 1" in bob.request("> Status?").new_text
-    ann.request("> ## Tests")
-    assert [message.body for message in lab.log()] == ["Status?", REPORT]
-    assert not (lab.project / "ran").exists() and lab.errors() == ""
-
-
 def test_one_python_serves_a_session_and_no_event_starts_another(lab):
     bob = lab.start("bob").arm()
     resident(bob)

@@ -1,10 +1,7 @@
 """A child on the real Codex or Gemini gives exactly one outcome, and gains no permission."""
 
 import re
-from contextlib import suppress
-from functools import partial
 
-import psutil
 import pytest
 
 from bus import hosts
@@ -76,28 +73,7 @@ def test_a_codex_parent_whose_sandbox_hides_files_cannot_delegate(mixed, monkeyp
         permission_of(mixed, "shy", monkeypatch)
 
 
-def test_a_child_that_is_killed_fails_its_job(mixed):
-    def kill(window, _):
-        pane = mixed.tmux("display", "-p", "-t", f"lab:{window}", "#{pane_pid}")
-        for process in psutil.Process(int(pane)).children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-
-    for host, model in mixed.models.items():
-        model.when("a doomed job", partial(kill, f"{host}-doomed"))
-    ended = outcomes(mixed, "doomed", "a doomed job")
-    assert [(o.outcome, "crashed" in o.body) for o in ended] == [("failed", True)] * 2
-
-
 def test_a_child_in_a_folder_that_its_host_distrusts_fails_with_the_reason(mixed):
     mixed.run("git", "init", strange := mixed.root / "strange")
     ended = outcomes(mixed, "distrusted", "never begun", "--cwd", strange)
     assert [(o.outcome, "to trust its folder" in o.body) for o in ended] == [("failed", True)] * 2
-
-
-@pytest.mark.long
-def test_a_child_that_ends_its_turn_in_silence_is_reminded_and_reports_once(mixed):
-    for model in mixed.models.values():
-        model.when("Your turn ended with job", lambda r: Shell(f"bus reply {job_in(r)} 'all 7'"))
-    ended = outcomes(mixed, "silent", "count the files")
-    assert [(o.outcome, o.body.splitlines()[0]) for o in ended] == [("done", "all 7")] * 2

@@ -101,18 +101,6 @@ def test_keys_never_answer_geminis_dialog_or_submit_a_draft(mixed):
     assert not (mixed.project / "made").exists()
 
 
-def test_a_gemini_subagent_takes_none_of_its_parents_mail(mixed):
-    gemini, sent = mixed.session_of("gemini"), []
-    gemini.model.when("get help", Call("invoke_agent", agent_name="generalist", prompt="assist"))
-    gemini.model.when(
-        "assist", lambda _: sent.append(mixed.send("gemini", "private")) or Shell("bus whoami")
-    )
-    gemini.type("get help")
-    assert "get help" in gemini.request("private").all_text
-    mixed.wait_until_read(sent[0])
-    assert mixed.show(sent[0]).deliveries == 1
-
-
 def test_a_codex_subagent_speaks_as_its_parent_and_takes_none_of_its_mail(mixed):
     codex, sent = mixed.session_of("codex"), []
     codex.model.when("get help", Call("multi_agent_v1.spawn_agent", message="assist me"))
@@ -138,19 +126,6 @@ def test_doctor_and_uninstall_both_see_that_codex_trusts_the_hooks(mixed):
     # Sessions that other tests have left may be on their way out.
     assert [c for c in checks if c["state"] != "ok" and "unread)" not in c["words"]] == []
     assert "forget that you trusted" in str(mixed.bus("uninstall", "--dry-run")["changes"])
-
-
-def test_after_clear_codex_gets_its_mail_back_by_taking_its_name_again(mixed):
-    codex = mixed.open("codex", "forgetful")
-    sent = mixed.send("forgetful", "kept for you")
-    codex.type("/clear")
-    wait_until(lambda: codex.info.status == "dead", "the old thread to end")
-    codex.greet()
-    codex.wait_for_screen("type `$bus name OLD_NAME`")
-    codex.model.when("name forgetful", Shell("bus register --name forgetful"))
-    codex.type("$bus name forgetful")
-    assert "kept for you" in codex.request("kept for you").new_text
-    mixed.wait_until_read(sent)
 
 
 def test_once_installed_bus_works_unasked_in_geminis_tool_sandbox(mixed):

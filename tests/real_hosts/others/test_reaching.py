@@ -52,24 +52,6 @@ def wait_for_exit(lab, name):
     wait_until(lambda: name not in lab.tmux("list-windows", "-F", "#W"), "its window to close")
 
 
-@HOSTS
-def test_a_dialog_in_a_terminal_is_reported_whole_with_its_window_and_peek_shows_it(mixed, host):
-    mixed.models[host].when(" be risky\n", ["About to touch it.", risky(host)])
-    job = delegate(mixed, host, name := f"{host}-stuck", "be risky")
-    [notice] = wait_until(lambda: [m for m in mixed.log(thread=job) if "dialog" in m.body], "", 60)
-    assert "only in tmux window lab:" in notice.body and RISKY in notice.body
-    seen = wait_until(lambda: (found := mixed.bus("peek", name))["calls"] and found)
-    assert (seen["state"], seen["last_words"]) == ("blocked", "About to touch it.")
-    assert ["(touch ~/risky" in call for call in seen["calls"]] == [True]
-    wait_until(lambda: "Yes, proceed" in (s := peeked(mixed, name)) or "Allow once" in s)
-    assert "waits for no" in mixed.refusal("approve", notice.id)
-    mixed.bus("cancel", job)
-
-
-def peeked(lab, name):
-    return lab.bus("peek", name, "--screen")["screen"]
-
-
 def test_a_headless_codex_waits_for_the_answer_to_each_call(mixed):
     model = mixed.models["codex"]
     model.when("> two calls", [risky("codex", f"touch ~/{name}") for name in ("yes", "no")])
@@ -106,24 +88,6 @@ def test_an_agent_that_is_resumed_with_no_mail_is_woken_by_the_next(mixed, host)
     model.when(f"mail for {name}", replying("awake"))
     asked = mixed.send(name, f"mail for {name}", "--kind", "request")
     assert outcome(mixed, asked)["body"] == "awake"
-
-
-@HOSTS
-@pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
-def test_an_exited_agent_is_resumed_for_a_job_and_then_for_its_mail(mixed, host, where):
-    model, name = mixed.models[host], f"{host}-back{len(where)}"
-    for words in ("third", "second", "PELICAN"):
-        model.when(f"{words} {name}", replying(f"did-{words}"))
-    outcome(mixed, delegate(mixed, host, name, f"PELICAN {name}", "--headless"))
-    wait_for_exit(mixed, name)
-    job = mixed.bus("resume", name, f"second {name}", "--close", *where, env=mixed.in_a_pane())
-    assert outcome(mixed, job["message"]["id"])["body"].startswith("did-second")
-    wait_for_exit(mixed, name)
-    asked = mixed.send(name, f"third {name}", "--kind", "request")
-    mixed.bus("resume", name, *where, env=mixed.in_a_pane())
-    assert outcome(mixed, asked)["body"] == "did-third"
-    last = model.wait_for_request(lambda request: f"third {name}" in request.new_text)
-    assert "did-PELICAN" in last.all_text and "did-second" in last.all_text
 
 
 def test_a_codex_that_never_asked_in_its_sandbox_is_resumed_in_it(mixed):

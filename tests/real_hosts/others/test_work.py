@@ -134,8 +134,11 @@ def outage(night):
     return ApiError("not now", {"codex": 529, "gemini": 408}[night.host])
 
 
-@pytest.mark.parametrize("steps", [[], [Shell("bus whoami")]], ids=["at-once", "mid-job"])
-@pytest.mark.parametrize("where", [["--headless"], [], None], ids=["headless", "tmux", "worker"])
+@pytest.mark.parametrize(
+    ("where", "steps"),
+    [(["--headless"], []), ([], []), (None, []), (None, [Shell("bus whoami")])],
+    ids=["headless", "tmux", "worker", "worker-mid-job"],
+)
 def test_an_outage_spends_no_try_and_the_same_conversation_goes_on(night, where, steps):
     if where is None:
         worker = night.lab.open(night.host, "worker").arm()
@@ -280,13 +283,3 @@ def test_a_child_that_its_user_interrupts_is_left_alone(night, host):
     with pytest.raises(TimeoutError):  # An outage's first pause is 5 s.
         wait_until(lambda: len(night.turns()) > 1 or lab.agent("kid").activity == "limited", "", 9)
     assert lab.show(job).is_unfinished
-
-
-@EVERYWHERE
-def test_a_token_cap_stops_a_child_within_one_request_and_spends_no_try(night, where):
-    night.model.when("", lambda _: Shell(f"bus whoami # {time.time_ns()}"))
-    job = night.send("LOOP")
-    events = night.work(*where, "--max-tokens", "2500", *MAY_RUN_ANYTHING[night.host], status=1)
-    stopped = night.lab.show(job)
-    assert "cap" in events[-1]["stopped"] and len(night.turns()) == 3
-    assert (stopped.status, stopped.deliveries, stopped.report["tokens"]) == ("new", 0, 3000)
