@@ -30,7 +30,8 @@ class MixedLab(Lab):
         (self.home / ".bash_profile").write_text(f"PATH={shlex.quote(self.env['PATH'])}\n")
         self.models = {"codex": codex.CodexModel(), "gemini": gemini.GeminiModel()}
         self.models["claude"] = self.model
-        self.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+        # Run by root, Claude Code skips permissions only if it is told that this is a sandbox.
+        self.env |= {"CLAUDE_CODE_MAX_RETRIES": "0", "IS_SANDBOX": "1"}
         codex.set_up(self, self.models["codex"].url)
         gemini.set_up(self, self.models["gemini"].url)
         self._has_trusted_hooks = False
@@ -38,7 +39,7 @@ class MixedLab(Lab):
         self.session_types = {"claude": Claude, "codex": Codex, "gemini": Gemini}
 
     def session_of(self, host, name=None, *args, env=None):
-        """The session of that name, or of its host's. It starts on first use, and outlives tests."""
+        """The session of that name, or its host's. It starts on first use, and outlives tests."""
         if (name := name or host) not in self.sessions:
             self.sessions[name] = self.open(host, name, *args, env=env)
         return self.sessions[name]
@@ -130,6 +131,7 @@ class OtherSession(Session):
     asking = ()
     """A child's options with which it asks before `risky`."""
     never_asks = False
+    vetoed = "vetoed"
     tool_prefix = "bus_"
     subagent = None
     """Returns the call that gives a subagent this prompt."""
@@ -301,8 +303,9 @@ class Gemini(OtherSession):
     @staticmethod
     def with_a_veto(lab):
         hooks = {"BeforeAgent": [{"hooks": [{"type": "command", "command": _VETO}]}]}
-        (file := lab.root / "veto.json").write_text(json.dumps({"hooks": hooks}))
-        return [], {"GEMINI_CLI_SYSTEM_DEFAULTS_PATH": file}
+        file = lab.home / ".gemini/settings.json"  # It has no option for settings.
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"hooks": hooks}))
+        return [], {}
 
     @staticmethod
     def writing(path):

@@ -23,15 +23,13 @@ class Pi(RelayedSession):
     host = "pi"
     headless = ("pi", "-p")
     clear_command, compacted = "/new", "Compacted from"
-    never_asks = True
+    never_asks, vetoed = True, "Operation aborted"
 
     @staticmethod
     def with_a_veto(lab):
         (file := lab.root / "veto.js").write_text("""\
 export default pi => pi.on('before_agent_start', ({ prompt }, ctx) => {
-  if (!prompt?.includes('forbidden')) return
-  ctx.ui.notify('vetoed', 'info')
-  ctx.abort()
+  if (prompt?.includes('forbidden')) ctx.abort()
 })""")
         return ["--extension", file], {}
 

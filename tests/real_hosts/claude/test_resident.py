@@ -14,8 +14,6 @@ from tests.support.home import wait_until
 from tests.support.lab import Lab, bash
 from tests.support.mock_model import tool
 
-REPORT = '## Tests\nIt\'s {"fine"}: $(touch ran) `touch ran`'
-
 
 def resident(session):
     wait_until(lambda: list(pythons(session).values()) == ["mod"], "the resident to run alone")

@@ -49,6 +49,17 @@ def mail_during(agent, reply, *bodies, **options):
     return since, sent
 
 
+def fail_a_turn(agent):
+    """Runs a turn that ends in an API error, and returns its first request."""
+    prompt, error = fresh("try"), fresh("broken")
+    in_turn(agent.model, prompt, *(ApiError(error) for _ in range(10)))  # A host may try again.
+    agent.type(prompt)
+    agent.wait_for_screen(error)
+    wait_until(agent.is_ready, "the turn to end")
+    agent.model.rules.clear()
+    return agent.request(prompt)
+
+
 def all_requests(agent, since):
     """Returns the requests since then. A prompt goes last, behind any nudge that was on its way."""
     agent.wait_until_idle()

@@ -8,7 +8,7 @@ import pytest
 
 from bus import Draft
 from bus.messages.model import PEER_DATA
-from tests.real_hosts.conformance.steps import all_requests, fresh, in_turn, mail_during
+from tests.real_hosts.conformance.steps import all_requests, fail_a_turn, fresh, in_turn, mail_during
 from tests.real_hosts.conformance.table import promise
 from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
@@ -106,12 +106,8 @@ def test_a9_what_an_agent_did_not_see_of_its_inbox_comes_again(mixed, spare):
 @promise("Stays unread if its request fails")
 @long
 def test_mail_that_came_with_a_failed_request_is_read_only_with_the_next(mixed, agent):
-    in_turn(agent.model, prompt := fresh("fail"), ApiError(error := fresh("broken")))
     sent = mixed.send(agent.name, body := fresh("keep"))
-    agent.type(prompt)
-    agent.wait_for_screen(error)
-    agent.wait_until_idle()
-    assert body in agent.request(prompt).new_text and mixed.show(sent).status != "done"
+    assert body in fail_a_turn(agent).new_text and mixed.show(sent).status != "done"
     assert body in agent.say("once more").all_text
     mixed.wait_until_read(sent)
 
@@ -122,7 +118,7 @@ def test_a8_mail_on_a_prompt_that_another_hook_stops_is_not_lost(mixed, spare):
     since = time.time()
     sent = mixed.send(spare.name, body := fresh("keep"))
     spare.type("something forbidden")
-    spare.wait_for_screen("vetoed")
+    spare.wait_for_screen(spare.vetoed)
     assert spare.requests(since) == [] and mixed.show(sent).status != "done"
     assert body in spare.say("something allowed").all_text
     mixed.wait_until_read(sent)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from bus import Draft
-from tests.real_hosts.conformance.steps import all_requests, fresh, in_turn, mail_during
+from tests.real_hosts.conformance.steps import all_requests, fail_a_turn, fresh, in_turn, mail_during
 from tests.real_hosts.conformance.table import promise
 from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
@@ -106,9 +106,7 @@ def test_b6_mail_wakes_an_agent_whose_turn_was_interrupted(mixed, agent, promise
 @long
 @every_way
 def test_b6_mail_wakes_an_agent_whose_turn_ended_in_an_error(mixed, agent):
-    in_turn(agent.arm().model, prompt := fresh("try"), ApiError(error := fresh("broken")))
-    agent.type(prompt)
-    agent.wait_for_screen(error)
+    fail_a_turn(agent.arm())
     mixed.wait_until_read(mixed.send(agent.name, fresh("after")))
 
 
