@@ -100,8 +100,7 @@ class Hook:
                 self._update(permission_mode=event.permission_mode)
                 self._is_to_be_recorded = True
             if has_forgotten:
-                self._update(recap=1)
-                registry.alert(store, agent)
+                self._recap_later()
             if confirmation:
                 confirmation.record(agent)
             was_blocked = agent.activity == "blocked"
@@ -248,9 +247,17 @@ class Hook:
         if event.cause == "resume" and is_headless:  # It is only this child's next turn.
             return HookReply()
         self._learn_if_it_asks()
+        if event.drops_context:
+            self._recap_later()
+            return HookReply()
         answer = self._batch.of_recap(self.agent, with_events=event.cause == "compact")
         answer.context = "\n".join(filter(None, [answer.context, *self._remarks])) or None
         return answer
+
+    def _recap_later(self) -> None:
+        """Shows open work again with the next prompt, tool call or mail."""
+        self._update(recap=1)
+        registry.alert(self.store, self.agent)
 
     def _learn_if_it_asks(self) -> None:
         """A start event may not give the mode, which decides what a recap may show."""

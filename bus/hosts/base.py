@@ -78,6 +78,8 @@ class HookEvent(Record):
     """Why a session starts or ends: startup, resume, fork, clear, compact or other."""
     is_spare: bool = False
     """The host has started this process ahead of need, and it has no conversation yet."""
+    drops_context: bool = False
+    """For the `start` event: the model will not see the context in the reply."""
     is_moving: bool = False
     """The session ends because its conversation goes on in another process."""
     title: str | None = None
