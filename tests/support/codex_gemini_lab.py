@@ -299,6 +299,7 @@ class Gemini(OtherSession):
     host, sigil = "gemini", "/"
     headless, unasked = ("gemini", "-p"), ("--approval-mode", "yolo")
     compact_command, compacted = "/compress", "compressed from"
+    vetoed = "failed for event BeforeAgent"
 
     @staticmethod
     def with_a_veto(lab):

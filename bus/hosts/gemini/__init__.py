@@ -97,7 +97,7 @@ class Gemini(Host):
         event = super().event(payload, process)
         arguments, result = payload.get("tool_input") or {}, payload.get("tool_response") or {}
         event.last_words = payload.get("prompt_response")
-        # On a resume it adds the context, and then loads the history over it.
+        # A clear never adds the context, and a resumed conversation does not keep it.
         event.drops_context = event.cause in ("clear", "resume")
         event.tool_output = words_in(result.get("llmContent", ""))[-_KEPT_OUTPUT:]
         if path := arguments.get("file_path"):

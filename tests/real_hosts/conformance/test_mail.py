@@ -8,11 +8,16 @@ import pytest
 
 from bus import Draft
 from bus.messages.model import PEER_DATA
-from tests.real_hosts.conformance.steps import all_requests, fail_a_turn, fresh, in_turn, mail_during
+from tests.real_hosts.conformance.steps import (
+    all_requests,
+    fail_a_turn,
+    fresh,
+    in_turn,
+    mail_during,
+)
 from tests.real_hosts.conformance.table import promise
 from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
-from tests.support.mock_model import ApiError
 
 long, every_way = pytest.mark.long, pytest.mark.every_way
 

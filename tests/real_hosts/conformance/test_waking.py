@@ -1,16 +1,22 @@
 """Mail wakes an idle, armed agent, and spends no request in vain."""
 
+import html
 import threading
 import time
 
 import pytest
 
 from bus import Draft
-from tests.real_hosts.conformance.steps import all_requests, fail_a_turn, fresh, in_turn, mail_during
+from tests.real_hosts.conformance.steps import (
+    all_requests,
+    fail_a_turn,
+    fresh,
+    in_turn,
+    mail_during,
+)
 from tests.real_hosts.conformance.table import promise
 from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
-from tests.support.mock_model import ApiError
 
 long, every_way = pytest.mark.long, pytest.mark.every_way
 
@@ -36,7 +42,8 @@ def test_d3_a_burst_is_one_wake(mixed, agent):
         ids = bus.post_many(Draft(to=agent.name, body=body) for body in bodies)
     mixed.wait_until_read(ids[-1])
     [request] = all_requests(agent, since)
-    assert [request.new_text.count(body) for body in bodies] == [1] * 50
+    seen = html.unescape(request.new_text)
+    assert [seen.count(f"\n> {body}") for body in bodies] == [1] * 50
 
 
 @promise("Mail that was read mid-turn costs no wake")
