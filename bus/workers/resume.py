@@ -43,9 +43,7 @@ def resume(
     close: bool,
 ) -> Resumed:
     old = record.as_child.get("worktree") and Worktree(**record.as_child["worktree"])
-    give_up = time.monotonic() + _TIME_TO_EXIT * (not agent.is_live)
-    while processes.is_running(record.pid, record.process) and time.monotonic() < give_up:
-        time.sleep(0.02)
+    agent = _once_exited(store, agent, record)
     _require_exited(agent, record)
     if not hosts.get(record.host).can_continue(record.session_id):
         raise RefusedError(
@@ -108,8 +106,22 @@ def resume(
     )
 
 
+def _once_exited(store: Store, agent: Agent, record: LaunchRecord) -> Agent:
+    """Waits out an exit that has begun. The process may end before its row says so, or after."""
+    give_up = time.monotonic() + _TIME_TO_EXIT * (not registry.is_running(agent))
+    while _lives(agent, record) and time.monotonic() < give_up:
+        time.sleep(0.02)
+        with store.read():
+            agent = registry.get(store, agent.agent_id)
+    return agent
+
+
+def _lives(agent: Agent, record: LaunchRecord) -> bool:
+    return agent.is_live or bool(processes.is_running(record.pid, record.process))
+
+
 def _require_exited(agent: Agent, record: LaunchRecord) -> None:
-    if agent.is_live or processes.is_running(record.pid, record.process):
+    if _lives(agent, record):
         raise RefusedError(
             f"{agent.name} is running; write to it with `bus send --to {agent.name}`"
         )
