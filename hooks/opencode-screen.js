@@ -1,41 +1,66 @@
 // The part of the OpenCode plugin that runs beside its screen. Only here is it known which
-// conversation is shown, so this tells opencode.js, which wakes no other.
-const LOOK_EVERY_MS = 100 // The route can be read, but not watched.
+// conversation is shown and which agent is chosen, so this tells opencode-view.js.
+const LOOK_EVERY_MS = 100 // Both can be read, but not watched.
+const DOT = '·'
 
-const descendants = node => (node.getChildren?.() ?? []).flatMap(child => [child, ...descendants(child)])
+function labelsIn(node) {
+  if (node.editBuffer) return []
+  const own = node.plainText?.trim()
+  return own ? [own] : (node.getChildren?.() ?? []).flatMap(labelsIn)
+}
 
-/** The words around the prompt, which name the chosen agent. No call of the API tells that. */
-function promptLabels(root) {
-  const inputs = descendants(root).filter(node => node.editBuffer)
-  const around = inputs.flatMap(input => descendants(input.parent)).filter(node => !node.editBuffer)
-  return around.flatMap(node => node.plainText?.trim().toLowerCase() ?? [])
+/** Reads the line under the prompt: "Plan auto · Model Provider". The API does not tell this. */
+function choicesUnder(input, providers) {
+  const labels = input?.parent && !input.isDestroyed ? labelsIn(input.parent) : []
+  const dot = labels.indexOf(DOT)
+  if (dot < 1) return undefined
+  const provider = providers.find(each => each.name === labels[dot + 2])
+  const models = Object.values(provider?.models ?? {}).filter(each => each.name === labels[dot + 1])
+  const variant = labels[dot + 3] === DOT ? labels[dot + 4] : undefined
+  const model = models.length === 1 && { providerID: provider.id, modelID: models[0].id, variant }
+  return { agent: labels[0], isAuto: labels[1] === 'auto', model: model || undefined }
 }
 
 export default {
   id: 'bus',
   async tui(api) {
-    const server = new BroadcastChannel('bus')
+    const channel = new BroadcastChannel('bus')
+    // A resumed OpenCode shows its home screen until it has found the conversation.
+    let isResuming = process.argv.some(word => /^(-c|-s|--continue|--session)(=|$)/.test(word))
+    let prompt // The input line, which keeps its choices while a menu has the focus.
     let told
-    let lastNews
-    function current() {
+
+    function look() {
       const { name, params } = api.route.current
-      return { isHome: name === 'home', session: name === 'session' ? params.sessionID : undefined }
+      const session = name === 'session' && api.state.session.get(params.sessionID)
+      if (session) isResuming = false
+      const focused = api.renderer.currentFocusedRenderable
+      if (focused?.editBuffer && choicesUnder(focused, [])) prompt = focused
+      const choices = choicesUnder(prompt, api.state.provider)
+      if (name === 'home' && !isResuming) return { isHome: true, ...choices }
+      if (!session || session.parentID) return {}
+      return { session: session.id, isUndone: Boolean(session.revert), ...choices }
     }
-    function tellOfAChange() {
-      const route = current()
-      if (JSON.stringify(route) !== told) server.postMessage({ route })
-      told = JSON.stringify(route)
+
+    function tell(isAnswer = false) {
+      const shown = look()
+      const isNew = JSON.stringify(shown) !== told
+      told = JSON.stringify(shown)
+      if (isNew) channel.postMessage({ shown })
+      if (isAnswer) channel.postMessage({ shown, isAnswer })
     }
-    server.onmessage = ({ data: { isListening, look, open, mailbox } }) => {
-      if (look) server.postMessage({ route: current(), labels: promptLabels(api.renderer.root) })
-      if (open) api.route.navigate('session', { sessionID: open })
-      if (isListening) told = undefined
-      if (mailbox?.news && mailbox.news !== lastNews) api.ui.toast({ message: `✉ ${(lastNews = mailbox.news)}` })
+
+    channel.onmessage = ({ data }) => {
+      if (data.isListening) told = undefined
+      if (data.look) tell(true)
+      if (data.open) api.route.navigate('session', { sessionID: data.open })
+      if (data.news) api.ui.toast({ message: `✉ ${data.news}` })
     }
-    const timer = setInterval(tellOfAChange, LOOK_EVERY_MS)
+    const timer = setInterval(tell, LOOK_EVERY_MS)
     api.lifecycle.onDispose(() => {
       clearInterval(timer)
-      server.close()
+      channel.postMessage({ shown: {}, isClosed: true })
+      channel.close()
     })
   },
 }

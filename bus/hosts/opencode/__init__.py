@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from bus.agents.model import NEVER_ASKS
+from bus.fast import json
 from bus.hosts.base import narrower, questions_in_words, values_of
 from bus.hosts.relayed import Relayed
 from bus.system import folders, processes
@@ -13,15 +14,23 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.agents.model import Session
-    from bus.hosts.base import HookEvent, Launch, Process
+    from bus.agents.model import Agent, Session
+    from bus.hosts.base import HookEvent, Host, Launch, Process
     from bus.launch_records import LaunchRecord
 
-_ASKS = "BUS_OPENCODE_ASKS="
-"""Starts an option that is a variable, for hooks/opencode.js: OpenCode has no flag for asking."""
+# OpenCode has no flag that makes it ask. So some of a child's options set variables, for
+# `narrowing`. Each may be given several times.
+ASKS = "BUS_OPENCODE_ASKS"
+"""The permissions that it asks about, with commas between."""
+KEEPS = "BUS_OPENCODE_KEEPS"
+"""Its parent's restrictions. As an option, one of them: the rule and then its exceptions."""
+
+_NO_EDITS = f'{KEEPS}=[["edit","*","deny"]]'
+_UNKNOWN = "(whatever it is: bus's plugin has not reported this OpenCode's rules)"
 
 
 def config_folder() -> str:
+    """OpenCode reads this folder also if OPENCODE_CONFIG_DIR names another."""
     base = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return os.path.join(base, "opencode")
 
@@ -40,45 +49,79 @@ class OpenCode(Relayed):
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
         event = super().event(payload, process)
-        if rules := payload.get("rules"):
-            event.permission_mode = _mode(rules, processes.command(event.session.pid))
+        if event.kind in ("start", "prompt", "stop"):
+            from bus.hosts.opencode import permissions
+
+            # Even plan runs any command unasked, unless its user says otherwise.
+            agent = permissions.of_process(event.session.pid)
+            asks = agent and agent.usual("bash") != "allow"
+            event.permission_mode = agent.mode if agent and asks else NEVER_ASKS
+        if name := payload.get("agent"):  # For `resume`, as if it had been started so.
+            event.command = [*processes.command(event.session.pid), f"--agent={name}"]
         if questions := payload.get("questions"):
             event.is_question, event.call = True, questions_in_words(questions)
         return event
+
+    def take_note(self, note: dict[str, Any]) -> None:
+        from bus.hosts.opencode import permissions
+
+        if note["type"] == "agent":
+            permissions.keep(os.getppid(), note)
+        else:
+            super().take_note(note)
 
     def takes_answers(self, *, is_headless: bool) -> bool:
         return not is_headless  # `opencode run` refuses each such call at once.
 
     def never_asks(self, options: list[str], folder: str) -> bool:
-        return not any(option.startswith(_ASKS) for option in options)
+        return "bash" not in _asks(options)
 
     def mode_of(self, options: list[str], folder: str) -> str:
-        asks = next((word.removeprefix(_ASKS) for word in options if word.startswith(_ASKS)), None)
-        return f"asks before {asks}" if asks else "as its settings allow"
+        asks = _asks(options)
+        return f"asks before {', '.join(asks)}" if asks else "as its settings allow"
+
+    def permission_of(self, agent: Agent) -> str:
+        from bus.hosts.opencode import permissions
+
+        at_work = permissions.of_caller()
+        return at_work.mode if at_work else narrower(super().permission_of(agent), "default")
 
     def denials(self, folder: str, *, of_caller: bool) -> list[str]:
         from bus.hosts.opencode import permissions
 
-        return permissions.denials(config_folder(), folder)
+        if not of_caller:
+            return []
+        at_work = permissions.of_caller()
+        return [*map(str, at_work.restrictions())] if at_work else [_UNKNOWN]
+
+    def limits_of(self, parent: Agent, child: Host, folder: str) -> list[str]:
+        from bus.hosts.opencode import permissions
+
+        if child is not self or not (at_work := permissions.of_caller()):
+            return super().limits_of(parent, child, folder)
+        asks = [f"{ASKS}={name}" for name in permissions.ACTING if at_work.usual(name) == "ask"]
+        kept = ([rule, *exceptions] for rule, exceptions in at_work.restrictions().items())
+        return [*asks, *(f"{KEEPS}={json.dumps([*map(list, rules)])}" for rules in kept)]
 
     def limits(self, parent_mode: str) -> list[str]:
         may_edit = parent_mode in ("acceptEdits", "auto")
-        asks = [_ASKS + "bash,webfetch,websearch" + ("" if may_edit else ",edit")]
-        return [*asks, "--agent", "plan"] if parent_mode in ("plan", "dontAsk") else asks
+        asks = [f"{ASKS}=bash,webfetch,websearch" + ("" if may_edit else ",edit")]
+        return [*asks, _NO_EDITS, "--agent=plan"] if parent_mode in ("plan", "dontAsk") else asks
 
     def resumed_options(
         self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
     ) -> list[str]:
-        mode = narrower(self.recorded_mode(record), callers_mode)
-        agent = [f"--agent={name}" for name in values_of(record.command, "--agent")[-1:]]
-        if callers_mode is None:
-            own = [word for word in record.as_child.get("options", ()) if word.startswith(_ASKS)]
-            return [*own, *(["--agent=plan"] if mode == "plan" else agent), *extra]
-        return [*limits, *([] if mode == "plan" else agent), *self.options(mode, extra)]
+        """The user's settings hold again by themselves, but not what bus had added to them."""
+        own = [word for word in record.as_child.get("options", ()) if _is_variable(word)]
+        options = [*own, *limits, *self.options(callers_mode, extra)]
+        last = [] if values_of(options, "--agent") else values_of(record.command, "--agent")[-1:]
+        return [*options, *(f"--agent={name}" for name in last)]
 
     def launch(self, launch: Launch) -> list[str]:
-        variables = [word for word in launch.options if word.startswith(_ASKS)]
-        words = [word for word in launch.options if word not in variables]
+        kept = ",".join(dict.fromkeys(_values(launch.options, KEEPS)))
+        variables = [f"{ASKS}={','.join(asks)}"] if (asks := _asks(launch.options)) else []
+        variables += [f"{KEEPS}=[{kept}]"] if kept else []
+        words = [word for word in launch.options if not _is_variable(word)]
         words += [f"--session={launch.session_id}"] if launch.session_id else []
         if launch.is_headless:
             words = ["run", "--format=json", f"--title={launch.name}", *words, launch.prompt]
@@ -87,19 +130,16 @@ class OpenCode(Relayed):
         return [*(["env", *variables] if variables else []), "opencode", *words]
 
 
-def _mode(rules: list[dict[str, str]], command: list[str]) -> str:
-    """Returns the permission mode that an agent's rules come to. The last that matches decides."""
+def _is_variable(option: str) -> bool:
+    return option.partition("=")[0] in (ASKS, KEEPS)
 
-    def usual(permission: str) -> str:
-        matching = (r for r in rules[::-1] if r["permission"] in (permission, "*"))
-        action = next((rule["action"] for rule in matching if rule["pattern"] == "*"), "ask")
-        return "allow" if action == "ask" and "--auto" in command else action
 
-    if usual("edit") == "deny":
-        return "plan"
-    if usual("bash") == "allow":
-        return NEVER_ASKS
-    return "acceptEdits" if usual("edit") == "allow" else "default"
+def _values(options: list[str], variable: str) -> list[str]:
+    return [word.partition("=")[2] for word in options if word.startswith(f"{variable}=")]
+
+
+def _asks(options: list[str]) -> list[str]:
+    return sorted({name for names in _values(options, ASKS) for name in names.split(",")})
 
 
 HOST = OpenCode()
