@@ -18,7 +18,7 @@ def id_in(request):
 @pytest.mark.long
 def test_claude_asks_codex_which_asks_gemini_and_each_answer_wakes_the_asker(mixed):
     codex, gemini = mixed.session_of("codex").arm(), mixed.session_of("gemini").arm()
-    claude = mixed.start("claude")
+    claude = mixed.session_of("claude")
     asked = []
 
     def pass_on(request):
