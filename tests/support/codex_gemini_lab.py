@@ -181,7 +181,7 @@ class OtherSession(Session):
 
     def type(self, prompt):
         """As a paste, and once the host has caught up with its own stop hook."""
-        wait_until(self.is_ready, f"{self.host} to take a prompt", 60)
+        wait_until(self.is_ready, f"{self.host} to take a prompt", 120)
         paste = ["set-buffer", "--", prompt, ";", "paste-buffer", "-dp", "-t", self.pane]
 
         def start_afresh():

@@ -44,7 +44,7 @@ class Child:
         def outcomes():
             return [message for message in self.lab.log(thread=job) if message.outcome]
 
-        wait_until(outcomes, f"the outcome of {self.name}'s job", 90)
+        wait_until(outcomes, f"the outcome of {self.name}'s job", 150)
         wait_until(lambda: self.lab.agent(self.name).status == "dead", "the child to exit", 60)
         wait_until(lambda: self.name not in self.lab.tmux("list-windows", "-F", "#W"), "its window")
         [only] = outcomes()
