@@ -69,7 +69,7 @@ def refresh(store: Store, agent: Agent, event: HookEvent, remarks: list[str]) ->
 
 def ensure_monitor(store: Store, host: Host, agent: Agent, event: HookEvent) -> None:
     """Starts a monitor where the host runs none of its own."""
-    if registry.wake_method(store, agent):
+    if not host.takes_keys or registry.wake_method(store, agent):
         return
     # bus opened a child's pane itself, and its job may hang on an answer or a reminder.
     is_in_our_pane = host.wakes_only_by_keys and event.session.child_id

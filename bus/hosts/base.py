@@ -155,6 +155,8 @@ class Host:
     """Calls that run side by side each run the tool hook, at once or in any order."""
     takes_mail_mid_turn = True
     wakes_only_by_keys = False
+    takes_keys = True
+    """If not, bus never types into its pane, and so must not claim to listen there."""
     reports_dollars = False
     continues_with_a_prompt = True
     """If not, `launch` leaves the prompt out when it continues a conversation in a terminal."""

@@ -29,6 +29,7 @@ _AS_GIVEN = ("title", "turn", "skill", "path", "call", "subagent_id", "command")
 class Relayed(Host):
     event_kinds = {kind: kind for kind in _KINDS}  # type: ignore[misc]  # noqa: RUF012
     reports_dollars = True
+    takes_keys = False
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
         event = super().event(payload, process)
