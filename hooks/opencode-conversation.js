@@ -200,6 +200,7 @@ export class Conversation {
   }
 
   async #onTurnEnd(error) {
+    if (!this.#turn.isOver) return // The person has begun the next.
     if (error?.name === 'MessageAbortedError') this.relay.note('interrupted')
     else if (error) {
       const status = error.name === 'ProviderAuthError' ? 401 : error.data?.statusCode

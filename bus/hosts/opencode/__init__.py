@@ -104,15 +104,16 @@ class OpenCode(Relayed):
         return [*asks, *(f"{KEEPS}={json.dumps([*map(list, rules)])}" for rules in kept)]
 
     def limits(self, parent_mode: str) -> list[str]:
-        may_edit = parent_mode in ("acceptEdits", "auto")
-        asks = [f"{ASKS}=bash,webfetch,websearch" + ("" if may_edit else ",edit")]
-        return [*asks, _NO_EDITS, "--agent=plan"] if parent_mode in ("plan", "dontAsk") else asks
+        reads_only = [_NO_EDITS, "--agent=plan"] if parent_mode in ("plan", "dontAsk") else []
+        return [_asking_as(parent_mode), *reads_only]
 
     def resumed_options(
         self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
     ) -> list[str]:
-        """The user's settings hold again by themselves, but not what bus had added to them."""
+        """Keeps its last agent. What made it ask may have been a variable, which is lost."""
         own = [word for word in record.as_child.get("options", ()) if _is_variable(word)]
+        if not own and (mode := self.recorded_mode(record)) != NEVER_ASKS:
+            own = [_asking_as(mode)]
         options = [*own, *limits, *self.options(callers_mode, extra)]
         last = [] if values_of(options, "--agent") else values_of(record.command, "--agent")[-1:]
         return [*options, *(f"--agent={name}" for name in last)]
@@ -128,6 +129,11 @@ class OpenCode(Relayed):
         elif not launch.session_id:
             words += [f"--prompt={launch.prompt}"]
         return [*(["env", *variables] if variables else []), "opencode", *words]
+
+
+def _asking_as(mode: str) -> str:
+    may_edit = mode in ("acceptEdits", "auto")
+    return f"{ASKS}=bash,webfetch,websearch" + ("" if may_edit else ",edit")
 
 
 def _is_variable(option: str) -> bool:
