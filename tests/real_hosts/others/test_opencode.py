@@ -98,6 +98,7 @@ def own(mixed):
     session = mixed.session_of("opencode", "with-agents", env=env)
     choose(session, "build")
     turn(session)
+    session.model.rules.clear()
     return session
 
 
@@ -179,7 +180,8 @@ export const Drop = async () => ({
 })""")
     session = mixed.open("opencode", "dropped", env=configured(plugin=[plugin.as_uri()])).arm()
     number = mixed.send("dropped", words := fresh("mail"))
-    wait_until(lambda: session.info.resting_until, "the turn to be given up", 60)
+    resting = "SELECT 1 FROM agents WHERE agent_id = ? AND resting_until"
+    wait_until(lambda: mixed.sql(resting, session.agent_id), "the turn to be given up", 60)
     assert session.info.activity == "idle" and mixed.show(number).status == "new"
     assert f"> {words}" in session.say("anything?").new_text
 
@@ -269,7 +271,8 @@ def test_under_a_server_commands_work_and_mail_waits_for_bus_inbox(mixed):
     mixed.register("script")
     in_turn(model, "go on", Shell(script))
     assert mixed.run("opencode", "run", "--attach", url, "go on").returncode == 0
-    request = model.wait_for_request(lambda request: '"kept"' in request.new_text)
+    request = model.wait_for_request(lambda request: name in request.new_text, timeout=60)
+    assert '"kept"' in request.new_text
     assert not mixed.agent(name).hooked and "bus_send" not in str(request.body["tools"])
     server.process.kill()
 
@@ -331,9 +334,7 @@ def test_a_patch_is_stopped_at_a_reserved_file(mixed):
     mixed.register("script")
     file, model = mixed.project / fresh("file"), mixed.models["opencode"]
     mixed.bus("reserve", "--me", "script", file)
-    patch = (
-        f"*** Begin Patch\n*** Add File: other\n+a\n*** Add File: {file.name}\n+b\n*** End Patch"
-    )
+    patch = f"*** Begin Patch\n*** Add File: a\n+a\n*** Add File: {file.name}\n+b\n*** End Patch"
     in_turn(model, "patch it", Call("apply_patch", patchText=patch))
     env = configured(model="anthropic/gpt-9", provider={"anthropic": {"models": {"gpt-9": {}}}})
     assert mixed.run("opencode", "run", "patch it", env=env).returncode == 0
@@ -381,7 +382,7 @@ def delegating(own, agent, *steps):
     """Has that agent start a headless child, which takes the steps. Returns the job."""
     choose(own, agent)
     remaining, brief = [*steps, replying("done")], fresh("brief")
-    order = f"bus delegate --host opencode --headless {brief[:2]}''{brief[2:]}"
+    order = f"bus delegate --host opencode --headless --name {fresh('kid')} {brief}"
 
     def as_the_child(request):
         is_child = "You were started by bus" in request.all_text and remaining
@@ -407,7 +408,7 @@ def test_the_child_of_plan_can_neither_edit_nor_run_a_command(own):
 def test_a_child_is_under_the_deny_rules_of_its_parents_agent(own):
     touched, made = (own.lab.project / fresh(name) for name in ("touched", "made"))
     choose(own, "careful")
-    assert "touch *" in turn(own, Shell("bus delegate --host claude --headless anything"))
+    assert "touch *" in turn(own, Shell("bus delegate --host claude --name kid anything"))
     steps = Shell(f"touch {touched.name}"), Shell(f"mkdir {made.name}")
     job = delegating(own, "careful", *steps)
     assert job.report["denied"] == [f"bash(touch {touched.name})"] and made.exists()
@@ -419,7 +420,7 @@ def test_a_cap_counts_a_subagents_requests(mixed):
     model.tokens = 1000
     in_turn(model, brief, OpenCode.subagent("go round"), *(Shell(f"echo {n}") for n in range(9)))
     order = ["delegate", "--host", "opencode", "--headless", "--max-tokens", 2500, brief]
-    job = mixed.bus(*order)["message"]["id"]
+    job = mixed.bus(*order, "--name", fresh("kid"))["message"]["id"]
     assert outcome(mixed, job).outcome == "failed" and mixed.show(job).report["tokens"] == 3000
     assert len([r for r in model.requests if r.is_turn and r.at >= since]) == 3
 
@@ -431,7 +432,7 @@ def test_pi_asks_opencode_which_delegates_to_claude_code_and_the_answer_comes_ba
 
     def delegate(request):
         asked.extend(re.findall(r"#(\d+) request from", request.new_text))
-        return Shell("bus delegate --host claude --headless 'count the files'")
+        return Shell("bus delegate --host claude --headless --name counter 'count the files'")
 
     def report(request):
         return Shell(f"bus reply {re.findall(r'#([0-9]+) job from', request.all_text)[-1]} seven")
