@@ -11,6 +11,7 @@ _STATUS = re.compile(r'(?:^|"code\\*": ?|\bstatus:? |\bError: )([45]\d\d)\b')
 _OF_THE_ACCOUNT = re.compile(
     r"(?i)API.key.(not valid|invalid|expired)|invalid_grant|spend\w* cap|credit balance"
     r"|no API key|authentication (required|failed)|insufficient_quota|no model selected"
+    r"|(invalid|incorrect) (x-)?API.key"
 )
 _OUTAGE = re.compile(
     r"(?i)fetch failed|\bE(CONN\w+|TIMEDOUT|NOTFOUND|AI_AGAIN|PIPE)\b|socket|terminated|timed? ?out"

@@ -11,7 +11,7 @@ from bus.config_files.plan import Plan
 from bus.errors import NotFoundError, UsageError
 from bus.hosts import shipped
 from bus.hosts.installer import Installer
-from bus.install import state_folder
+from bus.install import command, state_folder
 from bus.store import migrations
 from bus.store.database import Store, locate
 
@@ -44,13 +44,17 @@ def install(
     plan = Plan(dry_run=dry_run)
     shipped.state_folder()  # Any refusal comes now, before anything is touched.
     _set_options(plan, always_wake=always_wake, tmux_wake=tmux_wake)
+    of_options = len(plan.changes)
     for each in installers:
         each.install(plan)
+    plan.remarks += [found.as_warning() for found in command.examine()]
     if os.environ.get("BUS_DB"):
         plan.remarks.append("BUS_DB is set here; start your agents with the same value.")
     if not dry_run:
         Store().close()  # A sandbox can write in the state folder, but cannot make it.
         plan.apply_install()
+        if len(plan.changes) > of_options:
+            _name_running_sessions(plan, [each.host.name for each in installers])
         # Nor can it write bytecode, without which every command would compile bus again.
         compileall.compile_dir(assets.PACKAGE, quiet=2)
     return plan
@@ -77,6 +81,14 @@ def uninstall(host: str | None = None, *, dry_run: bool = False) -> Plan:
     if is_last and not state_folder.keep_only_the_mail(timeout=1 if stopped else 0.02):
         plan.remarks.append("The bus is still in use. Run this again later to tidy its folder.")
     return plan
+
+
+def _name_running_sessions(plan: Plan, names: list[str]) -> None:
+    """A host keeps the table of hooks that it read at its start."""
+    with Store() as store, store.write():
+        running = ", ".join(agent.name for agent in state_folder.hooked(store, names))
+    if running:
+        plan.remarks.append(f"To take up the changes in {running}, reload plugins or restart.")
 
 
 def _set_options(plan: Plan, **choices: bool | None) -> None:

@@ -8,10 +8,10 @@ from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import BusError, LimitError
 from bus.kinds import Review
-from bus.messages import children, reports, storage
+from bus.messages import children, job_rules, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import environment, processes
+from bus.system import environment
 from bus.workers import private, repository, worktrees
 from bus.workers.launchers.base import Launcher
 from bus.workers.orders import Orders
@@ -41,8 +41,7 @@ def make_agent(store: Store, name: str, terms: Terms) -> Agent:
     So a death at any point is noticed, and the job is not lost.
     """
     child = sessions.mailbox(store, "session", name)
-    own = {"pid": os.getpid(), "process": processes.stamp(os.getpid())}
-    registry.update(store, child, armed=1, awaits_brief=1, host=terms.host, cwd=terms.folder, **own)
+    registry.stand_in(store, child, armed=1, awaits_brief=1, host=terms.host, cwd=terms.folder)
     return child
 
 
@@ -137,9 +136,9 @@ def _record_place(store: Store, job: Message, worktree: Worktree | None) -> None
 
 
 def _kept_worktree(store: Store, job: Message, terms: Terms, owner: int) -> Worktree | None:
-    """Returns an earlier try's worktree. The database only chooses among the owner's own."""
+    """Returns an earlier try's worktree, if its own record names the job `owner`."""
     record = children.of_job(store, job.id)
-    if not (record and record.branch) and job.queue and job.reply_to:
+    if not (record and record.branch) and job.reply_to and job_rules.is_shared(store, job):
         failed = [m.id for m in storage.get_all(store, [job.reply_to]) if m.retried_as == job.id]
         if failed:
             record, owner = children.of_job(store, failed[0]), failed[0]
@@ -165,7 +164,11 @@ def _new_worktree(
         # If it is new, or has been merged and deleted, the supervisor makes it from the base.
         tip = repository.tip(terms.root, terms.into)
         base = tip or repository.commit(terms.root, terms.base_name) or base
-        _require_predecessors(store, job, terms, base)
+    elif _missing_work(store, job, terms, base):  # It may have been merged since the pool began.
+        base = repository.commit(terms.root, terms.base_name) or base
+    if missing := _missing_work(store, job, terms, base):
+        advice = "" if terms.into else "; with --into, each job starts from the work before it"
+        raise UnmetError(f"it comes after {missing}, then retry it{advice}")
     label = f"{job.queue or child.name}-{job.id}"
     with worktrees.added(terms.root, label, base, terms.into, with_hooks=with_hooks) as made:
         worktrees.copy_ignored(made, terms.include)
@@ -173,12 +176,19 @@ def _new_worktree(
     return made
 
 
-def _require_predecessors(store: Store, job: Message, terms: Terms, base: str) -> None:
-    for earlier in storage.get_all(store, job.prerequisites):
+def _missing_work(store: Store, job: Message, terms: Terms, base: str) -> str | None:
+    """Names a job that this one comes after and whose work the base lacks, with the remedy."""
+    root, place = f"{terms.root}", terms.into or terms.base_name
+    for earlier in storage.get_all(store, job.prerequisites, bare=True):
         report = earlier.report or {}
-        commit = report.get("commits") and (report.get("landed") or report.get("head"))
-        if commit and not repository.contains(f"{terms.root}", base, f"{commit}"):
-            raise UnmetError(
-                f"it comes after #{earlier.id}, whose work ({f'{commit}'[:10]}) is not "
-                f"in {terms.into}; merge that there, then retry it"
-            )
+        if report.get("commits") and (commit := report.get("landed") or report.get("head")):
+            is_ours = terms.into or repository.commit(root, f"{commit}")  # Else another project's.
+            if is_ours and not repository.contains(root, base, f"{commit}"):
+                work = f"{commit}"[:10]
+                return f"#{earlier.id}, whose work ({work}) is not in {place}; merge that there"
+        elif report.get("uncommitted"):
+            kept = next((w for w in worktrees.all_of(root) if w.job == earlier.id), None)
+            if kept and not kept.is_merged_into(base):
+                work = f"in {kept.folder}"
+                return f"#{earlier.id}, whose work ({work}) is not in {place}; commit and merge it"
+    return None

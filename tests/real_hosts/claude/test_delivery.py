@@ -13,6 +13,7 @@ from tests.support import tools
 from tests.support.home import wait_until
 from tests.support.lab import bash
 from tests.support.mock_model import text, tool
+from tests.support.systems import IS_LINUX
 
 
 @pytest.fixture(params=["resident", "mods off", pytest.param("killed", marks=pytest.mark.long)])
@@ -147,7 +148,8 @@ def test_g1_the_forms_that_the_skill_teaches_need_no_permission(lab):
 
 
 def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
-    tools.need("bwrap"), tools.need("socat")
+    if IS_LINUX:
+        tools.need("bwrap"), tools.need("socat")
     sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
     lab.when("tell bob", bash("echo pid $$; bus list --json; bus send --to bob 'from inside'"))
     alice, bob = (
@@ -159,7 +161,8 @@ def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
     assert "notify from alice" in bob.request("> from inside").new_text
     listed = json.loads(next(line for line in result.splitlines() if '"agents"' in line))
     assert [agent["status"] for agent in listed["agents"]] == ["live", "live"]
-    assert int(result.partition("pid ")[2].split()[0]) < 100  # So it had pids of its own.
+    if IS_LINUX:
+        assert int(result.partition("pid ")[2].split()[0]) < 100  # So it had pids of its own.
 
 
 def test_a_renamed_session_is_reached_by_its_new_name_at_once(lab):

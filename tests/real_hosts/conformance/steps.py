@@ -4,7 +4,7 @@ import re
 import time
 import uuid
 
-from tests.support.codex_gemini_model import Shell
+from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
 from tests.support.mock_model import ApiError
 
@@ -69,10 +69,13 @@ def all_requests(agent, since):
 
 
 def replying(words):
-    """A step that reports on the job that the model was given last."""
+    """A step that answers the model's last job or request, in the way that its frame names."""
 
     def reply(request):
-        job = re.findall(r"#(\d+) (?:job|request) from", request.all_text)[-1]
-        return Shell(f"bus reply {job} {words}")
+        ways = re.findall(r"with: (?:(\w+_reply), id|bus reply) (\d+)", request.all_text)
+        tool, number = ways[-1]
+        return (
+            Call(tool, id=int(number), body=words) if tool else Shell(f"bus reply {number} {words}")
+        )
 
     return reply

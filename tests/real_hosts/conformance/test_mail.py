@@ -37,7 +37,8 @@ def test_an_unarmed_agent_gets_its_mail_at_the_next_prompt(mixed, agent):
 @promise("Comes mid-turn, after the running tool calls")
 @every_way
 def test_b5_mail_arrives_once_after_tool_calls_in_the_same_turn(mixed, agent):
-    since, [sent] = mail_during(agent, [Shell("bus whoami")] * 3, body := fresh("stop"))
+    calls = [Shell("bus whoami"), Shell("bus unread"), Shell("bus list")]
+    since, [sent] = mail_during(agent, calls, body := fresh("stop"))
     seen = agent.request(body).new_text
     assert agent.agent_id in seen and seen.count(body) == 1
     mixed.wait_until_read(sent)
