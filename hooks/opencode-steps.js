@@ -37,6 +37,9 @@ export class Steps {
       // A step's cost is known only now, and a cap holds back the request until it is counted.
       parts.forEach(part => this.#count(part))
       await this.#relay.event('tools', { subagent_id: info.sessionID })
+    } else if (process.env.BUS_CHILD) {
+      // Its tools run before the step's cost is known, and a cap stops a child that has given none.
+      this.#relay.note('spent', { cost_usd: 0 })
     }
     if (info && info.sessionID !== this.#conversation.id) return
     this.#isInSummary = this.#isSummaryNext
