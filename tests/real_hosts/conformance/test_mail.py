@@ -7,7 +7,7 @@ import time
 import pytest
 
 from bus import Draft
-from bus.messages.model import PEER_DATA
+from bus.messages.model import USERS_MAIL
 from tests.real_hosts.conformance.steps import (
     all_requests,
     fail_a_turn,
@@ -30,7 +30,7 @@ def test_an_unarmed_agent_gets_its_mail_at_the_next_prompt(mixed, agent):
     assert sent["next"] == "prompt"
     agent.type(prompt := fresh("news"))
     seen = agent.request("", since=since).new_text
-    assert prompt in seen and body in seen and PEER_DATA in seen
+    assert prompt in seen and body in seen and USERS_MAIL in seen
     mixed.wait_until_read(sent["id"])
 
 
