@@ -138,8 +138,8 @@ def test_a_cost_cap_stops_a_child_or_is_refused(mixed, child, promised):
 
 def at_a_dialog(child, driver, where):
     """Starts a child whose model asks to make a file. Returns the job and that file."""
-    file = child.lab.home / fresh("risky")
-    steps = [driver.risky(f"touch ~/{file.name}"), replying("finished")]
+    file = child.lab.project / fresh("risky")
+    steps = [driver.risky(f"touch {file.name}"), replying("finished")]
     return child.start(steps, where, *(["--", *driver.asking] if driver.asking else [])), file
 
 
