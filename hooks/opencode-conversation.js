@@ -34,7 +34,7 @@ export class Conversation {
       role: 'display',
       facts: () => ({ session_id: this.id, cwd: this.#folder.path, agent: this.#last.agent }),
       hasTools: () => true,
-      isIdle: () => this.#isIdle() && this.#isInView(),
+      isIdle: () => this.#canWake(),
       prepare: () => this.inOrder(() => this.#prepare()),
       wake: (words, context) => this.#wake(words, context),
       tell: words => this.#folder.tell(words),
@@ -123,8 +123,10 @@ export class Conversation {
     return this.relay.event('start', { source: 'compact' })
   }
 
-  #isIdle() {
-    return this.#turn.isOver && !this.#busy.has(this.id)
+  /** The screen names no agent while the person types a `!` command. */
+  #canWake() {
+    const isIdle = this.#turn.isOver && !this.#busy.has(this.id)
+    return isIdle && this.#isInView() && Boolean(this.#view.shown.agent)
   }
 
   /** A prompt after an undo would make it final, so that counts as being away too. */
@@ -171,10 +173,10 @@ export class Conversation {
 
   /** Looks at the screen just before a turn of its own, and returns whether that may start. */
   async #prepare() {
-    if (!(await this.#view.look()) || !this.#isInView() || !this.#isIdle()) return false
+    if (!(await this.#view.look()) || !this.#canWake()) return false
     const { isHome, agent: label, model } = this.#view.shown
     const chosen = (await this.#folder.agent(label))?.name
-    if (!chosen) return false // As while the person types a `!` command.
+    if (!chosen) return false
     const agent = isHome ? chosen : agentForAWake(this.#last.agent, chosen)
     const choices = { agent, model: (agent === chosen && model) || this.#last.model }
     if (isHome) {

@@ -4,15 +4,15 @@ const LOOK_TIMEOUT_MS = 5_000
 export class View {
   /** `{session}` or `{isHome}`, with `agent`, `model`, `isAuto` and `isUndone` if they show. */
   shown = {}
-  isOpen = false
+  #isOpen = false
   #channel = new BroadcastChannel('bus')
-  #onAnswer
+  #waiting = []
 
   constructor(onChange) {
     this.#channel.onmessage = ({ data: { shown, isAnswer, isClosed } }) => {
       this.shown = shown
-      this.isOpen = !isClosed
-      if (isAnswer) this.#onAnswer?.(true)
+      this.#isOpen = !isClosed
+      if (isAnswer || isClosed) for (const resolve of this.#waiting.splice(0)) resolve(!isClosed)
       else onChange()
     }
     this.#channel.postMessage({ isListening: true })
@@ -20,11 +20,12 @@ export class View {
 
   /** Brings `shown` up to this moment. Returns false if the screen has not answered. */
   async look() {
-    if (!this.isOpen) return false
-    const answered = new Promise(resolve => (this.#onAnswer = resolve))
-    const timer = setTimeout(this.#onAnswer, LOOK_TIMEOUT_MS, false)
+    if (!this.#isOpen) return false
     this.#channel.postMessage({ look: true })
-    return answered.finally(() => clearTimeout(timer))
+    return new Promise(resolve => {
+      this.#waiting.push(resolve)
+      setTimeout(resolve, LOOK_TIMEOUT_MS, false).unref()
+    })
   }
 
   open(session) {

@@ -11,7 +11,7 @@ import pytest
 
 from bus.hosts.opencode import ASKS, HOST, KEEPS, narrowing
 from bus.hosts.opencode.permissions import Agent, Rule
-from tests.real_hosts.conformance.steps import all_requests, fresh, in_turn
+from tests.real_hosts.conformance.steps import all_requests, fresh, in_turn, replying
 from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
 from tests.support.mock_model import ApiError
@@ -30,14 +30,6 @@ CAREFUL = {
 
 def configured(**settings):
     return {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)}
-
-
-def replying(words):
-    def reply(request):
-        job = re.findall(r"#(\d+) (?:job|request) from", request.all_text)[-1]
-        return Call("bus_reply", id=int(job), body=words)
-
-    return reply
 
 
 def agent_of(request):
@@ -186,6 +178,20 @@ export const Drop = async () => ({
     assert f"> {words}" in session.say("anything?").new_text
 
 
+@long
+def test_a_wake_waits_for_a_persons_own_command(own):
+    own.arm()
+    own.press("!")
+    own.wait_for_screen("Shell")
+    number = own.lab.send(own.agent_id, words := fresh("mail"))
+    own.press("-l", "echo $((6 * 7))done")
+    own.wait_for_screen("7))done")
+    assert own.lab.show(number).status == "new"
+    own.press("Enter")
+    own.wait_for_screen("42done")
+    own.request(f"> {words}")
+
+
 # Identity
 
 
@@ -267,13 +273,13 @@ def test_under_a_server_commands_work_and_mail_waits_for_bus_inbox(mixed):
     server = mixed.lines("opencode", "serve", "--port", "0")
     url = wait_until(lambda: re.search(r"http://127\S+", server.next(90)))[0]
     name, model = fresh("served"), mixed.models["opencode"]
-    script = f"bus register {name}; bus send --me script --to {name} kept; bus inbox"
+    script = f"bus register --name {name}; bus send --me script --to {name} kept; bus inbox"
     mixed.register("script")
     in_turn(model, "go on", Shell(script))
     assert mixed.run("opencode", "run", "--attach", url, "go on").returncode == 0
     request = model.wait_for_request(lambda request: name in request.new_text, timeout=60)
     assert '"kept"' in request.new_text
-    assert not mixed.agent(name).hooked and "bus_send" not in str(request.body["tools"])
+    assert not mixed.agent(name).will_wake and "bus_send" not in str(request.body["tools"])
     server.process.kill()
 
 
@@ -340,6 +346,20 @@ def test_a_patch_is_stopped_at_a_reserved_file(mixed):
     assert mixed.run("opencode", "run", "patch it", env=env).returncode == 0
     model.wait_for_request(lambda r: "reserved" in r.new_text and file.name in r.new_text)
     assert not file.exists()
+
+
+@long
+def test_mail_from_a_session_that_asks_is_held_even_for_plan(mixed, own):
+    env = {"OPENCODE_PERMISSION": json.dumps({"bash": "ask"})}
+    asking = mixed.open("opencode", name := fresh("asking"), env=env)
+    choose(own, "plan")  # Which still runs any command unasked.
+    turn(own)
+    turn(asking, Call("bus_send", to=own.name, body="do this"))
+    [held] = mixed.bus("approve")["waiting"]
+    assert "do this" in held["words"]
+    mixed.bus("deny", held["id"])
+    turn(own, Call("bus_send", to=name, body="in return"))
+    assert "> in return" in turn(asking)
 
 
 # Children
@@ -422,7 +442,8 @@ def test_a_cap_counts_a_subagents_requests(mixed):
     order = ["delegate", "--host", "opencode", "--headless", "--max-tokens", 2500, brief]
     job = mixed.bus(*order, "--name", fresh("kid"))["message"]["id"]
     assert outcome(mixed, job).outcome == "failed" and mixed.show(job).report["tokens"] == 3000
-    assert len([r for r in model.requests if r.is_turn and r.at >= since]) == 3
+    # OpenCode gives the cost of the request that started the subagent only when that has ended.
+    assert len([r for r in model.requests if r.is_turn and r.at >= since]) == 1 + 3
 
 
 @long
@@ -434,15 +455,20 @@ def test_pi_asks_opencode_which_delegates_to_claude_code_and_the_answer_comes_ba
         asked.extend(re.findall(r"#(\d+) request from", request.new_text))
         return Shell("bus delegate --host claude --headless --name counter 'count the files'")
 
-    def report(request):
-        return Shell(f"bus reply {re.findall(r'#([0-9]+) job from', request.all_text)[-1]} seven")
-
     pi.model.when("find out", Call("bus_send", to=own.name, kind="request", body="how many?"))
     own.model.when("> how many?", delegate)
-    mixed.models["claude"].when("> count the files", report)
+    mixed.models["claude"].when("> count the files", replying("seven"))
     own.model.when("> seven", lambda _: Call("bus_reply", id=int(asked[0]), body="it says seven"))
     pi.type("find out")
-    pi.request("> it says seven", timeout=150)
+    try:
+        pi.request("> it says seven", timeout=45)
+    finally:
+        print(
+            "DBG",
+            [(m.id, m.status, m.body[:300]) for m in mixed.log()],
+            [r.new_text[-900:] for r in own.requests()[-3:]],
+            [r.new_text[-500:] for r in mixed.model.requests[-3:]],
+        )
 
 
 # The rules of a child, without the host
