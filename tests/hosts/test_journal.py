@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from bus import hosts
 from bus.hosts import failures, journal
 from bus.hosts.journal_meter import JournalMeter
-from tests.test_fuzz import ANYTHING, mangled
+from tests.fuzz.inputs import ANYTHING, mangled
 
 FRAME = "<bus-mail a1>\n> hello\n</bus-mail a1>"
 
