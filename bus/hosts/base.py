@@ -78,6 +78,8 @@ class HookEvent(Record):
     """Why a session starts or ends: startup, resume, fork, clear, compact or other."""
     is_spare: bool = False
     """The host has started this process ahead of need, and it has no conversation yet."""
+    drops_context: bool = False
+    """For the `start` event: the model will not see the context in the reply."""
     is_moving: bool = False
     """The session ends because its conversation goes on in another process."""
     title: str | None = None
@@ -155,6 +157,8 @@ class Host:
     """Calls that run side by side each run the tool hook, at once or in any order."""
     takes_mail_mid_turn = True
     wakes_only_by_keys = False
+    takes_keys = True
+    """If not, bus never types into its pane, and so must not claim to listen there."""
     reports_dollars = False
     continues_with_a_prompt = True
     """If not, `launch` leaves the prompt out when it continues a conversation in a terminal."""

@@ -19,13 +19,17 @@ if TYPE_CHECKING:
     from bus.hosts.meter import Meter
     from bus.kinds import Finding
 
-_KINDS = ("start", "rename", "prompt", "skill", "edit", "tools", "dialog", "stop", "failure", "end")
-_AS_GIVEN = ("title", "turn", "skill", "path", "subagent_id", "command")
+_KINDS = (
+    *("start", "rename", "prompt", "skill", "edit", "tools"),
+    *("dialog", "unanswered_dialog", "stop", "failure", "end"),
+)
+_AS_GIVEN = ("title", "turn", "skill", "path", "call", "subagent_id", "command")
 
 
 class Relayed(Host):
     event_kinds = {kind: kind for kind in _KINDS}  # type: ignore[misc]  # noqa: RUF012
     reports_dollars = True
+    takes_keys = False
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
         event = super().event(payload, process)
@@ -42,8 +46,9 @@ class Relayed(Host):
         elif event.kind == "failure":
             from bus.hosts import failures
 
-            error = payload["error"]
-            event.failure = failures.of_error(f"{error.get('words')}", status=error.get("status"))
+            words, status = map(payload["error"].get, ("words", "status"))
+            status = status if isinstance(status, int) else None
+            event.failure = failures.of_error(f"{words or 'an unknown error'}", status=status)
         return event
 
     def take_note(self, note: dict[str, Any]) -> None:
