@@ -86,8 +86,8 @@ export class Conversation {
       if (session === this.id) await this.#adopt(message)
       else await this.#enter(session, message, await folder.lastPrompt(session))
       if (this.#wasUndone) await this.#recap()
-      this.#beginTurn()
       const { context } = await this.relay.event('prompt', { prompt, is_typed: typed.length > 0 })
+      this.#beginTurn()
       const ids = { id: `${parts.at(-1).id}z`, sessionID: session, messageID: message.id }
       if (context) parts.push({ ...ids, ...hidden(context) })
     })

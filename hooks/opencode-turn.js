@@ -1,11 +1,12 @@
 // Where the conversation's turn stands. OpenCode's own status does not say when one has ended:
 // a prompt may start none, and after an error it reports `idle` while it still tidies up.
-const TIME_TO_START_MS = 10_000
+const TIME_TO_START_MS = 20_000
 const TIME_TO_TIDY_MS = 2_000
 const NEVER_STARTED = { name: 'OpenCode took the prompt, but started no turn' }
 
 export class Turn {
   #state = 'none' // Or starting, running or tidying.
+  #isOverdue = false // It was given up, but may yet start.
   #error
   #timer
   #onEnd
@@ -36,7 +37,7 @@ export class Turn {
 
   /** A person's `!` command makes OpenCode busy too, but that is no turn. */
   onBusy() {
-    if (this.#state === 'starting') this.#become('running')
+    if (this.#state === 'starting' || this.#isOverdue) this.#become('running')
   }
 
   onIdle() {
@@ -52,13 +53,17 @@ export class Turn {
 
   #become(state, timeLimit) {
     this.#state = state
+    this.#isOverdue = false
     clearTimeout(this.#timer)
     if (timeLimit) this.#timer = setTimeout(() => this.#end(), timeLimit)
   }
 
   #end() {
-    const error = this.#error ?? (this.#state === 'starting' ? NEVER_STARTED : undefined)
+    const isOverdue = this.#state === 'starting'
+    const error = this.#error ?? (isOverdue ? NEVER_STARTED : undefined)
     this.#become('none')
+    this.#isOverdue = isOverdue
+    this.#error = undefined
     this.#onEnd(error)
   }
 }

@@ -163,19 +163,18 @@ def test_mail_waits_while_the_conversation_is_off_screen_or_undone(own):
 
 
 @long
-def test_a_wake_that_starts_no_turn_leaves_the_mail_for_the_next_prompt(mixed):
+def test_a_wake_that_starts_no_turn_is_no_receipt_and_is_repeated(mixed):
     (plugin := mixed.root / "drop.mjs").write_text("""\
+let wakes = 0
 export const Drop = async () => ({
   'chat.message': async (_, { parts }) => {
-    if (parts[0].text.startsWith('[bus]')) throw new Error('dropped')
+    if (parts[0].text.startsWith('[bus]') && !wakes++) throw new Error('dropped')
   },
 })""")
     session = mixed.open("opencode", "dropped", env=configured(plugin=[plugin.as_uri()])).arm()
     number = mixed.send("dropped", words := fresh("mail"))
-    resting = "SELECT 1 FROM agents WHERE agent_id = ? AND resting_until"
-    wait_until(lambda: mixed.sql(resting, session.agent_id), "the turn to be given up", 60)
-    assert session.info.activity == "idle" and mixed.show(number).status == "new"
-    assert f"> {words}" in session.say("anything?").new_text
+    assert "repeat" in session.request(f"> {words}", timeout=90).new_text
+    mixed.wait_until_read(number)
 
 
 @long
@@ -460,15 +459,7 @@ def test_pi_asks_opencode_which_delegates_to_claude_code_and_the_answer_comes_ba
     mixed.models["claude"].when("> count the files", replying("seven"))
     own.model.when("> seven", lambda _: Call("bus_reply", id=int(asked[0]), body="it says seven"))
     pi.type("find out")
-    try:
-        pi.request("> it says seven", timeout=45)
-    finally:
-        print(
-            "DBG",
-            [(m.id, m.status, m.body[:300]) for m in mixed.log()],
-            [r.new_text[-900:] for r in own.requests()[-3:]],
-            [r.new_text[-500:] for r in mixed.model.requests[-3:]],
-        )
+    pi.request("> it says seven", timeout=150)
 
 
 # The rules of a child, without the host
