@@ -11,8 +11,8 @@ from functools import partial
 from scripts.benchmarks.figures import Figure
 from scripts.benchmarks.peers import Broker, Hcom, bare_python
 from scripts.benchmarks.timing import Trial, duration, fresh_words, interleave, ratio, rounds, run
-from tests.support.codex_gemini_played import PlayedSession
 from tests.support.home import Home
+from tests.support.played_session import PlayedSession
 
 _RESULT = {"tool_response": {"llmContent": "a line of a tool's output\n" * 40}}
 

@@ -10,16 +10,16 @@ from scripts.benchmarks.host import burst, requests_for_one, wake
 from scripts.benchmarks.peers import keep_hcom_from_updating
 from scripts.benchmarks.seats import HCOM, MOD, Seat
 from scripts.benchmarks.timing import duration, fresh_words, interleave, ratio, rounds
-from tests.support.codex_gemini_model import Shell
 from tests.support.home import Home
+from tests.support.hosts.lab import MixedLab
+from tests.support.hosts.model import Shell
 from tests.support.mock_model import MockModel
-from tests.support.relayed_lab import RelayedLab
 
 _TITLES = {"pi": "Pi", "opencode": "OpenCode"}
 
 
 class RelayedSeat(Seat):
-    def __init__(self, lab: RelayedLab, product: str, host: str) -> None:
+    def __init__(self, lab: MixedLab, product: str, host: str) -> None:
         self.lab, self.product, self.host = lab, product, host
         self.name = self._taken = None
         if product == HCOM:
@@ -31,7 +31,7 @@ class RelayedSeat(Seat):
         launch = ("hcom", host) if product == HCOM else (host,)
         window = ("new-window", "-dP", "-F", "#{pane_id} #{pane_pid}", "-c", lab.project)
         pane, pid = lab.tmux(*window, "env", *variables, *launch).split()
-        self.session = lab.session_types[host](lab, pane, int(pid))
+        self.session = lab.drivers[host](lab, pane, int(pid))
         if product == HCOM:
             self.say(fresh_words())
         else:
@@ -54,7 +54,7 @@ class RelayedSeat(Seat):
 
 def _on(host: str, home: Home) -> Iterator[Figure]:
     with ExitStack() as stack:
-        labs = [stack.enter_context(closing(RelayedLab(home.root / f"{host}{n}"))) for n in (0, 1)]
+        labs = [stack.enter_context(closing(MixedLab(home.root / f"{host}{n}"))) for n in (0, 1)]
         everyone = [RelayedSeat(labs[0], MOD, host), RelayedSeat(labs[1], HCOM, host)]
         launches: dict[str, list[float]] = defaultdict(list)
         trials = {seat.product: partial(wake, seat, launches[seat.product]) for seat in everyone}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.codex_gemini_played import PlayedSession
 from tests.support.home import HookedSession, wait_until
+from tests.support.played_session import PlayedSession
 
 RELEASED = Path(__file__).parent / "plugin-0.1.0"
 

@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from tests.support.relayed_lab import RelayedLab
+from tests.support.hosts.lab import MixedLab
 
 
 class SharedLab:
@@ -16,7 +16,7 @@ class SharedLab:
         if not self._lab:
             # Every path has a space in it.
             folder = tempfile.TemporaryDirectory(prefix="bus ", ignore_cleanup_errors=True)
-            lab = RelayedLab(self._cleanup.enter_context(folder))
+            lab = MixedLab(self._cleanup.enter_context(folder))
             self._cleanup.callback(lab.close)
             lab.bus("install", "--tmux-wake")
             self._lab = lab

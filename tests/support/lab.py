@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import psutil
 
 from tests.support import tools
-from tests.support.codex_gemini_model import AnthropicModel
 from tests.support.home import BIN, Home, wait_until
+from tests.support.hosts.model import AnthropicModel
 from tests.support.mock_model import tool
 
 API_KEY = "made-up-key-for-the-loopback-mock"

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from bus.wake.forecast import of as forecast_of
-from tests.support.codex_gemini_played import PlayedSession
 from tests.support.home import wait_until
+from tests.support.played_session import PlayedSession
 
 
 def forecast(home, to, *flags):

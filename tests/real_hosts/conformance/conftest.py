@@ -38,7 +38,7 @@ def promised(request, host):
 @pytest.fixture
 def driver(mixed, host):
     mixed.prepare(host)
-    return mixed.session_types[host]
+    return mixed.drivers[host]
 
 
 @pytest.fixture

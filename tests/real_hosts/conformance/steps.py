@@ -4,8 +4,8 @@ import re
 import time
 import uuid
 
-from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
+from tests.support.hosts.model import Call, Shell
 from tests.support.mock_model import ApiError
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.real_hosts.conformance.steps import fresh, in_turn, replying
 from tests.real_hosts.conformance.table import promise
-from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
+from tests.support.hosts.model import Shell
 
 pytestmark = pytest.mark.long
 every_way = pytest.mark.every_way

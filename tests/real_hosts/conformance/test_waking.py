@@ -15,8 +15,8 @@ from tests.real_hosts.conformance.steps import (
     mail_during,
 )
 from tests.real_hosts.conformance.table import promise
-from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
+from tests.support.hosts.model import Shell
 
 long, every_way = pytest.mark.long, pytest.mark.every_way
 

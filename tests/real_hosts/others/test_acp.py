@@ -10,10 +10,11 @@ import psutil
 import pytest
 
 from tests.support import tools
-from tests.support.codex_gemini_model import Call
 from tests.support.home import wait_until
+from tests.support.hosts.driver import write
+from tests.support.hosts.lab import MixedLab
+from tests.support.hosts.model import AnthropicModel, Call
 from tests.support.mock_model import ApiError
-from tests.support.relayed_lab import AnthropicModel, RelayedLab, write
 
 COMMANDS = {"opencode": "opencode acp", "gemini": "gemini --acp", "qwen": "qwen --acp"}
 TOKENS, DOLLARS = 1000, 0.003  # Of each request.
@@ -123,7 +124,7 @@ def acp(request, root):
     if has_plugin:
         lab = request.getfixturevalue("mixed")
     else:
-        request.addfinalizer((lab := RelayedLab(root)).close)
+        request.addfinalizer((lab := MixedLab(root)).close)
     with closing(AnthropicModel()) as qwens_model:
         agent = Agent(lab, name, qwens_model, root[-8:].replace("_", "0"))
         before = {known.agent_id for known in lab.api().agents(everyone=True)}

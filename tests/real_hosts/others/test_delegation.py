@@ -6,8 +6,8 @@ import pytest
 
 from bus import hosts
 from bus.errors import RefusedError
-from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
+from tests.support.hosts.model import Shell
 from tests.support.lab import bash
 
 HOSTS = ("codex", "gemini")

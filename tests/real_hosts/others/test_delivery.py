@@ -7,7 +7,7 @@ import pytest
 
 from bus.wake import nudge
 from tests.real_hosts.conformance.steps import replying
-from tests.support.codex_gemini_model import Call, Shell
+from tests.support.hosts.model import Call, Shell
 from tests.support.lab import bash
 
 

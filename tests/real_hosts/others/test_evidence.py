@@ -9,9 +9,9 @@ import pytest
 
 from bus import Draft
 from bus.wake import nudge
-from tests.support.codex_gemini_lab import MixedLab
-from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import BIN, wait_until
+from tests.support.hosts.lab import MixedLab
+from tests.support.hosts.model import Call, Shell
 
 
 @pytest.fixture

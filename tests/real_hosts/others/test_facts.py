@@ -10,7 +10,7 @@ import pytest
 from bus import hosts, install
 from bus.errors import RefusedError
 from bus.wake import nudge
-from tests.support.codex_gemini_played import PlayedSession
+from tests.support.played_session import PlayedSession
 
 each_host = pytest.mark.parametrize("host", ["codex", "gemini"])
 

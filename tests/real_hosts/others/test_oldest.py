@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.support import tools
-from tests.support.codex_gemini_lab import MixedLab
-from tests.support.codex_gemini_model import Shell
+from tests.support.hosts.lab import MixedLab
+from tests.support.hosts.model import Shell
 from tests.support.lab import bash
 
 

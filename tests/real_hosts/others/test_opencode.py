@@ -12,10 +12,10 @@ import pytest
 from bus.hosts.opencode import ASKS, HOST, KEEPS, narrowing
 from bus.hosts.opencode.permissions import Agent, Rule
 from tests.real_hosts.conformance.steps import all_requests, fresh, in_turn, replying
-from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
+from tests.support.hosts.model import Call, Shell
+from tests.support.hosts.opencode import OpenCode
 from tests.support.mock_model import ApiError
-from tests.support.relayed_lab import OpenCode
 
 long = pytest.mark.long
 

@@ -13,11 +13,12 @@ import psutil
 import pytest
 
 from tests.formats.installation import Installation
-from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
+from tests.support.hosts.driver import write
+from tests.support.hosts.lab import MixedLab
+from tests.support.hosts.model import Call, Shell
 from tests.support.lab import Session
 from tests.support.mock_model import ApiError
-from tests.support.relayed_lab import RelayedLab, write
 
 long = pytest.mark.long
 
@@ -377,7 +378,7 @@ def test_mail_comes_once_though_the_resident_has_died_or_hangs(mixed, pi, harm):
 
 @long
 def test_a_session_follows_an_upgrade_and_outlasts_the_removal_of_bus(root):
-    with closing(RelayedLab(root)) as lab:
+    with closing(MixedLab(root)) as lab:
         installation = Installation(lab).put_current()
         lab.bus("install", "pi", "--json")
         ann = lab.open("pi", "ann").arm()

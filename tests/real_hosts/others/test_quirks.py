@@ -10,8 +10,8 @@ import pytest
 
 from bus.wake import nudge
 from tests.support import tools
-from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
+from tests.support.hosts.model import Call, Shell
 from tests.support.systems import IS_LINUX
 
 

@@ -8,8 +8,8 @@ import pytest
 from bus import hosts
 from bus.errors import RefusedError
 from bus.launch_records import LaunchRecord
-from tests.support.codex_gemini_model import Shell
 from tests.support.home import wait_until
+from tests.support.hosts.model import Shell
 
 pytestmark = pytest.mark.long
 

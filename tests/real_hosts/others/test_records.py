@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from bus import install
-from tests.support.codex_gemini_played import PlayedSession
 from tests.support.home import Transcript
+from tests.support.played_session import PlayedSession
 
 
 class Recorded(PlayedSession):

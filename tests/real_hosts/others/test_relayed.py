@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.codex_gemini_model import Shell
+from tests.support.hosts.model import Shell
 
 
 def test_a_child_runs_over_acp(mixed):

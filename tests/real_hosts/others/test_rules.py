@@ -11,7 +11,7 @@ from bus import hosts, install
 from bus.agents.model import Agent
 from bus.errors import RefusedError
 from tests.support import tools
-from tests.support.codex_gemini_played import PlayedSession
+from tests.support.played_session import PlayedSession
 
 FORBID = 'prefix_rule(\n  decision = "forbidden",\n  pattern = ["git", "push"],\n)\n'
 DENY = '[[rule]]\ntoolName = "web_fetch"\ndecision = "deny"\npriority = 1\n'

@@ -10,9 +10,10 @@ import pytest
 
 from bus import hosts
 from bus.hosts.base import Launch
-from tests.support.codex_gemini_lab import Gemini, MixedLab
-from tests.support.codex_gemini_model import Call, Shell
 from tests.support.home import wait_until
+from tests.support.hosts.gemini import Gemini
+from tests.support.hosts.lab import MixedLab
+from tests.support.hosts.model import Call, Shell
 from tests.support.lab import Session
 from tests.support.mock_model import ApiError
 

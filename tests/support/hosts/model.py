@@ -1,4 +1,4 @@
-"""What the scripted models for Codex and Gemini share."""
+"""Scripted models that take the same rules, whichever API their host speaks."""
 
 import json
 

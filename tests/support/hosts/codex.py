@@ -1,10 +1,64 @@
 """The real Codex CLI, against a scripted stand-in for the Responses API."""
 
 import json
+import shlex
 import uuid
 
 from tests.support import tools
-from tests.support.codex_gemini_model import Call, Model, Request, Shell
+from tests.support.hosts.driver import RULE, VETO, Driver
+from tests.support.hosts.model import Call, Model, Request, Shell
+
+
+class Codex(Driver):
+    host, sigil = "codex", "$"
+    headless, unasked = ("codex", "exec", "--skip-git-repo-check"), ("--yolo",)
+    compacted, waits_for_subagents = "compacted", False
+
+    @staticmethod
+    def set_up(lab):
+        (lab.root / "bin/codex").symlink_to(tools.find_host("codex"))
+        # It runs commands in a login shell, which sets PATH afresh.
+        (lab.home / ".bash_profile").write_text(f"PATH={shlex.quote(lab.env['PATH'])}\n")
+        _configure(lab, (model := CodexModel()).url)
+        return model
+
+    @staticmethod
+    def with_a_veto(lab):
+        hooks = f'hooks.UserPromptSubmit=[{{hooks=[{{type="command",command="{VETO}"}}]}}]'
+        return ["--dangerously-bypass-hook-trust", "-c", hooks], {}
+
+    @staticmethod
+    def writing(path):
+        patch = f"*** Begin Patch\n*** Add File: {path}\n+new\n*** End Patch"
+        return Shell(f"apply_patch <<'END'\n{patch}\nEND")
+
+    @staticmethod
+    def subagent(prompt):
+        return Call("multi_agent_v1.spawn_agent", message=prompt)
+
+    @staticmethod
+    def risky(command):
+        return Shell(command, sandbox_permissions="require_escalated", justification="outside")
+
+    def accept_hooks(self):
+        self.wait_for_screen("Hooks need review")
+        is_chosen = lambda: "\u203a 2. Trust all" in self.screen()  # noqa: E731
+        self.insist(lambda: self.press("Down"), is_chosen, "the choice to trust the hooks")
+        self.answer("\u203a 2. Trust all", "Enter")
+
+    def is_ready(self):
+        return "mock default" in (screen := self.screen()) and "esc to interrupt" not in screen
+
+    def input_line(self):
+        if RULE not in (screen := self.screen()):  # Older versions draw no box.
+            return screen.rpartition("\n\u203a")[2]
+        return "".join(screen.split(RULE)[-2:-1])
+
+    def _identify(self, request):
+        return f"codex-{request.session_id}"
+
+    def _is_own(self, request):
+        return self._identify(request) == self.agent_id
 
 
 class CodexRequest(Request):
@@ -48,7 +102,7 @@ def _item(reply):
     return item | {"namespace": namespace or None, "arguments": json.dumps(reply.arguments)}
 
 
-def set_up(lab, url):
+def _configure(lab, url):
     # Else the daemon starts by copying the whole program, 400 MB, to this place.
     release = lab.home / ".codex/packages/app-server-daemon/current"
     release.parent.mkdir(parents=True)
