@@ -26,7 +26,7 @@ from bus.drain import LOCK_TIMEOUT, handlers
 from bus.errors import BusError, RefusedError, for_the_log
 from bus.fast import json
 from bus.hosts import calling_session
-from bus.hosts.base import Process
+from bus.hosts.events import Process
 from bus.store import error_log
 from bus.store.database import Store, locate
 from bus.system import clock, folders, upgrades

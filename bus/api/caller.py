@@ -9,7 +9,7 @@ from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.errors import RefusedError, UsageError
 from bus.hosts import calling_session
-from bus.hosts.base import narrower
+from bus.hosts.command_lines import narrower
 from bus.messages import addressing
 from bus.system import folders, processes, tmux
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from bus.cards.listing import Filter
     from bus.cards.model import Card, Column, Moved
     from bus.cards.needs_user import Need
-    from bus.hosts.base import Task
+    from bus.hosts.events import Task
     from bus.messages.model import Message
     from bus.store.database import Transaction
 
@@ -57,11 +57,11 @@ class CardsApi(Connection):
     def card_details(self, key: str | int) -> Details:
         """Returns a card with its whole result, its diff, its prerequisites and its children."""
         from bus.cards import details, listing
-        from bus.hosts import base
+        from bus.hosts import events
 
         with self._recovered(everyone=True) as store:
             found = self._job_or_task(key)
-            if isinstance(found, base.Task):
+            if isinstance(found, events.Task):
                 [card] = listing.of_tasks(store, [found])
                 return details.Details(card=card, prerequisites=[], children=[])
             return details.of_job(store, found, self._without_held_words)
@@ -100,13 +100,13 @@ class CardsApi(Connection):
         With `seen`, the move is refused unless that is still the card's `version`.
         """
         from bus.cards import model, moves
-        from bus.hosts import base
+        from bus.hosts import events
 
         with self._recovered(everyone=True):
             found = self._job_or_task(key)  # It may read many files, so not under the write lock.
         with self._as_person() as store:
             recovery.recover(store, everyone=True)
-            if isinstance(found, base.Task):
+            if isinstance(found, events.Task):
                 return moves.move_task(store, found, model.parse_column(column), agent, seen)
             return moves.move_job(store, self._get(found), model.parse_column(column), agent, seen)
 

@@ -9,7 +9,7 @@ from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import allowed, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, State
-from bus.hosts.base import Task
+from bus.hosts.events import Task
 from bus.messages import history, job_rules, storage
 from bus.messages.model import Message
 from bus.store.database import Store, queries

@@ -7,7 +7,7 @@ from bus.cards import allowed, listing, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, Moved
 from bus.drain import frame
 from bus.errors import RefusedError, UsageError
-from bus.hosts.base import Task
+from bus.hosts.events import Task
 from bus.kinds import Ending
 from bus.messages import (
     addressing,

@@ -9,7 +9,7 @@ from bus import hosts
 from bus.drain import handlers
 from bus.errors import for_the_log
 from bus.fast import json
-from bus.hosts.base import Process
+from bus.hosts.events import Process
 from bus.store.database import Store, locate
 from bus.system import folders
 
@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.hosts.base import HookEvent, HookReply
+    from bus.hosts.events import HookEvent, HookReply
 
 LOCK_TIMEOUT = 5
 """Seconds that a hook waits for the write lock, while the user waits for the hook."""

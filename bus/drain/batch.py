@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.drain import frame
-from bus.hosts.base import HookReply
+from bus.hosts.events import HookReply
 from bus.messages import delivery, finish, history, receive, states, storage
 from bus.store.database import queries
 from bus.wake import budget, policy

@@ -10,14 +10,15 @@ from bus import dialogs, text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM
 from bus.drain import frame
-from bus.hosts.base import HookReply
+from bus.hosts.events import HookReply
 from bus.messages import children, delivery, dialog_notices, job_rules, receive, storage
 from bus.messages.model import Draft
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
-    from bus.hosts.base import HookEvent, Host
+    from bus.hosts.base import Host
+    from bus.hosts.events import HookEvent
     from bus.messages.model import Message
     from bus.store.database import Store
 

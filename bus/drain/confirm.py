@@ -14,7 +14,8 @@ from bus.messages import receive, states, storage, tries
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
-    from bus.hosts.base import HookEvent, Host
+    from bus.hosts.base import Host
+    from bus.hosts.events import HookEvent
     from bus.messages.model import Message
     from bus.store.database import Store
 

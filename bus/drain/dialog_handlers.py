@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.drain import blocked, recording
-from bus.hosts.base import HookReply
+from bus.hosts.events import HookReply
 from bus.messages import dialog_notices, receive, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
-    from bus.hosts.base import HookEvent, Host
+    from bus.hosts.base import Host
+    from bus.hosts.events import HookEvent
     from bus.messages.model import Message
     from bus.store.database import Store
 

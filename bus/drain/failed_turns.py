@@ -10,7 +10,7 @@ from bus.messages import children, delivery, job_rules, receive, states, storage
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
-    from bus.hosts.base import Failure
+    from bus.hosts.events import Failure
     from bus.messages.model import Message
     from bus.store.database import Store
 

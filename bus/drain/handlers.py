@@ -10,7 +10,7 @@ from bus.agents.model import NEVER_ASKS
 from bus.drain import failed_turns, frame, recording, session_settings
 from bus.drain.batch import Batch
 from bus.drain.confirm import Confirmation
-from bus.hosts.base import HookReply
+from bus.hosts.events import HookReply
 from bus.messages import children, delivery, dialog_notices, history, receive, recovery, tries
 from bus.system import processes
 from bus.wake import budget, nudge, policy
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
     from bus.agents.model import Agent
     from bus.drain.dialog_handlers import DialogHook
-    from bus.hosts.base import HookEvent, Host
+    from bus.hosts.base import Host
+    from bus.hosts.events import HookEvent
     from bus.store.database import Store
 
 _TIME_TO_MOVE = 15  # Seconds until a moved conversation's next process has taken its mailbox.

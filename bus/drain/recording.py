@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
-    from bus.hosts.base import HookEvent
+    from bus.hosts.events import HookEvent
     from bus.store.database import Store
 
 

@@ -11,7 +11,8 @@ from bus.wake import budget, nudge
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.agents.model import Agent
-    from bus.hosts.base import HookEvent, Host
+    from bus.hosts.base import Host
+    from bus.hosts.events import HookEvent
     from bus.store.database import Store
 
 SKILL_NAMES = ("bus", "bus:bus")

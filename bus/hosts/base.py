@@ -1,4 +1,4 @@
-"""What bus needs to know of a host, and the host-neutral form of a hook's input and output."""
+"""What bus needs to know of a host. Each host overrides what differs for it."""
 
 from __future__ import annotations
 
@@ -7,134 +7,27 @@ import os
 from bus import text
 from bus.agents.model import Session
 from bus.errors import RefusedError
-from bus.fast import json
-from bus.fast.record import Record
 from bus.hosts import MARKERS
+from bus.hosts.calls import whole_call
+from bus.hosts.command_lines import narrower
+from bus.hosts.events import HookEvent
 from bus.system import folders, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Iterator, Mapping
     from pathlib import Path
     from typing import Any
 
     from bus.agents.model import Agent
+    from bus.hosts.events import Failure, HookReply, Launch, Process, Task
     from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
-    from bus.kinds import EventKind, FailureKind, Finding
+    from bus.kinds import EventKind, Finding
     from bus.launch_records import LaunchRecord
 
 CHILD_VARIABLE = "BUS_CHILD"
 """Names the agent that bus made for a session that it is about to start."""
-
-_MAIN_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "path")
-
-
-class Process(Record):
-    """The hook or command that speaks for a session."""
-
-    env: Mapping[str, str]
-    cwd: str | None
-    pid: int
-    host_pid: int | None = None
-    """Known to the resident process, whose parent the host is."""
-
-
-class Failure(Record):
-    """Why a turn ended in an API error."""
-
-    kind: FailureKind
-    """outage: a rate limit, an overload or a lost connection. account: a login or a bill."""
-    words: str
-    resets_at: int | None = None
-    """When the limit lifts, if the host says."""
-
-
-class Launch(Record):
-    """What to start a child's host with."""
-
-    name: str
-    options: list[str]
-    """From `Host.options`, after those of `Host.limits_of`."""
-    prompt: str
-    is_headless: bool
-    session_id: str | None = None
-    """The conversation to continue."""
-    command: Sequence[str] = ()
-    """The program to run, for a host that has none of its own."""
-
-
-class HookEvent(Record):
-    """One run of a hook."""
-
-    name: str
-    """The host's own name for it."""
-    kind: EventKind
-    process: Process
-    session: Session
-    in_subagent: bool = False
-    subagent_id: str | None = None
-    cause: str | None = None
-    """Why a session starts or ends: startup, resume, fork, clear, compact or other."""
-    is_spare: bool = False
-    """The host has started this process ahead of need, and it has no conversation yet."""
-    drops_context: bool = False
-    """For the `start` event: the model will not see the context in the reply."""
-    is_moving: bool = False
-    """The session ends because its conversation goes on in another process."""
-    title: str | None = None
-    permission_mode: str | None = None
-    turn: str | None = None
-    prompt: str = ""
-    is_typed: bool = False
-    """The prompt is not one of the host's own notifications."""
-    skill: str | None = None
-    path: str | None = None
-    """The file that is about to be edited."""
-    call: str | None = None
-    """The whole call, or the question, that a dialog shows."""
-    is_question: bool = False
-    tool_output: str = ""
-    last_words: str | None = None
-    failure: Failure | None = None
-    """For the `failure` event, unless its user interrupted the turn."""
-    has_background_work: bool = False
-    can_prolong: bool = True
-    """For the `stop` event: context in the reply would start another request."""
-    command: list[str] | None = None
-    """The host's command line, if its process does not show that."""
-    scheduled: str | None = None
-    """How the prompts start that the session has set itself for later, one a line."""
-    transcript: str | None = None
-    is_relayed: bool = False
-    """It came to the resident process, and not through hooks/gate.sh."""
-    reply_tool: str | None = None
-    """The name of the model's tool for replies, if it has one."""
-    noise: str = ""
-    """What the hook's shell printed first, on a host that can be answered without JSON."""
-
-
-class HookReply(Record):
-    context: str | None = None
-    """For the model."""
-    notice: str | None = None
-    """For the person."""
-    refusal: str | None = None
-    """Why the prompt, the edit or the dialog's call should not go ahead."""
-    allows: bool = False
-    """The person has allowed the dialog's call."""
-
-
-class Task(Record):
-    """An entry in a host's own task list."""
-
-    key: str
-    number: str
-    subject: str
-    description: str
-    column: str
-    changed_at: int
-    agent: Agent
 
 
 class Host:
@@ -432,63 +325,3 @@ class Host:
     def blocking_dialog(self, screen: str) -> str | None:
         """The dialog that keeps a new session from starting, if the screen shows one."""
         return next((why for words, why in self.startup_dialogs.items() if words in screen), None)
-
-
-def kind_of_status(status: int) -> FailureKind:
-    """Sorts an API error by its HTTP status."""
-    if status in (401, 402, 403):
-        return "account"
-    return "outage" if status in (408, 429) or status >= 500 else "request"
-
-
-def words_in(result: object) -> str:
-    """The text of a tool's result, whatever its shape."""
-    if isinstance(result, dict | list):
-        return "\n".join(map(words_in, result.values() if isinstance(result, dict) else result))
-    return str(result)
-
-
-def narrower(mode: str, other: str | None) -> str:
-    """Returns the permission mode that allows less. One that is not known counts as `default`."""
-    order = ("plan", "dontAsk", "default", "acceptEdits", "auto", "bypassPermissions")
-    known = [each if each in order else "default" for each in (mode, other) if each]
-    return min(known, key=order.index)
-
-
-def whole_call(payload: dict[str, Any]) -> str:
-    """Returns a tool call with every argument, so that whoever allows it has seen all of it."""
-    given = payload.get("tool_input")
-    arguments = dict(given) if isinstance(given, dict) else {"input": given}
-    first = f": {arguments.pop('command')}" if isinstance(arguments.get("command"), str) else ""
-    lines = [
-        f"{name}: {v if isinstance(v, str) else json.dumps(v)}" for name, v in arguments.items()
-    ]
-    return "\n".join([f"{payload.get('tool_name')}{first}", *lines])
-
-
-def questions_in_words(questions: list[dict[str, Any]]) -> str:
-    """Returns the questions of a dialog, each with its choices."""
-    lines = []
-    for asked in questions:
-        lines.append(asked.get("question", ""))
-        for option in asked.get("options") or ():
-            lines.append(f"- {option.get('label')}: {option.get('description', '')}".rstrip(": "))
-    return "\n".join(lines).strip()
-
-
-def call_in_words(tool: str, arguments: dict[str, Any]) -> str:
-    """Returns a tool call as one line, such as `Bash(make test)`."""
-    main = next(filter(None, map(arguments.get, _MAIN_ARGUMENTS)), None) or words_in(arguments)
-    return f"{tool}({text.line(str(main))})"
-
-
-def values_of(options: list[str], *flags: str) -> list[str]:
-    """Returns each value that is given to one of these flags, as the next word or after `=`."""
-    words = [w for option in options for w in option.split("=", int(option.startswith("-")))]
-    return [words[place + 1] for place, word in enumerate(words[:-1]) if word in flags]
-
-
-def shell_word(path: str) -> str:
-    """As `shlex.quote`, whose import would slow every hook."""
-    is_plain = all(sign.isalnum() or sign in "/._-" for sign in path)
-    return path if is_plain else "'" + path.replace("'", "'\\''") + "'"

@@ -4,7 +4,7 @@ import re
 import time
 from contextlib import suppress
 
-from bus.hosts.base import Failure, kind_of_status
+from bus.hosts.events import Failure, kind_of_status
 from bus.kinds import FailureKind
 
 _STATUS = re.compile(r'(?:^|"code\\*": ?|\bstatus:? |\bError: )([45]\d\d)\b')

@@ -22,7 +22,7 @@ import time
 from bus import settings, text
 from bus.fast import json
 from bus.hosts import transcripts
-from bus.hosts.base import call_in_words
+from bus.hosts.calls import call_in_words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

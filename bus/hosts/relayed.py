@@ -7,7 +7,8 @@ the other fields are named as in `HookEvent`. What a transcript would tell is in
 from __future__ import annotations
 
 from bus.hosts import journal
-from bus.hosts.base import Host, whole_call
+from bus.hosts.base import Host
+from bus.hosts.calls import whole_call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
-    from bus.hosts.base import HookEvent, Process
+    from bus.hosts.events import HookEvent, Process
     from bus.hosts.meter import Meter
     from bus.kinds import Finding
 

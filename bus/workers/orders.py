@@ -5,7 +5,8 @@ import os
 from dataclasses import asdict, dataclass
 
 from bus import launch_records
-from bus.hosts.base import CHILD_VARIABLE, Launch
+from bus.hosts.base import CHILD_VARIABLE
+from bus.hosts.events import Launch
 from bus.system import tmux
 from bus.workers.spending import Limits
 from bus.workers.terms import Terms

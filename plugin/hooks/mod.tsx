@@ -218,7 +218,8 @@ async function relay($: EngineInterface, e: any, next: (e: any) => Promise<any>,
     if (deny) return await next(e)
     const [ours, theirs] = await Promise.all([ask($, { event: e, replyTool }, timeout), next(e)])
     isFlagged = ours.isFlagged ?? false
-    if (ours.notice && isInteractive) $.ui.log(ours.notice)
+    // The host puts the name of the plugin before each line.
+    if (ours.notice && isInteractive) $.ui.log(ours.notice.replace(/^bus: /, ''))
     if (ours.refusal) return { ...theirs, block: ours.refusal }
     if (!ours.context) return theirs
     return { ...theirs, additionalContext: [...(theirs.additionalContext ?? []), ours.context] }

@@ -4,7 +4,7 @@ import pytest
 
 from bus.agents import registry
 from bus.drain import failed_turns, frame
-from bus.hosts.base import Failure
+from bus.hosts.events import Failure
 from tests.support.home import Transcript
 
 KINDS = pytest.mark.parametrize("kind", ["queued", "direct"])

@@ -24,7 +24,7 @@ from hypothesis.stateful import (
 from bus import Bus, Draft, RefusedError, hosts
 from bus.agents.model import Session
 from bus.drain.handlers import Hook
-from bus.hosts.base import HookEvent, Process
+from bus.hosts.events import HookEvent, Process
 from bus.messages.outcomes import MOST_TOLD_SINGLY
 from bus.system import clock
 

@@ -5,12 +5,13 @@ That is a step of its own because the tests then run with no network but loopbac
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support import systems
 
 ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("BUS_TEST_CACHE") or ROOT / ".cache")
@@ -54,8 +55,8 @@ def need_host(host):
     need("tmux")
     if not (program := find_host(host)):
         pytest.skip(f"{HOSTS[host][0]} is not fetched; run scripts/test where npm works")
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.skip("a real host needs a network of loopback only; scripts/test makes one on Linux")
+    if not systems.has_only_loopback():
+        pytest.skip("a real host needs a network of loopback only; scripts/test makes one")
     return program
 
 
@@ -80,7 +81,7 @@ def need_wheels():
 
 def fetch():
     for host, package in [*((host, HOSTS[host][0]) for host in HOSTS), *OLDEST.items()]:
-        if not find_host(host, package) and shutil.which("npm") and sys.platform == "linux":
+        if not find_host(host, package) and shutil.which("npm"):
             options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", _folder(package)]
             subprocess.run(["npm", "install", *options, package], check=False)
     if not find_node() and (conda := shutil.which("micromamba") or shutil.which("conda")):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
-    from bus.hosts.base import HookEvent, Launch, Process
+    from bus.hosts.events import HookEvent, Launch, Process
     from bus.launch_records import LaunchRecord
 
 

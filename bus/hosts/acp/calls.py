@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bus.hosts.acp import mail_commands
-from bus.hosts.base import words_in
+from bus.hosts.calls import words_in
 
 _HARMLESS = ("command", "description", "timeout", "is_background")
 _FOLDERS = ("cwd", "workdir", "directory")

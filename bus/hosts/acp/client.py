@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from bus import hosts, text
 from bus.hosts.acp import HOST, conversations
 from bus.hosts.acp.turns import Turns
-from bus.hosts.base import words_in
+from bus.hosts.calls import words_in
 
 _TIME_TO_START = 55  # Seconds. It is less than the supervisor's, so that the reason is this one's.
 _NEEDS_A_LOGIN = acp.RequestError.auth_required().code

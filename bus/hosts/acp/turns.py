@@ -15,7 +15,7 @@ from bus.hosts import journal
 from bus.hosts.acp import HOST, conversations
 from bus.hosts.acp.calls import Call
 from bus.hosts.acp.usage import Tally
-from bus.hosts.base import call_in_words, words_in
+from bus.hosts.calls import call_in_words, words_in
 from bus.system import processes
 
 _KEPT_OUTPUT = 1 << 20  # Characters of a turn's tool results, which may prove that mail was read.

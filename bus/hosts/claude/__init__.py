@@ -7,7 +7,10 @@ import os
 from bus import text
 from bus.errors import RefusedError
 from bus.fast import json
-from bus.hosts.base import Failure, HookEvent, Host, narrower, questions_in_words, words_in
+from bus.hosts.base import Host
+from bus.hosts.calls import questions_in_words, words_in
+from bus.hosts.command_lines import narrower
+from bus.hosts.events import Failure, HookEvent
 from bus.system import processes
 
 TYPE_CHECKING = False
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent, Session
-    from bus.hosts.base import Launch, Process, Task
+    from bus.hosts.events import Launch, Process, Task
     from bus.hosts.meter import Meter
     from bus.kinds import FailureKind, Finding
     from bus.launch_records import LaunchRecord

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from bus.hosts.base import call_in_words
+from bus.hosts.calls import call_in_words
 from bus.hosts.claude import transcript
 from bus.hosts.meter import NOT_UNDERSTOOD, OUTPUT, Meter, Usage
 

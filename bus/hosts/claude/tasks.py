@@ -12,7 +12,7 @@ import psutil
 from pydantic import BaseModel, Field, ValidationError
 
 from bus.agents.model import Agent
-from bus.hosts.base import Task
+from bus.hosts.events import Task
 
 MAX_TASKS = 500
 MAX_FILE = 256 * 1024

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 
 from bus.fast import json
-from bus.hosts.base import call_in_words, whole_call, words_in
+from bus.hosts.calls import call_in_words, whole_call, words_in
 from bus.hosts.transcripts import lines_backwards, timestamp
 
 TYPE_CHECKING = False

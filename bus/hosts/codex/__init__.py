@@ -13,17 +13,11 @@ import sys
 from bus.agents.model import Session
 from bus.errors import RefusedError
 from bus.hosts import shell_noise, transcripts
-from bus.hosts.base import (
-    CHILD_VARIABLE,
-    Failure,
-    HookEvent,
-    HookReply,
-    Host,
-    narrower,
-    shell_word,
-    words_in,
-)
+from bus.hosts.base import CHILD_VARIABLE, Host
+from bus.hosts.calls import words_in
 from bus.hosts.codex import transcript
+from bus.hosts.command_lines import narrower, shell_word
+from bus.hosts.events import Failure, HookEvent, HookReply
 from bus.system import folders
 
 TYPE_CHECKING = False
@@ -33,7 +27,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
-    from bus.hosts.base import Launch, Process
+    from bus.hosts.events import Launch, Process
     from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
     from bus.kinds import Finding

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from bus.hosts.base import Failure, kind_of_status
+from bus.hosts.events import Failure, kind_of_status
 from bus.kinds import FailureKind
 
 _OUTAGES = (

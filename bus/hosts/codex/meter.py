@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bus.hosts.base import call_in_words, words_in
+from bus.hosts.calls import call_in_words, words_in
 from bus.hosts.meter import NOT_UNDERSTOOD, Meter, Usage
 
 # The result of a command that ran starts with Codex's own heading, so its output cannot match.

@@ -2,9 +2,9 @@
 
 from bus.config_files.json_toml import prevailing
 from bus.errors import RefusedError
-from bus.hosts.base import values_of
 from bus.hosts.codex import permissions
 from bus.hosts.codex.transcript import NO_SANDBOX
+from bus.hosts.command_lines import values_of
 
 _APPROVAL = ("-a", "--ask-for-approval")
 _APPROVAL_KEYS = ("approval_policy",)

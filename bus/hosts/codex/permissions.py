@@ -11,7 +11,7 @@ from typing import Any
 from bus.config_files.json_toml import Layers
 from bus.errors import RefusedError
 from bus.hosts import managed
-from bus.hosts.base import words_in
+from bus.hosts.calls import words_in
 from bus.store.database import locate
 from bus.system import git
 

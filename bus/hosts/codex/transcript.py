@@ -9,7 +9,7 @@ from itertools import islice
 
 from bus.errors import RefusedError
 from bus.fast import json
-from bus.hosts.base import call_in_words, words_in
+from bus.hosts.calls import call_in_words, words_in
 from bus.hosts.transcripts import lines_backwards, recent_rows
 
 TYPE_CHECKING = False

@@ -6,16 +6,10 @@ import os
 
 from bus.errors import RefusedError
 from bus.hosts import shell_noise, transcripts
-from bus.hosts.base import (
-    Failure,
-    HookEvent,
-    HookReply,
-    Host,
-    narrower,
-    shell_word,
-    whole_call,
-    words_in,
-)
+from bus.hosts.base import Host
+from bus.hosts.calls import whole_call, words_in
+from bus.hosts.command_lines import narrower, shell_word
+from bus.hosts.events import Failure, HookEvent, HookReply
 from bus.hosts.gemini import options as command_line
 from bus.hosts.gemini import transcript
 from bus.system import processes, tmux
@@ -27,7 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent, Session
-    from bus.hosts.base import Launch, Process
+    from bus.hosts.events import Launch, Process
     from bus.hosts.meter import Meter
     from bus.hosts.transcripts import Row
     from bus.kinds import Finding

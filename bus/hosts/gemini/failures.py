@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from bus.hosts.base import Failure
+from bus.hosts.events import Failure
 from bus.hosts.failures import of_error
 from bus.hosts.meter import ERRORS, NOT_UNDERSTOOD, OUTPUT
 from bus.hosts.transcripts import lines_backwards

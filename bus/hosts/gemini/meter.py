@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bus.hosts.base import call_in_words, words_in
+from bus.hosts.calls import call_in_words, words_in
 from bus.hosts.gemini import transcript
 from bus.hosts.meter import NOT_UNDERSTOOD, OUTPUT, Meter, Usage
 

@@ -1,7 +1,7 @@
 """Reads Gemini CLI's command line. Hooks import this, so it reads no settings."""
 
 from bus.errors import RefusedError
-from bus.hosts.base import values_of
+from bus.hosts.command_lines import values_of
 
 _POLICIES = ("--policy", "--admin-policy")
 _KEPT = (("--model", "-m"), ("--extensions", "-e"), ("--allowed-mcp-server-names",))

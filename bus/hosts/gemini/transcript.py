@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 from bus.fast import json
-from bus.hosts.base import call_in_words, words_in
+from bus.hosts.calls import call_in_words, words_in
 from bus.hosts.transcripts import lines_backwards, recent_rows, timestamp
 
 TYPE_CHECKING = False

@@ -6,7 +6,8 @@ import os
 
 from bus.agents.model import NEVER_ASKS
 from bus.fast import json
-from bus.hosts.base import narrower, questions_in_words, values_of
+from bus.hosts.calls import questions_in_words
+from bus.hosts.command_lines import narrower, values_of
 from bus.hosts.relayed import Relayed
 from bus.system import folders, processes
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent, Session
-    from bus.hosts.base import HookEvent, Host, Launch, Process
+    from bus.hosts.base import Host
+    from bus.hosts.events import HookEvent, Launch, Process
     from bus.launch_records import LaunchRecord
 
 # OpenCode has no flag that makes it ask. So some of a child's options set variables, for

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent, Session
-    from bus.hosts.base import HookEvent, Host, Launch, Process
+    from bus.hosts.base import Host
+    from bus.hosts.events import HookEvent, Launch, Process
     from bus.launch_records import LaunchRecord
 
 _HARMLESS_TOOLS = {"read", "grep", "find", "ls", "bus_send", "bus_reply"}

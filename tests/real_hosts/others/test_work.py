@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 from bus import hosts
-from bus.hosts.base import Launch
+from bus.hosts.events import Launch
 from tests.support.home import wait_until
 from tests.support.hosts.gemini import Gemini
 from tests.support.hosts.lab import MixedLab
