@@ -14,6 +14,7 @@ from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from bus.agents.model import Agent
@@ -163,14 +164,13 @@ def current(store: Store) -> list[Reservation]:
     return store.all(Reservation, SQL["all"], now=store.now)
 
 
-def _against(
-    store: Store, agent: Agent, patterns: list[str], *, of_a_file: bool = False
-) -> list[Reservation]:
+def _against(store: Store, agent: Agent, overlaps: Callable[[str], bool]) -> list[Reservation]:
+    """Returns the other live agents' reservations for whose pattern `overlaps` is true."""
     return [
         held
         for held in current(store)
         if held.agent_id != agent.agent_id
-        and any(overlap(held.pattern, pattern, of_a_file=of_a_file) for pattern in patterns)
+        and overlaps(held.pattern)
         and recovery.check_alive(store, registry.get(store, held.agent_id))
     ]
 
@@ -183,9 +183,33 @@ def describe(store: Store, held: Reservation) -> str:
 
 
 def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> list[Reservation]:
+    """Reserves all of them or none, in transactions of its own.
+
+    Comparing many globs takes seconds, for which every sender would wait. So it is done before the
+    write lock is taken, and under the lock only for what has been reserved since.
+    """
+    from functools import cache
+
     patterns = patterns_of(wanted)
     for pattern in patterns:
         _require_meant(pattern)
+    overlaps = cache(lambda held: any(overlap(held, pattern) for pattern in patterns))
+    with store.read():
+        _require_room(store, patterns)
+        others = [held for held in current(store) if held.agent_id != agent.agent_id]
+    for held in others:
+        overlaps(held.pattern)
+    with store.write():
+        _require_room(store, patterns)
+        if clashes := _against(store, agent, overlaps):
+            raise RefusedError(
+                f"{'; '.join(describe(store, held) for held in clashes[:5])}. Nothing was "
+                f"reserved; ask with `bus send --to {clashes[0].holder}`"
+            )
+        return _add(store, agent, patterns, ttl)
+
+
+def _require_room(store: Store, patterns: list[str]) -> None:
     afterwards = {held.pattern for held in current(store)} | set(patterns)
     globs = [pattern for pattern in afterwards if "*" in pattern or "?" in pattern]
     if len(afterwards) > MOST or len(globs) > _MOST_GLOBS:
@@ -193,11 +217,9 @@ def reserve(store: Store, agent: Agent, wanted: list[str], ttl: int | None) -> l
             f"over the limit of {MOST:,} reservations or {_MOST_GLOBS} globs, among all agents; "
             "reserve a folder in place of its files, or see who holds them with `bus reserve`"
         )
-    if clashes := _against(store, agent, patterns):
-        raise RefusedError(
-            f"{'; '.join(describe(store, held) for held in clashes[:5])}. Nothing was reserved; "
-            f"ask with `bus send --to {clashes[0].holder}`"
-        )
+
+
+def _add(store: Store, agent: Agent, patterns: list[str], ttl: int | None) -> list[Reservation]:
     store.signals.raise_flag(FLAG)
     store.run(SQL["expire"], now=store.now)
     holding = {"agent_id": agent.agent_id, "expires_at": None if ttl is None else store.now + ttl}
@@ -224,7 +246,8 @@ def warn(store: Store, agent: Agent, path: str) -> list[str]:
 
     It hears when the batch of tool calls ends, so every edit in that batch is stopped.
     """
-    clashes = _against(store, agent, [os.path.realpath(path)], of_a_file=True)
+    file = os.path.realpath(path)
+    clashes = _against(store, agent, lambda held: overlap(held, file, of_a_file=True))
     news = [held for held in clashes if agent.agent_id not in held.warned.split("\n")]
     for held in news:
         where = {"pattern": held.pattern, "agent_id": held.agent_id}

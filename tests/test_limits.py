@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from bus import BusError, Draft, LimitError, UsageError, reservations, settings
+from bus import Bus, BusError, Draft, LimitError, RefusedError, UsageError, reservations, settings
 from bus.workers import project
 
 
@@ -48,6 +48,23 @@ def test_one_key_cannot_take_a_job_past_the_limit_of_those_before_it(home):
 def test_too_many_reservations_are_refused_before_the_rest_are_written_out():
     with pytest.raises(LimitError, match="1,000 reservations"):
         reservations.patterns_of(["a{1..1000}", "b{1..1000}", "not\nread"])
+
+
+def test_others_can_write_while_reservations_are_compared_and_a_late_clash_counts(
+    home, monkeypatch
+):
+    alice = home.session("alice")
+    alice.bus("reserve", "early.md")
+    overlap = reservations.overlap
+
+    def slow_overlap(held, wanted):
+        if held.endswith("early.md"):
+            alice.bus("reserve", "late.py")
+        return overlap(held, wanted)
+
+    monkeypatch.setattr(reservations, "overlap", slow_overlap)
+    with Bus() as bus, pytest.raises(RefusedError, match=r"alice reserved .*late\.py"):
+        bus.reserve(f"{home.project}/*.py")
 
 
 def test_a_very_long_key_in_bus_toml_is_refused_in_little_memory(home):

@@ -225,8 +225,7 @@ class WorkApi(MailApi):
         from bus import reservations
 
         length = None if ttl is None else text.milliseconds(ttl, "ttl")
-        with self._write() as store:
-            return reservations.reserve(store, self.me, _flat(patterns), length)
+        return reservations.reserve(self.store, self.me, _flat(patterns), length)
 
     def release(self, *patterns: Patterns) -> list[str]:
         """With no patterns, all of the caller's."""
