@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from tests.support.home import wait_until
+from tests.support.home import ROOT, wait_until
 from tests.support.lab import bash
-from tests.support.mock_model import ApiError
+from tests.support.mock_model import ApiError, tool
 
 MAY_RUN_ANYTHING = ("--", "--allowedTools", "Bash")
 
@@ -38,6 +38,26 @@ def work(lab, *argv, status=0, env=None):
     done = lab.run("bus", "work", "--queue", "night", "--until-empty", *argv, env=env, timeout=90)
     assert done.returncode == status, (done.stdout, done.stderr, lab.errors())
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@pytest.mark.long
+def test_the_readmes_night_works_as_written_on_a_new_project(lab):
+    section = (ROOT / "README.md").read_text().partition("## A plan for the night")[2]
+    settings, plan, commands = re.findall(r"```\w+\n(.*?)```", section, re.S)[:3]
+    (lab.project / "bus.toml").write_text(settings)
+    (lab.project / "plan.jsonl").write_text(plan)
+    files = {"greet.sh": "greet.sh", "count.sh": "count.sh", "a guide": "GUIDE"}
+    for words, name in reversed(files.items()):
+        write = tool("Write", file_path=name, content="echo fine\n")
+        lab.when(f"> Write {words}", [write])
+    lab.when("File created", lambda request: bash(f"bus reply {job_in(request)} written"))
+
+    start = "git init -q; git -c user.name=T -c user.email=t@t.org commit -qm Start --allow-empty"
+    answered = commands.replace("bus trust", "bus trust --yes")  # There is no terminal to ask on.
+    done = lab.run("sh", "-ec", f"{start}\n{answered}", timeout=90)
+
+    assert done.returncode == 0, (done.stdout, done.stderr, lab.errors())
+    assert sorted(lab.run("git", "ls-files").stdout.split()) == sorted(files.values())
 
 
 @pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
