@@ -19,7 +19,7 @@ def serve(name: str | None, *, as_channel: bool = False) -> None:
         except ImportError as error:
             raise BusError(
                 f"`bus mcp` needs the MCP SDK ({error.msg}); "
-                "in bus's clone, run `uv tool install '.[mcp]'`"
+                "in bus's clone, run `uv tool install '.[acp,link,mcp]'`"
             ) from None
         server.run(bus, mailbox, as_channel=as_channel)
 

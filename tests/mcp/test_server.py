@@ -288,7 +288,7 @@ def test_a_client_never_speaks_as_the_person_or_as_a_live_session(home):
 def test_without_the_sdk_the_error_names_the_extra(home):
     program = "import sys; sys.modules['mcp'] = None; from bus.cli import main; main()"
     done = home.run(sys.executable, "-c", program, "mcp", "--name", "desk")
-    assert done.returncode == 1 and "uv tool install '.[mcp]'" in done.stderr
+    assert done.returncode == 1 and "uv tool install '.[acp,link,mcp]'" in done.stderr
 
 
 def test_started_by_the_real_claude_code_it_speaks_for_that_session(lab):

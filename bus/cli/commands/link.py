@@ -46,7 +46,7 @@ def run(
     except ModuleNotFoundError as missing:
         raise BusError(
             f"`bus link run` needs {missing.name}; reinstall bus with its `link` extra, "
-            "as in `uv tool install '.[link]'`"
+            "as in `uv tool install '.[acp,link,mcp]'`"
         ) from None
     access = credentials.checked(
         server,

@@ -67,7 +67,8 @@ class Acp(Relayed):
 
         if not find_spec("acp"):
             raise RefusedError(
-                "--acp needs bus's `acp` extra; in bus's clone, run `uv tool install '.[acp]'`"
+                "--acp needs bus's `acp` extra",
+                fix="in bus's clone, run `uv tool install '.[acp,link,mcp]'`",
             )
 
     def trust_variables(self, original: str, folder: str, files: Path) -> dict[str, str]:
