@@ -12,11 +12,10 @@ from bus.hosts.opencode import HOST, config_folder
 from bus.hosts.relay_installer import RelayInstaller
 
 _LOADER = """// Written by `bus install`, and removed by `bus uninstall`.
-export { Bus } from './bus/opencode.js'
+export { Bus } from './bus/index.js'
 """
-_SCREEN = "./plugins/bus/opencode-screen.js"
+_SCREEN = "./plugins/bus/screen.js"
 _PARTS = ("conversation", "dialogs", "folder", "screen", "settings", "steps", "turn", "view")
-_SCRIPTS = ("opencode.js", *(f"opencode-{part}.js" for part in _PARTS))
 
 
 class OpenCode(RelayInstaller):
@@ -25,7 +24,7 @@ class OpenCode(RelayInstaller):
     oldest = "1.19.5"
     kind = "plugin"
     advice = "Start OpenCode as usual. Type /bus in a session to let mail wake it."
-    scripts = {name: name for name in _SCRIPTS}  # noqa: RUF012
+    scripts = {f"{name}.js": f"opencode/{name}.js" for name in ("index", *_PARTS)}  # noqa: RUF012
 
     def __init__(self) -> None:
         super().__init__(config_folder(), "plugins")

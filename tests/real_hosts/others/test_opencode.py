@@ -19,7 +19,7 @@ from tests.support.mock_model import ApiError
 
 long = pytest.mark.long
 
-SCREEN = "./plugins/bus/opencode-screen.js"
+SCREEN = "./plugins/bus/screen.js"
 OF_BUS = ("plugins", "tui.json", "tui.jsonc")
 CAREFUL = {
     "mode": "primary",

@@ -1,4 +1,4 @@
-// What is on OpenCode's screen, as opencode-screen.js tells it from another thread.
+// What is on OpenCode's screen, as screen.js tells it from another thread.
 const LOOK_TIMEOUT_MS = 5_000
 
 export class View {

@@ -1,5 +1,5 @@
 // The part of the OpenCode plugin that runs beside its screen. Only here is it known which
-// conversation is shown and which agent is chosen, so this tells opencode-view.js.
+// conversation is shown and which agent is chosen, so this tells view.js.
 const LOOK_EVERY_MS = 100 // Both can be read, but not watched.
 const DOT = '·'
 

@@ -1,11 +1,11 @@
 // The plugin for OpenCode: the hooks that it is given. It holds no rule of mail.
 // OpenCode calls `Bus` for each folder that it opens, and again when it reloads its settings.
 import { isMainThread } from 'node:worker_threads'
-import { Conversation } from './opencode-conversation.js'
-import { Dialogs } from './opencode-dialogs.js'
-import { Folder } from './opencode-folder.js'
-import { configure } from './opencode-settings.js'
-import { Steps } from './opencode-steps.js'
+import { Conversation } from './conversation.js'
+import { Dialogs } from './dialogs.js'
+import { Folder } from './folder.js'
+import { configure } from './settings.js'
+import { Steps } from './steps.js'
 import { pathWithBus, TOOLS } from './relay.js'
 
 // With its full screen, OpenCode runs this in a worker thread.

@@ -1,7 +1,7 @@
 // Follows the conversation that has the mailbox, and starts its turns while it is on screen.
 import { randomUUID } from 'node:crypto'
-import { Turn } from './opencode-turn.js'
-import { View } from './opencode-view.js'
+import { Turn } from './turn.js'
+import { View } from './view.js'
 import { Relay } from './relay.js'
 
 const HOME = 'home-' // Starts the id that stands for the home screen's empty conversation.
