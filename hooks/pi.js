@@ -20,6 +20,9 @@ export default function (pi) {
   followTurns(on, session)
   addTools(pi, session)
 
+  // For a child, which gets no tool that a setting or an extension has turned off here.
+  on('tool_call', () => void (process.env.BUS_PI_TOOLS = pi.getActiveTools().join()))
+
   pi.on('resources_discover', () => ({ skillPaths: [SKILLS] }))
   pi.on('project_trust', ({ cwd }) => {
     const decisions = JSON.parse(process.env.BUS_PI_TRUST ?? '{}') // For a child's worktree.

@@ -29,9 +29,10 @@ function typedTool({ id, name, description, parameters }, conversation) {
   return [id, { description, args: parameters.properties, execute }]
 }
 
-function forCommands(env, session) {
+function forCommands(env, session, isSubagent = false) {
   env.PATH = pathWithBus(env.PATH ?? process.env.PATH)
   env.BUS_OPENCODE_SESSION = session ?? ''
+  env.BUS_OPENCODE_IS_SUBAGENT = isSubagent ? '1' : ''
 }
 
 export async function Bus({ client, directory }) {
@@ -75,7 +76,8 @@ export async function Bus({ client, directory }) {
       if (events[type]) void conversation.inOrder(() => events[type](properties))
     },
 
-    'shell.env': async (_, { env }) => forCommands(env, conversation.id),
+    'shell.env': async ({ sessionID }, { env }) =>
+      forCommands(env, conversation.id, steps.isSubagent(sessionID)),
     'command.execute.before': async input => conversation.onCommand(input),
     'chat.message': (_, { message, parts }) => conversation.onPrompt(folder, message, parts),
     'experimental.session.compacting': ({ sessionID }) => steps.beforeSummary(sessionID),

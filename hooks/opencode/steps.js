@@ -13,6 +13,7 @@ export class Steps {
   #conversation
   #relay
   #noted = new Set() // OpenCode sends a part again at each change.
+  #callers = new Set() // The conversations whose models have called a tool.
   #awaited // The id of the last message in a request that has no answer yet.
   #isSummaryNext = false
   #isInSummary = false
@@ -60,7 +61,13 @@ export class Steps {
     if (isSpeech) this.#relay.note('words', { words: (this.#conversation.lastWords = part.text) })
   }
 
+  /** One in the background counts too. A person's `!` command in a new conversation does not. */
+  isSubagent(session) {
+    return session !== this.#conversation.id && this.#callers.has(session)
+  }
+
   async beforeTool(folder, { tool, sessionID }, args) {
+    this.#callers.add(sessionID)
     const place = this.#conversation.placeOf(sessionID)
     if (!place.subagent_id) {
       this.#answer()

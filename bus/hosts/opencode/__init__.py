@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from bus.agents.model import NEVER_ASKS
+from bus.errors import RefusedError
 from bus.fast import json
 from bus.hosts.calls import questions_in_words
 from bus.hosts.command_lines import narrower, values_of
@@ -99,11 +100,16 @@ class OpenCode(Relayed):
     def limits_of(self, parent: Agent, child: Host, folder: str) -> list[str]:
         from bus.hosts.opencode import permissions
 
+        if os.environ.get("BUS_OPENCODE_IS_SUBAGENT"):
+            raise RefusedError(
+                "a child would not be under the rules of a subagent, or of a conversation in the "
+                "background; leave the command to the conversation on screen"
+            )
         if child is not self or not (at_work := permissions.of_caller()):
             return super().limits_of(parent, child, folder)
-        asks = [f"{ASKS}={name}" for name in permissions.ACTING if at_work.usual(name) == "ask"]
-        kept = ([rule, *exceptions] for rule, exceptions in at_work.restrictions().items())
-        return [*asks, *(f"{KEEPS}={json.dumps([*map(list, rules)])}" for rules in kept)]
+        asks, kept = at_work.for_a_child()
+        keeps = [f"{KEEPS}={json.dumps([*map(list, rules)])}" for rules in kept]
+        return [*(f"{ASKS}={name}" for name in asks), *keeps]
 
     def limits(self, parent_mode: str) -> list[str]:
         reads_only = [_NO_EDITS, "--agent=plan"] if parent_mode in ("plan", "dontAsk") else []

@@ -4,6 +4,7 @@ A setting is an object whose order counts. To add a rule at some place without m
 this spells the permission's name in another way that still matches it.
 """
 
+import itertools
 import json
 import os
 import re
@@ -26,16 +27,18 @@ def narrowed(settings: dict[str, Any], env: Mapping[str, str]) -> dict[str, Any]
     servers = [re.sub(r"[^\w-]", "_", name, flags=re.ASCII) + "_*" for name in settings["servers"]]
     asks += servers if "bash" in asks else []
     kept = [[Rule(*rule) for rule in rules] for rules in json.loads(env.get(KEEPS, "[]"))]
+    bounds = [rules for rules in kept if rules[0].always_asks]
+    kept = [rules for rules in kept if rules not in bounds]
     users = _as_objects(settings["permission"])
-    top = {f"{name}*": {"*": "ask"} for name in asks if f"{name}*" not in users}
-    top |= _asking(users, asks)
+    top = _asking(users, asks, bounds)
+    top = {_spelled_anew(name, top): {"*": "ask"} for name in asks} | top
     agents = {}
     for name, given in ({name: {} for name in _BUILT_IN} | settings["agents"]).items():
         own = _as_objects(given)
         # The top setting comes after what these two deny by themselves, and would lift that.
         closed = {"plan": ["edit"], "explore": ["edit", *servers]}.get(name, [])
         lifted = [each for each in closed if each in asks and not _names(users | own, each)]
-        own = _denying(_asking(own, asks), (Rule(each, "*", "deny") for each in lifted))
+        own = _denying(_asking(own, asks, bounds), (Rule(each, "*", "deny") for each in lifted))
         rules = [*_rules(top), *_rules(own)]
         lost = [rule for rule, *exceptions in kept if not _holds(rules, rule, exceptions)]
         agents[name] = _denying(own, lost)
@@ -57,16 +60,30 @@ def _names(setting: Setting, permission: str) -> bool:
     return any(matches(permission, name) and "*" in rules for name, rules in setting.items())
 
 
-def _asking(setting: Setting, asks: list[str]) -> Setting:
-    """Asks where all of a permission was allowed. What the user allows by name stays allowed."""
+def _asking(setting: Setting, asks: list[str], bounds: list[list[Rule]]) -> Setting:
+    """Asks where all of a permission was allowed.
+
+    What the user allows by name stays allowed, unless an OpenCode parent would ask about it.
+    """
+
+    def must_ask(rule: Rule) -> bool:
+        excepted = (more for bound, *more in bounds if bound.covers(rule))
+        is_allowed = all(any(each.covers(rule) for each in more) for more in excepted)
+        return rule.action == "allow" and (rule.pattern == "*" or not is_allowed)
+
     result: Setting = {}
     for name, rules in setting.items():
         result[name] = rules
-        for asked in asks:
-            if rules.get("*") == "allow" and matches(asked, name):
-                result.pop(f"{asked} *", None)
-                result[f"{asked} *"] = rules | {"*": "ask"}
+        for asked in (each for each in asks if matches(each, name)):
+            if changed := {p: "ask" for p in rules if must_ask(Rule(asked, p, rules[p]))}:
+                result[_spelled_anew(asked, setting | result)] = rules | changed
     return result
+
+
+def _spelled_anew(permission: str, setting: Setting) -> str:
+    """Returns a name that matches the permission, and is not yet in the setting."""
+    names = (f"{permission}{'*' * stars} *" for stars in itertools.count())
+    return next(name for name in names if name not in setting)
 
 
 def _holds(rules: list[Rule], rule: Rule, exceptions: list[Rule]) -> bool:
@@ -84,10 +101,7 @@ def _denying(setting: Setting, denied: Iterable[Rule]) -> Setting:
     """Denies these calls last. Merely to ask about one could lift a denial that comes before."""
     result = dict(setting)
     for rule in denied:
-        name = rule.name + "*"
-        while name in result:
-            name += "*"
-        result[name] = {rule.pattern: "deny"}
+        result[_spelled_anew(rule.name, result)] = {rule.pattern: "deny"}
     return result
 
 

@@ -37,6 +37,10 @@ class Rule(NamedTuple):
     def name(self) -> str:
         return self.permission.removesuffix(" *")  # No permission's name has a space.
 
+    @property
+    def always_asks(self) -> bool:
+        return (self.pattern, self.action) == ("*", "ask")
+
     def covers(self, other: "Rule") -> bool:
         return matches(other.name, self.name) and matches(other.pattern, self.pattern)
 
@@ -55,7 +59,7 @@ class Rule(NamedTuple):
 # OpenCode's own, and what a child's mode holds by itself.
 _NOT_THE_USERS = (
     *(Rule("read", "*.env", "ask"), Rule("read", "*.env.*", "ask")),
-    *(Rule("task", "general", "deny"), Rule("edit", "*", "deny"), Rule("edit*", "*", "deny")),
+    *(Rule("task", "general", "deny"), Rule("edit", "*", "deny")),
 )
 
 
@@ -73,6 +77,16 @@ class Agent(NamedTuple):
         action = next((r for r in reversed(self.rules) if r.covers(blanket)), blanket).action
         return "allow" if action == "ask" and self.is_auto else action
 
+    def allowed_by_name(self, permission: str) -> list[Rule]:
+        """Returns the rules in force that allow some calls of that permission."""
+        own = (rule for rule in self.rules if matches(permission, rule.name))
+        calls = [rule._replace(permission=permission) for rule in own]
+        return [
+            rule
+            for place, rule in enumerate(calls)
+            if rule.action == "allow" and not any(each.covers(rule) for each in calls[place + 1 :])
+        ]
+
     @property
     def mode(self) -> str:
         """The permission mode that bounds its children."""
@@ -87,11 +101,18 @@ class Agent(NamedTuple):
         found = {}
         for place, rule in enumerate(self.rules):
             later = self.rules[place + 1 :]
-            restricts = rule.action == "deny" or (rule.action == "ask" and rule.pattern != "*")
-            is_users = rule not in _NOT_THE_USERS and rule.permission not in _OF_ITS_MANNER
+            restricts = rule.action != "allow" and not rule.always_asks
+            plain = rule._replace(permission=rule.name.rstrip("*"))
+            is_users = plain not in _NOT_THE_USERS and rule.permission not in _OF_ITS_MANNER
             if restricts and is_users and not any(each.covers(rule) for each in later):
                 found[rule] = [each for each in later if each.may_lift(rule)]
         return found
+
+    def for_a_child(self) -> tuple[list[str], list[list[Rule]]]:
+        """Returns what it asks about, and each rule that binds a child, then its exceptions."""
+        asks = [name for name in ACTING if self.usual(name) == "ask"]
+        kept = [[Rule(name, "*", "ask"), *self.allowed_by_name(name)] for name in asks]
+        return asks, kept + [[rule, *more] for rule, more in self.restrictions().items()]
 
 
 def _path(pid: int | None) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bus.hosts.events import HookEvent, Launch, Process
     from bus.launch_records import LaunchRecord
 
+_USUAL_TOOLS = ("read", "bash", "edit", "write")
 _HARMLESS_TOOLS = {"read", "grep", "find", "ls", "bus_send", "bus_reply"}
 
 
@@ -109,7 +110,10 @@ class Pi(Relayed):
 
 
 def _callers_options() -> list[str]:
-    """Returns those of the session around this command, which its process does not show."""
+    """Returns those of the session around this command, which its process does not show.
+
+    A usual tool that is turned off in some other way counts as excluded.
+    """
     from bus import launch_records
     from bus.hosts import calling_session
     from bus.store.database import Store
@@ -117,7 +121,10 @@ def _callers_options() -> list[str]:
     with Store(read_only=True) as store, store.read():
         agent = calling_session.find(store)
         record = launch_records.find(store, agent) if agent else None
-    return record.command[1:] if record else []
+    options = record.command[1:] if record else []
+    active = os.environ.get("BUS_PI_TOOLS")  # From hooks/pi.js.
+    turned_off = [name for name in _USUAL_TOOLS if active and name not in active.split(",")]
+    return [*options, "--exclude-tools", ",".join(turned_off)] if turned_off else options
 
 
 HOST = Pi()

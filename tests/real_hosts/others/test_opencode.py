@@ -434,6 +434,45 @@ def test_a_child_is_under_the_deny_rules_of_its_parents_agent(own):
 
 
 @long
+def test_a_subagent_is_refused_a_child_since_its_rules_may_be_narrower(own):
+    reader = Call("task", description="help", prompt="look around", subagent_type="explore")
+    order, seen = f"bus delegate --host opencode --headless --name {fresh('kid')} edit", []
+    turn(own, reader, Shell(order), lambda request: seen.append(request.new_text) or "seen")
+    assert "the rules of a subagent" in seen[0]
+
+
+def from_claude_code(mixed, host, *options):
+    """Has a new Claude Code delegate. Returns it, the child's file, and the command's result."""
+    brief, told = fresh("brief"), []
+    parent = mixed.open("claude", fresh("parent"), "--allowedTools", "Bash(bus *)", *options)
+    order = Shell(f"bus delegate --host {host} --headless --name {fresh('kid')} {brief}")
+    file = mixed.project / brief
+    steps = Shell(f"touch {file.name}"), mixed.drivers[host].writing(file), replying("finished")
+    in_turn(mixed.models[host], brief, *steps)
+    in_turn(parent.model, prompt := fresh("work"), order, lambda r: told.append(r.new_text))
+    parent.type(prompt)
+    return parent, file, wait_until(lambda: told, "the command's result", 90)[0]
+
+
+@long
+def test_the_child_of_a_claude_code_that_asks_acts_only_if_allowed_and_is_never_a_pi(mixed):
+    parent, file, _ = from_claude_code(mixed, "opencode", "--permission-mode", "default")
+    assert f"touch {file.name}" in parent.request("> finished", timeout=120).new_text
+    assert not file.exists()
+    *_, told = from_claude_code(mixed, "pi", "--permission-mode", "acceptEdits")
+    assert "Pi never asks before it acts" in told
+
+
+@long
+@pytest.mark.parametrize("host", ["opencode", "pi"])
+def test_the_child_of_a_claude_code_that_skips_permissions_acts_freely(mixed, host):
+    unasked = '--settings={"skipDangerousModePermissionPrompt": true}'
+    parent, file, _ = from_claude_code(mixed, host, "--dangerously-skip-permissions", unasked)
+    parent.request("> finished", timeout=120)
+    assert file.read_text() == "new"
+
+
+@long
 def test_a_cap_counts_a_subagents_requests(mixed):
     model, brief, since = mixed.models["opencode"], fresh("brief"), time.time()
     model.tokens = 1000
@@ -471,7 +510,8 @@ def rules(*triples):
 
 def child_of(parent, permission, agents=None, *, servers=(), asks=""):
     """Returns what each of a child's agents does with a call, given its own settings."""
-    kept = [[rule, *more] for rule, more in Agent("build", parent, False).restrictions().items()]
+    its_asks, kept = Agent("build", parent, False).for_a_child()
+    asks = ",".join([asks, *its_asks])
     settings = {"permission": permission, "agents": agents or {}, "servers": servers}
     result = narrowing.narrowed(settings, {ASKS: asks, KEEPS: json.dumps(kept)})
 
@@ -486,7 +526,11 @@ def child_of(parent, permission, agents=None, *, servers=(), asks=""):
 
 
 @pytest.mark.parametrize(
-    "permission", [{}, "allow", {"bash": "allow"}, {"bash": "ask", "*": "allow"}, {"b*": "allow"}]
+    "permission",
+    [
+        *({}, "allow", {"bash": "allow"}, {"bash": "ask", "*": "allow"}, {"b*": "allow"}),
+        *({"bash*": {"git *": "allow"}}, {"bash *": {"git *": "allow"}}),
+    ],
 )
 def test_a_child_asks_however_its_settings_allow_everything(permission):
     action = child_of(rules(), permission, {"own": permission}, servers=["my.db"], asks="bash")
@@ -501,6 +545,15 @@ def test_asking_lifts_no_denial_and_keeps_what_the_user_allows_by_name():
     assert [action("bash", c) for c in ("ls", "git log", "git push")] == ["ask", "allow", "deny"]
     assert action("webfetch") == action("edit", agent="plan") == "deny"
     assert (action("edit"), action("edit", agent="explore")) == ("ask", "deny")
+
+
+def test_a_child_asks_about_a_named_call_unless_its_opencode_parent_may_make_it_too():
+    parent = rules(("bash", "git *", "allow"), ("bash", "*", "ask"), ("bash", "ls *", "allow"))
+    permission = {"bash": {"git *": "allow", "ls *": "allow", "rm *": "deny"}, "*": {"?*": "allow"}}
+    action = child_of(parent, {"bash": permission["bash"]})
+    assert [action("bash", c) for c in ("git push", "ls -l", "rm x")] == ["ask", "allow", "deny"]
+    action = child_of(parent, permission, {"own": permission})
+    assert action("bash", "git push") == action("bash", "touch x", "own") == "ask"
 
 
 def test_a_parents_rule_holds_where_the_childs_settings_lack_it_or_lift_it():

@@ -297,6 +297,20 @@ def test_a_child_has_no_tool_that_its_parent_lacks(mixed, model):
 
 
 @long
+def test_a_child_lacks_the_tools_that_its_parents_settings_leave_out(mixed, model, configured):
+    env = configured(defaultTools=["read", "bash"])
+    parent = mixed.open("pi", name := fresh("parent"), env=env)
+    elsewhere = Shell("bus delegate --host claude --name kid 'a job'")
+    assert "your rule --exclude-tools edit,write" in result_of(parent, elsewhere)
+    model.when(f"> {name} job", replying(f"{name} done"))
+    wider = f"bus delegate --host pi --name {name}-kid --headless '{name} job' -- -t +write"
+    model.when(prompt := fresh("delegate"), Shell(wider))
+    parent.say(prompt)
+    assert tools_of(parent.request(f"> {name} job")) == {"read", "bash", "bus_send", "bus_reply"}
+    wait_until(lambda: any(m.body.startswith(f"{name} done") for m in mixed.log(limit=20)))
+
+
+@long
 def test_a_child_is_trusted_in_a_worktree_only_if_its_project_is(mixed, model, configured, root):
     env, project = configured(), Path(root, "guarded").resolve()
     (project / ".pi").mkdir(parents=True)

@@ -33,7 +33,9 @@ class Claude(Driver):
         return Call("Agent", description="help", prompt=prompt, subagent_type="general-purpose")
 
     def is_ready(self):
-        return " mode on" in (screen := self.screen()) and "esc to interrupt" not in screen
+        screen = self.screen()
+        shows_mode = any(f" {word} on" in screen for word in ("mode", "edits", "permissions"))
+        return shows_mode and "esc to interrupt" not in screen
 
     def submit(self, prompt):
         time.sleep(0.1)  # An Enter that arrives with the text can be taken as part of a paste.
