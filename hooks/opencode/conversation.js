@@ -177,7 +177,7 @@ export class Conversation {
     const { isHome, agent: label, model } = this.#view.shown
     const chosen = (await this.#folder.agent(label))?.name
     if (!chosen) return false
-    const agent = isHome ? chosen : agentForAWake(this.#last.agent, chosen)
+    const agent = agentForAWake(this.#last.agent, chosen)
     const choices = { agent, model: (agent === chosen && model) || this.#last.model }
     if (isHome) {
       await this.#enter(await this.#folder.newConversation(), choices)

@@ -123,6 +123,16 @@ def test_a_wake_on_the_home_screen_opens_a_conversation_with_the_chosen_agent(ow
     assert "half a prompt" in own.input_line()
 
 
+@long
+def test_a_wake_on_the_home_screen_does_not_leave_plan_either(own):
+    choose(own, "plan")
+    own.arm()
+    own.type("/new")
+    own.wait_for_screen("Ask anything")
+    choose(own, "build")
+    assert agent_of(woken(own)) == "plan"
+
+
 def waits_while(session, go_away, come_back):
     wait_until(lambda: session.info.will_wake, "the session to listen")
     go_away()
@@ -430,6 +440,17 @@ def test_a_child_is_under_the_deny_rules_of_its_parents_agent(own):
     assert "touch *" in turn(own, Shell("bus delegate --host claude --name kid anything"))
     steps = Shell(f"touch {touched.name}"), Shell(f"mkdir {made.name}")
     job = delegating(own, "careful", *steps)
+    assert job.report["denied"] == [f"bash(touch {touched.name})"] and made.exists()
+
+
+@long
+def test_a_child_runs_unasked_only_the_commands_that_its_parents_agent_does(mixed):
+    wary = {"permission": {"bash": {"*": "ask", "bus *": "allow", "mkdir *": "allow"}}}
+    usual = {"bash": {"touch *": "allow", "mkdir *": "allow"}}
+    env = configured(permission=usual, agent={"wary": wary})
+    touched, made = (mixed.project / fresh(name) for name in ("touched", "made"))
+    steps = Shell(f"touch {touched.name}"), Shell(f"mkdir {made.name}")
+    job = delegating(mixed.open("opencode", fresh("wary"), env=env), "wary", *steps)
     assert job.report["denied"] == [f"bash(touch {touched.name})"] and made.exists()
 
 

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from tests.formats.installation import Installation
+from tests.real_hosts.conformance.steps import fresh, replying
 from tests.support.home import wait_until
 from tests.support.hosts.driver import write
 from tests.support.hosts.lab import MixedLab
@@ -46,18 +47,6 @@ def configured(mixed, root):
         return {"PI_CODING_AGENT_DIR": str(folder)}
 
     return configure
-
-
-def fresh(word):
-    return f"{word}-{time.time_ns() % 10**9}"
-
-
-def replying(words):
-    def reply(request):
-        number = re.findall(r"with: bus_reply, id (\d+)", request.all_text)[-1]
-        return Call("bus_reply", id=int(number), body=words)
-
-    return reply
 
 
 def hold(session, then="ok"):
