@@ -245,8 +245,9 @@ def test_a_conversation_in_the_background_takes_no_mail(own):
     own.say("quick one")
     own.wait_until_idle()
     number = own.lab.send(own.agent_id, "in front")
+    since = time.time()
     go.touch()
-    assert "in front" not in own.request("finished").all_text
+    assert "in front" not in own.request("finished", since=since).all_text
     assert "> in front" in own.say("anything?").new_text
     own.lab.wait_until_read(number)
 
@@ -271,10 +272,10 @@ def test_mini_gets_mail_at_a_prompt_and_says_that_it_will_not_wake(mixed):
     session.wait_until_idle()
     mixed.sql("UPDATE agents SET armed = 1 WHERE agent_id = ?", session.agent_id)
     assert "nothing is listening" in str(mixed.bus("send", "--to", session.name, "--body", "hi"))
-    session.press("-l", "anything?")
-    session.wait_for_screen("anything?")
+    session.press("-l", prompt := fresh("anything"))
+    session.wait_for_screen(prompt)
     session.press("Enter")
-    assert "> hi" in session.request("anything?").new_text
+    assert "> hi" in session.request(prompt).new_text
 
 
 @long
@@ -468,7 +469,7 @@ def from_claude_code(mixed, host, *options):
     parent = mixed.open("claude", fresh("parent"), "--allowedTools", "Bash(bus *)", *options)
     order = Shell(f"bus delegate --host {host} --headless --name {fresh('kid')} {brief}")
     file = mixed.project / brief
-    steps = Shell(f"touch {file.name}"), mixed.drivers[host].writing(file), replying("finished")
+    steps = Shell(f"touch {file.name}"), mixed.drivers[host].writing(file), replying("done")
     in_turn(mixed.models[host], brief, *steps)
     in_turn(parent.model, prompt := fresh("work"), order, lambda r: told.append(r.new_text))
     parent.type(prompt)
@@ -478,7 +479,7 @@ def from_claude_code(mixed, host, *options):
 @long
 def test_the_child_of_a_claude_code_that_asks_acts_only_if_allowed_and_is_never_a_pi(mixed):
     parent, file, _ = from_claude_code(mixed, "opencode", "--permission-mode", "default")
-    assert f"touch {file.name}" in parent.request("> finished", timeout=120).new_text
+    assert f"touch {file.name}" in parent.request("> done", timeout=120).new_text
     assert not file.exists()
     *_, told = from_claude_code(mixed, "pi", "--permission-mode", "acceptEdits")
     assert "Pi never asks before it acts" in told
@@ -489,7 +490,7 @@ def test_the_child_of_a_claude_code_that_asks_acts_only_if_allowed_and_is_never_
 def test_the_child_of_a_claude_code_that_skips_permissions_acts_freely(mixed, host):
     unasked = '--settings={"skipDangerousModePermissionPrompt": true}'
     parent, file, _ = from_claude_code(mixed, host, "--dangerously-skip-permissions", unasked)
-    parent.request("> finished", timeout=120)
+    parent.request("> done", timeout=120)
     assert file.read_text() == "new"
 
 
