@@ -88,10 +88,11 @@ def test_a_child_on_another_host_is_refused_unless_the_user_allows_it(
 
 
 def test_rules_that_only_allow_refuse_nothing(home, limits):
-    for host in hosts.MARKERS:
+    parents = ("claude", "codex", "gemini")  # The others' rules are known only in a session.
+    for host in parents:
         install.install(host)
     put(home, "home/.codex/rules/a.rules", '# not "forbidden"\nprefix_rule(pattern=["prompt"])\n')
-    assert [limits(host, child) for host in hosts.MARKERS for child in hosts.MARKERS] == [[]] * 9
+    assert [limits(host, child) for host in parents for child in parents] == [[]] * 9
 
 
 def test_a_child_on_the_same_host_is_refused_a_folder_that_lacks_the_projects_rules(home, limits):
