@@ -19,7 +19,7 @@ from tests.support.mock_model import ApiError
 
 long = pytest.mark.long
 
-SCREEN = "./plugins/bus/opencode-screen.js"
+SCREEN = "./plugins/bus/screen.js"
 OF_BUS = ("plugins", "tui.json", "tui.jsonc")
 CAREFUL = {
     "mode": "primary",
@@ -121,6 +121,16 @@ def test_a_wake_on_the_home_screen_opens_a_conversation_with_the_chosen_agent(ow
     assert agent_of(request) == "plan" and "hello" not in request.all_text
     own.wait_for_screen("You have mail")
     assert "half a prompt" in own.input_line()
+
+
+@long
+def test_a_wake_on_the_home_screen_does_not_leave_plan_either(own):
+    choose(own, "plan")
+    own.arm()
+    own.type("/new")
+    own.wait_for_screen("Ask anything")
+    choose(own, "build")
+    assert agent_of(woken(own)) == "plan"
 
 
 def waits_while(session, go_away, come_back):
@@ -235,8 +245,9 @@ def test_a_conversation_in_the_background_takes_no_mail(own):
     own.say("quick one")
     own.wait_until_idle()
     number = own.lab.send(own.agent_id, "in front")
+    since = time.time()
     go.touch()
-    assert "in front" not in own.request("finished").all_text
+    assert "in front" not in own.request("finished", since=since).all_text
     assert "> in front" in own.say("anything?").new_text
     own.lab.wait_until_read(number)
 
@@ -261,10 +272,10 @@ def test_mini_gets_mail_at_a_prompt_and_says_that_it_will_not_wake(mixed):
     session.wait_until_idle()
     mixed.sql("UPDATE agents SET armed = 1 WHERE agent_id = ?", session.agent_id)
     assert "nothing is listening" in str(mixed.bus("send", "--to", session.name, "--body", "hi"))
-    session.press("-l", "anything?")
-    session.wait_for_screen("anything?")
+    session.press("-l", prompt := fresh("anything"))
+    session.wait_for_screen(prompt)
     session.press("Enter")
-    assert "> hi" in session.request("anything?").new_text
+    assert "> hi" in session.request(prompt).new_text
 
 
 @long
@@ -434,6 +445,56 @@ def test_a_child_is_under_the_deny_rules_of_its_parents_agent(own):
 
 
 @long
+def test_a_child_runs_unasked_only_the_commands_that_its_parents_agent_does(mixed):
+    wary = {"permission": {"bash": {"*": "ask", "bus *": "allow", "mkdir *": "allow"}}}
+    usual = {"bash": {"touch *": "allow", "mkdir *": "allow"}}
+    env = configured(permission=usual, agent={"wary": wary})
+    touched, made = (mixed.project / fresh(name) for name in ("touched", "made"))
+    steps = Shell(f"touch {touched.name}"), Shell(f"mkdir {made.name}")
+    job = delegating(mixed.open("opencode", fresh("wary"), env=env), "wary", *steps)
+    assert job.report["denied"] == [f"bash(touch {touched.name})"] and made.exists()
+
+
+@long
+def test_a_subagent_is_refused_a_child_since_its_rules_may_be_narrower(own):
+    reader = Call("task", description="help", prompt="look around", subagent_type="explore")
+    order, seen = f"bus delegate --host opencode --headless --name {fresh('kid')} edit", []
+    turn(own, reader, Shell(order), lambda request: seen.append(request.new_text) or "seen")
+    assert "the rules of a subagent" in seen[0]
+
+
+def from_claude_code(mixed, host, *options):
+    """Has a new Claude Code delegate. Returns it, the child's file, and the command's result."""
+    brief, told = fresh("brief"), []
+    parent = mixed.open("claude", fresh("parent"), "--allowedTools", "Bash(bus *)", *options)
+    order = Shell(f"bus delegate --host {host} --headless --name {fresh('kid')} {brief}")
+    file = mixed.project / brief
+    steps = Shell(f"touch {file.name}"), mixed.drivers[host].writing(file), replying("done")
+    in_turn(mixed.models[host], brief, *steps)
+    in_turn(parent.model, prompt := fresh("work"), order, lambda r: told.append(r.new_text))
+    parent.type(prompt)
+    return parent, file, wait_until(lambda: told, "the command's result", 90)[0]
+
+
+@long
+def test_the_child_of_a_claude_code_that_asks_acts_only_if_allowed_and_is_never_a_pi(mixed):
+    parent, file, _ = from_claude_code(mixed, "opencode", "--permission-mode", "default")
+    assert f"touch {file.name}" in parent.request("> done", timeout=120).new_text
+    assert not file.exists()
+    *_, told = from_claude_code(mixed, "pi", "--permission-mode", "acceptEdits")
+    assert "Pi never asks before it acts" in told
+
+
+@long
+@pytest.mark.parametrize("host", ["opencode", "pi"])
+def test_the_child_of_a_claude_code_that_skips_permissions_acts_freely(mixed, host):
+    unasked = '--settings={"skipDangerousModePermissionPrompt": true}'
+    parent, file, _ = from_claude_code(mixed, host, "--dangerously-skip-permissions", unasked)
+    parent.request("> done", timeout=120)
+    assert file.read_text() == "new"
+
+
+@long
 def test_a_cap_counts_a_subagents_requests(mixed):
     model, brief, since = mixed.models["opencode"], fresh("brief"), time.time()
     model.tokens = 1000
@@ -471,7 +532,8 @@ def rules(*triples):
 
 def child_of(parent, permission, agents=None, *, servers=(), asks=""):
     """Returns what each of a child's agents does with a call, given its own settings."""
-    kept = [[rule, *more] for rule, more in Agent("build", parent, False).restrictions().items()]
+    its_asks, kept = Agent("build", parent, False).for_a_child()
+    asks = ",".join([asks, *its_asks])
     settings = {"permission": permission, "agents": agents or {}, "servers": servers}
     result = narrowing.narrowed(settings, {ASKS: asks, KEEPS: json.dumps(kept)})
 
@@ -486,7 +548,11 @@ def child_of(parent, permission, agents=None, *, servers=(), asks=""):
 
 
 @pytest.mark.parametrize(
-    "permission", [{}, "allow", {"bash": "allow"}, {"bash": "ask", "*": "allow"}, {"b*": "allow"}]
+    "permission",
+    [
+        *({}, "allow", {"bash": "allow"}, {"bash": "ask", "*": "allow"}, {"b*": "allow"}),
+        *({"bash*": {"git *": "allow"}}, {"bash *": {"git *": "allow"}}),
+    ],
 )
 def test_a_child_asks_however_its_settings_allow_everything(permission):
     action = child_of(rules(), permission, {"own": permission}, servers=["my.db"], asks="bash")
@@ -501,6 +567,15 @@ def test_asking_lifts_no_denial_and_keeps_what_the_user_allows_by_name():
     assert [action("bash", c) for c in ("ls", "git log", "git push")] == ["ask", "allow", "deny"]
     assert action("webfetch") == action("edit", agent="plan") == "deny"
     assert (action("edit"), action("edit", agent="explore")) == ("ask", "deny")
+
+
+def test_a_child_asks_about_a_named_call_unless_its_opencode_parent_may_make_it_too():
+    parent = rules(("bash", "git *", "allow"), ("bash", "*", "ask"), ("bash", "ls *", "allow"))
+    permission = {"bash": {"git *": "allow", "ls *": "allow", "rm *": "deny"}, "*": {"?*": "allow"}}
+    action = child_of(parent, {"bash": permission["bash"]})
+    assert [action("bash", c) for c in ("git push", "ls -l", "rm x")] == ["ask", "allow", "deny"]
+    action = child_of(parent, permission, {"own": permission})
+    assert action("bash", "git push") == action("bash", "touch x", "own") == "ask"
 
 
 def test_a_parents_rule_holds_where_the_childs_settings_lack_it_or_lift_it():

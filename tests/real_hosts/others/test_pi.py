@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from tests.formats.installation import Installation
+from tests.real_hosts.conformance.steps import fresh, replying
 from tests.support.home import wait_until
 from tests.support.hosts.driver import write
 from tests.support.hosts.lab import MixedLab
@@ -46,18 +47,6 @@ def configured(mixed, root):
         return {"PI_CODING_AGENT_DIR": str(folder)}
 
     return configure
-
-
-def fresh(word):
-    return f"{word}-{time.time_ns() % 10**9}"
-
-
-def replying(words):
-    def reply(request):
-        number = re.findall(r"with: bus_reply, id (\d+)", request.all_text)[-1]
-        return Call("bus_reply", id=int(number), body=words)
-
-    return reply
 
 
 def hold(session, then="ok"):
@@ -294,6 +283,20 @@ def test_a_child_has_no_tool_that_its_parent_lacks(mixed, model):
     wait_until(lambda: any(m.body.startswith(f"{name} done") for m in mixed.log(limit=20)))
     records = (mixed.home / ".local/state/bus/sessions").glob("*/*")
     assert not any("made-up-2" in path.read_text() for path in records if not path.suffix)
+
+
+@long
+def test_a_child_lacks_the_tools_that_its_parents_settings_leave_out(mixed, model, configured):
+    env = configured(defaultTools=["read", "bash"])
+    parent = mixed.open("pi", name := fresh("parent"), env=env)
+    elsewhere = Shell("bus delegate --host claude --name kid 'a job'")
+    assert "your rule --exclude-tools edit,write" in result_of(parent, elsewhere)
+    model.when(f"> {name} job", replying(f"{name} done"))
+    wider = f"bus delegate --host pi --name {name}-kid --headless '{name} job' -- -t +write"
+    model.when(prompt := fresh("delegate"), Shell(wider))
+    parent.say(prompt)
+    assert tools_of(parent.request(f"> {name} job")) == {"read", "bash", "bus_send", "bus_reply"}
+    wait_until(lambda: any(m.body.startswith(f"{name} done") for m in mixed.log(limit=20)))
 
 
 @long

@@ -1,11 +1,11 @@
 // The plugin for OpenCode: the hooks that it is given. It holds no rule of mail.
 // OpenCode calls `Bus` for each folder that it opens, and again when it reloads its settings.
 import { isMainThread } from 'node:worker_threads'
-import { Conversation } from './opencode-conversation.js'
-import { Dialogs } from './opencode-dialogs.js'
-import { Folder } from './opencode-folder.js'
-import { configure } from './opencode-settings.js'
-import { Steps } from './opencode-steps.js'
+import { Conversation } from './conversation.js'
+import { Dialogs } from './dialogs.js'
+import { Folder } from './folder.js'
+import { configure } from './settings.js'
+import { Steps } from './steps.js'
 import { pathWithBus, TOOLS } from './relay.js'
 
 // With its full screen, OpenCode runs this in a worker thread.
@@ -29,9 +29,10 @@ function typedTool({ id, name, description, parameters }, conversation) {
   return [id, { description, args: parameters.properties, execute }]
 }
 
-function forCommands(env, session) {
+function forCommands(env, session, isSubagent = false) {
   env.PATH = pathWithBus(env.PATH ?? process.env.PATH)
   env.BUS_OPENCODE_SESSION = session ?? ''
+  env.BUS_OPENCODE_IS_SUBAGENT = isSubagent ? '1' : ''
 }
 
 export async function Bus({ client, directory }) {
@@ -75,7 +76,8 @@ export async function Bus({ client, directory }) {
       if (events[type]) void conversation.inOrder(() => events[type](properties))
     },
 
-    'shell.env': async (_, { env }) => forCommands(env, conversation.id),
+    'shell.env': async ({ sessionID }, { env }) =>
+      forCommands(env, conversation.id, steps.isSubagent(sessionID)),
     'command.execute.before': async input => conversation.onCommand(input),
     'chat.message': (_, { message, parts }) => conversation.onPrompt(folder, message, parts),
     'experimental.session.compacting': ({ sessionID }) => steps.beforeSummary(sessionID),
