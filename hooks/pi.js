@@ -229,9 +229,8 @@ function textOf({ content }) {
   return content.flatMap(part => (part.type === 'text' ? [part.text] : [])).join('\n')
 }
 
-/** A model with no price costs 0, which is no figure to hold a cap to. */
 function spending({ usage }) {
-  return { tokens: usage?.totalTokens, cost_usd: usage?.cost?.total || undefined }
+  return { tokens: usage?.totalTokens, cost_usd: usage?.cost?.total }
 }
 
 /** As Pi's own tools read a path. */

@@ -25,9 +25,11 @@ class JournalMeter(Meter):
         notes = [note for each in self._notes.values() for note in each]
         sums = journal.spent(notes)
         denials = (note for note in notes if note["type"] == "denied")
+        tokens, cost = int(sums.get("tokens", 0)), sums.get("cost_usd")
         return Usage(
-            tokens=int(sums.get("tokens", 0)),
-            cost_usd=sums.get("cost_usd"),
+            tokens=tokens,
+            # A model with no price costs 0, which is no figure to hold a cap to.
+            cost_usd=cost if cost or not tokens else None,
             denied=[call for note in denials for call in note.get("calls", ())],
         )
 

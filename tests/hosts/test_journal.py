@@ -57,6 +57,13 @@ def test_a_long_sessions_journal_stays_small_and_loses_nothing_that_it_spent(pat
     assert os.stat(path).st_mode & 0o077 == 0
 
 
+def test_a_model_with_no_price_gives_no_cost_once_it_has_used_tokens(path):
+    journal.add(path, {"type": "spent", "cost_usd": 0})
+    assert JournalMeter("pi").read("s1").cost_usd == 0
+    journal.add(path, {"type": "spent", "cost_usd": 0, "tokens": 9})
+    assert JournalMeter("pi").read("s1").cost_usd is None
+
+
 def test_a_new_session_removes_the_journals_that_have_long_been_silent(path):
     journal.add(path, {"type": "answer"})
     journal.add(recent := journal.path_of("pi", "s2"), {"type": "answer"})

@@ -125,7 +125,7 @@ def acp(request, root):
         lab = request.getfixturevalue("mixed")
     else:
         request.addfinalizer((lab := MixedLab(root)).close)
-    with closing(AnthropicModel()) as qwens_model:
+    with closing(AnthropicModel("run_shell_command")) as qwens_model:
         agent = Agent(lab, name, qwens_model, root[-8:].replace("_", "0"))
         before = {known.agent_id for known in lab.api().agents(everyone=True)}
         yield agent

@@ -83,6 +83,8 @@ class MixedLab(Lab):
                 self.run("tmux", "-S", self.root / "tmux.sock", "kill-pane", "-t", pane)
         for session in self.sessions.values():
             session.wait_until_idle()
+        for model in self.models.values():
+            model.requests.clear()  # Or a wait for common words could end on an earlier test's.
         self.sql("UPDATE agents SET armed = 0 WHERE kind = 'session'")
         # A session that was closed in mid-turn leaves mail for the next one that takes its name.
         self.sql(
