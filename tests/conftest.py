@@ -31,7 +31,9 @@ def root(monkeypatch):
     """A short path, since sockets go in it. This process forgets its own home and session."""
     folder = tempfile.mkdtemp(prefix="bus-")
     for name in list(os.environ):
-        if name.startswith(("BUS_", "CLAUDE", "CODEX", "GEMINI", "TMUX", "XDG_")):
+        if name.startswith(
+            ("BUS_", "CLAUDE", "CODEX", "GEMINI", "OPENCODE", "PI_", "TMUX", "XDG_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", f"{folder}/home")
     yield folder
@@ -57,6 +59,12 @@ def bare_lab(root):
 def lab(bare_lab):
     bare_lab.bus("install", "claude")
     return bare_lab
+
+
+def pytest_itemcollected(item):
+    """Of the tests on real hosts, the default run has only the start of the conformance suite."""
+    if item.nodeid.startswith(("tests/real_hosts/claude/", "tests/real_hosts/others/")):
+        item.add_marker("long")
 
 
 def pytest_collection_modifyitems(config, items):

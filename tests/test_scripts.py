@@ -51,6 +51,7 @@ def test_the_demo_runs_the_four_lines_of_the_manual(home):
     assert not home.db.exists()
 
 
+@pytest.mark.long
 def test_each_situation_is_written_apart_from_its_right_answer(home):
     shown, right = home.root / "shown", home.root / "right.md"
     done = home.run(sys.executable, "-m", "scripts.situations_played", shown, right, cwd=ROOT)

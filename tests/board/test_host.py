@@ -10,6 +10,8 @@ from tests.board.rig import agent, button, card, drag, need, reply_box
 from tests.support.lab import bash
 from tests.support.mock_model import text, tool
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def home(lab):

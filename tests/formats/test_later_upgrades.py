@@ -14,6 +14,8 @@ from tests.mcp.test_server import RawClient
 from tests.support.home import Lines, wait_until
 from tests.watch.rig import is_running, watchers
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def current(installation):

@@ -9,6 +9,8 @@ import pytest
 from tests.support import acp_agent
 from tests.support.home import wait_until
 
+pytestmark = pytest.mark.long
+
 DONE = ["reply", "finished"]
 QUESTION = ["ask", ["bus send --to human --kind request 'which one?'"]]
 

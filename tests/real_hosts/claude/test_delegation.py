@@ -189,7 +189,6 @@ def test_a_child_started_by_hand_reports_to_its_parents_session_id(lab):
     parent.request("> all done")
 
 
-@pytest.mark.long
 def test_200_jobs_run_through_three_agents_with_nobody_at_the_keyboard(lab):
     lab.when(" job from ", finish_the_job)
     for name in ("one", "two", "three"):

@@ -16,7 +16,7 @@ from tests.support.mock_model import text, tool
 from tests.support.systems import IS_LINUX
 
 
-@pytest.fixture(params=["resident", "mods off", pytest.param("killed", marks=pytest.mark.long)])
+@pytest.fixture(params=["resident", "mods off", "killed"])
 def lab(lab, request, monkeypatch):
     """Each test runs with the resident, with the command hooks alone, and with each by turns."""
     is_over, start = threading.Event(), lab.start

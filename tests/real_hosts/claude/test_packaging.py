@@ -22,7 +22,6 @@ def source(bare_lab):
     return copy
 
 
-@pytest.mark.long
 def test_the_readmes_two_commands_set_up_a_new_machine(bare_lab, source):
     lab, readme = bare_lab, (ROOT / "README.md").read_text()
     (lab.root / "bin/uv").symlink_to(BIN / "uv")
@@ -41,7 +40,6 @@ def test_the_readmes_two_commands_set_up_a_new_machine(bare_lab, source):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-@pytest.mark.long
 def test_from_a_path_with_spaces_it_wakes_an_agent_before_and_after_an_upgrade(
     bare_lab, source, origin
 ):

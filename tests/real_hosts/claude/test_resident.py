@@ -170,7 +170,6 @@ def test_a_session_goes_on_after_an_uninstall(lab):
     assert len(bob.requests()) == 2
 
 
-@pytest.mark.long
 def test_a_host_too_old_to_hold_a_resident_is_woken_by_the_mod_and_told_of_the_command(root):
     tools.need_host("claude")
     with closing(Lab(root, tools.find_host("claude", tools.OLDEST["claude"]))) as lab:

@@ -40,7 +40,6 @@ def work(lab, *argv, status=0, env=None):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-@pytest.mark.long
 def test_the_readmes_night_works_as_written_on_a_new_project(lab):
     section = (ROOT / "README.md").read_text().partition("## A plan for the night")[2]
     settings, plan, commands = re.findall(r"```\w+\n(.*?)```", section, re.S)[:3]

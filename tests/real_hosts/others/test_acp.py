@@ -111,13 +111,9 @@ class Agent:
         return found
 
 
-def each_agent(*, quick=None):
-    ways = ["opencode", "opencode with its plugin", "gemini", "gemini with its plugin", "qwen"]
-    marked = [pytest.param(way, marks=() if way == quick else pytest.mark.long) for way in ways]
-    return pytest.mark.parametrize("acp", marked, indirect=True)
-
-
-@pytest.fixture
+@pytest.fixture(
+    params=["opencode", "opencode with its plugin", "gemini", "gemini with its plugin", "qwen"]
+)
 def acp(request, root):
     name, _, has_plugin = request.param.partition(" ")
     tools.need_host(name)
@@ -137,7 +133,6 @@ def acp(request, root):
     assert lab.errors() == ""
 
 
-@each_agent(quick="qwen")
 def test_it_asks_is_answered_mends_a_failed_check_and_is_resumed(acp):
     lab, model = acp.lab, acp.model
     question = f"which, {acp.kid}?"
@@ -163,7 +158,6 @@ def test_it_asks_is_answered_mends_a_failed_check_and_is_resumed(acp):
     assert [conversation.count(words) for words in mail] == [1] * 4
 
 
-@each_agent()
 def test_the_person_approves_and_denies_and_a_reservation_stops_an_edit(acp):
     lab, model, path = acp.lab, acp.model, acp.folder / "kept.txt"
     lab.register(owner := f"owner-of-{acp.kid}")
@@ -186,7 +180,6 @@ def test_the_person_approves_and_denies_and_a_reservation_stops_an_edit(acp):
     assert len(calls) == len(re.findall(r'"type": "tool_result"|"functionResponse":', sent)) == 4
 
 
-@each_agent()
 def test_mail_that_it_reads_with_a_command_does_not_come_again(acp):
     words, sent = "a long line " * 30 + "ends here", []
 
@@ -201,7 +194,6 @@ def test_mail_that_it_reads_with_a_command_does_not_come_again(acp):
     assert (mail.status, mail.deliveries, len(acp.requests())) == ("done", 1, 3)
 
 
-@each_agent()
 def test_a_pool_lands_its_jobs_through_an_overload(acp):
     lab, failures = acp.lab, [ApiError("Overloaded", 529, "overloaded_error")]
     git = "git -c user.name=T -c user.email=t@example.org"
@@ -222,7 +214,6 @@ def test_a_pool_lands_its_jobs_through_an_overload(acp):
     assert [acp.ended(job).deliveries for job in jobs] == [1, 1]
 
 
-@each_agent()
 def test_a_wrong_key_pauses_its_work_and_tells_the_person(acp):
     def refuse(_):
         raise ApiError("invalid x-api-key", 401, "authentication_error")
@@ -236,7 +227,6 @@ def test_a_wrong_key_pauses_its_work_and_tells_the_person(acp):
     acp.ended(job)
 
 
-@each_agent()
 def test_a_cap_stops_it(acp):
     is_over = threading.Event()
     acp.model.when("> spend", acp.shell("bus whoami"))
@@ -251,7 +241,6 @@ def test_a_cap_stops_it(acp):
     assert job.status == "failed" and "was reached" in acp.outcome(job)
 
 
-@each_agent()
 def test_cancel_ends_it_and_its_command(acp):
     mark = acp.folder / "running"
     acp.model.when("> wait", acp.shell(f"touch {shlex.quote(str(mark))}; tail -f /dev/null"))

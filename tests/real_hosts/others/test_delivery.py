@@ -3,8 +3,6 @@
 import re
 import time
 
-import pytest
-
 from bus.wake import nudge
 from tests.real_hosts.conformance.steps import replying
 from tests.support.hosts.model import Call, Shell
@@ -15,7 +13,6 @@ def id_in(request):
     return re.search(r"#(\d+) request", request.new_text)[1]
 
 
-@pytest.mark.long
 def test_claude_asks_codex_which_asks_gemini_and_each_answer_wakes_the_asker(mixed):
     codex, gemini = mixed.session_of("codex").arm(), mixed.session_of("gemini").arm()
     claude = mixed.session_of("claude")
@@ -45,7 +42,6 @@ def test_claude_asks_codex_which_asks_gemini_and_each_answer_wakes_the_asker(mix
         assert not session.info.armed
 
 
-@pytest.mark.long
 def test_pi_asks_opencode_which_delegates_to_claude_and_the_answer_comes_back(mixed):
     pi, opencode, asked = mixed.session_of("pi"), mixed.session_of("opencode").arm(), []
 

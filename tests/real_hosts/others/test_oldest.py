@@ -11,7 +11,6 @@ from tests.support.hosts.model import Shell
 from tests.support.lab import bash
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("host", tools.OLDEST)
 def test_mail_wakes_the_oldest_version_and_reaches_it_mid_turn(root, monkeypatch, host):
     monkeypatch.setitem(tools.HOSTS, host, (tools.OLDEST[host], tools.HOSTS[host][1]))

@@ -17,8 +17,6 @@ from tests.support.hosts.model import Call, Shell
 from tests.support.hosts.opencode import OpenCode
 from tests.support.mock_model import ApiError
 
-long = pytest.mark.long
-
 SCREEN = "./plugins/bus/screen.js"
 OF_BUS = ("plugins", "tui.json", "tui.jsonc")
 CAREFUL = {
@@ -109,7 +107,6 @@ def test_a_wake_never_leaves_plan_and_never_enters_build(own):
     assert agent_of(woken(own)) == "build"
 
 
-@long
 def test_a_wake_on_the_home_screen_opens_a_conversation_with_the_chosen_agent(own):
     own.arm()
     own.type("/new")
@@ -123,7 +120,6 @@ def test_a_wake_on_the_home_screen_opens_a_conversation_with_the_chosen_agent(ow
     assert "half a prompt" in own.input_line()
 
 
-@long
 def test_a_wake_on_the_home_screen_does_not_leave_plan_either(own):
     choose(own, "plan")
     own.arm()
@@ -147,7 +143,6 @@ def waits_while(session, go_away, come_back):
     session.wait_until_idle()
 
 
-@long
 def test_mail_waits_while_the_conversation_is_off_screen_or_undone(own):
     own.arm()
     turn(own, OpenCode.subagent("look around"), "seen")
@@ -172,7 +167,6 @@ def test_mail_waits_while_the_conversation_is_off_screen_or_undone(own):
     waits_while(own, pick_the_other, pick_the_newest)
 
 
-@long
 def test_a_wake_that_starts_no_turn_is_no_receipt_and_is_repeated(mixed):
     (plugin := mixed.root / "drop.mjs").write_text("""\
 let wakes = 0
@@ -187,7 +181,6 @@ export const Drop = async () => ({
     mixed.wait_until_read(number)
 
 
-@long
 def test_a_wake_waits_for_a_persons_own_command(own):
     own.arm()
     own.press("!")
@@ -204,7 +197,6 @@ def test_a_wake_waits_for_a_persons_own_command(own):
 # Identity
 
 
-@long
 def test_a_resumed_conversation_keeps_its_name_and_plan_and_a_fork_is_new(mixed):
     first = mixed.open("opencode", name := fresh("planner"), "--agent", "plan").arm()
     session_id, known = first.info.session_id, mixed.sql("SELECT count(*) FROM agents")
@@ -221,7 +213,6 @@ def test_a_resumed_conversation_keeps_its_name_and_plan_and_a_fork_is_new(mixed)
     assert mixed.agent(name).pid == again.pid
 
 
-@long
 def test_a_reload_of_its_settings_does_not_end_the_session(own):
     own.arm()
     log = next((own.lab.home / ".local/share/opencode/log").iterdir())
@@ -233,7 +224,6 @@ def test_a_reload_of_its_settings_does_not_end_the_session(own):
     assert label in str(own.lab.bus("reserve"))
 
 
-@long
 def test_a_conversation_in_the_background_takes_no_mail(own):
     go = own.lab.root / fresh("go")
     own.model.when("> in front", "noted")
@@ -252,7 +242,6 @@ def test_a_conversation_in_the_background_takes_no_mail(own):
     own.lab.wait_until_read(number)
 
 
-@long
 def test_open_requests_are_shown_again_after_an_undo(own):
     asked = own.lab.send(own.agent_id, words := fresh("question"), "--kind", "request")
     assert words in turn(own)
@@ -264,7 +253,6 @@ def test_open_requests_are_shown_again_after_an_undo(own):
     own.lab.bus("cancel", asked)
 
 
-@long
 def test_mini_gets_mail_at_a_prompt_and_says_that_it_will_not_wake(mixed):
     session = start(mixed, "--mini", "--prompt", words := fresh("hello"))
     session.request(words, timeout=90)
@@ -278,7 +266,6 @@ def test_mini_gets_mail_at_a_prompt_and_says_that_it_will_not_wake(mixed):
     assert "> hi" in session.request(prompt).new_text
 
 
-@long
 def test_under_a_server_commands_work_and_mail_waits_for_bus_inbox(mixed):
     server = mixed.lines("opencode", "serve", "--port", "0")
     url = wait_until(lambda: re.search(r"http://127\S+", server.next(90)))[0]
@@ -296,7 +283,6 @@ def test_under_a_server_commands_work_and_mail_waits_for_bus_inbox(mixed):
 # Evidence
 
 
-@long
 def test_mail_that_only_a_summary_held_comes_again(own):
     own.lab.register("script")
     words, since = fresh("mail"), time.time()
@@ -313,7 +299,6 @@ def test_mail_that_only_a_summary_held_comes_again(own):
     assert any(f"> {words}" in request.all_text for request in all_requests(own, since))
 
 
-@long
 def test_its_own_retries_show_as_an_outage_and_deliver_the_mail_once(own):
     own.arm()
     states, since = [], time.time()
@@ -333,7 +318,6 @@ def test_its_own_retries_show_as_an_outage_and_deliver_the_mail_once(own):
 # Tools
 
 
-@long
 def test_the_typed_tools_take_optional_arguments_and_obey_the_users_rules(own):
     choose(own, "careful")
     in_turn(own.model, prompt := fresh("work"), Call("bus_send", to="human", body=prompt))
@@ -345,7 +329,6 @@ def test_the_typed_tools_take_optional_arguments_and_obey_the_users_rules(own):
     assert own.lab.senders_of(prompt) == [own.name]
 
 
-@long
 def test_a_patch_is_stopped_at_a_reserved_file(mixed):
     mixed.register("script")
     file, model = mixed.project / fresh("file"), mixed.models["opencode"]
@@ -358,7 +341,6 @@ def test_a_patch_is_stopped_at_a_reserved_file(mixed):
     assert not file.exists()
 
 
-@long
 def test_mail_from_a_session_that_asks_is_held_even_for_plan(mixed, own):
     env = {"OPENCODE_PERMISSION": json.dumps({"bash": "ask"})}
     asking = mixed.open("opencode", name := fresh("asking"), env=env)
@@ -375,7 +357,6 @@ def test_mail_from_a_session_that_asks_is_held_even_for_plan(mixed, own):
 # Children
 
 
-@long
 def test_a_childs_dialogs_are_answered_from_outside_or_on_its_screen(mixed):
     denied, allowed = (mixed.project / fresh(name) for name in ("denied", "allowed"))
     choices = [{"label": "red", "description": "warm"}]
@@ -427,14 +408,12 @@ def delegating(own, agent, *steps):
     return own.lab.show(job.id)
 
 
-@long
 def test_the_child_of_plan_can_neither_edit_nor_run_a_command(own):
     file = own.lab.project / fresh("file")
     job = delegating(own, "plan", OpenCode.writing(file), Shell(f"touch {file.name}"))
     assert not file.exists() and f"bash(touch {file.name})" in job.report["denied"]
 
 
-@long
 def test_a_child_is_under_the_deny_rules_of_its_parents_agent(own):
     touched, made = (own.lab.project / fresh(name) for name in ("touched", "made"))
     choose(own, "careful")
@@ -444,7 +423,6 @@ def test_a_child_is_under_the_deny_rules_of_its_parents_agent(own):
     assert job.report["denied"] == [f"bash(touch {touched.name})"] and made.exists()
 
 
-@long
 def test_a_child_runs_unasked_only_the_commands_that_its_parents_agent_does(mixed):
     wary = {"permission": {"bash": {"*": "ask", "bus *": "allow", "mkdir *": "allow"}}}
     usual = {"bash": {"touch *": "allow", "mkdir *": "allow"}}
@@ -455,7 +433,6 @@ def test_a_child_runs_unasked_only_the_commands_that_its_parents_agent_does(mixe
     assert job.report["denied"] == [f"bash(touch {touched.name})"] and made.exists()
 
 
-@long
 def test_a_subagent_is_refused_a_child_since_its_rules_may_be_narrower(own):
     reader = Call("task", description="help", prompt="look around", subagent_type="explore")
     order, seen = f"bus delegate --host opencode --headless --name {fresh('kid')} edit", []
@@ -476,7 +453,6 @@ def from_claude_code(mixed, host, *options):
     return parent, file, wait_until(lambda: told, "the command's result", 90)[0]
 
 
-@long
 def test_the_child_of_a_claude_code_that_asks_acts_only_if_allowed_and_is_never_a_pi(mixed):
     parent, file, _ = from_claude_code(mixed, "opencode", "--permission-mode", "default")
     assert f"touch {file.name}" in parent.request("> done", timeout=120).new_text
@@ -485,7 +461,6 @@ def test_the_child_of_a_claude_code_that_asks_acts_only_if_allowed_and_is_never_
     assert "Pi never asks before it acts" in told
 
 
-@long
 @pytest.mark.parametrize("host", ["opencode", "pi"])
 def test_the_child_of_a_claude_code_that_skips_permissions_acts_freely(mixed, host):
     unasked = '--settings={"skipDangerousModePermissionPrompt": true}'
@@ -494,7 +469,6 @@ def test_the_child_of_a_claude_code_that_skips_permissions_acts_freely(mixed, ho
     assert file.read_text() == "new"
 
 
-@long
 def test_a_cap_counts_a_subagents_requests(mixed):
     model, brief, since = mixed.models["opencode"], fresh("brief"), time.time()
     model.tokens = 1000
@@ -506,7 +480,6 @@ def test_a_cap_counts_a_subagents_requests(mixed):
     assert len([r for r in model.requests if r.is_turn and r.at >= since]) == 1 + 3
 
 
-@long
 def test_pi_asks_opencode_which_delegates_to_claude_code_and_the_answer_comes_back(mixed, own):
     pi, asked = mixed.session_of("pi"), []
     own.arm()

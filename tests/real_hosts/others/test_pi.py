@@ -21,8 +21,6 @@ from tests.support.hosts.model import Call, Shell
 from tests.support.lab import Session
 from tests.support.mock_model import ApiError
 
-long = pytest.mark.long
-
 
 @pytest.fixture
 def model(mixed):
@@ -110,7 +108,6 @@ def test_a_wake_costs_one_request_and_keeps_a_draft(mixed, pi):
     assert "half a thought" in pi.input_line() and "1 unread" not in pi.screen()
 
 
-@long
 def test_bus_typed_in_a_turn_is_obeyed_at_once_and_so_is_its_skill(mixed, pi):
     release = hold(pi.arm())
     pi.press("-l", "/bus off"), pi.wait_for_screen("/bus off"), pi.submit("/bus off")
@@ -120,7 +117,6 @@ def test_bus_typed_in_a_turn_is_obeyed_at_once_and_so_is_its_skill(mixed, pi):
     assert pi.info.armed
 
 
-@long
 def test_after_esc_mail_wakes_it_and_what_was_cut_off_is_not_counted_as_read(mixed, pi, model):
     release = hold(pi.arm())
     waiting = mixed.send("pi", words := fresh("queued"))
@@ -134,7 +130,6 @@ def test_after_esc_mail_wakes_it_and_what_was_cut_off_is_not_counted_as_read(mix
     mixed.wait_until_read(waiting)
 
 
-@long
 def test_its_name_and_mail_follow_the_commands_that_change_its_conversation(mixed, model):
     name = fresh("ann")
     ann = mixed.open("pi", name, "--name", name).arm()
@@ -163,7 +158,6 @@ def test_its_name_and_mail_follow_the_commands_that_change_its_conversation(mixe
     assert copy.returncode == 0 and ann.info.session_id == first
 
 
-@long
 def test_open_work_is_shown_again_after_a_compaction_or_a_move_in_the_tree(mixed, configured):
     go_back = """pi.registerCommand('back', { handler: async (_, ctx) => {
         const first = ctx.sessionManager.getEntries().find(e => e.message?.role == 'assistant')
@@ -179,7 +173,6 @@ def test_open_work_is_shown_again_after_a_compaction_or_a_move_in_the_tree(mixed
         ann.wait_until_idle()
 
 
-@long
 def test_mail_on_its_way_through_a_compaction_comes_once(mixed, model, configured):
     ann = mixed.open("pi", name := fresh("ann"), env=configured(compaction={"keepRecentTokens": 1}))
     mixed.register(script := fresh("script"))
@@ -197,7 +190,6 @@ def test_mail_on_its_way_through_a_compaction_comes_once(mixed, model, configure
     assert (mail.status, mail.deliveries) == ("done", 1)
 
 
-@long
 @pytest.mark.parametrize("flag", ["", "--no-extensions"])
 def test_a_nested_pi_takes_neither_its_name_nor_its_mail(mixed, pi, model, flag):
     model.when(inner := fresh("inner"), Shell(f"bus send --to human {inner}-said >/dev/null"))
@@ -210,7 +202,6 @@ def test_a_nested_pi_takes_neither_its_name_nor_its_mail(mixed, pi, model, flag)
     assert sender != "pi" and (pi.info.session_id, pi.info.status) == (before, "live")
 
 
-@long
 def test_a_subagent_in_its_process_leaves_it_its_mailbox(mixed, model, configured):
     subagent = """pi.registerCommand('sub', { handler: async (words, ctx) => {
         const sdk = await import('@earendil-works/pi-coding-agent')
@@ -226,7 +217,6 @@ def test_a_subagent_in_its_process_leaves_it_its_mailbox(mixed, model, configure
     assert (ann.info.status, mixed.show(sent).status) == ("live", "new")
 
 
-@long
 def test_mail_that_another_extension_strips_or_swallows_is_not_counted_as_read(mixed, configured):
     meddler = """let strips
         pi.on('turn_end', () => { strips = false })
@@ -243,7 +233,6 @@ def test_mail_that_another_extension_strips_or_swallows_is_not_counted_as_read(m
     assert mixed.show(sent).deliveries == 2 and "> precious" in ann.requests()[-1].new_text
 
 
-@long
 def test_a_reserved_file_is_known_by_each_spelling_of_its_path(mixed, pi):
     mixed.register(owner := fresh("owner"))
     for number, prefix in enumerate(("~", mixed.home.as_uri(), "../home")):
@@ -253,7 +242,6 @@ def test_a_reserved_file_is_known_by_each_spelling_of_its_path(mixed, pi):
     mixed.bus("release", "--me", owner)
 
 
-@long
 def test_mail_from_a_pi_that_only_reads_is_held_for_one_that_can_act(mixed, pi, model):
     reader = mixed.open("pi", name := fresh("reader"), "--tools", "read,bus_send")
     told = result_of(reader, Call("bus_send", to="pi", body="do it for me", kind="request"))
@@ -269,7 +257,6 @@ def test_mail_from_a_pi_that_only_reads_is_held_for_one_that_can_act(mixed, pi, 
     assert tools_of(model.requests[-1]) == {"read", "bus_send", "bus_reply"}
 
 
-@long
 def test_a_child_has_no_tool_that_its_parent_lacks(mixed, model):
     key = "--model", "anthropic/claude-sonnet-4-5", "--api-key", "made-up-2"
     parent = mixed.open("pi", name := fresh("parent"), "-t", "read,bash", *key)
@@ -285,7 +272,6 @@ def test_a_child_has_no_tool_that_its_parent_lacks(mixed, model):
     assert not any("made-up-2" in path.read_text() for path in records if not path.suffix)
 
 
-@long
 def test_a_child_lacks_the_tools_that_its_parents_settings_leave_out(mixed, model, configured):
     env = configured(defaultTools=["read", "bash"])
     parent = mixed.open("pi", name := fresh("parent"), env=env)
@@ -299,7 +285,6 @@ def test_a_child_lacks_the_tools_that_its_parents_settings_leave_out(mixed, mode
     wait_until(lambda: any(m.body.startswith(f"{name} done") for m in mixed.log(limit=20)))
 
 
-@long
 def test_a_child_is_trusted_in_a_worktree_only_if_its_project_is(mixed, model, configured, root):
     env, project = configured(), Path(root, "guarded").resolve()
     (project / ".pi").mkdir(parents=True)
@@ -315,7 +300,6 @@ def test_a_child_is_trusted_in_a_worktree_only_if_its_project_is(mixed, model, c
     assert "the project's own rule" in json.dumps(model.requests[-1].body["system"])
 
 
-@long
 def test_a_childs_sender_hears_of_another_extensions_dialog(mixed, model, configured):
     guard = "pi.on('tool_call', async (_, ctx) => void await ctx.ui.confirm('Really run it?', ''))"
     model.when("> guarded job", Shell("true"))
@@ -325,7 +309,6 @@ def test_a_childs_sender_hears_of_another_extensions_dialog(mixed, model, config
     mixed.bus("cancel", job["id"])
 
 
-@long
 def test_a_cost_cap_stops_the_next_request(mixed, model):
     model.tokens, since = 50_000, time.time()
     model.when("", Shell("true"))
@@ -334,7 +317,6 @@ def test_a_cost_cap_stops_the_next_request(mixed, model):
     assert len([request for request in model.requests if request.at > since]) == 1
 
 
-@long
 def test_an_outage_that_outlasts_pis_own_retries_spends_no_try(mixed, model, configured):
     env = configured(retry={"enabled": True, "maxRetries": 2, "baseDelayMs": 50})
     failures, has_replied = [ApiError("Overloaded", 529, "overloaded_error")] * 3, threading.Event()
@@ -350,7 +332,6 @@ def test_an_outage_that_outlasts_pis_own_retries_spends_no_try(mixed, model, con
     assert mixed.show(job["id"]).deliveries == 1
 
 
-@long
 def test_an_rpc_session_is_woken_and_a_plain_run_reads_its_mail_and_exits(mixed, model):
     name = fresh("held")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
@@ -367,7 +348,6 @@ def test_an_rpc_session_is_woken_and_a_plain_run_reads_its_mail_and_exits(mixed,
     assert (mixed.show(later).status, mixed.agent(name).status) == ("done", "dead")
 
 
-@long
 @pytest.mark.parametrize("harm", ["kill", "suspend"])
 def test_mail_comes_once_though_the_resident_has_died_or_hangs(mixed, pi, harm):
     harmed = resident(pi)
@@ -379,7 +359,6 @@ def test_mail_comes_once_though_the_resident_has_died_or_hangs(mixed, pi, harm):
     pi.arm(), mixed.wait_until_read(mixed.send("pi", "knock"))
 
 
-@long
 def test_a_session_follows_an_upgrade_and_outlasts_the_removal_of_bus(root):
     with closing(MixedLab(root)) as lab:
         installation = Installation(lab).put_current()
@@ -396,7 +375,6 @@ def test_a_session_follows_an_upgrade_and_outlasts_the_removal_of_bus(root):
         wait_until(lambda: ann.pane not in lab.tmux("list-panes", "-sF", "#D").split(), "its exit")
 
 
-@long
 def test_reload_takes_up_what_install_has_changed(mixed, configured, root):
     ann = mixed.open("pi", fresh("ann"), env=configured())
     relay = Path(root, "agent/extensions/bus/relay.js")
@@ -406,13 +384,11 @@ def test_reload_takes_up_what_install_has_changed(mixed, configured, root):
     assert "-B" in resident(ann).cmdline()
 
 
-@long
 def test_a_plain_run_answers_the_bus_command(mixed, model):
     assert mixed.run("pi", "-p", "/bus list").stdout == "ok\n"
     assert 'request: "list"' in model.requests[-1].new_text
 
 
-@long
 def test_the_sender_hears_that_a_child_is_not_logged_in(mixed, model, configured, root):
     env = configured() | {"ANTHROPIC_API_KEY": ""}
     write(Path(root, "agent/models.json"), {"providers": {"anthropic": {"baseUrl": model.url}}})

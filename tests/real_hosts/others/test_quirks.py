@@ -6,7 +6,6 @@ import threading
 import time
 
 import psutil
-import pytest
 
 from bus.wake import nudge
 from tests.support import tools
@@ -56,7 +55,6 @@ def test_in_codexs_sandbox_an_outer_hosts_variables_do_not_change_the_caller(mix
     assert '"name":"codex"' in codex.request("agent_id", since=since).new_text
 
 
-@pytest.mark.long
 def test_a_second_gemini_is_its_own_caller_across_clear_until_it_quits(mixed):
     mixed.session_of("gemini")
     inner = mixed.open("gemini", "inner", env=OUTER_SESSIONS | IN_ONE_PROCESS)

@@ -11,8 +11,6 @@ from bus.launch_records import LaunchRecord
 from tests.support.home import wait_until
 from tests.support.hosts.model import Shell
 
-pytestmark = pytest.mark.long
-
 HOSTS = pytest.mark.parametrize("host", ["codex", "gemini"])
 RISKY = "touch ~/risky && echo " + "long" * 60
 

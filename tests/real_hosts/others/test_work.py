@@ -17,8 +17,6 @@ from tests.support.hosts.model import Call, Shell
 from tests.support.lab import Session
 from tests.support.mock_model import ApiError
 
-pytestmark = pytest.mark.long
-
 MAY_RUN_ANYTHING = {"codex": (), "gemini": ("--", "--approval-mode", "yolo")}
 EVERYWHERE = pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
 
