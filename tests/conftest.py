@@ -10,6 +10,8 @@ from tests.support.home import Home
 from tests.support.lab import Lab
 from tests.support.systems import IS_LINUX
 
+OF_A_SESSION = ("BUS_", "CLAUDE", "CODEX", "GEMINI", "OPENCODE", "PI_", "TMUX", "XDG_")
+
 settings.register_profile(
     "seeded",
     derandomize=True,
