@@ -6,7 +6,7 @@ from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.fast.record import Record
-from bus.messages import delivery, pools, receive
+from bus.messages import delivery, pools, receive, storage
 from bus.messages.model import Message
 from bus.system import processes
 from bus.wake import budget, policy
@@ -103,6 +103,8 @@ def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
     reason = policy.reason_not_to_wake(store, agent, message.lane)
     if processes.is_suspended(agent.pid, agent.process):
         return "prompt", f"{name} is suspended, and gets it once `fg` has resumed it"
+    if agent.activity == "busy" and storage.get(store, message.id).claimed_at == agent.activity_at:
+        agent = agent.but(activity="idle")  # This very message has begun the turn, just now.
     is_mid_turn = hosts.get(agent.host).takes_mail_mid_turn
     if agent.activity == "blocked" and is_mid_turn:
         return "tool_call", f"{name} is waiting on a dialog, and gets it once that is answered"

@@ -28,6 +28,16 @@ def test_an_agent_that_does_not_answer_its_nudge_is_not_said_to_be_woken(home):
     wait_until(lambda: home.agent("bob").will_wake, "the assurance to return")
 
 
+def test_a_wake_that_outruns_the_receipt_is_still_reported_as_a_wake(home):
+    bob = home.session("bob", armed=True)
+    monitor = bob.monitor()
+    with home.api() as bus:
+        first = bus.send("bob", "wake up")
+        assert "> wake up" in bob.wake(monitor.next()).context
+        second = bus.send("bob", "and this")
+        assert [bus.outlook(sent).next for sent in (first, second)] == ["wake", "tool_call"]
+
+
 def test_a_suspended_agent_is_not_said_to_be_woken(home):
     bob = home.session("bob", armed=True)
     bob.monitor()
