@@ -163,7 +163,7 @@ export class Relay {
   }
 
   #request(kind, fields) {
-    const event = { ...this.#host.facts(), hook_event_name: kind, ...fields }
+    const event = { ...this.#host.facts(), hook_event_name: kind, pid: process.pid, ...fields }
     return { event, replyTool: this.#host.hasTools() ? 'bus_reply' : undefined }
   }
 

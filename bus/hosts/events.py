@@ -59,7 +59,7 @@ class HookEvent(Record):
     cause: str | None = None
     """Why a session starts or ends: startup, resume, fork, clear, compact or other."""
     is_spare: bool = False
-    """The host has started this process ahead of need, and it has no conversation yet."""
+    """The host has started this process ahead of need, or has already exited."""
     drops_context: bool = False
     """For the `start` event: the model will not see the context in the reply."""
     is_moving: bool = False

@@ -36,7 +36,9 @@ class Relayed(Host):
         event = super().event(payload, process)
         for field in _AS_GIVEN:
             setattr(event, field, payload.get(field))
-        event.session.pid = process.host_pid
+        # A process that outlives its host has another parent, which must not pass for the host.
+        pid = payload.get("pid")
+        event.session.pid = pid if type(pid) is int and 0 < pid < 1 << 31 else process.host_pid
         event.transcript = journal.path_of(self.name, event.session.session_id)
         event.in_subagent = event.subagent_id is not None
         event.is_typed = bool(payload.get("is_typed"))

@@ -104,3 +104,11 @@ def test_open_work_is_shown_at_the_next_tool_call_after_a_compaction(home, folde
         end([ofSubagent.context, (await relay.event('tools')).context])"""
     of_subagent, own = play(home, folder, script)
     assert of_subagent is None and "> still owed" in own
+
+
+def test_an_event_that_outlives_its_host_leaves_no_session_around_other_commands(home):
+    (host := home.spawn("true")).wait()
+    event = {"hook_event_name": "start", "session_id": "late", "pid": host.pid}
+    once = [sys.executable, "-c", "import bus.resident as r; r.main('opencode', 'once')"]
+    assert home.run(*once, input=json.dumps({"id": 0, "event": event}) + "\n").returncode == 0
+    assert (home.agent("late").pid, home.agent("late").status) == (host.pid, "dead")

@@ -190,7 +190,9 @@ class Turns:
 
     async def _event(self, kind: str, **fields: object) -> dict[str, Any]:
         """Has an event handled in a process of its own, since a dialog's may wait for long."""
-        event = {"hook_event_name": kind, "session_id": self.session_id, **fields}
+        event: dict[str, object]
+        event = {"hook_event_name": kind, "session_id": self.session_id, "pid": os.getpid()}
+        event |= fields
         handler = await asyncio.create_subprocess_exec(
             *processes.calling("bus.resident:main", HOST.name, "once"),
             stdin=asyncio.subprocess.PIPE,

@@ -89,6 +89,8 @@ class Gemini(Host):
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
         event = super().event(payload, process)
+        if event.session.pid == 1 and not self.is_own_process(1, processes.command(1) or [""]):
+            event.session.pid, event.is_spare = None, True  # The hook has outlived its host.
         arguments, result = payload.get("tool_input") or {}, payload.get("tool_response") or {}
         event.last_words = payload.get("prompt_response")
         # A clear never adds the context, and a resumed conversation does not keep it.
