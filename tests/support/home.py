@@ -20,6 +20,7 @@ from bus.hosts import shipped
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+WOKEN = ("wake", "claimed", "done")  # A real host may take mail before its sender's receipt.
 
 
 def wait_until(condition, what="the condition", timeout=30):

@@ -10,7 +10,7 @@ import pytest
 from tests.formats.installation import Installation
 from tests.real_hosts.claude.test_mod import MONITOR_LINE, on_path, pythons
 from tests.support import tools
-from tests.support.home import wait_until
+from tests.support.home import WOKEN, wait_until
 from tests.support.lab import Lab, bash
 from tests.support.mock_model import tool
 
@@ -188,7 +188,7 @@ def test_a_session_that_an_editor_holds_open_is_woken_and_a_plain_run_still_exit
     print(json.dumps(prompt), file=host.stdin, flush=True)
     assert "will not wake" not in lab.model.wait_for_request(lambda _: True, timeout=60).new_text
     wait_until(lambda: lab.agent("held").activity == "idle")
-    assert lab.bus("send", "--to", "held", "knock")["message"]["next"] == "wake"
+    assert lab.bus("send", "--to", "held", "knock")["message"]["next"] in WOKEN
     lab.model.wait_for_request(lambda request: "> knock" in request.new_text, timeout=60)
 
     assert lab.run("claude", "-p", "/bus").returncode == 0

@@ -15,7 +15,7 @@ from tests.real_hosts.conformance.steps import (
     mail_during,
 )
 from tests.real_hosts.conformance.table import promise
-from tests.support.home import wait_until
+from tests.support.home import WOKEN, wait_until
 from tests.support.hosts.model import Shell
 
 long, every_way = pytest.mark.long, pytest.mark.every_way
@@ -27,7 +27,7 @@ def test_b4_one_message_costs_one_request_though_the_agent_was_armed_twice(mixed
     agent.arm().arm()
     since = time.time()
     sent = mixed.bus("send", "--to", agent.name, body := fresh("green"))["message"]
-    assert sent["next"] == "wake"
+    assert sent["next"] in WOKEN
     mixed.wait_until_read(sent["id"])
     assert [body in request.new_text for request in all_requests(agent, since)] == [True]
 

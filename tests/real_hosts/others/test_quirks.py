@@ -9,7 +9,7 @@ import psutil
 
 from bus.wake import nudge
 from tests.support import tools
-from tests.support.home import wait_until
+from tests.support.home import WOKEN, wait_until
 from tests.support.hosts.model import Call, Shell
 from tests.support.systems import IS_LINUX
 
@@ -27,7 +27,7 @@ def test_after_esc_codex_is_not_nudged_and_senders_are_told_so_until_its_user_ty
     assert not codex.info.will_wake
     assert "are you there" in codex.say("back again").new_text
     codex.wait_until_idle()
-    assert mixed.bus("send", "--to", "codex", "and now")["message"]["next"] == "wake"
+    assert mixed.bus("send", "--to", "codex", "and now")["message"]["next"] in WOKEN
     assert nudge.WORDS in codex.request("and now").new_text
     assert nudge.STALE not in codex.screen()  # No nudge was left in the paused queue.
 
