@@ -210,7 +210,16 @@ CREATE TABLE children (
 
 CREATE INDEX children_by_agent ON children (agent_id);
 
--- The start of the diff of a child's work, as its supervisor last measured it.
+-- Work that a child has handed in, and how far it has come: bus/messages/candidates.py.
+-- What it holds and where it may land is kept elsewhere: bus/workers/landing/record.py.
+CREATE TABLE candidates (
+    job   INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
+    line  TEXT NOT NULL,                                -- names the lander that serves it
+    state TEXT NOT NULL CHECK (state IN ('queued', 'checking', 'returned', 'waiting', 'stalled')),
+    ts    INTEGER NOT NULL                              -- when it was handed in
+) STRICT;
+
+-- The start of the diff of a child's work, as it was last measured.
 CREATE TABLE diffs (
     job    INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
     is_cut INTEGER NOT NULL,

@@ -13,7 +13,7 @@ from bus.store import error_log, locks
 APPLICATION_ID = 0x42555321  # "BUS!"
 PAGE_SIZE = 1024  # Small pages commit faster, as a commit logs one for each index that it touches.
 
-MIGRATIONS = [os.path.dirname(__file__) + "/upgrades/to-format-2.sql"]
+MIGRATIONS = [f"{os.path.dirname(__file__)}/upgrades/to-format-{number}.sql" for number in (2, 3)]
 """The file at index N turns format N + 1 into format N + 2. Released ones never change."""
 
 
