@@ -99,7 +99,7 @@ CREATE TABLE messages (
     holder      TEXT,                                   -- who claimed it last
     -- printing: a hook is about to show it. hook, shell: shown by a hook or a command, and
     -- not yet confirmed. lease: the holder will ack. held: a job in progress. assigned: a job whose
-    -- child is starting. checking: a child has reported, and its supervisor decides the outcome.
+    -- child is starting. checking: a child has reported, and bus has yet to accept its work.
     -- parked: held back on the board. waiting: for other jobs. withheld: for the person's approval.
     via         TEXT CHECK ((status = 'claimed') = (via IS NOT NULL)),
     token       TEXT,                                   -- names the last claim
@@ -197,15 +197,14 @@ CREATE TABLE children (
     window   TEXT,                                      -- tmux "session:window", for people to visit
     worktree TEXT,
     branch   TEXT,
-    -- What its supervisor does with its reply. report: adds the report. check: also checks or lands
-    -- it. Null for a supervisor of format 1, whose child's reply ends the job.
-    review   TEXT,
-    submission TEXT,                                    -- JSON: the reply that awaits review
+    submission TEXT,                                    -- JSON: the reply that it has handed in
     given_up TEXT,                                      -- why the try is over, for its supervisor to report
     stop     TEXT,                                      -- why its pool wants it stopped, at no cost of a try
-    landing  TEXT,                                      -- a commit that may have landed, in any of the tries
     is_capped    INTEGER NOT NULL DEFAULT 0,            -- its hooks wait for its spending to be counted
-    awaits_count INTEGER NOT NULL DEFAULT 0             -- one is waiting now
+    awaits_count INTEGER NOT NULL DEFAULT 0,            -- one is waiting now
+    -- replied: its reply is enough. committed: its work must be on its own branch too.
+    -- checked: it must pass a check or land. This only tells recovery whether to accept a reply.
+    done_when TEXT NOT NULL DEFAULT 'replied'
 ) STRICT;
 
 CREATE INDEX children_by_agent ON children (agent_id);

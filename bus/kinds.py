@@ -20,7 +20,8 @@ Via = Literal[
     "waiting",
     "withheld",
 ]
-Review = Literal["report", "check"]
+DoneWhen = Literal["replied", "committed", "checked"]
+CandidateState = Literal["queued", "checking", "returned", "waiting", "stalled"]
 JobKind = Literal["queued", "direct", "delegated"]
 Remedy = Literal["put_back", "fail", "leave_open"]
 

@@ -25,6 +25,8 @@ class Settings(Record):
     delegate_past_rules: bool = False
     hold_mail: bool = True
     notify: tuple[str, ...] = ()
+    worktrees: str | None = None
+    """The folder in which worktrees are made, if not beside their repository."""
     budget: Budget
     budgets: dict[str, Budget]
     """For single agents, by case-folded name."""
@@ -77,7 +79,11 @@ def load() -> Settings:
 
 def _settings(table: dict[str, Any]) -> Settings:
     switches = dict.fromkeys(("always_wake", "tmux_wake", "delegate_past_rules", "hold_mail"), bool)
-    _check(table, "", **switches, notify=list, budget=dict)
+    _check(table, "", **switches, notify=list, worktrees=str, budget=dict)
+    if "worktrees" in table:
+        table["worktrees"] = os.path.expanduser(table["worktrees"])
+        if not os.path.isabs(table["worktrees"]) or "\0" in table["worktrees"]:
+            raise ValueError("worktrees must be a folder that starts with / or ~")
     shared = table.pop("budget", {})
     by_name = shared.pop("agents", {})
     _check({"agents": by_name}, "budget.", agents=dict)
@@ -104,6 +110,7 @@ def _budget(table: dict[str, Any], prefix: str) -> Budget:
 
 def _check(table: dict[str, Any], prefix: str, /, **types: type) -> None:
     words = {bool: "true or false", int: "a whole number", list: "a list", dict: "a table"}
+    words[str] = "text, in quotes"
     for key, value in table.items():
         if key not in types:
             raise ValueError(f"unknown key {prefix}{key} (known: {', '.join(types)})")

@@ -106,6 +106,7 @@ class AgentsApi(Connection):
         from bus.hosts import journal
         from bus.messages import search
         from bus.workers import private
+        from bus.workers.landing import record
 
         age = text.milliseconds(keep, "keep")
         found = recovery.recover_if_needed(self.store, everyone=True)
@@ -114,4 +115,5 @@ class AgentsApi(Connection):
         journal.prune()
         search.finish_index(self.store)
         private.remove_leftovers()
+        record.prune()
         return found

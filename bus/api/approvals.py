@@ -1,27 +1,31 @@
-"""What waits for the person's permission: dialogs, and held mail."""
+"""What waits for the person's permission: dialogs, held mail, and work that a gate has stopped."""
 
 import hashlib
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from bus import dialogs, trust
+from bus.agents import registry
 from bus.errors import NotFoundError, RefusedError, UsageError
 from bus.fast.record import Record
-from bus.messages import holds, storage
+from bus.messages import candidates, children, holds, storage
 from bus.messages.model import Message
 from bus.store.database import Store
+
+if TYPE_CHECKING:  # Slow to import, and seldom needed.
+    from bus.workers.landing.approvals import Waiting
 
 _MOST = 200
 
 
 class Approval(Record):
     id: int
-    kind: Literal["dialog", "mail"]
+    kind: Literal["dialog", "mail", "work"]
     agent: str
-    """The agent at the dialog, or the session that the mail came from."""
+    """The agent at the dialog, the session that the mail came from, or the work's child."""
     to: str | None
     job: int | None
     words: str
-    """The whole call, or the whole message."""
+    """The whole call, the whole message, or what the gates have found."""
     shown: str
     """Stands for exactly this. An answer that gives it is refused for anything else."""
     ts: int
@@ -55,10 +59,29 @@ def _of_mail(store: Store, message: Message) -> Approval:
     )
 
 
+def _of_work(store: Store, work: "Waiting") -> Approval:
+    child = children.of_job(store, work.job.id)
+    agent = child and registry.find(store, child.agent_id)
+    return Approval(
+        id=work.job.id,
+        kind="work",
+        agent=agent.name if agent else work.job.to_name,
+        to=work.record.terms.into,
+        job=work.job.id,
+        words=work.words,
+        shown=work.shown,
+        ts=work.since,
+    )
+
+
 def waiting(store: Store) -> list[Approval]:
     trust.require_user(store, "approve")
     with store.read():
         held = [_of_mail(store, message) for message in holds.waiting(store, _MOST)]
+        if candidates.waiting(store):
+            from bus.workers.landing import approvals
+
+            held += [_of_work(store, work) for work in approvals.waiting(store)]
     return [*map(_of_dialog, dialogs.waiting(store)), *held]
 
 
@@ -81,6 +104,10 @@ def answer(
             )
         dialogs.answer(store, dialog, allows=allows, why=why)
         return _of_dialog(dialog)
+    if candidates.of(store, number) and (
+        found := _answer_work(store, number, allows, why, always, shown)
+    ):
+        return found
     with store.write():
         held = [m for m in storage.get_all(store, [number]) if m.via == "withheld"]
         if not held:
@@ -93,6 +120,24 @@ def answer(
             holds.approve(store, held[0], always=always)
         else:
             holds.deny(store, held[0], why)
+    return found
+
+
+def _answer_work(
+    store: Store, job: int, allows: bool, why: str | None, always: bool, shown: str | None
+) -> Approval | None:
+    from bus.workers.landing import approvals
+
+    with store.read():
+        if not (work := approvals.find(store, job)):
+            return None
+        found = _of_work(store, work)
+    if always:
+        raise UsageError(f"--always is for held mail, and #{job} is a job's work; leave it out")
+    if allows:
+        approvals.approve(store, job, shown or work.shown)
+    else:
+        approvals.deny(store, job, shown or work.shown, why)
     return found
 
 

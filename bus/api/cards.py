@@ -196,7 +196,7 @@ def _need_of(approval: Approval) -> Need:
 
     is_dialog = approval.kind == "dialog"
     return Need(
-        kind="dialog" if is_dialog else "held",
+        kind="held" if approval.kind == "mail" else approval.kind,
         agent=approval.agent,
         words=text.line(approval.words),
         message=approval.id,

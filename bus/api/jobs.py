@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     Patterns = str | Path | Iterable[str | Path]
 
     class ChildOptions(TypedDict, total=False):
-        """The fields of `bus.workers.terms.Options`."""
+        """The fields of `bus.workers.options.Options`."""
 
         host: str
         acp: str | None
@@ -173,14 +173,15 @@ class WorkApi(MailApi):
 
         With `retry` in place of a brief, it runs a child's failed job again.
         """
-        from bus.workers import delegate, terms
+        from bus.workers import delegate
+        from bus.workers.options import Options
 
         if (retry is None) == (brief is None) or (retry is None and name is None):
             raise UsageError("give --name and a brief, or else --retry N and no brief")
         timeout = options.get("timeout")
         draft = Draft(body=brief or "", subject=subject, kind="delegate", timeout=timeout)
         work = draft if retry is None else self._get(retry)
-        session, chosen = caller.bounding_session(self.store), terms.Options(**options)
+        session, chosen = caller.bounding_session(self.store), Options(**options)
         return delegate.delegate(self.store, self.me, session, name, work, chosen, close=close)
 
     def work(
@@ -193,9 +194,10 @@ class WorkApi(MailApi):
         **options: Unpack[ChildOptions],
     ) -> Worked:
         """Starts a fresh child for each of the queue's jobs, `max` at once, until it is stopped."""
-        from bus.workers import pool, terms
+        from bus.workers import pool
+        from bus.workers.options import Options
 
-        session, chosen = caller.bounding_session(self.store), terms.Options(**options)
+        session, chosen = caller.bounding_session(self.store), Options(**options)
         serving = pool.Pool(self.store, self.me, session, queue, chosen, on_event)
         return serving.run(max, until_empty=until_empty)
 
@@ -215,10 +217,19 @@ class WorkApi(MailApi):
         return project.revoke(folder) if revoke else project.approve(self.store, folder, agrees)
 
     def remove_worktrees(self, folder: str | None = None) -> list[str]:
-        """Removes the repository's worktrees that bus made, and that are clean and merged."""
-        from bus.workers import project, worktrees
+        """Removes bus's worktrees of the repository that hold nothing which exists only there.
 
-        return worktrees.remove_merged(project.root_of(folder, must_be_git=True))
+        Returns those of children. Staging goes too, and is made again for the next check.
+        """
+        from bus.workers import project
+        from bus.workers.landing import staging
+        from bus.workers.worktrees import removal
+
+        root = project.root_of(folder, must_be_git=True)
+        removed = removal.remove_unused(root)
+        removal.prune_saved(root)
+        staging.remove_if_unused(root)
+        return removed
 
     def reserve(self, *patterns: Patterns, ttl: Duration | None = None) -> list[Reservation]:
         """Reserves files, globs or labels: all, or none and a `RefusedError` naming the holder."""

@@ -72,7 +72,8 @@ class ReachingApi(AgentsApi):
         **options: Unpack[ChildOptions],
     ) -> Resumed:
         """Starts an exited agent again, in its conversation and folder. A `job` has one outcome."""
-        from bus.workers import resume, terms
+        from bus.workers import resume
+        from bus.workers.options import Options
 
         agent, record = self._recorded(name)
         timeout = options.get("timeout")
@@ -81,19 +82,19 @@ class ReachingApi(AgentsApi):
             if job is None
             else Draft(body=job, subject=subject, kind="delegate", timeout=timeout)
         )
-        session, chosen = caller.bounding_session(self.store), terms.Options(**options)
+        session, chosen = caller.bounding_session(self.store), Options(**options)
         return resume.resume(
             self.store, self.me, session, agent, record, draft, chosen, close=close
         )
 
     def approvals(self) -> list[Approval]:
-        """Lists the dialogs and the held mail that wait for the person. Refused to an agent."""
+        """Lists the dialogs, mail and work that wait for the person. Refused to an agent."""
         from bus.api import approvals
 
         return approvals.waiting(self.store)
 
     def approve(self, waiting: Ref, *, always: bool = False, shown: str | None = None) -> Approval:
-        """Allows a dialog's call, or lets held mail through. `always` remembers the pair."""
+        """Allows a dialog's call, held mail or a job's work. `always` remembers mail's pair."""
         from bus.api import approvals
 
         number = id_of(waiting)
@@ -102,7 +103,7 @@ class ReachingApi(AgentsApi):
         )
 
     def deny(self, waiting: Ref, why: str | None = None, *, shown: str | None = None) -> Approval:
-        """Refuses a dialog's call, or held mail. The agent is told why."""
+        """Refuses a dialog's call, or held mail or work. The agent is told why."""
         from bus.api import approvals
 
         number = id_of(waiting)

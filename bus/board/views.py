@@ -50,6 +50,11 @@ class _Check(BaseModel):
     unchecked: bool = False
 
 
+class _Kept(BaseModel):
+    folder: str
+    paths: list[str]
+
+
 class _Report(BaseModel, allow_inf_nan=False):
     """The shape that the page relies on. An agent can write anything into the database."""
 
@@ -65,6 +70,9 @@ class _Report(BaseModel, allow_inf_nan=False):
     insertions: int = 0
     deletions: int = 0
     uncommitted: list[str] = []
+    ignored: list[str] = []
+    unsigned: bool = False
+    kept: _Kept | None = None
     denied: list[str] = []
 
 

@@ -16,7 +16,7 @@ from bus.wake import budget
 
 SQL = queries(__file__)
 
-Kind = Literal["dialog", "blocked", "question", "held", "budget", "failed", "mail"]
+Kind = Literal["dialog", "blocked", "question", "work", "held", "budget", "failed", "mail"]
 """The most pressing first."""
 
 
@@ -47,6 +47,7 @@ def current(
     needs = list(approvals or [])
     at_dialogs = {need.job for need in needs if need.kind == "dialog"}
     reports = [f"blocked {job} " for job in at_dialogs]
+    reports += ["approval "] if approvals is not None else []
     for agent in live:
         if agent.activity == "blocked":
             jobs = [job.id for job in receive.held(store, agent)]

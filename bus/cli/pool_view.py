@@ -53,6 +53,7 @@ def _in_words(event: Event) -> Text:
     elif "job" in event:
         about = event.get("subject") or event.get("note") or ""
         measured = reports.summary(event.get("report") or {}, None) if kind == "done" else ""
+        about = f"waits for `bus approve {event['job']}`" if kind == "held" else about
         line = text.line(f"#{event['job']} {about} {measured}", 500)
         return Text.assemble(style.state(kind.replace("_", " ")), " ", line)
     else:
@@ -129,4 +130,11 @@ def summary(worked: Worked) -> str:
     parts = [f"{len(worked.done):,} done"]
     parts += [f"{what}: {output.ids(ids)}" for what, ids in named.items() if ids]
     parts += [f"{worked.remaining:,} left, as {worked.stopped}"] if worked.stopped else []
-    return "; ".join(parts) + "."
+    lines = ["; ".join(parts) + "."]
+    for kept in worked.kept:
+        paths = ", ".join(kept["paths"])
+        lines.append(text.line(f"{kept['folder']} is kept, since only it has: {paths}", 500))
+    if (tip := worked.tip) and not tip["passed"]:
+        failure = f"In a fresh folder, the check fails on the branch's tip, {tip['commit'][:10]}:"
+        lines[:0] = [failure, text.quoted(tip["output"])]
+    return "\n".join(lines)

@@ -70,7 +70,7 @@ def forget_old_outage(store: Store, agent: Agent) -> None:
 
 def deliver_again(store: Store, agent: Agent, message: Message) -> None:
     """Takes back a delivery that an outage cut short. A pool's child keeps its job."""
-    if job_rules.is_shared(store, message) and children.under_review(
+    if job_rules.is_shared(store, message) and children.if_working_on(
         store, message, agent.agent_id
     ):
         states.assign(store, message.id, agent)

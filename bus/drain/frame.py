@@ -149,41 +149,75 @@ def paused(why: str | None) -> str | None:
     return why and f"(Further mail for this agent is kept but paused: {why}.)"
 
 
-def _report(job: Message) -> str:
+def reminder(job: Message) -> str:
     """These words are stored, so they cannot know whether their reader has the tool."""
     return (
-        "then report with bus's reply tool if you have it, or else with: "
+        f"Your turn ended with job #{job.id} open, and {job.from_name} is waiting. Do whatever is "
+        "left, then report with bus's reply tool if you have it, or else with: "
         f"bus reply {job.id} (add --fail if it failed). {_ANY_TEXT}"
     )
 
 
-def reminder(job: Message) -> str:
+def sent_back(job: Message, faults: list[str], rounds_left: int) -> str:
+    """Tells a child what to repair. Each fault ends with its details, which can be long."""
+    opening = (
+        f"Job #{job.id} is not done yet. Repair what follows, then report again, with bus's reply "
+        f"tool or `bus reply {job.id}`. You can report {text.count(rounds_left, 'more time')}."
+    )
+    return "\n\n".join([opening, *faults])
+
+
+def check_failed(output: str, base_fails: bool, unseen: list[str]) -> str:
+    words = "Its check failed."
+    if base_fails:
+        words += (
+            " It fails without your change too. Do not skip or weaken a test: if the failure is "
+            "not this job's to mend, report the job as failed, and say so."
+        )
+    if unseen:
+        words += (
+            " The check runs on a clean copy of your work, which lacks these files of yours, "
+            f"since git ignores them: {text.line(', '.join(unseen), 1000)}. If it needs one, move "
+            "that or stop ignoring it."
+        )
+    return f"{words} The check's output ends:\n{output}"
+
+
+def gates_failed(findings: list[str]) -> str:
     return (
-        f"Your turn ended with job #{job.id} open, and {job.from_name} is waiting. "
-        f"Do whatever is left, {_report(job)}"
+        "Your work cannot be accepted with these in it. Take them out. If one is meant, leave it "
+        "and say why in your report; the job then waits for your user's approval.\n"
+    ) + "\n".join(findings)
+
+
+def conflict(branch: str, paths: list[str], saved: str) -> str:
+    return (
+        f"Other work has landed on {branch}, and conflicts with yours. Your worktree now has both. "
+        "Edit these files to keep both sides' work, and remove the conflict markers; you need run "
+        "no git command. If one has no markers, it is binary or one side deleted it, and your "
+        f"version is in {saved}.\n{text.line(', '.join(paths), 2000)}"
     )
 
 
-def check_failed(job: Message, output: str, rounds_left: int, base_fails: bool) -> str:
-    base = " It fails without your changes too." if base_fails else ""
+def in_disorder(said: str) -> str:
+    return f"bus could not take your work from your worktree:\n{text.line(said, 1000)}"
+
+
+def setup_failed(why: str) -> str:
+    return f"Your worktree's dependencies may be out of date, since {why}"
+
+
+def waits_for_approval(job: Message, findings: str) -> str:
     return (
-        f"Job #{job.id} is not done: its check failed.{base} Fix the cause, {_report(job)} You "
-        f"can report {text.count(rounds_left, 'more time')}. The check's output ends:\n{output}"
+        f"Job #{job.id} waits for your user: `bus approve {job.id}` lets its work go on to its "
+        f"check, and `bus deny {job.id} WHY` fails it.\n{findings}"
     )
 
 
-def conflict(job: Message, branch: str, paths: str) -> str:
+def worktree_in_use(job: Message, folder: str) -> str:
     return (
-        f"Job #{job.id} is not done: other work has landed on {branch}, and conflicts with yours. "
-        f"bus has begun the merge in your worktree. Edit these files to keep both sides' work, "
-        f"and remove the conflict markers, {_report(job)}\n{paths}"
-    )
-
-
-def cannot_land(job: Message, branch: str, said: str) -> str:
-    return (
-        f"Job #{job.id} is not done: git could not merge your work with {branch}. Put your "
-        f"worktree in order, {_report(job)} git said:\n{said}"
+        f"Job #{job.id} cannot start while an earlier child or its supervisor still runs in "
+        f"{folder}. It starts once that has ended."
     )
 
 

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from bus.fast import json
 from bus.fast.record import Record
+from bus.store import migrations
 from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.kinds import Review
+    from bus.kinds import DoneWhen
     from bus.messages.model import Message
     from bus.store.database import Store
 
 SQL = queries(__file__)
 
-SUPERVISOR = "supervisor"
-"""The role in which a child's supervisor listens on the child's topic."""
+SUPERVISOR = f"supervisor-{migrations.current()}"
+"""The role in which a child's supervisor listens on the child's topic.
+
+It has the database's format, since a supervisor for another format can do nothing for its job.
+"""
 
 
 class Submission(Record):
-    """A child's reply, which waits for its supervisor's review."""
+    """A child's reply, which waits until its work is accepted."""
 
     body: str
     subject: str | None
@@ -37,11 +41,10 @@ class Child(Record):
     window: str | None
     worktree: str | None
     branch: str | None
-    review: Review | None
+    done_when: DoneWhen
     submission: str | None
     given_up: str | None
     stop: str | None
-    landing: str | None
     is_capped: int
     awaits_count: int
 
@@ -54,9 +57,12 @@ class Child(Record):
         return {name: getattr(self, name) for name in public}
 
 
-def add(store: Store, job: int, agent_id: str, parent: str, depth: int, review: Review) -> None:
+def add(
+    store: Store, job: int, agent_id: str, parent: str, depth: int, done_when: DoneWhen
+) -> None:
     """Records a job's child. It replaces an earlier try's, and keeps that one's branch."""
-    store.run(SQL["add"], job=job, agent_id=agent_id, parent=parent, depth=depth, review=review)
+    place = {"parent": parent, "depth": depth}
+    store.run(SQL["add"], job=job, agent_id=agent_id, done_when=done_when, **place)
 
 
 def update(store: Store, job: int, **columns: object) -> None:
@@ -80,10 +86,10 @@ def of_agent(store: Store, agent_id: str) -> Child | None:
     return store.one(Child, SQL["of_agent"], agent_id=agent_id)
 
 
-def under_review(store: Store, job: Message, agent_id: str | None) -> Child | None:
-    """Returns the job's child if it is this agent, and a supervisor is to review its work."""
+def if_working_on(store: Store, job: Message, agent_id: str | None) -> Child | None:
+    """Returns the job's child if it is this agent. One of format 1, with no report, never is."""
     child = of_job(store, job.id) if job.report_json else None
-    return child if child and child.review and child.agent_id == agent_id else None
+    return child if child and child.agent_id == agent_id else None
 
 
 def is_supervised(store: Store, agent_id: str) -> bool:

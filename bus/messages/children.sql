@@ -1,6 +1,6 @@
 -- name: add
-INSERT INTO children (job, agent_id, parent, depth, review) VALUES (:job, :agent_id, :parent, :depth, :review)
-ON CONFLICT DO UPDATE SET agent_id = :agent_id, parent = :parent, depth = :depth, review = :review,
+INSERT INTO children (job, agent_id, parent, depth, done_when) VALUES (:job, :agent_id, :parent, :depth, :done_when)
+ON CONFLICT DO UPDATE SET agent_id = :agent_id, parent = :parent, depth = :depth, done_when = :done_when,
     window = NULL, given_up = NULL, stop = NULL, is_capped = 0, awaits_count = 0;
 
 -- name: of_jobs
@@ -11,7 +11,7 @@ SELECT * FROM children WHERE agent_id = :agent_id ORDER BY job DESC LIMIT 1;
 
 -- name: unfinished_jobs
 SELECT id FROM children CROSS JOIN messages ON id = job
-WHERE agent_id = :agent_id AND +to_agent = :agent_id AND +{unfinished};
+WHERE agent_id = :agent_id AND +to_agent = :agent_id AND +{unfinished} AND via IS NOT 'checking';
 
 -- name: is_submitted
 SELECT 1 FROM messages INDEXED BY checking WHERE via = 'checking' AND holder = :agent_id;

@@ -7,7 +7,16 @@ from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.errors import RefusedError
 from bus.fast import json
-from bus.messages import children, delivery, job_rules, outcomes, reports, states, storage
+from bus.messages import (
+    candidates,
+    children,
+    delivery,
+    job_rules,
+    outcomes,
+    reports,
+    states,
+    storage,
+)
 from bus.messages.model import Draft
 from bus.store.database import queries
 
@@ -96,13 +105,14 @@ def reply(
 
 
 def _submit(store: Store, job: Message, author: Agent, draft: Draft, *, failed: bool) -> bool:
-    """Leaves the answer for the job's supervisor to review. Returns False if it has none."""
-    if not (child := children.under_review(store, job, author.agent_id)):
+    """Leaves the answer with the job's supervisor. Returns False if it has none."""
+    if not (child := children.if_working_on(store, job, author.agent_id)):
         return False
     if child.given_up:
         raise RefusedError(f"#{job.id} is no longer yours ({child.given_up}); stop work on it")
     fields = {"body": draft.body, "subject": draft.subject, "key": draft.key, "failed": failed}
     children.update(store, job.id, submission=json.dumps(fields))
+    candidates.remove(store, job.id)
     states.submit(store, job.id, author.agent_id)
     return True
 
@@ -187,7 +197,7 @@ def cancel_waiting(store: Store, caller: Agent, queue: str, ids: list[int]) -> N
 def overrule(store: Store, caller: Agent, message: Message, status: Ending, why: str) -> None:
     """Ends a message that another may hold. Tells a job's sender, unless that is the caller."""
     child = children.of_job(store, message.id) if status == "done" else None
-    if child and child.review == "check":
+    if child and child.done_when == "checked":
         reports.update(store, message.id, check={"passed": False, "rounds": 0, "unchecked": True})
     if not message.is_job or caller.agent_id == message.from_agent:
         states.end(store, [message.id], status, note=why)

@@ -9,11 +9,13 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.messages import (
+    candidates,
     children,
     dialog_notices,
     finish,
     job_rules,
     receive,
+    reports,
     states,
     storage,
     tries,
@@ -37,7 +39,12 @@ _BATCH = 2000
 def overdue(store: Store) -> list[int]:
     """Returns one batch of ids, so that a hook never holds the write lock for long."""
     rows = store.rows(SQL["overdue"], tick=store.tick, now=store.now, limit=_BATCH)
-    return [n for n, child in rows if not (child and children.is_supervised(store, child))]
+    return [n for n, child in rows if not (child and _is_attended_to(store, n, child))]
+
+
+def _is_attended_to(store: Store, job: int, child: str) -> bool:
+    """Whether a job whose child has reported will still be accepted, or else sent back."""
+    return children.is_supervised(store, child) or candidates.is_in_hand(store, job)
 
 
 def exited_agents(store: Store, *, everyone: bool = False) -> list[Agent]:
@@ -98,7 +105,7 @@ def _overdue_messages(store: Store) -> list[Message]:
 def _expire_lease(store: Store, message: Message) -> None:
     holder = registry.find(store, message.holder or "")
     if holder and message.via == "checking" and not children.is_supervised(store, holder.agent_id):
-        _end_unreviewed(store, message, holder)
+        _settle_reported(store, message, holder)
         return
     if message.lease_until != message.deadline:
         why = f"the lease of {message.holder_name} ran out"
@@ -106,27 +113,32 @@ def _expire_lease(store: Store, message: Message) -> None:
     else:
         why = f"{message.holder_name} ran out of time"
         why += f" ({text.span(message.timeout)})" if message.timeout else ""
-        why += " while its work was being checked" if message.via == "checking" else ""
         tries.take_back(store, message, job_rules.of(store, message).on_timeout, why)
     if message.is_job and holder and holder.is_session:
         finish.tell_holder_to_stop(store, message, why)
 
 
-def _end_unreviewed(store: Store, job: Message, agent: Agent) -> None:
-    """Ends the try of a child that has reported, and whose supervisor has gone."""
-    child = children.of_job(store, job.id)
+def _settle_reported(store: Store, job: Message, holder: Agent) -> None:
+    """Deals with a job whose child has reported, and whose supervisor has gone."""
+    child, candidate = children.of_job(store, job.id), candidates.of(store, job.id)
+    agent = (child and registry.find(store, child.agent_id)) or holder
     submission = child.submitted if child and not child.given_up else None
     remedy = job_rules.of(store, job).on_death
-    why = f"the supervisor of {agent.name} ended before the work was checked"
-    if child and submission and (child.review == "report" or submission.failed):
-        finish.accept(store, job, agent, submission)
-    elif child and child.landing and remedy == "put_back":
-        tries.put_back_free(store, job, why)  # Its next start finds out whether it landed.
-    elif child and child.landing:
-        why = f"the supervisor of {agent.name} ended while it landed {child.landing[:10]}"
-        finish.fail(store, job, f"{why}; `bus delegate --retry {job.id}` finishes that")
-    else:
+    why = f"the supervisor of {agent.name} ended before the work was accepted"
+    if candidate and candidate.state == "returned":
+        why = f"its work was sent back after {agent.name} had gone"
+    elif candidate and candidate.state == "stalled":
+        why = reports.of(store, job.id).get("stalled") or why
+    if candidates.is_in_hand(store, job.id):
+        states.leave_to_bus(store, job.id)
+    elif not (child and submission):
         tries.end_try(store, job, remedy, (child and child.given_up) or why)
+    elif child.done_when == "replied" or submission.failed:
+        finish.accept(store, job, agent, submission)
+    elif remedy == "put_back":
+        tries.put_back_free(store, job, why)  # Its next start goes on from what was handed in.
+    else:
+        finish.fail(store, job, f"{why}; `bus delegate --retry {job.id}` goes on from there")
 
 
 def check_alive(store: Store, agent: Agent) -> bool:
@@ -145,7 +157,7 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
     )
     for job in receive.held(store, agent):
         if job.via == "checking":
-            _end_unreviewed(store, job, agent)
+            _settle_reported(store, job, agent)
     registry.update(store, agent, limited_since=0, outages=0, resting_until=0)
     registry.update(
         store, agent, status="dead", activity="idle", awaits_brief=0, last_seen=store.now

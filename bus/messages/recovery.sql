@@ -1,7 +1,7 @@
 -- name: overdue
 -- Claims whose lease has lapsed, or was taken before a reboot, and unread mail past its time.
 -- Unconfirmed deliveries are left to their agent's own hook, which can read the transcript.
--- Jobs under review come with their holder, and are overdue only if its supervisor has gone.
+-- A job whose child has reported comes with its holder, and is overdue only if nobody attends to it.
 SELECT id, holder FROM messages INDEXED BY checking WHERE via = 'checking'
 UNION ALL
 SELECT id, NULL FROM messages WHERE lease_until <= :tick AND (via = 'lease' OR via = 'held' OR deadline <= :tick)

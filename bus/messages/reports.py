@@ -46,12 +46,23 @@ def _work(report: dict[str, Any], worktree: str | None) -> list[str | None]:
         landed = report.get("landed") and f"landed on {report['into']} as {report['landed'][:10]}"
         place = landed or f"on branch {branch}{folder}"
         facts.append(f"{text.count(report['commits'], 'commit')} ({size}) {place}")
+    elif report.get("into") and "commits" in report and not left:
+        facts.append(f"nothing to land on {report['into']}")
     elif branch and "commits" in report:
         facts.append(f"no commits on branch {branch}" + (folder if left else ""))
     elif branch:
         facts.append(f"its branch is {branch}{folder}")
-    fate = "ignored by git, so not landed" if report.get("landed") else "ignored by git"
-    lists = {"left uncommitted": left, fate: report.get("ignored")}
+    facts += ["unsigned, since signing needed you or failed"] if report.get("unsigned") else []
+    where = f", but kept in {worktree}" if worktree else ""
+    kept = report.get("kept") or {}
+    lists = {
+        "left uncommitted": left,
+        f"ignored by git, so not landed{where}" if report.get("into") else "ignored by git": (
+            report.get("ignored")
+        ),
+        "not copied from the checkout": report.get("not_copied"),
+        f"{kept.get('folder')} is kept, since only it has": kept.get("paths"),
+    }
     return facts + [f"{what}: {text.line(', '.join(p), 300)}" for what, p in lists.items() if p]
 
 

@@ -49,9 +49,10 @@ _TAKEN = (*_CLAIMED, "assigned", "checking")
 
 STARTS_FROM = {
     "claim": ("new", "assigned"),
-    "assign": ("new", "printing", "shown"),
+    "assign": ("new", "printing", "shown", "checking"),
     "submit": ("new", *_TAKEN),
     "reopen": ("checking",),
+    "leave_to_bus": ("checking",),
     "set_deadline": _TAKEN,
     "wait": ("new",),
     "withhold": ("new",),
@@ -133,7 +134,7 @@ def put_back(
 
 
 def assign(store: Store, job: int, child: Agent) -> None:
-    """Keeps a queue's job for a child, whose next prompt delivers it."""
+    """Keeps a job for a child, whose next prompt delivers it."""
     store.run(SQL["assign"], id=job, holder=child.agent_id, now=store.now)
 
 
@@ -145,6 +146,11 @@ def submit(store: Store, job: int, child: str) -> None:
 def reopen(store: Store, job: int) -> None:
     """Gives a job back to its child, which has more to do."""
     store.run(SQL["reopen"], id=job)
+
+
+def leave_to_bus(store: Store, job: int) -> None:
+    """Takes a job from a child that has exited, while its work waits to be accepted."""
+    store.run(SQL["leave_to_bus"], id=job)
 
 
 def set_deadline(store: Store, job: int, tick: int | None) -> None:

@@ -46,6 +46,9 @@ WHERE id = :id AND {from};
 -- name: reopen
 UPDATE messages SET via = 'held', reminded = 0 WHERE id = :id AND {from};
 
+-- name: leave_to_bus
+UPDATE messages SET holder = 'bus' WHERE id = :id AND {from};
+
 -- name: set_deadline
 UPDATE messages SET deadline = :deadline, lease_from = :tick, lease_until = :deadline WHERE id = :id AND {from};
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN
-from bus.messages import children, delivery, finish, states, storage
+from bus.messages import candidates, children, delivery, finish, states, storage
 from bus.messages.model import UNCONFIRMED, Message
 
 TYPE_CHECKING = False
@@ -47,9 +47,10 @@ def put_back(store: Store, message: Message, why: str, fix: str | None = None) -
 
 def take_back(store: Store, job: Message, remedy: Remedy, why: str) -> None:
     """Ends a try as the job's rules say. A child's supervisor does so itself, with its report."""
-    child = children.under_review(store, job, job.holder)
+    child = children.if_working_on(store, job, job.holder)
     if child and children.is_supervised(store, child.agent_id):
         children.update(store, job.id, given_up=why)
+        candidates.remove(store, job.id)
         states.submit(store, job.id, child.agent_id)
         states.set_deadline(store, job.id, None)
     else:

@@ -3,13 +3,18 @@
 import os
 
 
-def replace(path: str, content: bytes) -> None:
-    """It follows no link, since a sandboxed command may be able to write the folder."""
+def replace(path: str, content: bytes, *, durable: bool = False) -> None:
+    """It follows no link, since a sandboxed command may be able to write the folder.
+
+    If it is `durable`, the content has reached the disk before it takes the old one's place.
+    """
     draft = f"{path}.{os.urandom(4).hex()}"
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         try:
             file.write(content)
             file.flush()
+            if durable:
+                os.fsync(file.fileno())
             os.replace(draft, path)
         except OSError:
             os.unlink(draft)

@@ -1,14 +1,20 @@
 """Runs git in a folder, whatever repository the caller's environment names."""
 
 import os
+import re
+import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 
 from bus.errors import BusError
 from bus.system import environment
 
 NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
-"""Options that keep git from running programs that a child could have written."""
+"""Enough for a command that only reads. One that writes needs `without_hooks`."""
+
+_FALSE = "BUS_FALSE"
 
 
 class GitError(BusError):
@@ -21,25 +27,31 @@ def run(
     timeout: float | None = None,
     stdin: str = "",
     locks: Sequence[int] = (),
+    env: Mapping[str, str] = {},
 ) -> str:
     """Returns what git prints. It has no terminal, so it asks nothing and ignores Ctrl-C."""
     try:
-        done = subprocess.run(
+        with subprocess.Popen(
             ["git", "-C", folder, *arguments],
-            input=os.fsencode(stdin),
-            capture_output=True,
-            env=environment.for_program(),
-            timeout=timeout,
-            check=False,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**environment.for_program(), _FALSE: "false", **env},
             start_new_session=True,
             pass_fds=locks,
-        )
+        ) as process:
+            try:
+                output, errors = process.communicate(os.fsencode(stdin), timeout)
+            except subprocess.TimeoutExpired:
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise
     except (OSError, subprocess.SubprocessError) as error:
         raise GitError(str(error)) from None
-    if done.returncode:
-        said = " ".join(os.fsdecode(done.stderr or done.stdout).split())
-        raise GitError(said or f"git exited with status {done.returncode}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+    if process.returncode:
+        said = " ".join(os.fsdecode(errors or output).split())
+        raise GitError(said or f"git exited with status {process.returncode}")
+    return os.fsdecode(output).removesuffix("\n")
 
 
 def ask(folder: str, *arguments: str, stdin: str = "") -> str | None:
@@ -48,6 +60,29 @@ def ask(folder: str, *arguments: str, stdin: str = "") -> str | None:
         return run(folder, *arguments, timeout=120, stdin=stdin)
     except GitError:
         return None
+
+
+@cache
+def _has_configured_hooks() -> bool:
+    return tuple(map(int, re.findall(r"\d+", run("/", "version"))[:2])) >= (2, 54)
+
+
+def configured_hooks(folder: str, *where: str) -> list[tuple[str, str]]:
+    """Returns the name and event of each hook that git's settings define."""
+    query = ("config", "-z", "--get-regexp", r"^hook\..+\.event$")
+    entries = paths(ask(folder, *where, *query)) if _has_configured_hooks() else []
+    pairs = (entry.partition("\n") for entry in entries)
+    return [(key.removeprefix("hook.").removesuffix(".event"), event) for key, _, event in pairs]
+
+
+def without_hooks(folder: str, *where: str) -> list[str]:
+    """Returns the options under which git runs no hook, since a child could have written one.
+
+    `where` are the options that name the repository, if the folder does not.
+    """
+    # Unlike -c, --config-env allows a name with "=" in it.
+    names = {name for name, _ in configured_hooks(folder, *where)}
+    return [*NO_HOOKS, *(f"--config-env=hook.{name}.enabled={_FALSE}" for name in names)]
 
 
 def paths(printed: str | None) -> list[str]:

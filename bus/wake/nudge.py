@@ -30,9 +30,11 @@ STALE = "bus: that mail has already been read"
 def first_prompt(check: str | None, has_worktree: bool, lands: bool, is_continuing: bool) -> str:
     """Returns a child's first prompt. The check is the user's own, or one that they approved."""
     sentences = {
-        "You are in a git worktree of your own: commit your work before you report.": has_worktree,
-        "It holds what an earlier try left; see `git status` and `git log` first.": is_continuing,
-        "bus merges it: do not merge, push or change branch. Git-ignored files are lost.": lands,
+        "You are in a git worktree of your own.": has_worktree,
+        "bus takes your files as they are when you have reported, so you need not commit. It "
+        "leaves out what git ignores.": has_worktree,
+        "Your worktree holds what an earlier try left; see `git status` first.": is_continuing,
+        "bus lands your change: do not merge, push or change branch.": lands,
         f"The job is done only if this then passes: {check}": check,
     }
     return " ".join([FIRST_PROMPT, *(words for words, applies in sentences.items() if applies)])

@@ -5,15 +5,15 @@ import re
 import subprocess
 import threading
 import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO, Protocol
+from typing import IO
 
 from bus import text
 from bus.system.groups import Group
-from bus.workers.orders import Orders
-from bus.workers.terms import Terms
 
 _KEPT = 4000
+_LOOK_EVERY = 0.25  # Seconds.
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -23,48 +23,53 @@ class Result:
     output: str
 
 
-class Watch(Protocol):
-    """The part of `Attempt` that a running command needs."""
+@dataclass(frozen=True)
+class Runner:
+    env: Mapping[str, str]
+    timeout: int
+    """In milliseconds, for each command."""
+    look: Callable[[], None] = lambda: None
+    """Called a few times a second while a command runs. It stops the command by raising."""
+    locks: Sequence[int] = ()
+    """These stay held until a command has ended, even if this process is killed."""
 
-    orders: Orders
-    terms: Terms
-    locks: list[int]
-
-    def pause(self, seconds: float) -> None: ...
-
-    def wake_on_exit(self, process: "subprocess.Popen[bytes]") -> None: ...
-
-
-def run(attempt: Watch, command: str, folder: str) -> Result:
-    """Runs the command, and ends its whole process group. Raises if the try ends meanwhile."""
-    limit, end = attempt.terms.check_timeout, bytearray()
-    give_up = time.monotonic() + limit / 1000
-    group = Group(
-        ["/bin/sh", "-c", command],
-        folder,
-        attempt.orders.env | {"PWD": folder},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        locks=attempt.locks,
-    )
-    reader = threading.Thread(target=_keep_the_end, args=(group.process.stdout, end), daemon=True)
-    reader.start()
-    attempt.wake_on_exit(group.process)
-    try:
-        while (status := group.process.poll()) is None and time.monotonic() < give_up:
-            attempt.pause(give_up - time.monotonic())
-    finally:
-        group.end()
-    reader.join(1)  # A daemon that has left the group may hold the pipe open.
-    output = _COLOURS.sub("", end.decode(errors="replace")).strip("\r\n")
-    if status is None:
-        output += f"\n(It timed out after {text.span(limit)}.)"
-    elif status:
-        output += f"\n(It exited with status {status}.)"
-    return Result(status == 0, output.lstrip("\n"))
+    def run(self, command: str, folder: str) -> Result:
+        """Runs the command, and then ends its whole process group."""
+        end, give_up = bytearray(), time.monotonic() + self.timeout / 1000
+        group = Group(
+            ["/bin/sh", "-c", command],
+            folder,
+            {**self.env, "PWD": folder},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            locks=self.locks,
+        )
+        reader = _in_a_thread(lambda: _keep_the_end(group.process.stdout, end))
+        waiter = _in_a_thread(group.process.wait)
+        try:
+            while waiter.is_alive() and (left := give_up - time.monotonic()) > 0:
+                waiter.join(min(left, _LOOK_EVERY))
+                self.look()
+            status = group.process.returncode
+        finally:
+            group.end()
+        reader.join(1)  # A daemon that has left the group may hold the pipe open.
+        output = _COLOURS.sub("", end.decode(errors="replace")).strip("\r\n")
+        if status is None:
+            output += f"\n(It timed out after {text.span(self.timeout)}.)"
+        elif status:
+            output += f"\n(It exited with status {status}.)"
+        return Result(status == 0, output.lstrip("\n"))
 
 
-def _keep_the_end(pipe: IO[bytes], end: bytearray) -> None:
+def _in_a_thread(work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+def _keep_the_end(pipe: IO[bytes] | None, end: bytearray) -> None:
+    assert pipe
     with pipe:
         while piece := os.read(pipe.fileno(), 1 << 16):
             end[:] = (end + piece)[-_KEPT:]

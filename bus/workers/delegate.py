@@ -6,14 +6,14 @@ from bus.agents import registry
 from bus.agents.model import SYSTEM, Agent
 from bus.errors import BusError, LimitError, RefusedError
 from bus.fast.record import Record
-from bus.messages import children, finish, job_rules, receive, recovery, reports, retrying, storage
+from bus.messages import children, finish, job_rules, receive, recovery, retrying, storage
 from bus.messages.model import MAX_UNREAD, Draft, Message
 from bus.store.database import Store
 from bus.system import tmux
-from bus.workers import launchers, spending, start
-from bus.workers.terms import Options, Terms, resolve
-
-_SPENT = ("seconds", "tokens", "cost_usd")
+from bus.workers import spending
+from bus.workers.child import launchers, start
+from bus.workers.landing import branches
+from bus.workers.options import Options, Terms, resolve
 
 
 class Delegated(Record):
@@ -40,10 +40,12 @@ def delegate(
     # Work that was kept apart from the caller's checkout stays so, whatever the options are now.
     options.worktree |= bool(earlier and earlier.branch)
     terms = resolve(store, session, options)
-    if earlier and earlier.review == "check" and not terms.is_gated:
+    if earlier and earlier.done_when == "checked" and not terms.is_checked:
         terms.remarks.append("this try has no --check or --into, though the last one had")
     if why := spending.reached(store, terms.limits.caps):
         raise LimitError(f"{why}; finish your own job, and say what is left")
+    if terms.into and (remark := branches.bring_up_to_date(terms)):
+        terms.remarks.append(remark)
     with store.write():
         job, child = _enlist(store, parent, name, work, terms)
     launcher = launchers.launcher(is_headless=terms.is_headless)
@@ -99,10 +101,7 @@ def _enlist(
     start.enlist(store, job, child, parent, terms)
     # A child that is still open keeps its worktree.
     kept = {} if is_open else {"branch": earlier.branch}
-    children.update(store, job, landing=earlier.landing, submission=earlier.submission, **kept)
-    if earlier.landing:  # If that has landed, no child runs, and nothing is measured again.
-        measured = (failed.report or {}).items()
-        reports.update(store, job, **{k: v for k, v in measured if k not in _SPENT})
+    children.update(store, job, submission=earlier.submission, **kept)
     return storage.get(store, job), child
 
 

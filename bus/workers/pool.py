@@ -19,6 +19,7 @@ from bus.agents.model import MAX_NAME, QUEUE_PREFIX, Agent
 from bus.errors import BusError, LimitError, RefusedError, StoreError
 from bus.fast.record import Record
 from bus.messages import (
+    candidates,
     children,
     dependencies,
     finish,
@@ -33,10 +34,13 @@ from bus.messages import (
 )
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import git, interrupts, upgrades
-from bus.workers import launchers, private, repository, spending, start, worktrees
-from bus.workers.launchers.headless import HeadlessLauncher
-from bus.workers.terms import Options, host_options, resolve
+from bus.system import environment, git, interrupts, upgrades
+from bus.workers import private, spending
+from bus.workers.child import launchers, start
+from bus.workers.child.launchers.headless import HeadlessLauncher
+from bus.workers.landing import branches, last_check
+from bus.workers.options import Options, host_options, resolve
+from bus.workers.worktrees import removal
 
 MOST_AT_ONCE = 64
 _IN_A_ROW = 3
@@ -51,7 +55,11 @@ class Worked(Record):
     """How a pool ended."""
 
     ok: bool
-    """No job of the queue remains, and none has failed since the pool started."""
+    """No job of the queue remains, none has failed since the pool started, and `tip` passed."""
+    tip: dict[str, Any] | None
+    """The last check of the branch, in a fresh folder: its `commit`, `passed` and `output`."""
+    kept: list[dict[str, Any]]
+    """Each landed job's worktree that was kept: its `folder`, and the `paths` that only it has."""
     done: list[int]
     failed: list[int]
     parked: list[int]
@@ -87,7 +95,7 @@ class Pool:
         _require_hooks(terms.host, terms.folder)
         where = terms.into and git.common_folder(terms.folder)
         mark = hashlib.sha256(os.fsencode(f"{terms.check}\0{where}\0{terms.into}")).hexdigest()[:16]
-        self._mark = mark if terms.is_gated else ""
+        self._mark = mark if terms.is_checked else ""
         self._options = host_options(session, terms, terms.folder)
         self._never_asks = hosts.get(terms.host).never_asks(self._options, terms.folder)
         self._launcher = launchers.launcher(is_headless=terms.is_headless)
@@ -96,10 +104,10 @@ class Pool:
         self._done: list[int] = []
         self._stopped: str | None = None
         self._waiting_for = self._interrupts = self._not_started = self._broken = 0
-        self._is_limited = self._has_stopped_children = False
+        self._is_limited = self._has_stopped_children = self._is_stalled = False
         self._wakes, self._wake = os.pipe()
         self._upgrade = upgrades.Upgrade(
-            "bus.workers.supervisor", lambda words: self._tell("outdated", hint=words)
+            "bus.workers.child.supervisor", lambda words: self._tell("outdated", hint=words)
         )
 
     def run(self, most: int, *, until_empty: bool) -> Worked:
@@ -125,9 +133,10 @@ class Pool:
             stack.enter_context(
                 interrupts.handled(self._count_interrupt, signal.SIGINT, signal.SIGTERM)
             )
+            if self._terms.into:
+                self._terms.remarks += filter(None, [branches.bring_up_to_date(self._terms)])
+                branches.tip(self._terms)
             self._announce(most)
-            if self._terms.root and self._terms.into and self._terms.base:
-                repository.tip_or_new(self._terms.root, self._terms.into, self._terms.base)
             self._remove_landed_worktrees()
             while self._step(most, until_empty=until_empty):
                 if store.generation != generation or not listener.is_in_place():
@@ -137,7 +146,8 @@ class Pool:
                 listener.wait(0.5 if self._running else _POLL_INTERVAL, also=self._wakes)
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
-        return self._result(began)
+            tip = self._check_the_tip()
+        return self._result(began, tip)
 
     def _adopt_children(self) -> None:
         """Counts as its own the children of a pool that was killed, whose supervisors work on."""
@@ -199,7 +209,7 @@ class Pool:
             self._has_stopped_children = True
             with self._store.write() as store:
                 for job, running in self._running.items():
-                    if children.under_review(
+                    if children.if_working_on(
                         store, storage.get(store, job), running.child.agent_id
                     ):
                         children.update(store, job, stop="its pool was stopped")
@@ -217,9 +227,11 @@ class Pool:
         with self._store.read() as store:
             jobs = storage.get_all(store, self._running)
             agents = [registry.find(store, each.child.agent_id) for each in self._running.values()]
+            for_approval = {candidate.job for candidate in candidates.waiting(store)}
+        with_a_lander = {job.id for job in jobs if job.via == "checking"} - for_approval
         for job in jobs:
             running = self._running[job.id]
-            if not job.is_held_by(running.child):
+            if not (job.is_held_by(running.child) or job.id in with_a_lander):
                 self._closing.append(self._running.pop(job.id).child)
                 self._note_end(job, running)
         self._closing = [c for c in self._closing if children.is_supervised(store, c.agent_id)]
@@ -229,7 +241,8 @@ class Pool:
             self._tell("limited" if is_limited else "resumed")
 
     def _note_end(self, job: Message, running: _Running) -> None:
-        event = "put_back" if job.is_unfinished else job.status
+        event: str = "put_back" if job.is_unfinished else job.status
+        event = "held" if job.via == "checking" else event
         self._tell(event, job=job.id, child=running.child.name, note=job.note, report=job.report)
         check = (job.report or {}).get("check") or {}
         if event == "done":
@@ -237,9 +250,13 @@ class Pool:
         if not job.is_unfinished:
             is_suspect = check.get("base_fails") or check.get("base_unknown")
             self._broken = self._broken + 1 if event == "failed" and is_suspect else 0
+        candidate = candidates.of(self._store, job.id) if job.status == "new" else None
         is_unspent = job.status == "new" and job.deliveries <= running.tries_before
-        self._not_started = self._not_started + 1 if is_unspent else 0
-        if self._broken >= _IN_A_ROW:
+        self._not_started = self._not_started + 1 if is_unspent and not candidate else 0
+        if candidate and candidate.state == "stalled":
+            self._is_stalled = True
+            self._stop(f"{job.note}")
+        elif self._broken >= _IN_A_ROW:
             where = "on the base too" if check.get("base_fails") else "and may be broken"
             self._stop(f"the check fails {where}, for {_IN_A_ROW} jobs in a row; mend it")
         elif self._not_started >= _IN_A_ROW and not spending.reached(
@@ -319,9 +336,10 @@ class Pool:
         parked, held = (
             history.not_running(store, self._queue, via) for via in ("parked", "withheld")
         )
-        causes = history.not_running(store, None, "parked") + history.not_running(
-            store, None, "withheld"
-        )
+        causes = [candidate.job for candidate in candidates.waiting(store)]
+        held += [job.id for job in storage.get_all(store, causes) if job.to_agent == self._queue]
+        for via in ("parked", "withheld"):
+            causes += history.not_running(store, None, via)
         later = set(dependencies.all_after(store, causes))
         waiting = history.not_running(store, self._queue, "waiting") if later else []
         return parked, held, [job for job in waiting if job in later]
@@ -338,16 +356,34 @@ class Pool:
     def _remove_landed_worktrees(self) -> None:
         """Clears up after supervisors that were killed before they could."""
         if self._terms.root:
-            worktrees.remove_merged(self._terms.root, only_landed=True)
+            removal.remove_unused(self._terms.root, only_landed=True)
         private.remove_leftovers()
 
-    def _result(self, began: int) -> Worked:
+    def _check_the_tip(self) -> dict[str, Any] | None:
+        """Checks what has landed in a fresh folder, unless the person has stopped the pool."""
+
+        def look() -> None:
+            if self._interrupts:
+                raise InterruptedError
+
+        if self._interrupts or self._is_stalled or not last_check.is_due(self._terms):
+            return None
+        self._tell("checking", hint=f"checking {self._terms.into} once more, in a fresh folder")
+        try:
+            return last_check.run(self._terms, environment.for_program(), look)
+        except InterruptedError:
+            return None
+
+    def _result(self, began: int, tip: dict[str, Any] | None) -> Worked:
         with self._store.read() as store:
             failed = sorted(history.in_queue(store, self._queue, "failed", "expired", since=began))
             remaining = registry.unfinished(store, self._queue)
             parked, held, blocked = self._stuck()
+            reports = [job.report or {} for job in storage.get_all(store, self._done, bare=True)]
         return Worked(
-            ok=not (failed or remaining),
+            ok=not (failed or remaining or (tip and not tip["passed"])),
+            tip=tip,
+            kept=[report["kept"] for report in reports if "kept" in report],
             done=self._done,
             failed=failed,
             parked=parked,

@@ -47,6 +47,8 @@ class File:
 @dataclass(frozen=True)
 class Settings:
     setup: str | None = None
+    setup_inputs: list[str] = field(default_factory=list)
+    """Before a check, `setup` runs only if a file that matches one of these has changed."""
     checks: dict[str, str] = field(default_factory=dict)
     check_timeout: text.Duration = "30m"
     agents: dict[str, str] = field(default_factory=dict)
@@ -88,12 +90,20 @@ def _settings(table: dict[str, Any]) -> Settings:
     found = Settings(**table)
     if not isinstance(found.checks, dict):
         raise ValueError('checks must be a table, as in [checks] test = "make test"')
-    if "setup" in found.checks:  # As it is when `setup` is written below [checks].
-        raise ValueError("setup is under [checks], so it would not run; move it to the top")
     if not isinstance(found.agents, dict):
         raise ValueError('agents must be a table, as in [agents] qwen = "qwen --acp"')
-    if "setup" in found.agents:
-        raise ValueError("setup is under [agents], so it would not run; move it to the top")
+    for name in ("checks", "agents"):
+        if misplaced := table.get(name, {}).keys() & {"setup", "setup_inputs", "check_timeout"}:
+            raise ValueError(
+                f"{min(misplaced)} is under [{name}], where it has no effect; move it to the top"
+            )
+    inputs = found.setup_inputs
+    if not isinstance(inputs, list) or not all(
+        isinstance(pattern, str) and pattern.strip() and "\0" not in pattern for pattern in inputs
+    ):
+        raise ValueError('setup_inputs must be a list of patterns, such as ["package*.json"]')
+    if inputs and not found.setup:
+        raise ValueError("setup_inputs says when to run setup, but there is no setup")
     commands = found.checks | ({} if found.setup is None else {"setup": found.setup})
     for name, command in [*commands.items(), *found.agents.items()]:
         if not isinstance(command, str) or not command.strip() or "\0" in command:

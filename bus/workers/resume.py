@@ -14,10 +14,13 @@ from bus.messages import children, finish, recovery, storage
 from bus.messages.model import Draft, Message
 from bus.store.database import Store
 from bus.system import environment, processes
-from bus.workers import launchers, repository, start, worktrees
-from bus.workers.orders import Orders
-from bus.workers.terms import Options, Terms, resolve
-from bus.workers.worktrees import Worktree
+from bus.workers.child import launchers, start
+from bus.workers.child.orders import Orders
+from bus.workers.landing import branches
+from bus.workers.options import Options, Terms, resolve
+from bus.workers.worktrees import format_2, repository, setup
+from bus.workers.worktrees import worktree as worktrees
+from bus.workers.worktrees.worktree import Worktree
 
 _TIME_TO_EXIT = 5  # Seconds that a host's process may live on after its last hook.
 
@@ -42,7 +45,7 @@ def resume(
     *,
     close: bool,
 ) -> Resumed:
-    old = record.as_child.get("worktree") and Worktree(**record.as_child["worktree"])
+    old = record.as_child.get("worktree")
     agent = _once_exited(store, agent, record)
     _require_exited(agent, record)
     if not hosts.get(record.host).can_continue(record.session_id):
@@ -123,7 +126,7 @@ def _terms(
     store: Store,
     session: Agent | None,
     record: LaunchRecord,
-    old: Worktree | None,
+    old: dict[str, str] | None,
     job: Draft | None,
     options: Options,
 ) -> Terms:
@@ -139,7 +142,7 @@ def _terms(
         raise RefusedError(f"it worked in {folder}, which is gone; make that folder again")
     options = replace(options, host=record.host, acp=None, cwd=folder, worktree=bool(old))
     terms = resolve(store, session, options, record.as_child.get("command"))
-    if not job and (terms.is_gated or terms.timeout or terms.limits.caps):
+    if not job and (terms.is_checked or terms.timeout or terms.limits.caps):
         raise UsageError(
             "a check, a landing, a timeout or a cap needs a job; give one after the name"
         )
@@ -147,14 +150,17 @@ def _terms(
     return terms
 
 
-def _worktree(old: Worktree, terms: Terms) -> Worktree:
+def _worktree(old: dict[str, str], terms: Terms) -> Worktree:
     """Returns the agent's worktree, which is made again if it has been removed."""
-    kept = next((each for each in worktrees.all_of(old.root) if each.folder == old.folder), None)
-    if kept is None:
-        landed = repository.tip(old.root, old.into) if old.into else None
-        kept = worktrees.add_again(old, landed or f"{terms.base}")
-        worktrees.copy_ignored(kept, terms.include)
-    kept.into, kept.has_landed = terms.into or kept.into, False
+    root, folder, into = old["root"], old["folder"], terms.into or old["into"]
+    if terms.into:
+        branches.bring_up_to_date(terms)
+    format_2.adopt(root)
+    if not (kept := worktrees.find(root, folder)):
+        base = (into and repository.tip(root, into)) or f"{terms.base}"
+        kept = worktrees.add_again(root, folder, old["branch"], base, into)
+        setup.copy_ignored(kept, terms.include)
+    kept.into = into
     kept.save()
     return kept
 

@@ -187,7 +187,7 @@ def _strike(herd, kind, pool, tasks):
         if kind == "check":
             checks = [p for p in herd.descendants(CHECK) if p.cmdline()[1:] == ["-c", CHECK]]
             return checks and herd.kill_one(checks)
-        if supervisors := herd.descendants("bus.workers.supervisor"):
+        if supervisors := herd.descendants("bus.workers.child.supervisor"):
             return _strike_supervisor(herd, herd.rng.choice(supervisors), tasks)
     return False
 

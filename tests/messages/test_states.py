@@ -28,6 +28,7 @@ def changes(store, n, holder, other):
         "assign": lambda: states.assign(store, n, other),
         "submit": lambda: states.submit(store, n, other.agent_id),
         "reopen": lambda: states.reopen(store, n),
+        "leave_to_bus": lambda: states.leave_to_bus(store, n),
         "set_deadline": lambda: states.set_deadline(store, n, 5),
         "wait": lambda: states.wait(store, n),
         "withhold": lambda: states.withhold(store, [n]),

@@ -89,12 +89,24 @@ class Project:
         return found
 
     def supervisor(self):
-        """Returns the one that has a child or a check."""
-        [found] = wait_until(lambda: [p for p in self.processes("supervisor") if p.children()])
+        """Returns the one that has a job."""
+
+        def has_a_job(process):
+            with suppress(psutil.Error):
+                return any(file.path == str(self.home.db) for file in process.open_files())
+
+        [found] = wait_until(lambda: [*filter(has_a_job, self.processes("child.supervisor"))])
         return found
 
+    def lander(self):
+        [found] = wait_until(lambda: self.processes("landing.line"))
+        return found
+
+    def files(self, branch="night"):
+        return self.sh(f"git ls-tree -r --name-only {branch}").split("\n")
+
     def settle(self):
-        wait_until(lambda: not self.processes("workers.supervisor"), "supervisors to end")
+        wait_until(lambda: not self.processes("bus.workers."), "supervisors and landers to end")
 
     def close(self):
         for process in self.processes():

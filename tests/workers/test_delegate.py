@@ -6,9 +6,9 @@ import sys
 import psutil
 import pytest
 
-from bus.workers.launchers.base import SUPERVISOR
-from bus.workers.orders import Orders
-from bus.workers.terms import Terms
+from bus.workers.child.launchers.base import SUPERVISOR
+from bus.workers.child.orders import Orders
+from bus.workers.options import Terms
 from tests.support import tools
 from tests.support.home import wait_until
 

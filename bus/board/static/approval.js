@@ -1,4 +1,4 @@
-// A dialog's whole call, or a whole held message. It is read once, and an answer is for that text alone.
+// A dialog's whole call, a whole held message, or what a gate found in a job's work. It is read once, and an answer is for that text alone.
 
 import { $, attempt, count, modal, setText, toast } from "./dom.js";
 import { confirm, draftOf, setDraft } from "./forms.js";
@@ -38,10 +38,13 @@ watch("reviewing approvals kept", () => {
 function draw({ id, kind, agent, to, job, words, shown, isBusy, error }) {
   const waiting = state.approvals?.[id]?.shown;
   const isOpen = waiting === shown || Boolean(isBusy);
-  const facts =
-    kind === "dialog" ? `A dialog in job #${job}` : `${job ? "Job" : "Message"} #${id} is held, since ${to} acts without asking`;
+  const [title, facts] = {
+    dialog: [`May ${agent} do this?`, `A dialog in job #${job}`],
+    mail: [`May ${agent} send this to ${to}?`, `${job ? "Job" : "Message"} #${id} is held, since ${to} acts without asking`],
+    work: [`May the work of ${agent} land${to ? ` on ${to}` : ""}?`, `Job #${id} must then still pass its check`],
+  }[kind];
   setText($("approval-facts"), `${facts} · ${count(words.trimEnd().split("\n").length, "line")}`);
-  setText($("approval-title"), kind === "dialog" ? `May ${agent} do this?` : `May ${agent} send this to ${to}?`);
+  setText($("approval-title"), title);
   setText($("approval-words"), words);
   const ended = waiting ? "This has changed since you opened it. Close it and look again." : "This no longer waits for your answer.";
   setText($("approval-error"), isOpen ? (error ?? "") : ended);
@@ -49,7 +52,7 @@ function draw({ id, kind, agent, to, job, words, shown, isBusy, error }) {
   if ($("approval-why").value !== why) $("approval-why").value = why;
   $("approval-reason").hidden = !isOpen && !why;
   $("approval-approve").hidden = $("approval-deny").hidden = !isOpen;
-  $("approval-always").hidden = !isOpen || kind === "dialog";
+  $("approval-always").hidden = !isOpen || kind !== "mail";
   $("approval").ariaBusy = isBusy ? "true" : null;
 }
 

@@ -132,6 +132,9 @@ function facts(card) {
     report.commits != null && ["Work", `${count(report.commits, "commit")}, ${count(report.files, "file")} `, size(report)],
     report.landed ? ["Landed", `on ${report.into} as `, el("code", {}, report.landed.slice(0, 10))] : report.branch && ["Branch", el("code", {}, report.branch)],
     report.uncommitted?.length && ["Left uncommitted", report.uncommitted.join(", ")],
+    report.unsigned && ["Signature", "none, since signing needed you or failed"],
+    report.ignored?.length && ["Ignored by git", report.ignored.join(", ")],
+    report.kept && ["Worktree kept", `${report.kept.folder}, since only it has ${report.kept.paths.join(", ")}`],
     report.denied?.length && ["Refused permission", report.denied.join(", ")],
   ].filter(Boolean);
 }

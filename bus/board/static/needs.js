@@ -16,6 +16,7 @@ const KINDS = {
   dialog: { title: ({ agent }) => `${agent} needs permission`, actions: [REVIEW, PEEK] },
   blocked: { title: ({ agent }) => `${agent} is blocked`, actions: [PEEK] },
   held: { title: ({ agent, to, is_job }) => `${is_job ? "A job" : "Mail"} from ${agent} to ${to} is held`, actions: [REVIEW] },
+  work: { title: ({ agent }) => `The work of ${agent} needs your approval`, actions: [REVIEW] },
   question: {
     title: ({ agent, is_job }) => (is_job ? `${agent} has a job for you` : `${agent} asks`),
     actions: [["Answer", ({ message }) => answer(message)]],

@@ -48,7 +48,7 @@ def attach(name: Name) -> None:
 
 def approve(
     number: Annotated[
-        int | None, Argument(metavar="N", help="A dialog's notice, or a held message.")
+        int | None, Argument(metavar="N", help="A dialog's notice, a held message, or a job.")
     ] = None,
     always: Annotated[
         bool, Option("--always", help="For held mail: let all between that pair through.")
@@ -77,11 +77,13 @@ def approve(
 
 
 def deny(
-    number: Annotated[int, Argument(metavar="N", help="A dialog's notice, or a held message.")],
+    number: Annotated[
+        int, Argument(metavar="N", help="A dialog's notice, a held message, or a job.")
+    ],
     why: Annotated[str | None, Argument(metavar="WHY", help="The agent is told this.")] = None,
     as_json: AsJson = None,
 ) -> None:
-    """Refuse a dialog's call, or held mail. Only you can, not an agent.
+    """Refuse a dialog's call, held mail or a job's work. Only you can, not an agent.
 
     Example:
       bus deny 12 'Use the staging database.'
@@ -93,5 +95,6 @@ def deny(
 
 def _in_words(approval: dict[str, object]) -> str:
     what = f"writes to {approval['to']}" if approval["to"] else f"asks, in job #{approval['job']}"
+    what = "has handed in" if approval["kind"] == "work" else what
     head = text.line(f"#{approval['id']}: {approval['agent']} {what}:")
     return head + "\n" + text.quoted(f"{approval['words']}")

@@ -8,17 +8,16 @@ import os
 import signal
 import sys
 import uuid
-from contextlib import suppress
 from typing import Any
 
 import acp
-import psutil
 from pydantic import ValidationError
 
 from bus import hosts, text
 from bus.hosts.acp import HOST, conversations
 from bus.hosts.acp.turns import Turns
 from bus.hosts.calls import words_in
+from bus.system import strays
 
 _TIME_TO_START = 55  # Seconds. It is less than the supervisor's, so that the reason is this one's.
 _NEEDS_A_LOGIN = acp.RequestError.auth_required().code
@@ -74,11 +73,8 @@ async def _run(turns: Turns, prompt: str, command: tuple[str, ...]) -> None:
 
 def _end_strays() -> None:
     """Kills the agent's commands that are outside this process group, which is ended for it."""
-    marks = {(name, os.environ[name]) for name in (hosts.MARKERS[HOST.name], HOST.pid_variable)}
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if marks <= process.environ().items() and os.getpgid(process.pid) != os.getpgrp():
-                process.kill()
+    names = hosts.MARKERS[HOST.name], HOST.pid_variable
+    strays.end({name: os.environ[name] for name in names})
 
 
 def _in_words(error: Exception) -> str:

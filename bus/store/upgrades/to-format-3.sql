@@ -5,3 +5,9 @@ CREATE TABLE candidates (
     state TEXT NOT NULL CHECK (state IN ('queued', 'checking', 'returned', 'waiting', 'stalled')),
     ts    INTEGER NOT NULL
 ) STRICT;
+
+ALTER TABLE children ADD COLUMN done_when TEXT NOT NULL DEFAULT 'replied';
+UPDATE children SET done_when = 'checked' WHERE review = 'check';
+ALTER TABLE children DROP COLUMN review;
+-- A worktree's own record also says whether its work has landed.
+ALTER TABLE children DROP COLUMN landing;

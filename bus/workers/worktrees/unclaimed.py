@@ -7,13 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bus import settings
-from bus.system import git
 from bus.workers import private
 
 
 def _folder(root: str) -> Path:
-    return Path(settings.private_path("unclaimed", git.common_folder(root) or root))
+    return private.of_project(root) / "unclaimed"
 
 
 @contextmanager

@@ -8,9 +8,11 @@ from bus import launch_records
 from bus.hosts.base import CHILD_VARIABLE
 from bus.hosts.events import Launch
 from bus.system import tmux
+from bus.workers.options import Terms
 from bus.workers.spending import Limits
-from bus.workers.terms import Terms
-from bus.workers.worktrees import Worktree
+from bus.workers.worktrees.worktree import Worktree
+
+_TO_MAKE_IT_AGAIN = ("root", "folder", "branch", "into")
 
 
 @dataclass(kw_only=True)
@@ -31,6 +33,8 @@ class Orders:
     is_pooled: bool
     parent: str | None = None
     """The session that started it."""
+    retries: int | None = None
+    """The failed job that the caller named, whose work this one goes on with."""
     session_id: str | None = None
     """The conversation to resume."""
 
@@ -54,7 +58,7 @@ class Orders:
             "command": self.terms.command,
             "folder": self.terms.folder,
             "worktree": self.worktree
-            and asdict(self.worktree) | {"copied": [], "from_setup": {}, "others_ignored": []},
+            and {name: getattr(self.worktree, name) for name in _TO_MAKE_IT_AGAIN},
             "is_pooled": self.is_pooled,
             "tmux": server,
             "pane": pane,

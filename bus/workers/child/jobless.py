@@ -1,4 +1,4 @@
-"""Runs the host of an agent that is resumed with no job. There is nothing to review."""
+"""Runs the host of an agent that is resumed with no job. It has nothing to hand in."""
 
 import os
 import signal
@@ -13,24 +13,13 @@ from bus.agents.model import HUMAN
 from bus.messages import recovery, storage
 from bus.store.database import Store
 from bus.wake import nudge
-from bus.workers import launchers, private, review
-from bus.workers.orders import Orders
+from bus.workers import private
+from bus.workers.child import launchers
+from bus.workers.child.orders import Orders
+from bus.workers.commands import Runner
+from bus.workers.worktrees import setup
 
 _START_LIMIT = 60  # Seconds.
-
-
-class _Unwatched:
-    """Takes the place of an `Attempt` while `setup` runs, since there is no job."""
-
-    def __init__(self, orders: Orders) -> None:
-        self.orders, self.terms = orders, orders.terms
-        self.locks: list[int] = []
-
-    def pause(self, seconds: float) -> None:
-        time.sleep(min(seconds, 0.05))
-
-    def wake_on_exit(self, process: "subprocess.Popen[bytes]") -> None:
-        pass
 
 
 def let_keys_wake(store: Store, orders: Orders) -> None:
@@ -57,12 +46,12 @@ def _run(store: Store, orders: Orders, files: Path) -> None:
         registry.stand_in(store, registry.get(store, orders.agent_id))
     lock = orders.worktree.lock() if orders.worktree else None
     try:
-        if orders.worktree and not orders.worktree.is_set_up:
-            review.set_up(_Unwatched(orders), orders.worktree)
+        if orders.worktree:
+            setup.run_if_due(orders.worktree, terms.setup, Runner(orders.env, terms.check_timeout))
         command = host.launch(orders.launch(nudge.RESUMED, orders.session_id))
         trust = host.trust_variables(orders.original_folder, orders.folder, files)
         process = place.run(command, orders.folder, orders.host_variables() | trust, files, [])
-    except (OSError, review.SetupError) as error:
+    except (OSError, setup.SetupError) as error:
         problem: str | None = str(error)
     else:
         give_up, problem = time.monotonic() + _START_LIMIT, None

@@ -7,7 +7,7 @@ from bus.errors import BusError
 from bus.hosts.meter import ERRORS, OUTPUT
 from bus.system import environment
 from bus.system.groups import Group
-from bus.workers.launchers.base import SUPERVISOR
+from bus.workers.child.launchers.base import SUPERVISOR
 
 _KEPT = 2000
 

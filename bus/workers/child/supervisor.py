@@ -1,9 +1,10 @@
-"""One process for each child: it starts the host, has its reply reviewed, and ends its try.
+"""One process for each child: it starts the host, hands its work in, and ends its try.
 
 It acts only on the processes that it started. If it is killed, they end too, and whoever next
 looks at the database recovers the job.
 """
 
+import math
 import os
 import signal
 import subprocess
@@ -14,19 +15,25 @@ from pathlib import Path
 
 from bus import launch_records
 from bus.agents import registry
-from bus.drain import failed_turns, job_reminders
+from bus.drain import failed_turns, frame, job_reminders
 from bus.errors import BusError, StoreError, for_the_log
 from bus.messages import children, finish, job_rules, recovery, tries
 from bus.store.database import Store
-from bus.system import environment, git, processes
+from bus.system import environment, processes
 from bus.wake import nudge, policy
-from bus.workers import launchers, private, repository, review, visit
-from bus.workers.attempt import Attempt, OverError, StoppedError
-from bus.workers.orders import Orders
+from bus.workers import private
+from bus.workers.child import jobless, launchers
+from bus.workers.child.attempt import Attempt, OverError, StoppedError
+from bus.workers.child.handover import Handover
+from bus.workers.child.orders import Orders
+from bus.workers.landing import branches
+from bus.workers.worktrees import removal, repository, setup
+from bus.workers.worktrees import worktree as worktrees
 
 _START_LIMIT = 60  # Seconds until the first prompt.
 _GRACE = 15  # Seconds that a child which has finished has to end its turn.
 _MOST_EMPTY_TURNS = 3
+_PATIENCE = 10  # Seconds until the person hears that an earlier try still has the worktree.
 
 
 class Supervisor:
@@ -49,7 +56,7 @@ class Supervisor:
                 if not attempt.refresh():
                     return  # Its caller was killed first, and the name may be another child's.
                 registry.stand_in(self._store, attempt.child)
-            self._review = review.Review(attempt)
+            self._handover = Handover(attempt, self._is_at_rest)
             must_close = False
             try:
                 self._work(held)
@@ -83,25 +90,25 @@ class Supervisor:
         signal.signal(signal.SIGTERM, on_termination)
 
     def _work(self, held: ExitStack) -> None:
-        """Returns when the job has ended with the child's reply. Else raises `OverError`."""
-        attempt, orders = self._attempt, self._orders
+        """Returns when the job needs its child no more. Else raises `OverError`."""
+        attempt, orders, handover = self._attempt, self._orders, self._handover
         held.enter_context(private.hold(attempt.folder))
         self._terms.limits.save(attempt.folder)
         if worktree := orders.worktree:
+            tell_at = time.monotonic() + _PATIENCE
             while not (lock := worktree.lock()):  # An earlier try's processes are still ending.
                 attempt.pause(0.1)
+                if time.monotonic() > tell_at:
+                    attempt.tell(frame.worktree_in_use(attempt.job, worktree.folder), "in use")
+                    tell_at = math.inf
             attempt.locks.append(held.enter_context(lock).fileno())
-            self._review.clear_up()
-            if self._review.finish_if_landed():
+            if self._terms.into and not repository.tip(worktree.root, self._terms.into):
+                self._has_made_the_branch = branches.tip(self._terms) == worktree.base
+        try:
+            if handover.begin():
                 return
-            try:
-                if not worktree.is_set_up:
-                    review.set_up(attempt, worktree)
-            except review.SetupError as error:
-                raise self._never_started(str(error)) from None
-            if (into := self._terms.into) and not repository.tip(worktree.root, into):
-                repository.tip_or_new(worktree.root, into, worktree.base)
-                self._has_made_the_branch = True
+        except setup.SetupError as error:
+            raise self._never_started(str(error)) from None
         self._start_host(self._brief(), orders.session_id)
         while True:
             attempt.pause(0.25 if attempt.child.awaits_brief else 1)
@@ -133,7 +140,7 @@ class Supervisor:
         return OverError(f"{self._orders.name} never started: {why}", is_free=True)
 
     def _step(self) -> bool:
-        """Acts on the last look. Returns whether the job has ended."""
+        """Acts on the last look. Returns whether the job needs its child no more."""
         attempt = self._attempt
         child, is_submitted = attempt.child, attempt.job.via == "checking"
         self._has_had_a_prompt |= not child.awaits_brief or is_submitted
@@ -148,11 +155,11 @@ class Supervisor:
             time.sleep(0 if has_exited else attempt.meter.lag)
             if self._terms.is_headless:
                 self._note_end_of_turn()
-            return self._review.run()
+            return self._handover.run()
         if is_submitted or not has_exited:
             if not self._has_had_a_prompt:
                 self._require_a_start()
-                visit.let_keys_wake(self._store, self._orders)
+                jobless.let_keys_wake(self._store, self._orders)
         elif self._terms.is_headless and self._has_had_a_prompt:
             self._between_turns()
         elif self._has_had_a_prompt:
@@ -199,7 +206,13 @@ class Supervisor:
         is_idle = child.activity == "idle" or bool(policy.stalled_job(self._store, child))
         if self._terms.is_headless:  # It is about to exit, and only then writes all its figures.
             is_idle = is_idle and self._store.now - child.activity_at > 5000 and waited > 5
-        return is_idle or (waited > _GRACE and not self._terms.is_gated)
+        return is_idle or (waited > _GRACE and not self._terms.needs_a_lander)
+
+    def _is_at_rest(self) -> bool:
+        """Whether no turn is running, once its work has been handed in."""
+        if self._is_hung_up and not self._has_moved():
+            self._place.end()
+        return self._has_exited() or self._has_ended_its_turn()
 
     def _require_a_start(self) -> None:
         attempt = self._attempt
@@ -265,11 +278,9 @@ class Supervisor:
             try:
                 with self._store.read():
                     is_own = attempt.refresh()
-                if attempt.locks and not self._is_attended():
-                    self._review.clear_up()
                 if is_own and not self._discard_unused_worktree():
-                    self._review.measure()
-                attempt.count(is_last=True)
+                    self._handover.measure()
+                attempt.count(is_last=is_own or not attempt.is_handed_in)
                 with self._store.write() as store:
                     if attempt.refresh():
                         job = attempt.job
@@ -294,7 +305,7 @@ class Supervisor:
             return False
         if self._host:  # Its hooks may not run, while it works all the same.
             self._place.end()
-            if not worktree.is_merged_into(worktree.base):
+            if not removal.is_merged_into(worktree, worktree.base):
                 return False
         worktree.remove()
         if self._has_made_the_branch:
@@ -345,12 +356,13 @@ class Supervisor:
 
     def _tidy_worktree(self) -> None:
         """Removes the worktree once its child has exited and all of its work has landed."""
-        worktree = self._orders.worktree
-        if worktree and worktree.into and worktree.has_landed and not self._has_moved():
+        old = self._orders.worktree
+        worktree = old and self._attempt.locks and worktrees.find(old.root, old.folder)
+        if worktree and worktree.landed and not self._has_moved():
             os.chdir("/")
-            with suppress(git.GitError):
-                if worktree.is_merged_into(repository.tip(worktree.root, worktree.into)):
-                    worktree.remove()
+            if paths := removal.remove_if_landed(worktree):
+                with suppress(StoreError):
+                    self._attempt.report(kept={"folder": worktree.folder, "paths": paths[:100]})
 
 
 def main(fifo: str | None = None) -> None:
@@ -363,4 +375,4 @@ def main(fifo: str | None = None) -> None:
         # The host's files are found by the caller's variables, which tmux does not pass on.
         os.environ.update(environment.for_no_pane(orders.env))
         with Store(orders.database) as store:
-            Supervisor(store, orders).run() if orders.job else visit.run(store, orders)
+            Supervisor(store, orders).run() if orders.job else jobless.run(store, orders)

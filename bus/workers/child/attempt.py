@@ -11,16 +11,19 @@ from contextlib import ExitStack, suppress
 
 from bus import hosts
 from bus.agents import registry
-from bus.agents.model import HUMAN, Agent
+from bus.agents.model import Agent
 from bus.drain import failed_turns, frame
 from bus.errors import NotFoundError, StoreError, for_the_log
-from bus.messages import children, delivery, job_rules, recovery, reports, states, storage
+from bus.messages import children, job_rules, recovery, reports, states, storage
 from bus.messages.model import Message
 from bus.store import error_log
 from bus.store.database import Store
+from bus.store.migrations import NewerFormatError
 from bus.wake import policy
 from bus.workers import private, spending
-from bus.workers.orders import Orders
+from bus.workers.child.orders import Orders
+from bus.workers.commands import Runner
+from bus.workers.landing import verdicts
 
 _POLL_INTERVAL = 1.0
 _QUIET = 2000  # Milliseconds with no hook, after which the host's files say what it is doing.
@@ -55,7 +58,7 @@ class Attempt:
         self.folder = private.folder_of(store.path, orders.agent_id)
         self.meter = self.host.meter(str(self.folder))
         self.locks: list[int] = []
-        self.is_waiting_to_land = False
+        self.is_handed_in = False
         self.signal: OverError | None = None
         """Set by a signal handler, and raised at the next look."""
         self._counted = self.meter.read(orders.session_id)  # What a resumed one had spent before.
@@ -105,6 +108,12 @@ class Attempt:
             if self.signal:
                 raise self.signal from None
             self.log(error)
+            if isinstance(error, NewerFormatError):
+                raise StoppedError("bus was upgraded") from None
+
+    def runner(self) -> Runner:
+        """Runs commands for this try, and stops them if it ends."""
+        return Runner(self.orders.env, self.terms.check_timeout, lambda: self.pause(0), self.locks)
 
     def log(self, error: Exception) -> None:
         words = f"supervisor of #{self.orders.job}: {for_the_log(error)}"
@@ -119,7 +128,7 @@ class Attempt:
             self.job = job = storage.get(self.store, self.orders.job)
         except NotFoundError:  # The database was restored.
             return False
-        record = children.under_review(self.store, job, self.child.agent_id)
+        record = children.if_working_on(self.store, job, self.child.agent_id)
         if record is None or not job.is_unfinished:
             return False
         self.record = record
@@ -168,7 +177,7 @@ class Attempt:
         if is_asked and any(cap.tokens for cap in caps):
             time.sleep(self.meter.lag)
         self.count()
-        if self.job.via != "checking":  # Work that has been handed in is still reviewed.
+        if self.job.via != "checking":  # Work that has been handed in is still checked.
             if why := spending.reached(self.store, caps):
                 raise StoppedError(why)
             if is_asked and self._counted.cost_usd is None and any(cap.cost_usd for cap in caps):
@@ -204,26 +213,29 @@ class Attempt:
         return self.host.is_retrying(self.child) or self.host.is_run_retrying(self.folder)
 
     def tell(self, words: str, once: str) -> None:
-        """Sends the person, and the job's sender, a notice about the job."""
         with self.store.write() as store:
-            for reader in {HUMAN, self.job.from_agent}:
-                lane = delivery.HIGH if reader == HUMAN else delivery.LOW
-                key = f"{once} {self.job.id}"
-                storage.send_notice(store, reader, words, about=self.job, lane=lane, once=key)
+            verdicts.tell(store, self.job, words, once)
 
     def _keep_time(self) -> None:
-        """In a pool, stops the try's clock in an outage, at a dialog, and in the line to land."""
+        """Stops the clock while the work is handed in, and in a pool for an outage or a dialog."""
         child, job = self.child, self.job
-        is_held_up = child.limited_since or child.activity == "blocked" or self.is_waiting_to_land
-        if self.orders.is_pooled and is_held_up and job.deadline is not None:
-            with self.store.write(durable=False) as store:
-                self._time_left = self._time_left or max(1, job.deadline - store.tick)
-                states.set_deadline(store, job.id, None)
+        is_held_up = self.is_handed_in or (
+            self.orders.is_pooled and (child.limited_since or child.activity == "blocked")
+        )
+        if is_held_up and job.deadline is not None:
+            with self.store.write(durable=False):
+                self.stop_the_clock()
         elif not is_held_up and job.deadline is None and job.via not in ("assigned", None):
             if time_left := self._time_left or self.terms.timeout:
                 with self.store.write(durable=False) as store:
                     states.set_deadline(store, job.id, store.tick + time_left)
             self._time_left = None
+
+    def stop_the_clock(self) -> None:
+        """Call it in a write transaction."""
+        if (deadline := self.job.deadline) is not None:
+            self._time_left = self._time_left or max(1, deadline - self.store.tick)
+            states.set_deadline(self.store, self.job.id, None)
 
     def report(self, **fields: object) -> None:
         with suppress(NotFoundError), self.store.write(durable=False) as store:

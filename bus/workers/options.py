@@ -15,8 +15,13 @@ from bus.agents.model import Agent
 from bus.errors import RefusedError, UsageError
 from bus.store.database import Store
 from bus.system import folders, git
-from bus.workers import project, repository, spending
+from bus.workers import project, spending
+from bus.workers.landing import commits
+from bus.workers.landing.terms import LandingTerms
 from bus.workers.spending import Cap, Limits
+from bus.workers.worktrees import checkout, repository
+
+_PRE_COMMIT = 'git reset -q --soft "$BUS_BASE" && git hook run pre-commit'
 
 
 @dataclass(kw_only=True)
@@ -38,34 +43,20 @@ class Options:
 
 
 @dataclass(kw_only=True)
-class Terms:
+class Terms(LandingTerms):
     """What holds for every child of one `delegate` or `work`."""
 
     host: str
     host_arguments: list[str]
-    folder: str
     is_headless: bool
     timeout: int | None
     command: list[str] = field(default_factory=list)
     """What --acp names."""
-    root: str | None = None
-    """The caller's checkout, if the folder is in one that has a commit."""
-    has_worktree: bool = False
     base: str | None = None
     """The commit that work starts from, unless `into` has a tip."""
     base_name: str = "HEAD"
-    into: str | None = None
-    include: list[str] = field(default_factory=list)
-    setup: str | None = None
-    check: str | None = None
-    check_timeout: int = 0
     limits: Limits = field(default_factory=Limits)
     remarks: list[str] = field(default_factory=list)
-
-    @property
-    def is_gated(self) -> bool:
-        """Whether the child's word is not enough to make its job done."""
-        return bool(self.check or self.into)
 
 
 def resolve(
@@ -165,8 +156,15 @@ def _find_base(terms: Terms, options: Options) -> None:
     terms.root, terms.base = root, repository.commit(root, terms.base_name)
     if terms.base is None:
         raise UsageError(f"--base {options.base!r} names no commit in {root}; correct it")
-    if terms.has_worktree and repository.is_dirty(root):
-        terms.remarks.append("your uncommitted changes are not in the child's worktree")
+    # Where file names ignore case, the folder as it was typed may not start with the root.
+    terms.subfolder = git.run(terms.folder, "rev-parse", "--show-prefix")
+    naming = ("rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options")
+    ref = git.ask(root, *naming, terms.base_name) or ""
+    terms.source = ref if options.into and ref.startswith("refs/") else terms.base
+    if terms.has_worktree:
+        checkout.stem(root)  # It refuses a bad setting.
+        terms.signing = commits.signing_in(root)
+        terms.remarks += _remarks_on_the_checkout(root)
     if into := options.into:
         terms.into = into = into.removeprefix("refs/heads/")
         repository.require_free_branch(root, into)
@@ -175,10 +173,15 @@ def _find_base(terms: Terms, options: Options) -> None:
                 f"your own work lands on {into} after its check; name another branch"
             )
         terms.limits.branches.append(into.casefold())
-        if (tip := repository.tip(root, into)) and not repository.contains(root, tip, terms.base):
-            terms.remarks.append(
-                f"work starts from the tip of {into}, which lacks commits of {terms.base_name}"
-            )
+
+
+def _remarks_on_the_checkout(root: str) -> list[str]:
+    remarks = {
+        "your uncommitted changes are not in the child's worktree": repository.is_dirty(root),
+        "bus's commits do not run your pre-commit hook; to run it, start the check with "
+        f"`{_PRE_COMMIT} &&`": repository.has_pre_commit_hook(root),
+    }
+    return [words for words, applies in remarks.items() if applies]
 
 
 def _read_project(store: Store, session: Agent | None, terms: Terms, check: str | None) -> None:
@@ -197,6 +200,7 @@ def _read_project(store: Store, session: Agent | None, terms: Terms, check: str 
     if check and not is_named:
         _require_a_command(check, list(chosen.checks), is_agent=is_agent)
     terms.check, terms.setup = check and chosen.checks.get(check, check), chosen.setup
+    terms.setup_inputs = chosen.setup_inputs
     terms.check_timeout = text.milliseconds(chosen.check_timeout)
     if is_agent and (terms.check or terms.setup):
         _require_unconfined(session)

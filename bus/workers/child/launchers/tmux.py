@@ -10,7 +10,7 @@ import libtmux
 
 from bus.system import tmux, tmux_objects
 from bus.workers import private
-from bus.workers.launchers.base import SUPERVISOR
+from bus.workers.child.launchers.base import SUPERVISOR
 
 _LOCATION = "#{session_name}:#{window_index}"
 _TIME_TO_START = 20  # Seconds.

@@ -7,16 +7,19 @@ from bus import sessions
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import BusError, LimitError
-from bus.kinds import Review
-from bus.messages import children, job_rules, reports, storage
+from bus.kinds import DoneWhen
+from bus.messages import candidates, children, job_rules, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment
-from bus.workers import private, repository, worktrees
-from bus.workers.launchers.base import Launcher
-from bus.workers.orders import Orders
-from bus.workers.terms import Terms, host_options
-from bus.workers.worktrees import Worktree
+from bus.workers import private
+from bus.workers.child.launchers.base import Launcher
+from bus.workers.child.orders import Orders
+from bus.workers.landing import branches
+from bus.workers.options import Terms, host_options
+from bus.workers.worktrees import format_2, removal, repository, setup
+from bus.workers.worktrees import worktree as worktrees
+from bus.workers.worktrees.worktree import Worktree
 
 MAX_DEPTH = 4
 MAX_CHILDREN = 16
@@ -46,15 +49,13 @@ def make_agent(store: Store, name: str, terms: Terms) -> Agent:
 
 
 def enlist(store: Store, job: int, child: Agent, parent: Agent, terms: Terms) -> None:
-    """Records that the child is for this job, and that its reply is to be reviewed."""
-    depth = depth_below(store, parent)
-    review: Review = "check" if terms.is_gated else "report"
-    children.add(store, job, child.agent_id, parent.agent_id, depth, review)
+    """Records that the child is for this job, and that its supervisor deals with its reply."""
+    done_when: DoneWhen = "committed" if terms.has_worktree else "replied"
+    done_when = "checked" if terms.is_checked else done_when
+    children.add(store, job, child.agent_id, parent.agent_id, depth_below(store, parent), done_when)
     children.update(store, job, is_capped=bool(terms.limits.caps))
+    candidates.remove(store, job)
     reports.add(store, job, seconds=0, tokens=0)
-    record = children.of_job(store, job)
-    if reports.of(store, job).get("check") and not (record and record.landing):
-        reports.update(store, job, check=None)  # It was an earlier try's.
 
 
 def start(
@@ -83,7 +84,7 @@ def start(
             _give(store, job, kept)
         else:
             worktree = _new_worktree(store, job, child, terms, with_hooks=with_hooks)
-        folder = worktree.counterpart(terms.folder) if worktree else terms.folder
+        folder = worktree.checkout.inside(terms.subfolder) if worktree else terms.folder
         orders = Orders(
             database=store.path,
             job=job.id,
@@ -97,6 +98,7 @@ def start(
             env=environment.for_program(),
             closes=closes or terms.is_headless,
             is_pooled=is_pooled,
+            retries=retries,
             parent=session.agent_id if session else None,
         )
         hand_over(store, orders, launcher)
@@ -145,10 +147,11 @@ def _kept_worktree(store: Store, job: Message, terms: Terms, owner: int) -> Work
     if not (terms.root and terms.has_worktree and record and record.branch):
         return None
     worktrees.remove_abandoned(terms.root)
+    format_2.adopt(terms.root)
     wanted = owner, record.branch
     kept = next((w for w in worktrees.all_of(terms.root) if (w.job, w.branch) == wanted), None)
     if kept:
-        kept.into, kept.has_landed = terms.into, False
+        kept.into = terms.into
     return kept
 
 
@@ -161,9 +164,8 @@ def _new_worktree(
     worktrees.remove_abandoned(terms.root)
     base = terms.base
     if terms.into:
-        # If it is new, or has been merged and deleted, the supervisor makes it from the base.
-        tip = repository.tip(terms.root, terms.into)
-        base = tip or repository.commit(terms.root, terms.base_name) or base
+        # If it is new, or has been merged and deleted, the supervisor makes it.
+        base = repository.tip(terms.root, terms.into) or branches.first_tip(terms)
     elif _missing_work(store, job, terms, base):  # It may have been merged since the pool began.
         base = repository.commit(terms.root, terms.base_name) or base
     if missing := _missing_work(store, job, terms, base):
@@ -171,7 +173,9 @@ def _new_worktree(
         raise UnmetError(f"it comes after {missing}, then retry it{advice}")
     label = f"{job.queue or child.name}-{job.id}"
     with worktrees.added(terms.root, label, base, terms.into, with_hooks=with_hooks) as made:
-        worktrees.copy_ignored(made, terms.include)
+        if left_out := setup.copy_ignored(made, terms.include):
+            with store.write(durable=False):
+                reports.update(store, job.id, not_copied=left_out[:20])
         _give(store, job, made)
     return made
 
@@ -183,12 +187,14 @@ def _missing_work(store: Store, job: Message, terms: Terms, base: str) -> str | 
         report = earlier.report or {}
         if report.get("commits") and (commit := report.get("landed") or report.get("head")):
             is_ours = terms.into or repository.commit(root, f"{commit}")  # Else another project's.
-            if is_ours and not repository.contains(root, base, f"{commit}"):
+            landed_on = f"{report['into']}" if report.get("into") else None
+            is_an_id = f"{commit}".isalnum()
+            if is_ours and not (is_an_id and branches.has_work_of(root, base, commit, landed_on)):
                 work = f"{commit}"[:10]
                 return f"#{earlier.id}, whose work ({work}) is not in {place}; merge that there"
         elif report.get("uncommitted"):
             kept = next((w for w in worktrees.all_of(root) if w.job == earlier.id), None)
-            if kept and not kept.is_merged_into(base):
+            if kept and not removal.is_merged_into(kept, base):
                 work = f"in {kept.folder}"
                 return f"#{earlier.id}, whose work ({work}) is not in {place}; commit and merge it"
     return None

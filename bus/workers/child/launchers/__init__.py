@@ -1,14 +1,14 @@
 """The places where a child can run. tmux's is loaded only when used, since libtmux loads slowly."""
 
-from bus.workers.launchers.base import Launcher, Place
-from bus.workers.launchers.headless import HeadlessLauncher, NoTerminal
-from bus.workers.launchers.pane import OwnPane
+from bus.workers.child.launchers.base import Launcher, Place
+from bus.workers.child.launchers.headless import HeadlessLauncher, NoTerminal
+from bus.workers.child.launchers.pane import OwnPane
 
 
 def launcher(*, is_headless: bool) -> Launcher:
     if is_headless:
         return HeadlessLauncher()
-    from bus.workers.launchers.tmux import TmuxLauncher
+    from bus.workers.child.launchers.tmux import TmuxLauncher
 
     return TmuxLauncher()
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from bus.system import processes
 
-SUPERVISOR = processes.calling("bus.workers.supervisor:main")
+SUPERVISOR = processes.calling("bus.workers.child.supervisor:main")
 """The supervisor's command. It reads its orders from stdin, or from the FIFO that follows."""
 
 

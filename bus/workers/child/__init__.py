@@ -1,0 +1,1 @@
+"""Starts a child, and sees it through its job."""

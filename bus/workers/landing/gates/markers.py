@@ -1,0 +1,19 @@
+"""Conflict markers that a job adds."""
+
+import re
+
+from bus.workers.landing.gates.base import Change, Finding
+
+# git always puts a label after these two. A line of "=" alone is also a heading's underline.
+_MARKER = "^(<{7,}|>{7,}) "
+
+
+def find(change: Change) -> list[Finding]:
+    def count(blob: str) -> int:
+        return len(re.findall(_MARKER, change.read(blob), re.MULTILINE))
+
+    return [
+        Finding(entry, "it has conflict markers")
+        for entry in change.adding(_MARKER)
+        if count(entry.id) > count(entry.old_id)
+    ]

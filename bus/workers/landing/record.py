@@ -1,0 +1,101 @@
+"""What a job may run, what it has handed in and where that may land.
+
+Sandboxed commands can write the database, so this is kept with bus's private files. A lander acts
+on nothing else. Change a record only inside a write transaction, which makes writers take turns.
+"""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bus import settings
+from bus.messages.model import Message
+from bus.store.database import Store
+from bus.workers import private
+from bus.workers.landing.terms import LandingTerms
+
+_KEEP = 90 * 86_400  # Seconds since its last change.
+
+
+@dataclass(kw_only=True)
+class Work:
+    """What a child has handed in. Without a worktree, that is only its reply."""
+
+    mark: str
+    """Tells this hand-in from the next."""
+    reply: dict[str, Any]
+    turn: int
+    """When the child's activity last changed."""
+    base: str | None = None
+    commit: str | None = None
+    """The worktree's content, with `base` as its one parent."""
+    head: str | None = None
+    branch_tip: str | None = None
+    """With `head`: where the child's own commits ended."""
+    left_behind: list[str] = field(default_factory=list)
+    """The child's files that the commit lacks, since git ignores them or they are copies."""
+    in_submodules: list[str] = field(default_factory=list)
+    """The submodules with work that the commit lacks, or that no clone could fetch."""
+
+
+@dataclass(kw_only=True)
+class JobRecord:
+    database: str
+    job: int
+    text: str
+    """A digest of the job, so that the record never serves another one that has its id."""
+    title: str
+    terms: LandingTerms
+    line: str
+    worktree: str | None = None
+    """Its folder."""
+    work: Work | None = None
+    landing: str | None = None
+    """The commit that was made of the work. It is recorded before any branch moves to it."""
+    is_unsigned: bool = False
+    faults: list[str] | None = None
+    """Once the work has been sent back: what the child is to be told, apart from conflicts."""
+    failures: int = 0
+    conflicts: int = 0
+    base: str | None = None
+    """Whether the check `passes` or `fails` without the child's change, or that is `unknown`."""
+    questioned: list[str] = field(default_factory=list)
+    """The keys of the gates' findings that have gone back to the child."""
+    pending: dict[str, str] = field(default_factory=dict)
+    """The findings that wait for the person, by key."""
+    approved: list[str] = field(default_factory=list)
+
+    def save(self) -> None:
+        private.save(_path(self.database, self.job), asdict(self))
+
+    def take_back(self, faults: list[str] | None = None) -> None:
+        """Forgets the work, which must then be handed in again."""
+        self.work, self.landing, self.pending, self.faults = None, None, {}, faults
+        self.save()
+
+
+def _path(database: str, job: int) -> Path:
+    return Path(settings.private_path("jobs", database), str(job))
+
+
+def digest_of(job: Message) -> str:
+    return private.digest(job.ts, job.subject, job.body)
+
+
+def of(store: Store, job: Message) -> JobRecord | None:
+    fields = private.load(_path(store.path, job.id))
+    with suppress(TypeError, KeyError):
+        fields["terms"] = LandingTerms(**fields["terms"])
+        fields["work"] = fields["work"] and Work(**fields["work"])
+        if fields["text"] == digest_of(job):
+            return JobRecord(**fields)
+    return None
+
+
+def prune() -> None:
+    for path in Path(settings.private_path("jobs")).glob("*/*"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _KEEP and not private.load(path).get("pending"):
+                path.unlink()

@@ -1,0 +1,117 @@
+"""What can become of a candidate. Each verdict changes its record, its row and its job together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bus.agents import registry
+from bus.agents.model import HUMAN
+from bus.drain import frame
+from bus.messages import candidates, children, delivery, finish, job_rules, reports, storage, tries
+from bus.messages.model import Message
+from bus.store.database import Store
+from bus.workers.landing import record as records
+from bus.workers.landing.gates.base import Finding
+from bus.workers.landing.record import JobRecord
+
+MOST_FAILURES = 4
+"""In one try, counting each run of a failing check and each return from a gate."""
+
+MOST_CONFLICTS = 10
+
+_MOST_FINDINGS = 50
+
+
+class WithdrawnError(Exception):
+    """The candidate is no longer wanted: its job was cancelled, or its child has replied again."""
+
+
+def require_current(store: Store, record: JobRecord) -> Message:
+    """Returns the job, if this work is still what it waits for. Call it in a transaction."""
+    jobs, candidate = storage.get_all(store, [record.job]), candidates.of(store, record.job)
+    child = children.of_job(store, record.job)
+    is_open = jobs and jobs[0].via == "checking" and child and not child.stop
+    if not (is_open and candidate and candidate.state == "checking"):
+        raise WithdrawnError
+    now = records.of(store, jobs[0])
+    if not (now and now.work == record.work and now.line == record.line):
+        raise WithdrawnError
+    return jobs[0]
+
+
+@contextmanager
+def deciding(store: Store, record: JobRecord) -> Iterator[Message]:
+    """A write transaction in which the candidate is current. Yields its job."""
+    with store.write():
+        yield require_current(store, record)
+
+
+def accept(store: Store, job: Message, record: JobRecord) -> None:
+    """Ends the job with the reply that was handed in."""
+    child, candidate = children.of_job(store, job.id), candidates.of(store, job.id)
+    assert child and candidate and record.work
+    reports.add(store, job.id, seconds=round(max(0, store.now - candidate.ts) / 1000, 1))
+    candidates.remove(store, job.id)
+    reply = children.Submission(**record.work.reply)
+    finish.accept(store, job, registry.get(store, child.agent_id), reply)
+
+
+def ask_again(store: Store, record: JobRecord) -> None:
+    """Has the work handed in afresh, since it is no longer what the child's folder holds."""
+    record.take_back()
+    candidates.remove(store, record.job)
+
+
+def send_back(store: Store, job: Message, record: JobRecord, faults: list[str]) -> None:
+    """Returns the work to its child, or ends the try if it has come back too often."""
+    record.take_back(faults)
+    if record.failures >= MOST_FAILURES:
+        why = f"its work was refused {record.failures} times"
+        if not (check := reports.of(store, job.id).get("check")) or check["passed"]:
+            why += f" ({faults[-1].rpartition(chr(10))[2]})"
+        else:
+            why = f"its check failed {record.failures} times"
+    elif record.conflicts > MOST_CONFLICTS:
+        why = f"its work conflicted with {record.terms.into} {record.conflicts} times"
+    else:
+        candidates.change(store, job.id, "send_back")
+        return
+    if record.base == "fails":  # More tries would only spend money.
+        finish.fail(store, job, why)
+    else:
+        tries.take_back(store, job, job_rules.of(store, job).on_death, why)
+
+
+def judge(store: Store, job: Message, record: JobRecord, findings: list[Finding]) -> None:
+    """Sends back what the gates have found. What has gone back before waits for the person."""
+    if any(each.goes_back and each.key not in record.questioned for each in findings):
+        record.questioned += [each.key for each in findings]
+        record.failures += 1
+        send_back(store, job, record, [frame.gates_failed(_listed(findings))])
+        return
+    record.pending = {each.key: str(each) for each in findings}
+    record.save()
+    candidates.change(store, job.id, "hold")
+    words = frame.waits_for_approval(job, "\n".join(_listed(findings)))
+    tell(store, job, words, approval_key(record))
+
+
+def approval_key(record: JobRecord) -> str:
+    return f"approval {record.work and record.work.mark}"
+
+
+def _listed(findings: list[Finding]) -> list[str]:
+    more = len(findings) - _MOST_FINDINGS
+    return [*map(str, findings[:_MOST_FINDINGS]), *([f"and {more:,} more"] if more > 0 else [])]
+
+
+def stall(store: Store, job: Message, why: str) -> None:
+    """Stops short of landing, for a reason that is not the job's fault. Its work is kept."""
+    reports.update(store, job.id, stalled=why)
+    candidates.change(store, job.id, "stall")
+
+
+def tell(store: Store, job: Message, words: str, once: str) -> None:
+    """Sends the person, and the job's sender, a notice about the job."""
+    for reader in {HUMAN, job.from_agent}:
+        lane = delivery.HIGH if reader == HUMAN else delivery.LOW
+        storage.send_notice(store, reader, words, about=job, lane=lane, once=f"{once} {job.id}")

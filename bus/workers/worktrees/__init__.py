@@ -1,0 +1,1 @@
+"""The worktrees in which children work, and the repository that they belong to."""

@@ -1,0 +1,61 @@
+"""What differs between two commits or trees: the paths, the size and the patch."""
+
+import tempfile
+from dataclasses import dataclass
+
+from bus.system import git
+
+ABSENT, LINK, SUBMODULE = "000000", "120000", "160000"
+"""Modes of an entry. Any other is a file's."""
+
+RAW = ("-r", "-z", "--raw", "--no-abbrev", "--ignore-submodules=none")
+"""The options for a diff that `parse` reads."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    old_mode: str
+    mode: str
+    old_id: str
+    id: str
+
+    @property
+    def is_new(self) -> bool:
+        return self.old_mode == ABSENT
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+def parse(printed: str) -> list[Entry]:
+    entries, fields = [], iter(git.paths(printed))
+    for head in fields:
+        *facts, status = head.lstrip(":").split()
+        if status[0] in "RC":
+            next(fields)  # Its old path.
+        entries.append(Entry(next(fields), *facts))
+    return entries
+
+
+def between(root: str, old: str, new: str, *options: str) -> list[Entry]:
+    return parse(git.run(root, "diff-tree", *RAW, *options, old, new))
+
+
+def size(root: str, old: str, new: str) -> dict[str, int]:
+    """Returns the report's fields for the change."""
+    numbers = git.run(root, "diff-tree", "-r", "-z", "--numstat", old, new)
+    rows = [row.split("\t", 2) for row in git.paths(numbers)]
+    return {
+        "files": len(rows),
+        "insertions": sum(int(row[0]) for row in rows if row[0] != "-"),
+        "deletions": sum(int(row[1]) for row in rows if row[1] != "-"),
+    }
+
+
+def patch(root: str, old: str, new: str, most: int) -> bytes:
+    """Returns the first `most` bytes of the patch."""
+    with tempfile.NamedTemporaryFile() as file:  # So that a huge one fills no memory.
+        git.run(root, "diff-tree", "-r", "-p", "-M", f"--output={file.name}", old, new)
+        return file.read(most)
