@@ -38,11 +38,11 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install --yes bubblewrap nats-server socat sqlite3 tmux
+          sudo apt-get install --yes bubblewrap git-crypt git-lfs nats-server socat sqlite3 tmux
           # Ubuntu restricts the user namespaces that scripts/offline and the hosts' sandboxes use.
           sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install what the tests need on macOS
         if: runner.os == 'macOS'
-        run: brew install nats-server tmux
+        run: brew install git-crypt git-lfs nats-server tmux
 
       - run: scripts/test

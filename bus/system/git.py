@@ -11,9 +11,8 @@ from functools import cache
 from bus.errors import BusError
 from bus.system import environment
 
-NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
-"""Enough for a command that only reads. One that writes needs `without_hooks`."""
-
+# Even a query may run fsmonitor, and a child could have written that or a hook.
+_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _FALSE = "BUS_FALSE"
 
 
@@ -28,11 +27,15 @@ def run(
     stdin: str = "",
     locks: Sequence[int] = (),
     env: Mapping[str, str] = {},
+    with_hooks: bool = False,
 ) -> str:
-    """Returns what git prints. It has no terminal, so it asks nothing and ignores Ctrl-C."""
+    """Returns what git prints. It has no terminal, so it asks nothing and ignores Ctrl-C.
+
+    A command that writes also needs the options of `without_hooks`.
+    """
     try:
         with subprocess.Popen(
-            ["git", "-C", folder, *arguments],
+            ["git", "-C", folder, *(() if with_hooks else _NO_HOOKS), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -76,13 +79,13 @@ def configured_hooks(folder: str, *where: str) -> list[tuple[str, str]]:
 
 
 def without_hooks(folder: str, *where: str) -> list[str]:
-    """Returns the options under which git runs no hook, since a child could have written one.
+    """Returns the options that turn off the hooks in git's settings, which `run` leaves on.
 
     `where` are the options that name the repository, if the folder does not.
     """
     # Unlike -c, --config-env allows a name with "=" in it.
     names = {name for name, _ in configured_hooks(folder, *where)}
-    return [*NO_HOOKS, *(f"--config-env=hook.{name}.enabled={_FALSE}" for name in names)]
+    return [f"--config-env=hook.{name}.enabled={_FALSE}" for name in names]
 
 
 def paths(printed: str | None) -> list[str]:

@@ -1,8 +1,9 @@
 """A pool works through a plan on the real Claude Code, headless, while much goes wrong.
 
-The model is scripted: children lie, crash and conflict, and it has outages. The pool, supervisors
-and checks are killed. Each job must have one outcome, each tip of the branch must pass the check,
-no job may land twice or spend a try on an outage, and no process or landed worktree may be left.
+The model is scripted: children lie, crash and conflict, and it has outages. The pool, supervisors,
+landers and checks are killed. Each job must have one outcome, each tip of the branch must pass the
+check, no job may land twice or spend a try on an outage, and no process or landed worktree may be
+left.
 """
 
 import json
@@ -70,7 +71,7 @@ class Task:
             steps.append(f"echo {self.number} >> work/shared.txt")
         if self.kind == "clash":
             steps.append(f"n=$(ls work/*.ticket | grep -cv {own}.ticket); echo $n > {own}.ticket")
-        if self.number % 2:  # The others leave that to bus.
+        if self.number % 2:  # The others do not commit.
             steps.append("git add -A; git commit -qm work")
         return "; ".join([*steps, f"bus reply {self.job} 'All pass.'; echo REPORTED"])
 
@@ -124,7 +125,7 @@ def run(herd, count):
     _check_worktrees(lab, done)
     limited = sum(task.has_met_an_outage for task in tasks)
     conflicts = model.seen["conflicts with"]
-    assert limited and model.seen["check failed"] and len(killed) == 3, "too little went wrong"
+    assert limited and model.seen["check failed"] and len(killed) == 4, "too little went wrong"
     assert conflicts or count < 50, "no work conflicted"
     return (
         f"{len(done)} of {len(tasks)} jobs landed once, and the rest failed as they had to; "
@@ -161,7 +162,7 @@ def _make_project(lab):
 def _see_the_night_through(herd, tasks):
     """Kills about one process for each job that ends, until a pool ends by itself."""
     home, killed = herd.home, Counter()
-    kinds = cycle(["check", "supervisor", "pool", "supervisor"])
+    kinds = cycle(["check", "supervisor", "pool", "lander", "supervisor"])
     kind, pool, ended, ended_at = next(kinds), None, 0, time.monotonic()
     with (home.root / "pool.log").open("a") as log, home.api() as bus:
         while pool is None or pool.poll() in (None, -signal.SIGKILL):
@@ -187,6 +188,8 @@ def _strike(herd, kind, pool, tasks):
         if kind == "check":
             checks = [p for p in herd.descendants(CHECK) if p.cmdline()[1:] == ["-c", CHECK]]
             return checks and herd.kill_one(checks)
+        if kind == "lander":
+            return (landers := herd.descendants("bus.workers.landing.line")) and herd.kill_one(landers)
         if supervisors := herd.descendants("bus.workers.child.supervisor"):
             return _strike_supervisor(herd, herd.rng.choice(supervisors), tasks)
     return False
@@ -221,8 +224,9 @@ def _check_outcomes(lab, tasks, jobs):
 
 
 def _check_branch(lab, done, jobs):
-    lines = _shell(lab, "git log --first-parent --format='%H %s' main..night").splitlines()
-    landed = [(int(re.search(r"Job #(\d+)", line)[1]), line.split()[0]) for line in lines]
+    form = "%(trailers:key=Bus-Job,valueonly,separator=) %H"
+    lines = _shell(lab, f"git log --format='{form}' main..night").splitlines()
+    landed = [(int(job), commit) for job, commit in map(str.split, lines)]
     reported = [(task.job, jobs[task.job].report["landed"]) for task in done]
     assert sorted(landed) == sorted(reported), "not one landing for each job that is done"
     tips = set(_shell(lab, "git log --walk-reflogs --format=%H night").split())
@@ -240,5 +244,5 @@ def _check_branch(lab, done, jobs):
 def _check_worktrees(lab, done):
     folders = [path.name for path in lab.root.glob(f"{lab.project.name}-*")]
     names = " ".join([*folders, _shell(lab, "git worktree list; git branch")])
-    left = {int(job) for job in re.findall(r"(?:night|base)-(\d+)", names)}
+    left = {int(job) for job in re.findall(r"night-(\d+)", names)}
     assert not left & {task.job for task in done}, f"a landed job's worktree is left: {names}"

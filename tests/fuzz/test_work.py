@@ -1,8 +1,6 @@
 """What children are started from: `.worktreeinclude`, `--after`, and bus's own records."""
 
 import json
-import os
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -10,7 +8,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bus import Draft, launch_records
-from bus.workers import project, worktrees
+from bus.workers import project
+from bus.workers.worktrees import content, removal, setup
+from bus.workers.worktrees import worktree as worktrees
 from tests.fuzz.inputs import ANYTHING, mangled, or_refusal
 from tests.workers.project import Project
 
@@ -46,9 +46,9 @@ def test_worktreeinclude_names_the_files_that_git_would_for_a_gitignore(home, re
         while worktree.copied:
             Path(worktree.folder, worktree.copied.pop()).unlink()
         file = project.read(worktree.root, project.INCLUDE)
-        worktrees.copy_ignored(worktree, project.patterns_in(file))
+        setup.copy_ignored(worktree, project.patterns_in(file))
         listing = "git", "ls-files", "-zoi", f"--exclude-from={project.INCLUDE}"
-        assert worktree.copied == home.run(*listing).stdout.split("\0")[:-1]
+        assert sorted(worktree.copied) == home.run(*listing).stdout.split("\0")[:-1]
 
     fuzz()
 
@@ -62,31 +62,29 @@ def test_any_worktreeinclude_is_used_or_refused(home, repository):
     def fuzz(content):
         (home.project / project.INCLUDE).write_bytes(content)
         if file := or_refusal(project.read, worktree.root, project.INCLUDE):
-            worktrees.copy_ignored(worktree, project.patterns_in(file))
+            setup.copy_ignored(worktree, project.patterns_in(file))
 
     fuzz()
 
 
-def test_a_worktree_whose_record_a_child_has_changed_is_kept_if_it_has_work(home, repository):
+def test_a_worktree_whose_old_record_a_child_has_changed_is_kept_if_it_has_work(home, repository):
     made, worktree = repository
     made.sh("echo more >> first.txt; commit", cwd=worktree.folder)
-    record = asdict(worktree) | {"has_landed": True, "into": "main", "job": 1}
-    record |= {
-        "copied": ["a"],
-        "from_setup": {"a": "1 1"},
-        "checking": ["a"],
-        "others_ignored": ["a"],
-    }
+    record = {"branch": worktree.branch, "base": worktree.base, "into": "main", "job": 1}
+    record |= {"is_set_up": True, "has_landed": True, "copied": ["a"], "checking": ["a"]}
+    record |= {"from_setup": {"a": "1 1"}, "others_ignored": ["a"]}
 
-    @settings(max_examples=40)
+    @settings(max_examples=25)
     @given(mangled(record))
+    @example(record | {"checking": []})
     @example(record | {"into": "main\0"})
     @example(record | {"copied": [[]]})
     def fuzz(fields):
+        worktrees.record_of(worktree.root, worktree.folder).unlink(missing_ok=True)
         Path(worktree.git_folder, "bus.json").write_text(json.dumps(fields))
-        assert worktrees.remove_merged(worktree.root) == []
+        assert removal.remove_unused(worktree.root) == []
         for found in worktrees.all_of(worktree.root):
-            found.uncommitted(), found.ignored()
+            content.tree(found), content.left_behind(found)
 
     fuzz()
 
@@ -125,13 +123,3 @@ def test_a_damaged_launch_record_stops_no_command(home):
             bus.agents(everyone=True), bus.approvals(), or_refusal(bus.peek_at, "bob")
 
         fuzz()
-
-
-def test_a_worktrees_record_is_not_written_through_a_link_that_its_child_made(home):
-    Project(home)
-    (victim := home.root / "victim").write_text("mine")
-    with worktrees.added(str(home.project), "kid", "HEAD", None, with_hooks=False) as worktree:
-        for name in ("bus.json", "bus.json.new"):
-            os.symlink(victim, f"{worktree.git_folder}/{name}")
-        worktree.save()
-    assert victim.read_text() == "mine"

@@ -28,6 +28,7 @@ HOSTS = {
     "qwen": ("@qwen-code/qwen-code@0.24.4", ".bin/qwen"),
 }
 NODE = "22.22.3"  # Pi needs 22.19. It is fetched from conda-forge if the one on PATH is older.
+GIT = "2.54.0"  # The first with hooks in its settings. It is fetched from conda-forge.
 # The oldest that bus works with. A test holds these equal to the installers' own.
 OLDEST = {
     "claude": "@anthropic-ai/claude-code@2.1.286",
@@ -73,6 +74,12 @@ def need_node():
     return find_node() or pytest.skip("Node 22.19 is needed; scripts/test gets it with micromamba")
 
 
+def need_new_git():
+    """Returns the folder that has it."""
+    folder = CACHE / f"git-{GIT}/bin"
+    return folder if folder.exists() else pytest.skip(f"git {GIT} is not fetched; run scripts/test")
+
+
 def need_wheels():
     if not any(WHEELS.glob("*.whl")):
         pytest.skip("the dependencies' wheels are not fetched; run scripts/test")
@@ -84,9 +91,11 @@ def fetch():
         if not find_host(host, package) and shutil.which("npm"):
             options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", _folder(package)]
             subprocess.run(["npm", "install", *options, package], check=False)
-    if not find_node() and (conda := shutil.which("micromamba") or shutil.which("conda")):
-        place = ["--prefix", CACHE / f"nodejs-{NODE}", "--channel", "conda-forge"]
-        subprocess.run([conda, "create", "-qy", *place, f"nodejs={NODE}"], check=False)
+    conda = shutil.which("micromamba") or shutil.which("conda")
+    for name, version in [("git", GIT), *([] if find_node() else [("nodejs", NODE)])]:
+        if conda and not (folder := CACHE / f"{name}-{version}").joinpath("bin").exists():
+            place = ["--prefix", folder, "--channel", "conda-forge"]
+            subprocess.run([conda, "create", "-qy", *place, f"{name}={version}"], check=False)
     lock, fetched = ROOT / "requirements.lock", WHEELS / f"lock-{sys.implementation.cache_tag}"
     if not fetched.exists() or fetched.read_bytes() != lock.read_bytes():
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", WHEELS]

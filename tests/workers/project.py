@@ -14,12 +14,11 @@ GIT = "git -c user.name=T -c user.email=t@example.org -c protocol.file.allow=alw
 CHECK = "! grep BROKEN *.txt"
 
 
-class Project:
+class Repository:
     """The home has no git identity, as a new machine has none."""
 
     def __init__(self, home):
-        self.home, self.kids = home, Children(home)
-        self.script, self.turns = self.kids.script, self.kids.turns
+        self.home = home
         self.sh("git init -q -b main && echo fine > first.txt && commit")
 
     def sh(self, command, **options):
@@ -27,6 +26,19 @@ class Project:
         done = self.home.run("sh", "-ec", f"{functions}\n{command}", **options)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
+
+    def landings(self, branch="night"):
+        return self.sh(f"git log --first-parent --format=%s main..{branch}").splitlines()
+
+    def files(self, branch="night"):
+        return self.sh(f"git ls-tree -r --name-only {branch}").split("\n")
+
+
+class Project(Repository):
+    def __init__(self, home):
+        super().__init__(home)
+        self.kids = Children(home)
+        self.script, self.turns = self.kids.script, self.kids.turns
 
     def trust(self, toml):
         (self.home.project / "bus.toml").write_text(toml)
@@ -68,9 +80,6 @@ class Project:
         assert done.returncode == status, (done.stdout, done.stderr, self.home.errors())
         return [json.loads(line) for line in done.stdout.splitlines()]
 
-    def landings(self, branch="night"):
-        return self.sh(f"git log --first-parent --format=%s main..{branch}").splitlines()
-
     def leftovers(self):
         """Returns the folders beside the checkout, and bus's branches."""
         beside = self.home.project.parent.glob(f"{self.home.project.name}-*")
@@ -101,9 +110,6 @@ class Project:
     def lander(self):
         [found] = wait_until(lambda: self.processes("landing.line"))
         return found
-
-    def files(self, branch="night"):
-        return self.sh(f"git ls-tree -r --name-only {branch}").split("\n")
 
     def settle(self):
         wait_until(lambda: not self.processes("bus.workers."), "supervisors and landers to end")

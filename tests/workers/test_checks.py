@@ -59,15 +59,14 @@ def test_the_check_waits_for_the_end_of_the_turn_in_which_the_child_acks(project
     assert project.run("LATE", "--check", "test -e written-last").report["check"]["rounds"] == 1
 
 
-@pytest.mark.parametrize("when", ["before", "during"])
-def test_a_killed_supervisors_job_fails_with_its_branch_named_and_no_process_left(project, when):
+def test_a_killed_supervisors_job_fails_with_its_branch_named_and_no_process_left(project):
     gate = project.gate("gate")
-    project.script("WORK", ["reply", str(gate)] if when == "before" else "reply")
+    project.script("WORK", ["reply", str(gate)])
     job = project.start("WORK", "--check", gate, "--into", "night")
     gate.await_arrival()
     project.supervisor().kill()
     [outcome] = project.home.bus("wait", job, status=1)["messages"]
-    assert "bus/kid-1" in outcome["body"] and "before the work was checked" in outcome["body"]
+    assert "bus/kid-1" in outcome["body"] and "before the work was accepted" in outcome["body"]
     wait_until(lambda: not project.processes("gate.reached") + project.processes("played_child"))
     assert project.landings() == []
 
@@ -104,14 +103,15 @@ def test_a_failed_job_is_run_again_from_its_branch_with_the_options_given_now(pr
     assert "was retried as" in home.refusal(*again)
 
 
-def test_the_report_is_measured_before_the_check_writes_anything(project):
+def test_without_into_the_work_ends_on_its_own_branch_with_nothing_of_the_checks(project):
     project.script("WORK", "printf '1\\n2\\n' > first.txt; commit; touch 'left over'; reply")
     job = project.run("WORK", "--worktree", "--check", "touch junk; echo all good")
-    expected = {"branch": "bus/kid-1", "commits": 1, "files": 1, "insertions": 2, "deletions": 1}
-    expected |= {"uncommitted": ["left over"], "tokens": TOKENS, "cost_usd": COST, "denied": []}
+    expected = {"branch": "bus/kid-1", "commits": 2, "files": 2, "insertions": 2, "deletions": 1}
+    expected |= {"uncommitted": [], "tokens": TOKENS, "cost_usd": COST, "denied": []}
     expected |= {"check": {"passed": True, "rounds": 1, "output": "all good"}}
     assert {field: job.report[field] for field in expected} == expected
-    assert "left uncommitted: left over" in project.outcome(job)
+    assert project.files("bus/kid-1") == ["first.txt", "left over"]
+    assert project.sh("git -C ../project-kid-1 status --short") == ""
     assert project.home.bus("jobs", "--json")["jobs"][0]["report"] == job.report
 
 

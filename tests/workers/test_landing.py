@@ -34,11 +34,12 @@ def test_a_branch_that_is_checked_out_or_misnamed_is_refused_at_the_start(projec
     command = "delegate", "--name", "kid", "work", "--into"
     assert "checked out" in home.refusal(*command, "main")
     assert "not a name" in home.refusal(*command, "a..b", status=2)
+    assert "only in case" in home.refusal(*command, "Main", status=2)
     assert "cannot have both" in home.refusal(*command, "main/sub", status=2)
     assert project.leftovers() == []
 
 
-def test_a_conflict_goes_back_until_its_markers_are_gone_and_spends_no_round(project):
+def test_a_conflict_goes_back_and_spends_no_round_but_markers_left_in_do(project):
     gate, repair = project.gate("gate"), project.gate("repair")
     mend = "echo both > first.txt; reply"
     project.script(
@@ -49,7 +50,7 @@ def test_a_conflict_goes_back_until_its_markers_are_gone_and_spends_no_round(pro
     gate.await_arrival(), rival(project), gate.open(), repair.await_arrival()
     project.start("OTHER", *INTO, "--wait", name="other")  # So no lock is held during a repair.
     repair.open()
-    assert project.ended(job).report["check"]["rounds"] == 1
+    assert project.ended(job).report["check"]["rounds"] == 2
     assert all("first.txt" in turn["heard"] for turn in project.turns("WORK")[1:])
     assert project.sh("git show night:first.txt") == "both"
 
@@ -60,7 +61,7 @@ def test_a_branch_that_moves_during_the_check_is_checked_again_and_costs_no_repa
     once = f"if mkdir {home.root}/moved 2>&-; then {ADVANCE}; fi"
     job = project.run("WORK", *INTO, "--check", f"{once}; git rev-parse HEAD")
     assert job.report["check"] == {"passed": True, "rounds": 1, "output": job.report["landed"]}
-    assert project.landings() == ["Job #1: WORK", "other"]
+    assert project.landings() == ["WORK", "other"]
 
 
 def test_a_branch_that_is_checked_out_during_the_check_is_waited_for(project, home):
@@ -92,15 +93,18 @@ def test_commits_that_a_child_left_behind_on_its_branch_are_not_dropped(project)
     assert project.sh("git ls-tree --name-only night").split() == ["a", "first.txt"]
 
 
-def test_a_queues_job_is_tried_again_if_its_supervisor_dies_during_the_check(project):
+@pytest.mark.parametrize("victims", [["supervisor"], ["lander"], ["supervisor", "lander"]], ids=str)
+def test_a_job_lands_with_no_further_turn_whatever_dies_during_its_check(project, victims):
     check = project.gate("check")
     project.script("WORK", "touch a; reply")
-    project.enqueue("WORK")
+    job = project.enqueue("WORK", tries=1)
     pool = project.pool(*INTO, "--until-empty", "--check", check)
     check.await_arrival()
-    project.supervisor().kill()
-    pool.next("put_back"), check.open(), pool.next("end")
-    assert project.sh("git ls-tree --name-only night").split() == ["a", "first.txt"]
+    for process in [getattr(project, victim)() for victim in victims]:
+        process.kill()
+    check.open()
+    assert pool.next("end")["done"] == [job] and len(project.turns()) == 1
+    assert project.files() == ["a", "first.txt"]
     assert len(project.landings()) == 1 and project.leftovers() == []
 
 
@@ -117,31 +121,44 @@ def killing_git(project, when):
     wrapper.chmod(0o755)
 
 
-@pytest.mark.parametrize(("when", "turns"), [("before", 2), ("after", 1)])
-def test_a_queues_job_lands_once_though_its_supervisor_dies_landing_it(project, when, turns):
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_job_lands_once_though_its_lander_dies_landing_it(project, when):
     killing_git(project, when)
     project.script("WORK", "echo x >> a; reply 'my words'")
     job = project.enqueue("WORK", tries=1)
     project.work(*INTO, "--check", CHECK)
     job = project.ended(job)
-    assert len(project.landings()) == 1 and len(project.turns()) == turns
+    assert len(project.landings()) == 1 and len(project.turns()) == 1
     assert job.report["landed"] == project.sh("git rev-parse night")
     assert project.outcome(job).startswith("my words") and project.leftovers() == []
 
 
-def test_a_retry_of_a_job_that_landed_as_its_supervisor_died_only_says_so(project, home):
-    killing_git(project, "after")
+def test_a_retry_lands_what_was_handed_in_when_all_of_bus_died(project, home):
+    check = project.gate("check")
     project.script("WORK", "echo x >> a; reply")
-    job = project.start("WORK", *INTO)
+    job = project.start("WORK", *INTO, "--check", check)
+    check.await_arrival(), project.supervisor().kill(), project.lander().kill(), check.open()
     assert "--retry" in home.bus("wait", job, status=1)["messages"][0]["body"]
-    [outcome] = home.bus("delegate", "--retry", job, "--headless", *INTO, "--wait")["messages"]
+    again = "delegate", "--retry", job, "--headless", *INTO, "--check", check, "--wait"
+    [outcome] = home.bus(*again)["messages"]
     project.settle()
     assert (len(project.landings()), len(project.turns()), project.leftovers()) == (1, 1, [])
-    assert "landed on night" in outcome["body"]
+    assert "the check passed" in outcome["body"] and "landed on night" in outcome["body"]
+
+
+def test_work_that_is_sent_back_when_its_child_has_gone_is_repaired_by_a_fresh_one(project):
+    check = project.gate("check")
+    project.script("WORK", "echo BROKEN > a.txt; touch kept; reply", "echo fine > a.txt; reply")
+    project.enqueue("WORK", tries=1)
+    pool = project.pool(*INTO, "--until-empty", "--check", f"{check}; {CHECK}")
+    check.await_arrival(), project.supervisor().kill(), check.open()
+    assert pool.next("end")["ok"] and project.files() == ["a.txt", "first.txt", "kept"]
+    first, second = project.turns()
+    assert first["session"] != second["session"] and "a.txt:BROKEN" in second["heard"]
 
 
 def test_a_child_may_not_land_on_an_ancestors_branch(project):
-    project.script("WORK", 'reply "$(bus delegate --name sub --headless --into NIGHT x 2>&1)"')
+    project.script("WORK", 'reply "$(bus delegate --name sub --headless --into night x 2>&1)"')
     assert "your own work lands on" in project.outcome(project.run("WORK", *INTO))
 
 

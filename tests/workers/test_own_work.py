@@ -22,10 +22,9 @@ def test_what_a_stopped_check_wrote_does_not_land(project, home, harm):
     check = f"[ -e {mark} ] || {{ touch {mark} junk; echo more >> first.txt; {gate}; }}"
     pool = project.pool("--check", check, *INTO, "--until-empty")
     gate.await_arrival()
-    project.supervisor().send_signal(harm)
+    project.lander().send_signal(harm)
     pool.next("done")
     assert landed(project) == ["a.txt"]
-    assert project.sh("git for-each-ref refs/bus/set-aside")
 
 
 def test_what_setup_wrote_lands_only_if_the_child_changed_it(project):

@@ -135,16 +135,16 @@ def test_a_try_that_runs_out_of_time_is_stopped_and_counted(project, home, whose
     assert project.processes("sleep 987") == []
 
 
-def test_the_clock_stops_while_a_job_waits_to_land(project, home):
-    check = project.gate("check")
-    project.script("WORK", "touch a; reply")
+def test_the_clock_stops_while_work_is_checked_and_runs_again_for_its_repair(project, home):
+    check, repair = project.gate("check"), project.gate("repair")
+    project.script("WORK", "echo BROKEN > a.txt; reply", f"{repair}; rm a.txt; reply")
     job = project.enqueue("WORK", tries=1)
-    pool = project.pool(*INTO, "--check", check, "--timeout", "1h", "--until-empty")
+    pool = project.pool(*INTO, "--check", f"{check}; {CHECK}", "--timeout", "1h", "--until-empty")
     check.await_arrival()
-    assert home.show(job).deadline
-    project.sh("git checkout -q night"), check.open()
-    wait_until(lambda: home.show(job).deadline is None, "the clock to stop")
-    project.sh("git checkout -q main")
+    assert home.show(job).deadline is None
+    check.open(), repair.await_arrival()
+    wait_until(lambda: home.show(job).deadline, "the clock to run")
+    repair.open()
     assert pool.next("end")["ok"]
 
 

@@ -139,9 +139,9 @@ def test_forged_rows_start_no_program_and_touch_no_other_folder(project, home):
     project.script("WORK", "crash", "touch a; reply")
     failed = project.run("WORK", "--into", "night")
     option = f"--output={home.root}/ran"
-    forged = "UPDATE children SET branch = 'bus/mine', worktree = ?, landing = ?, submission = ?"
+    forged = "UPDATE children SET branch = 'bus/mine', worktree = ?, submission = ?"
     reply = {"body": "forged", "subject": None, "key": None, "failed": False}
-    home.sql(forged, str(home.root / "mine"), option, json.dumps(reply))
+    home.sql(forged, str(home.root / "mine"), json.dumps(reply))
     home.bus("delegate", "--retry", failed.id, "--headless", "--into", "night", "--wait")
     assert project.turns()[1]["cwd"] != str(home.root / "mine")
     report = {"commits": 1, "landed": option, "head": option}

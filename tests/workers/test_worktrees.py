@@ -8,7 +8,7 @@ import pytest
 INTO = "--into", "night"
 
 
-def test_ignored_files_are_copied_with_no_link_followed_and_never_committed(project, home):
+def test_ignored_files_are_copied_once_approved_and_never_committed(project, home):
     project.sh("printf '.env*\\nlinked\\n' | tee .gitignore > .worktreeinclude; commit")
     project.sh("mkdir ../outside; echo key | tee .env > ../outside/key; ln -s ../outside linked")
     project.sh(
@@ -18,7 +18,9 @@ def test_ignored_files_are_copied_with_no_link_followed_and_never_committed(proj
     assert ".env" not in project.outcome(project.run("LOOK", "--worktree"))
     home.bus("trust", "--yes")
     job = project.run("LOOK", *INTO)
-    assert project.outcome(job).startswith(".env .git .worktreeinclude first.txt\n")
+    assert project.outcome(job).startswith(
+        ".env .env.link .git .worktreeinclude first.txt linked\n"
+    )
     assert ".env" not in project.sh("git log --name-only night") and job.report["landed"]
 
 
@@ -127,11 +129,10 @@ def test_a_worktree_of_a_submodule_is_made_outside_the_outer_checkout(nested, ho
 
 DIES_BEFORE_THE_BRANCH_GOES = """
 import os
-from bus.system import git
-from bus.workers import worktrees
-ask = git.ask
-git.ask = lambda *words, **more: os._exit(9) if "-D" in words else ask(*words, **more)
-worktrees.all_of(os.getcwd())[0].remove()
+from bus.workers.worktrees import repository, worktree
+change = repository.change
+repository.change = lambda *words: os._exit(9) if "-D" in words else change(*words)
+worktree.all_of(os.getcwd())[0].remove()
 """
 
 

@@ -18,7 +18,6 @@ from bus.messages import children, job_rules, recovery, reports, states, storage
 from bus.messages.model import Message
 from bus.store import error_log
 from bus.store.database import Store
-from bus.store.migrations import NewerFormatError
 from bus.wake import policy
 from bus.workers import private, spending
 from bus.workers.child.orders import Orders
@@ -108,8 +107,6 @@ class Attempt:
             if self.signal:
                 raise self.signal from None
             self.log(error)
-            if isinstance(error, NewerFormatError):
-                raise StoppedError("bus was upgraded") from None
 
     def runner(self) -> Runner:
         """Runs commands for this try, and stops them if it ends."""

@@ -62,8 +62,9 @@ class Handover:
         worktree.was_in_check = False
         if not (reply and not reply.failed and self._terms.into):
             return None
-        if worktree.moving:
+        if worktree.moving:  # What the check wrote among its files is saved, and then removed.
             catch_up.onto(worktree, None)
+            worktree.checkout.git("clean", "-fdq")
         record.landing = worktree.landed
         record.work = hand_in.take(worktree, reply, 0)
         return record.work

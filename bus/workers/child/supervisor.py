@@ -19,6 +19,7 @@ from bus.drain import failed_turns, frame, job_reminders
 from bus.errors import BusError, StoreError, for_the_log
 from bus.messages import children, finish, job_rules, recovery, tries
 from bus.store.database import Store
+from bus.store.migrations import NewerFormatError
 from bus.system import environment, processes
 from bus.wake import nudge, policy
 from bus.workers import private
@@ -117,6 +118,8 @@ class Supervisor:
                     return
             except StoreError as error:  # If this process ended, the child's work would too.
                 attempt.log(error)
+                if isinstance(error, NewerFormatError) and self._has_exited():
+                    return
 
     def _brief(self) -> str:
         terms, orders = self._terms, self._orders

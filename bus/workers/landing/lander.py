@@ -27,6 +27,8 @@ from bus.workers.landing.verdicts import WithdrawnError
 from bus.workers.worktrees import changes, repository
 from bus.workers.worktrees import worktree as worktrees
 
+_PASSED = {"passed": True, "rounds": 1, "output": ""}
+
 
 class _StalledError(BusError):
     """No work can land until the person has mended something."""
@@ -223,18 +225,18 @@ class _Landing:
             return self._refuse(stage, (is_like_staging and terms.source) or None, result)
 
     def _passes(self, stage: Staging, base: str, commit: str) -> bool:
-        """Checks the commit, unless it has passed before. If it fails, sends the work back."""
-        if not self._terms.check:
+        """Checks the commit, unless it was made for this work and has passed already."""
+        terms = self._terms
+        if not terms.check or (
+            commit == self._record.landing and branches.has_passed(terms, commit)
+        ):
             return True
-        is_known = branches.has_passed(self._terms, commit)
-        result = Result(True, "") if is_known else stage.check(commit, base)
-        if not result.passed:
+        if not (result := stage.check(commit, base)).passed:
             self._failing |= {commit: result} if commit == base else {}
             self._refuse(stage, base, result)
             return False
-        with verdicts.deciding(self._store, self._record) as job:
-            if not (is_known and ((job.report or {}).get("check") or {}).get("passed")):
-                self._report_check(result)
+        with verdicts.deciding(self._store, self._record):
+            self._report_check(result)
         return True
 
     def _refuse(self, stage: Staging, base: str | None, result: Result) -> None:
@@ -271,6 +273,7 @@ class _Landing:
         facts |= {"uncommitted": self._work.in_submodules, "ignored": self._work.left_behind}
         if terms.into:
             facts |= {"into": terms.into, "landed": new if count else None}
+        facts |= {"check": _PASSED} if self._passed_in_another_job(new) else {}
         facts |= {"unsigned": True} if record.is_unsigned and count else {}
         patch = hand_in.patch(self._root, old, new)
         with verdicts.deciding(store, record) as job:
@@ -285,6 +288,12 @@ class _Landing:
             hand_in.report(store, job.id, patch, facts)
             verdicts.accept(store, job, record)
         return True
+
+    def _passed_in_another_job(self, commit: str) -> bool:
+        """Whether the commit passed for a job that this one retries, whose report has that."""
+        with self._store.read() as store:
+            is_reported = (reports.of(store, self._record.job).get("check") or {}).get("passed")
+        return not is_reported and branches.has_passed(self._terms, commit)
 
     def _move(self, old: str, new: str, stage: Staging) -> bool:
         into = f"{self._terms.into}"

@@ -125,14 +125,13 @@ def changed(worktree: Worktree) -> set[str]:
 
 def ignored_files(worktree: Worktree) -> dict[str, list[str]]:
     """Returns the files in each ignored file or folder, apart from caches and build output."""
-    listing = ("--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
-    entries = worktree.checkout.paths("ls-files", *listing)
-    # git also lists a folder that is not itself ignored, if all that it holds is.
-    above = {os.path.dirname(entry.rstrip("/")) + "/" for entry in entries}
+    listing = ("--porcelain", "--no-renames", "--ignored=matching", "--untracked-files=normal")
+    status = ("--no-optional-locks", "status", "-z", *listing, "--ignore-submodules=all")
+    entries = [row[3:] for row in git.paths(worktree.checkout.git(*status)) if row[:2] == "!!"]
     return {
         entry: list(_files_in(worktree.folder, entry.rstrip("/")))
         for entry in entries
-        if entry not in above and not _is_in_a_cache(worktree.folder, entry.rstrip("/"))
+        if not _is_in_a_cache(worktree.folder, entry.rstrip("/"))
     }
 
 

@@ -35,7 +35,7 @@ def copy(root: str, patterns: list[str], target: Checkout) -> Copies:
 
 def _matching(root: str, patterns: list[str]) -> list[str]:
     listing = ("ls-files", "-z", "--others", "--ignored", *(f"--exclude={p}" for p in patterns))
-    return repository.ignored_among(root, git.paths(git.run(root, *git.NO_HOOKS, *listing)))
+    return repository.ignored_among(root, git.paths(git.run(root, *listing)))
 
 
 class _Copier:

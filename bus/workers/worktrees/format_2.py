@@ -56,7 +56,7 @@ def _note_what_it_was_given(worktree: Worktree, old: dict[str, Any]) -> None:
     stamps = {path: stamp(worktree.root, path) for path in worktree.copied} | old["from_setup"]
     given = [path for path, was in stamps.items() if stamp(worktree.folder, path) == was]
     for entry, files in content.ignored_files(worktree).items():
-        given += files if entry in old["others_ignored"] else []
+        given += files if entry.startswith(tuple(old["others_ignored"])) else []
     worktree.given = {path: worktree.fingerprint(path) for path in given}
 
 

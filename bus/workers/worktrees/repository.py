@@ -41,26 +41,26 @@ def former_tips(root: str, branch: str) -> list[str]:
 
 
 def is_dirty(root: str) -> bool:
-    return bool(git.ask(root, *git.NO_HOOKS, "--no-optional-locks", "status", "--porcelain"))
+    return bool(git.ask(root, "--no-optional-locks", "status", "--porcelain"))
 
 
 def has_other_files(root: str) -> bool:
     """Whether the checkout has ignored files, such as installed dependencies."""
     listing = ("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-    return bool(git.ask(root, *git.NO_HOOKS, *listing))
+    return bool(git.ask(root, *listing))
 
 
 def ignored_among(root: str, paths: Sequence[str]) -> list[str]:
     """Returns those of the checkout's paths that git ignores."""
-    asking = (*git.NO_HOOKS, "check-ignore", "-z", "--stdin")
+    asking = ("check-ignore", "-z", "--stdin")
     # Without "./", git would take a name that starts with a colon for a pattern.
     found = git.ask(root, *asking, stdin="".join(f"./{p}\0" for p in paths)) if paths else None
     return [path.removeprefix("./") for path in git.paths(found)]
 
 
 def has_pre_commit_hook(root: str) -> bool:
-    hook = os.path.join(root, git.run(root, "rev-parse", "--git-path", "hooks/pre-commit"))
-    return os.access(hook, os.X_OK) or any(
+    hook = git.run(root, "rev-parse", "--git-path", "hooks/pre-commit", with_hooks=True)
+    return os.access(os.path.join(root, hook), os.X_OK) or any(
         event == "pre-commit" for _, event in git.configured_hooks(root)
     )
 

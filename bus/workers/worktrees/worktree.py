@@ -151,7 +151,7 @@ def _add(
         # From a branch with no commit, a post-checkout hook is told that the worktree is new.
         made.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
         hooks = [] if with_hooks else git.without_hooks(folder)
-        git.run(folder, *hooks, *filling, branch, commit, "--", locks=locks)
+        git.run(folder, *hooks, *filling, branch, commit, "--", locks=locks, with_hooks=with_hooks)
     except git.GitError as error:
         raise BusError(f"git could not fill a worktree ({error})", "fix that first") from None
     return made

@@ -28,7 +28,7 @@ class Change:
 
     def adding(self, pattern: str) -> list[Entry]:
         """Returns the files in which a line that matches has been added or removed."""
-        return [entry for entry in self.entries(f"-G{pattern}") if entry.is_file]
+        return [entry for entry in self.entries("--text", f"-G{pattern}") if entry.is_file]
 
     def read(self, blob: str) -> str:
         return git.run(self.root, "cat-file", "blob", blob) if blob.strip("0") else ""

@@ -10,7 +10,8 @@ _MARKER = "^(<{7,}|>{7,}) "
 
 def find(change: Change) -> list[Finding]:
     def count(blob: str) -> int:
-        return len(re.findall(_MARKER, change.read(blob), re.MULTILINE))
+        content = change.read(blob)
+        return 0 if "\0" in content else len(re.findall(_MARKER, content, re.MULTILINE))
 
     return [
         Finding(entry, "it has conflict markers")
