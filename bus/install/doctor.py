@@ -15,7 +15,7 @@ from bus.agents.model import Agent
 from bus.config_files import findings
 from bus.config_files.findings import Finding
 from bus.errors import BusError
-from bus.install import command, old_processes
+from bus.install import command
 from bus.messages import delivery, receive, recovery
 from bus.messages.model import MAX_BODY
 from bus.store import error_log, migrations
@@ -30,7 +30,7 @@ _LARGEST_CHECKED = 64 << 20  # Bytes. Reading every page of a larger file would 
 def examine(*more: Callable[[], Iterable[Finding]]) -> list[Finding]:
     found: list[Finding] = []
     of_hosts = [installer.examine for installer in install.present()] or [_no_host]
-    of_processes = _sessions, _old_processes, _watch_monitors
+    of_processes = _sessions, _watch_monitors
     checks = _database, _settings, *of_hosts, command.examine, _tmux, *of_processes, *more, _errors
     for check in checks:
         try:
@@ -144,11 +144,6 @@ def _session(store: Store, agent: Agent) -> Finding:
     return findings.ok(f"{who} wakes through its {method}")
 
 
-def _old_processes() -> Iterator[Finding]:
-    with Store(timeout=5) as store:
-        yield from old_processes.examine(store)
-
-
 def _watch_monitors() -> Iterator[Finding]:
     with Store(timeout=5) as store:
         listed = Monitors(store).listed()
@@ -163,7 +158,7 @@ def _watch_monitors() -> Iterator[Finding]:
 
 def _errors() -> Iterator[Finding]:
     log = locate() + "-errors.log"
-    if entries := [e for e in error_log.read(locate()) if not old_processes.is_expected(e)]:
+    if entries := error_log.read(locate()):
         latest = " | ".join(text.line(entry, 300) for entry in entries[-3:])
         words = f"{text.count(len(entries), 'logged error')}, lately: {latest}"
         yield findings.warn(words, f"once they are dealt with, delete {log}")

@@ -108,8 +108,6 @@ def check(connection: apsw.Connection, path: str, *, may_migrate: bool) -> None:
             raise OlderFormatError(
                 f"{path} has the older format {version}", fix="run `bus init` to migrate it"
             )
-        if version == 1 and os.path.isdir(path + "-signals"):  # It may be in use.
-            _migrate_under_old_processes(path)
         _migrate(connection)
 
 
@@ -131,20 +129,8 @@ def foreign(path: str) -> StoreError:
     )
 
 
-def migrate_file(path: str) -> bool:
-    """As `_migrate`, for a database that `check` has found to be an older one."""
-    connection = apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_NOFOLLOW)
-    try:
-        connection.set_busy_timeout(5000)
-        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
-        connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
-        return _migrate(connection)
-    finally:
-        connection.close()
-
-
-def _migrate(connection: apsw.Connection) -> bool:
-    """Runs all steps in one transaction. Returns False if another process was first."""
+def _migrate(connection: apsw.Connection) -> None:
+    """Runs all steps in one transaction. None are left if another process was first."""
     connection.transaction_mode = "IMMEDIATE"
     with connection:
         version: int = connection.pragma("user_version")
@@ -153,22 +139,6 @@ def _migrate(connection: apsw.Connection) -> bool:
                 connection.execute(file.read())
         if version < current():
             connection.pragma("user_version", current())
-    return version < current()
-
-
-def _migrate_under_old_processes(path: str) -> None:
-    """Leaves it to another process, since telling their owners takes the layers above this one."""
-    import subprocess
-
-    from bus.system import processes
-
-    command = processes.calling("bus.install.old_processes:main", path)
-    try:
-        subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=True
-        )
-    except (OSError, subprocess.SubprocessError):
-        error_log.write(path, "restart each `bus watch` and `bus link` that 0.1.0 started")
 
 
 def _remove(path: str) -> None:

@@ -96,10 +96,6 @@ class Signals:
         finally:
             os.close(folder)
 
-    def listeners_of_0_1_0(self, topic: str) -> list[str]:
-        """Returns the live listeners that release 0.1.0 started. Their names have no pid."""
-        return [name for name in self.listeners(topic) if "+" not in name]
-
     def until_gone(self, topic: str, role: str) -> int | None:
         """Returns a descriptor that ends when the topic's listener in that role does, if any."""
         for name in [name for name in self.listeners(topic) if name.startswith(role + ".")]:

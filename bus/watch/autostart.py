@@ -20,16 +20,9 @@ RUNNER, SUCCESSOR = "runner", "successor"
 
 
 def ensure_runner(store: Store, cwd: str | None) -> None:
-    if not is_runner_needed(store, cwd):
-        return
-    if not (listeners := store.signals.listeners(RUNNER_TOPIC)):
+    is_needed = roots.of_user() or (cwd and roots.of_project(cwd)) or lost_streams(store)
+    if is_needed and not store.signals.listeners(RUNNER_TOPIC):
         start_runner(store)
-    elif listeners == store.signals.listeners_of_0_1_0(RUNNER_TOPIC):
-        start_runner(store, SUCCESSOR)
-
-
-def is_runner_needed(store: Store, cwd: str | None) -> bool:
-    return bool(roots.of_user() or (cwd and roots.of_project(cwd)) or lost_streams(store))
 
 
 def start_runner(store: Store, role: str = RUNNER) -> None:

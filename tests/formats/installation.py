@@ -5,13 +5,8 @@ import subprocess
 import sys
 import sysconfig
 import venv
-import zipfile
-from pathlib import Path
 
 from tests.support.home import ROOT, HookedSession, wait_until
-
-RELEASED = Path(__file__).parent / "bus_for_agents-0.1.0-py3-none-any.whl"
-"""Built from the commit of that release. It never changes."""
 
 _NO_CACHES = shutil.ignore_patterns("__pycache__")
 
@@ -33,12 +28,6 @@ class Installation:
     def remove(self):
         for folder in list(self.site.glob("bus*")):
             shutil.rmtree(folder)
-
-    def put_0_1_0(self):
-        self.remove()
-        with zipfile.ZipFile(RELEASED) as wheel:
-            wheel.extractall(self.site)
-        return self
 
     def put_current(self, *, without=None, is_next_format=False):
         """Each process that loads this code from now on is listed by `has_loaded`."""
@@ -83,7 +72,6 @@ def _append(path, line):
 class _Session(HookedSession):
     def __init__(self, installation, name, **options):
         self._python = str(installation.python)
-        self.plugin = Path(__file__).parent / "plugin-0.1.0"
         super().__init__(installation.home, name, **options)
 
     def command(self, event):
@@ -91,7 +79,7 @@ class _Session(HookedSession):
         return [self._python if word == sys.executable else word for word in words]
 
     def start_monitor(self, role="monitor"):
-        script = (self.plugin / "monitor.sh").read_text().replace("@PYTHON_FOR_SH@", self._python)
+        script = (ROOT / "plugin/monitor.sh").read_text().replace("@PYTHON_FOR_SH@", self._python)
         return self.home.lines("sh", "-c", script, "monitor.sh", role, env=self.env)
 
     def monitor(self, role="monitor"):

@@ -39,5 +39,15 @@ def test_a_released_database_holds_all_that_it_held_and_still_works(old):
         assert bus.ack(*bus.claim("tests"))
 
 
+def test_a_backup_of_any_release_is_restored_whole_and_left_as_it_is(old, home):
+    backup, expected = old
+    before = backup.read_bytes()
+    home.register("later")
+    home.bus("restore", backup)
+    restored = contents(home.db)["messages"]
+    assert [m["body"] for m in restored] == [m["body"] for m in expected["messages"]]
+    assert backup.read_bytes() == before
+
+
 def test_migrating_ends_in_the_schema_of_a_new_database(old, home):
     assert schema(old[0]) == schema(home.root / "new.db")

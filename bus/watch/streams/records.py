@@ -1,7 +1,4 @@
-"""How a watcher enters its stream in the record, and how the stream ends if the watcher cannot.
-
-Watchers of earlier releases run the `report_` functions by name, so those must stay here.
-"""
+"""How a watcher enters its stream in the record, and how the stream ends if the watcher cannot."""
 
 import os
 from dataclasses import dataclass
@@ -65,7 +62,7 @@ def report_killed(database: str, stream_id: str) -> None:
 
 
 def report_outdated(database: str, stream_id: str) -> None:
-    """Ends a stream for a watcher that is too old for the database."""
+    """Ends a stream for a watcher that is too old for the database, and so starts the new code."""
     _report(database, int(stream_id), running_streams.OUTDATED)
 
 

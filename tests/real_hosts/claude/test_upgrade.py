@@ -1,4 +1,4 @@
-"""A real session that began under 0.1.0 is woken after that upgrade, and after the next."""
+"""A real session is woken after an upgrade, and after one that changes the database's format."""
 
 from types import SimpleNamespace
 
@@ -21,10 +21,9 @@ def info_by_command(session):
 def test_a_session_is_woken_across_upgrades(bare_lab, monkeypatch, method):
     lab = bare_lab
     monkeypatch.setattr(Session, "info", property(info_by_command))
-    installation = Installation(lab).put_0_1_0()
+    installation = Installation(lab).put_current()
     lab.bus("install", "claude", "--json")
     bob = on_path(lab.start("bob", *(MODS_OFF if method == "monitor" else ())).arm(), method)
-    assert lab.sql("PRAGMA user_version") == [(1,)]
     for words, is_next_format in (("first upgrade", False), ("second upgrade", True)):
         installation.put_current(is_next_format=is_next_format)
         lab.send("bob", words)

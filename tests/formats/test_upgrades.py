@@ -55,6 +55,33 @@ def test_the_wake_monitor_runner_link_and_board_take_up_new_code(
     assert board.is_silent(0)
 
 
+def test_a_wake_monitor_migrates_a_database_that_nothing_else_opens(home, current):
+    bob = current.session("bob", armed=True)
+    home.send("bob", "waiting")
+    current.put_current(is_next_format=True)
+    assert "waiting" in bob.start_monitor().next()
+    assert home.errors() == ""
+
+
+def test_install_names_the_sessions_that_still_have_the_old_table_of_hooks(home, current):
+    home.bus("install", "claude", "--json")
+    current.session("bob")
+    table = current.package / "shipped/hooks/claude.json"
+    changed = json.loads(table.read_text())
+    del changed["hooks"]["SessionEnd"]
+    table.write_text(json.dumps(changed))
+    assert "changes in bob, reload" in str(home.bus("install", "claude")["remarks"])
+    assert "bob" not in str(home.bus("install", "claude", "--always-wake")["remarks"])
+
+
+def test_doctor_names_a_hook_that_is_too_old_for_the_database(home, current):
+    bob = home.session("bob")
+    current.put_current(is_next_format=True)
+    home.bus("list", "--json")
+    bob.prompt()
+    assert "from a newer release" in home.run("bus", "doctor", "--json").stdout
+
+
 @pytest.mark.parametrize("missing", ["wake/policy.py", "drain/frame.py"])
 def test_a_half_finished_install_is_waited_out(home, current, missing):
     """The monitor loads the first file. Only hooks load the second."""
