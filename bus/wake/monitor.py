@@ -9,6 +9,7 @@ import os
 import select
 import stat
 import sys
+import time
 
 from bus import hosts, sessions
 from bus.agents import registry
@@ -20,6 +21,7 @@ from bus.store.signals import ANY_CHANGE, Listener
 from bus.system import processes, upgrades
 from bus.wake import methods, policy
 from bus.wake.backoff import Backoff
+from bus.watch import autostart
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +33,9 @@ SQL = queries(__file__)
 
 POLL_INTERVAL = 2.0
 """Seconds between looks when nothing notifies it, since a sender may die just after its commit."""
+
+RUNNER_INTERVAL = 30.0
+"""Seconds between checks that the runner of watch monitors is alive."""
 
 _SOON = 0.25
 
@@ -72,6 +77,7 @@ class Monitor:
         self._backoff = Backoff(sees_turns=self._method.role == "mod")
         self._relayed: int | None = None
         self._last_error = ""
+        self._runner_checked = time.monotonic()
         self._relayed_before: int | None = upgrades.handed_over().get("relayed")
 
     def run(self) -> None:
@@ -142,6 +148,8 @@ class Monitor:
         self._show_if_unanswered(store, agent)
         self._method.show(store, agent, is_due=reason is not None)
         self._relay_mail_for_the_person(store, agent, aloud=is_active)
+        if is_active:
+            self._revive_runner(store, agent)
         rest = (agent.resting_until - store.now) / 1000 if agent.limited_since else 0
         return 2 * _SOON if reason else rest if 0 < rest < POLL_INTERVAL else POLL_INTERVAL
 
@@ -209,6 +217,17 @@ class Monitor:
                 from bus.messages import notify_user
 
                 notify_user.announce(store, ids[-1])
+
+    def _revive_runner(self, store: Store, agent: Agent) -> None:
+        """Starts a runner of watch monitors if the last has died, since no hook runs while idle.
+
+        A monitor that was run by hand does not, or an agent could choose the runner's environment.
+        """
+        if time.monotonic() < self._runner_checked + RUNNER_INTERVAL:
+            return
+        self._runner_checked = time.monotonic()
+        if agent.hooked and agent.armed and not (self._is_by_hand or upgrades.has_begun()):
+            autostart.ensure_runner(store, agent.cwd)
 
     def _sleep(self, seconds: float) -> bool:
         """Waits for a signal, input or the timeout. Returns False if stdout's reader has gone."""

@@ -1,4 +1,4 @@
-"""Starts the runner of watch monitors when it is needed. Hooks call this at every turn's end."""
+"""Starts the runner of watch monitors when it is needed. Hooks and wake monitors call this."""
 
 from __future__ import annotations
 

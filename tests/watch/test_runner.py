@@ -245,6 +245,20 @@ def test_restart_gives_the_runner_a_new_environment_and_room_for_files_but_no_se
     wait_until(lambda: len(watching.runners()) == 1)
 
 
+def test_an_idle_session_still_hears_of_changes_after_its_runner_has_died(home, watching):
+    monitor = watching.declare(FILES)
+    ann = home.session("ann", armed=True)
+    watching.wait_for_baseline(monitor)
+    wait_until(lambda: len(watching.runners()) == 1, "one runner to be left")
+    [process] = watching.runners()
+    process.kill()
+    wait_until(lambda: not is_running(process), "the runner to end")
+    watching.write("a.txt", "while no runner ran")
+    code = "import bus.wake.monitor as m; m.RUNNER_INTERVAL = 0.1; m.main('monitor')"
+    nudges = home.lines(sys.executable, "-c", code, env=ann.env)
+    assert "created a.txt" in ann.wake(nudges.next()).context
+
+
 DOOMED_RUNNER = """
 import os, sys
 from bus.store.database import Store, Transaction
