@@ -189,7 +189,9 @@ def _strike(herd, kind, pool, tasks):
             checks = [p for p in herd.descendants(CHECK) if p.cmdline()[1:] == ["-c", CHECK]]
             return checks and herd.kill_one(checks)
         if kind == "lander":
-            return (landers := herd.descendants("bus.workers.landing.line")) and herd.kill_one(landers)
+            return (landers := herd.descendants("bus.workers.landing.line")) and herd.kill_one(
+                landers
+            )
         if supervisors := herd.descendants("bus.workers.child.supervisor"):
             return _strike_supervisor(herd, herd.rng.choice(supervisors), tasks)
     return False

@@ -21,7 +21,7 @@ def test_it_is_private_durable_and_marked(home):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
     with home.api() as bus:
         pragmas = ("journal_mode", "synchronous", "fullfsync", "application_id", "user_version")
-        assert [*map(bus.store.connection.pragma, pragmas)] == ["wal", 2, 1, 0x42555321, 2]
+        assert [*map(bus.store.connection.pragma, pragmas)] == ["wal", 2, 1, 0x42555321, 3]
 
 
 def test_a_send_waits_for_the_disk_even_after_a_handover_that_does_not(home):

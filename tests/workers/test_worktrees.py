@@ -21,7 +21,7 @@ def test_ignored_files_are_copied_once_approved_and_never_committed(project, hom
     assert project.outcome(job).startswith(
         ".env .env.link .git .worktreeinclude first.txt linked\n"
     )
-    assert ".env" not in project.sh("git log --name-only night") and job.report["landed"]
+    assert ".env" not in project.sh("git log --format= --name-only night") and job.report["landed"]
 
 
 @pytest.mark.parametrize("fault", ["hook", "setup", "host"])
