@@ -159,40 +159,42 @@ def reminder(job: Message) -> str:
 
 
 def sent_back(job: Message, faults: list[str], rounds_left: int) -> str:
-    """Tells a child what to repair. Each fault ends with its details, which can be long."""
+    """Tells a child what to repair. A fault's first line names it, and the rest has its details."""
+    names, details = zip(*(fault.split("\n", 1) for fault in faults), strict=True)
     opening = (
-        f"Job #{job.id} is not done yet. Repair what follows, then report again, with bus's reply "
-        f"tool or `bus reply {job.id}`. You can report {text.count(rounds_left, 'more time')}."
+        f"Job #{job.id} is not done: {', and '.join(names)}. Repair that, then report again, with "
+        f"bus's reply tool or `bus reply {job.id}`. You can report "
+        f"{text.count(rounds_left, 'more time')}."
     )
-    return "\n\n".join([opening, *faults])
+    return "\n\n".join([opening, *details])
 
 
 def check_failed(output: str, base_fails: bool, unseen: list[str]) -> str:
-    words = "Its check failed."
+    words = "its check failed\n"
     if base_fails:
         words += (
-            " It fails without your change too. Do not skip or weaken a test: if the failure is "
-            "not this job's to mend, report the job as failed, and say so."
+            "The check fails without your change too. Do not skip or weaken a test: if the failure "
+            "is not this job's to mend, report the job as failed, and say so. "
         )
     if unseen:
         words += (
-            " The check runs on a clean copy of your work, which lacks these files of yours, "
+            "The check runs on a clean copy of your work, which lacks these files of yours, "
             f"since git ignores them: {text.line(', '.join(unseen), 1000)}. If it needs one, move "
-            "that or stop ignoring it."
+            "that or stop ignoring it. "
         )
-    return f"{words} The check's output ends:\n{output}"
+    return f"{words}The check's output ends:\n{output}"
 
 
 def gates_failed(findings: list[str]) -> str:
     return (
-        "Your work cannot be accepted with these in it. Take them out. If one is meant, leave it "
-        "and say why in your report; the job then waits for your user's approval.\n"
+        "it has files that must not land as they are\nMend or remove these. If one is meant, "
+        "leave it and say why in your report; the job then waits for your user's approval.\n"
     ) + "\n".join(findings)
 
 
 def conflict(branch: str, paths: list[str], saved: str) -> str:
     return (
-        f"Other work has landed on {branch}, and conflicts with yours. Your worktree now has both. "
+        f"other work has landed on {branch}, and conflicts with yours\nYour worktree now has both. "
         "Edit these files to keep both sides' work, and remove the conflict markers; you need run "
         "no git command. If one has no markers, it is binary or one side deleted it, and your "
         f"version is in {saved}.\n{text.line(', '.join(paths), 2000)}"
@@ -200,11 +202,11 @@ def conflict(branch: str, paths: list[str], saved: str) -> str:
 
 
 def in_disorder(said: str) -> str:
-    return f"bus could not take your work from your worktree:\n{text.line(said, 1000)}"
+    return f"bus could not take your work from your worktree\n{text.line(said, 1000)}"
 
 
 def setup_failed(why: str) -> str:
-    return f"Your worktree's dependencies may be out of date, since {why}"
+    return f"your worktree could not be set up again\nIts dependencies may be out of date: {why}"
 
 
 def waits_for_approval(job: Message, findings: str) -> str:

@@ -5,7 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bus.drain.frame import Frame, check_failed, reminder
+from bus.drain.frame import Frame, check_failed, conflict, reminder, sent_back
 from bus.messages.model import Message
 from bus.wake import nudge
 
@@ -59,9 +59,24 @@ def test_a_reader_that_has_the_tool_is_told_of_no_command():
 
 
 def test_a_notice_about_a_job_names_the_tool_and_a_command_that_takes_any_text():
-    for words in (reminder(message()), check_failed(message(), "", 1, False)):
-        assert "reply tool if you have it, or else with: bus reply 7 " in words
-        assert "<<'END_OF_TEXT'" in words
+    words = reminder(message())
+    assert "reply tool if you have it, or else with: bus reply 7 " in words
+    assert "<<'END_OF_TEXT'" in words
+
+
+def test_a_notice_of_repairs_leads_with_each_fault():
+    faults = [conflict("night", ["a.py"], "REF"), check_failed("1 failed", False, ["lib/"])]
+    assert sent_back(message(), faults, 3) == (
+        "Job #7 is not done: other work has landed on night, and conflicts with yours, and its "
+        "check failed. Repair that, then report again, with bus's reply tool or `bus reply 7`. You "
+        "can report 3 more times.\n\n"
+        "Your worktree now has both. Edit these files to keep both sides' work, and remove the "
+        "conflict markers; you need run no git command. If one has no markers, it is binary or one "
+        "side deleted it, and your version is in REF.\na.py\n\n"
+        "The check runs on a clean copy of your work, which lacks these files of yours, since git "
+        "ignores them: lib/. If it needs one, move that or stop ignoring it. The check's output "
+        "ends:\n1 failed"
+    )
 
 
 def test_the_nudge_reads_as_designed():

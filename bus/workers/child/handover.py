@@ -171,7 +171,7 @@ class Handover:
             try:
                 setup.run_if_due(self._worktree, self._terms.setup, attempt.runner())
             except setup.SetupError as error:
-                faults.insert(0, frame.setup_failed(str(error)))
+                faults += [frame.setup_failed(str(error))] if faults else []
         with self._store.write() as store:
             attempt.require_job()
             candidates.remove(store, record.job)

@@ -65,11 +65,7 @@ def send_back(store: Store, job: Message, record: JobRecord, faults: list[str]) 
     """Returns the work to its child, or ends the try if it has come back too often."""
     record.take_back(faults)
     if record.failures >= MOST_FAILURES:
-        why = f"its work was refused {record.failures} times"
-        if not (check := reports.of(store, job.id).get("check")) or check["passed"]:
-            why += f" ({faults[-1].rpartition(chr(10))[2]})"
-        else:
-            why = f"its check failed {record.failures} times"
+        why = f"its work was refused {record.failures} times, last because {_gist(faults[-1])}"
     elif record.conflicts > MOST_CONFLICTS:
         why = f"its work conflicted with {record.terms.into} {record.conflicts} times"
     else:
@@ -79,6 +75,12 @@ def send_back(store: Store, job: Message, record: JobRecord, faults: list[str]) 
         finish.fail(store, job, why)
     else:
         tries.take_back(store, job, job_rules.of(store, job).on_death, why)
+
+
+def _gist(fault: str) -> str:
+    """Returns its name, and its last line unless that is only the end of a check's output."""
+    name, *details = fault.split("\n")
+    return name if "check" in name else f"{name} ({details[-1]})"
 
 
 def judge(store: Store, job: Message, record: JobRecord, findings: list[Finding]) -> None:
