@@ -37,7 +37,8 @@ FROM messages WHERE id IN carray(:ids) AND report IS NOT NULL;
 SELECT id, octet_length(body) FROM messages WHERE id IN carray(:ids) ORDER BY id;
 
 -- name: held_back
-SELECT to_agent, count(*) FROM messages INDEXED BY held WHERE holder = 'bus' AND status = 'claimed' GROUP BY 1;
+SELECT to_agent, count(*) FROM messages INDEXED BY held
+WHERE holder = 'bus' AND status = 'claimed' AND via != 'checking' GROUP BY 1;
 
 -- name: not_running
 SELECT id FROM messages INDEXED BY held
