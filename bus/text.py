@@ -45,7 +45,12 @@ def age(ms: int) -> str:
 
 def visible(text: str) -> str:
     """The text with line feeds and tabs as its only control characters."""
-    return text.replace("\r\n", "\n").translate(_VISIBLE)
+    return storable(text).replace("\r\n", "\n").translate(_VISIBLE)
+
+
+def storable(text: str) -> str:
+    """The text, with a "?" for each byte that was not UTF-8, as a file's name may have."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def quoted(text: str) -> str:

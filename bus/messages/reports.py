@@ -21,7 +21,16 @@ def of(store: Store, job: int) -> dict[str, Any]:
 
 
 def update(store: Store, message_id: int, **fields: object) -> None:
-    store.run(SQL["set"], id=message_id, report=json.dumps(of(store, message_id) | fields))
+    report = json.dumps(of(store, message_id) | _storable(fields))
+    store.run(SQL["set"], id=message_id, report=report)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _storable(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [*map(_storable, value)]
+    return text.storable(value) if isinstance(value, str) else value
 
 
 def add(store: Store, job: int, **amounts: float) -> None:

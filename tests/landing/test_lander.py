@@ -220,3 +220,36 @@ def test_the_users_stash_is_left_alone(desk):
     job = desk.job("echo ours > first.txt; touch a")
     desk.do("echo theirs > first.txt"), job.again(), job.catch_up()
     assert desk.sh("git stash list") == ""
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "core.safecrlf true; echo '* text=auto' > .gitattributes; commit",
+        "core.splitIndex true; git config splitIndex.sharedIndexExpire now",
+        "core.ignoreStat true",
+        "core.autocrlf true",
+    ],
+)
+def test_work_lands_and_its_worktree_stays_usable_whatever_the_settings(desk, setting):
+    desk.sh(f"git config {setting}"), desk.set(check="grep edit first.txt")
+    job = desk.job("printf 'x\\r\\n' | tee a b c d e; echo edit > first.txt")
+    desk.do("touch other; echo edit > first.txt"), job.again()
+    assert job.state == "done" and job.sh("git status --short")
+
+
+def test_line_ends_that_git_would_change_are_left_in_a_file_that_the_job_left(desk):
+    desk.sh("printf 'a\\r\\nb\\r\\n' > w.bat; commit; echo '*.bat text eol=crlf' > .gitattributes")
+    desk.sh("git add .gitattributes; git commit -qm x")
+    editor = desk.job("printf 'c\\r\\n' >> w.bat")
+    desk.do("touch b w.bat")
+    assert desk.sh("git diff --name-only main night") == "b" and editor.again().state == "done"
+
+
+@pytest.mark.linux_only("file names that are not UTF-8")
+def test_a_name_that_is_not_utf_8_lands_or_is_named(desk):
+    desk.sh("echo '*.log' > .gitignore; commit")
+    job = desk.do("n=$(printf 'caf\\351'); touch $n $n.log; ln -s /etc $n.link")
+    assert "caf?.link" in job.faults
+    assert job.again("rm *.link").state == "done"
+    assert job.report["ignored"] == ["caf?.log"] and len(desk.files()) == 3

@@ -176,9 +176,9 @@ def test_a_large_file_under_git_lfs_lands_as_a_pointer(desk):
     assert job.tidy() == []
 
 
-def test_a_sparse_checkout_lands_no_deletion_of_what_it_leaves_out(desk):
+def test_a_sparse_checkout_is_checked_whole_and_lands_no_deletion(desk):
     desk.sh("mkdir in out; touch in/a out/b; commit; git sparse-checkout set in")
-    desk.set(check="test -e in/a")
+    desk.set(check="ls in/a out/b")
     job = desk.job("touch in/c")
     desk.do("touch in/d"), job.catch_up(), job.again()
     assert desk.files() == ["first.txt", "in/a", "in/c", "in/d", "out/b"]

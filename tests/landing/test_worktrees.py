@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from bus.errors import UsageError
-from bus.workers.worktrees import catch_up, checkout
+from bus.workers.worktrees import catch_up, checkout, removal
 from bus.workers.worktrees.checkout import Checkout
+from tests.support.tools import need
 
 
 def test_a_job_that_is_sent_back_finds_the_tip_its_change_and_later_edits(desk):
@@ -149,3 +150,34 @@ def test_worktrees_go_elsewhere_if_the_folder_above_cannot_be_written(desk, home
     access = os.access  # Permissions do not bind root, who may be running this.
     monkeypatch.setattr(os, "access", lambda p, mode: p != str(home.root) and access(p, mode))
     assert desk.do("touch a").folder == f"{home.home}/.local/share/bus/worktrees/project-1"
+
+
+@pytest.mark.parametrize(
+    ("script", "kept"),
+    [
+        ("mkdir lib/out; touch lib/out/audit.md", ["lib/out/"]),
+        ("cd lib; git checkout -qb side; touch g; commit; git checkout -q HEAD~", ["lib"]),
+        ("cd lib; echo edit > f; git stash -q", ["lib"]),
+        ("git worktree lock .", ["(your `git worktree lock`)"]),
+    ],
+)
+def test_a_worktree_is_kept_for_what_a_submodule_or_a_lock_holds(desk, script, kept):
+    desk.sh("git init -q ../lib; cd ../lib; touch f; echo out > .gitignore; commit")
+    desk.sh("git submodule -q add ../lib; commit")
+    assert desk.do(f"touch a; {script}").tidy() == kept
+    assert removal.remove_unused(desk.root) == []
+
+
+def test_a_submodules_large_files_come_from_the_users_copy(desk):
+    need("git-lfs")
+    desk.sh("git lfs install; git init -q ../lib; cd ../lib; git lfs track f; echo big > f; commit")
+    desk.sh("git submodule -q add ../lib; commit; rm -rf ../lib"), desk.set(check="grep big lib/f")
+    assert desk.do("touch a").state == "done"
+
+
+def test_a_project_that_is_a_submodule_with_settings_for_each_worktree_gets_its_files(desk, home):
+    desk.sh("git init -q ../outer; cd ../outer; git submodule -q add ../project; commit")
+    desk.root = str(home.root / "outer/project")
+    desk.sh("git config extensions.worktreeConfig true", cwd=desk.root)
+    desk.set(root=desk.root, check="git ls-files --deleted; ls")
+    assert desk.do("touch a; commit").report["check"]["output"].split() == ["a", "first.txt"]

@@ -207,7 +207,9 @@ class Handover:
         setup.ask_for_another(worktree)
         try:
             paths = catch_up.onto(worktree, branches.tip(self._terms) if into else None)
-        except content.DisorderError:
+        except git.GitError:
+            if worktree.moving:
+                raise
             return []  # Its child is told that when it reports, if it has not been already.
         return [frame.conflict(f"{into}", paths, catch_up.saved_ref(worktree))] if paths else []
 

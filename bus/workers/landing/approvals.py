@@ -35,7 +35,7 @@ class Waiting:
             [
                 *record.pending.values(),
                 f"\nThe job: {record.title}",
-                f"Its report: {work.reply['body']}",
+                f"Its report: {work.reply['body'][:4000]}",
                 f"Its whole change, in {record.terms.root}: git show {work.commit}",
             ]
         )

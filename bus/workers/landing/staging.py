@@ -195,6 +195,8 @@ class Staging:
         except BusError:
             self.remove()
             raise
+        # A check must see the whole commit, even if the user's checkout is sparse.
+        Path(made.git_folder, "info/sparse-checkout").unlink(missing_ok=True)
         for name in _OF_GIT:
             _copy_if_there(Path(made.git_folder, name), self._own / name)
         self._save(git_folder=made.git_folder)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.drain import frame
@@ -108,7 +109,7 @@ def _listed(findings: list[Finding]) -> list[str]:
 
 def stall(store: Store, job: Message, why: str) -> None:
     """Stops short of landing, for a reason that is not the job's fault. Its work is kept."""
-    reports.update(store, job.id, stalled=why)
+    reports.update(store, job.id, stalled=text.line(why, 1000))
     candidates.change(store, job.id, "stall")
 
 

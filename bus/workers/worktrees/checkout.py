@@ -16,7 +16,9 @@ from bus.errors import BusError, UsageError
 from bus.system import git
 from bus.workers.worktrees import repository
 
-_PLAIN = ("-c", "submodule.recurse=false", "-c", "core.ignoreStat=false")
+# Settings that would hide an edit, refuse a file, or tie bus's copy of an index to the child's.
+_OFF = ("submodule.recurse", "core.ignoreStat", "core.safecrlf", "core.splitIndex")
+_PLAIN = [word for name in _OFF for word in ("-c", f"{name}=false")]
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,11 @@ class Checkout:
         Returns the paths that conflict. Unlike `git merge` and `git cherry-pick`, this command
         has no settings that stash, sign or replay, and leaves no merge in progress.
         """
+        # git refuses to merge into a file that seems edited, as one does whose line ends it would
+        # change. It does merge into one that is missing.
+        unclean = [path for path in self.paths("ls-files", "--modified") if self._is_a_file(path)]
+        for path in unclean:
+            os.unlink(os.path.join(self.folder, path))
         labels = {f"GITHEAD_{onto}": "landed work", f"GITHEAD_{commit}": "your work"}
         try:
             self.git("merge-recursive", base, "--", onto, commit, **labels)
@@ -87,7 +94,13 @@ class Checkout:
             if not (entries := self.paths("ls-files", "--unmerged")):
                 raise
             return sorted({entry.partition("\t")[2] for entry in entries})
+        finally:
+            for path in unclean:
+                self.ask("checkout-index", "--quiet", "--", path)
         return []
+
+    def _is_a_file(self, path: str) -> bool:
+        return os.path.isfile(os.path.join(self.folder, path))
 
 
 def stem(root: str) -> str:
@@ -121,6 +134,11 @@ def add(root: str, folder: str, commit: str, locks: Sequence[int] = ()) -> Check
             f"git could not add a worktree ({error})",
             f"fix that, or name another place as worktrees in {settings.path()}",
         ) from None
+    # A submodule's settings name its own folder, and with worktreeConfig each worktree obeys that.
+    if git.ask(folder, "rev-parse", "--show-toplevel") != folder:
+        git.run(
+            folder, "config", "--file", f"{git_folder}/config.worktree", "core.worktree", folder
+        )
     # git-crypt looks for its keys in each worktree's own git folder.
     keys = os.path.join(root, git.run(root, "rev-parse", "--git-path", "git-crypt"))
     if os.path.isdir(keys):

@@ -4,11 +4,12 @@ Its *content* is what would land: all that `git add --all` would take, less copi
 `setup` wrote and the child left alone.
 """
 
+import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -48,7 +49,21 @@ def unhide(place: Checkout) -> None:
 
 def _edited(place: Checkout) -> list[changes.Entry]:
     """Returns the index's files that seem to have been changed or deleted since."""
-    return changes.parse(place.git("diff-files", *changes.RAW, "--ignore-submodules=dirty"))
+    entries = changes.parse(place.git("diff-files", *changes.RAW, "--ignore-submodules=dirty"))
+    return [entry for entry in entries if not _is_as_stored(place, entry)]
+
+
+def _is_as_stored(place: Checkout, entry: changes.Entry) -> bool:
+    """Whether its bytes are the index's. git would still change its line ends, if it takes it."""
+    if not (entry.is_file and entry.mode == entry.old_mode):
+        return False
+    with suppress(OSError), open(os.path.join(place.folder, entry.path), "rb") as file:
+        head = f"blob {os.fstat(file.fileno()).st_size}\0".encode()
+        kind = "sha1" if len(entry.old_id) == 40 else "sha256"
+        return (
+            hashlib.file_digest(file, lambda: hashlib.new(kind, head)).hexdigest() == entry.old_id
+        )
+    return False
 
 
 def _untracked(place: Checkout) -> list[str]:
@@ -65,11 +80,14 @@ def tree(worktree: Worktree, also: Sequence[str] = ()) -> str:
 
         edited = {entry.path: entry.mode for entry in _edited(spare) if is_work(entry.path)}
         gone = [path for path, mode in edited.items() if mode == changes.ABSENT]
+        unmerged = {row.partition("\t")[2] for row in spare.paths("ls-files", "--unmerged")}
         spare.update_index(gone, "--force-remove")
         new = list(filter(is_work, _untracked(spare)))
         if inner := [path[:-1] for path in new if path.endswith("/")]:
             raise _own_repository(inner)
-        spare.update_index([*edited.keys() - {*gone}, *new], "--add", "--remove", "--replace")
+        spare.update_index(
+            [*{*edited, *unmerged} - {*gone}, *new], "--add", "--remove", "--replace"
+        )
         # The child may have added or committed what is not its work.
         staged = changes.parse(spare.git("diff-index", "--cached", *changes.RAW, worktree.base))
         undone = [f"{e.old_mode} {e.old_id}\t{e.path}\0" for e in staged if not is_work(e.path)]
@@ -127,7 +145,12 @@ def ignored_files(worktree: Worktree) -> dict[str, list[str]]:
     """Returns the files in each ignored file or folder, apart from caches and build output."""
     listing = ("--porcelain", "--no-renames", "--ignored=matching", "--untracked-files=normal")
     status = ("--no-optional-locks", "status", "-z", *listing, "--ignore-submodules=all")
-    entries = [row[3:] for row in git.paths(worktree.checkout.git(*status)) if row[:2] == "!!"]
+    entries = [
+        f"{place.folder}/{row[3:]}".removeprefix(f"{worktree.folder}/")
+        for place in (worktree.checkout, *submodules.all_filled(worktree.checkout))
+        for row in git.paths(place.git(*status))
+        if row[:2] == "!!"
+    ]
     return {
         entry: list(_files_in(worktree.folder, entry.rstrip("/")))
         for entry in entries

@@ -17,19 +17,22 @@ from bus.workers.worktrees import worktree as worktrees
 from bus.workers.worktrees.worktree import Worktree
 
 _KEEP_SAVED = 30 * 86_400  # Seconds.
+_OWN_REFS = ("refs/heads", "refs/stash")
 
 
 def only_there(worktree: Worktree, commit: str) -> list[str]:
     """Returns its paths that are not as in the commit, as it was given them, or disposable."""
     root = worktree.root
     edits = [entry.path for entry in changes.between(root, commit, content.tree(worktree))]
-    inner = submodules.with_own_work(worktree.checkout, root)
+    inner = submodules.with_own_work(worktree.checkout, root, *_OWN_REFS)
     return sorted({*edits, *inner, *content.left_behind(worktree)})
 
 
 def remove_if_landed(worktree: Worktree) -> list[str]:
     """Removes a worktree whose work has landed. Returns the paths for which it is kept, if any."""
     assert worktree.landed
+    if worktree.is_locked_by_the_user:
+        return ["(your `git worktree lock`)"]
     try:
         content.base_of(worktree)
         kept = only_there(worktree, worktree.landed)
@@ -47,7 +50,7 @@ def is_merged_into(worktree: Worktree, commit: str) -> bool:
     return (
         all(merged.has_all_of(root, commit, end) for end in ends)
         and content.tree(worktree) == repository.tree(root, head)
-        and not submodules.with_own_work(worktree.checkout, root)
+        and not submodules.with_own_work(worktree.checkout, root, *_OWN_REFS)
     )
 
 
@@ -78,7 +81,7 @@ def _is_starting(worktree: Worktree) -> bool:
 
 def _remove_if_safe(root: str, folder: str) -> bool:
     worktree = worktrees.find(root, folder)  # Again, now that nobody else can change it.
-    if not worktree or worktree.moving:
+    if not worktree or worktree.moving or worktree.is_locked_by_the_user:
         return False
     if worktree.landed and not remove_if_landed(worktree):
         return True

@@ -36,13 +36,13 @@ def run_if_due(worktree: Worktree, command: str | None, runner: Runner) -> None:
     except git.GitError as error:
         _note_what_it_was_given(worktree)
         raise SetupError(f"its submodules could not be fetched ({error})") from None
-    _note_what_it_was_given(worktree, has_more=bool(command or worktree.copied))
+    _note_what_it_was_given(worktree)
     if result and not result.passed:
         raise SetupError(f"setup failed: {text.line(result.output[-1000:], 1000)}")
 
 
-def _note_what_it_was_given(worktree: Worktree, *, has_more: bool = True) -> None:
-    others = _written(worktree) - {*(worktree.before_setup or ())} if has_more else set()
+def _note_what_it_was_given(worktree: Worktree) -> None:
+    others = _written(worktree) - {*(worktree.before_setup or ())}
     worktree.given |= {path: worktree.fingerprint(path) for path in others}
     worktree.before_setup = None
     worktree.save()

@@ -96,6 +96,11 @@ def _make(submodule: _Submodule, outer: Checkout, source: str) -> None:
     )
     if has_a_copy and (origin := git.ask(source, "config", "remote.origin.url")):
         inner.git("config", "remote.origin.url", origin)
+    large_files = has_a_copy and os.path.join(
+        source, git.run(source, "rev-parse", "--git-path", "lfs")
+    )
+    if large_files and os.path.isdir(large_files):  # A clone brings none of them.
+        inner.git("config", "lfs.storage", large_files)
 
 
 def _has(folder: str, commit: str) -> bool:
@@ -119,24 +124,37 @@ def strangers(outer: Checkout) -> list[str]:
     return sorted(path for path in inner if _is_filled(os.path.join(outer.folder, path)))
 
 
-def with_own_work(outer: Checkout, users: str) -> list[str]:
-    """Returns the submodules with edits, or at a commit that only they have."""
-    found = []
+def all_filled(outer: Checkout) -> Iterator[Checkout]:
+    """Yields each submodule that is filled in, at any depth."""
     for each in _listed(outer):
-        inner, source = each.checkout, os.path.join(users, each.path)
-        if not (inner.is_attached() and _is_filled(inner.folder)):
-            if os.path.isdir(inner.folder) and os.listdir(inner.folder):
-                found.append(each.path)
-            continue
-        head = inner.git("rev-parse", "HEAD")
-        is_shared = _has(source, head) or inner.git(
-            "for-each-ref", "--count=1", "--contains", head, "refs/remotes"
+        if each.checkout.is_attached() and _is_filled(each.checkout.folder):
+            yield each.checkout
+            yield from all_filled(each.checkout)
+
+
+def with_own_work(outer: Checkout, users: str, *refs: str) -> list[str]:
+    """Returns the submodules with edits, or with a commit that only they have.
+
+    That commit is HEAD, or the tip of one of their `refs`.
+    """
+    return [
+        each.path
+        for each in _listed(outer)
+        if _has_own_work(each.checkout, os.path.join(users, each.path), refs)
+    ]
+
+
+def _has_own_work(inner: Checkout, source: str, refs: tuple[str, ...]) -> bool:
+    if not (inner.is_attached() and _is_filled(inner.folder)):
+        return os.path.isdir(inner.folder) and bool(os.listdir(inner.folder))
+    tips = inner.git("for-each-ref", "--format=%(objectname)", *refs).split() if refs else []
+    containing = ("for-each-ref", "--count=1", "refs/remotes", "--contains")
+    status = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty")
+    return bool(
+        any(
+            not (_has(source, commit) or inner.git(*containing, commit))
+            for commit in {inner.git("rev-parse", "HEAD"), *tips}
         )
-        status = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty")
-        if (
-            not is_shared
-            or inner.git("--no-optional-locks", *status)
-            or with_own_work(inner, source)
-        ):
-            found.append(each.path)
-    return found
+        or inner.git("--no-optional-locks", *status)
+        or with_own_work(inner, source, *refs)
+    )

@@ -65,6 +65,10 @@ class Worktree:
         """Marks it as in use until the file is closed, or returns None if it is already."""
         return private.try_lock(Path(self.git_folder, _LOCK))
 
+    @property
+    def is_locked_by_the_user(self) -> bool:
+        return Path(self.git_folder, "locked").exists()
+
     def fingerprint(self, path: str) -> str:
         """Returns what changes if the file's content does."""
         file = Path(self.folder, path)
@@ -151,6 +155,8 @@ def _add(
         # From a branch with no commit, a post-checkout hook is told that the worktree is new.
         made.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
         hooks = [] if with_hooks else git.without_hooks(folder)
+        if git.run(folder, "rev-parse", "--show-toplevel") != folder:
+            raise git.GitError("its settings name another folder as core.worktree")
         git.run(folder, *hooks, *filling, branch, commit, "--", locks=locks, with_hooks=with_hooks)
     except git.GitError as error:
         raise BusError(f"git could not fill a worktree ({error})", "fix that first") from None
