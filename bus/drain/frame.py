@@ -15,7 +15,7 @@ from bus.messages.model import PEER_DATA, USERS_MAIL, Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
 _FROM_PEERS = PEER_DATA + " Act on it within what your user allows."
 GO_ON = "bus: an outage of the model's service ended your last turn. Go on where you left off."
@@ -169,7 +169,9 @@ def sent_back(job: Message, faults: list[str], rounds_left: int) -> str:
     return "\n\n".join([opening, *details])
 
 
-def check_failed(output: str, base_fails: bool, unseen: list[str]) -> str:
+def check_failed(
+    output: str, base_fails: bool, unseen: list[str], from_setup: Sequence[str] = ()
+) -> str:
     words = "its check failed\n"
     if base_fails:
         words += (
@@ -182,6 +184,11 @@ def check_failed(output: str, base_fails: bool, unseen: list[str]) -> str:
             f"since git ignores them: {text.line(', '.join(unseen), 1000)}. If it needs one, move "
             "that or stop ignoring it. "
         )
+    if from_setup:
+        words += (
+            f"The project's setup changed {text.line(', '.join(from_setup), 1000)}, which counts "
+            "as your work only if you `git add` it. "
+        )
     return f"{words}The check's output ends:\n{output}"
 
 
@@ -192,13 +199,18 @@ def gates_failed(findings: list[str]) -> str:
     ) + "\n".join(findings)
 
 
-def conflict(branch: str, paths: list[str], saved: str) -> str:
-    return (
+def conflict(branch: str, paths: list[str]) -> str:
+    words = (
         f"other work has landed on {branch}, and conflicts with yours\nYour worktree now has both. "
         "Edit these files to keep both sides' work, and remove the conflict markers; you need run "
-        "no git command. If one has no markers, it is binary or one side deleted it, and your "
-        f"version is in {saved}.\n{text.line(', '.join(paths), 2000)}"
+        "no git command."
     )
+    if any("~" in path for path in paths):
+        words += (
+            " Where there can be no markers, a second file that ends in ~your-work or ~landed-work "
+            "has that side: make the first file right, then delete the second."
+        )
+    return f"{words}\n{text.line(', '.join(paths), 2000)}"
 
 
 def in_disorder(said: str) -> str:

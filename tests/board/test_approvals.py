@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.board.rig import Served, agent, agree, button, card, drag, hold_updates, need
 from tests.board.scene import open_dialog, work
+from tests.workers.project import Project
 
 
 @pytest.fixture
@@ -207,3 +208,17 @@ def test_a_flood_of_held_mail_does_not_hide_a_question(person, careful):
     held = [careful.send("free", "Hello.") for _ in range(2)]
     first, second = person.needs(limit=2, approvals=person.approvals())
     assert (first.message, second.message) == (question, held[-1])
+
+
+def test_work_that_a_gate_has_stopped_is_shown_and_lands_when_approved(home, board, page):
+    project = Project(home)
+    project.script("WORK", "echo A=1 > .env; reply")
+    job = project.enqueue("WORK")
+    project.work("--into", "night", status=1)
+    page.goto(board.url)
+    expect(page.locator(".need strong")).to_have_text([f"The work of q-{job} needs your approval"])
+    form = review(page, ".env")
+    expect(form).to_contain_text("land on night?")
+    expect(button(form, "Always allow")).to_be_hidden()
+    button(form, "Approve").click()
+    assert project.ended(job).status == "done" and ".env" in project.files()

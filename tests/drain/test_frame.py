@@ -65,14 +65,13 @@ def test_a_notice_about_a_job_names_the_tool_and_a_command_that_takes_any_text()
 
 
 def test_a_notice_of_repairs_leads_with_each_fault():
-    faults = [conflict("night", ["a.py"], "REF"), check_failed("1 failed", False, ["lib/"])]
+    faults = [conflict("night", ["a.py"]), check_failed("1 failed", False, ["lib/"])]
     assert sent_back(message(), faults, 3) == (
         "Job #7 is not done: other work has landed on night, and conflicts with yours, and its "
         "check failed. Repair that, then report again, with bus's reply tool or `bus reply 7`. You "
         "can report 3 more times.\n\n"
         "Your worktree now has both. Edit these files to keep both sides' work, and remove the "
-        "conflict markers; you need run no git command. If one has no markers, it is binary or one "
-        "side deleted it, and your version is in REF.\na.py\n\n"
+        "conflict markers; you need run no git command.\na.py\n\n"
         "The check runs on a clean copy of your work, which lacks these files of yours, since git "
         "ignores them: lib/. If it needs one, move that or stop ignoring it. The check's output "
         "ends:\n1 failed"

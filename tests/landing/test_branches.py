@@ -57,3 +57,11 @@ def test_it_follows_the_branch_that_it_was_made_from_not_the_one_checked_out(des
     desk.sh("git merge -q night; touch day; commit; git checkout -qb side; touch side; commit")
     desk.set(source="refs/heads/side"), branches.bring_up_to_date(desk.terms)
     assert desk.sh("git rev-parse night") == desk.sh("git rev-parse main")
+
+
+@pytest.mark.parametrize("later", ["rm 2", "chmod +x 1", "rm 1 2; git checkout main~ -- long"])
+def test_work_that_undoes_some_of_what_was_squashed_is_not_dropped(desk, landed, later):
+    desk.sh(f"touch other; commit; {MERGES['squash']}")
+    job = desk.do(later)
+    branches.bring_up_to_date(desk.terms)
+    assert desk.sh("git rev-parse night") == job.report["landed"]

@@ -66,3 +66,7 @@ def test_no_gate_finds_fault_with(home, before, change):
 def test_a_new_file_must_not_replace_an_ignored_one_of_the_users(home, users, is_found):
     back = f"git rm -q a; echo a > .git/info/exclude; {users}"
     assert bool(found(home, "echo new > a", then=back)) == is_found
+
+
+def test_a_sample_that_is_renamed_and_filled_in_is_a_new_secret(home):
+    assert found(home, "mv .env.example .env; echo KEY=1 >> .env", "seq 50 > .env.example")

@@ -182,3 +182,17 @@ def test_a_sparse_checkout_is_checked_whole_and_lands_no_deletion(desk):
     job = desk.job("touch in/c")
     desk.do("touch in/d"), job.catch_up(), job.again()
     assert desk.files() == ["first.txt", "in/a", "in/c", "in/d", "out/b"]
+
+
+def test_an_edit_of_the_same_size_is_not_checked_with_the_last_ones_bytecode(desk):
+    desk.sh("echo __pycache__ > .gitignore; commit")
+    desk.set(check=f"{sys.executable} -Sc 'import m; raise SystemExit(m.status)'")
+    jobs = [desk.job(f"echo status = {status} > m.py") for status in (1, 2, 3, 0)]
+    [job.hand_in() for job in jobs]
+    desk.land()
+    assert [job.report["check"]["output"][-3:-2] for job in jobs] == ["1", "2", "3", ""]
+
+
+def test_a_check_whose_folder_the_job_removed_fails(desk):
+    desk.sh("mkdir web; touch web/f; commit"), desk.set(subfolder="web/", check="true")
+    assert "web/, which is gone" in desk.do("mv web app").faults

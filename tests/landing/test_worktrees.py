@@ -181,3 +181,55 @@ def test_a_project_that_is_a_submodule_with_settings_for_each_worktree_gets_its_
     desk.sh("git config extensions.worktreeConfig true", cwd=desk.root)
     desk.set(root=desk.root, check="git ls-files --deleted; ls")
     assert desk.do("touch a; commit").report["check"]["output"].split() == ["a", "first.txt"]
+
+
+CONFLICTS = {
+    "binary": (":", "printf 'ours\\0' > f", "printf 'theirs\\0' > f", "f~your-work"),
+    "we deleted": (":", "rm f", "echo theirs > f", "f~your-work"),
+    "they deleted": (":", "echo ours > f", "rm f", "f~landed-work"),
+    "our folder": (":", "mkdir d; touch d/a", "touch d", "d~landed-work"),
+    "their folder": (":", "touch d", "mkdir d; touch d/a", "d~your-work"),
+    "links": (":", "ln -s f d", "ln -s first.txt d", "d~your-work"),
+    "git-lfs": (
+        "git lfs install; git lfs track f",
+        "echo ours > f",
+        "echo theirs > f",
+        "f~your-work",
+    ),
+    "git-crypt": (
+        "git-crypt init; echo 'f filter=git-crypt' > .gitattributes",
+        *("echo ours > f", "echo theirs > f", "f~your-work"),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", CONFLICTS)
+def test_a_conflict_with_no_markers_cannot_be_passed_over(desk, kind):
+    before, ours, theirs, second = CONFLICTS[kind]
+    need(kind if kind.startswith("git-") else "git")
+    desk.sh(f"{before}; echo base > f; echo '*~*' > .gitignore; commit")
+    job = desk.job(ours)
+    desk.do(theirs)
+    assert second in job.catch_up()
+    if ours.endswith("> f") and theirs.endswith("> f"):
+        assert job.sh(f"cat f {second} | tr -d '\\0\\n'") == "theirsours"
+    assert job.again().state == "returned" and second in job.faults
+    assert job.again(f"rm {second}").state == "done"
+
+
+def test_what_setup_writes_after_the_childs_edit_lands_once_the_child_stages_it(desk):
+    desk.sh("echo a | tee needs > lock; commit")
+    desk.set(setup="sort needs > lock; touch local", check="git diff --exit-code")
+    job = desk.do("echo b >> needs")
+    job.catch_up()
+    assert "setup changed lock, which" in job.again().faults
+    assert job.again("git add -A").state == "done"
+    assert desk.sh("git diff --name-only main night").split() == ["lock", "needs"]
+
+
+def test_a_linked_folder_outside_the_checkout_is_copied_and_not_shared(desk):
+    desk.sh("echo vendor > .gitignore; commit; mkdir -p ../shared/a; touch ../shared/a/f")
+    desk.sh("ln -s ../shared vendor; ln -s .. ../shared/a/up")
+    desk.set(include=["vendor"], check="ls vendor/a/up/a")
+    job = desk.do("touch a vendor/a/mine")
+    assert job.report["check"]["output"].split() == desk.sh("ls vendor/a").split() == ["f", "up"]

@@ -82,6 +82,18 @@ def test_a_conflict_that_a_child_staged_before_it_crashed_does_not_land(project)
     assert project.sh("git show night:first.txt") == "mended"
 
 
+@pytest.mark.parametrize(
+    "harm", ["echo BROKEN > first.txt", "touch $(git rev-parse --git-path index.lock)"]
+)
+def test_a_worktree_that_a_crashed_child_left_broken_holds_up_no_job(project, harm):
+    project.trust('setup = "grep fine first.txt"')
+    project.script("WORK", f"{harm}; crash", "echo fine > first.txt; touch a; reply")
+    project.script("OTHER", "touch other; reply")
+    project.enqueue("WORK"), project.enqueue("OTHER", priority=1)
+    project.work(*INTO)
+    assert project.files() == ["a", "first.txt", "other"]
+
+
 def test_what_a_person_writes_in_a_worktree_during_its_check_is_kept(project, home):
     check = project.gate("check")
     project.script("WORK", "touch a; reply")

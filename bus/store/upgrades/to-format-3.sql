@@ -9,5 +9,8 @@ CREATE TABLE candidates (
 ALTER TABLE children ADD COLUMN done_when TEXT NOT NULL DEFAULT 'replied';
 UPDATE children SET done_when = 'checked' WHERE review = 'check';
 ALTER TABLE children DROP COLUMN review;
+-- Format 2 also kept replies that had been dealt with. Only one that still waits may be handed in.
+UPDATE children SET submission = NULL
+WHERE landing IS NULL AND job NOT IN (SELECT id FROM messages WHERE via = 'checking');
 -- A worktree's own record also says whether its work has landed.
 ALTER TABLE children DROP COLUMN landing;

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from bus.drain import frame
 from bus.errors import BusError
 from bus.messages import candidates, delivery, finish, states, storage
+from bus.messages.model import Message
 from bus.system import git
 from bus.workers.child.attempt import Attempt, OverError, StoppedError
 from bus.workers.landing import branches, hand_in, line, verdicts
 from bus.workers.landing import record as records
 from bus.workers.landing.record import JobRecord, Work
-from bus.workers.worktrees import catch_up, content, setup
+from bus.workers.worktrees import catch_up, content, format_2, setup
 from bus.workers.worktrees import worktree as worktrees
 
 _MOST_LANDERS = 5  # For one hand-in. Each one after the first replaces one that died.
@@ -39,7 +41,10 @@ class Handover:
             record = hand_in.begin_try(
                 store, attempt.job, self._terms, self._line, self._worktree, earlier
             )
-        if work := record.work or self._work_of_format_2(record):
+        if self._worktree and orders.is_continuing:  # A child that was killed may have left it.
+            Path(self._worktree.git_folder, "index.lock").unlink(missing_ok=True)
+        faults = []
+        if work := record.work or self._work_of_format_2(record, earlier or attempt.job):
             work.turn = attempt.child.activity_at
             self._queue(work, record)
             if self._await_verdict():
@@ -47,26 +52,30 @@ class Handover:
         elif orders.is_continuing:
             if (old := attempt.job.report or {}).get("check") or old.get("stalled"):
                 attempt.report(check=None, stalled=None)  # They were an earlier try's.
-            if faults := [*self._catch_up(), *(record.faults or ())]:
-                self._tell_the_child(faults)
+            faults = [*self._catch_up(), *(record.faults or ())]
         if self._worktree:
-            setup.run_if_due(self._worktree, self._terms.setup, attempt.runner())
+            try:
+                setup.run_if_due(self._worktree, self._terms.setup, attempt.runner())
+            except setup.SetupError as error:
+                if not orders.is_continuing:
+                    raise
+                faults.append(frame.setup_failed(str(error)))  # An earlier try may be the cause.
+        if faults:
+            with self._store.write():
+                self._send(faults, 0)
         self._has_a_host = True
         return False
 
-    def _work_of_format_2(self, record: JobRecord) -> Work | None:
+    def _work_of_format_2(self, record: JobRecord, job: Message) -> Work | None:
         """Returns the work that was being checked or landed when the database was migrated."""
         worktree, reply = self._worktree, self._attempt.record.submitted
-        if not (worktree and worktree.was_in_check):
+        if not (worktree and worktree.is_from_format_2):
             return None
-        worktree.was_in_check = False
-        if not (reply and not reply.failed and self._terms.into):
-            return None
-        if worktree.moving:  # What the check wrote among its files is saved, and then removed.
-            catch_up.onto(worktree, None)
-            worktree.checkout.git("clean", "-fdq")
-        record.landing = worktree.landed
-        record.work = hand_in.take(worktree, reply, 0)
+        if reply and not reply.failed:
+            format_2.set_aside_what_its_check_wrote(worktree, (job.report or {}).get("uncommitted"))
+            record.landing, record.work = worktree.landed, hand_in.take(worktree, reply, 0)
+        worktree.is_from_format_2 = False
+        worktree.save()
         return record.work
 
     def run(self) -> bool:
@@ -187,10 +196,6 @@ class Handover:
                 self._send(faults, record.failures)
         return False
 
-    def _tell_the_child(self, faults: list[str]) -> None:
-        with self._store.write():
-            self._send(faults, 0)
-
     def _send(self, faults: list[str], failures: int) -> None:
         job, child = self._attempt.job, self._attempt.child.agent_id
         words = frame.sent_back(job, faults, verdicts.MOST_FAILURES - failures)
@@ -211,7 +216,7 @@ class Handover:
             if worktree.moving:
                 raise
             return []  # Its child is told that when it reports, if it has not been already.
-        return [frame.conflict(f"{into}", paths, catch_up.saved_ref(worktree))] if paths else []
+        return [frame.conflict(f"{into}", paths)] if paths else []
 
     def measure(self, work: Work | None = None) -> None:
         """Reports what the worktree holds. If that fails, the outcome only names the branch."""

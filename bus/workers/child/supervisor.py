@@ -292,6 +292,9 @@ class Supervisor:
                             tries.put_back_free(store, job, why)
                         elif job.status == "new" or remedy == "fail":
                             finish.fail(store, job, why, last_words=attempt.child.last_words)
+                        elif job.via == "assigned" and self._orders.is_continuing:
+                            # No child has seen it, but the trouble may be in its own worktree.
+                            tries.put_back(store, job.but(via="held"), why)
                         else:
                             tries.put_back(store, job, why)
                 return

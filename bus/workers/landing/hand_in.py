@@ -57,6 +57,11 @@ def take(worktree: Worktree | None, reply: children.Submission, turn: int) -> Wo
         work.commit = repository.new_commit(root, content.tree(worktree), [work.base], "Handed in")
         work.branch_tip = repository.tip(root, worktree.branch)
         work.left_behind = content.left_behind(worktree)[: content.MOST_PATHS]
+        if later := {*worktree.from_later_setup}:
+            taken = {entry.path for entry in changes.between(root, work.base, work.commit)}
+            work.from_setup = sorted(later & content.changed(worktree) - taken)[
+                : content.MOST_PATHS
+            ]
         work.in_submodules = submodules.with_own_work(worktree.checkout, root)
     return work
 

@@ -220,9 +220,9 @@ class _Landing:
                 if result.passed:
                     self._report_check(result)
                     return verdicts.accept(store, job, self._record)
-            # The check may need ignored files of the checkout, which staging would lack.
-            is_like_staging = terms.root and not repository.has_other_files(terms.root)
-            return self._refuse(stage, (is_like_staging and terms.source) or None, result)
+            # If the checkout has ignored files, the check may fail in staging for want of them.
+            can_try_the_base = terms.root and not repository.has_other_files(terms.root)
+            return self._refuse(stage, terms.source if can_try_the_base else None, result)
 
     def _passes(self, stage: Staging, base: str, commit: str) -> bool:
         """Checks the commit, unless it was made for this work and has passed already."""
@@ -245,7 +245,8 @@ class _Landing:
             base = base and repository.commit(self._root, base)
             is_sound = base and self._is_sound(stage, base)
             record.base = "unknown" if not base else "passes" if is_sound else "fails"
-        fault = frame.check_failed(result.output, record.base == "fails", self._work.left_behind)
+        unseen = self._work.left_behind, self._work.from_setup
+        fault = frame.check_failed(result.output, record.base == "fails", *unseen)
         with verdicts.deciding(self._store, record) as job:
             record.failures += 1
             self._report_check(result)

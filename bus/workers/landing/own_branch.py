@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bus.system import git
 from bus.workers.landing import commits, gates
 from bus.workers.landing.record import JobRecord
-from bus.workers.worktrees import repository
+from bus.workers.worktrees import changes, repository
 from bus.workers.worktrees.worktree import Worktree
 
 
@@ -26,8 +26,7 @@ def _has_what_must_not_land(record: JobRecord, worktree: Worktree) -> bool:
     work, root = record.work, worktree.root
     assert work and work.base
     own = git.run(root, "rev-list", "--no-merges", f"{work.base}..{work.head}").split()
-    touching = ("diff-tree", "--stdin", "--no-commit-id", "-r", "-z", "--name-only")
-    touched = git.paths(git.run(root, *touching, stdin="".join(f"{each}\n" for each in own)))
+    touched = changes.paths_in(root, "".join(f"{commit}\n" for commit in own))
     return not {*worktree.copied}.isdisjoint(touched) or any(
         finding.key not in record.approved
         for commit in own

@@ -36,6 +36,8 @@ class Work:
     """With `head`: where the child's own commits ended."""
     left_behind: list[str] = field(default_factory=list)
     """The child's files that the commit lacks, since git ignores them or they are copies."""
+    from_setup: list[str] = field(default_factory=list)
+    """What `setup` changed after the child's own edits, and the commit lacks."""
     in_submodules: list[str] = field(default_factory=list)
     """The submodules with work that the commit lacks, or that no clone could fetch."""
 

@@ -38,6 +38,8 @@ class _State:
     made_for: str = ""
     """A digest of what decides its ignored files. With other terms, it is made anew."""
     copied: list[str] = field(default_factory=list)
+    filled_at: float = 0
+    """When it was last given the files for a check."""
     inputs: str | None = None
     """A digest of `setup_inputs`, as they were when `setup` last succeeded."""
     from_setup: list[str] = field(default_factory=list)
@@ -86,7 +88,7 @@ class Staging:
     def merged(self, tip: str, base: str, commit: str) -> str:
         """Returns the tree of the tip, with the change from `base` to `commit`."""
         place = self._reset(tip)
-        if place.apply(base, commit, tip):
+        if not place.apply(base, commit, tip):
             raise ConflictError
         return place.git("write-tree")
 
@@ -97,10 +99,20 @@ class Staging:
         with self._alone():
             result = self._make_ready(commit, runner)
             if result is None:
-                folder = self._place().inside(self._terms.subfolder)
-                result = runner.run(self._terms.check, folder)
+                result = self._run_the_check(runner, base)
         branches.note_result(self._terms, commit, passed=result.passed)
         return result
+
+    def _run_the_check(self, runner: Runner, base: str) -> Result:
+        place, subfolder = self._place(), self._terms.subfolder
+        folder = place.inside(subfolder)
+        if (
+            subfolder
+            and folder == place.folder
+            and place.ask("rev-parse", "--verify", f"{base}:{subfolder}")
+        ):
+            return Result(False, f"The check runs in {subfolder}, which is gone.")
+        return runner.run(f"{self._terms.check}", folder)
 
     def check_in_place(self) -> Result:
         """Runs the check among the files of a child that has no worktree."""
@@ -128,6 +140,7 @@ class Staging:
         except git.GitError as error:
             return Result(False, f"git could not check the work out: {error}")
         has_new_copies = self._copy(place)
+        self._save(filled_at=time.time())
         self._restore_git_folder()
         inputs, state = self._inputs(place), self._state
         is_whole = all(os.path.lexists(f"{place.folder}/{path}") for path in state.from_setup)
@@ -179,6 +192,10 @@ class Staging:
 
     def _check_out(self, commit: str) -> Checkout:
         place = self._place()
+        # Python takes a file for unchanged if its size and its time, in whole seconds, are.
+        wait = int(self._state.filled_at) + 1.02 - time.time()
+        if 0 < wait < 2 and place.git("ls-files", "-oi", "--exclude-standard", "--directory"):
+            time.sleep(wait)
         place.git("update-ref", "--no-deref", "HEAD", commit)
         place.git("read-tree", "--reset", "-u", commit)
         place.git("clean", "-ffdq")

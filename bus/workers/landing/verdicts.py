@@ -66,7 +66,9 @@ def send_back(store: Store, job: Message, record: JobRecord, faults: list[str]) 
     """Returns the work to its child, or ends the try if it has come back too often."""
     record.take_back(faults)
     if record.failures >= MOST_FAILURES:
-        why = f"its work was refused {record.failures} times, last because {_gist(faults[-1])}"
+        name, *_, last_line = faults[-1].split("\n")
+        why = f"its work was refused {record.failures} times, last because {name}"
+        why += f" ({text.line(last_line.strip('().'))})"
     elif record.conflicts > MOST_CONFLICTS:
         why = f"its work conflicted with {record.terms.into} {record.conflicts} times"
     else:
@@ -76,12 +78,6 @@ def send_back(store: Store, job: Message, record: JobRecord, faults: list[str]) 
         finish.fail(store, job, why)
     else:
         tries.take_back(store, job, job_rules.of(store, job).on_death, why)
-
-
-def _gist(fault: str) -> str:
-    """Returns its name, and its last line unless that is only the end of a check's output."""
-    name, *details = fault.split("\n")
-    return name if "check" in name else f"{name} ({details[-1]})"
 
 
 def judge(store: Store, job: Message, record: JobRecord, findings: list[Finding]) -> None:

@@ -1,6 +1,6 @@
 """Brings a worktree onto a branch's tip, with its child's own change on top."""
 
-from bus.workers.worktrees import changes, content, repository, setup
+from bus.workers.worktrees import changes, conflicts, content, repository, setup
 from bus.workers.worktrees.worktree import Worktree
 
 SAVED = "refs/bus/saved/"
@@ -17,15 +17,15 @@ def onto(worktree: Worktree, tip: str | None) -> list[str]:
     half-way, the next call does the same move again.
     """
     root = worktree.root
-    conflicts = _move(worktree) if worktree.moving else []
+    paths = _move(worktree) if worktree.moving else []
     base, tree = content.base_of(worktree), content.tree(worktree)
     if tip is None or (tip == base and not worktree.landed):
         _save(worktree, tree)
-        return conflicts
+        return paths
     setup.ask_for_another(worktree)
     worktree.moving = [base, repository.new_commit(root, tree, [base], "Work in progress"), tip]
     worktree.save()
-    return sorted({*conflicts, *_move(worktree)})
+    return sorted({*paths, *_move(worktree)})
 
 
 def _save(worktree: Worktree, tree: str) -> None:
@@ -45,13 +45,13 @@ def _move(worktree: Worktree) -> list[str]:
     place.git("read-tree", "--reset", work)
     content.unhide(place)
     place.git("reset", "--quiet", "--hard", tip)
-    conflicts = place.apply(base, work, tip)
-    place.update_index(conflicts, "--add", "--remove", "--replace")
+    paths = [] if place.apply(base, work, tip) else conflicts.lay_out(place)
     tracked = {*place.paths("ls-files")}
     own = [entry.path for entry in changes.between(worktree.root, tip, place.git("write-tree"))]
     worktree.copied = [path for path in worktree.copied if path not in tracked]
     worktree.given = {path: was for path, was in worktree.given.items() if path not in tracked}
-    worktree.before_setup = [*(p for p in worktree.before_setup or () if p not in tracked), *own]
+    worktree.childs_own = [*(p for p in worktree.childs_own if p not in tracked), *own]
+    worktree.is_set_up = False
     worktree.base, worktree.landed, worktree.moving = tip, None, []
     worktree.save()
-    return conflicts
+    return paths

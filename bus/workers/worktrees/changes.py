@@ -43,6 +43,12 @@ def between(root: str, old: str, new: str, *options: str) -> list[Entry]:
     return parse(git.run(root, "diff-tree", *RAW, *options, old, new))
 
 
+def paths_in(root: str, commits: str) -> set[str]:
+    """Returns the paths that any of the commits changes. They are given one on each line."""
+    naming = ("diff-tree", "--stdin", "--no-commit-id", "-r", "-z", "--name-only")
+    return {*git.paths(git.run(root, *naming, stdin=commits))}
+
+
 def size(root: str, old: str, new: str) -> dict[str, int]:
     """Returns the report's fields for the change."""
     numbers = git.run(root, "diff-tree", "-r", "-z", "--numstat", old, new)

@@ -16,6 +16,9 @@ from bus.errors import BusError, UsageError
 from bus.system import git
 from bus.workers.worktrees import repository
 
+LANDED, OWN = "landed-work", "your-work"
+"""What the two sides of a conflict are called."""
+
 # Settings that would hide an edit, refuse a file, or tie bus's copy of an index to the child's.
 _OFF = ("submodule.recurse", "core.ignoreStat", "core.safecrlf", "core.splitIndex")
 _PLAIN = [word for name in _OFF for word in ("-c", f"{name}=false")]
@@ -76,10 +79,10 @@ class Checkout:
         is_inside = Path(path).resolve().is_relative_to(self.folder) and os.path.isdir(path)
         return path if is_inside else self.folder
 
-    def apply(self, base: str, commit: str, onto: str) -> list[str]:
+    def apply(self, base: str, commit: str, onto: str) -> bool:
         """Adds the change from `base` to `commit` to its files and index, which are at `onto`.
 
-        Returns the paths that conflict. Unlike `git merge` and `git cherry-pick`, this command
+        Returns False if it conflicts. Unlike `git merge` and `git cherry-pick`, this command
         has no settings that stash, sign or replay, and leaves no merge in progress.
         """
         # git refuses to merge into a file that seems edited, as one does whose line ends it would
@@ -87,17 +90,17 @@ class Checkout:
         unclean = [path for path in self.paths("ls-files", "--modified") if self._is_a_file(path)]
         for path in unclean:
             os.unlink(os.path.join(self.folder, path))
-        labels = {f"GITHEAD_{onto}": "landed work", f"GITHEAD_{commit}": "your work"}
+        labels = {f"GITHEAD_{onto}": LANDED, f"GITHEAD_{commit}": OWN}
         try:
             self.git("merge-recursive", base, "--", onto, commit, **labels)
         except git.GitError:
-            if not (entries := self.paths("ls-files", "--unmerged")):
+            if not self.paths("ls-files", "--unmerged"):
                 raise
-            return sorted({entry.partition("\t")[2] for entry in entries})
+            return False
         finally:
             for path in unclean:
                 self.ask("checkout-index", "--quiet", "--", path)
-        return []
+        return True
 
     def _is_a_file(self, path: str) -> bool:
         return os.path.isfile(os.path.join(self.folder, path))

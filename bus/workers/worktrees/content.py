@@ -90,7 +90,8 @@ def tree(worktree: Worktree, also: Sequence[str] = ()) -> str:
         )
         # The child may have added or committed what is not its work.
         staged = changes.parse(spare.git("diff-index", "--cached", *changes.RAW, worktree.base))
-        undone = [f"{e.old_mode} {e.old_id}\t{e.path}\0" for e in staged if not is_work(e.path)]
+        others = (e for e in staged if not (is_work(e.path) or e.path in worktree.from_later_setup))
+        undone = [f"{entry.old_mode} {entry.old_id}\t{entry.path}\0" for entry in others]
         if undone:
             spare.git("update-index", "-z", "--index-info", stdin="".join(undone))
         moved = {entry.path for entry in staged if entry.mode == changes.SUBMODULE}

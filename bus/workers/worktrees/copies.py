@@ -44,6 +44,7 @@ class _Copier:
         self._tracked = set(target.paths("ls-files"))
         self._made_folders = {""}
         self._linked: list[str] = []
+        self._folders: dict[Path, str] = {}
         self._root_in_text = re.compile(
             rb"(?<![\w.~-])" + re.escape(os.fsencode(root)) + rb"(?![\w.-])"
         )
@@ -70,15 +71,16 @@ class _Copier:
             self._link(path, os.path.relpath(real, os.path.dirname(source)))
             if real.exists() and str(real) != self._root:
                 self._linked.append(str(real.relative_to(self._root)))
-        elif is_link and not (real.is_file() and not os.access(real, os.X_OK)):
-            # A program, such as a venv's Python, may not run from another place.
-            if Path(self._root).is_relative_to(real):
-                self._copies.left_out.append(path)
-            else:
-                self._link(path, str(real))
+        elif is_link and Path(self._root).is_relative_to(real):
+            self._copies.left_out.append(path)
+        elif is_link and real in self._folders:
+            self._link(path, os.path.relpath(self._folders[real], os.path.dirname(path) or "."))
+        elif is_link and (not real.exists() or (real.is_file() and os.access(real, os.X_OK))):
+            self._link(path, str(real))  # A program, as a venv's Python, may run only in its place.
         elif real.is_file():
             self._write(path, real)
-        elif real.is_dir() and not (real / ".git").is_file():  # A clone, or a folder of one.
+        elif real.is_dir() and not (real / ".git").is_file():  # That would be another worktree.
+            self._folders[real] = path
             self._make_folder(path)
             yield from (f"{path}/{name}" for name in os.listdir(real))
         else:

@@ -8,7 +8,7 @@ from typing import Any
 
 from bus.system import git
 from bus.workers import private
-from bus.workers.worktrees import content, repository
+from bus.workers.worktrees import catch_up, changes, content, repository
 from bus.workers.worktrees import worktree as worktrees
 from bus.workers.worktrees.worktree import Worktree
 
@@ -38,7 +38,7 @@ def _linked(root: str, git_folder: Path, old: dict[str, Any]) -> Worktree | None
         return None
     worktree = Worktree(root, folder, str(git_folder), branch, base, old["into"], old["job"])
     worktree.copied = [path + "" for path in old["copied"]]
-    worktree.before_setup = None if old["is_set_up"] else []
+    worktree.is_set_up, worktree.is_from_format_2 = bool(old["is_set_up"]), True
     (git_folder / "bus-in-use").touch()
     _note_what_it_was_given(worktree, old)
     if worktree.into and (tip := repository.tip(root, worktree.into)):
@@ -65,6 +65,17 @@ def _note_its_landing(worktree: Worktree, old: dict[str, Any], tip: str) -> None
     root = worktree.root
     if old["checking"] and (work := repository.commit(root, old["checking"][1])):
         base = git.run(root, "merge-base", work, tip)
-        worktree.moving, worktree.was_in_check = [base, work, base], True
+        worktree.moving = [base, work, base]
     elif old["has_landed"] and repository.contains(root, tip, head := worktree.head()):
-        worktree.landed, worktree.was_in_check = head, True
+        worktree.landed = head
+
+
+def set_aside_what_its_check_wrote(worktree: Worktree, uncommitted: list[str] | None) -> None:
+    """`uncommitted` is what its job's report listed just before the check, if it did."""
+    if worktree.moving:  # The work had been committed. All else is saved, and then removed.
+        catch_up.onto(worktree, None)
+        worktree.checkout.git("clean", "-fdq")
+    elif uncommitted is not None and len(uncommitted) < content.MOST_PATHS and not worktree.into:
+        now = changes.between(worktree.root, worktree.head(), content.tree(worktree))
+        others = {entry.path for entry in now} - {*uncommitted}
+        worktree.given |= {path: worktree.fingerprint(path) for path in others}

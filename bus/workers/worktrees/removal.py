@@ -61,7 +61,7 @@ def remove_unused(root: str, *, only_landed: bool = False) -> list[str]:
     removed = []
     for worktree in worktrees.all_of(root):
         try:
-            if (only_landed and (worktree.was_in_check or not worktree.landed)) or (
+            if (only_landed and (worktree.is_from_format_2 or not worktree.landed)) or (
                 worktree.folder == root
             ):
                 continue
@@ -76,7 +76,7 @@ def remove_unused(root: str, *, only_landed: bool = False) -> list[str]:
 def _is_starting(worktree: Worktree) -> bool:
     """Whether it was given to a job so lately that its supervisor may be yet to lock it."""
     age = time.time() - worktrees.record_of(worktree.root, worktree.folder).stat().st_mtime
-    return worktree.before_setup is not None and age < private.TIME_TO_START
+    return not worktree.is_set_up and age < private.TIME_TO_START
 
 
 def _remove_if_safe(root: str, folder: str) -> bool:

@@ -21,14 +21,15 @@ def copy_ignored(worktree: Worktree, patterns: list[str]) -> list[str]:
 
 def ask_for_another(worktree: Worktree) -> None:
     """Makes `setup` due again. What the child has written so far stays the child's."""
-    if worktree.before_setup is None:
-        worktree.before_setup = [p for p in _written(worktree) if not worktree.is_as_given(p)]
+    if worktree.is_set_up:
+        worktree.childs_own = [p for p in _written(worktree) if not worktree.is_as_given(p)]
+        worktree.is_set_up = False
         worktree.save()
 
 
 def run_if_due(worktree: Worktree, command: str | None, runner: Runner) -> None:
     """Fills in its submodules, and runs the project's `setup` in it."""
-    if worktree.before_setup is None:
+    if worktree.is_set_up:
         return
     try:
         submodules.fill(worktree.checkout, worktree.root)
@@ -42,9 +43,11 @@ def run_if_due(worktree: Worktree, command: str | None, runner: Runner) -> None:
 
 
 def _note_what_it_was_given(worktree: Worktree) -> None:
-    others = _written(worktree) - {*(worktree.before_setup or ())}
+    others = _written(worktree) - {*worktree.childs_own}
+    if worktree.childs_own:
+        worktree.from_later_setup += others - worktree.given.keys()
     worktree.given |= {path: worktree.fingerprint(path) for path in others}
-    worktree.before_setup = None
+    worktree.is_set_up, worktree.childs_own = True, []
     worktree.save()
 
 

@@ -38,14 +38,17 @@ class Worktree:
     copied: list[str] = field(default_factory=list)
     given: dict[str, str] = field(default_factory=dict)
     """The fingerprint of each file that was copied, or that `setup` wrote."""
-    before_setup: list[str] | None = field(default_factory=list)
-    """While `setup` is due: the paths that are the child's, whatever `setup` does to them."""
+    is_set_up: bool = False
+    childs_own: list[str] = field(default_factory=list)
+    """The paths that were the child's before `setup` ran again. They stay so, whatever it does."""
+    from_later_setup: list[str] = field(default_factory=list)
+    """What `setup` wrote only once the child had worked, as a lock file. The child may stage it."""
     landed: str | None = None
     """A commit with its content, as that was when its work landed."""
     moving: list[str] = field(default_factory=list)
     """While it is brought onto a tip: the old base, its work as a commit, and that tip."""
-    was_in_check: bool = False
-    """Its record is from format 2, whose supervisor had taken its work for landing."""
+    is_from_format_2: bool = False
+    """Its record has been taken over, and no try has used it since."""
 
     @property
     def checkout(self) -> Checkout:

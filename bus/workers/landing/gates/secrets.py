@@ -16,7 +16,7 @@ _ENCRYPTED = "\0GITCRYPT"
 def find(change: Change) -> list[Finding]:
     found = []
     with_a_key = {entry.path for entry in change.adding(_KEY_START)}
-    for entry in change.all:
+    for entry in change.entries("-M100%"):  # A sample that was renamed and filled in is new.
         name = os.path.basename(entry.path)
         is_named = _NAME.fullmatch(name) and not _SAMPLE.fullmatch(name)
         if entry.is_new and entry.is_file and (is_named or entry.path in with_a_key):
