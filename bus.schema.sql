@@ -52,10 +52,12 @@ CREATE TABLE agents (
     prompted_at     INTEGER NOT NULL DEFAULT 0,         -- when its user last typed a prompt
 
     limited_since   INTEGER NOT NULL DEFAULT 0,         -- when an outage of its model began, if one has
-    outages         INTEGER NOT NULL DEFAULT 0          -- turns in a row that the outage has ended
+    outages         INTEGER NOT NULL DEFAULT 0,         -- turns in a row that the outage has ended
+    asked_name      TEXT                                -- a name, case-folded, that another project's agent has
 ) STRICT;
 
 CREATE INDEX agents_by_pid ON agents (pid) WHERE status = 'live';
+CREATE INDEX namesakes ON agents (asked_name) WHERE asked_name IS NOT NULL;
 CREATE INDEX starting ON agents (number) WHERE status = 'live' AND awaits_brief;
 
 -- Other ids that address an agent: its session ids, and the ids of mailboxes merged into it.
@@ -120,6 +122,7 @@ CREATE TABLE messages (
     failed_with INTEGER,                                -- the one among those, or theirs, that failed it
     report      TEXT,                                   -- JSON: what bus measured of a child's job
     origin      TEXT,                                   -- the asking session that sent it: bus/messages/holds.py
+    project     TEXT,                                   -- where it was sent from; '' for none, null if older than projects
     CHECK (status != 'claimed' OR holder IS NOT NULL)
 ) STRICT;
 
@@ -137,7 +140,7 @@ CREATE INDEX failed_together ON messages (failed_with) WHERE failed_with IS NOT 
 CREATE INDEX received ON messages (to_agent);
 CREATE INDEX sent ON messages (from_agent);
 CREATE INDEX replaceable ON messages (from_agent, to_agent, latest) WHERE status = 'new' AND latest IS NOT NULL;
-CREATE UNIQUE INDEX one_per_key ON messages (from_agent, key, to_agent) WHERE key IS NOT NULL;
+CREATE UNIQUE INDEX one_per_key ON messages (from_agent, key, to_agent, iif(to_agent GLOB 'queue:*', project, '')) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX one_outcome ON messages (reply_to) WHERE outcome IS NOT NULL;
 
 -- A message as readers see it: bus.messages.model.Message. One that is not yet offered is new.
@@ -146,7 +149,7 @@ SELECT id, ts, from_agent, to_agent, kind, lane, priority, reply_to, thread, out
        iif(via IS 'waiting' OR via IS 'withheld', 'new', status) AS status,
        expires_at, tries, timeout, deliveries, holder, via, token, lease_from, lease_until,
        deadline, reminded, claimed_at, read_at, answered_at, ended_at, retried_as, note, subject, body,
-       after_ids, failed_with, report AS report_json,
+       after_ids, failed_with, report AS report_json, nullif(project, '') AS project,
        coalesce((SELECT name FROM agents WHERE agent_id = from_agent), from_agent) AS from_name,
        coalesce((SELECT name FROM agents WHERE agent_id = to_agent), to_agent) AS to_name,
        (SELECT name FROM agents WHERE agent_id = holder) AS holder_name
@@ -204,10 +207,30 @@ CREATE TABLE children (
     awaits_count INTEGER NOT NULL DEFAULT 0,            -- one is waiting now
     -- replied: its reply is enough. committed: its work must be on its own branch too.
     -- checked: it must pass a check or land. This only tells recovery whether to accept a reply.
-    done_when TEXT NOT NULL DEFAULT 'replied'
+    done_when TEXT NOT NULL DEFAULT 'replied',
+    pool     INTEGER,
+    place    TEXT,                                      -- in that pool: taken, given up or wanted
+    error    TEXT                                       -- an API error of no known kind, which ended its try
 ) STRICT;
 
 CREATE INDEX children_by_agent ON children (agent_id);
+
+-- A run of `bus work`: bus/messages/places.py.
+CREATE TABLE pools (
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    ts            INTEGER NOT NULL,
+    most          INTEGER NOT NULL,                     -- children at work at once
+    is_unanswered INTEGER NOT NULL DEFAULT 0            -- a dialog had no answer, and the person has given none since
+) STRICT;
+
+-- A request by a pool's child, for which its job was parked.
+CREATE TABLE questions (
+    message    INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
+    job        INTEGER NOT NULL,
+    is_parking INTEGER NOT NULL                         -- no child has gone on with the job since
+) STRICT;
+
+CREATE INDEX parking ON questions (job) WHERE is_parking;
 
 -- Work that a child has handed in, and how far it has come: bus/messages/candidates.py.
 -- What it holds and where it may land is kept elsewhere: bus/workers/landing/record.py.
@@ -225,7 +248,8 @@ CREATE TABLE diffs (
     patch  TEXT NOT NULL
 ) STRICT;
 
--- What the children under one --max-cost or --max-tokens have spent. The limits are not kept here.
+-- What the children under one --max-cost or --max-tokens have spent, or a project's pools on one
+-- queue in one minute: bus/workers/spending.py. The limits are not kept here.
 CREATE TABLE spending (
     cap      TEXT PRIMARY KEY,
     tokens   INTEGER NOT NULL,

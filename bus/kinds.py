@@ -22,6 +22,7 @@ Via = Literal[
 ]
 DoneWhen = Literal["replied", "committed", "checked"]
 CandidateState = Literal["queued", "checking", "returned", "waiting", "stalled"]
+Place = Literal["taken", "given up", "wanted"]
 JobKind = Literal["queued", "direct", "delegated"]
 Remedy = Literal["put_back", "fail", "leave_open"]
 
@@ -43,6 +44,6 @@ EventKind = Literal[
     "failure",
     "end",
 ]
-FailureKind = Literal["outage", "account", "request"]
+FailureKind = Literal["outage", "account", "request", "unknown"]
 Finding = Literal["answered", "present", "missed", "absent"]
 """What a transcript says of a delivery. `Host.check_transcript` explains each."""

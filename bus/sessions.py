@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 
 from bus.agents import registry
-from bus.agents.model import Agent, Session
+from bus.agents.model import MAX_NAME, Agent, Session
 from bus.errors import RefusedError
 from bus.messages import recovery, states
 from bus.store.database import queries
-from bus.system import processes, tmux
+from bus.system import processes, projects, tmux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,12 +21,12 @@ SQL = queries(__file__)
 # What a session takes along when it moves to another mailbox.
 _SESSION_COLUMNS = """kind status cwd host session_id title pid process tmux pane hooked armed
     permission_mode activity activity_at turn continuations budget_full_at wakes prompted_at
-    last_seen is_paused limited_since outages""".split()  # noqa: SIM905
+    last_seen is_paused limited_since outages asked_name""".split()  # noqa: SIM905
 
 # What a mailbox forgets when it is given to a reader that is not yet there.
 _NO_SESSION = {
     **dict.fromkeys(("host", "session_id", "title", "pid", "process", "tmux", "pane")),
-    **dict.fromkeys(("permission_mode", "turn", "last_words", "scheduled")),
+    **dict.fromkeys(("permission_mode", "turn", "last_words", "scheduled", "asked_name")),
     **dict.fromkeys(("hooked", "armed", "wakes", "is_paused"), 0),
 }
 
@@ -131,8 +131,22 @@ def follow_title(store: Store, agent: Agent, title: str | None) -> Agent:
 
 
 def take_name(store: Store, agent: Agent, name: str) -> Agent:
-    """Renames the agent. If an exited agent or a script has the name, takes over that mailbox."""
+    """Renames the agent. If an exited agent or a script has the name, takes over that mailbox.
+
+    If another project's session needs the name, this one gets it with its project's name added,
+    and is still the one that its own project means by the name.
+    """
     owner = registry.named(store, registry.check_name(name))
+    if owner and (project := _if_needed_elsewhere(store, agent, owner)):
+        own = f"{name[: MAX_NAME - 21]}-{registry.slug(projects.name(project))[:20]}"
+        namesake = registry.named(store, own)
+        if namesake and _if_needed_elsewhere(store, agent, namesake):
+            own = registry.fresh_name(store, own)
+        agent = take_name(store, agent, own)
+        registry.update(store, agent, asked_name=registry.key(name))
+        return agent
+    if owner is None or owner.agent_id != agent.agent_id:
+        registry.update(store, agent, asked_name=None)
     if owner is None or owner.agent_id == agent.agent_id:
         registry.update(store, agent, name=name, name_key=registry.key(name), settings_stamp=-1)
         return agent
@@ -146,6 +160,17 @@ def take_name(store: Store, agent: Agent, name: str) -> Agent:
     registry.alert(store, owner)
     store.notify(agent.agent_id)  # Its monitor listens there until it has looked again.
     return owner
+
+
+def _if_needed_elsewhere(store: Store, agent: Agent, owner: Agent) -> str | None:
+    """Returns the agent's project, if the owner is another's session that runs or has mail."""
+    if not (agent.is_session and owner.is_session):
+        return None
+    project, theirs = projects.of(agent.cwd), projects.of(owner.cwd)
+    if not project or project == theirs:
+        return None
+    has_mail = theirs and registry.unread(store, owner.agent_id)
+    return project if has_mail or recovery.check_alive(store, owner) else None
 
 
 def _merge(store: Store, merged: Agent, survivor: Agent) -> None:

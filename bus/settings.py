@@ -27,6 +27,10 @@ class Settings(Record):
     notify: tuple[str, ...] = ()
     worktrees: str | None = None
     """The folder in which worktrees are made, if not beside their repository."""
+    remind_after: int = 1_800_000
+    """For how long a child may show no sign of work."""
+    deny_after: int = 600_000
+    """For how long a dialog in a pool waits for an answer."""
     budget: Budget
     budgets: dict[str, Budget]
     """For single agents, by case-folded name."""
@@ -43,10 +47,10 @@ def private_folder() -> str:
 
 def private_path(kind: str, *keys: str) -> str:
     """Returns the place in that folder for one kind of record, with a level for each key."""
-    return os.path.join(private_folder(), kind, *map(_file_name, keys))
+    return os.path.join(private_folder(), kind, *map(file_name, keys))
 
 
-def _file_name(key: str) -> str:
+def file_name(key: str) -> str:
     """Returns 32 hex digits for any text. Loading hashlib would slow a hook by a tenth."""
     return f"{int.from_bytes(b'1' + os.fsencode(key)) % 0xD1342543DE82EF959E3779B97F4A7C55:032x}"
 
@@ -79,7 +83,18 @@ def load() -> Settings:
 
 def _settings(table: dict[str, Any]) -> Settings:
     switches = dict.fromkeys(("always_wake", "tmux_wake", "delegate_past_rules", "hold_mail"), bool)
-    _check(table, "", **switches, notify=list, worktrees=str, budget=dict)
+    spans = {name: table.pop(name) for name in ("remind_after", "deny_after") if name in table}
+    spans = {name: max(1, text.milliseconds(value, name)) for name, value in spans.items()}
+    _check(
+        table,
+        "",
+        **switches,
+        remind_after=str,
+        deny_after=str,
+        notify=list,
+        worktrees=str,
+        budget=dict,
+    )
     if "worktrees" in table:
         table["worktrees"] = os.path.expanduser(table["worktrees"])
         if not os.path.isabs(table["worktrees"]) or "\0" in table["worktrees"]:
@@ -96,6 +111,7 @@ def _settings(table: dict[str, Any]) -> Settings:
             for name, own in by_name.items()
         },
         **table,
+        **spans,
     )
 
 

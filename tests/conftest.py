@@ -38,6 +38,7 @@ def root(monkeypatch):
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", f"{folder}/home")
+    monkeypatch.chdir(folder)  # Or what it sends would belong to bus's own repository.
     yield folder
     shutil.rmtree(folder, ignore_errors=True)
 

@@ -73,7 +73,7 @@ def test_the_settings_page_shows_the_defaults(home):
         re.search(r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.S)[1]
     )
     shown = settings.load()
-    for name in ("always_wake", "tmux_wake", "notify", "hold_mail"):
+    for name in ("always_wake", "tmux_wake", "notify", "hold_mail", "remind_after", "deny_after"):
         assert getattr(shown, name) == getattr(defaults, name)
     for name in ("turns", "refill", "ceiling"):
         assert getattr(shown.budget, name) == getattr(defaults.budget, name)

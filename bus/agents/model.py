@@ -55,6 +55,7 @@ class Agent(Record):
     prompted_at: int
     limited_since: int
     outages: int
+    asked_name: str | None
 
     @property
     def is_live(self) -> bool:

@@ -127,6 +127,11 @@ def named(store: Store, name: str) -> Agent | None:
     return store.one(Agent, SQL["by_name"], name_key=key(name), folded=name.casefold())
 
 
+def asking_for(store: Store, name: str) -> list[Agent]:
+    """Returns the live sessions that asked for this name when another project's agent had it."""
+    return store.all(Agent, SQL["asking_for"], name_key=key(name))
+
+
 def listed(store: Store, *, everyone: bool = False) -> list[Agent]:
     return store.all(Agent, SQL["listed"], everyone=everyone)
 

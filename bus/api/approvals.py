@@ -7,7 +7,7 @@ from bus import dialogs, trust
 from bus.agents import registry
 from bus.errors import NotFoundError, RefusedError, UsageError
 from bus.fast.record import Record
-from bus.messages import candidates, children, holds, storage
+from bus.messages import candidates, children, holds, places, storage
 from bus.messages.model import Message
 from bus.store.database import Store
 
@@ -92,6 +92,8 @@ def answer(
     trust.require_user(store, "approve" if allows else "deny")
     if not 0 < number < 1 << 63:
         raise NotFoundError(f"no message #{number}; `bus approve` lists what waits")
+    with store.write(durable=False):
+        places.note_an_answer(store)
     if dialog := dialogs.find(store, number):
         if always:
             raise UsageError(f"--always is for held mail, and #{number} is a dialog; leave it out")

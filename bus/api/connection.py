@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from bus import hosts, text
@@ -13,14 +14,15 @@ from bus.messages import receive, recovery, storage
 from bus.messages.model import Message, Sent
 from bus.store.database import Store
 from bus.store.signals import ANY_CHANGE
+from bus.system import folders, projects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import os
     from collections.abc import Iterable, Iterator
     from typing import Self
 
     from bus.agents.model import Agent
+    from bus.messages.model import Projects
     from bus.store.database import Transaction
     from bus.text import Duration
 
@@ -44,6 +46,7 @@ class Connection:
         made = cls.__new__(cls)
         made._start(store, agent_id)
         made._agent_id = made._session_id = agent_id
+        made._folder = registry.get(store, agent_id).cwd
         return made
 
     def _start(self, store: Store, me: str | None) -> None:
@@ -52,6 +55,8 @@ class Connection:
         self._agent_id: str | None = None
         self._recovered_at = -_FRESH
         self._session_id: str | None = None
+        self._folder: str | None = None
+        self._projects: dict[str | None, str] = {}
         self.counts_as_asking = False
         """Makes its mail wait for approval, as an asking session's does, wherever it runs."""
 
@@ -87,6 +92,19 @@ class Connection:
             return found
         return registry.find(self.store, self._session_id) if self._session_id else None
 
+    def _project(self, folder: str | None = None) -> str | None:
+        """Returns the project of the folder that the caller names, or else works in."""
+        place = self._folder or folders.current() if folder is None else folder
+        if place not in self._projects:
+            if not (found := projects.of(place) if folder is None else _named_project(folder)):
+                return None
+            self._projects[place] = found
+        return self._projects[place]
+
+    def _in_reach(self) -> Projects:
+        """Returns the projects whose jobs a command about a whole queue means."""
+        return (project, "") if (project := self._project()) else None
+
     def _origin(self) -> str | None:
         """Returns whose the caller's mail is, if that may have to wait for approval."""
         return (
@@ -120,22 +138,28 @@ class Connection:
         self._identify()  # It may need a transaction of its own.
         return self.store.write(durable=durable)
 
-    def _next_page(self, me: Agent, mailbox: str, limit: int | None) -> list[int]:
+    def _next_page(
+        self, me: Agent, mailbox: str, limit: int | None, only: Projects = None
+    ) -> list[int]:
         """Returns the next unread ids. In a fast loop of claims, it recovers only now and then."""
         store, size = self.store, self._page_bytes(me) or receive.PAGE_BYTES
         is_fresh = 0 <= store.tick - self._recovered_at < _FRESH
         if not is_fresh:
             recovery.recover(store)
             self._recovered_at = store.tick
-        ids = receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
+        ids = receive.unread_ids(
+            store, mailbox, limit=limit or receive.PAGE, size=size, projects=only
+        )
         if ids and (reader := self._unasking_session()):
             from bus.messages import holds
 
             while holds.screen(store, registry.get(store, mailbox), ids, reader):
-                ids = receive.unread_ids(store, mailbox, limit=limit or receive.PAGE, size=size)
+                ids = receive.unread_ids(
+                    store, mailbox, limit=limit or receive.PAGE, size=size, projects=only
+                )
         if is_fresh and not ids:
             self._recovered_at = -_FRESH
-            return self._next_page(me, mailbox, limit)
+            return self._next_page(me, mailbox, limit, only)
         return ids
 
     def _page_bytes(self, me: Agent) -> int | None:
@@ -181,6 +205,17 @@ class Connection:
                 if left <= 0:
                     return
                 listener.wait(min(end - time.monotonic(), _POLL_INTERVAL))
+
+
+def _named_project(folder: str) -> str:
+    from bus.system import git
+
+    # git gives the folder's true spelling, where file names ignore case.
+    is_text = isinstance(folder, str) and folder and "\0" not in folder
+    top = is_text and git.ask(os.path.expanduser(folder), "rev-parse", "--show-toplevel")
+    if not (project := projects.of(top or None)):
+        raise UsageError(f"--project {folder!r} is not in a git checkout; name a folder of one")
+    return project
 
 
 def id_of(message: Ref) -> int:

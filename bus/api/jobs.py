@@ -79,12 +79,14 @@ class WorkApi(MailApi):
         key: str | None = None,
         ttl: Duration | None = None,
         after: Iterable[Ref] = (),
+        project: str | os.PathLike[str] | None = None,
     ) -> Sent:
         """Sends a job for exactly one worker, once those that it is `after` are done."""
         draft = Draft(
             queue=queue, body=body, subject=subject, key=key, ttl=ttl, after=ids_of(after)
         )
         draft.priority, draft.tries, draft.timeout = priority, tries, timeout
+        draft.project = None if project is None else os.fspath(project)
         return self.post(draft)
 
     def claim(
@@ -103,9 +105,10 @@ class WorkApi(MailApi):
         for _ in self.changes(timeout, mailbox):
             with self._write() as store:
                 me = self.me
-                if queue:
-                    pools.require_open_to(store, mailbox)
-                ids = self._next_page(me, mailbox, limit or (1 if queue else None))
+                only = pools.left_to_workers(store, mailbox, self._project()) if queue else None
+                if only == ():
+                    raise pools.refusal(mailbox)
+                ids = self._next_page(me, mailbox, limit or (1 if queue else None), only)
                 claimed = receive.claim(store, me, ids, "lease", lease=length)
             if claimed or not (wait or timeout):
                 break
@@ -135,7 +138,8 @@ class WorkApi(MailApi):
             made = [
                 new for job in ids_of(jobs) for new in retrying.retry(store, self._get(job), origin)
             ]
-            failed = history.in_queue(store, self._queue(queue), "failed") if queue else []
+            mailbox, only = queue and self._queue(queue), self._in_reach()
+            failed = history.in_queue(store, mailbox, "failed", projects=only) if mailbox else []
         for start in range(0, len(failed), receive.PAGE):
             time.sleep(_PAUSE if start else 0)
             with self._write() as store:
@@ -155,9 +159,9 @@ class WorkApi(MailApi):
             return found.but(jobs=self._without_held_words(found.jobs))
 
     def left_in(self, queue: str) -> int:
-        """Counts the queue's unfinished jobs."""
+        """Counts the queue's unfinished jobs, apart from other projects'."""
         with self.store.read() as store:
-            return registry.unfinished(store, self._queue(queue))
+            return history.count_unfinished(store, self._queue(queue), self._in_reach())
 
     def delegate(
         self,
@@ -188,12 +192,15 @@ class WorkApi(MailApi):
         self,
         queue: str,
         *,
-        max: int = 3,
+        max: int | None = None,
         until_empty: bool = False,
         on_event: Callable[[dict[str, Any]], None] = lambda _: None,
         **options: Unpack[ChildOptions],
     ) -> Worked:
-        """Starts a fresh child for each of the queue's jobs, `max` at once, until it is stopped."""
+        """Starts a fresh child for each of the queue's jobs, until it is stopped.
+
+        `max` children work at once: 3 by default, or 1 with a check and no worktrees.
+        """
         from bus.workers import pool
         from bus.workers.options import Options
 

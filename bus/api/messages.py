@@ -54,11 +54,18 @@ class MailApi(Connection):
     def post_many(self, drafts: Iterable[Draft]) -> list[int]:
         """Sends all in one transaction, or none, and returns the ids."""
         batch = list(drafts)  # The write lock is not held while the caller's code runs.
+        own = self._project()
+        places = [own if draft.project is None else self._project(draft.project) for draft in batch]
         while True:
             try:
                 with self._write() as store:
                     origin = self._origin()
-                    marked = [d if d.origin == origin else d.but(origin=origin) for d in batch]
+                    marked = [
+                        d
+                        if (d.origin, d.project) == (origin, p)
+                        else d.but(origin=origin, project=p)
+                        for d, p in zip(batch, places, strict=True)
+                    ]
                     return send.send(store, self.me, marked)
             except NotFoundError:
                 if not self._follow_renames():
@@ -74,11 +81,24 @@ class MailApi(Connection):
 
         with self.store.read() as store:
             sent = message if isinstance(message, Message) else self._get(message)
-            return forecast.of(store, sent, self._as_it_is(registry.get(store, sent.to_agent)))
+            found = forecast.of(store, sent, self._as_it_is(registry.get(store, sent.to_agent)))
+        if sent.status == "new" and found.next in (
+            "inbox",
+            "queue",
+            "prompt",
+            "tool_call",
+            "turn_end",
+        ):
+            # A command that was waiting for it may have taken it, and gone, since it was read.
+            with self.store.read() as store:
+                for now in storage.get_all(store, [sent.id]):
+                    if now.status != "new" and now.via not in ("printing", "hook"):
+                        return forecast.of(store, now)
+        return found
 
-    def advice_for_asker(self) -> str | None:
+    def advice_for_asker(self, asked: Ref | None = None) -> str | None:
         """How the calling agent should wait for an answer. A model that is not told will poll."""
-        if not self.me.is_session:
+        if not self.me.is_session or (asked and not self.outlook(asked).brings_an_answer):
             return None
         return (
             self._advice(delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`")
@@ -114,9 +134,9 @@ class MailApi(Connection):
     ) -> Message:
         """Answers the sender, and returns the answer. This finishes a job, or with `fail` fails it.
 
-        A child's answer to its own job is only submitted for review, and the job is returned.
+        A child's answer to its own job is only handed in, and the job is returned.
         """
-        draft = Draft(body=body, subject=subject, key=key)
+        draft = Draft(body=body, subject=subject, key=key, project=self._project())
         storage.check(draft)
         token = token or token_of(message)
         with self._write() as store:
@@ -180,10 +200,12 @@ class MailApi(Connection):
             return self._without_held_words(found)
 
     def open_work(self, *, limit: int | None = None) -> list[Message]:
-        """Requests that the caller has read but not answered, and the jobs that it holds."""
+        """The requests and jobs that the caller has yet to answer. It marks none as read."""
         check_limit(limit)
         with self._recovered() as store:
-            found = history.open_work(store, self.me, limit or receive.PAGE)
+            me, most = self.me, limit or receive.PAGE
+            found = history.open_work(store, me, most) + history.unread_work(store, me, most)
+            found = sorted(found, key=lambda message: message.id)[:most]
             return self._without_held_words(found)
 
     def show(self, message: Ref) -> Message:
@@ -224,7 +246,9 @@ class MailApi(Connection):
             for message in messages:
                 self._get(message)
             ids = ids_of(messages)
-            progress = Progress(store, ids, self._queue(queue) if queue else None, any_one=any_one)
+            progress = Progress(
+                store, ids, self._queue(queue) if queue else None, self._in_reach(), any_one=any_one
+            )
         with store.signals.listen(self.me.agent_id, forecast.asker_role(ids)):
             self._wait_for(progress, timeout, on_progress)
             with self._write(durable=False):
@@ -264,10 +288,11 @@ class MailApi(Connection):
         with self._write() as store:
             me, ids, waiting = self.me, ids_of(messages), []
             if queue:
-                waiting = history.in_queue(store, mailbox := self._queue(queue), "new")
-                waiting += history.not_running(store, mailbox, "waiting")
-                ids += {*history.in_queue(store, mailbox, "claimed")}.difference(waiting)
-                finish.cancel_waiting(store, me, mailbox, waiting)
+                mailbox, only = self._queue(queue), self._in_reach()
+                waiting = history.in_queue(store, mailbox, "new", projects=only)
+                waiting += history.not_running(store, mailbox, "waiting", only)
+                ids += {*history.in_queue(store, mailbox, "claimed", projects=only)} - {*waiting}
+                finish.cancel_waiting(store, me, waiting)
             for message_id in sorted(ids, reverse=True):  # A job before those that it waits for.
                 finish.cancel(store, me, self._get(message_id))
         return sorted({*ids, *waiting})

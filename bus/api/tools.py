@@ -38,7 +38,7 @@ def call(
     else:
         sent = bus.post(Draft(key=key, **given)).copies
     receipts = [{"id": m.id, "to": m.to_name} | bus.outlook(m).as_json() for m in sent[:_LISTED]]
-    hint = bus.advice_for_asker() if name == "send" and sent[0].kind != "notify" else None
+    hint = bus.advice_for_asker(sent[0]) if name == "send" and sent[0].kind != "notify" else None
     extras = {"more": len(sent[_LISTED:]), "hint": hint}
     return {"sent": receipts} | {field: value for field, value in extras.items() if value}
 

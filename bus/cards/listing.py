@@ -13,6 +13,7 @@ from bus.hosts.events import Task
 from bus.messages import history, job_rules, storage
 from bus.messages.model import Message
 from bus.store.database import Store, queries
+from bus.system import projects
 
 SQL = queries(__file__)
 SQL = {name: sql.replace("{among}", SQL["among"]) for name, sql in SQL.items()}
@@ -122,7 +123,9 @@ class JobCards:
             agent=agent.name if agent else None,
             agent_id=worker,
             queue=job.queue,
-            project=model.project_of(agent) or model.project_of(self._agent(job.from_agent)),
+            project=(job.project and rules.is_shared and projects.name(job.project))
+            or model.project_of(agent)
+            or model.project_of(self._agent(job.from_agent)),
             note=self._note(job, worker),
             ts=job.ended_at or job.claimed_at or job.ts,
             version=f"{job.ts} {state} {job.to_agent} {worker} {job.deliveries} {job.retried_as}",

@@ -6,6 +6,7 @@ from typing import Any, Final, Literal, Protocol
 from bus.errors import UsageError
 from bus.fast.record import Record
 from bus.kinds import JobKind, Status
+from bus.system import projects
 
 Column = Literal["pending", "in_progress", "completed", "cancelled"]
 PENDING: Final = "pending"
@@ -88,4 +89,5 @@ class _Placed(Protocol):
 
 
 def project_of(agent: _Placed | None) -> str | None:
-    return os.path.basename(agent.cwd) if agent and agent.cwd else None
+    """Returns the name of its project or, outside any, of its folder."""
+    return projects.name(projects.of(agent.cwd) or agent.cwd) if agent and agent.cwd else None

@@ -160,8 +160,9 @@ def _start(store: Store, job: Message, recipient: Agent, worker: Agent) -> str:
     rules = job_rules.of(store, job)
     if worker.agent_id != recipient.agent_id and not rules.can_reassign:
         raise RefusedError(f"#{job.id} is {recipient.name}'s brief; make a card for {worker.name}")
-    if rules.is_shared and worker.agent_id != recipient.agent_id:
-        pools.require_open_to(store, job.to_agent)
+    leaves_its_queue = rules.is_shared and worker.agent_id != recipient.agent_id
+    if leaves_its_queue and not pools.is_open_to_workers(store, job.to_agent, job.project):
+        raise pools.refusal(job.to_agent)
     if worker.kind == "queue":
         return _start_in_queue(store, job, worker)
     _require_alive(store, worker)
@@ -182,7 +183,7 @@ def _start_in_queue(store: Store, job: Message, queue: Agent) -> str:
             "choose an agent"
         )
     registry.note_if_empty(store, queue)
-    if not pools.is_open_to(store, queue.agent_id):
+    if not pools.is_open_to_workers(store, queue.agent_id, job.project):
         _offer(store, job, queue, _FRONT_OF_QUEUE)
         return f"it is first in line for the pool that serves {queue.name}"
     if member := _choose_worker(store, queue, _who_knows_of(store, job)):

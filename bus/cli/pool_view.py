@@ -16,6 +16,7 @@ from bus.cli.terminal import style
 from bus.errors import BusError
 from bus.messages import reports
 from bus.system import clock
+from bus.workers import remains
 from bus.workers.pool import Event, Worked
 
 _LIMITED = "The model cannot be reached. Children wait, and no new one starts."
@@ -131,6 +132,8 @@ def summary(worked: Worked) -> str:
     parts += [f"{what}: {output.ids(ids)}" for what, ids in named.items() if ids]
     parts += [f"{worked.remaining:,} left, as {worked.stopped}"] if worked.stopped else []
     lines = ["; ".join(parts) + "."]
+    lines += [text.line(f"#{w['job']} {w['why']}  ->  {w['command']}", 500) for w in worked.waits]
+    lines += [f"{words}." for words in remains.in_words(worked.elsewhere)]
     for kept in worked.kept:
         paths = ", ".join(kept["paths"])
         lines.append(text.line(f"{kept['folder']} is kept, since only it has: {paths}", 500))

@@ -88,9 +88,10 @@ class Batch:
 
     def _unread(self, agent: Agent, among: tuple[int, ...]) -> list[int]:
         self._screen(agent)
-        limits = {"limit": _MOST_MESSAGES, "size": _MOST_BYTES}
         job = receive.assigned(self._store, agent) if among == delivery.ALL else []
-        return job + receive.unread_ids(self._store, agent.agent_id, among=among, **limits)
+        return job + receive.unread_ids(
+            self._store, agent.agent_id, among=among, limit=_MOST_MESSAGES, size=_MOST_BYTES
+        )
 
     def _build(
         self,
@@ -102,6 +103,7 @@ class Batch:
     ) -> HookReply:
         """Frames open work if that is owed, then claims as many of these as fit."""
         store, shown = self._store, []
+        self._frame.readers_folder = agent.cwd
         has_more_open = bool(agent.recap) and self._recap(agent, also_recap)
         for message_id in ids:
             if not self._frame.add(message := storage.get(store, message_id)):

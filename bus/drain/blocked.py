@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import time
 
-from bus import dialogs, text
+from bus import dialogs, settings, text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM
 from bus.drain import frame
+from bus.errors import BusError
 from bus.hosts.events import HookReply
-from bus.messages import children, delivery, dialog_notices, job_rules, receive, storage
+from bus.messages import children, delivery, dialog_notices, job_rules, places, receive, storage
 from bus.messages.model import Draft
 
 TYPE_CHECKING = False
@@ -21,9 +23,6 @@ if TYPE_CHECKING:
     from bus.hosts.events import HookEvent
     from bus.messages.model import Message
     from bus.store.database import Store
-
-DENIED_AFTER = 600_000
-"""In a pool, a dialog that nobody answers in this time is denied, so that the night goes on."""
 
 _SENDER_AFTER = 5000  # A person who is at the dialog answers before this, and nobody is woken.
 _TIME_TO_SHOW = 3000
@@ -109,6 +108,25 @@ def wait_for_answer(
     store: Store, host: Host, event: HookEvent, agent: Agent, job: Message, *, is_pooled: bool
 ) -> HookReply:
     """Returns when the dialog is answered, here or on its screen. Call it outside a transaction."""
+    is_alone = is_pooled and not receive.is_attended(store, agent, job)
+    if is_alone and places.is_person_away(store, job.id):
+        return HookReply(refusal=frame.nobody_answered(None))
+    answer = _wait_at_the_dialog(store, host, event, agent, job, is_pooled=is_pooled)
+    while is_pooled and answer != HookReply() and not _has_a_place(store, agent, job):
+        time.sleep(_POLL_INTERVAL)
+    return answer
+
+
+def _has_a_place(store: Store, agent: Agent, job: Message) -> bool:
+    """Whether the child may work on, since its pool has room or it no longer has the job."""
+    with store.write(durable=False):
+        return not storage.get(store, job.id).is_held_by(agent) or places.take(store, job.id)
+
+
+def _wait_at_the_dialog(
+    store: Store, host: Host, event: HookEvent, agent: Agent, job: Message, *, is_pooled: bool
+) -> HookReply:
+    patience = _patience()
     # The host ends this hook when its dialog is answered on the screen.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     report = Report(store, agent, job, event.call or "", os.urandom(8).hex())
@@ -136,15 +154,24 @@ def wait_for_answer(
                 dialogs.close(offer, was_answered=True)
                 refusal = None if answer.allows else frame.denied(answer.why)
                 return HookReply(allows=answer.allows, refusal=refusal)
-            if is_pooled and wait.length > DENIED_AFTER:
+            if is_pooled and wait.length > patience:  # So that the night goes on.
                 dialogs.close(offer, was_answered=False)
-                return HookReply(refusal=frame.nobody_answered(text.span(DENIED_AFTER)))
+                with store.write(durable=False):
+                    places.note_unanswered_dialog(store, job.id)
+                return HookReply(refusal=frame.nobody_answered(text.span(patience)))
             if wait.length > _SENDER_AFTER and not report.has_told_sender:
                 with store.write():
                     report.tell_sender(can_answer=True)
             listener.wait(_POLL_INTERVAL)
         dialogs.close(offer, was_answered=False)
     return HookReply()
+
+
+def _patience() -> int:
+    try:
+        return settings.load().deny_after
+    except BusError:  # The session has said that its settings are broken.
+        return settings.Settings.deny_after
 
 
 class _Wait:

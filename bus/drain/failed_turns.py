@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 FIRST_PAUSE = 5000
 LONGEST_PAUSE = 300_000
 TELL_AFTER = 120_000
+UNKNOWN_IN_A_ROW = 3
 
 
 def record(store: Store, agent: Agent, failure: Failure) -> None:
     """Makes the agent idle, and sets when it is to be tried again."""
     registry.update(store, agent, activity="idle", activity_at=store.now, turn=None)
+    if failure.kind == "unknown" and _gives_up(store, agent, failure):
+        return
     if failure.kind == "request":
         # The rest keeps a worker with a broken conversation from failing a whole queue.
         registry.update(store, agent, resting_until=store.now + LONGEST_PAUSE, **NOT_LIMITED)
@@ -37,12 +40,37 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
     rest_until_reset(store, agent, failure.resets_at)
     if failure.kind == "account" and _has_work(store, agent):
         words = (
-            f"The work of {agent.name} is paused: {text.line(failure.words)}. Log in again, or add "
-            "credit; bus tries it again every 5 minutes."
+            f"The work of {agent.name} is paused: {text.line(failure.words)}. Log in again, add "
+            "credit or raise the limit; bus tries it again every 5 minutes."
         )
         storage.send_notice(
             store, HUMAN, words, once=f"account {agent.agent_id} {agent.limited_since}"
         )
+
+
+def _gives_up(store: Store, agent: Agent, failure: Failure) -> bool:
+    """Deals with an error of no known kind. Returns False if it is to be tried again, as an outage.
+
+    A pool's child stops at once, and its pool finds out with other jobs whose fault it was.
+    """
+    jobs = [job for job in receive.held(store, agent) if job.is_job and job.via != "checking"]
+    jobs = [job for job in jobs if not receive.is_attended(store, agent, job)]
+    child = children.of_agent(store, agent.agent_id)
+    is_pooled = child and child.pool and children.is_supervised(store, agent.agent_id)
+    if not is_pooled and agent.outages + 1 < UNKNOWN_IN_A_ROW:
+        return False
+    why = describe(agent, failure)
+    registry.update(store, agent, resting_until=store.now + LONGEST_PAUSE, **NOT_LIMITED)
+    for job in jobs:
+        if is_pooled:
+            children.update(store, job.id, error=text.line(failure.words, 500), stop=why)
+        elif job_rules.is_shared(store, job):
+            tries.put_back_free(store, job, why)
+            words = f"Job #{job.id} is back in its queue, with no try spent: {why}."
+            storage.send_notice(store, HUMAN, words, about=job, once=f"unknown {job.id}")
+        else:
+            tries.take_back(store, job, job_rules.of(store, job).on_bad_request, why)
+    return True
 
 
 NOT_LIMITED = {"limited_since": 0, "outages": 0}

@@ -12,6 +12,7 @@ from bus import text
 from bus.agents.model import HUMAN, SYSTEM
 from bus.hosts.base import Host
 from bus.messages.model import PEER_DATA, USERS_MAIL, Message
+from bus.system import projects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Frame:
         reply_tool: str | None = None,
     ) -> None:
         self._reply_tool = reply_tool
+        self.readers_folder: str | None = None
         self.mark, self._size = os.urandom(4).hex(), size or Host().size
         self._how_to_run = f"({how_to_run})" if how_to_run else ""
         self._room, self._now = limit - _FOOTER_ROOM - self._size(self._how_to_run), now
@@ -90,6 +92,8 @@ class Frame:
     def _entry(self, message: Message, as_recap: bool, room: int) -> str:
         facts = [f"from {text.line(message.from_name, 130)}"]
         facts += [f"in queue {text.line(message.queue, 64)}"] if message.queue else []
+        if message.project and message.project != projects.of(self.readers_folder):
+            facts.append(f"(of another project, {text.line(message.project)})")
         relation = "to" if message.kind == "reply" else "about"
         facts += [f"{relation} #{message.reply_to}"] if message.reply_to else []
         facts += [f"(job {text.line(message.outcome, 9)})"] if message.outcome else []
@@ -260,11 +264,42 @@ def denied(why: str | None) -> str:
     return "Your user refused this call, with `bus deny`" + (f": {why}" if why else ".")
 
 
-def nobody_answered(span: str) -> str:
-    return (
-        f"bus: nobody gave permission for this call in {span}. Do the job without it if you can; "
-        "otherwise report with --fail, and name the call."
+def nobody_answered(span: str | None) -> str:
+    cause = (
+        f"nobody gave permission for this call in {span}"
+        if span
+        else "nobody is there to permit this call"
     )
+    return (
+        f"bus: {cause}. Go on without it if you can. If you cannot, send your job's sender a "
+        "request that names the call, and end your turn."
+    )
+
+
+def silent(job: Message, span: str, left: str) -> str:
+    return (
+        f"Job #{job.id} is still open, and you have shown no sign of work for {span}. Do not wait "
+        "for a command that will not end, such as a server: stop it, finish the job, and report, "
+        f"with bus's reply tool or `bus reply {job.id}`. After {left} more of this, your try ends."
+    )
+
+
+def earlier_try(job: Message, why: str | None, changed: list[str], output: str | None) -> str:
+    """Tells a new child what has happened to its job."""
+    lines = [f"Job #{job.id} has been tried before." + (f" That try ended: {why}." if why else "")]
+    if changed:
+        lines.append(
+            f"Its changes are still in your worktree: {text.line(', '.join(changed), 1000)}. "
+            "They count as yours, so keep, mend or undo them."
+        )
+    return "\n".join([*lines, *([f"Its last check's output ended:\n{output}"] if output else [])])
+
+
+def earlier_question(job: Message, question: Message, answers: list[Message]) -> str:
+    lines = [f"An earlier try of job #{job.id} asked {question.to_name}, as #{question.id}:"]
+    lines.append(question.body[:_RECAP_BODY])
+    lines += [f"{each.from_name} answered:\n{each.body[: 2 * _RECAP_BODY]}" for each in answers]
+    return "\n".join(lines)
 
 
 def reserved(holds: list[str]) -> str:

@@ -9,9 +9,16 @@ from bus.store.database import queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bus.messages.model import Message
     from bus.store.database import Store
 
 SQL = queries(__file__)
+
+
+def is_waiting(store: Store, agent: Agent, job: Message) -> bool:
+    """Whether the job's holder waits for an answer, or for work that it has delegated."""
+    since = {"holder": agent.agent_id, "job": job.id, "since": job.claimed_at}
+    return bool(store.value(SQL["is_waiting"], **since))
 
 
 def remind(store: Store, agent: Agent) -> None:
@@ -21,8 +28,7 @@ def remind(store: Store, agent: Agent) -> None:
     next prompt, and the job stays open.
     """
     for job in receive.held(store, agent):
-        since = {"holder": agent.agent_id, "job": job.id, "since": job.claimed_at}
-        if job.via != "held" or store.value(SQL["is_waiting"], **since):
+        if job.via != "held" or is_waiting(store, agent, job):
             continue
         why = f"{agent.name} stopped without reporting"
         is_attended = receive.is_attended(store, agent, job)

@@ -26,7 +26,8 @@ class Failure(Record):
     """Why a turn ended in an API error."""
 
     kind: FailureKind
-    """outage: a rate limit, an overload or a lost connection. account: a login or a bill."""
+    """outage: a rate limit, an overload or a lost connection. account: a login or a bill.
+    request: what the job sent, such as too long a prompt. unknown: anything else."""
     words: str
     resets_at: int | None = None
     """When the limit lifts, if the host says."""
@@ -117,10 +118,3 @@ class Task(Record):
     column: str
     changed_at: int
     agent: Agent
-
-
-def kind_of_status(status: int) -> FailureKind:
-    """Sorts an API error by its HTTP status."""
-    if status in (401, 402, 403):
-        return "account"
-    return "outage" if status in (408, 429) or status >= 500 else "request"

@@ -7,7 +7,7 @@ from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import NotFoundError, UsageError
 from bus.messages import recovery
-from bus.system import folders
+from bus.system import folders, projects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,9 +28,14 @@ def identify(store: Store, target: str) -> Agent | None:
     return registry.named(store, name)
 
 
-def one(store: Store, target: str) -> Agent:
-    """The agent that a person means by `target`."""
+def one(store: Store, target: str, project: str | None = None) -> Agent:
+    """The agent that a person in that project, or else in this folder, means by `target`."""
     target = _localised(store, target)
+    if namesakes := registry.asking_for(store, "-".join(target.split())):
+        project = project or projects.here()
+        for each in namesakes:
+            if projects.of(each.cwd) == project and registry.is_running(each):
+                return each
     if agent := identify(store, target):
         return agent
     from bus.agents import locations
@@ -43,7 +48,9 @@ def one(store: Store, target: str) -> Agent:
     raise unknown(store, target)
 
 
-def recipients(store: Store, sender: Agent, targets: list[str]) -> list[Agent]:
+def recipients(
+    store: Store, sender: Agent, targets: list[str], project: str | None = None
+) -> list[Agent]:
     """Every mailbox that the targets reach, once each."""
     found: dict[str, Agent] = {}
     for given in targets:
@@ -57,7 +64,7 @@ def recipients(store: Store, sender: Agent, targets: list[str]) -> list[Agent]:
         elif target.startswith("@"):
             reached = _group(store, sender, target)
         else:
-            reached = [one(store, target)]
+            reached = [one(store, target, project)]
         found |= {agent.agent_id: agent for agent in reached}
     for agent in found.values():
         if agent.kind == "system":

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.kinds import DoneWhen
+    from bus.kinds import DoneWhen, Place
     from bus.messages.model import Message
     from bus.store.database import Store
 
@@ -47,6 +47,9 @@ class Child(Record):
     stop: str | None
     is_capped: int
     awaits_count: int
+    pool: int | None
+    place: Place | None
+    error: str | None
 
     @property
     def submitted(self) -> Submission | None:

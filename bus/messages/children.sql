@@ -1,7 +1,8 @@
 -- name: add
 INSERT INTO children (job, agent_id, parent, depth, done_when) VALUES (:job, :agent_id, :parent, :depth, :done_when)
 ON CONFLICT DO UPDATE SET agent_id = :agent_id, parent = :parent, depth = :depth, done_when = :done_when,
-    window = NULL, given_up = NULL, stop = NULL, is_capped = 0, awaits_count = 0;
+    window = NULL, given_up = NULL, stop = NULL, is_capped = 0, awaits_count = 0,
+    pool = NULL, place = NULL, error = NULL;
 
 -- name: of_jobs
 SELECT * FROM children WHERE job IN carray(:ids);

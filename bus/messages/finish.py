@@ -13,12 +13,14 @@ from bus.messages import (
     delivery,
     job_rules,
     outcomes,
+    places,
+    questions,
     reports,
     states,
     storage,
 )
 from bus.messages.model import Draft
-from bus.store.database import queries
+from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,6 +98,8 @@ def reply(
     sender = registry.get(store, original.from_agent)
     if sender.kind == "system" and not original.is_job:
         raise RefusedError(f"#{original.id} is from {sender.name}, which reads no mail; leave it")
+    if author.agent_id == HUMAN:
+        places.note_an_answer(store)
     is_claimable = original.status != "new" or job_rules.is_shared(store, original)
     if original.is_held_back or (original.is_job and is_claimable):
         require_holder(original, author, token)
@@ -112,6 +116,7 @@ def _submit(store: Store, job: Message, author: Agent, draft: Draft, *, failed: 
         raise RefusedError(f"#{job.id} is no longer yours ({child.given_up}); stop work on it")
     fields = {"body": draft.body, "subject": draft.subject, "key": draft.key, "failed": failed}
     children.update(store, job.id, submission=json.dumps(fields))
+    reports.add_reply(store, job.id, draft.body)
     candidates.remove(store, job.id)
     states.submit(store, job.id, author.agent_id)
     return True
@@ -137,6 +142,8 @@ def _answer(store: Store, author: Agent, original: Message, draft: Draft, *, fai
     lane = delivery.ANSWER if original.is_open and original.kind == "request" else None
     reply_id = replace_and_insert(store, author.agent_id, sender, answer, about=original, lane=lane)
     storage.check_room(store, sender)
+    if original.kind == "request":
+        questions.offer_answered_jobs(store)
     return reply_id
 
 
@@ -185,10 +192,10 @@ def cancel(store: Store, caller: Agent, message: Message) -> None:
     tell_holder_to_stop(store, message, why)
 
 
-def cancel_waiting(store: Store, caller: Agent, queue: str, ids: list[int]) -> None:
+def cancel_waiting(store: Store, caller: Agent, ids: list[int]) -> None:
     """Cancels a queue's unheld jobs in one statement, since there can be very many."""
     why = f"{caller.name} cancelled it"
-    for job in storage.get_all(store, store.column(SQL["one_from_each_sender"], queue=queue)):
+    for job in storage.get_all(store, store.column(SQL["one_from_each_sender"], ids=array(ids))):
         if job.from_agent != caller.agent_id:
             outcomes.send_one_for_many(store, job, "cancelled", why)
     states.end(store, ids, "cancelled", note=why)
@@ -210,7 +217,9 @@ def overrule(store: Store, caller: Agent, message: Message, status: Ending, why:
 
 def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:
     """Tells whoever had the message, given as it was before it was taken from them."""
-    if message.status == "new" or message.is_parked:
+    # A script may still be at work on a job of its own that has been offered to it again.
+    has_had_it = message.is_job and message.claimed_at and not job_rules.is_shared(store, message)
+    if message.is_parked or (message.status == "new" and not has_had_it):
         return
     holder = registry.find(store, message.holder or message.to_agent)
     # A script that works on a queue reads no mail. It finds out when its ack is refused.
@@ -225,14 +234,16 @@ def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:
 
 
 def withdraw_stop(store: Store, holder: Agent, job: int) -> None:
-    """Cancels an unread notice to stop a job, for a worker that is being handed it again."""
+    """Cancels unread notices about a job, such as to stop it, as it is handed to them again."""
     unread = store.column(SQL["stop_notices"], holder=holder.agent_id, job=job)
     states.end(store, unread, "cancelled", note="the job was handed back")
 
 
-def withdraw_labelled(store: Store, sender: str, recipient: Agent, latest: str) -> None:
+def withdraw_labelled(
+    store: Store, sender: str, recipient: Agent, latest: str, project: str | None = None
+) -> None:
     """Cancels the sender's unread mail to this recipient that has this `latest` label."""
-    ends = {"sender": sender, "recipient": recipient.agent_id}
+    ends = {"sender": sender, "recipient": recipient.agent_id, "project": project or ""}
     if older := store.column(SQL["labelled"], latest=latest, **ends):
         states.end(store, older, "cancelled", note="replaced by a later message")
 
@@ -248,5 +259,5 @@ def replace_and_insert(
 ) -> int:
     """As `storage.insert`, after withdrawing what the draft's `latest` label replaces."""
     if draft.latest:
-        withdraw_labelled(store, sender, recipient, draft.latest)
+        withdraw_labelled(store, sender, recipient, draft.latest, draft.project)
     return storage.insert(store, sender, recipient, draft, about=about, lane=lane)

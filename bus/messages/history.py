@@ -5,7 +5,7 @@ from __future__ import annotations
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.fast.record import Record
-from bus.messages import children, storage
+from bus.messages import children, receive, storage
 from bus.messages.model import STATUSES, Message
 from bus.store.database import array, queries
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.kinds import Via
+    from bus.messages.model import Projects
     from bus.store.database import Store
 
 SQL = queries(__file__)
@@ -56,6 +57,12 @@ def replies(store: Store, message_id: int) -> list[Message]:
 
 def open_work(store: Store, agent: Agent, limit: int) -> list[Message]:
     return storage.get_all(store, store.column(SQL["open"], agent_id=agent.agent_id, limit=limit))
+
+
+def unread_work(store: Store, agent: Agent, limit: int) -> list[Message]:
+    """Returns the requests and jobs that the agent has yet to read."""
+    ids = store.column(SQL["unread_work"], agent_id=agent.agent_id, limit=limit)
+    return storage.get_all(store, ids)
 
 
 def in_status(store: Store, agent: Agent, status: str, limit: int) -> list[Message]:
@@ -162,14 +169,30 @@ def last_before(store: Store, time: int) -> int:
     return times.last_before(store, time)
 
 
-def not_running(store: Store, queue: str | None, via: Via) -> list[int]:
+def not_running(store: Store, queue: str | None, via: Via, projects: Projects = None) -> list[int]:
     """Returns the jobs that are parked, waiting or withheld, as `via` asks, in one queue or all."""
-    return sorted(store.column(SQL["not_running"], queue=queue, via=via))
+    return sorted(store.column(SQL["not_running"], queue=queue, via=via, **receive.only(projects)))
 
 
-def in_queue(store: Store, queue: str, *statuses: str, since: int = 0) -> list[int]:
-    return [
-        job
-        for status in statuses
-        for job in store.column(SQL["in_queue"], queue=queue, status=status, since=since)
-    ]
+def in_queue(
+    store: Store, queue: str, *statuses: str, since: int = 0, projects: Projects = None
+) -> list[int]:
+    scope = {"queue": queue, "since": since, **receive.only(projects)}
+    return [job for each in statuses for job in store.column(SQL["in_queue"], status=each, **scope)]
+
+
+def count_unfinished(store: Store, queue: str, projects: Projects, most: int = 1000) -> int:
+    """Counts those projects' unfinished jobs or, if there are over `most`, all of the queue's."""
+    total = registry.unfinished(store, queue)
+    if projects is None or not total:
+        return total
+    scope = {"queue": queue, "most": most + 1, **receive.only(projects)}
+    return count if (count := store.value(SQL["count_unfinished"], **scope)) <= most else total
+
+
+def unfinished_elsewhere(store: Store, queue: str, project: str | None) -> dict[str, list[int]]:
+    """Returns the queue's unfinished jobs that belong to other projects, by project."""
+    found: dict[str, list[int]] = {}
+    for other, job in store.rows(SQL["unfinished_elsewhere"], queue=queue, project=project or ""):
+        found.setdefault(other, []).append(job)
+    return found

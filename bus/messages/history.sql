@@ -43,13 +43,28 @@ WHERE holder = 'bus' AND status = 'claimed' AND via != 'checking' GROUP BY 1;
 -- name: not_running
 SELECT id FROM messages INDEXED BY held
 WHERE holder = iif(:via = 'parked', 'human', 'bus') AND status = 'claimed' AND via = :via
-    AND kind = 'delegate' AND (:queue IS NULL OR to_agent = :queue);
+    AND kind = 'delegate' AND (:queue IS NULL OR to_agent = :queue) AND {in_projects};
 
 -- name: in_queue
 -- A queue's jobs in one state, apart from those that were retried or replaced.
 SELECT id FROM messages INDEXED BY jobs
 WHERE kind = 'delegate' AND status = :status AND to_agent = :queue AND retried_as IS NULL
-    AND coalesce(ended_at, :since) >= :since AND NOT (status = 'cancelled' AND note LIKE 'replaced %');
+    AND coalesce(ended_at, :since) >= :since AND NOT (status = 'cancelled' AND note LIKE 'replaced %')
+    AND {in_projects};
+
+-- name: count_unfinished
+SELECT count(*) FROM (
+    SELECT 1 FROM messages INDEXED BY jobs
+    WHERE kind = 'delegate' AND status IN ('new', 'claimed') AND to_agent = :queue AND {in_projects} LIMIT :most);
+
+-- name: unfinished_elsewhere
+SELECT project, id FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND status IN ('new', 'claimed') AND to_agent = :queue AND project NOT IN ('', :project)
+ORDER BY id;
+
+-- name: unread_work
+SELECT id FROM messages INDEXED BY waiting
+WHERE to_agent = :agent_id AND status = 'new' AND (kind = 'request' OR kind = 'delegate') ORDER BY id LIMIT :limit;
 
 -- name: outcome
 SELECT id FROM messages WHERE reply_to = :job AND outcome IS NOT NULL;

@@ -11,10 +11,12 @@ import os
 from bus import settings, text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM
-from bus.errors import RefusedError
+from bus.errors import BusError, RefusedError
+from bus.fast import json
 from bus.messages import children, delivery, finish, pools, receive, states, storage
 from bus.messages.model import Draft
 from bus.store.database import array, queries
+from bus.system import projects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,10 +67,14 @@ def to_hold(
         marked = store.rows(SQL["all_marked"], mailbox=mailbox.agent_id)
     else:
         marked = store.rows(SQL["marked"], ids=array(ids), mailbox=mailbox.agent_id)
-    by_origin: dict[str, list[int]] = {}
-    for message_id, origin in marked:
-        by_origin.setdefault(origin, []).append(message_id)
-    return {o: found for o, found in by_origin.items() if not _may_reach(store, o, mailbox, reader)}
+    alike: dict[tuple[str, str | None], list[int]] = {}
+    for message_id, origin, project in marked:
+        alike.setdefault((origin, project), []).append(message_id)
+    held: dict[str, list[int]] = {}
+    for (origin, project), found in alike.items():
+        if not _may_reach(store, origin, project, mailbox, reader):
+            held.setdefault(origin, []).extend(found)
+    return held
 
 
 def _hold(
@@ -103,18 +109,50 @@ def without_unapproved_words(store: Store, reader: Agent, messages: list[Message
         if message.id not in origins or message.is_held_by(reader) or is_history:
             return False
         mailbox = registry.get(store, message.to_agent)
-        return not _may_reach(store, origins[message.id], mailbox, reader)
+        return not _may_reach(store, origins[message.id], message.project, mailbox, reader)
 
     return [m.but(subject=None, body=HIDDEN) if is_hidden(m) else m for m in messages]
 
 
-def _may_reach(store: Store, origin: str, mailbox: Agent, reader: Agent | None) -> bool:
+def _may_reach(
+    store: Store, origin: str, project: str | None, mailbox: Agent, reader: Agent | None
+) -> bool:
     child, name = children.of_agent(store, origin), _name(store, origin)
     for each in filter(None, (mailbox, reader)):
-        is_its_own = each.agent_id in (origin, child and child.parent)
-        if is_its_own or os.path.exists(_pair(name, each.name)):
+        if each.agent_id in (origin, child and child.parent):
             return True
+        if os.path.exists(path := _pair(name, each.name)):
+            line, allowed = _projects(store, origin, project, each), _allowed_in(path)
+            if not allowed:  # It is older than projects, and holds for those that first use it.
+                _allow(path, line)
+            if not allowed or line in allowed:
+                return True
     return not settings.load().hold_mail
+
+
+def _projects(store: Store, origin: str, project: str | None, recipient: Agent) -> str:
+    """Returns the line of a pair's file that names the projects at both ends."""
+    sender = registry.find(store, origin)
+    theirs = project if recipient.kind == "queue" else projects.of(recipient.cwd)
+    return json.dumps([projects.of(sender.cwd) if sender else None, theirs or None])
+
+
+def _allowed_in(path: str) -> list[str]:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return [line.strip() for line in file if line.strip()]
+    except OSError:
+        return ["unreadable"]
+
+
+def _allow(path: str, line: str) -> None:
+    try:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(f"{line}\n")
+    except OSError as error:
+        if not os.path.exists(path):  # Else this is a sandbox, which cannot write there.
+            raise BusError(f"cannot write {path} ({error.strerror})", "check its folder") from None
 
 
 def _name(store: Store, origin: str) -> str:
@@ -123,7 +161,7 @@ def _name(store: Store, origin: str) -> str:
 
 
 def _pair(origin: str, recipient: str) -> str:
-    """Returns the file whose existence lets the first reach the second."""
+    """Returns the file that lists the projects in which the first may reach the second."""
     pair = " to ".join(registry.key(name).replace("/", "_") for name in (origin, recipient))
     if len(pair.encode()) > _LONGEST_FILE_NAME:
         import hashlib
@@ -150,10 +188,10 @@ def approve(store: Store, message: Message, *, always: bool) -> list[int]:
     _require_held(message)
     ids = [message.id]
     if always:
-        path = _pair(origin_name(store, message), message.to_name)
-        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-        with open(path, "wb"):
-            ids = store.column(SQL["same_pair"], id=message.id)
+        origin = storage.origin_of(store, message) or message.from_agent
+        line = _projects(store, origin, message.project, registry.get(store, message.to_agent))
+        _allow(_pair(_name(store, origin), message.to_name), line)
+        ids = store.column(SQL["same_pair"], id=message.id)
     store.run(SQL["unmark"], ids=array(ids))
     states.release(store, ids)
     return ids

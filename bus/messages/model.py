@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from bus.kinds import Ending, MessageKind, Status, Via
     from bus.text import Duration
 
+Projects = tuple[str, ...] | None
+"""The projects whose jobs are meant, with "" for jobs of none. None means all."""
+
 KINDS = ("notify", "request", "reply", "delegate")
 STATUSES = ("new", "claimed", "done", "failed", "cancelled", "expired")
 UNCONFIRMED = ("printing", "hook", "shell")
@@ -50,6 +53,8 @@ class Draft(Record):
     timeout: Duration | None = None
     after: Sequence[int | str] = ()
     """The jobs that must be done first: ids, or the keys of other drafts in the same batch."""
+    project: str | None = None
+    """A folder of the project that it belongs to, if that is not the sender's."""
     origin: str | None = None
     """Set by bus: the session that sends it, if that asks before it acts."""
 
@@ -94,6 +99,7 @@ class Message(Record):
     after_ids: str | None
     failed_with: int | None
     report_json: str | None
+    project: str | None
     after: Sequence[int] = ()
     """The jobs that it still waits for."""
     inputs: Sequence[Message] = ()
@@ -173,7 +179,7 @@ class Message(Record):
         """
         always = "id ts from_agent from_name to_agent to_name kind subject body reply_to status"
         optional = "thread outcome queue priority expires_at note retried_as failed_with report"
-        optional += " claimed_at read_at answered_at ended_at"
+        optional += " project claimed_at read_at answered_at ended_at"
         fields = {name: getattr(self, name) for name in always.split()}
         extras = {name: getattr(self, name) for name in optional.split()}
         extras["urgency"] = self.urgency != "high" and self.urgency

@@ -29,6 +29,8 @@ def send(store: Store, job: Message, status: Ending, author: str, draft: Draft) 
     sent = storage.insert(
         store, author, sender, outcome, about=job, lane=delivery.OUTCOME, outcome=status
     )
+    if len(report.get("replies", ())) == 1:  # It is the outcome's own body.
+        del report["replies"]
     if report:
         reports.update(store, sent, **report)
     return sent

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
     from bus.kinds import Via
+    from bus.messages.model import Projects
     from bus.store.database import Store
 
 SQL = queries(__file__)
@@ -36,12 +37,24 @@ def unread_ids(
     among: Sequence[int] = delivery.ALL,
     limit: int = 1,
     size: int | None = None,
+    projects: Projects = None,
 ) -> list[int]:
     """Returns unread messages' ids in reading order: as many as fit `size` bytes, or one."""
     rows = store.rows(
-        SQL["waiting"], mailbox=mailbox, lanes=array(among), now=store.now, limit=limit
+        SQL["waiting"],
+        mailbox=mailbox,
+        lanes=array(among),
+        now=store.now,
+        limit=limit,
+        **only(projects),
     )
     return fitting(rows, size)
+
+
+def only(projects: Projects) -> dict[str, object]:
+    """Returns the parameters of a query that has `{in_projects}`. There are two at most."""
+    first, second, *_ = *(projects or ()), None, None
+    return {"any_project": projects is None, "project": first, "other_project": second}
 
 
 def count_awaited(store: Store, mailbox: Agent) -> int:

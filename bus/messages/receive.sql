@@ -3,7 +3,7 @@
 -- A job that came after others is given room for their outcomes.
 SELECT id, octet_length(body) + iif(after_ids IS NULL, 0, 3000) FROM messages INDEXED BY waiting
 WHERE to_agent = :mailbox AND status = 'new' AND lane IN carray(:lanes)
-    AND (expires_at IS NULL OR expires_at > :now)
+    AND (expires_at IS NULL OR expires_at > :now) AND {in_projects}
 ORDER BY priority DESC, id LIMIT :limit;
 
 -- name: unconfirmed

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
+_MOST_REPLIES, _LONGEST_REPLY = 20, 2000
+
 
 def of(store: Store, job: int) -> dict[str, Any]:
     report: dict[str, Any] = json.loads(store.value(SQL["of"], id=job) or "{}")
@@ -37,6 +39,12 @@ def add(store: Store, job: int, **amounts: float) -> None:
     """Adds to the figures that count over all of a job's tries."""
     before = of(store, job)
     update(store, job, **{k: round(before.get(k, 0) + more, 6) for k, more in amounts.items()})
+
+
+def add_reply(store: Store, job: int, words: str) -> None:
+    """Keeps the start of each of a child's replies, of which only the last is the outcome."""
+    replies = [*of(store, job).get("replies", ()), words[:_LONGEST_REPLY]]
+    update(store, job, replies=replies[-_MOST_REPLIES:])
 
 
 def summary(report: dict[str, Any], worktree: str | None) -> str:
@@ -69,6 +77,7 @@ def _work(report: dict[str, Any], worktree: str | None) -> list[str | None]:
         f"ignored by git, so not landed{where}" if report.get("into") else "ignored by git": (
             report.get("ignored")
         ),
+        "still running, since bus could not end or claim": report.get("left_running"),
         "not copied from the checkout": report.get("not_copied"),
         f"{kept.get('folder')} is kept, since only it has": kept.get("paths"),
     }

@@ -81,6 +81,7 @@ def _copy(
         subject=job.subject,
         kind="delegate",
         priority=job.priority,
+        project=job.project,
         tries=job.tries,
         timeout=job.timeout and job.timeout / 1000,
         origin=origin or storage.origin_of(store, job),

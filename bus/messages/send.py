@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.errors import BusError, UsageError
-from bus.messages import addressing, finish, recovery, storage
+from bus.messages import addressing, finish, questions, recovery, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ def send(store: Store, sender: Agent, drafts: list[Draft]) -> list[int]:
                 given = [item for item in draft.after if isinstance(item, int)]
                 draft = draft.but(after=given + [job for line in earlier for job in ids[line]])
             targets = [draft.to] if isinstance(draft.to, str) else draft.to or []
-            address = (draft.queue, *targets)
+            address = (draft.project, draft.queue, *targets)
             if address not in resolved:
-                resolved[address] = _recipients(store, sender, targets, draft.queue)
+                resolved[address] = _recipients(store, sender, targets, draft)
             if draft.queue and draft.kind not in (None, "delegate"):
                 raise UsageError("all that a queue holds is jobs; leave out --kind")
             ids[index] = [_copy(store, sender, recipient, draft) for recipient in resolved[address]]
@@ -39,6 +39,8 @@ def send(store: Store, sender: Agent, drafts: list[Draft]) -> list[int]:
     for recipient in recipients:
         storage.check_room(store, recipient)
     sent = [copy for copies in ids for copy in copies]
+    if any(each.is_session and not each.is_live for each in recipients):
+        questions.offer_answered_jobs(store)
     may_be_held = any(each.never_asks or each.kind == "queue" for each in recipients)
     if may_be_held and drafts[0].origin:
         from bus.messages import holds
@@ -55,11 +57,12 @@ def _in_order(drafts: list[Draft]) -> list[tuple[int, list[int]]]:
     return plans.in_order(drafts)
 
 
-def _recipients(store: Store, sender: Agent, targets: list[str], queue: str | None) -> list[Agent]:
+def _recipients(store: Store, sender: Agent, targets: list[str], draft: Draft) -> list[Agent]:
+    queue = draft.queue
     if bool(targets) == (queue is not None):
         raise UsageError("say where it goes, with either --to NAME or --queue NAME")
     if queue is None:
-        recipients = addressing.recipients(store, sender, targets)
+        recipients = addressing.recipients(store, sender, targets, draft.project)
         for recipient in recipients:
             recovery.check_alive(store, recipient)
         return recipients

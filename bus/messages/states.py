@@ -64,6 +64,7 @@ STARTS_FROM = {
     "renew": _CLAIMED,
     "put_back": _TAKEN,
     "park": ("new", *_TAKEN, "parked"),
+    "unpark": ("parked",),
     "offer": ("new", *_TAKEN, "parked"),
     "hold_remotely": ("new", "held"),
     "change_holder": (*_TAKEN, "parked"),
@@ -175,6 +176,11 @@ def release(store: Store, ids: list[int]) -> None:
 def park(store: Store, job: int, recipient: str, note: str) -> None:
     """Lets the person hold a job: it stays open for its sender, and nobody is offered it."""
     store.run(SQL["park"], id=job, recipient=recipient, note=note)
+
+
+def unpark(store: Store, job: int, note: str) -> None:
+    """Makes a parked job unread again, with the tries that it had."""
+    store.run(SQL["unpark"], id=job, note=note)
 
 
 def offer(store: Store, job: int, recipient: str, lane: int, priority: int) -> None:

@@ -67,6 +67,9 @@ UPDATE messages SET status = 'claimed', via = 'parked', holder = 'human', to_age
     token = NULL, lease_until = NULL, deadline = NULL, note = :note
 WHERE id = :id AND {from};
 
+-- name: unpark
+UPDATE messages SET status = 'new', via = NULL, holder = NULL, note = :note WHERE id = :id AND {from};
+
 -- name: offer
 -- The label in `latest` marks the job as its own card's move.
 UPDATE messages SET status = 'new', via = NULL, holder = NULL, to_agent = :recipient, lane = :lane,

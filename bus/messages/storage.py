@@ -129,7 +129,7 @@ def check_room(store: Store, recipient: Agent) -> None:
 
 def already_sent(store: Store, sender: str, recipient: Agent, draft: Draft) -> int | None:
     """Returns the id that an earlier send with this draft's key got. Refuses another text."""
-    sent = find_by_key(store, sender, recipient, draft.key)
+    sent = find_by_key(store, sender, recipient, draft.key, draft.project)
     if sent and not _is_same(get(store, sent), draft):
         raise RefusedError(
             f"key {draft.key!r} was used for #{sent}, which says something else; use a new key"
@@ -156,8 +156,10 @@ def origin_of_answers(store: Store, asked: Message) -> str | None:
     return None if origin == asked.from_agent else origin
 
 
-def find_by_key(store: Store, sender: str, recipient: Agent, key: str | None) -> int | None:
-    ends = {"sender": sender, "recipient": recipient.agent_id}
+def find_by_key(
+    store: Store, sender: str, recipient: Agent, key: str | None, project: str | None = None
+) -> int | None:
+    ends = {"sender": sender, "recipient": recipient.agent_id, "project": project or ""}
     return store.value(SQL["by_key"], key=key, **ends) if key else None
 
 
@@ -206,6 +208,7 @@ def insert(
         subject=draft.subject or None,
         body=draft.body,
         origin=origin,
+        project=draft.project or "",
         now=store.now,
         after_ids=",".join(map(str, draft.after)) or None,
         **ends,

@@ -1,8 +1,8 @@
 -- name: insert
 INSERT INTO messages (ts, from_agent, to_agent, kind, lane, priority, reply_to, thread, outcome,
-                      key, latest, expires_at, tries, timeout, subject, body, after_ids, origin)
+                      key, latest, expires_at, tries, timeout, subject, body, after_ids, origin, project)
 VALUES (:now, :sender, :recipient, :kind, :lane, :priority, :reply_to, :thread, :outcome,
-        :key, :latest, :expires_at, :tries, :timeout, :subject, :body, :after_ids, :origin);
+        :key, :latest, :expires_at, :tries, :timeout, :subject, :body, :after_ids, :origin, :project);
 
 -- name: origin
 SELECT origin FROM messages WHERE id = :id;
@@ -18,7 +18,10 @@ SELECT * FROM mail WHERE id IN (SELECT id FROM messages WHERE reply_to IN carray
 ORDER BY reply_to;
 
 -- name: by_key
-SELECT id FROM messages WHERE from_agent = :sender AND key = :key AND to_agent = :recipient;
+-- A queue's keys are each for one project. A job that is older than projects has its key in all.
+SELECT id FROM messages WHERE from_agent = :sender AND key = :key AND to_agent = :recipient
+    AND (to_agent NOT GLOB 'queue:*' OR project IS NULL OR project = :project)
+ORDER BY project IS NULL;
 
 -- name: works_for
 -- A job that the sender holds from the recipient.

@@ -23,9 +23,14 @@ def put_back_free(store: Store, message: Message, why: str) -> None:
     states.put_back(store, message.id, message.lane, why, is_free=True)
 
 
-def put_back(store: Store, message: Message, why: str, fix: str | None = None) -> None:
-    """Offers a claimed message again, unless it has had its tries."""
-    if message.via == "assigned":  # No agent has seen it.
+def put_back(
+    store: Store, message: Message, why: str, fix: str | None = None, *, is_seen: bool = False
+) -> None:
+    """Offers a claimed message again, unless it has had its tries.
+
+    A job that was only assigned spends none, unless it is to count as `is_seen`.
+    """
+    if message.via == "assigned" and not is_seen:  # No agent has seen it.
         return put_back_free(store, message, why)
     # A job's sender is waiting for an outcome, so a job fails where mail would go quiet.
     if message.is_job and message.deliveries >= message.tries:

@@ -12,6 +12,7 @@ from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bus.messages.model import Projects
     from bus.store.database import Store
 
 SQL = queries(__file__)
@@ -20,7 +21,10 @@ SQL = queries(__file__)
 class Progress:
     """Where a wait stands. Looking changes nothing."""
 
-    def __init__(self, store: Store, ids: list[int], queue: str | None, *, any_one: bool) -> None:
+    def __init__(
+        self, store: Store, ids: list[int], queue: str | None, projects: Projects, *, any_one: bool
+    ) -> None:
+        self._projects = projects
         self._generation = store.generation
         self.ids, self.queue, self._any_one = ids, queue, any_one
         self.pending = list(ids)
@@ -53,11 +57,17 @@ class Progress:
         self.failed += [n for n, is_open, is_done, _ in rows if not is_open and not is_done]
         self._owing = {owing for _, is_open, _, owing in rows if is_open}
         if self.queue:
-            self.left_in_queue = registry.unfinished(store, self.queue)
+            self.left_in_queue = history.count_unfinished(store, self.queue, self._projects)
         if self.queue and not self.left_in_queue:
             since = registry.get(store, self.queue).activity_at
             ended = history.in_queue(
-                store, self.queue, "failed", "expired", "cancelled", since=since
+                store,
+                self.queue,
+                "failed",
+                "expired",
+                "cancelled",
+                since=since,
+                projects=self._projects,
             )
             self.failed = sorted({*self.failed, *ended})
         self.questions = [] if self.is_met else self._questions(store, waiter)

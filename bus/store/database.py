@@ -34,6 +34,7 @@ def locate(path: str | os.PathLike[str] | None = None) -> str:
 
 UNANSWERED = "(kind = 'request' AND status = 'done' AND answered_at IS NULL)"
 _UNFINISHED = "(status = 'new' OR status = 'claimed')"
+_IN_PROJECTS = "(:any_project OR coalesce(project, '') IN (:project, :other_project))"
 
 
 def queries(module_file: str) -> dict[str, str]:
@@ -45,6 +46,7 @@ def queries(module_file: str) -> dict[str, str]:
     with open(module_file.removesuffix(".py") + ".sql", "rb", buffering=0) as file:
         whole = file.read().decode()
     whole = whole.replace("{unfinished}", _UNFINISHED).replace("{unanswered}", UNANSWERED)
+    whole = whole.replace("{in_projects}", _IN_PROJECTS)
     entries = (entry.partition("\n") for entry in whole.split("-- name: ")[1:])
     return {name: sql.rstrip().removesuffix(";") for name, _, sql in entries}
 

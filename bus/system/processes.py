@@ -134,6 +134,13 @@ def calling(function: str, *arguments: str) -> list[str]:
     return [sys.executable, "-I", "-c", call, *arguments]
 
 
+def is_calling(command: list[str]) -> bool:
+    """Whether `calling` made that command line."""
+    return command[1:3] == ["-I", "-c"] and "".join(command[3:4]).startswith(
+        "import sys; from bus."
+    )
+
+
 def detach(command: list[str], cwd: str | None = None) -> None:
     """Starts a process that outlives this one, and holds none of its pipes open."""
     import subprocess

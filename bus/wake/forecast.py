@@ -8,12 +8,14 @@ from bus.agents.model import Agent
 from bus.fast.record import Record
 from bus.messages import delivery, pools, receive, storage
 from bus.messages.model import Message
-from bus.system import processes
+from bus.system import processes, projects
 from bus.wake import budget, policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bus.store.database import Store
+
+_UNSERVED = "no armed agent has joined this queue, so it waits for `bus work` or `bus claim`"
 
 
 class Forecast(Record):
@@ -22,13 +24,16 @@ class Forecast(Record):
     else the message's status."""
     detail: str
 
+    @property
+    def brings_an_answer(self) -> bool:
+        """False for a child's own report, and for a queue's job that nobody is serving."""
+        return self.next != "check" and not self.detail.endswith(_UNSERVED)
+
 
 def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
     """`agent` is its recipient, if the caller knows that better than the database does."""
     if message.via == "checking":
-        words = (
-            "submitted; end your turn now. bus then reviews the work, and says if more is needed"
-        )
+        words = "submitted; end your turn now. bus then checks the work, and says if more is needed"
         return Forecast(next="check", detail=words)
     if message.via == "withheld":
         words = f"held for your user's `bus approve`, since {message.to_name} acts without asking"
@@ -36,6 +41,8 @@ def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
     if message.after:
         waits_for = text.line(", ".join(f"#{job}" for job in message.after))
         return Forecast(next="after", detail=f"stored; it is offered after {waits_for}")
+    if message.status in ("claimed", "done") and message.holder_name and not message.is_parked:
+        return Forecast(next=message.status, detail=f"stored; {message.holder_name} has got it")
     if message.status != "new":
         return Forecast(next=message.status, detail=f"it is already {message.status}")
     agent = agent or registry.get(store, message.to_agent)
@@ -44,8 +51,13 @@ def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
 
         return Forecast(next="link", detail="stored; " + remote.forecast(store, agent))
     step, words = (
-        _queued(store, agent) if agent.kind == "queue" else for_agent(store, agent, message)
+        _queued(store, agent, message)
+        if agent.kind == "queue"
+        else for_agent(store, agent, message)
     )
+    theirs = projects.of(agent.cwd) if agent.is_session and message.project else None
+    if theirs and theirs != message.project:
+        words += f" (it works in another project, {text.line(theirs)})"
     return Forecast(next=step, detail="stored; " + words)
 
 
@@ -59,27 +71,30 @@ def _is_awaited(store: Store, agent: Agent, message: Message) -> bool:
     for role in store.signals.running_roles(agent.agent_id):
         word, *ends = role.split("-")
         is_range = word == "asker" and len(ends) == 2 and all(map(str.isdecimal, ends))
-        if word == receive.READER or (
-            is_range
-            and message.kind == "reply"
-            and int(ends[0]) <= (message.reply_to or -1) <= int(ends[1])
+        # A question to an agent cuts its wait short.
+        is_a_question = is_range and message.kind == "request" and agent.kind != "human"
+        if (
+            word == receive.READER
+            or is_a_question
+            or (
+                is_range
+                and message.kind == "reply"
+                and int(ends[0]) <= (message.reply_to or -1) <= int(ends[1])
+            )
         ):
             return True
     return False
 
 
-def _queued(store: Store, queue: Agent) -> tuple[str, str]:
-    if pools.terms_of(store, queue.agent_id):
+def _queued(store: Store, queue: Agent, job: Message) -> tuple[str, str]:
+    if pools.would_take(store, queue.agent_id, job.project):
         return "queue", "a pool will start a child for it"
     workers = registry.members(store, queue.agent_id)
     if any(not policy.reason_not_to_wake(store, worker, delivery.JOB) for worker in workers):
         return "queue", "the next free worker will be woken for it"
-    if store.signals.running_roles(queue.agent_id):
+    if receive.READER in store.signals.running_roles(queue.agent_id):
         return "queue", "a worker is waiting for this queue's jobs"
-    return (
-        "queue",
-        "no armed agent has joined this queue, so it waits for `bus work` or `bus claim`",
-    )
+    return "queue", _UNSERVED
 
 
 def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:

@@ -7,12 +7,12 @@ from bus.agents import registry
 from bus.agents.model import Agent
 from bus.messages import children, delivery, job_rules, pools, receive, recovery, storage
 from bus.store.database import array, queries
-from bus.system import processes
+from bus.system import processes, projects
 from bus.wake import budget
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.messages.model import Message
+    from bus.messages.model import Message, Projects
     from bus.store.database import Store
 
 SQL = queries(__file__)
@@ -65,8 +65,8 @@ def reason_to_wake(store: Store, agent: Agent) -> int | None:
             return int(message_id)
         returning[mailbox].append(message_id)
     if is_free_for_work(store, agent):
-        for queue in _open_queues(store, agent):
-            if job := _share_of(store, agent, queue, returning[queue]):
+        for queue, only in _open_queues(store, agent).items():
+            if job := _share_of(store, agent, queue, only, [] if only else returning[queue]):
                 return job
     return None
 
@@ -107,17 +107,23 @@ def is_free_for_work(store: Store, agent: Agent) -> bool:
     return is_ready and not receive.holds_a_job(store, agent)
 
 
-def _open_queues(store: Store, agent: Agent) -> list[str]:
-    return [queue for queue in registry.queues_of(store, agent) if pools.is_open_to(store, queue)]
+def _open_queues(store: Store, agent: Agent) -> dict[str, Projects]:
+    """Returns the agent's queues, each with the projects whose jobs no pool keeps from it."""
+    queues = registry.queues_of(store, agent)
+    own = projects.of(agent.cwd) if queues else None
+    left = {queue: pools.left_to_workers(store, queue, own) for queue in queues}
+    return {queue: only for queue, only in left.items() if only != ()}
 
 
-def _share_of(store: Store, agent: Agent, queue: str, returning: list[int]) -> int | None:
+def _share_of(
+    store: Store, agent: Agent, queue: str, only: Projects, returning: list[int]
+) -> int | None:
     """Returns the job to wake this worker for. With N waiting, the N longest idle workers wake.
 
     Each worker's monitor works this out alone and gets the same answer, so none has to write.
     """
     members = registry.members(store, queue)
-    jobs = returning + receive.unread_ids(store, queue, limit=len(members))
+    jobs = returning + receive.unread_ids(store, queue, limit=len(members), projects=only)
     if not jobs:
         return None
     offered_at = storage.get(store, jobs[0]).ts
@@ -139,7 +145,12 @@ def next_job(store: Store, agent: Agent) -> list[int]:
     if not queues or not is_free_for_work(store, agent):
         return []
     heads = storage.get_all(
-        store, [job for queue in queues for job in receive.unread_ids(store, queue)]
+        store,
+        [
+            job
+            for queue, only in queues.items()
+            for job in receive.unread_ids(store, queue, projects=only)
+        ],
     )
     return [min(heads, key=lambda job: (-job.priority, job.id)).id] if heads else []
 

@@ -87,7 +87,7 @@ def _enlist(
         )
     if isinstance(work, Draft):
         child = _make_agent(store, f"{name}", terms)
-        job = storage.insert(store, parent.agent_id, child, work)
+        job = storage.insert(store, parent.agent_id, child, work.but(project=terms.project))
         start.enlist(store, job, child, parent, terms)
         return storage.get(store, job), child
     failed = storage.get(store, work.id)

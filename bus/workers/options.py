@@ -14,7 +14,7 @@ from bus import hosts, settings, text, trust
 from bus.agents.model import Agent
 from bus.errors import RefusedError, UsageError
 from bus.store.database import Store
-from bus.system import folders, git
+from bus.system import folders, git, projects
 from bus.workers import project, spending
 from bus.workers.landing import commits
 from bus.workers.landing.terms import LandingTerms
@@ -55,6 +55,8 @@ class Terms(LandingTerms):
     base: str | None = None
     """The commit that work starts from, unless `into` has a tip."""
     base_name: str = "HEAD"
+    project: str | None = None
+    remind_after: int = settings.Settings.remind_after
     limits: Limits = field(default_factory=Limits)
     remarks: list[str] = field(default_factory=list)
 
@@ -82,6 +84,8 @@ def resolve(
         is_headless=options.headless or bool(command) or not shutil.which("tmux"),
         timeout=None if options.timeout is None else text.milliseconds(options.timeout, "timeout"),
         has_worktree=bool(options.worktree or options.base or options.into),
+        project=projects.of(project.root_of(folder)),
+        remind_after=settings.load().remind_after,
         limits=limits,
     )
     if terms.timeout == 0:

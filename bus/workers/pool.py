@@ -4,7 +4,6 @@ Each child's supervisor sees its job through by itself, so the pool can die at a
 decides when to start another, and when to stop.
 """
 
-import hashlib
 import os
 import signal
 import time
@@ -16,16 +15,17 @@ from typing import Any
 from bus import hosts, install
 from bus.agents import registry
 from bus.agents.model import MAX_NAME, QUEUE_PREFIX, Agent
-from bus.errors import BusError, LimitError, RefusedError, StoreError
+from bus.errors import BusError, LimitError, RefusedError, StoreError, UsageError
 from bus.fast.record import Record
 from bus.messages import (
     candidates,
     children,
-    dependencies,
     finish,
     history,
     holds,
+    places,
     pools,
+    questions,
     receive,
     recovery,
     states,
@@ -34,18 +34,20 @@ from bus.messages import (
 )
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import environment, git, interrupts, upgrades
-from bus.workers import private, spending
+from bus.system import environment, interrupts, projects, upgrades
+from bus.workers import private, remains, spending
 from bus.workers.child import launchers, start
 from bus.workers.child.launchers.headless import HeadlessLauncher
-from bus.workers.landing import branches, last_check
+from bus.workers.landing import branches, lander, last_check
 from bus.workers.options import Options, host_options, resolve
+from bus.workers.streaks import Streaks
 from bus.workers.worktrees import removal
 
 MOST_AT_ONCE = 64
-_IN_A_ROW = 3
+_WAITING_FOR_EACH = 2  # For each place, this many more children may wait.
 _POLL_INTERVAL = 2.0
 _TIME_TO_CLOSE = 30  # Seconds.
+_TIME_TO_SWITCH = 10  # Seconds for which a pool with nothing else to do waits for its branch.
 
 Event = dict[str, Any]
 """Its field `event` names the kind. docs/work.md lists the kinds and their fields."""
@@ -67,6 +69,10 @@ class Worked(Record):
     """For the person's approval."""
     blocked: list[int]
     """They wait for a job that is parked or held."""
+    waits: list[dict[str, Any]]
+    """Each `job` that is parked or held, with `why`, and the `command` that moves it."""
+    elsewhere: list[dict[str, Any]]
+    """The `jobs` that it left to another `project`, and their `count`."""
     remaining: int
     stopped: str | None
     """Why it stopped before the queue was empty."""
@@ -93,39 +99,41 @@ class Pool:
         self._terms = terms = resolve(store, session, options)
         start.depth_below(store, parent)
         _require_hooks(terms.host, terms.folder)
-        where = terms.into and git.common_folder(terms.folder)
-        mark = hashlib.sha256(os.fsencode(f"{terms.check}\0{where}\0{terms.into}")).hexdigest()[:16]
-        self._mark = mark if terms.is_checked else ""
+        self._mark = private.digest(terms.check, terms.into)[:16] if terms.is_checked else ""
+        self._projects = (terms.project or "", "")
+        self._own_cap = terms.limits.caps[-1] if options.max_cost or options.max_tokens else None
         self._options = host_options(session, terms, terms.folder)
         self._never_asks = hosts.get(terms.host).never_asks(self._options, terms.folder)
         self._launcher = launchers.launcher(is_headless=terms.is_headless)
         self._running: dict[int, _Running] = {}
-        self._closing: list[Agent] = []
+        self._closing: dict[int, Agent] = {}
         self._done: list[int] = []
         self._stopped: str | None = None
-        self._waiting_for = self._interrupts = self._not_started = self._broken = 0
+        self._streaks = Streaks(store)
+        self._id = self._waiting_for = self._interrupts = 0
         self._is_limited = self._has_stopped_children = self._is_stalled = False
+        self._checked_out_at: float | None = None
         self._wakes, self._wake = os.pipe()
         self._upgrade = upgrades.Upgrade(
             "bus.workers.child.supervisor", lambda words: self._tell("outdated", hint=words)
         )
 
-    def run(self, most: int, *, until_empty: bool) -> Worked:
-        store, limit = self._store, start.MAX_CHILDREN if self._session else MOST_AT_ONCE
-        if not 1 <= most <= limit:
-            raise LimitError(f"--max must be from 1 to {limit}")
+    def run(self, most: int | None, *, until_empty: bool) -> Worked:
+        store, terms = self._store, self._terms
         with ExitStack() as stack:
             for descriptor in (self._wakes, self._wake):
                 stack.callback(os.close, descriptor)
+            most = self._places(most)
             with store.write():  # Under this lock no other worker is half-way through a claim.
-                if not pools.terms_of(store, self._queue):
+                registry.queue(store, self._queue)
+                if not pools.is_open_to_pool(store, self._queue, terms.project, self._mark):
+                    raise pools.refusal(self._queue)
+                self._id = places.add_pool(store, most)
+                if not pools.terms_of(store, self._queue, terms.project):
                     self._adopt_children()
-                pools.require_open_to(
-                    store, registry.queue(store, self._queue).agent_id, self._mark
-                )
-                listener = stack.enter_context(
-                    store.signals.listen(self._queue, pools.role(self._mark))
-                )
+                self._open_ledger()
+                role = pools.role(terms.project, self._mark)
+                listener = stack.enter_context(store.signals.listen(self._queue, role))
                 if self._never_asks:
                     stack.enter_context(store.signals.listen(self._queue, pools.NEVER_ASKS))
             began, generation = store.now, store.generation
@@ -143,11 +151,33 @@ class Pool:
                     raise StoreError(
                         "the database was restored or replaced", "start the pool again"
                     )
-                listener.wait(0.5 if self._running else _POLL_INTERVAL, also=self._wakes)
+                pause = 0.1 if self._closing else 0.5 if self._running else _POLL_INTERVAL
+                listener.wait(pause, also=self._wakes)
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
             tip = self._check_the_tip()
         return self._result(began, tip)
+
+    def _places(self, most: int | None) -> int:
+        limit = start.MAX_CHILDREN if self._session else MOST_AT_ONCE
+        if most is None:
+            return 1 if self._terms.shares_its_check else 3
+        if not 1 <= most <= limit:
+            raise LimitError(f"--max must be from 1 to {limit}")
+        if most > 1 and self._terms.shares_its_check:
+            raise UsageError(
+                "in one folder, a job would be checked with its neighbours' edits; add --worktree "
+                "or --into, or leave out --max"
+            )
+        return most
+
+    def _open_ledger(self) -> None:
+        terms, has_terminal = self._terms, any(map(os.isatty, (0, 1, 2)))
+        ledger = private.digest(self._queue, terms.project or terms.folder)
+        remark = spending.open_ledger(
+            self._store, terms.limits, ledger, self._own_cap, carries=not has_terminal
+        )
+        terms.remarks += [remark] if remark else []
 
     def _adopt_children(self) -> None:
         """Counts as its own the children of a pool that was killed, whose supervisors work on."""
@@ -156,21 +186,30 @@ class Pool:
             record = children.of_agent(store, agent.agent_id)
             if record and children.is_supervised(store, agent.agent_id):
                 job = storage.get(store, record.job)
-                if job.to_agent == self._queue and job.is_held_by(agent):
+                is_ours = (job.project or "") in self._projects and job.to_agent == self._queue
+                if is_ours and job.is_held_by(agent) and self._is_in_our_project(job, agent):
                     self._running[job.id] = _Running(agent, job.deliveries - 1)
+                    places.join(store, job.id, self._id)
+
+    def _is_in_our_project(self, job: Message, child: Agent) -> bool:
+        """A job of no project may be with another project's pool."""
+        return bool(job.project) or projects.of(child.cwd) == self._terms.project
 
     def _announce(self, most: int) -> None:
         terms = self._terms
         if not any(registry.tallies(self._store, self._queue).values()):
             terms.remarks.append("no job has been sent to this queue yet")
-        is_a_plan = history.not_running(self._store, self._queue, "waiting")
+        is_a_plan = history.not_running(self._store, self._queue, "waiting", self._projects)
         if is_a_plan and terms.has_worktree and not terms.into:
             terms.remarks.append(
                 "without --into, a job that comes after another's unmerged work fails"
             )
+        others = remains.elsewhere(self._store, self._queue, terms.project)
+        terms.remarks += remains.in_words(others)
         self._tell(
             "serving",
             queue=self._queue.removeprefix(QUEUE_PREFIX),
+            project=terms.project,
             host=terms.host,
             mode=hosts.get(terms.host).mode_of(self._options, terms.folder),
             max=most,
@@ -193,12 +232,43 @@ class Pool:
         """Does all that is due now. Returns False when the pool is to end."""
         recovery.recover_if_needed(self._store)
         self._collect()
-        while self._may_start() and len(self._running) < most and self._start_next():
+        self._offer_answered_jobs()
+        bound = most * (1 + _WAITING_FOR_EACH)
+        while self._may_start() and len(self._running) < bound and self._start_next():
             pass
+        if until_empty and self._waits_for_its_branch():
+            return False
         if isinstance(self._launcher, HeadlessLauncher):
             is_needed = self._running and not self._stopped
             self._launcher.warm_up() if is_needed else self._launcher.close()
         return bool(self._running) or not (self._stopped or (until_empty and self._is_empty()))
+
+    def _offer_answered_jobs(self) -> None:
+        with self._store.read() as store:
+            is_due = questions.answered_jobs(store)
+        if is_due:
+            with self._store.write() as store:
+                questions.offer_answered_jobs(store)
+
+    def _waits_for_its_branch(self) -> bool:
+        """Whether all its work waits for a branch that is checked out. That lands without it."""
+        with self._store.read() as store:
+            handed_in = [candidates.of(store, job) for job in self._running]
+        is_all = handed_in and all(c and c.state in candidates.WITH_THE_LANDER for c in handed_in)
+        if not is_all:
+            self._checked_out_at = None
+        elif self._checked_out_at is None:
+            self._checked_out_at = time.monotonic()
+        elif time.monotonic() - self._checked_out_at > _TIME_TO_SWITCH:
+            self._checked_out_at = None
+            if folder := lander.checked_out_in(self._terms):
+                self._is_stalled = True
+                self._stop(
+                    f"{self._terms.into} is checked out in {folder}; what has been handed in "
+                    "lands once that folder is on another branch"
+                )
+                return True
+        return False
 
     def _may_start(self) -> bool:
         if why := spending.reached(self._store, self._terms.limits.caps):
@@ -232,9 +302,13 @@ class Pool:
         for job in jobs:
             running = self._running[job.id]
             if not (job.is_held_by(running.child) or job.id in with_a_lander):
-                self._closing.append(self._running.pop(job.id).child)
+                self._closing[job.id] = self._running.pop(job.id).child
                 self._note_end(job, running)
-        self._closing = [c for c in self._closing if children.is_supervised(store, c.agent_id)]
+        self._closing = {
+            job: child
+            for job, child in self._closing.items()
+            if children.is_supervised(store, child.agent_id)
+        }
         is_limited = any(agent and agent.is_live and agent.limited_since for agent in agents)
         if is_limited != self._is_limited:
             self._is_limited = is_limited
@@ -242,51 +316,60 @@ class Pool:
 
     def _note_end(self, job: Message, running: _Running) -> None:
         event: str = "put_back" if job.is_unfinished else job.status
-        event = "held" if job.via == "checking" else event
+        event = {"checking": "held", "parked": "parked"}.get(f"{job.via}", event)
         self._tell(event, job=job.id, child=running.child.name, note=job.note, report=job.report)
-        check = (job.report or {}).get("check") or {}
         if event == "done":
             self._done.append(job.id)
-        if not job.is_unfinished:
-            is_suspect = check.get("base_fails") or check.get("base_unknown")
-            self._broken = self._broken + 1 if event == "failed" and is_suspect else 0
-        candidate = candidates.of(self._store, job.id) if job.status == "new" else None
         is_unspent = job.status == "new" and job.deliveries <= running.tries_before
-        self._not_started = self._not_started + 1 if is_unspent and not candidate else 0
+        is_unspent &= job.holder is not None  # Else it was parked, and has been answered already.
+        candidate = candidates.of(self._store, job.id) if job.status == "new" else None
+        why = self._streaks.note(job, is_unspent=is_unspent)
         if candidate and candidate.state == "stalled":
             self._is_stalled = True
             self._stop(f"{job.note}")
-        elif self._broken >= _IN_A_ROW:
-            where = "on the base too" if check.get("base_fails") else "and may be broken"
-            self._stop(f"the check fails {where}, for {_IN_A_ROW} jobs in a row; mend it")
-        elif self._not_started >= _IN_A_ROW and not spending.reached(
-            self._store, self._terms.limits.caps
-        ):
-            self._stop(f"{_IN_A_ROW} children in a row could not work: {job.note}")
+        elif why and not spending.reached(self._store, self._terms.limits.caps):
+            self._stop(why)
         needs_a_cost = self._terms.command and any(cap.cost_usd for cap in self._terms.limits.caps)
         if needs_a_cost and event == "done" and "cost_usd" not in (job.report or {}):
             self._stop("the agent reports no dollars, so a cost cap cannot hold")
 
+    def _next_job(self) -> int | None:
+        """Returns the job to start now, if there is one and a place for it."""
+        store, suspects = self._store, self._streaks.suspects
+        # A job that has only just come back waits until its last child has been closed.
+        busy = {*self._running, *self._closing}
+        limit = len(busy) + len(suspects) + 1
+        ids = receive.unread_ids(store, self._queue, limit=limit, projects=self._projects)
+        if not (ids and places.is_free(store, self._id)):
+            return None
+        if others := [job for job in ids if job not in busy and job not in suspects]:
+            return others[0]
+        if busy:
+            return None
+        if why := self._streaks.same_error():
+            self._stop(why)
+            return None
+        return min(ids, key=suspects.count)
+
     def _start_next(self) -> bool:
         store, terms = self._store, self._terms
         with store.read():
-            if not receive.unread_ids(store, self._queue):
+            if not self._next_job():
                 return False
         with store.write(durable=False):
-            if self._never_asks:
-                holds.screen_mailbox(store, registry.get(store, self._queue))
-            is_open = pools.is_open_to(store, self._queue, self._mark)
-            if not (is_open and (ids := receive.unread_ids(store, self._queue))):
+            while (number := self._next_job()) and self._never_asks:
+                if not holds.screen(store, registry.get(store, self._queue), [number]):
+                    break
+            if not (
+                number and pools.is_open_to_pool(store, self._queue, terms.project, self._mark)
+            ):
                 return False
-            job = storage.get(store, ids[0])
-            if job.id in self._running:  # It has only just come back, and is yet to be collected.
-                os.write(self._wake, b"!")
-                return False
-            name = f"{f'{job.queue}'[: MAX_NAME - 24]}-{job.id}"
-            name = registry.fresh_name(store, name) if registry.named(store, name) else name
-            child = start.make_agent(store, name, terms)
+            job = storage.get(store, number)
+            child = start.make_agent(store, self._name_for(job), terms)
+            finish.withdraw_stop(store, child, job.id)
             states.assign(store, job.id, child)
             start.enlist(store, job.id, child, self._parent, terms)
+            places.join(store, job.id, self._id)
         self._running[job.id] = _Running(child, job.deliveries)
         try:
             start.start(
@@ -307,6 +390,15 @@ class Pool:
             self._tell("started", job=job.id, child=child.name, subject=job.preview(100), **place)
         return True
 
+    def _name_for(self, job: Message) -> str:
+        """A job's children share one mailbox, so that mail for an earlier one reaches the next."""
+        store, name = self._store, f"{f'{job.queue}'[: MAX_NAME - 24]}-{job.id}"
+        earlier = children.of_job(store, job.id)
+        last = earlier and registry.find(store, earlier.agent_id)
+        if last and last.name.startswith(name) and not recovery.check_alive(store, last):
+            return last.name
+        return registry.fresh_name(store, name) if registry.named(store, name) else name
+
     def _undo_start(self, job: Message, child: Agent, error: BusError) -> None:
         with self._store.write() as store:
             now = storage.get(store, job.id)
@@ -320,34 +412,22 @@ class Pool:
     def _is_empty(self) -> bool:
         """Whether no job of the queue is running, or can still become ready."""
         with self._store.read() as store:
-            left = registry.unfinished(store, self._queue)
-            if not left or registry.unread(store, self._queue):
+            left = history.count_unfinished(store, self._queue, self._projects)
+            if not left or receive.unread_ids(store, self._queue, projects=self._projects):
                 return not left
-            is_empty = left <= sum(map(len, self._stuck()))
+            if stuck := remains.stuck(store, self._queue, self._projects, self._terms.remind_after):
+                left = history.count_unfinished(store, self._queue, self._projects, len(stuck))
+            is_empty = left <= len(stuck)
         if not is_empty and left != self._waiting_for:
-            hint = f"{left:,} left, with other workers or after their jobs; see `bus jobs`"
+            hint = f"{left:,} left, which wait for other workers or agents; see `bus jobs`"
             self._tell("waiting", hint=hint)
         self._waiting_for = left
         return is_empty
 
-    def _stuck(self) -> tuple[list[int], list[int], list[int]]:
-        """Returns the queue's jobs that are parked, held, and waiting for such a job."""
-        store = self._store
-        parked, held = (
-            history.not_running(store, self._queue, via) for via in ("parked", "withheld")
-        )
-        causes = [candidate.job for candidate in candidates.waiting(store)]
-        held += [job.id for job in storage.get_all(store, causes) if job.to_agent == self._queue]
-        for via in ("parked", "withheld"):
-            causes += history.not_running(store, None, via)
-        later = set(dependencies.all_after(store, causes))
-        waiting = history.not_running(store, self._queue, "waiting") if later else []
-        return parked, held, [job for job in waiting if job in later]
-
     def _wait_for_supervisors(self) -> None:
         """Waits until the last children have been closed, and their worktrees cleared away."""
         give_up = time.monotonic() + _TIME_TO_CLOSE
-        for child in self._closing:
+        for child in self._closing.values():
             while (
                 children.is_supervised(self._store, child.agent_id) and time.monotonic() < give_up
             ):
@@ -376,19 +456,26 @@ class Pool:
 
     def _result(self, began: int, tip: dict[str, Any] | None) -> Worked:
         with self._store.read() as store:
-            failed = sorted(history.in_queue(store, self._queue, "failed", "expired", since=began))
-            remaining = registry.unfinished(store, self._queue)
-            parked, held, blocked = self._stuck()
+            queue, own = self._queue, self._projects
+            failed = history.in_queue(store, queue, "failed", "expired", since=began, projects=own)
+            remaining = history.count_unfinished(store, queue, own, most=1 << 60)
+            stuck = remains.stuck(store, queue, own)
+            waits, others = (
+                remains.what_waits(store, stuck),
+                remains.elsewhere(store, queue, own[0]),
+            )
             reports = [job.report or {} for job in storage.get_all(store, self._done, bare=True)]
         return Worked(
             ok=not (failed or remaining or (tip and not tip["passed"])),
             tip=tip,
             kept=[report["kept"] for report in reports if "kept" in report],
             done=self._done,
-            failed=failed,
-            parked=parked,
-            held=held,
-            blocked=blocked,
+            failed=sorted(failed),
+            parked=stuck.parked,
+            held=stuck.held,
+            blocked=stuck.blocked,
+            waits=waits,
+            elsewhere=others,
             remaining=remaining,
             stopped=self._stopped if remaining else None,
         )

@@ -67,7 +67,7 @@ def resume(
         registry.stand_in(store, agent, session_id=record.session_id, recap=1, **state)
         unread, number = registry.unread(store, agent.agent_id), None
         if job:
-            number = storage.insert(store, parent.agent_id, agent, job)
+            number = storage.insert(store, parent.agent_id, agent, job.but(project=terms.project))
             start.enlist(store, number, agent, parent, terms)
             if worktree:
                 children.update(store, number, worktree=worktree.folder, branch=worktree.branch)

@@ -389,3 +389,46 @@ def test_a_whole_number_may_be_written_as_a_spreadsheet_would(home):
     envelope = ["send", "--queue", "q", "--envelope", "-"]
     assert home.bus(*envelope, input='{"body": "x", "priority": 2.0}')["message"]["priority"] == 2
     assert "whole" in home.refusal(*envelope, input='{"body": "x", "priority": 2.5}', status=2)
+
+
+def test_the_open_list_has_unread_questions_and_leaves_them_unread(home):
+    home.register("bob")
+    asked, _ = home.send("bob", "Safe?", "--kind", "request"), home.send("bob", "Just so you know.")
+    assert [m["id"] for m in home.bus("inbox", "--open", "--me", "bob")["messages"]] == [asked]
+    assert home.show(asked).status == "new"
+
+
+def test_a_receipt_says_that_a_waiting_reader_has_got_it(home):
+    home.register("bob")
+    with home.api() as bus:
+        sent = bus.send("bob", "hello")
+        home.bus("inbox", "--me", "bob")
+        assert bus.outlook(sent).detail == "stored; bob has got it"
+
+
+def test_a_receipt_says_that_a_question_ends_its_readers_wait(home):
+    home.register("bob", "carol")
+    waiting = home.send("carol", "Ready?", "--kind", "request", "--me", "bob")
+    reader = home.spawn("bus", "wait", waiting, "--me", "bob")
+    with home.api() as bus:
+        wait_until(lambda: bus.store.signals.roles(bus.agent("bob").agent_id))
+    receipt = home.bus("send", "--to", "bob", "--kind", "request", "Safe?")["message"]["detail"]
+    assert receipt in ("stored; bob is waiting for it", "stored; bob has got it")
+    reader.wait()
+
+
+def test_an_agent_is_told_to_wait_for_a_queued_job_only_if_someone_will_take_it(home):
+    lead = home.session("lead")
+    assert "hint" not in lead.bus("send", "--queue", "q", "one")
+    home.lines("bus", "claim", "--queue", "busy", "--wait")
+    wait_until(lambda: list(home.db.parent.glob("*-signals/to-queue:busy/*")))
+    assert lead.bus("send", "--queue", "busy", "two")["hint"]
+
+
+def test_a_script_is_told_to_stop_a_job_that_was_parked_started_and_cancelled(home):
+    home.register("bob")
+    job = home.send("bob", "work", "--kind", "delegate")
+    home.bus("inbox", "--me", "bob")
+    with home.api() as bus:
+        bus.move_card(job, "pending"), bus.move_card(job, "in_progress"), bus.cancel(job)
+    assert "Stop work on" in home.bus("inbox", "--me", "bob")["messages"][0]["body"]

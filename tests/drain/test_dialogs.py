@@ -158,7 +158,8 @@ def test_a_background_subagents_dialog_is_reported_after_the_turn_has_ended(home
 
 
 def test_only_in_a_pool_is_silence_a_denial(home, worker):
-    command, launch = hook_with(DENIED_AFTER=1), {"agent_id": worker.info["agent_id"]}
+    home.configure('deny_after = "0.001s"')
+    command, launch = hook_with(), {"agent_id": worker.info["agent_id"]}
     patient = Dialog(worker, "make one", command=command)
     patient.shown()
     pooled = {"BUS_LAUNCH": json.dumps(launch | {"is_pooled": True})}

@@ -40,6 +40,7 @@ def changes(store, n, holder, other):
         "renew": lambda: states.renew(store, n, 5),
         "put_back": lambda: states.put_back(store, n, 1, "why"),
         "park": lambda: states.park(store, n, other.agent_id, "why"),
+        "unpark": lambda: states.unpark(store, n, "why"),
         "offer": lambda: states.offer(store, n, other.agent_id, 1, 9),
         "hold_remotely": lambda: states.hold_remotely(store, n, other),
         "change_holder": lambda: states.change_holder(store, holder.agent_id, other.agent_id),

@@ -20,12 +20,16 @@ import sys
 from pathlib import Path
 
 TOKENS, COST = 100, 0.25
-_OUTAGE = 75
+_OUTAGE, _API_ERROR = 75, 76
 _FUNCTIONS = f"""
 reply() {{ [ $# = 0 ] && set -- finished; bus reply "$JOB" "$@"; }}
 commit() {{ git add -A && git -c user.name=kid -c user.email=kid@example.org commit -qm "$JOB"; }}
 crash() {{ kill -9 "$CLAUDE_PID"; exit; }}
 outage() {{ exit {_OUTAGE}; }}
+api_error() {{ echo "API Error: $1"; exit {_API_ERROR}; }}
+ask() {{ bus send --to "${{2:-human}}" --kind request "$1"; }}
+serve() {{ {sys.executable} -Sc 'import os, time; os.setsid(); time.sleep(986)' >&- 2>&- & }}
+dialog() {{ echo DIALOG; }}
 """
 
 
@@ -45,6 +49,11 @@ class Children:
 
     def script(self, word, *turns):
         (self.folder / f"{word}.script").write_text(json.dumps(turns))
+
+    def dialogs(self):
+        """Returns the answer to each dialog so far."""
+        log = self.folder / "dialogs.jsonl"
+        return [*map(json.loads, log.read_text().splitlines())] if log.exists() else []
 
     def turns(self, word=None):
         """Returns each turn begun so far: its word, job, session, pid, cwd, argv and `heard`."""
@@ -66,6 +75,7 @@ class _Program:
     def __init__(self, folder, argv):
         self.folder, self.argv = Path(folder), argv
         self.resumed = next((a[9:] for a in argv if a.startswith("--resume=")), None)
+        self.is_serving = False
         self.id = self.resumed or os.urandom(16).hex()
         config = Path.home() / ".claude"
         self.plugin = config / "skills" / "bus"
@@ -107,6 +117,8 @@ class _Program:
             [hook["command"], *words], input=json.dumps(payload).encode()
         )
         answer = json.loads(said or "{}")
+        if event == "PermissionRequest":
+            return answer.get("hookSpecificOutput", {}).get("decision", {})
         if answer.get("decision") == "block":
             return None if event == "UserPromptSubmit" else answer["reason"]
         return answer.get("hookSpecificOutput", {}).get("additionalContext", "")
@@ -115,10 +127,13 @@ class _Program:
         added = self.hook("UserPromptSubmit", prompt=words, prompt_id=os.urandom(8).hex())
         heard = added is not None and f"{before}\n{words}\n{added}"
         while heard and self.turn(heard):
-            heard = self.hook("Stop", last_assistant_message="my turn is over")
+            tasks = [{"description": "a server"}] * self.is_serving
+            heard = self.hook(
+                "Stop", last_assistant_message="my turn is over", background_tasks=tasks
+            )
 
     def turn(self, heard):
-        """Returns False if an outage ended it."""
+        """Returns False if an API error ended it."""
         if earlier := [turn for turn in _turns(self.folder) if turn["session"] == self.id]:
             word, job = earlier[0]["word"], earlier[0]["job"]
         else:
@@ -142,6 +157,13 @@ class _Program:
             if done.returncode == _OUTAGE:
                 self.hook("StopFailure", error="overloaded", last_assistant_message="Overloaded")
                 return False
+            if done.returncode == _API_ERROR:
+                self.hook("StopFailure", error="unknown", last_assistant_message=done.stdout)
+                return False
+            self.is_serving |= command.startswith("serve")
+            if done.stdout == "DIALOG\n":
+                asked = {"tool_name": "Bash", "tool_input": {"command": "make deploy"}}
+                _append(self.folder / "dialogs.jsonl", **self.hook("PermissionRequest", **asked))
             call = {"tool_name": "Bash", "tool_input": {}, "tool_response": done.stdout}
             self.hook("PostToolBatch", tool_calls=[call])
         return True

@@ -75,8 +75,11 @@ class Project(Repository):
 
     def work(self, *argv, status=0, **options):
         """Runs a pool until the queue is empty, and returns its events."""
-        command = "bus", "work", "--queue", "q", "--headless", "--until-empty", *argv
-        done = self.home.run(*command, **options)
+        command = "work", "--queue", "q", "--headless", "--until-empty", *argv
+        return self.events(*command, status=status, **options)
+
+    def events(self, *argv, status=0, **options):
+        done = self.home.run("bus", *argv, **options)
         assert done.returncode == status, (done.stdout, done.stderr, self.home.errors())
         return [json.loads(line) for line in done.stdout.splitlines()]
 

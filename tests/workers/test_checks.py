@@ -20,7 +20,7 @@ def test_a_failed_check_goes_back_to_the_same_conversation(project, home, where)
 
 
 def test_after_three_repairs_the_job_fails_with_the_checks_output(project):
-    project.script("LIE", "echo BROKEN > a.txt; reply 'all pass'")
+    project.script("LIE", "echo BROKEN >> a.txt; reply 'all pass'")
     job = project.run("LIE", "--check", CHECK)
     assert (job.status, len(project.turns()), job.report["check"]["rounds"]) == ("failed", 4, 4)
     assert "a.txt:BROKEN" in project.outcome(job) and "base" not in project.outcome(job)

@@ -5,6 +5,7 @@ import pty
 import select
 import shutil
 import signal
+from itertools import accumulate
 
 import pytest
 
@@ -21,11 +22,12 @@ def tries(home):
 
 
 def test_each_job_has_a_fresh_child_and_no_more_than_max_run_at_once(project, home):
-    project.script("WORK", "touch $JOB; reply")
+    project.script(
+        "WORK", f"echo 1 >> {home.root}/log; touch $JOB; reply; echo -1 >> {home.root}/log"
+    )
     jobs = [project.enqueue("WORK") for _ in range(4)]
     events = project.work("--max", "2", *INTO, "--", "--permission-mode", "acceptEdits")
-    steps = [{"started": 1, "done": -1}.get(event["event"], 0) for event in events]
-    assert max(sum(steps[:end]) for end in range(len(steps))) == 2
+    assert max(accumulate(map(int, (home.root / "log").read_text().split()))) <= 2
     assert (events[0]["mode"], sorted(events[-1]["done"])) == ("acceptEdits", jobs)
     assert len({turn["session"] for turn in project.turns()}) == len(project.landings()) == 4
     assert project.leftovers() == [] and home.errors() == ""

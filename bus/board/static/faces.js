@@ -58,6 +58,11 @@ export const size = ({ insertions, deletions }) =>
 export const spending = ({ seconds, tokens, cost_usd }) =>
   [seconds >= 1 && duration(seconds), cost_usd == null ? tokens && count(tokens, "token") : dollars(cost_usd)].filter(Boolean).join(" · ");
 
+function showsSeveralProjects() {
+  const cards = Object.values(state.cards ?? {}).flatMap((column) => column.cards ?? []);
+  return new Set(cards.map((card) => card.project).filter(Boolean)).size > 1;
+}
+
 /** The children of a card in a column. */
 export function face(card) {
   const { report } = card;
@@ -78,7 +83,7 @@ export function face(card) {
       report?.check && tag(...verdict(report)),
     ),
     report && (report.files || spending(report)) && el("div.row.facts", {}, el("span", {}, spending(report)), report.files && size(report)),
-    el("div.row.facts", {}, el("span", {}, [number(card), from || card.project].filter(Boolean).join(" · ")), age(card.ts)),
+    el("div.row.facts", {}, el("span", {}, [number(card), from, (!from || showsSeveralProjects()) && card.project].filter(Boolean).join(" · ")), age(card.ts)),
   ];
 }
 

@@ -68,6 +68,10 @@ def send(
         list[int] | None,
         Option("--after", metavar="N", help="Offer the job once job N is done. Repeats."),
     ] = None,
+    project: Annotated[
+        str | None,
+        Option("--project", metavar="DIR", help="Whose job it is, if not this folder's."),
+    ] = None,
     wait: Annotated[bool, Option("--wait", help="Ask, and go on as `bus wait`.")] = False,
     timeout: Annotated[
         str | None,
@@ -205,6 +209,8 @@ def _report(bus: Bus, ids: list[int], *, ring: bool) -> "dict[str, Any]":
         if ring:
             rings.append(bus.ring(message))
             fields |= {"next": "wake", "detail": "stored; it woke"} if rings[-1]["rung"] else {}
+        if is_agent:  # It knows where it is, and would pay for the words.
+            fields.pop("project", None)
         listed.append(fields)
     asks = is_agent and listed[0]["kind"] in ("request", "delegate")
     return {
@@ -212,7 +218,7 @@ def _report(bus: Bus, ids: list[int], *, ring: bool) -> "dict[str, Any]":
         "messages": listed if 1 < len(ids) <= _LISTED else None,
         "ids": ids if len(ids) > 1 else None,
         "doorbell": rings[0] if rings else None,
-        "hint": bus.advice_for_asker() if asks else None,
+        "hint": bus.advice_for_asker(ids[0]) if asks else None,
     }
 
 

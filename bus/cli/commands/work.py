@@ -126,7 +126,9 @@ def work(
     words: Annotated[
         list[str] | None, Argument(metavar="-- HOST_ARG", help="For each child's host.")
     ] = None,
-    most: Annotated[int, Option("--max", metavar="N", help="How many children at once.")] = 3,
+    most: Annotated[
+        int | None, Option("--max", metavar="N", help="How many children work at once (default 3).")
+    ] = None,
     until_empty: Annotated[
         bool, Option("--until-empty", help="End when no job is running or can become ready.")
     ] = False,

@@ -11,6 +11,7 @@ from bus import text
 from bus.agents.model import HUMAN
 from bus.cli.terminal.style import age, cost, show, state_of, subject_and_body, table
 from bus.messages.model import PEER_DATA, STATUSES, Message
+from bus.system import projects
 
 if TYPE_CHECKING:
     from bus.messages.children import Child
@@ -29,13 +30,15 @@ def job_tree(found: Jobs) -> RenderableType:
         parent = job_of.get(job.from_agent)
         below.setdefault(parent if parent and parent < job.id else None, []).append(job)
     rows: list[list[Text]] = []
+    names = _project_names(found.jobs)
 
     def add(parent: int | None, depth: int) -> None:
         for job in below.get(parent, ()):
             is_taken = job.status != "new" and job.holder != HUMAN
             holder = (is_taken and job.holder_name) or job.to_name
             child = found.children.get(job.id)
-            report, note = job.report or {}, None if job.is_parked else job.note
+            report, note = job.report or {}, job.note
+            note = None if job.is_parked and not f"{note}".startswith("it asks") else note
             note = f"after {', '.join(f'#{n}' for n in job.after)}" if job.after else note
             note = f"retried as #{job.retried_as}" if job.retried_as else note
             why = Text(f" ({text.line(note)})", "dim") if note else ""
@@ -46,6 +49,7 @@ def job_tree(found: Jobs) -> RenderableType:
                 Text(age(job.ts), "dim"),
                 Text(text.span(int(report["seconds"] * 1000)) if report else ""),
                 Text(cost(report)),
+                *([Text(text.line(names.get(job.project, "")))] if names else []),
                 Text(text.line(_place(job, child))),
                 Text.assemble(*subject_and_body(job), why),
             ]
@@ -60,10 +64,28 @@ def job_tree(found: Jobs) -> RenderableType:
     ]
     if not found.jobs:
         return Text("No jobs. `bus delegate` and `bus send --queue` make them.", "dim")
-    headings = "JOB", "STATE", "FROM → HOLDER", "SENT", "TOOK", "COST", "WHERE", "WHAT"
+    headings = (
+        "JOB",
+        "STATE",
+        "FROM → HOLDER",
+        "SENT",
+        "TOOK",
+        "COST",
+        *["PROJECT"] * bool(names),
+        "WHERE",
+        "WHAT",
+    )
     return Group(
         Text(PEER_DATA, "dim"), table(headings, rows), Text(_totals(found), "bold"), *totals
     )
+
+
+def _project_names(jobs: list[Message]) -> dict[str | None, str]:
+    """Returns nothing if they are all of one project. Two of one name keep their paths."""
+    paths = {job.project for job in jobs if job.project}
+    names = [projects.name(path) for path in paths]
+    are_alike = len(set(names)) < len(names)
+    return {p: p if are_alike else projects.name(p) for p in paths} if len(paths) > 1 else {}
 
 
 def _place(job: Message, child: Child | None) -> str:

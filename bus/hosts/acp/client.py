@@ -15,12 +15,22 @@ from pydantic import ValidationError
 
 from bus import hosts, text
 from bus.hosts.acp import HOST, conversations
-from bus.hosts.acp.turns import Turns
+from bus.hosts.acp.turns import Turns, as_failure
 from bus.hosts.calls import words_in
+from bus.hosts.failures import of_error
 from bus.system import strays
 
 _TIME_TO_START = 55  # Seconds. It is less than the supervisor's, so that the reason is this one's.
 _NEEDS_A_LOGIN = acp.RequestError.auth_required().code
+
+
+class _LostError(Exception):
+    """The agent cannot open the conversation. The supervisor then gives the job to a new one."""
+
+
+def _will_pass(error: acp.RequestError) -> bool:
+    failure = as_failure(error)
+    return of_error(failure["words"], status=failure["status"]).kind in ("outage", "account")
 
 
 async def _open(agent: acp.Agent, turns: Turns) -> str:
@@ -36,8 +46,10 @@ async def _open(agent: acp.Agent, turns: Turns) -> str:
         try:
             await reopen(session_id=conversation, **place)
         except acp.RequestError as error:
-            if error.code != _NEEDS_A_LOGIN:  # The supervisor then gives the job to a new one.
+            if not _will_pass(error):
+                await agent.new_session(**place)  # If this fails too, the conversation is not why.
                 conversations.save(turns.session_id, conversations.Conversation())
+                raise _LostError(error) from None
             raise
         return conversation
     conversation = (await agent.new_session(**place)).session_id
@@ -62,10 +74,13 @@ async def _run(turns: Turns, prompt: str, command: tuple[str, ...]) -> None:
     async with started as (agent, _):
         try:
             conversation = await asyncio.wait_for(_open(agent, turns), _TIME_TO_START)
+        except _LostError as lost:
+            raise lost.args[0] from None
         except acp.RequestError as error:
-            if not (error.code == _NEEDS_A_LOGIN and source == "resume"):
+            needs_a_first_login = error.code == _NEEDS_A_LOGIN and source != "resume"
+            if needs_a_first_login or not (source == "resume" or _will_pass(error)):
                 raise
-            if await turns.first_texts(prompt, source):  # Work that has begun is paused, not lost.
+            if await turns.first_texts(prompt, source):  # The job is paused, not lost.
                 await turns.fail(error)
         else:
             await turns.run(conversation, await turns.first_texts(prompt, source))

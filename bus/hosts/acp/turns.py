@@ -22,6 +22,15 @@ _KEPT_OUTPUT = 1 << 20  # Characters of a turn's tool results, which may prove t
 _STATUSES = {-32000: 401, -32003: 429, -32004: 529}  # For the protocol's own codes of error.
 
 
+def as_failure(error: acp.RequestError) -> dict[str, Any]:
+    """Only the cause is passed on: the protocol's heading for any error reads like an outage."""
+    details = error.data.get("details") if isinstance(error.data, dict) else error.data
+    cause = f"{error}".removeprefix("Internal error").lstrip(": ")
+    words = ": ".join(filter(None, [words_in(details or ""), cause]))
+    status = error.code if error.code in range(400, 600) else _STATUSES.get(error.code)
+    return {"words": words or words_in(error.data or "it gave no reason"), "status": status}
+
+
 class Turns:
     """The library calls this for the agent's requests. It offers no files and no terminal."""
 
@@ -55,13 +64,7 @@ class Turns:
             await self.fail(error)
 
     async def fail(self, error: acp.RequestError) -> None:
-        # Only the cause is passed on: the protocol's heading for any error reads like an outage.
-        details = error.data.get("details") if isinstance(error.data, dict) else error.data
-        cause = f"{error}".removeprefix("Internal error").lstrip(": ")
-        words = ": ".join(filter(None, [words_in(details or ""), cause]))
-        status = error.code if error.code in range(400, 600) else _STATUSES.get(error.code)
-        failure = {"words": words or words_in(error.data or "it gave no reason"), "status": status}
-        await self._event("failure", error=failure, tool_output=self._output)
+        await self._event("failure", error=as_failure(error), tool_output=self._output)
 
     async def _turn(self, conversation: str, texts: list[str]) -> None:
         self._conversation, self._is_answered, self._calls = conversation, False, {}

@@ -21,12 +21,13 @@ if TYPE_CHECKING:
     from bus.agents.model import Agent, Session
     from bus.hosts.events import Launch, Process, Task
     from bus.hosts.meter import Meter
-    from bus.kinds import FailureKind, Finding
+    from bus.kinds import Finding
     from bus.launch_records import LaunchRecord
 
 MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
 _NOTIFICATION = "<task-notification>"
 _OUTAGES = ("rate_limit", "overloaded", "server_error")  # The last is also a lost connection.
+_OF_THE_REQUEST = ("invalid_request", "max_output_tokens")
 _OF_THE_ACCOUNT = (
     *("authentication_failed", "oauth_org_not_allowed", "account_on_hold"),
     *("verification_required", "billing_error", "cloud_credential_error"),
@@ -247,8 +248,14 @@ class Claude(Host):
 
 
 def _failure(error: str | None, words: str | None) -> Failure:
-    kind: FailureKind = "account" if error in _OF_THE_ACCOUNT else "request"
-    return Failure(kind="outage" if error in _OUTAGES else kind, words=words or f"{error}")
+    from bus.hosts.failures import of_error
+
+    failure = of_error(words or f"{error}")
+    if error in _OF_THE_ACCOUNT or error in _OUTAGES:
+        failure.kind = "outage" if error in _OUTAGES else "account"
+    elif failure.kind == "unknown" and error in _OF_THE_REQUEST:
+        failure.kind = "request"
+    return failure
 
 
 def _status(session: Agent | Session) -> dict[str, Any]:

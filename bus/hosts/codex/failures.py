@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from bus.hosts.events import Failure, kind_of_status
+from bus.hosts.events import Failure
+from bus.hosts.failures import of_error
 from bus.kinds import FailureKind
 
 _OUTAGES = (
@@ -30,12 +31,14 @@ def _kind(cause: object, words: str) -> FailureKind:
     if isinstance(cause, dict):  # A connection failed, with or without an answer.
         details = next(iter(cause.values()), None)
         status = details.get("http_status_code") if isinstance(details, dict) else None
-        return kind_of_status(status) if status else "outage"
+        return of_error(words, status=status).kind if status else "outage"
     if cause == "usage_limit_exceeded":  # An empty account has this name too.
         return "outage" if "try again" in words.lower() else "account"
     if cause == "unauthorized" or str(cause).endswith("_spend_limit_exceeded"):
         return "account"
-    return "outage" if cause in _OUTAGES or words.startswith(_LOST_CONNECTION) else "request"
+    if cause in _OUTAGES or words.startswith(_LOST_CONNECTION):
+        return "outage"
+    return "request" if cause == "context_window_exceeded" else of_error(words).kind
 
 
 def _reset_time(words: str, said_at: int | None) -> int | None:

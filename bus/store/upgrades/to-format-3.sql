@@ -14,3 +14,38 @@ UPDATE children SET submission = NULL
 WHERE landing IS NULL AND job NOT IN (SELECT id FROM messages WHERE via = 'checking');
 -- A worktree's own record also says whether its work has landed.
 ALTER TABLE children DROP COLUMN landing;
+ALTER TABLE children ADD COLUMN pool INTEGER;
+ALTER TABLE children ADD COLUMN place TEXT;
+ALTER TABLE children ADD COLUMN error TEXT;
+
+ALTER TABLE agents ADD COLUMN asked_name TEXT;
+CREATE INDEX namesakes ON agents (asked_name) WHERE asked_name IS NOT NULL;
+ALTER TABLE messages ADD COLUMN project TEXT;
+DROP INDEX one_per_key;
+CREATE UNIQUE INDEX one_per_key ON messages (from_agent, key, to_agent, iif(to_agent GLOB 'queue:*', project, '')) WHERE key IS NOT NULL;
+DROP VIEW mail;
+CREATE VIEW mail AS
+SELECT id, ts, from_agent, to_agent, kind, lane, priority, reply_to, thread, outcome,
+       iif(via IS 'waiting' OR via IS 'withheld', 'new', status) AS status,
+       expires_at, tries, timeout, deliveries, holder, via, token, lease_from, lease_until,
+       deadline, reminded, claimed_at, read_at, answered_at, ended_at, retried_as, note, subject, body,
+       after_ids, failed_with, report AS report_json, nullif(project, '') AS project,
+       coalesce((SELECT name FROM agents WHERE agent_id = from_agent), from_agent) AS from_name,
+       coalesce((SELECT name FROM agents WHERE agent_id = to_agent), to_agent) AS to_name,
+       (SELECT name FROM agents WHERE agent_id = holder) AS holder_name
+FROM messages;
+
+CREATE TABLE pools (
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    ts            INTEGER NOT NULL,
+    most          INTEGER NOT NULL,
+    is_unanswered INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+CREATE TABLE questions (
+    message    INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
+    job        INTEGER NOT NULL,
+    is_parking INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX parking ON questions (job) WHERE is_parking;

@@ -9,24 +9,37 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 
-from bus import hosts
+from bus import hosts, launch_records, text
 from bus.agents import registry
 from bus.agents.model import Agent
-from bus.drain import failed_turns, frame
+from bus.drain import failed_turns, frame, job_reminders
 from bus.errors import NotFoundError, StoreError, for_the_log
-from bus.messages import children, job_rules, recovery, reports, states, storage
+from bus.kinds import Place
+from bus.messages import (
+    children,
+    delivery,
+    job_rules,
+    places,
+    receive,
+    recovery,
+    reports,
+    states,
+    storage,
+)
 from bus.messages.model import Message
 from bus.store import error_log
 from bus.store.database import Store
 from bus.wake import policy
 from bus.workers import private, spending
 from bus.workers.child.orders import Orders
+from bus.workers.child.silence import Silence
 from bus.workers.commands import Runner
 from bus.workers.landing import verdicts
 
 _POLL_INTERVAL = 1.0
 _QUIET = 2000  # Milliseconds with no hook, after which the host's files say what it is doing.
 _INTERRUPTED = 60  # Seconds until others hear that the person has stopped the child.
+_AT_A_DIALOG = 5000  # Milliseconds, in which a person who is there has usually answered.
 _MOST_DENIED = 20
 
 
@@ -44,6 +57,10 @@ class StoppedError(OverError):
 
     def __init__(self, why: str) -> None:
         super().__init__(why, is_free=True)
+
+
+class SilentError(OverError):
+    """The child has stopped working, and must be closed even if it could be left to the person."""
 
 
 class Attempt:
@@ -65,6 +82,8 @@ class Attempt:
         self._time_left: int | None = None
         self._interrupted_at: float | None = None
         self._last_error = ""
+        self._silence = Silence(self.terms.remind_after / 1000, self._files_of_its_host)
+        self._wants_a_place = False
         self._listeners = ExitStack()
         self._exits, self._exited = os.pipe()
         self.child = registry.get(store, orders.agent_id)
@@ -136,6 +155,8 @@ class Attempt:
             raise OverError("its job was taken back")
         if self.record.given_up:
             raise OverError(self.record.given_up)
+        if self.record.stop:
+            raise StoppedError(self.record.stop)
 
     def look(self) -> None:
         store = self.store
@@ -146,11 +167,11 @@ class Attempt:
             self._listen()
         if self.signal:
             raise self.signal
-        if self.record.stop:
-            raise StoppedError(self.record.stop)
         self._enforce_caps()
         self._watch_the_turn()
         self._keep_time()
+        self._keep_its_place()
+        self._watch_for_silence()
 
     def count(self, *, is_last: bool = False) -> None:
         """Adds what the child has spent since the last count to its job and to its caps."""
@@ -163,7 +184,7 @@ class Attempt:
         amounts |= {} if usage.cost_usd is None else {"cost_usd": cost}
         with self.store.write(durable=False) as store:
             reports.add(store, self.orders.job, **amounts)
-            spending.add(store, self.terms.limits.caps, tokens, cost)
+            spending.add(store, self.terms.limits, tokens, cost)
             denied = reports.of(store, self.orders.job).get("denied", []) + usage.denied
             reports.update(store, self.orders.job, denied=[*dict.fromkeys(denied)][:_MOST_DENIED])
         self._counted, self._counted_at = usage, now
@@ -227,6 +248,62 @@ class Attempt:
                 with self.store.write(durable=False) as store:
                     states.set_deadline(store, job.id, store.tick + time_left)
             self._time_left = None
+
+    def _keep_its_place(self) -> None:
+        """Gives up its place in its pool while it waits for a verdict or for the person."""
+        child, place = self.child, self.record.place
+        is_blocked = child.activity == "blocked"
+        if place is None or self._wants_a_place or self.terms.shares_its_check:
+            return
+        is_at_a_dialog = is_blocked and self.store.now - child.activity_at > _AT_A_DIALOG
+        if self.is_handed_in or is_at_a_dialog or self._interrupted_at is not None:
+            wanted: Place = "given up" if place == "taken" else place
+        else:  # A person has let it go on, which bus cannot delay.
+            wanted = place if is_blocked else "taken"
+        if wanted != place:
+            with self.store.write(durable=False) as store:
+                places.change(store, self.job.id, wanted)
+
+    def wait_for_a_place(self) -> None:
+        self._wants_a_place = True
+        try:
+            while True:
+                with self.store.write(durable=False) as store:
+                    if places.take(store, self.job.id):
+                        return
+                self.pause(0.2)
+        finally:
+            self._wants_a_place = False
+
+    def _watch_for_silence(self) -> None:
+        store, child, job = self.store, self.child, self.job
+        is_excused = bool(
+            self.is_handed_in
+            or child.awaits_brief
+            or child.limited_since
+            or child.activity == "blocked"
+            or self._interrupted_at is not None
+            or (not self.terms.is_headless and receive.is_attended(store, child, job))
+        )
+        signs = child.activity_at, child.last_seen, self._counted.tokens
+        silence = self._silence
+        if not (step := silence.look(signs, is_excused=is_excused)):
+            return None
+        with store.write(durable=False):
+            if job_reminders.is_waiting(store, child, job):
+                self._silence = Silence(silence.limit, self._files_of_its_host)
+                return None
+            limit, grace = (text.span(int(1000 * each)) for each in (silence.limit, silence.grace))
+            if step == "remind":
+                words = frame.silent(job, limit, grace)
+                return storage.send_notice(
+                    store, child.agent_id, words, about=job, lane=delivery.JOB
+                )
+        raise SilentError(f"{child.name} showed no sign of work for {limit}, nor after a reminder")
+
+    def _files_of_its_host(self) -> list[str]:
+        record = launch_records.find(self.store, self.child)
+        return [record.transcript] if record and record.transcript else []
 
     def stop_the_clock(self) -> None:
         """Call it in a write transaction."""

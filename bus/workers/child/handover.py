@@ -6,14 +6,14 @@ from pathlib import Path
 
 from bus.drain import frame
 from bus.errors import BusError
-from bus.messages import candidates, delivery, finish, states, storage
+from bus.messages import candidates, delivery, finish, questions, states, storage
 from bus.messages.model import Message
 from bus.system import git
 from bus.workers.child.attempt import Attempt, OverError, StoppedError
 from bus.workers.landing import branches, hand_in, line, verdicts
 from bus.workers.landing import record as records
 from bus.workers.landing.record import JobRecord, Work
-from bus.workers.worktrees import catch_up, content, format_2, setup
+from bus.workers.worktrees import catch_up, changes, content, format_2, setup
 from bus.workers.worktrees import worktree as worktrees
 
 _MOST_LANDERS = 5  # For one hand-in. Each one after the first replaces one that died.
@@ -50,8 +50,6 @@ class Handover:
             if self._await_verdict():
                 return True
         elif orders.is_continuing:
-            if (old := attempt.job.report or {}).get("check") or old.get("stalled"):
-                attempt.report(check=None, stalled=None)  # They were an earlier try's.
             faults = [*self._catch_up(), *(record.faults or ())]
         if self._worktree:
             try:
@@ -60,11 +58,35 @@ class Handover:
                 if not orders.is_continuing:
                     raise
                 faults.append(frame.setup_failed(str(error)))  # An earlier try may be the cause.
+        self._tell_of_earlier_tries(earlier or attempt.job, has_faults=bool(faults))
         if faults:
             with self._store.write():
                 self._send(faults, 0)
         self._has_a_host = True
         return False
+
+    def _tell_of_earlier_tries(self, before: Message, *, has_faults: bool) -> None:
+        """Tells a new child why the last try ended, what that left, and what it asked."""
+        attempt, worktree = self._attempt, self._worktree
+        job, old = attempt.job, before.report or {}
+        if old.get("check") or old.get("stalled"):
+            attempt.report(check=None, stalled=None)
+        has_been_seen = before.read_at or attempt.orders.is_continuing
+        if attempt.orders.session_id or not has_been_seen:
+            return
+        changed = []
+        with suppress(git.GitError):
+            if worktree:
+                own = changes.between(worktree.root, worktree.base, content.tree(worktree))
+                changed = [entry.path for entry in own]
+        check = old.get("check") or {}
+        output = None if has_faults or check.get("passed") else check.get("output")
+        with self._store.write() as store:
+            notices = [frame.earlier_try(job, before.note, changed, output)]
+            asked = questions.of_job(store, job.id)
+            notices += [frame.earlier_question(job, *each) for each in reversed(asked)]
+            words, child = "\n\n".join(notices), attempt.child.agent_id
+            storage.send_notice(store, child, words, about=job, lane=delivery.OUTCOME)
 
     def _work_of_format_2(self, record: JobRecord, job: Message) -> Work | None:
         """Returns the work that was being checked or landed when the database was migrated."""
@@ -96,6 +118,8 @@ class Handover:
                 work = hand_in.take(self._worktree, reply, attempt.child.activity_at)
             except git.GitError as error:
                 return self._refuse(error)
+            if not self._worktree and self._terms.root:
+                work.content = hand_in.digest_of_checkout(self._terms.root)
             self.measure(work)
             self._queue(work)
         return self._await_verdict()
@@ -119,6 +143,7 @@ class Handover:
                 attempt.stop_the_clock()
                 hand_in.queue(store, record or self._record(), attempt.child.agent_id, work)
                 attempt.is_handed_in, self._landers = True, 0
+                attempt.wake()  # Its next look gives up its place.
 
     def _refuse(self, error: git.GitError) -> bool:
         with self._store.write() as store:
@@ -173,7 +198,9 @@ class Handover:
 
     def _give_back(self, *, has_replied: bool) -> bool:
         """Brings the worktree up to date, and has the child go on. Returns False."""
-        attempt, record = self._attempt, self._record()
+        attempt = self._attempt
+        attempt.wait_for_a_place()
+        record = self._record()
         reply = attempt.record.submitted
         faults = [*self._catch_up(), *(record.faults or ())]
         if self._worktree and has_replied:

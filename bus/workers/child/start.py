@@ -3,12 +3,12 @@
 import os
 import time
 
-from bus import sessions
+from bus import hosts, launch_records, sessions
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import BusError, LimitError
 from bus.kinds import DoneWhen
-from bus.messages import candidates, children, job_rules, reports, storage
+from bus.messages import candidates, children, job_rules, questions, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment
@@ -99,6 +99,7 @@ def start(
             closes=closes or terms.is_headless,
             is_pooled=is_pooled,
             retries=retries,
+            session_id=_conversation(store, job, child, terms, folder) if is_pooled else None,
             parent=session.agent_id if session else None,
         )
         hand_over(store, orders, launcher)
@@ -109,6 +110,24 @@ def start(
         if isinstance(error, OSError):
             raise BusError(f"the child could not be started ({error})", "fix that first") from None
         raise
+
+
+def _conversation(
+    store: Store, job: Message, child: Agent, terms: Terms, folder: str
+) -> str | None:
+    """Returns the conversation in which the job's last child asked, if that can go on."""
+    host, record = hosts.get(terms.host), launch_records.find(store, child)
+    with store.write(durable=False):
+        if not (questions.take_up(store, job.id) and record):
+            return None
+        was = record.host, record.as_child.get("command"), record.cwd
+        takes_a_prompt = terms.is_headless or host.continues_with_a_prompt
+        if was != (terms.host, terms.command, folder) or not takes_a_prompt:
+            return None
+        if not host.can_continue(record.session_id):
+            return None
+        registry.update(store, child, session_id=record.session_id)
+        return record.session_id
 
 
 def hand_over(store: Store, orders: Orders, launcher: Launcher) -> str | None:

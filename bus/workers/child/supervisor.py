@@ -17,14 +17,16 @@ from bus import launch_records
 from bus.agents import registry
 from bus.drain import failed_turns, frame, job_reminders
 from bus.errors import BusError, StoreError, for_the_log
-from bus.messages import children, finish, job_rules, recovery, tries
+from bus.hosts.base import CHILD_VARIABLE
+from bus.messages import children, finish, job_rules, questions, receive, recovery, tries
+from bus.messages.model import Message
 from bus.store.database import Store
 from bus.store.migrations import NewerFormatError
-from bus.system import environment, processes
+from bus.system import environment, processes, strays
 from bus.wake import nudge, policy
 from bus.workers import private
 from bus.workers.child import jobless, launchers
-from bus.workers.child.attempt import Attempt, OverError, StoppedError
+from bus.workers.child.attempt import Attempt, OverError, SilentError, StoppedError
 from bus.workers.child.handover import Handover
 from bus.workers.child.orders import Orders
 from bus.workers.landing import branches
@@ -68,10 +70,11 @@ class Supervisor:
                 assert isinstance(error, OverError)
                 # Nobody can take a headless child over, and it must not work beside the next try.
                 works_on = self._terms.is_headless and attempt.child.activity != "idle"
-                must_close = error.is_free or self._is_hung_up or works_on
+                is_stuck = works_on or isinstance(error, SilentError)
+                must_close = error.is_free or self._is_hung_up or is_stuck
                 if must_close and not self._has_moved():
                     self._remember_the_screen()
-                    self._place.end()
+                    self._close()
                 self._end_try(error)
             self._see_it_out(must_close=must_close)
             self._tidy_worktree()
@@ -105,6 +108,8 @@ class Supervisor:
             attempt.locks.append(held.enter_context(lock).fileno())
             if self._terms.into and not repository.tip(worktree.root, self._terms.into):
                 self._has_made_the_branch = branches.tip(self._terms) == worktree.base
+        if orders.is_pooled and attempt.job.read_at:  # An earlier supervisor may have been killed.
+            strays.end({CHILD_VARIABLE: orders.agent_id})
         try:
             if handover.begin():
                 return
@@ -158,7 +163,10 @@ class Supervisor:
             time.sleep(0 if has_exited else attempt.meter.lag)
             if self._terms.is_headless:
                 self._note_end_of_turn()
+                self._close()  # A server that it has left could answer its own check.
             return self._handover.run()
+        if self._orders.is_pooled and not is_submitted and self._parks_for_a_question():
+            return True
         if is_submitted or not has_exited:
             if not self._has_had_a_prompt:
                 self._require_a_start()
@@ -172,6 +180,47 @@ class Supervisor:
             advice = ", and its hooks never ran; check `bus doctor`" if is_hookless else ""
             raise self._never_started(f"it {self._how_it_ended()}{advice}")
         return False
+
+    def _parks_for_a_question(self) -> bool:
+        """Parks the job if its child has asked something, and ended its turn. Returns if it did."""
+        attempt, store = self._attempt, self._store
+
+        def asked() -> list[Message]:
+            child, job = attempt.child, attempt.job
+            is_idle = child.activity == "idle" and not (child.limited_since or child.awaits_brief)
+            if not is_idle or job.via != "held" or receive.is_attended(store, child, job):
+                return []
+            return (
+                []
+                if policy.reason_to_wake(store, child)
+                else questions.unanswered(store, job, child)
+            )
+
+        if self._terms.is_headless and not self._has_exited():
+            return False  # It writes its figures as it exits.
+        with store.read():
+            if not asked():
+                return False
+        attempt.count(is_last=True)
+        self._handover.measure()
+        with store.write():
+            attempt.require_job()
+            if found := asked():
+                questions.park(store, attempt.job, found)
+        return bool(found)
+
+    def _close(self) -> None:
+        """Ends the host and all that it has started, and reports what lives on."""
+        attempt, worktree = self._attempt, self._orders.worktree
+        is_running = self._host and self._host.poll() is None
+        started = strays.below(self._host.pid) if self._host and is_running else []
+        self._place.end()
+        left = strays.end({CHILD_VARIABLE: self._orders.agent_id}, started)
+        if worktree and self._host:
+            left += strays.orphans_in(worktree.folder, self._started_at / 1000 - 1)
+        if left:
+            with suppress(StoreError):
+                attempt.report(left_running=sorted({*left})[:20])
 
     def _has_changed(self) -> bool:
         attempt = self._attempt
@@ -294,7 +343,7 @@ class Supervisor:
                             finish.fail(store, job, why, last_words=attempt.child.last_words)
                         elif job.via == "assigned" and self._orders.is_continuing:
                             # No child has seen it, but the trouble may be in its own worktree.
-                            tries.put_back(store, job.but(via="held"), why)
+                            tries.put_back(store, job, why, is_seen=True)
                         else:
                             tries.put_back(store, job, why)
                 return
@@ -341,7 +390,8 @@ class Supervisor:
             signal.signal(signal.SIGHUP, lambda *_: host.send_signal(signal.SIGHUP))
             signal.signal(signal.SIGTERM, lambda *_: host.terminate())
             host.wait()
-        self._place.end()
+        is_left_to_the_person = not (is_ours or self._is_hung_up) or self._has_moved()
+        self._place.end() if is_left_to_the_person else self._close()
         with suppress(BusError), self._store.write() as store:
             attempt.refresh()
             child, latest = attempt.child, children.of_agent(store, attempt.child.agent_id)

@@ -6,11 +6,13 @@ from typing import Any
 from bus.messages import candidates, children, diffs, reports, states
 from bus.messages.model import Message
 from bus.store.database import Store
+from bus.system import git
+from bus.workers import private
 from bus.workers.landing import commits, record
 from bus.workers.landing.record import JobRecord, Work
 from bus.workers.landing.terms import LandingTerms
 from bus.workers.worktrees import changes, content, repository, submodules
-from bus.workers.worktrees.worktree import Worktree
+from bus.workers.worktrees.worktree import Worktree, fingerprint
 
 
 def begin_try(
@@ -38,6 +40,9 @@ def begin_try(
     old = record.of(store, job) or (earlier and record.of(store, earlier))
     if old and (old.terms.root, old.terms.has_worktree) == (terms.root, terms.has_worktree):
         made.questioned, made.approved = old.questioned, old.approved
+        if old.job == job.id and old.terms.check == terms.check:
+            made.earlier_failures = old.earlier_failures + old.failures
+            made.failed_contents = [*dict.fromkeys(old.failed_contents)]
         # A job that is run again after the person cancelled it is to be done again.
         is_wanted = old.job == job.id or (earlier and earlier.status == "failed")
         if is_wanted and terms.needs_a_lander and (terms.into or old.worktree == made.worktree):
@@ -55,15 +60,26 @@ def take(worktree: Worktree | None, reply: children.Submission, turn: int) -> Wo
         root = worktree.root
         work.base, work.head = content.base_of(worktree), worktree.head()
         work.commit = repository.new_commit(root, content.tree(worktree), [work.base], "Handed in")
+        own = changes.between(root, work.base, work.commit)
+        work.content = private.digest([(entry.path, entry.mode, entry.id) for entry in own])
         work.branch_tip = repository.tip(root, worktree.branch)
         work.left_behind = content.left_behind(worktree)[: content.MOST_PATHS]
         if later := {*worktree.from_later_setup}:
-            taken = {entry.path for entry in changes.between(root, work.base, work.commit)}
+            taken = {entry.path for entry in own}
             work.from_setup = sorted(later & content.changed(worktree) - taken)[
                 : content.MOST_PATHS
             ]
         work.in_submodules = submodules.with_own_work(worktree.checkout, root)
     return work
+
+
+def digest_of_checkout(root: str) -> str | None:
+    """Returns `Work.content` for a child that works in the user's own checkout."""
+    listing = ("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    if (found := git.ask(root, *listing)) is None:
+        return None
+    files = [(path, fingerprint(root, path)) for path in git.paths(found)]
+    return private.digest(git.ask(root, "ls-files", "--stage"), files)
 
 
 def queue(store: Store, job: JobRecord, child: str, work: Work) -> None:

@@ -23,6 +23,7 @@ from bus.workers.landing import branches, commits, gates, hand_in, own_branch, s
 from bus.workers.landing import record as records
 from bus.workers.landing.record import JobRecord
 from bus.workers.landing.staging import Staging
+from bus.workers.landing.terms import LandingTerms
 from bus.workers.landing.verdicts import WithdrawnError
 from bus.workers.worktrees import changes, repository
 from bus.workers.worktrees import worktree as worktrees
@@ -32,6 +33,14 @@ _PASSED = {"passed": True, "rounds": 1, "output": ""}
 
 class _StalledError(BusError):
     """No work can land until the person has mended something."""
+
+
+def checked_out_in(terms: LandingTerms) -> str | None:
+    """Returns a folder of the user's in which the branch to land on is checked out."""
+    if not (terms.root and terms.into):
+        return None
+    folders = {*repository.checkouts_of(terms.root, terms.into)}
+    return min(folders - {staging.folder_of(terms.root)}, default=None)
 
 
 class Lander:
@@ -149,14 +158,11 @@ class _Landing:
 
     def _is_checked_out(self) -> bool:
         """Also tells the person, once. bus never changes a checkout, so the job must wait."""
-        into = f"{self._terms.into}"
-        own = staging.folder_of(self._root)
-        folders = [each for each in repository.checkouts_of(self._root, into) if each != own]
-        if folders:
+        if folder := checked_out_in(self._terms):
             with verdicts.deciding(self._store, self._record) as job:
-                words = frame.checked_out(job, into, folders[0])
+                words = frame.checked_out(job, f"{self._terms.into}", folder)
                 verdicts.tell(self._store, job, words, "checked out")
-        return bool(folders)
+        return bool(folder)
 
     def _require_a_sound_tip(self, stage: Staging, tip: str) -> None:
         terms = self._terms
@@ -248,13 +254,13 @@ class _Landing:
         unseen = self._work.left_behind, self._work.from_setup
         fault = frame.check_failed(result.output, record.base == "fails", *unseen)
         with verdicts.deciding(self._store, record) as job:
-            record.failures += 1
+            record.note_failure(self._work.content)
             self._report_check(result)
             verdicts.send_back(self._store, job, record, [fault])
 
     def _report_check(self, result: Result) -> None:
         record = self._record
-        rounds = record.failures + result.passed
+        rounds = record.earlier_failures + record.failures + result.passed
         check = {"passed": result.passed, "rounds": rounds, "output": result.output}
         base = {f"base_{record.base}": True} if record.base in ("fails", "unknown") else {}
         reports.update(self._store, record.job, check=check | base)

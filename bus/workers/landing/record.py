@@ -28,6 +28,8 @@ class Work:
     reply: dict[str, Any]
     turn: int
     """When the child's activity last changed."""
+    content: str | None = None
+    """A digest of the child's own change, whatever commit that is built on."""
     base: str | None = None
     commit: str | None = None
     """The worktree's content, with `base` as its one parent."""
@@ -60,6 +62,9 @@ class JobRecord:
     faults: list[str] | None = None
     """Once the work has been sent back: what the child is to be told, apart from conflicts."""
     failures: int = 0
+    earlier_failures: int = 0
+    """In the job's earlier tries."""
+    failed_contents: list[str] = field(default_factory=list)
     conflicts: int = 0
     base: str | None = None
     """Whether the check `passes` or `fails` without the child's change, or that is `unknown`."""
@@ -71,6 +76,15 @@ class JobRecord:
 
     def save(self) -> None:
         private.save(_path(self.database, self.job), asdict(self))
+
+    def note_failure(self, content: str | None) -> None:
+        self.failures += 1
+        self.failed_contents += [content] if content else []
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether one content has failed its check twice."""
+        return len({*self.failed_contents}) < len(self.failed_contents)
 
     def take_back(self, faults: list[str] | None = None) -> None:
         """Forgets the work, which must then be handed in again."""

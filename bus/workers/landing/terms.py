@@ -38,6 +38,11 @@ class LandingTerms:
     def needs_a_lander(self) -> bool:
         return self.is_checked or self.has_worktree
 
+    @property
+    def shares_its_check(self) -> bool:
+        """Whether its check sees the files of any other child that works meanwhile."""
+        return bool(self.check) and not self.has_worktree
+
     @classmethod
     def of(cls, terms: "LandingTerms") -> Self:
         """Returns these fields of terms that have more."""

@@ -65,6 +65,9 @@ def ask_again(store: Store, record: JobRecord) -> None:
 def send_back(store: Store, job: Message, record: JobRecord, faults: list[str]) -> None:
     """Returns the work to its child, or ends the try if it has come back too often."""
     record.take_back(faults)
+    if record.is_hopeless:
+        finish.fail(store, job, "its check failed twice on the same content")
+        return
     if record.failures >= MOST_FAILURES:
         name, *_, last_line = faults[-1].split("\n")
         why = f"its work was refused {record.failures} times, last because {name}"

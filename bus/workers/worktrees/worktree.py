@@ -73,19 +73,7 @@ class Worktree:
         return Path(self.git_folder, "locked").exists()
 
     def fingerprint(self, path: str) -> str:
-        """Returns what changes if the file's content does."""
-        file = Path(self.folder, path)
-        try:
-            facts = file.lstat()
-            if stat.S_ISLNK(facts.st_mode):
-                return f"link {os.readlink(file)}"
-            if not stat.S_ISREG(facts.st_mode):
-                return "no file"
-            if facts.st_size > _LARGEST_HASHED:
-                return f"{facts.st_size} {facts.st_mtime_ns}"
-            return hashlib.sha256(file.read_bytes()).hexdigest()[:20]
-        except OSError:
-            return "gone"
+        return fingerprint(self.folder, path)
 
     def is_as_given(self, path: str) -> bool:
         return path in self.given and self.given[path] == self.fingerprint(path)
@@ -94,6 +82,22 @@ class Worktree:
         with unclaimed.noted(self.root, self.folder, self.branch):
             _remove(self.root, self.folder, self.branch)
         checkout.remove(self.git_folder)  # git keeps it if the child has rewritten its link.
+
+
+def fingerprint(folder: str, path: str) -> str:
+    """Returns what changes if the file's content does."""
+    file = Path(folder, path)
+    try:
+        facts = file.lstat()
+        if stat.S_ISLNK(facts.st_mode):
+            return f"link {os.readlink(file)}"
+        if not stat.S_ISREG(facts.st_mode):
+            return "no file"
+        if facts.st_size > _LARGEST_HASHED:
+            return f"{facts.st_size} {facts.st_mtime_ns}"
+        return hashlib.sha256(file.read_bytes()).hexdigest()[:20]
+    except OSError:
+        return "gone"
 
 
 def record_of(root: str, folder: str) -> Path:
