@@ -23,7 +23,7 @@ SMALLEST = {
     "gc": 3,
     "install": 3,
     "locks": 12,
-    "night": 9,
+    "night": 13,
 }
 PROGRAMS = {"mail": "unshare", "delegation": "tmux", "link": "nats-server"}
 OUTSIDE = {"PATH": os.environ["PATH"], "BUS_TEST_CACHE": str(tools.CACHE)}

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from importlib import import_module
 
 import pytest
@@ -40,7 +41,7 @@ def run(name, size, seed):
     path = os.environ["PATH"]  # Where the rigs look for outside programs.
     os.environ.clear(), os.environ.update(home.env, PATH=path)
     try:
-        with Herd(home, random.Random(seed)) as herd:
+        with chdir(home.project), Herd(home, random.Random(seed)) as herd:
             summary = module.run(herd, size or module.SIZE)
             check_integrity(home)
     except Exception as error:

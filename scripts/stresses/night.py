@@ -1,9 +1,10 @@
-"""A pool works through a plan on the real Claude Code, headless, while much goes wrong.
+"""Two projects' pools work through plans on the real Claude Code, headless, while much goes wrong.
 
-The model is scripted: children lie, crash and conflict, and it has outages. The pool, supervisors,
-landers and checks are killed. Each job must have one outcome, each tip of the branch must pass the
-check, no job may land twice or spend a try on an outage, and no process or landed worktree may be
-left.
+The model is scripted. Children lie, crash, conflict, fall silent and ask what nobody answers, and
+it has outages, spend limits and errors of no known kind. Pools, supervisors, landers and checks are
+killed. The pools must end by themselves. Each job must have one outcome or be named as waiting, each
+tip must pass the check, no job may land twice, in the other project, or spend a try on an outage,
+and no process or landed worktree may be left.
 """
 
 import json
@@ -13,6 +14,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 
 import psutil
@@ -33,8 +35,12 @@ POOL = (
 
 # Every plan starts with these. A `clash` passes the check alone, and fails it beside another.
 OPENING = ("conflict", "conflict", "outage", "lie", "crash", "hopeless", "doomed", "clash", "clash")
+OPENING += ("silent", "asks", "limit", "strange")
 LATER = ("honest",) * 8 + ("conflict",) * 4 + ("lie", "lie", "crash", "clash", "clash", "outage")
+LATER += ("honest",) * 4 + ("strange", "limit", "asks")
 MUST_FAIL = ("hopeless", "doomed")
+NEVER_DONE = (*MUST_FAIL, "asks")
+IN_THE_OTHER = 3  # Jobs of the second project, which have the first one's queue, keys and branch.
 
 
 @dataclass
@@ -42,6 +48,8 @@ class Task:
     number: int
     kind: str
     after: list[int]
+    key: int | None = None
+    """Set for a task of the second project."""
     job: int = 0
     turns: int = 0
     excuses: int = 0
@@ -50,7 +58,11 @@ class Task:
 
     def line(self):
         tries = 1 if self.kind == "hopeless" else 20
-        fields = {"key": f"t{self.number}", "body": f"TASK {self.number}", "tries": tries}
+        fields = {
+            "key": f"t{self.number if self.key is None else self.key}",
+            "body": f"TASK {self.number}",
+            "tries": tries,
+        }
         return json.dumps(fields | {"after": [f"t{number}" for number in self.after]})
 
     def command(self):
@@ -67,6 +79,11 @@ class Task:
         if self.kind == "crash" and is_first:
             self.excuses += 1
             return "; ".join([*steps, 'kill -9 "$CLAUDE_PID"'])
+        if self.kind == "silent" and is_first:
+            self.excuses += 1
+            return "; ".join([*steps, "(setsid sleep 984 >&- 2>&- &); tail -f /dev/null"])
+        if self.kind == "asks":
+            return "bus send --to human --kind request 'Which one?'; echo REPORTED"
         if self.kind == "conflict":
             steps.append(f"echo {self.number} >> work/shared.txt")
         if self.kind == "clash":
@@ -80,7 +97,7 @@ class Model:
     def __init__(self, tasks, rng):
         self.tasks, self.rng = tasks, rng
         self.seen = Counter()
-        self._outage_ends = 0
+        self._outage_ends = self._limit_ends = 0
 
     def __call__(self, request):
         task, news = (
@@ -96,6 +113,16 @@ class Model:
             task.has_met_an_outage = True
             status, kind = self.rng.choice([(529, "overloaded_error"), (429, "rate_limit_error")])
             raise ApiError("Come back later.", status, kind)
+        if task.kind == "limit" and not task.has_met_an_outage:
+            self._limit_ends = time.monotonic() + OUTAGE
+        if time.monotonic() < self._limit_ends:
+            task.has_met_an_outage = True
+            self.seen["spend limit"] += 1
+            raise ApiError("You have reached your specified API usage limits.")
+        if task.kind == "strange" and not task.excuses:
+            task.excuses += 1
+            self.seen["strange"] += 1
+            raise ApiError(f"Condition {self.rng.randrange(10**6)} holds at the gateway.")
         if is_finished:
             return None
         task.excuses += "report 1 more time" in news
@@ -109,26 +136,36 @@ def run(herd, count):
     lab.tmux("kill-server")
     herd.home.env |= lab.env | {"CLAUDE_CODE_MAX_RETRIES": "1"}
     tasks = _plan(max(count, len(OPENING)), herd.rng)
-    lab.model.script = model = Model(tasks, herd.rng)
-    _make_project(lab)
-    plan = "\n".join(task.line() for task in tasks)
-    sent = lab.bus("send", "--queue", "night", "--envelope", "-", input=plan)
-    for task, job in zip(tasks, sent["ids"], strict=True):
-        task.job = job
+    others = [Task(len(tasks) + n, "honest", [], key=n) for n in range(IN_THE_OTHER)]
+    plans = {lab.project: tasks, lab.root / "other": others}
+    lab.model.script = model = Model(tasks + others, herd.rng)
+    _shell(lab, "bus install claude"), lab.configure('remind_after = "30s"')
+    for folder, own in plans.items():
+        _make_project(lab, folder)
+        plan = "\n".join(task.line() for task in own)
+        sent = lab.bus("send", "--queue", "night", "--envelope", "-", input=plan, cwd=folder)
+        for task, job in zip(own, sent["ids"], strict=True):
+            task.job = job
 
-    killed = _see_the_night_through(herd, {task.job: task for task in tasks})
+    killed, ends = _see_the_night_through(herd, plans)
     herd.until_alone()
-    jobs = {task.job: lab.show(task.job) for task in tasks}
-    _check_outcomes(lab, tasks, jobs)
-    done = [task for task in tasks if task.kind not in MUST_FAIL]
-    _check_branch(lab, done, jobs)
+    jobs = {task.job: lab.show(task.job) for task in tasks + others}
+    _check_outcomes(lab, tasks + others, jobs)
+    for folder, own in plans.items():
+        asking = [task.job for task in own if task.kind == "asks"]
+        assert [each["job"] for each in ends[folder]["waits"]] == asking, ends[folder]
+        assert ends[folder]["remaining"] == len(asking), f"a pool gave up: {ends[folder]}"
+        _check_branch(lab, folder, [task for task in own if task.kind not in NEVER_DONE], jobs)
+    done = [task for task in tasks if task.kind not in NEVER_DONE]
     _check_worktrees(lab, done)
+    assert model.seen["spend limit"] and model.seen["strange"], "too little went wrong"
     limited = sum(task.has_met_an_outage for task in tasks)
     conflicts = model.seen["conflicts with"]
     assert limited and model.seen["check failed"] and len(killed) == 4, "too little went wrong"
     assert conflicts or count < 50, "no work conflicted"
     return (
-        f"{len(done)} of {len(tasks)} jobs landed once, and the rest failed as they had to; "
+        f"{len(done)} of {len(tasks)} jobs landed once, and the rest failed or wait as they had to; "
+        f"spend limits: {model.seen['spend limit']}, unknown errors: {model.seen['strange']}, "
         f"failed checks: {model.seen['check failed']}, conflicts: {conflicts}, jobs in an outage: "
         f"{limited}; killed: {', '.join(f'{kind} {times}' for kind, times in killed.items())}"
     )
@@ -138,52 +175,68 @@ def _plan(count, rng):
     tasks = [Task(number, kind, []) for number, kind in enumerate(OPENING)]
     tasks[OPENING.index("doomed")].after = [OPENING.index("hopeless")]
     for number in range(len(tasks), count):
-        earlier = [task.number for task in tasks[-12:] if task.kind not in MUST_FAIL]
+        earlier = [task.number for task in tasks[-12:] if task.kind not in NEVER_DONE]
         tasks.append(Task(number, rng.choice(LATER), rng.sample(earlier, rng.randint(0, 2))))
     return tasks
 
 
-def _shell(lab, script):
-    done = lab.run("sh", "-ec", script)
+def _shell(lab, script, folder=None):
+    done = lab.run("sh", "-ec", script, cwd=folder)
     assert done.returncode == 0, (script, done.stdout, done.stderr)
     return done.stdout
 
 
-def _make_project(lab):
-    (lab.project / "bus.toml").write_text(f"[checks]\ntest = {json.dumps(CHECK)}\n")
+def _make_project(lab, folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "bus.toml").write_text(f"[checks]\ntest = {json.dumps(CHECK)}\n")
     _shell(
         lab,
         "mkdir work; echo start > work/shared.txt; echo 0 > work/start.ticket; git init -qb main\n"
         "git config user.name Night; git config user.email night@example.org\n"
-        "git add .; git commit -qm start; bus install claude; bus trust --yes",
+        "git add .; git commit -qm start; bus trust --yes",
+        folder,
     )
 
 
-def _see_the_night_through(herd, tasks):
-    """Kills about one process for each job that ends, until a pool ends by itself."""
-    home, killed = herd.home, Counter()
+def _see_the_night_through(herd, plans):
+    """Kills about one process for each job that ends, until each pool ends by itself.
+
+    A pool is started again if it was killed, or has stopped for errors in a row.
+    """
+    home, killed, pools, ends = herd.home, Counter(), dict.fromkeys(plans), {}
+    tasks = {task.job: task for own in plans.values() for task in own}
     kinds = cycle(["check", "supervisor", "pool", "lander", "supervisor"])
-    kind, pool, ended, ended_at = next(kinds), None, 0, time.monotonic()
-    with (home.root / "pool.log").open("a") as log, home.api() as bus:
-        while pool is None or pool.poll() in (None, -signal.SIGKILL):
-            if pool is None or pool.returncode:
-                pool = home.spawn(*POOL, stdout=log, stderr=log)
-            herd.pause(2)
-            if (now := len(tasks) - bus.left_in("night")) > ended:
-                ended, ended_at = now, time.monotonic()
-            assert time.monotonic() - ended_at < STALL, f"no job has ended for {STALL} s"
-            if herd.kills < ended + 2 and _strike(herd, kind, pool, tasks):
-                killed[kind] += 1
-                kind = next(kinds)
-    last = (home.root / "pool.log").read_text().splitlines()[-1]
-    assert '"remaining":0' in last, f"the pool gave up: {last}"
-    return killed
+    kind, ended, ended_at = next(kinds), 0, time.monotonic()
+    while pools:
+        for folder, pool in [*pools.items()]:
+            log = home.root / f"{folder.name}.log"
+            if pool and pool.poll() not in (None, -signal.SIGKILL):
+                ends[folder] = json.loads(log.read_text().splitlines()[-1])
+                if "in a row ended in an error" not in ends[folder].get("stopped", ""):
+                    del pools[folder]
+                    continue
+            if pool is None or pool.returncode is not None:
+                with log.open("a") as file:
+                    pools[folder] = home.spawn(*POOL, stdout=file, stderr=file, cwd=folder)
+        herd.pause(2)
+        # After a spend limit, bus would wait five minutes.
+        home.sql(
+            "UPDATE agents SET resting_until = 0 WHERE resting_until - last_seen > 200000 AND limited_since"
+        )
+        [(now,)] = home.sql("SELECT count(*) FROM messages WHERE outcome IS NOT NULL")
+        if now > ended:
+            ended, ended_at = now, time.monotonic()
+        assert time.monotonic() - ended_at < STALL, f"no job has ended for {STALL} s"
+        if pools and herd.kills < ended + 2 and _strike(herd, kind, [*pools.values()], tasks):
+            killed[kind] += 1
+            kind = next(kinds)
+    return killed, ends
 
 
-def _strike(herd, kind, pool, tasks):
+def _strike(herd, kind, pools, tasks):
     """Returns whether there was such a process to kill."""
     if kind == "pool":
-        return herd.kill_one([pool])
+        return herd.kill_one(pools)
     with suppress(psutil.NoSuchProcess):
         if kind == "check":
             checks = [p for p in herd.descendants(CHECK) if p.cmdline()[1:] == ["-c", CHECK]]
@@ -214,7 +267,11 @@ def _strike_supervisor(herd, victim, tasks):
 
 
 def _check_outcomes(lab, tasks, jobs):
-    ends = [(task.job, "failed" if task.kind in MUST_FAIL else "done") for task in tasks]
+    ends = [
+        (task.job, "failed" if task.kind in MUST_FAIL else "done")
+        for task in tasks
+        if task.kind != "asks"
+    ]
     wrong = [
         (job, jobs[job].status, jobs[job].note) for job, end in ends if jobs[job].status != end
     ]
@@ -225,22 +282,23 @@ def _check_outcomes(lab, tasks, jobs):
     assert not spent, f"lost a try to an outage, or to nothing: {spent}"
 
 
-def _check_branch(lab, done, jobs):
+def _check_branch(lab, project, done, jobs):
+    shell = partial(_shell, lab, folder=project)
     form = "%(trailers:key=Bus-Job,valueonly,separator=) %H"
-    lines = _shell(lab, f"git log --format='{form}' main..night").splitlines()
+    lines = shell(f"git log --format='{form}' main..night").splitlines()
     landed = [(int(job), commit) for job, commit in map(str.split, lines)]
     reported = [(task.job, jobs[task.job].report["landed"]) for task in done]
     assert sorted(landed) == sorted(reported), "not one landing for each job that is done"
-    tips = set(_shell(lab, "git log --walk-reflogs --format=%H night").split())
+    tips = set(shell("git log --walk-reflogs --format=%H night").split())
     assert tips >= {commit for _, commit in landed}
     for tip in tips:
         folder = lab.root / "tips" / tip
-        _shell(lab, f"mkdir -p {folder}; git archive {tip} | tar -xC {folder}")
+        shell(f"mkdir -p {folder}; git archive {tip} | tar -xC {folder}")
         assert lab.run("sh", "-c", SOUND, cwd=folder).returncode == 0, f"{tip} fails the check"
-    shared = set(_shell(lab, "git show night:work/shared.txt").split())
+    shared = set(shell("git show night:work/shared.txt").split())
     assert shared == {"start", *(str(task.number) for task in done if task.kind == "conflict")}
-    _shell(lab, "; ".join(f"git cat-file -e night:work/{task.number}.txt" for task in done))
-    assert not _shell(lab, "git status --porcelain"), "the person's checkout was changed"
+    shell("; ".join(f"git cat-file -e night:work/{task.number}.txt" for task in done))
+    assert not shell("git status --porcelain"), "the person's checkout was changed"
 
 
 def _check_worktrees(lab, done):

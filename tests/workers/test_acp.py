@@ -144,6 +144,23 @@ def test_a_job_that_its_agent_cannot_do_fails_and_says_why(agent, on, turn, said
     wait_until(lambda: not agent.project.processes())
 
 
+@pytest.mark.parametrize("method", ["session/new", "session/load"])
+def test_a_quota_error_as_a_conversation_opens_pauses_the_job_and_loses_nothing(agent, method):
+    refusal = {method: [["error", -32603, "Internal error", {"details": "Quota exceeded"}]]}
+    number = agent.start(
+        [["error", -32004, "Busy"]] if "load" in method else [DONE], [DONE], on=refusal
+    )
+    wait_until(lambda: agent.heard(method))
+    wait_until(
+        lambda: agent.home.sql("SELECT 1 FROM agents WHERE outages >= ?", 1 + ("load" in method))
+    )
+    agent.path.write_text(json.dumps(json.loads(agent.path.read_text()) | {method: []}))
+    agent.home.sql("UPDATE agents SET resting_until = 0")
+    assert agent.project.ended(number).status == "done"
+    opened = agent.heard("session/new")
+    assert len(opened) == (1 if "load" in method else 2)
+
+
 @pytest.mark.parametrize(
     "error",
     [

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from bus.system import processes
 from tests.support.home import ROOT, wait_until
 from tests.support.lab import bash
 from tests.support.mock_model import ApiError, tool
@@ -130,3 +131,52 @@ def test_an_agent_whose_host_is_retrying_is_listed_as_limited(lab):
     lab.when("> BUSY", limited)
     lab.bus("delegate", "--name", "kid", "BUSY")
     wait_until(lambda: lab.agent("kid").activity == "limited", "the outage to show", 60)
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "event"),
+    [
+        (400, "You have reached your specified API usage limits.", "limited"),
+        (400, "You're out of extra usage. Add more and keep going.", "limited"),
+        (400, "This organization has been disabled.", "limited"),
+        (402, "Payment required.", "limited"),
+        (408, "Request timeout.", "limited"),
+        (405, "<html><body><h1>Blocked by your network</h1></body></html>", "stopping"),
+        (404, "model: not-a-model", "stopping"),
+        (400, "prompt is too long: 250000 tokens > 200000 maximum", "failed"),
+    ],
+)
+def test_only_an_error_that_is_the_jobs_own_fails_it(lab, status, words, event):
+    def refuse(request):
+        raise ApiError(words, status)
+
+    lab.model.script = refuse
+    lab.bus("send", "--queue", "night", "--tries", "1", "work")
+    env = {"CLAUDE_CODE_MAX_RETRIES": "0"}
+    pool = lab.lines("bus", "work", "--queue", "night", "--headless", env=env)
+    events = (json.loads(pool.next(60)) for _ in range(20))
+    found = next(each for each in events if each["event"] in ("limited", "stopping", "failed"))
+    assert found["event"] == event, found
+    pool.process.terminate(), pool.process.wait()
+
+
+@pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
+def test_the_mornings_answer_reaches_the_conversation_that_asked(repo, where):
+    repo.when("Use 8080", doing("echo 8080 > port.txt"))
+    repo.when("> ASK", [bash("bus send --to human --kind request 'Which port?'")])
+    repo.bus("send", "--queue", "night", "ASK")
+    options = "--into", "night", *where, "--", "--allowedTools", "Bash"
+    [waits] = work(repo, *options, status=1)[-1]["waits"]
+    repo.bus(*waits["command"].split()[1:3], "Use 8080."), work(repo, *options)
+    assert repo.run("git", "show", "night:port.txt").stdout == "8080\n"
+    assert len({request.session_id for request in repo.turns()}) == 1
+
+
+def test_a_child_that_waits_for_its_dev_server_is_reminded_and_then_ended_with_it(repo):
+    repo.configure('remind_after = "9s"')
+    serve = tool("Bash", command="echo $$ > ../pid; exec sleep 983", run_in_background=True)
+    repo.when("> SERVE", [serve])
+    repo.bus("send", "--queue", "night", "--tries", "1", "SERVE")
+    work(repo, "--into", "night", "--", "--allowedTools", "Bash", status=1)
+    assert "no sign of work" in repo.show(1).note and "no sign of work" in repo.turns()[-1].new_text
+    assert not processes.stamp(int((repo.root / "pid").read_text()))
