@@ -245,7 +245,9 @@ class Hook:
     def on_prompt(self) -> HookReply:
         store, event = self.store, self.event
         is_nudge = nudge.is_nudge(event.prompt, is_typed=event.is_typed)
-        if session_settings.is_from_its_user(self.agent, event):
+        # Nobody can type to a headless child, whatever its host has made of bus's words.
+        is_headless = self._is_headless(self.agent)
+        if not is_headless and session_settings.is_from_its_user(self.agent, event):
             self._update(wakes=0, prompted_at=store.now)
             self._obey(event.prompt)
         self.agent = session_settings.refresh(store, self.agent, event, self._remarks)

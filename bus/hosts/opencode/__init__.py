@@ -52,6 +52,7 @@ class OpenCode(Relayed):
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
         event = super().event(payload, process)
+        event.prompt = _unquoted(event.prompt)
         if event.kind in ("start", "prompt", "stop"):
             from bus.hosts.opencode import permissions
 
@@ -137,6 +138,12 @@ class OpenCode(Relayed):
         elif not launch.session_id:
             words += [f"--prompt={launch.prompt}"]
         return [*(["env", *variables] if variables else []), "opencode", *words]
+
+
+def _unquoted(prompt: str) -> str:
+    """Removes the quotes that `opencode run` puts around a prompt, which would hide bus's words."""
+    is_quoted = " " in prompt and prompt[0] == prompt[-1] == '"'
+    return prompt[1:-1].replace('\\"', '"') if is_quoted else prompt
 
 
 def _asking_as(mode: str) -> str:

@@ -79,9 +79,10 @@ def test_a_child_reports_with_its_tokens_and_keeps_its_conversation(mixed, child
 
 
 @promise("If it stops without reporting, its job fails with its last words")
-def test_f2_a_silent_child_is_reminded_once_and_then_reported(child):
+@EVERYWHERE
+def test_f2_a_silent_child_is_reminded_once_and_then_reported(child, where):
     since = time.time()
-    ended = child.outcome(child.start(["Hm.", words := fresh("Nothing to say")], "--close"))
+    ended = child.outcome(child.start(["Hm.", words := fresh("Nothing to say")], where))
     assert ended.outcome == "failed" and "stopped without reporting" in ended.body
     assert words in ended.body
     reminded = ["Your turn ended with job" in r.new_text for r in child.requests(since)]
