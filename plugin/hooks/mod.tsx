@@ -23,6 +23,11 @@ const EMPTY: Mailbox = { unread: 0, due: false, mail: [], news: null }
 // Not the nudge's words, so the prompt hook takes it as the person's and adds all unread mail.
 const READ: Prompt = { prompt: 'Read your mail.' }
 
+// The description of a trial call (see `objection`), and two reasons with which one can end.
+const TRIAL = 'Send mail with a tool of bus'
+const PASSED = 'bus: no hook objects'
+const UNDECIDED = 'bus: a hook asks about the call, changes it or has failed'
+
 const FIRST_PAUSE_MS = 1_000
 const LONGEST_PAUSE_MS = 60_000
 const PROMPT_TIMEOUT_MS = 2_000 // The person is waiting.
@@ -52,6 +57,7 @@ let isStopped = false // By Esc, after which the host takes no mod's prompt unti
 let isSubmitting = false
 
 const count = (unread: number) => `✉ ${unread.toLocaleString('en-US')} unread`
+const useTheCommand = (name: string) => `bus: use the \`bus ${name}\` command here instead`
 const command = ($: EngineInterface, as: string) => ['/bin/sh', `${$.plugin.root}/resident.sh`, as]
 
 function show($: EngineInterface, next: Mailbox | undefined) {
@@ -228,23 +234,57 @@ async function relay($: EngineInterface, e: any, next: (e: any) => Promise<any>,
   }
 }
 
+function shellWord(value: unknown) {
+  const text = `${value}`
+  return /^[\p{L}\p{N}@._:][\p{L}\p{N}@._:-]*$/u.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`
+}
+
+/** Returns the `bus` command that does the same as a tool's call. */
+function commandFor(name: string, { id, to, queue, kind, body, ...rest }: Record<string, unknown>) {
+  const options = Object.entries({ to, queue, kind, ...rest }).flatMap(([key, given]) => {
+    const flag = `--${shellWord(key.replaceAll('_', '-'))}`
+    const values = [given].flat().filter(Boolean)
+    return values.map(value => (value === true ? flag : `${flag} ${shellWord(value)}`))
+  })
+  return ['bus', name, ...(id === undefined ? [] : [shellWord(id)]), ...options, shellWord(body)].join(' ')
+}
+
 /** A tool does only what the same caller could do unasked with the `bus` command. */
 async function mayCall($: EngineInterface, name: string, input: Record<string, unknown> = {}) {
-  const word = (value: unknown) => `${value}`.replace(/[^\p{L}\p{N}@._:-]/gu, '_')
-  const words = input.id === undefined ? [] : [word(input.id)]
-  for (const key of ['to', 'queue', 'kind']) if (input[key]) words.push(`--${key} ${word(input[key])}`)
-  const asCommand = { tool: 'Bash', input: { command: ['bus', name, ...words, 'TEXT'].join(' ') } }
+  // Some texts make the host ask about a command that its rules allow.
+  const { id, to, queue, kind } = input
+  const asCommand = { tool: 'Bash', input: { command: commandFor(name, { id, to, queue, kind, body: 'TEXT' }) } }
   const checks = [asCommand, { tool: `mcp__bus__${name}`, input }].map(call => $.tool.check(call as any))
   const [ofCommand, own] = await Promise.all(checks).catch(() => [])
   const isRestricted = own?.rule !== undefined && own.decision !== 'allow'
   return ofCommand?.decision === 'allow' && !isRestricted
 }
 
+/**
+ * Shows a call to the user's PreToolUse hooks, as itself and as the command, and returns why they
+ * stop it, if they do. The host runs them for these trial calls, which `endTrial` then stops.
+ */
+async function objection($: EngineInterface, name: string, input: Record<string, unknown>) {
+  const asCommand = { tool: 'Bash', command: commandFor(name, input), description: TRIAL }
+  const trials = [asCommand, { ...input, tool: `mcp__bus__${name}` }].map(call => $.tool.call(call as any))
+  const ends: any[] = await Promise.all(trials).catch(() => [{}])
+  const stopped = ends.find(({ deny }) => !deny?.endsWith(PASSED))
+  if (!stopped) return undefined
+  return stopped.deny && !stopped.deny.endsWith(UNDECIDED) ? stopped.deny : useTheCommand(name)
+}
+
+/** Denies a trial call in any case, and says in the reason what the user's hooks made of it. */
+async function endTrial(e: any, next: (e: any) => Promise<any>) {
+  const verdict = await next(e)
+  const isUndecided = verdict.ask !== undefined || verdict.updatedInput
+  return { deny: verdict.deny ?? (isUndecided ? UNDECIDED : PASSED) }
+}
+
 async function callTool($: EngineInterface, name: string, e: any) {
   const { tool, tool_use_id: call, agentId, consent, requestMeta, ...input } = e
-  if (agentId || !(await mayCall($, name, input))) {
-    return { deny: `bus: use the \`bus ${name}\` command here instead` }
-  }
+  if (agentId || !(await mayCall($, name, input))) return { deny: useTheCommand(name) }
+  const deny = await objection($, name, input)
+  if (deny) return { deny }
   const { result, error } = await ask($, { tool: name, input, call })
   return result === undefined ? { deny: `${error}` } : { result }
 }
@@ -313,6 +353,11 @@ export const register: Register = on => {
 
   on('tool.call', { tool: 'mcp__bus__send' }, ($, e) => callTool($, 'send', e))
   on('tool.call', { tool: 'mcp__bus__reply' }, ($, e) => callTool($, 'reply', e))
+  // The model's own calls of the two tools are answered above, so only trials get this far.
+  on('classic.PreToolUse', { tool: /^mcp__bus__(send|reply)$/ }, (_, e, next) => endTrial(e, next))
+    .catch(() => ({ deny: UNDECIDED }))
+  on('classic.PreToolUse', { tool: 'Bash', description: TRIAL }, (_, e, next) => endTrial(e, next))
+    .catch(() => ({ deny: UNDECIDED }))
 
   // Not `session.state`, which stays busy while a background subagent runs.
   on('turn.start', ($, e, next) => {

@@ -1,6 +1,7 @@
 """The session's resident process, and its typed tools, on the real Claude Code."""
 
 import json
+import shlex
 import subprocess
 from contextlib import closing, suppress
 
@@ -11,6 +12,7 @@ from tests.formats.installation import Installation
 from tests.real_hosts.claude.test_mod import MONITOR_LINE, on_path, pythons
 from tests.support import tools
 from tests.support.home import WOKEN, wait_until
+from tests.support.hosts.driver import write
 from tests.support.lab import Lab, bash
 from tests.support.mock_model import tool
 
@@ -68,12 +70,58 @@ def test_a_frame_names_the_command_where_the_tool_is_denied(lab):
     assert "Answer with: bus reply 1\n" in bob.say("hello").new_text
 
 
-def test_a_users_own_tool_hook_does_not_see_the_tools_as_the_manual_says(lab):
-    hook = {"type": "command", "command": f"cat >> {lab.root}/seen"}
-    lab.when("try it", [tool("mcp__bus__send", to="human", body="hello"), *bash("ls")])
-    bob = lab.start("bob", settings={"hooks": {"PreToolUse": [{"hooks": [hook]}]}})
-    bob.type("try it"), bob.request('"sent"')
-    assert "mcp__bus__send" not in (lab.root / "seen").read_text()
+def guarding(matcher, command):
+    hook = {"type": "command", "command": command}
+    return {"hooks": {"PreToolUse": [{"matcher": matcher, "hooks": [hook]}]}}
+
+
+def deciding(**decision):
+    output = {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
+    return f"echo '{json.dumps(output)}'"
+
+
+BLOCK = "if grep -q secret; then echo 'not that' >&2; exit 2; fi"
+
+
+@pytest.mark.parametrize(
+    ("matcher", "command", "told"),
+    [
+        ("Bash", BLOCK, "not that"),
+        ("mcp__bus__send", BLOCK, "not that"),
+        ("Bash", deciding(permissionDecision="ask"), "use the `bus send` command"),
+        ("Bash", deciding(updatedInput={"command": "true"}), "use the `bus send` command"),
+    ],
+    ids=["the command", "the tool", "asks", "rewrites"],
+)
+def test_a_tool_is_refused_where_a_users_hook_stops_it_or_the_command(lab, matcher, command, told):
+    lab.when("try it", [tool("mcp__bus__send", to="human", body="a secret")])
+    bob = lab.start("bob", settings=guarding(matcher, command))
+    bob.type("try it"), bob.request(told)
+    assert lab.log() == []
+
+
+def test_another_plugins_hook_stops_a_tool_too(lab):
+    plugin = lab.root / "guard"
+    write(plugin / ".claude-plugin/plugin.json", {"name": "guard"})
+    write(plugin / "hooks/hooks.json", guarding("Bash", BLOCK))
+    lab.when("try it", [tool("mcp__bus__send", to="human", body="a secret")])
+    bob = lab.start("bob", "--plugin-dir", plugin)
+    bob.type("try it"), bob.request("not that")
+    assert lab.log() == []
+
+
+def test_a_call_that_the_users_hooks_have_seen_and_passed_is_sent_once_and_not_as_denied(lab):
+    body = 'it\'s $(touch ran)\n# {"a": 1}'
+    settings = json.dumps(guarding("", f"cat > {lab.root}/seen.$$"))
+    lab.when("try it", [tool("mcp__bus__send", to="human", body=body)])
+    run = lab.run("claude", "-p", "--output-format=json", "--settings", settings, "try it")
+    assert json.loads(run.stdout)["permission_denials"] == []
+    assert [message.body for message in lab.log()] == [body]
+    calls = (json.loads(path.read_text()) for path in lab.root.glob("seen.*"))
+    seen = {call["tool_name"]: call["tool_input"] for call in calls}
+    assert shlex.split(seen["Bash"]["command"]) == ["bus", "send", "--to", "human", body]
+    assert seen["mcp__bus__send"]["body"] == body and not (lab.project / "ran").exists()
+    assert "no hook objects" not in lab.turns()[-1].all_text
 
 
 def test_a_subagent_is_refused_the_tools(lab):
