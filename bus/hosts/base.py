@@ -62,7 +62,8 @@ class Host:
     sandbox_program: str | None = None
     """The first process of its sandbox, if the host's own pid cannot show that there is one."""
     startup_dialogs: Mapping[str, str] = {}
-    """From words on the screen to what they mean, and what to do."""
+    """From words on the screen to what they mean, and what to do. A low window cuts a dialog's
+    title off, so the words of a choice are safer."""
 
     def size(self, words: str) -> int:
         """In UTF-16 code units."""
@@ -324,4 +325,10 @@ class Host:
 
     def blocking_dialog(self, screen: str) -> str | None:
         """The dialog that keeps a new session from starting, if the screen shows one."""
-        return next((why for words, why in self.startup_dialogs.items() if words in screen), None)
+        shown, dialogs = _letters(screen), self.startup_dialogs.items()
+        return next((why for words, why in dialogs if _letters(words) in shown), None)
+
+
+def _letters(words: str) -> str:
+    """Drops spaces, line breaks and borders, since a narrow window wraps a dialog's words."""
+    return "".join(sign for sign in words if "!" <= sign <= "~")

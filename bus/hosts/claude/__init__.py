@@ -45,6 +45,8 @@ class Claude(Host):
     flag_script = "flag=claude.$CLAUDE_CODE_SESSION_ID.$CLAUDE_PID"
     startup_dialogs = {  # noqa: RUF012
         "trust this folder": "Claude Code asks whether to trust its folder; open it and accept",
+        "trust this repository": "Claude Code asks whether to trust the repository; start "
+        "`claude` there once, and accept",
         "Choose the text style": "Claude Code has not been set up; start it once, and sign in",
         "use this API key?": "Claude Code asks whether to use your key; start it once and answer",
         "found in this project": "Claude Code asks about an MCP server; start it there and answer",

@@ -64,6 +64,7 @@ class Gemini(Host):
     wake_fix = "run it in tmux, after `bus install --tmux-wake`"
     startup_dialogs = {  # noqa: RUF012
         "Do you trust the files": "Gemini asks whether to trust its folder; start it there once",
+        "Trust parent folder": "Gemini asks whether to trust its folder; start it there once",
         "How would you like to authenticate": "Gemini asks you to sign in; start it once and do so",
         "Enter Gemini API Key": "Gemini asks for a key; set GEMINI_API_KEY, or start it once",
         "Do you want to connect": "Gemini asks about your editor; start it once and answer",

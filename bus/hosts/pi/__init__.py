@@ -35,7 +35,7 @@ class Pi(Relayed):
     pid_variable = "BUS_PI_PID"  # From hooks/pi.js.
     wake_fix = "unless it is a headless run, type /reload there"
     startup_dialogs = {  # noqa: RUF012
-        "Trust project folder?": "Pi asks whether to trust the folder; start it there once first",
+        "Trust (this session only)": "Pi asks whether to trust the folder; start it there once",
         "No API key found for": "Pi is not logged in; start it, and type /login",
     }
 

@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from bus import launch_records
+from bus import launch_records, text
 from bus.agents import registry
 from bus.drain import failed_turns, frame, job_reminders
 from bus.errors import BusError, StoreError, for_the_log
@@ -225,7 +225,12 @@ class Supervisor:
                 f"it is stuck at a dialog: {reason} ({self._orders.original_folder})"
             )
         if time.monotonic() - self._turn_began > _START_LIMIT:
-            raise self._never_started(f"it took no prompt in {_START_LIMIT} s; check `bus doctor`")
+            output = " ".join(self._place.recent_output().split())[-400:]
+            shown = f". Its output ends: {text.line(output, 400)}" if output else ""
+            raise self._never_started(
+                f"it took no prompt in {_START_LIMIT} s; start {attempt.host.title} in "
+                f"{self._orders.original_folder} to see why, or run `bus doctor`{shown}"
+            )
 
     def _note_end_of_turn(self) -> None:
         """Ends a headless child's process, and stands for it until its next turn."""

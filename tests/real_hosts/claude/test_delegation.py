@@ -106,6 +106,15 @@ def test_f1_a_trust_dialog_is_reported_as_never_started(lab, delegate):
     assert re.search("kid never started.*trust its folder", outcome(lab).body)
 
 
+def test_f1_a_child_that_takes_no_prompt_has_its_screen_in_the_reason(lab, delegate):
+    (program := lab.root / "bin" / "claude").unlink()
+    program.write_text("#!/bin/sh\necho 'Accept the new terms?'; exec cat\n")
+    program.chmod(0o700)
+    delegate("work")
+    [ended] = wait_until(lambda: outcomes(lab), "the outcome", 90)
+    assert re.search("took no prompt.*Accept the new terms", ended.body.splitlines()[0])
+
+
 def test_f1_a_missing_command_is_reported_as_never_started(lab, delegate):
     (lab.root / "bin" / "claude").unlink()
     delegate("work")

@@ -1,6 +1,7 @@
 """A child on the real Codex or Gemini gives exactly one outcome, and gains no permission."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -77,3 +78,22 @@ def test_a_child_in_a_folder_that_its_host_distrusts_fails_with_the_reason(mixed
     mixed.run("git", "init", strange := mixed.root / "strange")
     ended = outcomes(mixed, "distrusted", "never begun", "--cwd", strange)
     assert [(o.outcome, "to trust its folder" in o.body) for o in ended] == [("failed", True)] * 2
+
+
+@pytest.mark.parametrize("size", [(160, 50), (30, 12)], ids=["large", "small"])
+@pytest.mark.parametrize("host", ["claude", "codex", "pi"])  # Gemini is refused beforehand.
+def test_a_worktree_of_a_distrusted_repository_fails_with_the_reason(mixed, root, host, size):
+    (strange := Path(root, "strange").resolve()).mkdir()
+    (strange / ".pi").mkdir()
+    (strange / ".pi/APPEND_SYSTEM.md").write_text("Pi asks only if there is something to load.")
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a"
+    mixed.run("sh", "-c", commit, cwd=strange)
+    where = "#{socket_path},#{pid},0\n#{pane_id}"
+    made = mixed.tmux("new-session", "-dP", "-F", where, "-x", size[0], "-y", size[1], "cat")
+    env = dict(zip(("TMUX", "TMUX_PANE"), made.splitlines(), strict=True))
+    mixed.tmux("set-option", "-t", env["TMUX_PANE"], "default-size", "{}x{}".format(*size))
+    order = "delegate", "--host", host, "--name", f"wary-{host}-{size[0]}", "--worktree", "a job"
+    job = mixed.bus(*order, cwd=strange, env=env)["message"]["id"]
+    [ended] = wait_until(lambda: [m for m in mixed.log(thread=job) if m.outcome], "the end", 45)
+    mixed.tmux("kill-session", "-t", env["TMUX_PANE"])
+    assert "asks whether to trust" in ended.body and f"({strange})" in ended.body
