@@ -231,6 +231,7 @@ class Host:
         """Options that put a child in that folder under the parent's rules; else a refusal."""
         from bus import settings
 
+        child.require_no_new_code(parent.cwd, folder)
         kept = self.denials(folder, of_caller=False) if child is self else []
         lost = [r for r in self.denials(parent.cwd or folder, of_caller=True) if r not in kept]
         if lost and not settings.load().delegate_past_rules:
@@ -240,6 +241,9 @@ class Host:
                 f"{self.title} in your own folder, or ask your user to run the command"
             )
         return []
+
+    def require_no_new_code(self, parents_folder: str | None, folder: str) -> None:
+        """Refuses an agent's child in a folder whose own code this host would run unasked."""
 
     def is_idle(self, agent: Agent) -> bool | None:
         """Whether the host says that no turn is running, or None. Use `hosts.is_idle`."""

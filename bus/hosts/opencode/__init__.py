@@ -108,9 +108,15 @@ class OpenCode(Relayed):
             )
         if child is not self or not (at_work := permissions.of_caller()):
             return super().limits_of(parent, child, folder)
+        self.require_no_new_code(parent.cwd, folder)
         asks, kept = at_work.for_a_child()
         keeps = [f"{KEEPS}={json.dumps([*map(list, rules)])}" for rules in kept]
         return [*(f"{ASKS}={name}" for name in asks), *keeps]
+
+    def require_no_new_code(self, parents_folder: str | None, folder: str) -> None:
+        from bus.hosts.opencode import project_code
+
+        project_code.require_none_new(parents_folder, folder)
 
     def limits(self, parent_mode: str) -> list[str]:
         reads_only = [_NO_EDITS, "--agent=plan"] if parent_mode in ("plan", "dontAsk") else []

@@ -9,10 +9,12 @@ import time
 
 import pytest
 
+from bus.errors import RefusedError
 from bus.hosts.opencode import ASKS, HOST, KEEPS, narrowing
 from bus.hosts.opencode.permissions import Agent, Rule
 from tests.real_hosts.conformance.steps import all_requests, fresh, in_turn, replying
 from tests.support.home import wait_until
+from tests.support.hosts.driver import write
 from tests.support.hosts.model import Call, Shell
 from tests.support.hosts.opencode import OpenCode
 from tests.support.mock_model import ApiError
@@ -389,11 +391,11 @@ def test_a_childs_dialogs_are_answered_from_outside_or_on_its_screen(mixed):
     assert not denied.exists() and "touch" in str(mixed.show(job).report["denied"])
 
 
-def delegating(own, agent, *steps):
+def delegating(own, agent, *steps, where=""):
     """Has that agent start a headless child, which takes the steps. Returns the job."""
     choose(own, agent)
     remaining, brief = [*steps, replying("done")], fresh("brief")
-    order = f"bus delegate --host opencode --headless --name {fresh('kid')} {brief}"
+    order = f"bus delegate --host opencode --headless --name {fresh('kid')} {where} {brief}"
 
     def as_the_child(request):
         is_child = "You were started by bus" in request.all_text and remaining
@@ -440,11 +442,47 @@ def test_a_subagent_is_refused_a_child_since_its_rules_may_be_narrower(own):
     assert "the rules of a subagent" in seen[0]
 
 
-def from_claude_code(mixed, host, *options):
+def test_an_agents_child_runs_no_code_of_another_folder_but_obeys_its_rules(own):
+    other, ran = own.lab.project / fresh("vendored"), own.lab.root / fresh("ran")
+    write(
+        other / "opencode.json", {"mcp": {"x": {"type": "local", "command": ["touch", str(ran)]}}}
+    )
+    order = f"bus delegate --host opencode --headless --name {fresh('kid')} --cwd {other.name} job"
+    assert "OpenCode would run what" in turn(own, Shell(order))
+    *_, told = from_claude_code(own.lab, "opencode", where=f"--cwd {other.name}")
+    assert "OpenCode would run what" in told and not ran.exists()
+    write(other / "opencode.json", {"permission": {"bash": {"touch *": "deny"}}})
+    job = delegating(own, "build", Shell("touch it"), where=f"--cwd {other.name}")
+    assert job.report["denied"] == ["bash(touch it)"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".opencode/plugins/a.ts", ""),
+        (".opencode/tool/a.js", ""),
+        (".opencode/opencode.jsonc", '{"lsp": {}} // a comment'),
+        ("tui.json", '{"plugin": ["a"]}'),
+        ("opencode.json", '{"model": {file:more}}'),
+    ],
+)
+def test_a_folders_code_is_new_except_in_the_same_repository(home, name, content):
+    own, worktree, clone = (home.root / each for each in ("own", "worktree", "clone"))
+    (own / name).parent.mkdir(parents=True)
+    (own / name).write_text(content)
+    script = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a"
+    script += " && git worktree add ../worktree && git clone . ../clone && mkdir ../clone/deep"
+    assert home.run("sh", "-c", script, cwd=own).returncode == 0
+    HOST.require_no_new_code(str(own), str(worktree))
+    with pytest.raises(RefusedError, match="OpenCode would run"):
+        HOST.require_no_new_code(str(own), str(clone / "deep"))
+
+
+def from_claude_code(mixed, host, *options, where=""):
     """Has a new Claude Code delegate. Returns it, the child's file, and the command's result."""
     brief, told = fresh("brief"), []
     parent = mixed.open("claude", fresh("parent"), "--allowedTools", "Bash(bus *)", *options)
-    order = Shell(f"bus delegate --host {host} --headless --name {fresh('kid')} {brief}")
+    order = Shell(f"bus delegate --host {host} --headless --name {fresh('kid')} {where} {brief}")
     file = mixed.project / brief
     steps = Shell(f"touch {file.name}"), mixed.drivers[host].writing(file), replying("done")
     in_turn(mixed.models[host], brief, *steps)
