@@ -10,6 +10,7 @@ through the state folder. Each line is JSON:
     in   {"id", "role"}, or {"id"} alone    out  {"id"}
 
 While bus is being upgraded it answers {"id", "declined"}, and the mod asks a new process.
+Any other line is logged. If it has an id, it is answered {"id", "error"}.
 
 Lines with no id are those of `bus.wake.methods.ModFeed`.
 """
@@ -23,7 +24,7 @@ import sys
 from bus import hosts, sessions
 from bus.api import Bus, tools
 from bus.drain import LOCK_TIMEOUT, handlers
-from bus.errors import BusError, RefusedError, for_the_log
+from bus.errors import BusError, RefusedError, UsageError, for_the_log
 from bus.fast import json
 from bus.hosts import calling_session
 from bus.hosts.events import Process
@@ -34,7 +35,14 @@ from bus.wake import methods, monitor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import UnionType
     from typing import Any
+
+_FIELDS: dict[str, type | UnionType] = {
+    **dict.fromkeys(("event", "note", "input"), dict),
+    **dict.fromkeys(("call", "replyTool", "role"), str | None),
+    "tool": str,
+}
 
 
 class Resident:
@@ -72,18 +80,32 @@ class Resident:
         while piece and not piece.endswith(b"\n"):
             data += (piece := os.read(0, 1 << 20))
         for line in data.split(b"\n")[:-1]:
-            request = json.loads(line.decode(errors="replace"))
-            if self._monitor and request.keys() & {"event", "tool"} and upgrades.has_begun():
-                _answer(request, declined=True)
-            elif "event" in request:
-                self._on_event(request)
-            elif "tool" in request:
-                self._on_tool(request)
-            elif "note" in request:
-                self._on_note(request)
-            else:
-                self._on_role(request)
+            request: dict[str, Any] = {}
+            try:
+                request = _parsed(line)
+                self._dispatch(request)
+            except BrokenPipeError:
+                raise
+            except Exception as error:
+                error_log.write_error(locate(), "resident", error)
+                if request:
+                    _answer(request, error=f"bus: {for_the_log(error)}")
         return bool(piece)
+
+    def _dispatch(self, request: dict[str, Any]) -> None:
+        for field, kind in _FIELDS.items():
+            if field in request and not isinstance(request[field], kind):
+                raise UsageError(f"a request's `{field}` has the wrong type")
+        if self._monitor and request.keys() & {"event", "tool"} and upgrades.has_begun():
+            _answer(request, declined=True)
+        elif "event" in request:
+            self._on_event(request)
+        elif "tool" in request:
+            self._on_tool(request)
+        elif "note" in request:
+            self._on_note(request)
+        else:
+            self._on_role(request)
 
     def _open_store(self) -> Store:
         self._store = self._store or Store(timeout=LOCK_TIMEOUT)
@@ -107,7 +129,7 @@ class Resident:
             raise
         except Exception as error:  # As in a command hook, the session goes on without its mail.
             name = request["event"].get("hook_event_name")
-            error_log.write(locate(), f"{name} hook: {for_the_log(error)}")
+            error_log.write_error(locate(), f"{name} hook", error)
         if not has_answered:
             _answer(request)
 
@@ -115,7 +137,7 @@ class Resident:
         try:
             self._host.take_note(request["note"])
         except Exception as error:
-            error_log.write(locate(), f"{self._host.name} note: {for_the_log(error)}")
+            error_log.write_error(locate(), f"{self._host.name} note", error)
         _answer(request)
 
     def _on_tool(self, request: dict[str, Any]) -> None:
@@ -125,7 +147,7 @@ class Resident:
             )
         except Exception as error:
             if not isinstance(error, BusError):
-                error_log.write(locate(), f"{request['tool']} tool: {error!r}")
+                error_log.write_error(locate(), f"{request['tool']} tool", error)
             _answer(request, error=f"bus: {for_the_log(error)}")
         else:
             _answer(request, result=json.dumps(result))
@@ -149,6 +171,17 @@ class Resident:
             if self._may_wake:
                 sys.orig_argv[-1] = role  # For when it starts again, after an upgrade.
         _answer(request)
+
+
+def _parsed(line: bytearray) -> dict[str, Any]:
+    """Refuses a line that cannot be answered. It is not quoted, since it may hold a prompt."""
+    try:
+        request = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        request = None
+    if not (isinstance(request, dict) and isinstance(request.get("id"), int | str)):
+        raise UsageError("it was sent a line that is not a JSON object with an id")
+    return request
 
 
 def _answer(request: dict[str, Any], **fields: object) -> None:

@@ -9,7 +9,7 @@ import time
 
 import apsw
 
-from bus.errors import StoreError, for_the_log
+from bus.errors import StoreError
 from bus.store import disks, error_log, ids, locks, migrations
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE, Signals
@@ -354,7 +354,7 @@ class Transaction:
             for action in actions.values():
                 action()
         except Exception as error:
-            error_log.write(store.path, f"after a commit: {for_the_log(error)}")
+            error_log.write_error(store.path, "after a commit", error)
 
 
 def array(values: Iterable[int]) -> Any:

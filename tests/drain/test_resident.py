@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from bus.store import error_log
 from tests.support.home import wait_until
 from tests.support.played_mod import PlayedMod
 
@@ -64,3 +65,39 @@ def test_a_call_that_is_asked_again_is_sent_once(home, bob):
 def test_bad_input_to_a_tool_is_refused_in_words(home, bob, tool, given):
     assert bob.ask(tool=tool, input=given)["error"].startswith("bus: ")
     assert bob.ask() == {"id": 1} and home.log() == [] and home.errors() == ""
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["", "words", "[]", "null", "{}", '{"id": []}', '{"event": {}}', "[" * 100_000],
+    ids=lambda line: line[:20],
+)
+def test_a_line_that_is_no_request_is_logged_and_the_next_is_answered(home, bob, line):
+    print(line, file=bob.lines.process.stdin, flush=True)
+    assert bob.ask() == {"id": 1}
+    assert "not a JSON object with an id" in home.errors()
+
+
+@pytest.mark.parametrize("field", ["event", "note", "tool", "input", "call", "replyTool", "role"])
+def test_a_field_of_the_wrong_type_is_refused_in_words(bob, field):
+    assert f"`{field}` has the wrong type" in bob.ask(**{field: [1]})["error"]
+    assert bob.ask() == {"id": 1}
+
+
+def test_an_unexpected_error_is_logged_with_a_traceback_that_doctor_leaves_out(home, bob):
+    bob.ask(event={})
+    assert "KeyError" in home.errors() and 'resident.py", line ' in home.errors()
+    said = home.run("bus", "doctor").stdout
+    assert "1 logged error" in said and "resident.py" not in said
+
+
+def test_a_traceback_has_the_causes_and_none_of_their_secrets(home):
+    home.bus("init")
+    try:
+        try:
+            int("hunter2")
+        except ValueError as cause:
+            raise KeyError("hunter2") from cause
+    except KeyError as error:
+        error_log.write_error(str(home.db), "here", error, lambda s: s.replace("hunter2", "***"))
+    assert "Traceback of ValueError" in home.errors() and "hunter2" not in home.errors()

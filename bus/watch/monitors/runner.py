@@ -10,7 +10,7 @@ from contextlib import closing, nullcontext, suppress
 
 from filelock import FileLock, Timeout
 
-from bus.errors import StoreError, for_the_log
+from bus.errors import StoreError
 from bus.messages import recovery
 from bus.store import error_log, migrations
 from bus.store.database import Store, queries
@@ -82,7 +82,7 @@ class Runner:
                     # A full disk passes, as does an upgrade, and idle agents start no runner.
                     if not (isinstance(error, StoreError) or upgrades.has_begun()):
                         raise
-                    self._log(for_the_log(error))
+                    error_log.write_error(self._store.path, "monitor runner", error)
                     self._due = time.monotonic() + _POLL_INTERVAL / 10
                 if not self._recipients.roots:
                     return True
@@ -156,7 +156,6 @@ def main(database: str, role: str) -> None:
                     if runner.must_restart:  # Its baselines are stored, so no change is missed.
                         upgrades.restart()
     except Exception as error:
-        words = for_the_log(error)
-        error_log.write(database, f"monitor runner: {words}")
+        error_log.write_error(database, "monitor runner", error)
     finally:
         os._exit(0)  # The lock goes with the process, and so with its last worker.

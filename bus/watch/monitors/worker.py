@@ -3,7 +3,7 @@
 import threading
 from contextlib import closing
 
-from bus.errors import BusError, for_the_log
+from bus.errors import BusError
 from bus.store import error_log
 from bus.store.database import Store
 from bus.system import clock
@@ -51,8 +51,7 @@ class Worker(threading.Thread):
             except StoppedError:
                 return
             except Exception as error:
-                words = redact(for_the_log(error))
-                error_log.write(self._database, f"monitor {self.monitor.id}: {words}")
+                error_log.write_error(self._database, f"monitor {self.monitor.id}", error, redact)
                 self.stopped.wait(_RETRY if isinstance(error, BusError) else 60)
 
     def _work(self, source: Source, baseline: Baseline) -> None:

@@ -12,7 +12,7 @@ from dataclasses import asdict
 
 from bus import text
 from bus.agents import registry
-from bus.errors import BusError, for_the_log
+from bus.errors import BusError
 from bus.messages import delivery, storage
 from bus.store import error_log, migrations
 from bus.store.database import Store, queries
@@ -97,7 +97,7 @@ class Watcher:
                 if isinstance(error, migrations.NewerFormatError) and self._upgrade.is_complete():
                     self._end(running_streams.OUTDATED)
                 else:
-                    self._log(for_the_log(error))
+                    self._log_error(error)
             if timeout is not None and time.monotonic() >= deadline:
                 self._end(Ending(words=f"its timeout of {text.span(timeout)} passed"))
         self._feed.close()
@@ -117,6 +117,10 @@ class Watcher:
 
     def _log(self, words: str) -> None:
         error_log.write(self._store.path, f"watch {self._stream.name}: {self._feed.redact(words)}")
+
+    def _log_error(self, error: Exception) -> None:
+        where = f"watch {self._stream.name}"
+        error_log.write_error(self._store.path, where, error, self._feed.redact)
 
     def _tell_of_upgrade(self) -> None:
         """A watcher cannot start again, since that would start its command again."""
@@ -143,6 +147,7 @@ class Watcher:
         try:
             ending = self._feed.follow(self._take)
         except Exception as error:
+            self._log_error(error)
             ending = Ending(words=f"its watcher failed: {error!r}")
         self._end(ending.but(words=self._feed.redact(ending.words)))
 
