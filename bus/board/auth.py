@@ -21,6 +21,7 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bus.messages.model import MAX_AS_JSON
+from bus.system.psutil_errors import UNREADABLE
 
 _TICKET_SECONDS = 120
 _HAS_SOCKET_TABLES = sys.platform == "linux"
@@ -112,7 +113,7 @@ def _users_behind(client: tuple[str, int], server: tuple[str, int]) -> set[int]:
         sockets = (line.split() for lines in tables for line in lines[1:])
         return {int(row[7]) for row in sockets if [int(e[-4:], 16) for e in row[1:3]] == ports}
     for process in psutil.process_iter():
-        with suppress(psutil.Error):  # macOS shows a user only their own processes' sockets.
+        with suppress(*UNREADABLE):  # macOS shows a user only their own processes' sockets.
             if any((c.laddr, c.raddr) == (client, server) for c in process.net_connections("tcp")):
                 return {process.uids().real}
     return set()

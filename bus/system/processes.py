@@ -121,9 +121,11 @@ def command(pid: int | None) -> list[str]:
             return []
     import psutil
 
+    from bus.system.psutil_errors import UNREADABLE
+
     try:
         return psutil.Process(pid).cmdline()
-    except (psutil.Error, OSError):
+    except UNREADABLE:
         return []
 
 

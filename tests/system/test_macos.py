@@ -12,11 +12,16 @@ from ctypes import c_int32 as int32
 from ctypes import c_int64 as int64
 from ctypes import c_uint64 as pointer
 from types import SimpleNamespace
+from unittest.mock import Mock
 
+import psutil
 import pytest
 
+from bus.board import auth
+from bus.errors import RefusedError
+from bus.hosts.claude import permissions, tasks
 from bus.store.signals import Signals
-from bus.system import processes_macos
+from bus.system import processes, processes_macos
 
 
 def struct(**members):
@@ -111,3 +116,31 @@ def test_a_listener_needs_no_mkfifoat(tmp_path, monkeypatch):
     with signals.listen("bob") as listener:
         assert signals.listeners("bob", notify=True) == [listener.name] and listener.wait(0)
     assert [path.name for path in tmp_path.iterdir()] == ["bus.db-signals"]
+
+
+@pytest.fixture
+def unreadable(monkeypatch):
+    """psutil fails as it can on macOS, with errors that are not its own."""
+    errors = {"net_connections": RuntimeError, "cmdline": SystemError, "environ": SystemError}
+    for method, error in errors.items():
+        monkeypatch.setattr(psutil.Process, method, Mock(side_effect=error))
+
+
+def test_the_board_passes_over_a_process_whose_sockets_cannot_be_read(unreadable, monkeypatch):
+    monkeypatch.setattr(auth, "_HAS_SOCKET_TABLES", False)
+    assert auth._users_behind(("127.0.0.1", 1), ("127.0.0.1", 2)) == set()
+
+
+def test_a_command_line_that_cannot_be_read_is_empty(unreadable, monkeypatch):
+    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="darwin"))
+    assert processes.command(os.getpid()) == []
+
+
+def test_a_parent_whose_command_line_cannot_be_read_is_refused_in_words(unreadable, monkeypatch):
+    monkeypatch.setenv("CLAUDE_PID", str(os.getpid()))
+    with pytest.raises(RefusedError, match="cannot be seen"):
+        permissions.proven("bypassPermissions")
+
+
+def test_tasks_are_found_by_the_session_if_its_variables_cannot_be_read(unreadable, tmp_path):
+    assert tasks._folder(str(tmp_path), "one", os.getpid(), "stamp") == tmp_path / "tasks/one"

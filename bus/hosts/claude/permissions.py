@@ -8,15 +8,13 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from bus.errors import RefusedError
 from bus.hosts import managed
 from bus.system import git
 
 if TYPE_CHECKING:  # Slow to import, and most commands do without.
-    import psutil
-
     from bus.config_files.json_toml import Layers
 
 # For each mode of the parent, the modes that allow nothing more.
@@ -68,24 +66,25 @@ _LISTS = {"permissions": ("allow", "deny", "ask"), "sandbox.filesystem": _HIDING
 _RELATIVE = r"^(Read|Edit|Write)\((?!//|~)(?:\.?/)?"
 
 
-def _parent() -> psutil.Process:
-    import psutil
+def _of_parent(fact: Literal["cmdline", "cwd"]) -> Any:
+    """Returns the command line or the folder of the session around this command."""
+    import psutil  # Slow to import, and most commands do without.
+
+    from bus.system.psutil_errors import UNREADABLE
 
     try:
-        parent = psutil.Process(int(os.environ["CLAUDE_PID"]))
-        parent.cmdline()
-    except (KeyError, ValueError, psutil.Error):
+        return getattr(psutil.Process(int(os.environ["CLAUDE_PID"])), fact)()
+    except (KeyError, ValueError, *UNREADABLE):
         raise RefusedError(
             "this session's permissions cannot be seen from here; run it outside the sandbox"
         ) from None
-    return parent
 
 
 def proven(mode: str) -> str:
     """Returns the mode. The record may be forged, so the widest must be on the command line."""
     if mode != "bypassPermissions":
         return mode
-    started_with = " ".join(_parent().cmdline())
+    started_with = " ".join(_of_parent("cmdline"))
     return mode if mode in started_with or "skip-permissions" in started_with else "acceptEdits"
 
 
@@ -197,7 +196,7 @@ def _started_with() -> tuple[list[str], dict[str, Any]]:
     """Returns the parent's restricting options, and the content of its --settings."""
     options: list[str] = []
     settings: dict[str, Any] = {}
-    for flag, value in _confining(_parent().cmdline()):
+    for flag, value in _confining(_of_parent("cmdline")):
         if flag != "--settings":
             options.append(flag if value is None else f"{flag}={value}")
         elif value:
@@ -207,7 +206,7 @@ def _started_with() -> tuple[list[str], dict[str, Any]]:
 
 def _given(value: str) -> dict[str, Any]:
     """Returns the settings in an option's value, which is JSON or a file's name."""
-    return _read(value if value.lstrip().startswith("{") else Path(_parent().cwd(), value))
+    return _read(value if value.lstrip().startswith("{") else Path(_of_parent("cwd"), value))
 
 
 def _confining(

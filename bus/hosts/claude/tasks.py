@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from bus.agents.model import Agent
 from bus.hosts.events import Task
+from bus.system.psutil_errors import UNREADABLE
 
 MAX_TASKS = 500
 MAX_FILE = 256 * 1024
@@ -41,7 +42,7 @@ def _folder(config: str, session_id: str, pid: int | None, process: str | None) 
     """Returns a session's task folder, named after its id or CLAUDE_CODE_TASK_LIST_ID."""
     try:
         variables = psutil.Process(pid).environ() if pid and process else {}
-    except psutil.Error:
+    except UNREADABLE:
         variables = {}
     name = variables.get("CLAUDE_CODE_TASK_LIST_ID") or session_id
     config = variables.get("CLAUDE_CONFIG_DIR") or config
