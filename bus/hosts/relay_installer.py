@@ -28,7 +28,7 @@ class RelayInstaller(Installer):
             "package.json": '{"type": "module"}\n',
             "bin/bus": shipped.filled("plugin/bin/bus"),
             "command.json": json.dumps({"description": description, "text": text}),
-            "skills/bus/SKILL.md": shipped.skill(self.host, "their last prompt"),
+            "skills/bus/SKILL.md": shipped.skill(self.host, shipped.AFTER_ITS_NAME),
         }
 
     def configure(self, plan: Plan) -> None:

@@ -18,6 +18,9 @@ MAIL_COMMANDS = (
 )
 """What an agent may run unasked. None starts a program or changes a setting."""
 
+AFTER_ITS_NAME = "what follows this skill's name"
+"""Stands for the user's words, in a skill to which the host passes no arguments."""
+
 
 def state_folder() -> str:
     """Returns the folder that sandboxes may write. Refuses one that holds other files."""

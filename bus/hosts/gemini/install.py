@@ -60,7 +60,7 @@ class Gemini(Installer):
             "gemini-extension.json": json.dumps(manifest, indent=2) + "\n",
             "hooks/hooks.json": shipped.hook_table(HOST, self.folder / self.gate),
             "commands/bus.toml": tomlkit.dumps(command),
-            "skills/bus/SKILL.md": shipped.skill(HOST, "their last prompt", _NOTE),
+            "skills/bus/SKILL.md": shipped.skill(HOST, shipped.AFTER_ITS_NAME, _NOTE),
         }
 
     def configure(self, plan: Plan) -> None:

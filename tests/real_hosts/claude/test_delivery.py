@@ -178,3 +178,11 @@ def test_b1_send_tells_the_truth_about_an_unarmed_agent_that_was_interrupted(lab
     bob.say("think long"), bob.press("Escape"), bob.wait_until_idle()
     assert "not armed" in lab.bus("send", "--to", "bob", "hi")["message"]["detail"]
     release.set()
+
+
+def test_a_model_that_loads_the_skill_in_the_middle_of_a_task_is_told_to_go_on(lab):
+    lab.when("a long task", [tool("Skill", skill="bus")])
+    bob = lab.start("bob", "--allowedTools", "Skill")
+    bob.type("a long task")
+    told = bob.request("A reply ends an exchange").new_text
+    assert "go on with your task" in told and "The user's request" not in told
