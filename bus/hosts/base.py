@@ -62,7 +62,8 @@ class Host:
     sandbox_program: str | None = None
     """The first process of its sandbox, if the host's own pid cannot show that there is one."""
     startup_dialogs: Mapping[str, str] = {}
-    """From words on the screen to what they mean, and what to do."""
+    """From words on the screen to what they mean, and what to do. A low window cuts a dialog's
+    title off, so the words of a choice are safer."""
 
     def size(self, words: str) -> int:
         """In UTF-16 code units."""
@@ -230,6 +231,7 @@ class Host:
         """Options that put a child in that folder under the parent's rules; else a refusal."""
         from bus import settings
 
+        child.require_no_new_code(parent.cwd, folder)
         kept = self.denials(folder, of_caller=False) if child is self else []
         lost = [r for r in self.denials(parent.cwd or folder, of_caller=True) if r not in kept]
         if lost and not settings.load().delegate_past_rules:
@@ -239,6 +241,9 @@ class Host:
                 f"{self.title} in your own folder, or ask your user to run the command"
             )
         return []
+
+    def require_no_new_code(self, parents_folder: str | None, folder: str) -> None:
+        """Refuses an agent's child in a folder whose own code this host would run unasked."""
 
     def is_idle(self, agent: Agent) -> bool | None:
         """Whether the host says that no turn is running, or None. Use `hosts.is_idle`."""
@@ -324,4 +329,10 @@ class Host:
 
     def blocking_dialog(self, screen: str) -> str | None:
         """The dialog that keeps a new session from starting, if the screen shows one."""
-        return next((why for words, why in self.startup_dialogs.items() if words in screen), None)
+        shown, dialogs = _letters(screen), self.startup_dialogs.items()
+        return next((why for words, why in dialogs if _letters(words) in shown), None)
+
+
+def _letters(words: str) -> str:
+    """Drops spaces, line breaks and borders, since a narrow window wraps a dialog's words."""
+    return "".join(sign for sign in words if "!" <= sign <= "~")

@@ -52,6 +52,7 @@ class OpenCode(Relayed):
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
         event = super().event(payload, process)
+        event.prompt = _unquoted(event.prompt)
         if event.kind in ("start", "prompt", "stop"):
             from bus.hosts.opencode import permissions
 
@@ -107,9 +108,15 @@ class OpenCode(Relayed):
             )
         if child is not self or not (at_work := permissions.of_caller()):
             return super().limits_of(parent, child, folder)
+        self.require_no_new_code(parent.cwd, folder)
         asks, kept = at_work.for_a_child()
         keeps = [f"{KEEPS}={json.dumps([*map(list, rules)])}" for rules in kept]
         return [*(f"{ASKS}={name}" for name in asks), *keeps]
+
+    def require_no_new_code(self, parents_folder: str | None, folder: str) -> None:
+        from bus.hosts.opencode import project_code
+
+        project_code.require_none_new(parents_folder, folder)
 
     def limits(self, parent_mode: str) -> list[str]:
         reads_only = [_NO_EDITS, "--agent=plan"] if parent_mode in ("plan", "dontAsk") else []
@@ -137,6 +144,12 @@ class OpenCode(Relayed):
         elif not launch.session_id:
             words += [f"--prompt={launch.prompt}"]
         return [*(["env", *variables] if variables else []), "opencode", *words]
+
+
+def _unquoted(prompt: str) -> str:
+    """Removes the quotes that `opencode run` puts around a prompt, which would hide bus's words."""
+    is_quoted = " " in prompt and prompt[0] == prompt[-1] == '"'
+    return prompt[1:-1].replace('\\"', '"') if is_quoted else prompt
 
 
 def _asking_as(mode: str) -> str:
