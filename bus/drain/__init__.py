@@ -49,7 +49,7 @@ def main(host_name: str, head: str = "") -> None:
         from bus.store import error_log
 
         words = for_the_log(error)
-        error_log.write(locate(), f"{event_name or host_name} hook: {words}")
+        error_log.write_error(locate(), f"{event_name or host_name} hook", error)
         if event_name == "SessionStart":  # Said once, since the log itself may be out of reach.
             _print({"systemMessage": f"bus cannot deliver mail: {words}"})
     finally:

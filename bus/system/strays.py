@@ -9,8 +9,8 @@ import psutil
 
 from bus import text
 from bus.system import processes
+from bus.system.psutil_errors import UNREADABLE
 
-_ERRORS = (psutil.Error, OSError, RuntimeError, SystemError)
 _TIME_TO_GO = 2  # Seconds.
 
 
@@ -19,7 +19,7 @@ def below(pid: int) -> list[psutil.Process]:
 
     It leaves out those that bus has detached, such as another child's supervisor, and theirs.
     """
-    with suppress(*_ERRORS):
+    with suppress(*UNREADABLE):
         found = psutil.Process(pid).children(recursive=True)
         own = [each for each in found if _is_detached_by_bus(each)]
         spared = {*own, *(child for each in own for child in each.children(recursive=True))}
@@ -28,7 +28,7 @@ def below(pid: int) -> list[psutil.Process]:
 
 
 def _is_detached_by_bus(process: psutil.Process) -> bool:
-    with suppress(*_ERRORS):
+    with suppress(*UNREADABLE):
         return os.getsid(process.pid) == process.pid and processes.is_calling(process.cmdline())
     return False
 
@@ -46,7 +46,7 @@ def end(marks: Mapping[str, str], known: Iterable[psutil.Process] = ()) -> list[
     doomed |= {each for each in everyone if groups and _group(each) in groups}
     doomed = {each for each in doomed if each.pid != os.getpid()}
     for process in doomed:
-        with suppress(*_ERRORS):
+        with suppress(*UNREADABLE):
             process.kill()
     give_up = time.monotonic() + _TIME_TO_GO  # Until one has gone, it may hold a port.
     while (doomed := set(filter(_is_alive, doomed))) and time.monotonic() < give_up:
@@ -58,7 +58,7 @@ def orphans_in(folder: str, since: float) -> list[str]:
     """Names the processes with no terminal that work in the folder, and have started since then."""
     found = []
     for process in psutil.process_iter():
-        with suppress(*_ERRORS):
+        with suppress(*UNREADABLE):
             is_new = process.create_time() >= since and process.pid != os.getpid()
             is_there = is_new and f"{process.cwd()}/".startswith(f"{folder}/")
             if is_there and not process.terminal() and _is_alive(process):
@@ -67,24 +67,24 @@ def orphans_in(folder: str, since: float) -> list[str]:
 
 
 def _has(process: psutil.Process, marks: Mapping[str, str]) -> bool:
-    with suppress(*_ERRORS):
+    with suppress(*UNREADABLE):
         return marks.items() <= process.environ().items()
     return False
 
 
 def _group(process: psutil.Process) -> int | None:
-    with suppress(*_ERRORS):
+    with suppress(*UNREADABLE):
         return os.getpgid(process.pid) if process.is_running() else None
     return None
 
 
 def _is_alive(process: psutil.Process) -> bool:
-    with suppress(*_ERRORS):
+    with suppress(*UNREADABLE):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
 def _in_words(process: psutil.Process) -> str:
-    with suppress(*_ERRORS):
+    with suppress(*UNREADABLE):
         return f"{process.pid} ({text.line(process.name(), 40)})"
     return str(process.pid)

@@ -248,10 +248,12 @@ class Monitor:
     def _suspend(self, error: Exception) -> None:
         """Logs the error and stops listening, so that senders are not promised a wake."""
         self._close()
-        self._log(for_the_log(error))
+        self._log(for_the_log(error), error)
 
-    def _log(self, words: str) -> None:
-        if words != self._last_error:
+    def _log(self, words: str, error: Exception | None = None) -> None:
+        if words != self._last_error and error:
+            error_log.write_error(self._path, "monitor", error)
+        elif words != self._last_error:
             error_log.write(self._path, f"monitor: {words}")
         self._last_error = words
 

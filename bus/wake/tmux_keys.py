@@ -19,6 +19,7 @@ from bus.agents.model import Agent
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import clock, processes, tmux, tmux_objects
+from bus.system.psutil_errors import UNREADABLE
 from bus.wake import budget, nudge, policy
 
 _FACTS = "pid pane_pid pane_dead pane_in_mode pane_input_off pane_synchronized cursor_x cursor_y"
@@ -62,7 +63,7 @@ def type_nudge(agent: Agent) -> str | None:
         if reason := _reason_not_to_type(agent, pane, typed=nudge.KEYS):
             return f"the keys were typed but not submitted, because {reason}"
         pane.enter()
-    except (tmux.TmuxError, psutil.Error, OSError) as error:
+    except (tmux.TmuxError, *UNREADABLE) as error:
         return f"its pane cannot be checked ({error})"
     return None
 

@@ -2,9 +2,9 @@
 
 The model is scripted. Children lie, crash, conflict, fall silent and ask what nobody answers, and
 it has outages, spend limits and errors of no known kind. Pools, supervisors, landers and checks are
-killed. The pools must end by themselves. Each job must have one outcome or be named as waiting, each
-tip must pass the check, no job may land twice, in the other project, or spend a try on an outage,
-and no process or landed worktree may be left.
+killed. The pools must end by themselves. Each job must have one outcome or be named as waiting,
+and each tip must pass the check. No job may land twice or in the other project, or spend a try on
+an outage, and no process or landed worktree may be left.
 """
 
 import json
@@ -164,7 +164,7 @@ def run(herd, count):
     assert limited and model.seen["check failed"] and len(killed) == 4, "too little went wrong"
     assert conflicts or count < 50, "no work conflicted"
     return (
-        f"{len(done)} of {len(tasks)} jobs landed once, and the rest failed or wait as they had to; "
+        f"{len(done)} of {len(tasks)} jobs landed once, and the rest failed or wait rightly; "
         f"spend limits: {model.seen['spend limit']}, unknown errors: {model.seen['strange']}, "
         f"failed checks: {model.seen['check failed']}, conflicts: {conflicts}, jobs in an outage: "
         f"{limited}; killed: {', '.join(f'{kind} {times}' for kind, times in killed.items())}"
@@ -221,7 +221,8 @@ def _see_the_night_through(herd, plans):
         herd.pause(2)
         # After a spend limit, bus would wait five minutes.
         home.sql(
-            "UPDATE agents SET resting_until = 0 WHERE resting_until - last_seen > 200000 AND limited_since"
+            "UPDATE agents SET resting_until = 0"
+            " WHERE resting_until - last_seen > 200000 AND limited_since"
         )
         [(now,)] = home.sql("SELECT count(*) FROM messages WHERE outcome IS NOT NULL")
         if now > ended:

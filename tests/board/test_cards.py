@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from bus import Draft
 from bus.messages import diffs
-from bus.workers import worktrees
+from bus.workers.landing import hand_in
 from tests.board.rig import agree, button, card, column, drag
 from tests.board.scene import measure, start_outage, work
 
@@ -155,13 +155,12 @@ def test_a_stored_diff_is_bounded_and_runs_none_of_the_repositorys_programs(
     monkeypatch.setenv("HOME", str(home.home))
     commit = "git add . && git -c user.name=T -c user.email=t@example.org commit -qm work"
     shell(f"git init -q && echo '* diff=own' > .gitattributes && {commit}", home.project)
-    with worktrees.added(str(home.project), "kid", "HEAD", None, with_hooks=False) as worktree:
-        shell(f"printf '\\377\\n' > a.txt && seq 100000 > b.txt && {commit}", worktree.folder)
+    shell(f"printf '\\377\\n' > a.txt && seq 100000 > b.txt && {commit}", home.project)
     for setting in ("diff.own.command", "diff.own.textconv", "diff.external"):
         shell(f"git config {setting} 'touch {home.root}/ran; cat'", home.project)
     job = person.enqueue("night", "Count").id
     with person.store.write() as store:
-        diffs.save(store, job, worktree.diff("HEAD~", diffs.MOST_BYTES + 1))
+        diffs.save(store, job, hand_in.patch(str(home.project), "HEAD~", "HEAD"))
     diff = person.card_details(job).diff
     assert diff.is_cut and len(diff.patch) == diffs.MOST_BYTES and "\n+\ufffd\n" in diff.patch
     assert not (home.root / "ran").exists()

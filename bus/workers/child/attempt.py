@@ -132,9 +132,8 @@ class Attempt:
         return Runner(self.orders.env, self.terms.check_timeout, lambda: self.pause(0), self.locks)
 
     def log(self, error: Exception) -> None:
-        words = f"supervisor of #{self.orders.job}: {for_the_log(error)}"
-        if words != self._last_error:
-            error_log.write(self.store.path, words)
+        if (words := for_the_log(error)) != self._last_error:
+            error_log.write_error(self.store.path, f"supervisor of #{self.orders.job}", error)
         self._last_error = words
 
     def refresh(self) -> bool:

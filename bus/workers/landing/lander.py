@@ -13,7 +13,7 @@ from typing import Any
 from bus import text
 from bus.agents import registry
 from bus.drain import frame
-from bus.errors import BusError, StoreError, for_the_log
+from bus.errors import BusError, StoreError
 from bus.messages import candidates, children, finish, reports, storage
 from bus.store import error_log
 from bus.store.database import Store
@@ -64,7 +64,7 @@ class Lander:
                 raise
             except Exception as error:
                 if not isinstance(error, BusError):
-                    error_log.write(store.path, f"lander of #{job}: {for_the_log(error)}")
+                    error_log.write_error(store.path, f"lander of #{job}", error)
                 why = str(error) if isinstance(error, _StalledError) else None
                 with verdicts.deciding(store, record) as message:
                     verdicts.stall(store, message, why or f"bus could not land it: {error}")

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Mapping
 
-from bus.errors import BusError, StoreError, for_the_log
+from bus.errors import BusError, StoreError
 from bus.messages import candidates
 from bus.store import error_log
 from bus.store.database import Store
@@ -71,7 +71,7 @@ def main(database: str, line: str) -> None:
                 if not lander.land(jobs):
                     listener.wait(1)
             except StoreError as error:
-                error_log.write(store.path, f"lander: {for_the_log(error)}")
+                error_log.write_error(store.path, "lander", error)
                 if isinstance(error, NewerFormatError):
                     return None
                 time.sleep(5)

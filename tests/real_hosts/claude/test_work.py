@@ -90,7 +90,7 @@ def test_a_plan_loaded_in_the_evening_has_landed_checked_by_the_morning(repo, wh
     assert sorted(landed) == sorted(report["landed"] for report in reports.values())
     assert "API is in" in repo.model.wait_for_request(lambda r: "> DOCS" in r.new_text).new_text
     assert len(repo.turns()) == 8  # Two for each job, and two for the repair.
-    assert len(repo.run("git", "worktree", "list").stdout.splitlines()) == 1
+    assert "[bus/" not in repo.run("git", "worktree", "list").stdout
     assert repo.errors() == ""
 
 
@@ -163,7 +163,7 @@ def test_only_an_error_that_is_the_jobs_own_fails_it(lab, status, words, event):
 @pytest.mark.parametrize("where", [["--headless"], []], ids=["headless", "tmux"])
 def test_the_mornings_answer_reaches_the_conversation_that_asked(repo, where):
     repo.when("Use 8080", doing("echo 8080 > port.txt"))
-    repo.when("> ASK", [bash("bus send --to human --kind request 'Which port?'")])
+    repo.when("> ASK", bash("bus send --to human --kind request 'Which port?'"))
     repo.bus("send", "--queue", "night", "ASK")
     options = "--into", "night", *where, "--", "--allowedTools", "Bash"
     [waits] = work(repo, *options, status=1)[-1]["waits"]

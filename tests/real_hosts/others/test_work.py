@@ -110,7 +110,7 @@ def test_work_whose_check_fails_once_is_mended_and_lands(night, host, where):
     assert lab.run("git", "show", "night:lie.txt").stdout == "mended\n"
     assert (report["check"]["rounds"], report["tokens"], len(night.turns())) == (2, 4000, 4)
     assert "echo BROKEN" in night.turns()[-1].all_text
-    assert len(lab.run("git", "worktree", "list").stdout.splitlines()) == 1
+    assert "[bus/" not in lab.run("git", "worktree", "list").stdout
     assert (lab.home / ".gemini/trustedFolders.json").read_text() == trusted
     assert (lab.home / ".codex/config.toml").read_text().count("[projects") == 1
 
