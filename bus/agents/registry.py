@@ -128,7 +128,7 @@ def named(store: Store, name: str) -> Agent | None:
 
 
 def asking_for(store: Store, name: str) -> list[Agent]:
-    """Returns the live sessions that asked for this name when another project's agent had it."""
+    """Returns the sessions that asked for this name when another project's agent had it."""
     return store.all(Agent, SQL["asking_for"], name_key=key(name))
 
 

@@ -22,7 +22,7 @@ SELECT * FROM agents WHERE pane = :pane AND tmux IS :tmux AND status = 'live'
 ORDER BY kind = 'session' DESC, number;
 
 -- name: asking_for
-SELECT * FROM agents INDEXED BY namesakes WHERE asked_name = :name_key AND status = 'live' ORDER BY number;
+SELECT * FROM agents INDEXED BY namesakes WHERE asked_name = :name_key ORDER BY number DESC;
 
 -- name: listed
 SELECT * FROM agents WHERE kind IN ('session', 'script', 'remote') AND (:everyone OR status = 'live')

@@ -25,6 +25,7 @@ from bus.messages import (
 )
 from bus.messages.model import MAX_SUBJECT, Draft, Message
 from bus.store.database import Store, queries
+from bus.system import projects
 from bus.wake import forecast, policy
 
 SQL = queries(__file__)
@@ -52,7 +53,7 @@ def add(store: Store, subject: str, description: str, assignee: str | None, key:
     if not subject.strip():
         raise UsageError("the subject is empty; say in a line what the card is for")
     body = description if description.strip() else subject
-    draft = Draft(subject=subject, body=body, kind="delegate", key=key)
+    draft = Draft(subject=subject, body=body, kind="delegate", key=key, project=projects.here())
     storage.check(draft)
     given_to = store.value(SQL["by_key"], key=key)
     if given_to and (

@@ -31,6 +31,7 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
         for job in receive.held(store, agent):
             if job.is_job and job.via != "checking" and not receive.is_attended(store, agent, job):
                 remedy = job_rules.of(store, job).on_bad_request
+                children.update(store, job.id, error=text.line(failure.words, 500))
                 tries.take_back(store, job, remedy, describe(agent, failure))
         return
     pause = min(FIRST_PAUSE << min(agent.outages, 10), LONGEST_PAUSE)

@@ -158,7 +158,8 @@ def reminder(job: Message) -> str:
     return (
         f"Your turn ended with job #{job.id} open, and {job.from_name} is waiting. Do whatever is "
         "left, then report with bus's reply tool if you have it, or else with: "
-        f"bus reply {job.id} (add --fail if it failed). {_ANY_TEXT}"
+        f"bus reply {job.id} (add --fail if it failed). {_ANY_TEXT} To ask them "
+        f"something first: bus send --to {job.from_name} --kind request 'TEXT'"
     )
 
 
@@ -168,7 +169,7 @@ def sent_back(job: Message, faults: list[str], rounds_left: int) -> str:
     opening = (
         f"Job #{job.id} is not done: {', and '.join(names)}. Repair that, then report again, with "
         f"bus's reply tool or `bus reply {job.id}`. You can report "
-        f"{text.count(rounds_left, 'more time')}."
+        f"{text.count(rounds_left, 'more time')}, but the job fails if the same files fail twice."
     )
     return "\n\n".join([opening, *details])
 

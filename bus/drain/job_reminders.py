@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bus.agents import registry
 from bus.agents.model import Agent
 from bus.drain import frame
-from bus.messages import delivery, job_rules, receive, storage, tries
+from bus.messages import children, delivery, job_rules, receive, storage, tries
+from bus.messages.model import Draft
 from bus.store.database import queries
 
 TYPE_CHECKING = False
@@ -36,5 +38,15 @@ def remind(store: Store, agent: Agent) -> None:
             store.run(SQL["remind"], id=job.id)
             lane = delivery.QUIET if is_attended else delivery.JOB
             storage.send_notice(store, agent.agent_id, frame.reminder(job), about=job, lane=lane)
+        elif not is_attended and (question := _question_in_passing(store, agent, job)):
+            sender = registry.get(store, job.from_agent)
+            storage.insert(store, agent.agent_id, sender, Draft(body=question, kind="request"))
         elif not is_attended and job_rules.of(store, job).on_silence != "leave_open":
             tries.take_back(store, job, job_rules.of(store, job).on_silence, why)
+
+
+def _question_in_passing(store: Store, agent: Agent, job: Message) -> str | None:
+    """Returns a pool's child's last words, if they ask something. A new try would ask the same."""
+    child = children.if_working_on(store, job, agent.agent_id)
+    words = (registry.get(store, agent.agent_id).last_words or "").strip()
+    return words if child and child.pool and words.endswith("?") else None

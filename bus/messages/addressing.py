@@ -33,9 +33,11 @@ def one(store: Store, target: str, project: str | None = None) -> Agent:
     target = _localised(store, target)
     if namesakes := registry.asking_for(store, "-".join(target.split())):
         project = project or projects.here()
-        for each in namesakes:
-            if projects.of(each.cwd) == project and registry.is_running(each):
-                return each
+        own = [each for each in namesakes if projects.of(each.cwd) == project]
+        holder = identify(store, target)
+        is_foreign = holder and projects.of(holder.cwd) != project
+        if chosen := [*filter(registry.is_running, own), *(own if is_foreign else ())]:
+            return chosen[0]
     if agent := identify(store, target):
         return agent
     from bus.agents import locations

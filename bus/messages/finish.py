@@ -64,6 +64,8 @@ def require_holder(message: Message, agent: Agent, token: str | None) -> None:
     because = f" ({message.note})" if message.note else ""
     if not message.is_unfinished:
         cause, step = f"is already {message.status}{because}", f"see `bus show {message.id}`"
+    elif message.is_parked and f"{message.note}".startswith("it asks"):
+        cause, step = f"waits for an answer{because}", "answer that"
     elif message.is_parked:
         cause, step = "is parked on the board", "leave it until it is started there, or cancel it"
     elif message.is_held_back:

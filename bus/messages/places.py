@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
+OUTAGES_ALONE = 3
+"""After this many failed turns in a row, a child's place goes to another. If that one works, the
+trouble is no outage but the first one's job."""
+
 _KEEP = 30 * 86_400_000
 
 

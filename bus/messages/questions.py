@@ -15,18 +15,30 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
+ANSWERED = "it asked a question, which has been answered"
+
 
 def unanswered(store: Store, job: Message, child: Agent) -> list[Message]:
     """Returns what the child has asked in this try, if only an answer can let it go on."""
-    since = {"child": child.agent_id, "job": job.id, "since": job.claimed_at}
-    if store.value(SQL["has_delegated"], **since):
+    if has_work_under_way(store, job, child):
         return []
+    since = {"child": child.agent_id, "job": job.id, "since": job.claimed_at}
     asked = storage.get_all(store, store.column(SQL["asked"], **since))
-    return [each for each in asked if each.is_open and not _answers(store, each)]
+    return [each for each in asked if not _is_answered(store, each)]
+
+
+def has_work_under_way(store: Store, job: Message, child: Agent) -> bool:
+    """Whether another agent is at work on a job that the child has sent in this try."""
+    since = {"child": child.agent_id, "job": job.id, "since": job.claimed_at}
+    return bool(store.value(SQL["has_work_under_way"], **since))
+
+
+def _is_answered(store: Store, question: Message) -> bool:
+    return not question.is_open or bool(_answers(store, question))
 
 
 def _answers(store: Store, question: Message) -> list[int]:
-    """Anything that its recipient, or the person, has since written to the child counts."""
+    """All that its recipient or the person has since sent counts, but replies to other mail."""
     ends = {"child": question.from_agent, "recipient": question.to_agent}
     return store.column(SQL["answers"], id=question.id, **ends)
 
@@ -39,7 +51,7 @@ def how_to_answer(question: Message) -> str:
 
 
 def park(store: Store, job: Message, asked: list[Message]) -> None:
-    """Sets the job aside until one of these is answered. That spends no try."""
+    """Sets the job aside until these are answered. That spends no try."""
     store.run(SQL["add"], job=job.id, ids=array(question.id for question in asked))
     first = asked[0]
     note = f"it asks {first.to_name} #{first.id}, {first.preview(100)!r}; `{how_to_answer(first)}`"
@@ -52,20 +64,25 @@ def park(store: Store, job: Message, asked: list[Message]) -> None:
 
 
 def parking(store: Store) -> list[tuple[int, Message]]:
-    """Returns each job that is parked by a question, with that question."""
+    """Returns each question that parks a job, after that job."""
     rows = store.rows(SQL["parking"])
     asked = {each.id: each for each in storage.get_all(store, [number for _, number in rows])}
     return [(job, asked[number]) for job, number in rows]
 
 
+def still_open(store: Store) -> list[tuple[int, Message]]:
+    """As `parking`, less those that have been answered."""
+    return [(job, asked) for job, asked in parking(store) if not _is_answered(store, asked)]
+
+
 def answered_jobs(store: Store) -> set[int]:
-    return {job for job, asked in parking(store) if not asked.is_open or _answers(store, asked)}
+    return {job for job, _ in parking(store)} - {job for job, _ in still_open(store)}
 
 
 def offer_answered_jobs(store: Store) -> None:
     for job in storage.get_all(store, answered_jobs(store), bare=True):
         storage.signal_unread(store, registry.get(store, job.to_agent), job.lane)
-        states.unpark(store, job.id, "its question has been answered")
+        states.unpark(store, job.id, ANSWERED)
 
 
 def take_up(store: Store, job: int) -> bool:

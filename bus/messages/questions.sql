@@ -2,13 +2,17 @@
 SELECT id FROM messages INDEXED BY sent
 WHERE from_agent = :child AND id > :job AND ts >= :since AND kind = 'request';
 
--- name: has_delegated
-SELECT 1 FROM messages INDEXED BY sent
-WHERE from_agent = :child AND id > :job AND ts >= :since AND kind = 'delegate' AND {unfinished} LIMIT 1;
+-- name: has_work_under_way
+SELECT 1 FROM messages AS own INDEXED BY sent
+WHERE from_agent = :child AND id > :job AND ts >= :since AND kind = 'delegate'
+    AND status = 'claimed' AND holder != 'human'
+    AND NOT EXISTS (SELECT 1 FROM candidates WHERE job = own.id AND state = 'waiting')
+LIMIT 1;
 
 -- name: answers
 SELECT id FROM messages INDEXED BY received
 WHERE to_agent = :child AND id > :id AND from_agent IN (:recipient, 'human') AND via IS NOT 'withheld'
+    AND (kind != 'reply' OR reply_to = :id)
 ORDER BY id LIMIT 3;
 
 -- name: add

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from bus.agents import registry
+from bus.agents.model import HUMAN
 from bus.errors import BusError, UsageError
-from bus.messages import addressing, finish, questions, recovery, storage
+from bus.messages import addressing, finish, places, questions, recovery, storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ def send(store: Store, sender: Agent, drafts: list[Draft]) -> list[int]:
         storage.check_room(store, recipient)
     sent = [copy for copies in ids for copy in copies]
     if any(each.is_session and not each.is_live for each in recipients):
+        if sender.agent_id == HUMAN and questions.answered_jobs(store):
+            places.note_an_answer(store)
         questions.offer_answered_jobs(store)
     may_be_held = any(each.never_asks or each.kind == "queue" for each in recipients)
     if may_be_held and drafts[0].origin:

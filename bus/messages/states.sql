@@ -68,7 +68,8 @@ UPDATE messages SET status = 'claimed', via = 'parked', holder = 'human', to_age
 WHERE id = :id AND {from};
 
 -- name: unpark
-UPDATE messages SET status = 'new', via = NULL, holder = NULL, note = :note WHERE id = :id AND {from};
+UPDATE messages SET status = 'new', via = NULL, holder = NULL, lease_until = NULL, note = :note
+WHERE id = :id AND {from};
 
 -- name: offer
 -- The label in `latest` marks the job as its own card's move.

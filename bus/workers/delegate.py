@@ -92,6 +92,10 @@ def _enlist(
         return storage.get(store, job), child
     failed = storage.get(store, work.id)
     earlier = _require_retriable(store, parent, failed)
+    if failed.project and failed.project != terms.project:
+        raise RefusedError(
+            f"#{failed.id} belongs to {failed.project}; retry it there, or use --cwd"
+        )
     last = registry.get(store, earlier.agent_id)
     is_open = recovery.check_alive(store, last)
     child = _make_agent(

@@ -8,7 +8,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,8 +38,9 @@ from bus.system import environment, interrupts, projects, upgrades
 from bus.workers import private, remains, spending
 from bus.workers.child import launchers, start
 from bus.workers.child.launchers.headless import HeadlessLauncher
-from bus.workers.landing import branches, lander, last_check
+from bus.workers.landing import branches, lander, last_check, staging
 from bus.workers.options import Options, host_options, resolve
+from bus.workers.outages import Outages
 from bus.workers.streaks import Streaks
 from bus.workers.worktrees import removal
 
@@ -82,6 +83,7 @@ class Worked(Record):
 class _Running:
     child: Agent
     tries_before: int
+    began: int = 0
 
 
 class Pool:
@@ -109,8 +111,10 @@ class Pool:
         self._closing: dict[int, Agent] = {}
         self._done: list[int] = []
         self._stopped: str | None = None
-        self._streaks = Streaks(store)
-        self._id = self._waiting_for = self._interrupts = 0
+        self._streaks, self._outages = Streaks(store), Outages(store)
+        self._id = self._began = self._waiting_for = self._interrupts = 0
+        self._left_edits: int | None = None
+        """A job that ended undone in the folder where the next would start."""
         self._is_limited = self._has_stopped_children = self._is_stalled = False
         self._checked_out_at: float | None = None
         self._wakes, self._wake = os.pipe()
@@ -136,7 +140,7 @@ class Pool:
                 listener = stack.enter_context(store.signals.listen(self._queue, role))
                 if self._never_asks:
                     stack.enter_context(store.signals.listen(self._queue, pools.NEVER_ASKS))
-            began, generation = store.now, store.generation
+            self._began, generation = store.now, store.generation
             stack.callback(self._launcher.close)
             stack.enter_context(
                 interrupts.handled(self._count_interrupt, signal.SIGINT, signal.SIGTERM)
@@ -156,7 +160,7 @@ class Pool:
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
             tip = self._check_the_tip()
-        return self._result(began, tip)
+        return self._result(tip)
 
     def _places(self, most: int | None) -> int:
         limit = start.MAX_CHILDREN if self._session else MOST_AT_ONCE
@@ -251,7 +255,10 @@ class Pool:
                 questions.offer_answered_jobs(store)
 
     def _waits_for_its_branch(self) -> bool:
-        """Whether all its work waits for a branch that is checked out. That lands without it."""
+        """Whether all its work waits for a branch that is checked out.
+
+        The pool may then end, since the lander goes on by itself.
+        """
         with self._store.read() as store:
             handed_in = [candidates.of(store, job) for job in self._running]
         is_all = handed_in and all(c and c.state in candidates.WITH_THE_LANDER for c in handed_in)
@@ -285,7 +292,8 @@ class Pool:
                         children.update(store, job, stop="its pool was stopped")
         if self._upgrade.is_news():
             self._tell("outdated", hint="bus was upgraded; start the pool again for the new code")
-        return not (self._stopped or self._is_limited or self._upgrade.is_under_way())
+        is_paused = self._outages.is_for_all or self._streaks.is_pausing
+        return not (self._stopped or is_paused or self._upgrade.is_under_way())
 
     def _stop(self, why: str, hint: str | None = None) -> None:
         if not self._stopped:
@@ -295,7 +303,7 @@ class Pool:
     def _collect(self) -> None:
         """Takes note of the tries that have ended, and of an outage."""
         with self._store.read() as store:
-            jobs = storage.get_all(store, self._running)
+            jobs = storage.get_all(store, numbers := [*self._running])
             agents = [registry.find(store, each.child.agent_id) for each in self._running.values()]
             for_approval = {candidate.job for candidate in candidates.waiting(store)}
         with_a_lander = {job.id for job in jobs if job.via == "checking"} - for_approval
@@ -309,8 +317,13 @@ class Pool:
             for job, child in self._closing.items()
             if children.is_supervised(store, child.agent_id)
         }
-        is_limited = any(agent and agent.is_live and agent.limited_since for agent in agents)
-        if is_limited != self._is_limited:
+        limited = {
+            job: agent
+            for job, agent in zip(numbers, agents, strict=True)
+            if agent and agent.is_live and agent.limited_since
+        }
+        self._outages.look(limited)
+        if (is_limited := bool(limited)) != self._is_limited:
             self._is_limited = is_limited
             self._tell("limited" if is_limited else "resumed")
 
@@ -320,6 +333,9 @@ class Pool:
         self._tell(event, job=job.id, child=running.child.name, note=job.note, report=job.report)
         if event == "done":
             self._done.append(job.id)
+            self._outages.note_success(running.began)
+        elif self._terms.shares_its_check and event != "put_back":
+            self._left_edits = job.id
         is_unspent = job.status == "new" and job.deliveries <= running.tries_before
         is_unspent &= job.holder is not None  # Else it was parked, and has been answered already.
         candidate = candidates.of(self._store, job.id) if job.status == "new" else None
@@ -356,6 +372,8 @@ class Pool:
         with store.read():
             if not self._next_job():
                 return False
+        if not self._is_the_folder_sound():
+            return False
         with store.write(durable=False):
             while (number := self._next_job()) and self._never_asks:
                 if not holds.screen(store, registry.get(store, self._queue), [number]):
@@ -370,7 +388,7 @@ class Pool:
             states.assign(store, job.id, child)
             start.enlist(store, job.id, child, self._parent, terms)
             places.join(store, job.id, self._id)
-        self._running[job.id] = _Running(child, job.deliveries)
+        self._running[job.id] = _Running(child, job.deliveries, store.now)
         try:
             start.start(
                 store,
@@ -389,6 +407,28 @@ class Pool:
             place = {"window": record.window, "branch": record.branch} if record else {}
             self._tell("started", job=job.id, child=child.name, subject=job.preview(100), **place)
         return True
+
+    def _is_the_folder_sound(self) -> bool:
+        """Stops the pool if a job has left edits for which every later one would be blamed."""
+        if not (job := self._left_edits):
+            return True
+        if self._closing:
+            return False
+        self._left_edits = None
+        with suppress(InterruptedError):
+            env = environment.for_program()
+            with staging.turn(self._terms, env, self._look_for_interrupts) as stage:
+                if stage.check_in_place().passed:
+                    return True
+            self._stop(
+                f"the check fails in {self._terms.folder}, which has the edits of #{job}; mend or "
+                "undo them, or give each job a worktree with --into"
+            )
+        return False
+
+    def _look_for_interrupts(self) -> None:
+        if self._interrupts:
+            raise InterruptedError
 
     def _name_for(self, job: Message) -> str:
         """A job's children share one mailbox, so that mail for an earlier one reaches the next."""
@@ -415,7 +455,8 @@ class Pool:
             left = history.count_unfinished(store, self._queue, self._projects)
             if not left or receive.unread_ids(store, self._queue, projects=self._projects):
                 return not left
-            if stuck := remains.stuck(store, self._queue, self._projects, self._terms.remind_after):
+            patience = self._terms.remind_after
+            if stuck := remains.stuck(store, self._queue, self._projects, patience, self._began):
                 left = history.count_unfinished(store, self._queue, self._projects, len(stuck))
             is_empty = left <= len(stuck)
         if not is_empty and left != self._waiting_for:
@@ -441,22 +482,17 @@ class Pool:
 
     def _check_the_tip(self) -> dict[str, Any] | None:
         """Checks what has landed in a fresh folder, unless the person has stopped the pool."""
-
-        def look() -> None:
-            if self._interrupts:
-                raise InterruptedError
-
         if self._interrupts or self._is_stalled or not last_check.is_due(self._terms):
             return None
         self._tell("checking", hint=f"checking {self._terms.into} once more, in a fresh folder")
         try:
-            return last_check.run(self._terms, environment.for_program(), look)
+            return last_check.run(self._terms, environment.for_program(), self._look_for_interrupts)
         except InterruptedError:
             return None
 
-    def _result(self, began: int, tip: dict[str, Any] | None) -> Worked:
+    def _result(self, tip: dict[str, Any] | None) -> Worked:
         with self._store.read() as store:
-            queue, own = self._queue, self._projects
+            queue, own, began = self._queue, self._projects, self._began
             failed = history.in_queue(store, queue, "failed", "expired", since=began, projects=own)
             remaining = history.count_unfinished(store, queue, own, most=1 << 60)
             stuck = remains.stuck(store, queue, own)

@@ -1,15 +1,17 @@
 """What a pool leaves in its queue: the jobs that only the person can move, and other projects'."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
 from bus import text
 from bus.agents import registry
-from bus.messages import candidates, dependencies, history, questions, storage
+from bus.messages import candidates, dependencies, history, pools, questions, storage
 from bus.messages.model import Projects
 from bus.store.database import Store
 
 _MOST_EXPLAINED = 50
+_GONE = "left, though that folder is gone: `bus cancel` each, and send it again"
 
 
 @dataclass
@@ -17,17 +19,18 @@ class Stuck:
     parked: list[int]
     held: list[int]
     blocked: list[int]
-    """They wait for a job that is parked or held."""
+    """They wait for a job that is parked or held, or that no pool of its project serves."""
 
     def __len__(self) -> int:
         return len(self.parked) + len(self.held) + len(self.blocked)
 
 
-def stuck(store: Store, queue: str, projects: Projects, patience: int = 0) -> Stuck:
-    """A job is left out while a running agent has had its question for less than `patience`."""
+def stuck(store: Store, queue: str, projects: Projects, patience: int = 0, began: int = 0) -> Stuck:
+    """`patience` is the time that others are given: a running agent, to answer a question, and
+    another project, to start its pool after this one `began`."""
     may_go_on = {
         job
-        for job, asked in questions.parking(store)
+        for job, asked in questions.still_open(store)
         if store.now - asked.ts < patience
         and (reader := registry.get(store, asked.to_agent)).kind != "human"
         and registry.is_running(reader)
@@ -35,6 +38,9 @@ def stuck(store: Store, queue: str, projects: Projects, patience: int = 0) -> St
     for_approval = [candidate.job for candidate in candidates.waiting(store)]
     causes = [*for_approval, *history.not_running(store, None, "withheld")]
     causes += {*history.not_running(store, None, "parked")} - may_go_on
+    if projects and store.now - began >= patience:
+        for other, jobs in history.unfinished_elsewhere(store, queue, projects[0]).items():
+            causes += [] if pools.would_take(store, queue, other) else jobs
     later = set(dependencies.all_after(store, causes))
     waiting = history.not_running(store, queue, "waiting", projects) if later else []
     own = [
@@ -51,16 +57,16 @@ def stuck(store: Store, queue: str, projects: Projects, patience: int = 0) -> St
 
 def what_waits(store: Store, left: Stuck) -> list[dict[str, Any]]:
     """Returns each `job` that is parked or held, with `why`, and the `command` that moves it."""
-    asked = dict(reversed(questions.parking(store)))
-    found = []
+    still_open, found = questions.still_open(store), []
     for job in [*left.parked, *left.held][:_MOST_EXPLAINED]:
-        if question := asked.get(job):
-            why, command = f"asks: {question.preview(300)}", questions.how_to_answer(question)
-        elif job in left.held:
-            why, command = "needs your approval", f"bus approve {job}"
-        else:
-            why, command = "is parked", "bus board"
-        found.append({"job": job, "why": why, "command": command})
+        asked = [
+            (f"asks: {question.preview(300)}", questions.how_to_answer(question))
+            for parked, question in still_open
+            if parked == job
+        ]
+        held = [("needs your approval", f"bus approve {job}")] if job in left.held else []
+        for why, command in asked or held or [("is parked", "bus board")]:
+            found.append({"job": job, "why": why, "command": command})
     return found
 
 
@@ -75,6 +81,7 @@ def elsewhere(store: Store, queue: str, project: str | None) -> list[dict[str, A
 def in_words(others: list[dict[str, Any]]) -> list[str]:
     return [
         f"{text.count(each['count'], 'job')} of {text.line(each['project'])} "
-        f"({text.line(', '.join(f'#{job}' for job in each['jobs']), 60)}) left for a pool there"
+        f"({text.line(', '.join(f'#{job}' for job in each['jobs']), 60)}) "
+        + ("left for a pool there" if os.path.isdir(each["project"]) else _GONE)
         for each in others
     ]

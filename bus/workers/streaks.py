@@ -1,5 +1,6 @@
 """Tells a pool when tries that fail in a row are not their jobs' fault, so that it should stop."""
 
+import time
 from dataclasses import dataclass
 
 from bus.agents import registry
@@ -9,6 +10,7 @@ from bus.messages.model import Message
 from bus.store.database import Store
 
 _IN_A_ROW = 3
+_PAUSE = 2  # Seconds, for each child in a row that could not start.
 
 
 @dataclass
@@ -16,28 +18,35 @@ class _Error:
     job: int
     at: int
     words: str
+    is_spent: bool
 
 
 class Streaks:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._broken = self._not_started = 0
+        self._pause_ends = 0.0
         self._errors: list[_Error] = []
-        """Tries that ended in an error of no known kind. Each has been given back, for now."""
+        """Tries that ended in an error. One of no known kind has been given back, for now."""
 
     @property
     def suspects(self) -> list[int]:
-        """The jobs of those tries, once for each. Other jobs go first, to tell if it is them."""
+        """The job of each such try. Others go first: if those work, the error was the job's."""
         return [error.job for error in self._errors]
+
+    @property
+    def is_pausing(self) -> bool:
+        """Whether a child has just failed to start. A host that is updating itself is soon back."""
+        return time.monotonic() < self._pause_ends
 
     def note(self, job: Message, *, is_unspent: bool) -> str | None:
         """Takes note of a try that has ended. Returns why the pool should stop, if it should."""
         with self._store.read() as store:
             child, candidate = children.of_job(store, job.id), candidates.of(store, job.id)
             agent = child and registry.find(store, child.agent_id)
-        if child and child.error and job.status == "new":
-            self._errors.append(_Error(job.id, store.now, child.error))
-            return self.same_error() if len({*self.suspects}) >= _IN_A_ROW else None
+        if child and child.error and job.status in ("new", "failed"):
+            self._errors.append(_Error(job.id, store.now, child.error, not is_unspent))
+            return self._why_to_stop() if len({*self.suspects}) >= _IN_A_ROW else None
         if agent and not is_unspent and job.status != "cancelled":
             self._charge(job.id, agent.activity_at)
         check = (job.report or {}).get("check") or {}
@@ -45,6 +54,7 @@ class Streaks:
             is_suspect = check.get("base_fails") or check.get("base_unknown")
             self._broken = self._broken + 1 if job.status == "failed" and is_suspect else 0
         self._not_started = self._not_started + 1 if is_unspent and not candidate else 0
+        self._pause_ends = time.monotonic() + _PAUSE * self._not_started
         if self._broken >= _IN_A_ROW:
             where = "on the base too" if check.get("base_fails") else "and may be broken"
             return f"the check fails {where}, for {_IN_A_ROW} jobs in a row; mend it"
@@ -54,15 +64,17 @@ class Streaks:
 
     def same_error(self) -> str | None:
         """Returns why the pool should stop, if no job but the suspects is left to try."""
-        if len(self._errors) < _IN_A_ROW:
-            return None
+        given_back = [error for error in self._errors if not error.is_spent]
+        return self._why_to_stop() if len(given_back) >= _IN_A_ROW else None
+
+    def _why_to_stop(self) -> str:
         return f"{len(self._errors)} tries in a row ended in an error: {self._errors[-1].words}"
 
     def _charge(self, working: int, answered_at: int) -> None:
-        """Spends the tries that failed before the model answered for the job `working`."""
+        """The job `working` got an answer, so earlier errors were their jobs' own. Counts those."""
         earlier = [error for error in self._errors if error.at <= answered_at]
         self._errors = self._errors[len(earlier) :]
-        for error in (each for each in earlier if each.job != working):
+        for error in (each for each in earlier if each.job != working and not each.is_spent):
             with self._store.write() as store:
                 if [job for job in storage.get_all(store, [error.job]) if job.status == "new"]:
                     states.assign(store, error.job, registry.get(store, SYSTEM))

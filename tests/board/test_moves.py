@@ -314,7 +314,7 @@ def test_a_parked_job_goes_back_to_the_pool_that_checks_its_queue(home, person):
     bob = home.session("bob")
     bob.bus("join", "night")
     card = person.add_card("Port the parser", agent="queue:night")
-    with person.store.signals.listen("queue:night", pools.role("checked")):
+    with person.store.signals.listen("queue:night", pools.role(None, "checked")):
         with pytest.raises(RefusedError, match="leave them to it"):
             person.move_card(card.key, "in_progress", agent="bob")
         assert "for the pool" in person.move_card(card.key, "in_progress").detail

@@ -418,6 +418,7 @@ def test_a_receipt_says_that_a_question_ends_its_readers_wait(home):
 
 
 def test_an_agent_is_told_to_wait_for_a_queued_job_only_if_someone_will_take_it(home):
+    del home.env["BUS_AGENT_ID"]
     lead = home.session("lead")
     assert "hint" not in lead.bus("send", "--queue", "q", "one")
     home.lines("bus", "claim", "--queue", "busy", "--wait")

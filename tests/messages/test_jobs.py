@@ -341,8 +341,8 @@ def test_a_worker_that_is_handed_its_overrun_job_again_is_not_also_told_to_stop(
 def test_a_refused_request_does_not_eat_a_queue_and_is_named_in_the_outcome(home):
     unlucky = worker(home, "unlucky")
     enqueue(home, "work", "--tries", "1"), enqueue(home)
-    unlucky.wake(), unlucky.hook("StopFailure", last_assistant_message="API Error: 400")
-    assert "the turn of unlucky failed (API Error: 400)" in outcomes(home)[0][2]
+    unlucky.wake(), unlucky.hook("StopFailure", last_assistant_message="Prompt is too long")
+    assert "the turn of unlucky failed (Prompt is too long)" in outcomes(home)[0][2]
     assert unlucky.wake().is_blocked
     home.sql("UPDATE agents SET resting_until = resting_until - 300000")
     assert "#2 job" in unlucky.wake().context

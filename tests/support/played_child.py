@@ -128,9 +128,8 @@ class _Program:
         heard = added is not None and f"{before}\n{words}\n{added}"
         while heard and self.turn(heard):
             tasks = [{"description": "a server"}] * self.is_serving
-            heard = self.hook(
-                "Stop", last_assistant_message="my turn is over", background_tasks=tasks
-            )
+            words = os.environ.get("LAST_WORDS", "my turn is over")
+            heard = self.hook("Stop", last_assistant_message=words, background_tasks=tasks)
 
     def turn(self, heard):
         """Returns False if an API error ended it."""

@@ -170,7 +170,8 @@ def test_d1_a_receipt_and_low_urgency_wake_nobody(home, bob):
 
 def test_an_unconfirmed_delivery_to_an_idle_agent_is_nudged_again(home, bob):
     home.send("bob", "hi")
-    bob.wake(), bob.hook("StopFailure")
+    bob.wake(), bob.hook("StopFailure", last_assistant_message="Prompt is too long")
+    home.sql("UPDATE agents SET resting_until = 0")
     monitor = bob.monitor()
     home.lapse()
     assert "(repeat)" in bob.wake(monitor.next()).context
@@ -282,7 +283,10 @@ def test_a_sender_is_told_of_a_script_that_is_listening(home):
     home.register("ci")
     with home.api("ci") as bus:
         signals = bus.store.signals
-        with signals.listen(registry.queue_id("q")), signals.listen(bus.me.agent_id, "monitor"):
+        with (
+            signals.listen(registry.queue_id("q"), "reader"),
+            signals.listen(bus.me.agent_id, "monitor"),
+        ):
             assert "a worker is waiting" in bus.outlook(bus.enqueue("q", "work")).detail
             assert bus.outlook(bus.send("ci", "hi")).next == "wake" and bus.whoami().will_wake
         assert bus.outlook(bus.send("ci", "hi")).next == "inbox" and not bus.whoami().will_wake

@@ -75,6 +75,9 @@ def test_a_name_means_the_session_in_the_senders_project(project, home, other):
     heard = theirs.prompt().context
     assert "for ours" not in heard and "for theirs" in heard
     assert heard.count(f"of another project, {home.project}") == 1
+    theirs.hook("SessionEnd", reason="other")
+    later = home.bus("send", "--to", "reviewer", "later", cwd=other)["message"]
+    assert later["to_name"] == "reviewer-other"
 
 
 def test_a_session_takes_no_mail_that_waits_for_another_projects(project, home, other):
@@ -96,3 +99,24 @@ def test_always_is_for_one_project(project, home, other, is_old):
     namesake = home.session("careful", cwd=other)
     sent = namesake.bus("send", "--to", "free", "three", "--project", home.project)["message"]
     assert namesake.info["name"] == "careful" and sent["next"] == "approval", json.dumps(sent)
+
+
+def test_a_failed_job_is_not_retried_in_another_project(project, home, other):
+    project.script("FAIL", "reply --fail no")
+    job = project.run("FAIL")
+    refusal = home.refusal("delegate", "--retry", job.id, "--headless", cwd=other)
+    assert f"belongs to {home.project}" in refusal
+
+
+def test_a_job_of_no_project_does_not_go_on_in_another_than_it_began_in(project, home, other):
+    project.script("ASK", "touch a; ask 'Which?'", "touch b; reply")
+    job = queue(home, "ASK", cwd=home.root)
+    project.work(*INTO, status=1), home.bus("reply", job + 1, "This.")
+    assert project.work(*INTO, cwd=other, status=1)[-1]["failed"] == [job]
+    assert f"began in {home.project}" in home.show(job).note
+
+
+def test_a_pool_stops_waiting_for_a_project_that_has_none(project, home, other):
+    home.configure('remind_after = "1s"')
+    ours = queue(home, "b", "--after", queue(home, "a", cwd=other))
+    assert project.work(status=1)[-1]["blocked"] == [ours]

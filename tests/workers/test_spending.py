@@ -82,3 +82,37 @@ def test_a_check_with_no_worktrees_takes_one_job_at_a_time(project, home):
     project.enqueue("BAD"), project.enqueue("good")
     assert project.work("--check", CHECK)[0]["max"] == 1
     assert [turn["job"] for turn in project.turns()] == [1, 1, 2]
+
+
+def test_a_job_whose_every_request_fails_does_not_pause_the_others(project, home):
+    project.script("POISON", "outage")
+    bad = project.enqueue("POISON", tries=2)
+    good = [project.enqueue("fine") for _ in range(2)]
+    pool = project.pool("--max", "1", "--until-empty")
+
+    def has_ended():
+        home.sql("UPDATE agents SET resting_until = 1 WHERE resting_until")
+        return pool.process.poll() is not None
+
+    wait_until(has_ended, timeout=90)
+    end = pool.next("end")
+    assert (end["done"], end["failed"]) == (good, [bad])
+    assert "kept failing while other jobs' did not" in home.show(bad).note
+
+
+@pytest.mark.parametrize("turn", ["crash", "api_error '400 Prompt is too long'"])
+def test_a_pool_stops_when_job_after_job_ends_in_an_error(project, home, turn):
+    project.script("WORK", turn)
+    for _ in range(6):
+        project.enqueue("WORK")
+    end = project.work("--max", "1", status=1)[-1]
+    assert "3 tries in a row ended in an error" in end["stopped"]
+    assert end["remaining"] == 6 and len(project.turns()) == 3
+
+
+def test_with_no_worktrees_no_job_is_blamed_for_what_a_failed_one_left(project, home):
+    project.script("BAD", "echo BROKEN > a.txt; reply")
+    bad, good = project.enqueue("BAD"), project.enqueue("fine")
+    end = project.work("--check", f"date +%N > test.log; {CHECK}", status=1)[-1]
+    assert f"has the edits of #{bad}" in end["stopped"] and home.show(good).status == "new"
+    assert len(project.turns()) == 2

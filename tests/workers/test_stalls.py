@@ -149,3 +149,45 @@ def test_a_childs_report_is_answered_with_one_instruction(project, home):
     project.run("WORK", "--check", "true")
     said = (home.root / "said").read_text()
     assert "end your turn now" in said and "hint" not in said
+
+
+@pytest.mark.parametrize("then", ["sleep 600", "bus wait 3"])
+def test_a_child_that_asks_and_never_ends_its_turn_is_parked_all_the_same(project, home, then):
+    home.configure('remind_after = "3s"')
+    project.script("ASK", f"ask 'Which port?'; {then}")
+    job, other = project.enqueue("ASK", tries=1), project.enqueue("other")
+    end = project.work("--max", "1", status=1)[-1]
+    assert (end["parked"], end["done"]) == ([job], [other])
+
+
+def test_a_question_in_plain_words_parks_its_job(project, home):
+    project.script("ASK", "true")
+    job = project.enqueue("ASK")
+    end = project.work(status=1, env=home.env | {"LAST_WORDS": "80 or 8080?"})[-1]
+    assert end["parked"] == [job] and end["waits"][0]["why"] == "asks: 80 or 8080?"
+    assert len(project.turns()) == 2
+
+
+def test_a_job_waits_for_an_answer_to_each_of_its_questions(project, home):
+    project.script("ASK", "ask 'Port?'; ask 'Database?'", "reply")
+    job = project.enqueue("ASK")
+    waits = project.work(status=1)[-1]["waits"]
+    assert [each["command"] for each in waits] == ["bus reply 2 ANSWER", "bus reply 3 ANSWER"]
+    assert "bus reply 2" in home.refusal("reply", job, "80")
+    assert "other questions" in home.bus("reply", 2, "80")["message"]["detail"]
+    assert [each["why"] for each in project.work(status=1)[-1]["waits"]] == ["asks: Database?"]
+    assert "under `bus work`" in home.bus("reply", 3, "sqlite")["message"]["detail"]
+    assert project.work()[-1]["done"] == [job]
+
+
+def test_a_child_that_waits_for_a_job_of_its_own_gives_up_its_place(project):
+    project.script("SPLIT", "bus send --queue q 'the other half'", "reply")
+    job = project.enqueue("SPLIT")
+    assert project.work("--max", "1")[-1]["done"] == [job + 1, job]
+
+
+def test_work_is_checked_though_its_child_hangs_after_its_reply(project, home):
+    home.configure('remind_after = "3s"')
+    project.script("HANG", "touch a; reply; sleep 600")
+    project.enqueue("HANG", tries=1)
+    assert project.work(*INTO)[-1]["ok"] and "a" in project.files()

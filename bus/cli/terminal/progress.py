@@ -46,6 +46,6 @@ class WaitProgress:
 
 def _pending(message: Message) -> str:
     if message.is_parked:
-        return f"#{message.id} (parked on the board)"
+        return f"#{message.id} (parked)"
     doing = "unread" if message.status == "new" else "working"
     return f"#{message.id} {message.holder_name or message.to_name} ({doing})"

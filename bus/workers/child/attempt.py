@@ -20,6 +20,7 @@ from bus.messages import (
     delivery,
     job_rules,
     places,
+    questions,
     receive,
     recovery,
     reports,
@@ -74,7 +75,7 @@ class Attempt:
         self.folder = private.folder_of(store.path, orders.agent_id)
         self.meter = self.host.meter(str(self.folder))
         self.locks: list[int] = []
-        self.is_handed_in = False
+        self.is_handed_in = self.hangs_after_its_reply = False
         self.signal: OverError | None = None
         """Set by a signal handler, and raised at the next look."""
         self._counted = self.meter.read(orders.session_id)  # What a resumed one had spent before.
@@ -249,19 +250,29 @@ class Attempt:
             self._time_left = None
 
     def _keep_its_place(self) -> None:
-        """Gives up its place in its pool while it waits for a verdict or for the person."""
+        """Gives up its place in its pool while it waits: for a verdict, a person or an agent."""
         child, place = self.child, self.record.place
         is_blocked = child.activity == "blocked"
         if place is None or self._wants_a_place or self.terms.shares_its_check:
             return
         is_at_a_dialog = is_blocked and self.store.now - child.activity_at > _AT_A_DIALOG
-        if self.is_handed_in or is_at_a_dialog or self._interrupted_at is not None:
+        is_stuck = child.outages >= places.OUTAGES_ALONE or self._interrupted_at is not None
+        if self.is_handed_in or is_at_a_dialog or is_stuck or self._waits_for_others():
             wanted: Place = "given up" if place == "taken" else place
-        else:  # A person has let it go on, which bus cannot delay.
+        else:  # It is working again, even if that takes the pool over its number.
             wanted = place if is_blocked else "taken"
         if wanted != place:
             with self.store.write(durable=False) as store:
                 places.change(store, self.job.id, wanted)
+
+    def _waits_for_others(self) -> bool:
+        """Whether it is idle or in `bus wait`, with a question or a job of its own still open."""
+        store, child = self.store, self.child
+        is_in_wait = any(role.startswith("asker-") for role in store.signals.roles(child.agent_id))
+        if child.activity != "idle" and not is_in_wait:
+            return False
+        with store.read():
+            return job_reminders.is_waiting(store, child, self.job)
 
     def wait_for_a_place(self) -> None:
         self._wants_a_place = True
@@ -288,12 +299,19 @@ class Attempt:
         silence = self._silence
         if not (step := silence.look(signs, is_excused=is_excused)):
             return None
+        if job.via == "checking":
+            self.hangs_after_its_reply = True
+            return None
+        is_pooled, waits = self.orders.is_pooled, self._waits_for_others()
+        limit, grace = (text.span(int(1000 * each)) for each in (silence.limit, silence.grace))
         with store.write(durable=False):
-            if job_reminders.is_waiting(store, child, job):
+            self.require_job()
+            if waits and (not is_pooled or questions.has_work_under_way(store, job, child)):
                 self._silence = Silence(silence.limit, self._files_of_its_host)
                 return None
-            limit, grace = (text.span(int(1000 * each)) for each in (silence.limit, silence.grace))
-            if step == "remind":
+            if asked := is_pooled and questions.unanswered(store, job, child):
+                questions.park(store, job, asked)
+            elif step == "remind":
                 words = frame.silent(job, limit, grace)
                 return storage.send_notice(
                     store, child.agent_id, words, about=job, lane=delivery.JOB

@@ -11,7 +11,7 @@ from bus.kinds import DoneWhen
 from bus.messages import candidates, children, job_rules, questions, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import environment
+from bus.system import environment, projects
 from bus.workers import private
 from bus.workers.child.launchers.base import Launcher
 from bus.workers.child.orders import Orders
@@ -163,6 +163,9 @@ def _kept_worktree(store: Store, job: Message, terms: Terms, owner: int) -> Work
         failed = [m.id for m in storage.get_all(store, [job.reply_to]) if m.retried_as == job.id]
         if failed:
             record, owner = children.of_job(store, failed[0]), failed[0]
+    began_in = projects.of(record.worktree) if record and record.worktree else None
+    if began_in and began_in != terms.project:
+        raise UnmetError(f"its work began in {began_in}; retry it for a pool there")
     if not (terms.root and terms.has_worktree and record and record.branch):
         return None
     worktrees.remove_abandoned(terms.root)

@@ -147,6 +147,14 @@ class Supervisor:
     def _never_started(self, why: str) -> OverError:
         return OverError(f"{self._orders.name} never started: {why}", is_free=True)
 
+    def _exited_early(self) -> OverError:
+        """A pool stops if that happens to job after job."""
+        how = self._how_it_ended()
+        if self._host and self._host.returncode and not self._is_hung_up:
+            with self._store.write(durable=False) as store:
+                children.update(store, self._orders.job, error=f"its child {how}")
+        return OverError(f"{self._attempt.child.name} {how} before reporting")
+
     def _step(self) -> bool:
         """Acts on the last look. Returns whether the job needs its child no more."""
         attempt = self._attempt
@@ -159,9 +167,10 @@ class Supervisor:
             return False  # Its last hooks ran after that look.
         if not is_submitted:
             self._submitted_at = time.monotonic()
-        elif has_exited or self._has_ended_its_turn():
+        elif has_exited or attempt.hangs_after_its_reply or self._has_ended_its_turn():
             time.sleep(0 if has_exited else attempt.meter.lag)
-            if self._terms.is_headless:
+            if self._terms.is_headless or attempt.hangs_after_its_reply:
+                attempt.hangs_after_its_reply = False
                 self._note_end_of_turn()
                 self._close()  # A server that it has left could answer its own check.
             return self._handover.run()
@@ -174,7 +183,7 @@ class Supervisor:
         elif self._terms.is_headless and self._has_had_a_prompt:
             self._between_turns()
         elif self._has_had_a_prompt:
-            raise OverError(f"{child.name} {self._how_it_ended()} before reporting")
+            raise self._exited_early()
         else:
             is_hookless = self._terms.is_headless and self._host and self._host.returncode == 0
             advice = ", and its hooks never ran; check `bus doctor`" if is_hookless else ""
@@ -296,7 +305,7 @@ class Supervisor:
         if child.activity != "idle":
             host = attempt.host
             if not (failure := host.silent_failure(child) or host.failure_of_run(attempt.folder)):
-                raise OverError(f"{child.name} {self._how_it_ended()} before reporting")
+                raise self._exited_early()
             with store.write():
                 failed_turns.record(store, child, failure)
         elif child.awaits_brief:

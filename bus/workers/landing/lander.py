@@ -253,8 +253,10 @@ class _Landing:
             record.base = "unknown" if not base else "passes" if is_sound else "fails"
         unseen = self._work.left_behind, self._work.from_setup
         fault = frame.check_failed(result.output, record.base == "fails", *unseen)
+        is_in_place = self._terms.root and not self._work.commit
+        left = hand_in.digest_of_checkout(self._root) if is_in_place else None
         with verdicts.deciding(self._store, record) as job:
-            record.note_failure(self._work.content)
+            record.note_failure(left)
             self._report_check(result)
             verdicts.send_back(self._store, job, record, [fault])
 

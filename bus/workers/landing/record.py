@@ -65,6 +65,8 @@ class JobRecord:
     earlier_failures: int = 0
     """In the job's earlier tries."""
     failed_contents: list[str] = field(default_factory=list)
+    after_check: str | None = None
+    """With no worktree: the checkout's content as the last failed check left it."""
     conflicts: int = 0
     base: str | None = None
     """Whether the check `passes` or `fails` without the child's change, or that is `unknown`."""
@@ -77,9 +79,14 @@ class JobRecord:
     def save(self) -> None:
         private.save(_path(self.database, self.job), asdict(self))
 
-    def note_failure(self, content: str | None) -> None:
+    def note_failure(self, left_by_check: str | None = None) -> None:
+        """What `setup` has changed is news to the child, so work that has some counts as new."""
         self.failures += 1
-        self.failed_contents += [content] if content else []
+        if self.work and self.work.content:
+            is_untouched = self.failed_contents and self.work.content == self.after_check
+            content = private.digest(self.work.content, self.work.from_setup)
+            self.failed_contents.append(self.failed_contents[-1] if is_untouched else content)
+        self.after_check = left_by_check
 
     @property
     def is_hopeless(self) -> bool:
