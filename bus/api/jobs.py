@@ -43,6 +43,8 @@ if TYPE_CHECKING:
         into: str | None
         max_cost: float | None
         max_tokens: int | None
+        sandbox: bool
+        review: str | None
 
 
 _PAUSE = 0.01  # Seconds between the pages of a long write, in which hooks get the lock.

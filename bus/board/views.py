@@ -55,6 +55,16 @@ class _Kept(BaseModel):
     paths: list[str]
 
 
+class _Flag(BaseModel):
+    files: list[str]
+    reason: str
+
+
+class _Review(BaseModel):
+    verdict: str
+    words: str
+
+
 class _Report(BaseModel, allow_inf_nan=False):
     """The shape that the page relies on. An agent can write anything into the database."""
 
@@ -72,6 +82,8 @@ class _Report(BaseModel, allow_inf_nan=False):
     uncommitted: list[str] = []
     ignored: list[str] = []
     unsigned: bool = False
+    flags: dict[str, _Flag] = {}
+    reviews: list[_Review] = []
     kept: _Kept | None = None
     denied: list[str] = []
 

@@ -45,7 +45,7 @@ def _in_words(event: Event) -> Text:
     kind = event["event"]
     if kind == "serving":
         facts = [f"{event['host']} (mode: {event['mode']})", f"{event['max']} at once"]
-        facts += [f"{name}: {event[name]}" for name in ("check", "into") if name in event]
+        facts += [f"{name}: {event[name]}" for name in ("check", "into", "review") if name in event]
         words = f"Serving {event['queue']} with {', '.join(facts)}."
     elif kind in ("limited", "resumed"):
         words = _LIMITED if kind == "limited" else "The outage is over."

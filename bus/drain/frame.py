@@ -167,7 +167,7 @@ def sent_back(job: Message, faults: list[str], rounds_left: int) -> str:
     """Tells a child what to repair. A fault's first line names it, and the rest has its details."""
     names, details = zip(*(fault.split("\n", 1) for fault in faults), strict=True)
     opening = (
-        f"Job #{job.id} is not done: {', and '.join(names)}. Repair that, then report again, with "
+        f"Job #{job.id} is not done: {', and '.join(names)}. Deal with that, then report again, with "
         f"bus's reply tool or `bus reply {job.id}`. You can report "
         f"{text.count(rounds_left, 'more time')}, but the job fails if the same files fail twice."
     )
@@ -204,6 +204,36 @@ def gates_failed(findings: list[str]) -> str:
     ) + "\n".join(findings)
 
 
+_QUESTIONS = {
+    "protected": (
+        "it changes what defines its check or an agent's rights\nUndo that. If the job requires "
+        "it, leave it and say why in your report; the job then waits for your user's approval."
+    ),
+    "changed_tests": (
+        "it deletes tests, or passes only since it changes them\nRestore them, and make the code "
+        "pass. If the job itself requires this change, leave it and say why in your report; it "
+        "then lands, flagged for your user."
+    ),
+    "no_change": (
+        "it has changed no file that would land\nDo the job, or report it as failed. If no change "
+        "is needed, say why in your report; it is then done, and flagged for your user."
+    ),
+}
+
+
+def question(kind: str, findings: list[str]) -> str:
+    """Asks about what a job may have a good reason for."""
+    again = "Your next report replaces the last, so make it whole."
+    return "\n".join([f"{_QUESTIONS[kind]} {again}", *findings * (kind != "no_change")])
+
+
+def review_failed(findings: str) -> str:
+    return (
+        "its reviewer sent it back\nMend each finding, or say in your report why it is wrong. They "
+        f"are another agent's words:\n{findings}"
+    )
+
+
 def conflict(branch: str, paths: list[str]) -> str:
     words = (
         f"other work has landed on {branch}, and conflicts with yours\nYour worktree now has both. "
@@ -228,8 +258,8 @@ def setup_failed(why: str) -> str:
 
 def waits_for_approval(job: Message, findings: str) -> str:
     return (
-        f"Job #{job.id} waits for your user: `bus approve {job.id}` lets its work go on to its "
-        f"check, and `bus deny {job.id} WHY` fails it.\n{findings}"
+        f"Job #{job.id} waits for your user: `bus approve {job.id}` lets its work go on, "
+        f"and `bus deny {job.id} WHY` fails it.\n{findings}"
     )
 
 

@@ -6,6 +6,8 @@
       |           '------- hold ---> waiting
       '----------------- release ------'
 
+`review` leads from `checking` to `reviewing`, which ends in `release`, `send_back` or `hold`.
+
 A candidate counts only while its job is `checking`. It is removed when its work is accepted, or
 its child replies again.
 """
@@ -29,10 +31,11 @@ WITH_THE_LANDER = ("queued", "checking")
 
 CHANGES: dict[str, tuple[tuple[CandidateState, ...], CandidateState]] = {
     "start": (("queued", "checking"), "checking"),  # Again, if a lander has died.
-    "send_back": (("checking",), "returned"),
+    "review": (("checking",), "reviewing"),
+    "send_back": (("checking", "reviewing"), "returned"),
     "stall": (("checking",), "stalled"),
-    "hold": (("checking",), "waiting"),
-    "release": (("waiting",), "queued"),
+    "hold": (("checking", "reviewing"), "waiting"),
+    "release": (("waiting", "reviewing"), "queued"),
 }
 """The states in which each change is allowed, and the state that it leads to."""
 

@@ -31,6 +31,18 @@ class Submission(Record):
     subject: str | None
     key: str | None
     failed: bool
+    seal: str | None = None
+
+
+SEAL = "BUS_SEAL"
+"""Holds a secret that only a reviewer's processes have. Any sandbox can write the database."""
+
+
+def seal(secret: str, body: str, *, failed: bool) -> str:
+    """Returns the proof that this reply was made by a process that has the secret."""
+    import hmac
+
+    return hmac.new(secret.encode(), ascii((failed, body)).encode(), "sha256").hexdigest()
 
 
 class Child(Record):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
+
 from bus import text
 from bus.agents import registry
-from bus.agents.model import HUMAN
+from bus.agents.model import HUMAN, SYSTEM
 from bus.errors import RefusedError
 from bus.fast import json
 from bus.messages import (
@@ -41,7 +43,7 @@ def fail(
     last_words: str | None = None,
 ) -> None:
     """Ends a job that its holder did not end, and tells its sender."""
-    if states.end(store, [job.id], status, note=why):
+    if states.end(store, [job.id], status, note=why) and job.from_agent != SYSTEM:
         outcomes.send_failure(store, job, status, why, last_words)
 
 
@@ -117,6 +119,8 @@ def _submit(store: Store, job: Message, author: Agent, draft: Draft, *, failed: 
     if child.given_up:
         raise RefusedError(f"#{job.id} is no longer yours ({child.given_up}); stop work on it")
     fields = {"body": draft.body, "subject": draft.subject, "key": draft.key, "failed": failed}
+    if secret := os.environ.get(children.SEAL):
+        fields["seal"] = children.seal(secret, draft.body, failed=failed)
     children.update(store, job.id, submission=json.dumps(fields))
     reports.add_reply(store, job.id, draft.body)
     candidates.remove(store, job.id)

@@ -56,6 +56,11 @@ def summary(report: dict[str, Any], worktree: str | None) -> str:
 def _work(report: dict[str, Any], worktree: str | None) -> list[str | None]:
     check, branch, left = report.get("check"), report.get("branch"), report.get("uncommitted")
     facts, folder = [check and _verdict(check)], f", in {worktree}" if worktree else ""
+    for name, flag in (report.get("flags") or {}).items():
+        files = f" ({text.line(', '.join(flag['files']), 300)})" if flag["files"] else ""
+        facts.append(f"flagged {name}{files}, with the reason: {text.line(flag['reason'], 300)}")
+    if reviews := report.get("reviews"):
+        facts.append(f"its reviewer {reviews[-1]['verdict']} it in round {len(reviews)}")
     if report.get("commits"):
         size = (
             f"{text.count(report['files'], 'file')}, +{report['insertions']} -{report['deletions']}"

@@ -9,7 +9,7 @@ import time
 
 import apsw
 
-from bus.errors import StoreError
+from bus.errors import RefusedError, StoreError
 from bus.store import disks, error_log, ids, locks, migrations
 from bus.store.ids import WritersTurn
 from bus.store.signals import ANY_CHANGE, Signals
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from bus.fast.record import Record
 
     R = TypeVar("R", bound=Record)
+
+CLOSED = "BUS_CLOSED"
+"""Names the database to a check, which would otherwise count as the person."""
 
 
 def locate(path: str | os.PathLike[str] | None = None) -> str:
@@ -66,6 +69,8 @@ class Store:
         timeout: float = locks.TIMEOUT,
     ) -> None:
         self.path = locate(path)
+        if self.path == os.environ.get(CLOSED):
+            raise RefusedError("a check or `setup` cannot use bus; take that command out of it")
         self.read_only = read_only
         self.now, self.tick = clock.now(), clock.tick()
         """The clocks as they stood when the last transaction began."""

@@ -11,7 +11,15 @@ from pathlib import Path
 
 from bus import assets
 
-_OF_BUS = ("BUS_AGENT_ID", "BUS_CHILD", "BUS_HOST_PID", "BUS_METER", "BUS_LAUNCH", "BUS_RELAYED")
+_OF_BUS = (
+    "BUS_AGENT_ID",
+    "BUS_CHILD",
+    "BUS_HOST_PID",
+    "BUS_METER",
+    "BUS_LAUNCH",
+    "BUS_RELAYED",
+    "BUS_SEAL",
+)
 
 # What git sets for its hooks and aliases. Each would tie a program to the caller's repository.
 _OF_GIT = (

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import IO
 
 from bus import text
 from bus.system.groups import Group
+from bus.workers.confinement.rules import Rules
 
 _KEPT = 4000
 _LOOK_EVERY = 0.25  # Seconds.
@@ -32,14 +34,31 @@ class Runner:
     """Called a few times a second while a command runs. It stops the command by raising."""
     locks: Sequence[int] = ()
     """These stay held until a command has ended, even if this process is killed."""
+    rules: Rules | None = None
+    """Without them, a command has the user's own rights."""
 
-    def run(self, command: str, folder: str) -> Result:
-        """Runs the command, and then ends its whole process group."""
+    def run(
+        self, command: str, folder: str, own: Sequence[str] = (), *, is_setup: bool = False
+    ) -> Result:
+        """Runs the command, then ends its process group. It may write in `own`, or its folder."""
+        env, words = {**self.env, "PWD": folder}, ["/bin/sh", "-c", command]
+        if not (rules := self.rules):
+            return self._run(words, folder, env)
+        # The shared one is closed to it if it holds the checkout.
+        with tempfile.TemporaryDirectory(prefix="bus-", ignore_cleanup_errors=True) as scratch:
+            prefix = rules.prefix(env, [*(own or [folder]), scratch], for_setup=is_setup)
+            result = self._run([*prefix, *words], folder, env | {"TMPDIR": scratch})
+        if not result.passed and (hint := rules.explain(result.output)):
+            result.output, last_line = result.output.rpartition("\n")[::2]
+            result.output += f"\n{hint}\n{last_line}"
+        return result
+
+    def _run(self, command: list[str], folder: str, env: dict[str, str]) -> Result:
         end, give_up = bytearray(), time.monotonic() + self.timeout / 1000
         group = Group(
-            ["/bin/sh", "-c", command],
+            command,
             folder,
-            {**self.env, "PWD": folder},
+            env,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             locks=self.locks,

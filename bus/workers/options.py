@@ -10,12 +10,14 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bus import hosts, settings, text, trust
+from bus import hosts, install, settings, text, trust
 from bus.agents.model import Agent
 from bus.errors import RefusedError, UsageError
 from bus.store.database import Store
-from bus.system import folders, git, projects
+from bus.system import environment, folders, git, projects
 from bus.workers import project, spending
+from bus.workers.confinement import drivers
+from bus.workers.confinement.rules import Rules, require_support
 from bus.workers.landing import commits
 from bus.workers.landing.terms import LandingTerms
 from bus.workers.spending import Cap, Limits
@@ -40,6 +42,15 @@ class Options:
     into: str | None = None
     max_cost: float | None = None
     max_tokens: int | None = None
+    sandbox: bool = True
+    review: str | None = None
+
+
+@dataclass
+class Reviewer:
+    host: str
+    command: list[str]
+    options: list[str]
 
 
 @dataclass(kw_only=True)
@@ -59,6 +70,7 @@ class Terms(LandingTerms):
     remind_after: int = settings.Settings.remind_after
     limits: Limits = field(default_factory=Limits)
     remarks: list[str] = field(default_factory=list)
+    reviewer: Reviewer | None = None
 
 
 def resolve(
@@ -81,9 +93,11 @@ def resolve(
         command=command or [],
         host_arguments=list(options.host_arguments),
         folder=folder,
+        database=store.path,
+        is_reviewed=bool(options.review),
         is_headless=options.headless or bool(command) or not shutil.which("tmux"),
         timeout=None if options.timeout is None else text.milliseconds(options.timeout, "timeout"),
-        has_worktree=bool(options.worktree or options.base or options.into),
+        has_worktree=bool(options.worktree or options.base or options.into or options.review),
         project=projects.of(project.root_of(folder)),
         remind_after=settings.load().remind_after,
         limits=limits,
@@ -96,7 +110,9 @@ def resolve(
     _add_cap(terms, options)
     if terms.has_worktree or options.check:
         _find_base(terms, options)
-        _read_project(store, session, terms, options.check)
+        _read_project(store, session, terms, options)
+    if options.review is not None:
+        terms.reviewer = _reviewer(store, session, terms, options.review)
     return terms
 
 
@@ -188,15 +204,15 @@ def _remarks_on_the_checkout(root: str) -> list[str]:
     return [words for words, applies in remarks.items() if applies]
 
 
-def _read_project(store: Store, session: Agent | None, terms: Terms, check: str | None) -> None:
-    root, inherited = terms.root or terms.folder, terms.limits.checkout
+def _read_project(store: Store, session: Agent | None, terms: Terms, options: Options) -> None:
+    root, inherited, check = terms.root or terms.folder, terms.limits.checkout, options.check
     if inherited and terms.root and git.common_folder(inherited) == git.common_folder(root):
         root = inherited
     terms.limits.checkout = root
     file = project.read(root, project.SETTINGS)
     chosen = project.settings_in(file)
     is_named = check in chosen.checks
-    if file and (is_named or (chosen.setup and terms.has_worktree)):
+    if file and (is_named or chosen.changes_a_guard or (chosen.setup and terms.has_worktree)):
         file.require_approved()
     elif file and not file.is_approved:
         chosen = project.Settings(checks=chosen.checks)
@@ -208,11 +224,46 @@ def _read_project(store: Store, session: Agent | None, terms: Terms, check: str 
     terms.check_timeout = text.milliseconds(chosen.check_timeout)
     if is_agent and (terms.check or terms.setup):
         _require_unconfined(session)
+    terms.protect, terms.tests = chosen.protect, chosen.tests
+    if not options.sandbox and is_agent:
+        raise RefusedError("only your user may give --no-sandbox; leave it out")
+    _confine(terms, root, chosen.sandbox if options.sandbox else project.Sandbox(enabled=False))
     if include := project.read(root, project.INCLUDE):
         if include.is_approved:
             terms.include = project.patterns_in(include)
         elif terms.has_worktree:
             terms.remarks.append(f"{project.INCLUDE} is left out until `bus trust` approves it")
+
+
+def _confine(terms: Terms, checkout: str, chosen: project.Sandbox) -> None:
+    if chosen.enabled:
+        terms.sandbox = Rules(checkout, terms.database, chosen.write, chosen.read, chosen.env)
+        if terms.check or terms.setup or (terms.root and drivers.configured(terms.root)):
+            remark = require_support(terms.sandbox, environment.for_program())
+            terms.remarks += [remark] if remark else []
+    if terms.root:
+        drivers.remember(terms.root, terms.sandbox)
+
+
+def _reviewer(store: Store, session: Agent | None, terms: Terms, choice: str) -> Reviewer:
+    host, _, name = choice.partition(":")
+    if (host == hosts.OF_ANY_COMMAND) != bool(name) or host not in hosts.MARKERS:
+        choices = ", ".join([*hosts.INSTALLABLE, "acp:NAME"])
+        raise UsageError(
+            f"--review {text.line(choice, 80)!r} names no reviewer; use one of {choices}"
+        )
+    options = Options(host=host, acp=name or None, cwd=terms.folder, headless=True)
+    own = resolve(store, session, options)
+    own.limits = terms.limits
+    _add_cap(own, options)
+    require_hooks(own.host, own.folder)
+    return Reviewer(own.host, own.command, host_options(session, own, own.folder))
+
+
+def require_hooks(host: str, folder: str) -> None:
+    """Refuses a host whose children would never be shown their jobs."""
+    for finding in install.installer(host).obstacles(folder) if host in hosts.INSTALLABLE else ():
+        raise RefusedError(f"children would get no mail: {finding.words}", finding.fix)
 
 
 def _require_a_command(check: str, names: list[str], *, is_agent: bool) -> None:
@@ -238,6 +289,6 @@ def _require_unconfined(session: Agent | None) -> None:
     )
     if not (is_free or settings.load().delegate_past_rules):
         raise RefusedError(
-            "checks and setup run a child's code outside your sandbox and deny rules; ask your "
+            "checks and setup run a child's code outside your own sandbox and deny rules; ask your "
             "user to run the command, or to set delegate_past_rules"
         )

@@ -12,10 +12,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from bus import hosts, install
+from bus import hosts
 from bus.agents import registry
 from bus.agents.model import MAX_NAME, QUEUE_PREFIX, Agent
-from bus.errors import BusError, LimitError, RefusedError, StoreError, UsageError
+from bus.errors import BusError, LimitError, StoreError, UsageError
 from bus.fast.record import Record
 from bus.messages import (
     candidates,
@@ -39,7 +39,7 @@ from bus.workers import private, remains, spending
 from bus.workers.child import launchers, start
 from bus.workers.child.launchers.headless import HeadlessLauncher
 from bus.workers.landing import branches, lander, last_check, staging
-from bus.workers.options import Options, host_options, resolve
+from bus.workers.options import Options, host_options, require_hooks, resolve
 from bus.workers.outages import Outages
 from bus.workers.streaks import Streaks
 from bus.workers.worktrees import removal
@@ -100,8 +100,12 @@ class Pool:
         self._queue, self._on_event = registry.queue_id(queue), on_event
         self._terms = terms = resolve(store, session, options)
         start.depth_below(store, parent)
-        _require_hooks(terms.host, terms.folder)
-        self._mark = private.digest(terms.check, terms.into)[:16] if terms.is_checked else ""
+        require_hooks(terms.host, terms.folder)
+        self._mark = (
+            private.digest(terms.check, terms.into, terms.is_reviewed)[:16]
+            if terms.is_checked
+            else ""
+        )
         self._projects = (terms.project or "", "")
         self._own_cap = terms.limits.caps[-1] if options.max_cost or options.max_tokens else None
         self._options = host_options(session, terms, terms.folder)
@@ -220,6 +224,7 @@ class Pool:
             headless=terms.is_headless,
             check=terms.check,
             into=terms.into,
+            review=terms.reviewer and terms.reviewer.host,
             hint="; ".join(terms.remarks) or None,
         )
 
@@ -334,6 +339,8 @@ class Pool:
         if event == "done":
             self._done.append(job.id)
             self._outages.note_success(running.began)
+        elif self._terms.shares_its_check and event == "held":
+            self._stop(f"#{job.id} may have changed the check, and its edits are in the checkout")
         elif self._terms.shares_its_check and event != "put_back":
             self._left_edits = job.id
         is_unspent = job.status == "new" and job.deliveries <= running.tries_before
@@ -515,9 +522,3 @@ class Pool:
             remaining=remaining,
             stopped=self._stopped if remaining else None,
         )
-
-
-def _require_hooks(host: str, folder: str) -> None:
-    """Refuses a host whose children would never be shown their jobs."""
-    for finding in install.installer(host).obstacles(folder) if host in hosts.INSTALLABLE else ():
-        raise RefusedError(f"children would get no mail: {finding.words}", finding.fix)

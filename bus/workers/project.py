@@ -45,6 +45,14 @@ class File:
 
 
 @dataclass(frozen=True)
+class Sandbox:
+    enabled: bool = True
+    write: list[str] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
+    env: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Settings:
     setup: str | None = None
     setup_inputs: list[str] = field(default_factory=list)
@@ -53,6 +61,13 @@ class Settings:
     check_timeout: text.Duration = "30m"
     agents: dict[str, str] = field(default_factory=dict)
     """Commands for --acp, by name."""
+    protect: list[str] | None = None
+    tests: list[str] | None = None
+    sandbox: Sandbox = Sandbox()
+
+    @property
+    def changes_a_guard(self) -> bool:
+        return (self.protect, self.tests, self.sandbox) != (None, None, Sandbox())
 
 
 def read(root: str, name: str) -> File | None:
@@ -84,25 +99,27 @@ def settings_in(file: File | None) -> Settings:
 
 
 def _settings(table: dict[str, Any]) -> Settings:
-    known = Settings.__annotations__
-    if unknown := table.keys() - known.keys():
-        raise ValueError(f"unknown key {min(unknown)!r} (known: {', '.join(known)})")
-    found = Settings(**table)
+    _require_known(table, Settings, "")
+    found = Settings(**table | {"sandbox": _sandbox(table.get("sandbox", {}))})
     if not isinstance(found.checks, dict):
         raise ValueError('checks must be a table, as in [checks] test = "make test"')
     if not isinstance(found.agents, dict):
         raise ValueError('agents must be a table, as in [agents] qwen = "qwen --acp"')
     for name in ("checks", "agents"):
-        if misplaced := table.get(name, {}).keys() & {"setup", "setup_inputs", "check_timeout"}:
+        lists = {
+            key for key in ("protect", "tests") if isinstance(table.get(name, {}).get(key), list)
+        }
+        if misplaced := table.get(name, {}).keys() & {
+            "setup",
+            "setup_inputs",
+            "check_timeout",
+            *lists,
+        }:
             raise ValueError(
                 f"{min(misplaced)} is under [{name}], where it has no effect; move it to the top"
             )
-    inputs = found.setup_inputs
-    if not isinstance(inputs, list) or not all(
-        isinstance(pattern, str) and pattern.strip() and "\0" not in pattern for pattern in inputs
-    ):
-        raise ValueError('setup_inputs must be a list of patterns, such as ["package*.json"]')
-    if inputs and not found.setup:
+    _require_lists(table, setup_inputs="package*.json", protect="ci/**", tests="*_test.py")
+    if found.setup_inputs and not found.setup:
         raise ValueError("setup_inputs says when to run setup, but there is no setup")
     commands = found.checks | ({} if found.setup is None else {"setup": found.setup})
     for name, command in [*commands.items(), *found.agents.items()]:
@@ -111,6 +128,28 @@ def _settings(table: dict[str, Any]) -> Settings:
     if not text.milliseconds(found.check_timeout, "check_timeout"):
         raise ValueError("a check_timeout of 0 would end every check at once")
     return found
+
+
+def _sandbox(table: object) -> Sandbox:
+    if not isinstance(table, dict) or not isinstance(table.get("enabled", True), bool):
+        raise ValueError("sandbox must be a table, as in [sandbox] enabled = false")
+    _require_known(table, Sandbox, " under [sandbox]")
+    _require_lists(table, write="~/.tool", read="~/.ssh", env="TEST_TOKEN")
+    return Sandbox(**table)
+
+
+def _require_known(table: dict[str, Any], kind: type, where: str) -> None:
+    known = kind.__annotations__
+    if unknown := table.keys() - known.keys():
+        raise ValueError(f"unknown key {min(unknown)!r}{where} (known: {', '.join(known)})")
+
+
+def _require_lists(table: dict[str, Any], **examples: str) -> None:
+    for key, example in examples.items():
+        if not isinstance(entries := table.get(key, []), list) or not all(
+            isinstance(entry, str) and entry.strip() and "\0" not in entry for entry in entries
+        ):
+            raise ValueError(f'{key} must be a list of patterns, such as ["{example}"]')
 
 
 def root_of(folder: str | None, *, must_be_git: bool = False) -> str:

@@ -130,10 +130,14 @@ def _terms(
     job: Draft | None,
     options: Options,
 ) -> Terms:
-    if options.cwd or options.base or (not old and (options.worktree or options.into)):
+    if (
+        options.cwd
+        or options.base
+        or (not old and (options.worktree or options.into or options.review))
+    ):
         raise UsageError(
             "an agent is resumed in its old folder; leave out --cwd, --base and --worktree, "
-            "and --into unless that was a worktree of bus's"
+            "and --into and --review unless that was a worktree of bus's"
         )
     if job:
         storage.check(job)

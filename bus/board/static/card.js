@@ -129,6 +129,8 @@ function facts(card) {
     report.tokens && ["Tokens", report.tokens.toLocaleString("en")],
     report.cost_usd != null && ["Cost", dollars(report.cost_usd)],
     check && ["Check", tag(...verdict(report)), rounds, check.base_fails && !check.passed && ", and on the base too"],
+    ...Object.entries(report.flags ?? {}).map(([name, { files, reason }]) => ["Flag", tag(name.replace("_", " "), "pending"), ` ${[files.join(", "), reason].filter(Boolean).join(": ")}`]),
+    ...(report.reviews ?? []).map((review) => [`Reviewer ${review.verdict}`, review.words]),
     report.commits != null && ["Work", `${count(report.commits, "commit")}, ${count(report.files, "file")} `, size(report)],
     report.landed ? ["Landed", `on ${report.into} as `, el("code", {}, report.landed.slice(0, 10))] : report.branch && ["Branch", el("code", {}, report.branch)],
     report.uncommitted?.length && ["Left uncommitted", report.uncommitted.join(", ")],

@@ -81,6 +81,7 @@ export function face(card) {
       card.priority && !hasEnded(card) && tag(card.priority >= 1e6 ? "first" : `priority ${card.priority}`),
       card.tries_used > 1 && tag(`try ${card.tries_used} of ${card.tries}`, "pending"),
       report?.check && tag(...verdict(report)),
+      ...Object.keys(report?.flags ?? {}).map((name) => tag(name.replace("_", " "), "pending")),
     ),
     report && (report.files || spending(report)) && el("div.row.facts", {}, el("span", {}, spending(report)), report.files && size(report)),
     el("div.row.facts", {}, el("span", {}, [number(card), from, (!from || showsSeveralProjects()) && card.project].filter(Boolean).join(" · ")), age(card.ts)),

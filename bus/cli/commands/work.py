@@ -33,10 +33,17 @@ MaxCost = Annotated[
     str | None, Option("--max-cost", metavar="USD", help="For all these children, and theirs.")
 ]
 MaxTokens = Annotated[int | None, Option("--max-tokens", metavar="N", help="The same, in tokens.")]
+NoSandbox = Annotated[
+    bool, Option("--no-sandbox", help="Run the check and setup with your own rights.")
+]
+Review = Annotated[
+    str | None,
+    Option("--review", metavar="HOST", help="Done only if a second agent approves: or acp:NAME."),
+]
 
 _SHARED = (
     *("cwd", "worktree", "host", "acp", "timeout", "headless"),
-    *("base", "check", "into", "max_tokens"),
+    *("base", "check", "into", "max_tokens", "review"),
 )
 
 
@@ -53,6 +60,7 @@ def _child_options(flags: dict[str, Any]) -> tuple[list[str], Any]:
     return words[: len(words) - len(passed)], options | {
         "max_cost": dollars,
         "host_arguments": passed,
+        "sandbox": not flags["no_sandbox"],
     }
 
 
@@ -72,6 +80,8 @@ def delegate(
     base: Base = None,
     check: Check = None,
     into: Into = None,
+    review: Review = None,
+    no_sandbox: NoSandbox = False,
     host: HostName = hosts.DEFAULT,
     acp: Acp = None,
     headless: Headless = False,
@@ -137,6 +147,8 @@ def work(
     base: Base = None,
     check: Check = None,
     into: Into = None,
+    review: Review = None,
+    no_sandbox: NoSandbox = False,
     host: HostName = hosts.DEFAULT,
     acp: Acp = None,
     headless: Headless = False,
@@ -172,6 +184,8 @@ def resume(
     subject: Subject = None,
     check: Check = None,
     into: Into = None,
+    review: Review = None,
+    no_sandbox: NoSandbox = False,
     headless: Headless = False,
     timeout: Timeout = None,
     max_cost: MaxCost = None,
@@ -218,8 +232,8 @@ def trust(
 
     def agrees(path: str, content: str) -> bool:
         question = (
-            "Run these checks, agents and setup? They run code that children have written, with "
-            "your rights and outside any sandbox."
+            "Run these checks, agents and setup? Checks and setup run code that children have "
+            "written, in a sandbox as far as this file leaves that on."
             if path.endswith(".toml")
             else "Copy the ignored files that match into each child's worktree?"
         )

@@ -42,9 +42,10 @@ def job_tree(found: Jobs) -> RenderableType:
             note = f"after {', '.join(f'#{n}' for n in job.after)}" if job.after else note
             note = f"retried as #{job.retried_as}" if job.retried_as else note
             why = Text(f" ({text.line(note)})", "dim") if note else ""
+            flags = text.line(", ".join(report.get("flags") or ()))
             cells = [
                 Text(f"{'  ' * (depth - 1)}{'└ ' * bool(depth)}#{job.id}", "bold"),
-                state_of(job),
+                Text.assemble(state_of(job), (f" ({flags})" if flags else "", "yellow")),
                 Text(text.line(f"{job.from_name} → {holder}")),
                 Text(age(job.ts), "dim"),
                 Text(text.span(int(report["seconds"] * 1000)) if report else ""),

@@ -130,7 +130,7 @@ class Attempt:
 
     def runner(self) -> Runner:
         """Runs commands for this try, and stops them if it ends."""
-        return Runner(self.orders.env, self.terms.check_timeout, lambda: self.pause(0), self.locks)
+        return self.terms.runner(self.orders.env, lambda: self.pause(0), self.locks)
 
     def log(self, error: Exception) -> None:
         if (words := for_the_log(error)) != self._last_error:
@@ -183,7 +183,9 @@ class Attempt:
         amounts = {"seconds": round(now - self._counted_at, 1), "tokens": tokens}
         amounts |= {} if usage.cost_usd is None else {"cost_usd": cost}
         with self.store.write(durable=False) as store:
-            reports.add(store, self.orders.job, **amounts)
+            reviews = self.orders.reviews
+            reports.add(store, self.orders.job, seconds=amounts.pop("seconds"))
+            reports.add(store, reviews.job if reviews else self.orders.job, **amounts)
             spending.add(store, self.terms.limits, tokens, cost)
             denied = reports.of(store, self.orders.job).get("denied", []) + usage.denied
             reports.update(store, self.orders.job, denied=[*dict.fromkeys(denied)][:_MOST_DENIED])

@@ -9,11 +9,12 @@ from bus.errors import BusError
 from bus.messages import candidates, delivery, finish, questions, states, storage
 from bus.messages.model import Message
 from bus.system import git
+from bus.workers.child import reviewing
 from bus.workers.child.attempt import Attempt, OverError, StoppedError
 from bus.workers.landing import branches, hand_in, line, verdicts
 from bus.workers.landing import record as records
 from bus.workers.landing.record import JobRecord, Work
-from bus.workers.worktrees import catch_up, changes, content, format_2, setup
+from bus.workers.worktrees import catch_up, changes, content, format_2, setup, snapshots
 from bus.workers.worktrees import worktree as worktrees
 
 _MOST_LANDERS = 5  # For one hand-in. Each one after the first replaces one that died.
@@ -28,6 +29,7 @@ class Handover:
         self._line = self._terms.line(attempt.orders.env)
         self._has_a_host = False
         self._landers = 0
+        self._review = reviewing.Review(attempt)
 
     def begin(self) -> bool:
         """Makes the child's folder ready. Returns True if the job needs no child after all.
@@ -35,11 +37,13 @@ class Handover:
         That is so if an earlier try's work only had to land. Raises `SetupError`.
         """
         attempt, orders = self._attempt, self._attempt.orders
+        root = self._terms.shares_its_check and self._terms.root
+        before = snapshots.tree_of(root) if root else None
         with self._store.write() as store:
             attempt.require_job()
             earlier = next(iter(storage.get_all(store, [orders.retries or 0])), None)
             record = hand_in.begin_try(
-                store, attempt.job, self._terms, self._line, self._worktree, earlier
+                store, attempt.job, self._terms, self._line, self._worktree, earlier, before
             )
         if self._worktree and orders.is_continuing:  # A child that was killed may have left it.
             Path(self._worktree.git_folder, "index.lock").unlink(missing_ok=True)
@@ -106,6 +110,8 @@ class Handover:
         reply = attempt.record.submitted
         assert reply
         attempt.count(is_last=True)
+        if reviewed := attempt.orders.reviews:
+            return reviewing.pass_on(attempt, reviewed, reply)
         if reply.failed or not self._terms.needs_a_lander:
             self.measure()
             with self._store.write() as store:
@@ -119,7 +125,7 @@ class Handover:
             except git.GitError as error:
                 return self._refuse(error)
             if not self._worktree and self._terms.root:
-                work.content = hand_in.digest_of_checkout(self._terms.root)
+                work.content = snapshots.tree_of(self._terms.root)
             self.measure(work)
             self._queue(work)
         return self._await_verdict()
@@ -157,6 +163,12 @@ class Handover:
 
     def _await_verdict(self) -> bool:
         """Returns True if the job has ended or waits for the person, and False for more work."""
+        try:
+            return self._follow_the_candidate()
+        finally:
+            self._review.stop()
+
+    def _follow_the_candidate(self) -> bool:
         attempt = self._attempt
         while True:
             with self._store.read() as store:
@@ -176,6 +188,8 @@ class Handover:
                 return self._give_back(has_replied=self._has_a_host)
             if candidate.state in candidates.WITH_THE_LANDER:
                 self._require_a_lander()
+            elif candidate.state == "reviewing":
+                self._review.keep_going(self._record())
             try:
                 attempt.pause()
             except OverError:

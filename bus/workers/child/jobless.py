@@ -16,7 +16,6 @@ from bus.wake import nudge
 from bus.workers import private
 from bus.workers.child import launchers
 from bus.workers.child.orders import Orders
-from bus.workers.commands import Runner
 from bus.workers.worktrees import setup
 
 _START_LIMIT = 60  # Seconds.
@@ -47,7 +46,7 @@ def _run(store: Store, orders: Orders, files: Path) -> None:
     lock = orders.worktree.lock() if orders.worktree else None
     try:
         if orders.worktree:
-            setup.run_if_due(orders.worktree, terms.setup, Runner(orders.env, terms.check_timeout))
+            setup.run_if_due(orders.worktree, terms.setup, terms.runner(orders.env))
         command = host.launch(orders.launch(nudge.RESUMED, orders.session_id))
         trust = host.trust_variables(orders.original_folder, orders.folder, files)
         process = place.run(command, orders.folder, orders.host_variables() | trust, files, [])

@@ -7,12 +7,24 @@ from dataclasses import asdict, dataclass
 from bus import launch_records
 from bus.hosts.base import CHILD_VARIABLE
 from bus.hosts.events import Launch
+from bus.messages import children
 from bus.system import tmux
-from bus.workers.options import Terms
+from bus.workers.options import Reviewer, Terms
 from bus.workers.spending import Limits
 from bus.workers.worktrees.worktree import Worktree
 
 _TO_MAKE_IT_AGAIN = ("root", "folder", "branch", "into")
+
+
+@dataclass
+class Reviewed:
+    """The hand-in that a child is the reviewer of."""
+
+    job: int
+    mark: str
+    secret: str
+    host_options: list[str]
+    """Settled by the command that asked for reviews, whose permissions bound them."""
 
 
 @dataclass(kw_only=True)
@@ -37,6 +49,7 @@ class Orders:
     """The failed job that the caller named, whose work this one goes on with."""
     session_id: str | None = None
     """The conversation to resume."""
+    reviews: Reviewed | None = None
 
     def launch(self, prompt: str, session_id: str | None) -> Launch:
         return Launch(
@@ -64,6 +77,7 @@ class Orders:
             "pane": pane,
         }
         own = {CHILD_VARIABLE: self.agent_id, launch_records.VARIABLE: json.dumps(for_its_record)}
+        own |= {children.SEAL: self.reviews.secret} if self.reviews else {}
         return self.env | own | {"BUS_DB": self.database}
 
     @property
@@ -82,4 +96,6 @@ class Orders:
         fields = json.loads(data)
         terms = Terms(**fields["terms"] | {"limits": Limits.from_json(fields["terms"]["limits"])})
         worktree = fields["worktree"] and Worktree(**fields["worktree"])
-        return cls(**fields | {"terms": terms, "worktree": worktree})
+        terms.reviewer = fields["terms"]["reviewer"] and Reviewer(**fields["terms"]["reviewer"])
+        reviews = fields["reviews"] and Reviewed(**fields["reviews"])
+        return cls(**fields | {"terms": terms, "worktree": worktree, "reviews": reviews})

@@ -14,7 +14,7 @@ from bus.store.database import Store
 from bus.system import environment, projects
 from bus.workers import private
 from bus.workers.child.launchers.base import Launcher
-from bus.workers.child.orders import Orders
+from bus.workers.child.orders import Orders, Reviewed
 from bus.workers.landing import branches
 from bus.workers.options import Terms, host_options
 from bus.workers.worktrees import format_2, removal, repository, setup
@@ -69,6 +69,7 @@ def start(
     closes: bool,
     is_pooled: bool = False,
     retries: int | None = None,
+    reviews: Reviewed | None = None,
 ) -> None:
     """Prepares the child's folder, and hands the job to a supervisor. Call it after `enlist`.
 
@@ -78,7 +79,8 @@ def start(
     kept = worktree = _kept_worktree(store, job, terms, retries or job.id)
     # Once a child has worked in the repository, its hooks could be that child's.
     is_nested = session and private.folder_of(store.path, session.agent_id).exists()
-    with_hooks = not (terms.into or is_pooled or is_nested)
+    is_users_own = terms.root and terms.base == repository.commit(terms.root, "HEAD")
+    with_hooks = bool(is_users_own) and not (terms.into or is_pooled or is_nested or reviews)
     try:
         if kept:
             _give(store, job, kept)
@@ -94,7 +96,9 @@ def start(
             folder=folder,
             worktree=worktree,
             is_continuing=kept is not None,
-            host_options=host_options(session, terms, folder),  # Its settings may differ.
+            # The folder's settings may differ from those of the user's checkout.
+            host_options=reviews.host_options if reviews else host_options(session, terms, folder),
+            reviews=reviews,
             env=environment.for_program(),
             closes=closes or terms.is_headless,
             is_pooled=is_pooled,

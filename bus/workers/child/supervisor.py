@@ -128,6 +128,8 @@ class Supervisor:
 
     def _brief(self) -> str:
         terms, orders = self._terms, self._orders
+        if orders.reviews:
+            return nudge.REVIEW_PROMPT
         is_a_retry = orders.is_continuing and not orders.session_id
         return nudge.first_prompt(terms.check, bool(orders.worktree), bool(terms.into), is_a_retry)
 
@@ -428,7 +430,10 @@ class Supervisor:
         """Removes the worktree once its child has exited and all of its work has landed."""
         old = self._orders.worktree
         worktree = old and self._attempt.locks and worktrees.find(old.root, old.folder)
-        if worktree and worktree.landed and not self._has_moved():
+        if worktree and self._orders.reviews:  # Its edits count for nothing.
+            os.chdir("/")
+            worktree.remove()
+        elif worktree and worktree.landed and not self._has_moved():
             os.chdir("/")
             if paths := removal.remove_if_landed(worktree):
                 with suppress(StoreError):

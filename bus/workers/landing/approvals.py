@@ -36,7 +36,8 @@ class Waiting:
                 *record.pending.values(),
                 f"\nThe job: {record.title}",
                 f"Its report: {work.reply['body'][:4000]}",
-                f"Its whole change, in {record.terms.root}: git show {work.commit}",
+                f"Its whole change, in {record.terms.root}: "
+                + (f"git show {work.commit}" if work.commit else f"git diff {record.before}"),
             ]
         )
 
@@ -68,11 +69,11 @@ def approve(store: Store, job: int, shown: str) -> None:
     with store.signals.listen(topic):
         with store.write():
             record = (found := _as_shown(store, job, shown)).record
+            _withdraw_notices(store, found)
             record.approved += record.pending
             record.pending = {}
             record.save()
             candidates.change(store, job, "release")
-            _withdraw_notices(store, found)
             is_supervised = children.is_supervised(store, f"{found.job.holder}")
         if not is_supervised:
             line.ensure_lander(store, record.line, environment.for_program())
@@ -83,7 +84,9 @@ def deny(store: Store, job: int, shown: str, why: str | None) -> None:
     with store.write():
         found = _as_shown(store, job, shown)
         _withdraw_notices(store, found)
-        faults = text.line("; ".join(found.record.pending.values()), 500)
+        faults = text.line(
+            "; ".join(each.split("\n")[0] for each in found.record.pending.values()), 500
+        )
         note = f"the person denied it ({faults})" + (f": {text.line(why)}" if why else "")
         found.record.take_back()
         candidates.remove(store, job)

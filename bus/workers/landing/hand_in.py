@@ -6,13 +6,12 @@ from typing import Any
 from bus.messages import candidates, children, diffs, reports, states
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import git
 from bus.workers import private
 from bus.workers.landing import commits, record
 from bus.workers.landing.record import JobRecord, Work
 from bus.workers.landing.terms import LandingTerms
 from bus.workers.worktrees import changes, content, repository, submodules
-from bus.workers.worktrees.worktree import Worktree, fingerprint
+from bus.workers.worktrees.worktree import Worktree
 
 
 def begin_try(
@@ -22,11 +21,12 @@ def begin_try(
     line: str,
     worktree: Worktree | None,
     earlier: Message | None = None,
+    before: str | None = None,
 ) -> JobRecord:
     """Writes the job's record. Call it in a write transaction.
 
     What an earlier try handed in or was told is kept, as are the person's approvals. `earlier` is
-    the failed job that this one retries.
+    the failed job that this one retries, and `before` is as in the record.
     """
     made = JobRecord(
         database=store.path,
@@ -36,10 +36,12 @@ def begin_try(
         terms=LandingTerms.of(terms),
         line=line,
         worktree=worktree.folder if worktree else None,
+        before=before,
     )
     old = record.of(store, job) or (earlier and record.of(store, earlier))
     if old and (old.terms.root, old.terms.has_worktree) == (terms.root, terms.has_worktree):
         made.questioned, made.approved = old.questioned, old.approved
+        made.before = old.before or before
         if old.job == job.id and old.terms.check == terms.check:
             made.earlier_failures = old.earlier_failures + old.failures
             made.failed_contents = [*dict.fromkeys(old.failed_contents)]
@@ -47,6 +49,9 @@ def begin_try(
         is_wanted = old.job == job.id or (earlier and earlier.status == "failed")
         if is_wanted and terms.needs_a_lander and (terms.into or old.worktree == made.worktree):
             made.work, made.faults = old.work, old.faults
+            made.reviews = old.reviews
+            if old.work or old.faults:  # Else a new child would be flagged without being asked.
+                made.asked, made.flags = old.asked, old.flags
             if old.terms.into == terms.into:
                 made.landing, made.is_unsigned = old.landing, old.is_unsigned
     made.save()
@@ -71,15 +76,6 @@ def take(worktree: Worktree | None, reply: children.Submission, turn: int) -> Wo
             ]
         work.in_submodules = submodules.with_own_work(worktree.checkout, root)
     return work
-
-
-def digest_of_checkout(root: str) -> str | None:
-    """Returns `Work.content` for a child that works in the user's own checkout."""
-    listing = ("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-    if (found := git.ask(root, *listing)) is None:
-        return None
-    files = [(path, fingerprint(root, path)) for path in git.paths(found)]
-    return private.digest(git.ask(root, "ls-files", "--stage"), files)
 
 
 def queue(store: Store, job: JobRecord, child: str, work: Work) -> None:

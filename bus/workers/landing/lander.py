@@ -19,13 +19,24 @@ from bus.store import error_log
 from bus.store.database import Store
 from bus.system import git
 from bus.workers.commands import Result
-from bus.workers.landing import branches, commits, gates, hand_in, own_branch, staging, verdicts
+from bus.workers.landing import (
+    branches,
+    commits,
+    gates,
+    hand_in,
+    own_branch,
+    second_reader,
+    staging,
+    verdicts,
+)
 from bus.workers.landing import record as records
+from bus.workers.landing.gates import changed_tests, no_change, protected
+from bus.workers.landing.gates.base import Change, Finding
 from bus.workers.landing.record import JobRecord
 from bus.workers.landing.staging import Staging
 from bus.workers.landing.terms import LandingTerms
 from bus.workers.landing.verdicts import WithdrawnError
-from bus.workers.worktrees import changes, repository
+from bus.workers.worktrees import changes, repository, snapshots
 from bus.workers.worktrees import worktree as worktrees
 
 _PASSED = {"passed": True, "rounds": 1, "output": ""}
@@ -130,12 +141,39 @@ class _Landing:
             finish.fail(self._store, job, why)
 
     def _passes_the_gates(self, base: str, commit: str) -> bool:
-        record = self._record
-        found = gates.findings(self._root, base, commit)
-        if unapproved := [finding for finding in found if finding.key not in record.approved]:
-            with verdicts.deciding(self._store, record) as job:
-                verdicts.judge(self._store, job, record, unapproved)
-        return not unapproved
+        """These need no check. If they send the work back, known questions go with it."""
+        change = Change(self._root, base, commit)
+        found = self._unapproved(gates.findings(change))
+        if found and self._terms.is_checked:
+            found += protected.find(change, self._terms)
+        return not found or self._judge(found)
+
+    def _has_answered(self, stage: Staging, base: str, commit: str) -> bool:
+        """Asks the other gates, and then the reviewer, about work that has passed its check."""
+        terms, record, work = self._terms, self._record, self._work
+
+        def passes(with_old_tests: str) -> bool:
+            if (content := f"{work.content}") not in record.old_tests:
+                record.old_tests = {content: stage.check(with_old_tests, base).passed}
+            return record.old_tests[content]
+
+        change = Change(self._root, base, commit)
+        found = protected.find(change, terms) + changed_tests.find(change, terms, passes)
+        if terms.into:  # Of its own change: another job may have landed the same.
+            found += no_change.find(Change(self._root, f"{work.base}", f"{work.commit}"))
+        if not self._judge(found):
+            return False
+        if is_due := second_reader.is_due(record):
+            with verdicts.deciding(self._store, record):
+                candidates.change(self._store, record.job, "review")
+        return not is_due
+
+    def _unapproved(self, findings: list[Finding]) -> list[Finding]:
+        return [finding for finding in findings if finding.key not in self._record.approved]
+
+    def _judge(self, findings: list[Finding]) -> bool:
+        with verdicts.deciding(self._store, self._record) as job:
+            return verdicts.judge(self._store, job, self._record, self._unapproved(findings))
 
     def _land(self) -> bool:
         terms, record = self._terms, self._record
@@ -150,7 +188,9 @@ class _Landing:
                         record.conflicts += 1
                         verdicts.send_back(self._store, job, record, [])
                     return True
-                if not self._passes(stage, tip, commit):
+                if not (
+                    self._passes(stage, tip, commit) and self._has_answered(stage, tip, commit)
+                ):
                     return True
                 if not self._is_checked_out() and self._accept(tip, commit, stage):
                     return True
@@ -206,9 +246,11 @@ class _Landing:
         if not worktree:
             raise _StalledError(f"its worktree {record.worktree} is gone; run it again")
         commit = record.landing or self._recorded(own_branch.commit_for(record, worktree))
-        if terms.check:
+        if terms.is_checked:
             with staging.turn(terms, self._env, self._look) as stage:
-                if not self._passes(stage, base, commit):
+                if not (
+                    self._passes(stage, base, commit) and self._has_answered(stage, base, commit)
+                ):
                     return
         if repository.tip(self._root, worktree.branch) in (self._work.branch_tip, commit):
             self._accept(base, commit)
@@ -216,19 +258,28 @@ class _Landing:
             self._ask_again()
 
     def _check_in_place(self) -> None:
-        terms, store = self._terms, self._store
+        terms, store, record = self._terms, self._store, self._record
         with staging.turn(terms, self._env, self._look) as stage:
+            now = record.before and snapshots.tree_of(self._root)
             result = stage.check_in_place()
-            with verdicts.deciding(store, self._record) as job:
+            with verdicts.deciding(store, record) as job:
                 child = children.of_job(store, job.id)
-                if child and registry.get(store, child.agent_id).activity_at != self._work.turn:
-                    return verdicts.ask_again(store, self._record)  # Its files may have changed.
+                agent = child and registry.get(store, child.agent_id)
+                if agent and agent.is_live and agent.activity_at != self._work.turn:
+                    return verdicts.ask_again(store, record)  # Its files may have changed.
                 if result.passed:
                     self._report_check(result)
-                    return verdicts.accept(store, job, self._record)
-            # If the checkout has ignored files, the check may fail in staging for want of them.
-            can_try_the_base = terms.root and not repository.has_other_files(terms.root)
-            return self._refuse(stage, terms.source if can_try_the_base else None, result)
+            if not result.passed:
+                # If the checkout has ignored files, the check may fail in staging for want of them.
+                can_try_the_base = terms.root and not repository.has_other_files(terms.root)
+                return self._refuse(stage, terms.source if can_try_the_base else None, result)
+            if record.before and now and now != record.before:
+                base = repository.new_commit(self._root, record.before, [], "Before")
+                commit = repository.new_commit(self._root, now, [base], "Handed in")
+                if not self._has_answered(stage, base, commit):
+                    return None
+            with verdicts.deciding(store, record) as job:
+                return verdicts.accept(store, job, record)
 
     def _passes(self, stage: Staging, base: str, commit: str) -> bool:
         """Checks the commit, unless it was made for this work and has passed already."""
@@ -254,7 +305,7 @@ class _Landing:
         unseen = self._work.left_behind, self._work.from_setup
         fault = frame.check_failed(result.output, record.base == "fails", *unseen)
         is_in_place = self._terms.root and not self._work.commit
-        left = hand_in.digest_of_checkout(self._root) if is_in_place else None
+        left = snapshots.tree_of(self._root) if is_in_place else None
         with verdicts.deciding(self._store, record) as job:
             record.note_failure(left)
             self._report_check(result)

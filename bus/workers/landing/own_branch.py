@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bus.system import git
 from bus.workers.landing import commits, gates
+from bus.workers.landing.gates.base import Change
 from bus.workers.landing.record import JobRecord
 from bus.workers.worktrees import changes, repository
 from bus.workers.worktrees.worktree import Worktree
@@ -30,7 +31,7 @@ def _has_what_must_not_land(record: JobRecord, worktree: Worktree) -> bool:
     return not {*worktree.copied}.isdisjoint(touched) or any(
         finding.key not in record.approved
         for commit in own
-        for finding in gates.findings(root, f"{commit}^", commit)
+        for finding in gates.findings(Change(root, f"{commit}^", commit))
     )
 
 

@@ -55,6 +55,8 @@ class JobRecord:
     line: str
     worktree: str | None = None
     """Its folder."""
+    before: str | None = None
+    """With no worktree: a tree of the checkout's files, as the job's first try found them."""
     work: Work | None = None
     landing: str | None = None
     """The commit that was made of the work. It is recorded before any branch moves to it."""
@@ -75,6 +77,14 @@ class JobRecord:
     pending: dict[str, str] = field(default_factory=dict)
     """The findings that wait for the person, by key."""
     approved: list[str] = field(default_factory=list)
+    asked: list[str] = field(default_factory=list)
+    """The gates' questions that the child has been asked."""
+    flags: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each that it has answered, and that lands with a flag: the `files`, and its `reason`."""
+    old_tests: dict[str, bool] = field(default_factory=dict)
+    """Whether the check passes with the tests as they were, by the work's content."""
+    reviews: list[dict[str, str]] = field(default_factory=list)
+    """Each `verdict`, with its `words`, and the `base`, `commit` and `report` that it is on."""
 
     def save(self) -> None:
         private.save(_path(self.database, self.job), asdict(self))

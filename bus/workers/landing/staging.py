@@ -43,6 +43,7 @@ class _State:
     inputs: str | None = None
     """A digest of `setup_inputs`, as they were when `setup` last succeeded."""
     from_setup: list[str] = field(default_factory=list)
+    has_submodules: bool = False
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def turn(terms: LandingTerms, env: dict[str, str], look: Callable[[], None]) -> 
         lock = _locked(own / "checking", look)
     with lock:
         marked = env | {_MARK: own.name}
-        yield Staging(terms, Runner(marked, terms.check_timeout, look, [lock.fileno()]))
+        yield Staging(terms, terms.runner(marked, look, [lock.fileno()]))
 
 
 def _locked(path: Path, look: Callable[[], None]) -> BinaryIO:
@@ -112,12 +113,14 @@ class Staging:
             and place.ask("rev-parse", "--verify", f"{base}:{subfolder}")
         ):
             return Result(False, f"The check runs in {subfolder}, which is gone.")
-        return runner.run(f"{self._terms.check}", folder)
+        # A submodule's settings could name programs, which git would run as it fetches.
+        own = [place.folder, *([] if self._state.has_submodules else [place.git_folder])]
+        return runner.run(f"{self._terms.check}", folder, own)
 
     def check_in_place(self) -> Result:
         """Runs the check among the files of a child that has no worktree."""
         with self._alone():
-            return self._runner.run(f"{self._terms.check}", self._terms.folder)
+            return self._runner.run(f"{self._terms.check}", self._terms.folder, [self._root])
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -140,7 +143,7 @@ class Staging:
         except git.GitError as error:
             return Result(False, f"git could not check the work out: {error}")
         has_new_copies = self._copy(place)
-        self._save(filled_at=time.time())
+        self._save(filled_at=time.time(), has_submodules=Path(place.git_folder, "modules").exists())
         self._restore_git_folder()
         inputs, state = self._inputs(place), self._state
         is_whole = all(os.path.lexists(f"{place.folder}/{path}") for path in state.from_setup)
@@ -148,7 +151,7 @@ class Staging:
         if not self._terms.setup or is_current:
             return None
         self._save(inputs=None)
-        result = runner.run(self._terms.setup, place.folder)
+        result = runner.run(self._terms.setup, place.folder, is_setup=True)
         if not result.passed:
             return Result(False, f"{result.output}\n(That was `setup`, which runs first.)")
         # What it changes in a tracked file is gone by the next check, so it must then run again.
@@ -229,6 +232,8 @@ class Staging:
                 raise FileNotFoundError(place.folder)
         for name in _OF_GIT:
             _copy_if_there(self._own / name, Path(place.git_folder, name))
+        if not self._state.has_submodules:
+            checkout.remove(f"{place.git_folder}/modules")
         place.restore_link()
 
     def remove(self) -> None:

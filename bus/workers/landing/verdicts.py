@@ -10,6 +10,7 @@ from bus.drain import frame
 from bus.messages import candidates, children, delivery, finish, job_rules, reports, storage, tries
 from bus.messages.model import Message
 from bus.store.database import Store
+from bus.workers import private
 from bus.workers.landing import record as records
 from bus.workers.landing.gates.base import Finding
 from bus.workers.landing.record import JobRecord
@@ -20,6 +21,7 @@ MOST_FAILURES = 4
 MOST_CONFLICTS = 10
 
 _MOST_FINDINGS = 50
+_LONGEST_REASON = 2000
 
 
 class WithdrawnError(Exception):
@@ -51,6 +53,8 @@ def accept(store: Store, job: Message, record: JobRecord) -> None:
     child, candidate = children.of_job(store, job.id), candidates.of(store, job.id)
     assert child and candidate and record.work
     reports.add(store, job.id, seconds=round(max(0, store.now - candidate.ts) / 1000, 1))
+    if record.terms.is_checked:
+        reports.update(store, job.id, flags=record.flags)
     candidates.remove(store, job.id)
     reply = children.Submission(**record.work.reply)
     finish.accept(store, job, registry.get(store, child.agent_id), reply)
@@ -83,14 +87,44 @@ def send_back(store: Store, job: Message, record: JobRecord, faults: list[str]) 
         tries.take_back(store, job, job_rules.of(store, job).on_death, why)
 
 
-def judge(store: Store, job: Message, record: JobRecord, findings: list[Finding]) -> None:
-    """Sends back what the gates have found. What has gone back before waits for the person."""
-    if any(each.goes_back and each.key not in record.questioned for each in findings):
-        record.questioned += [each.key for each in findings]
-        record.failures += 1
-        send_back(store, job, record, [frame.gates_failed(_listed(findings))])
-        return
-    record.pending = {each.key: str(each) for each in findings}
+def judge(store: Store, job: Message, record: JobRecord, findings: list[Finding]) -> bool:
+    """Returns whether the work may go on.
+
+    What the gates have found goes back once, in one notice. If it stays, the job is flagged, or
+    else waits for the person.
+    """
+    faults = [each for each in findings if not each.question]
+    questions: dict[str, list[Finding]] = {}
+    for each in findings:
+        if each.question:
+            questions.setdefault(each.question, []).append(each)
+    has_a_new_fault = any(each.goes_back and each.key not in record.questioned for each in faults)
+    if has_a_new_fault or questions.keys() - {*record.asked}:
+        record.questioned += [each.key for each in faults]
+        record.asked += questions.keys() - {*record.asked}
+        record.failures += has_a_new_fault
+        told = [frame.gates_failed(_listed(faults))] if faults else []
+        told += [frame.question(kind, _listed(found)) for kind, found in questions.items()]
+        send_back(store, job, record, told)
+        return False
+    assert record.work
+    reasons = {kind: flag["reason"] for kind, flag in record.flags.items()}
+    record.flags = {
+        kind: {
+            "files": [each.path for each in found[:_MOST_FINDINGS] if each.path],
+            "reason": reasons.get(kind) or record.work.reply["body"][:_LONGEST_REASON],
+        }
+        for kind, found in questions.items()
+        if found[0].is_only_flagged
+    }
+    record.save()
+    if waiting := [each for each in findings if not each.is_only_flagged]:
+        hold(store, job, record, waiting)
+    return not waiting
+
+
+def hold(store: Store, job: Message, record: JobRecord, findings: list[Finding]) -> None:
+    record.pending = {each.key: f"{each}\n{each.diff}".strip() for each in findings}
     record.save()
     candidates.change(store, job.id, "hold")
     words = frame.waits_for_approval(job, "\n".join(_listed(findings)))
@@ -98,7 +132,8 @@ def judge(store: Store, job: Message, record: JobRecord, findings: list[Finding]
 
 
 def approval_key(record: JobRecord) -> str:
-    return f"approval {record.work and record.work.mark}"
+    """One hand-in can wait twice: for a gate, and then for its reviewer."""
+    return f"approval {record.work and record.work.mark} {private.digest(record.pending)[:8]}"
 
 
 def _listed(findings: list[Finding]) -> list[str]:

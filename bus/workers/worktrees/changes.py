@@ -1,6 +1,7 @@
 """What differs between two commits or trees: the paths, the size and the patch."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bus.system import git
@@ -60,8 +61,9 @@ def size(root: str, old: str, new: str) -> dict[str, int]:
     }
 
 
-def patch(root: str, old: str, new: str, most: int) -> bytes:
-    """Returns the first `most` bytes of the patch."""
+def patch(root: str, old: str, new: str, most: int, paths: Sequence[str] = ()) -> bytes:
+    """Returns the first `most` bytes of the patch, for these paths or else for all."""
     with tempfile.NamedTemporaryFile() as file:  # So that a huge one fills no memory.
-        git.run(root, "diff-tree", "-r", "-p", "-M", f"--output={file.name}", old, new)
+        diffing = ("--literal-pathspecs", "diff-tree", "-r", "-p", "-M", f"--output={file.name}")
+        git.run(root, *diffing, old, new, "--", *paths)
         return file.read(most)

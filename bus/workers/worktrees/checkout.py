@@ -14,6 +14,7 @@ from pathlib import Path
 from bus import settings
 from bus.errors import BusError, UsageError
 from bus.system import git
+from bus.workers.confinement import drivers
 from bus.workers.worktrees import repository
 
 LANDED, OWN = "landed-work", "your-work"
@@ -22,6 +23,7 @@ LANDED, OWN = "landed-work", "your-work"
 # Settings that would hide an edit, refuse a file, or tie bus's copy of an index to the child's.
 _OFF = ("submodule.recurse", "core.ignoreStat", "core.safecrlf", "core.splitIndex")
 _PLAIN = [word for name in _OFF for word in ("-c", f"{name}=false")]
+_READS_NO_FILE = ("rev-parse", "update-ref", "symbolic-ref", "config")
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,13 @@ class Checkout:
     locks: Sequence[int] = ()
 
     def git(self, *arguments: str, stdin: str = "", **env: str) -> str:
-        """Runs git there, with no hook."""
+        """Runs git there, with no hook, and with its filters and merge drivers confined."""
         if not self.is_attached():
             raise git.GitError(f"{self.folder} no longer belongs to the repository")
         where = (f"--git-dir={self.git_folder}", f"--work-tree={self.folder}")
         options = (*git.without_hooks(self.folder, *where), *_PLAIN, *where)
         env |= {"GIT_INDEX_FILE": self.index} if self.index else {}
+        env |= {} if arguments[0] in _READS_NO_FILE else drivers.variables(self.folder, *where)
         return git.run(self.folder, *options, *arguments, stdin=stdin, locks=self.locks, env=env)
 
     def ask(self, *arguments: str) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -156,3 +157,17 @@ def new_commit(
     return git.run(
         root, *_identity(root), *options, *making, stdin=message, env=nobody, timeout=patience
     )
+
+
+def amended(root: str, commit: str, entries: Mapping[str, tuple[str, str]]) -> str:
+    """Makes a commit like this one, but with that mode and id at each path. Mode 0 removes one."""
+    removals_first = sorted(entries.items(), key=lambda entry: entry[1])
+    lines = "".join(f"{mode} {blob}\t{path}\0" for path, (mode, blob) in removals_first)
+    plain = (*git.without_hooks(root), "-c", "core.splitIndex=false", "-c", "index.sparse=false")
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        git.run(root, *plain, "read-tree", commit, env=env)
+        git.run(root, *plain, "update-index", "-z", "--index-info", stdin=lines, env=env)
+        made = git.run(root, *plain, "write-tree", env=env)
+    parents = git.run(root, "rev-parse", f"{commit}^@").split()
+    return new_commit(root, made, parents, "With the tests as they were")

@@ -33,7 +33,7 @@ def run_if_due(worktree: Worktree, command: str | None, runner: Runner) -> None:
         return
     try:
         submodules.fill(worktree.checkout, worktree.root)
-        result = runner.run(command, worktree.folder) if command else None
+        result = runner.run(command, worktree.folder, is_setup=True) if command else None
     except git.GitError as error:
         _note_what_it_was_given(worktree)
         raise SetupError(f"its submodules could not be fetched ({error})") from None

@@ -16,6 +16,7 @@ from typing import BinaryIO
 from bus.errors import BusError
 from bus.system import git
 from bus.workers import private
+from bus.workers.confinement import drivers
 from bus.workers.worktrees import checkout, repository, unclaimed
 from bus.workers.worktrees.checkout import Checkout
 
@@ -164,7 +165,8 @@ def _add(
         hooks = [] if with_hooks else git.without_hooks(folder)
         if git.run(folder, "rev-parse", "--show-toplevel") != folder:
             raise git.GitError("its settings name another folder as core.worktree")
-        git.run(folder, *hooks, *filling, branch, commit, "--", locks=locks, with_hooks=with_hooks)
+        env, words = drivers.variables(folder), (*hooks, *filling, branch, commit, "--")
+        git.run(folder, *words, locks=locks, env=env, with_hooks=with_hooks)
     except git.GitError as error:
         raise BusError(f"git could not fill a worktree ({error})", "fix that first") from None
     return made

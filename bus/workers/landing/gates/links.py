@@ -14,7 +14,7 @@ def find(change: Change) -> list[Finding]:
     rows = (row.partition("\t") for row in git.paths(listing) if row.startswith(changes.LINK))
     links = {path: head.split()[2] for head, _, path in rows}
     return [
-        Finding(entry, f"it is a link to {change.read(entry.id)}, outside the repository")
+        Finding.about(entry, f"it is a link to {change.read(entry.id)}, outside the repository")
         for entry in changed
         if _leaves(change, links, entry.path)
     ]

@@ -18,9 +18,10 @@ def find(change: Change) -> list[Finding]:
         e for e in change.all if e.path.endswith(conflicts.ENDINGS) and e.mode != changes.ABSENT
     )
     return [
-        Finding(entry, "it is one side of a conflict; use it, then delete it") for entry in sides
+        Finding.about(entry, "it is one side of a conflict; use it, then delete it")
+        for entry in sides
     ] + [
-        Finding(entry, "it has conflict markers")
+        Finding.about(entry, "it has conflict markers")
         for entry in change.adding(_MARKER)
         if count(entry.id) > count(entry.old_id)
     ]

@@ -13,7 +13,7 @@ def find(change: Change) -> list[Finding]:
     arriving = (entry for entry in change.entries("--no-renames") if entry.is_new)
     in_the_way = {e.path: e for e in arriving if os.path.lexists(os.path.join(root, e.path))}
     return [
-        Finding(
+        Finding.about(
             in_the_way[path], "merging it would replace an ignored file or folder of the user's"
         )
         for path in repository.ignored_among(root, [*in_the_way])

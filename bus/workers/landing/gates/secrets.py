@@ -22,7 +22,7 @@ def find(change: Change) -> list[Finding]:
         if entry.is_new and entry.is_file and (is_named or entry.path in with_a_key):
             content = change.read(entry.id)
             if _KEY.search(content):
-                found.append(Finding(entry, "it holds a private key"))
+                found.append(Finding.about(entry, "it holds a private key"))
             elif is_named and content.strip() and not content.startswith(_ENCRYPTED):
-                found.append(Finding(entry, "a file of that name usually holds secrets"))
+                found.append(Finding.about(entry, "a file of that name usually holds secrets"))
     return found
