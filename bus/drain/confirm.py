@@ -9,7 +9,7 @@ from bus import text
 from bus.agents.model import HUMAN
 from bus.drain import failed_turns, session_settings
 from bus.fast import json
-from bus.messages import receive, states, storage, tries
+from bus.messages import children, receive, states, storage, tries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ class Confirmation:
         if not failure and agent.activity != "idle":
             failure = self._host.silent_failure(agent)
         if failure and failure.kind == "request":
+            children.update(store, message.id, error=text.line(failure.words, 500))
             tries.put_back(store, message, failed_turns.describe(agent, failure), fix)
         elif failure or agent.limited_since:
             failed_turns.deliver_again(store, agent, message)

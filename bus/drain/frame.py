@@ -169,7 +169,7 @@ def sent_back(job: Message, faults: list[str], rounds_left: int) -> str:
     opening = (
         f"Job #{job.id} is not done: {', and '.join(names)}. Repair that, then report again, with "
         f"bus's reply tool or `bus reply {job.id}`. You can report "
-        f"{text.count(rounds_left, 'more time')}, but the job fails if the same files fail twice."
+        f"{text.count(rounds_left, 'more time')}; if the same files fail again, the job fails."
     )
     return "\n\n".join([opening, *details])
 

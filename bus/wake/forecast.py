@@ -6,7 +6,7 @@ from bus import hosts, text
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.fast.record import Record
-from bus.messages import delivery, pools, receive
+from bus.messages import children, delivery, pools, receive, storage
 from bus.messages.model import Message
 from bus.system import processes, projects
 from bus.wake import budget, policy
@@ -101,7 +101,6 @@ def for_agent(store: Store, agent: Agent, message: Message) -> tuple[str, str]:
     name = agent.name
     if not agent.is_live:
         from bus import launch_records
-        from bus.messages import children, storage
 
         child = children.of_agent(store, agent.agent_id)
         if child and child.pool and (job := storage.get(store, child.job)).is_unfinished:

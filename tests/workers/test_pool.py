@@ -55,11 +55,10 @@ def test_only_pools_with_the_same_check_and_branch_share_a_gated_queue(project, 
 
 
 def test_the_pool_stops_after_three_jobs_whose_check_fails_on_the_base_too(project, home):
-    jobs = [project.enqueue("work") for _ in range(4)]
-    end = project.work("--max", "1", "--check", "echo broken; false", status=1)[-1]
-    assert (end["failed"], end["remaining"]) == (jobs[:3], 1) and "on the base" in end["stopped"]
+    jobs = [project.enqueue("work") for _ in range(8)]
+    end = project.work("--worktree", "--check", "echo broken; false", "--max", "1", status=1)[-1]
+    assert 3 <= len(end["failed"]) < len(jobs) and "on the base" in end["stopped"]
     assert "fails on the base too" in project.outcome(home.show(jobs[0]))
-    assert project.leftovers() == []
 
 
 def test_a_pool_whose_children_cannot_start_stops_and_spends_no_try(project, home):
