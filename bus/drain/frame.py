@@ -167,8 +167,8 @@ def sent_back(job: Message, faults: list[str], rounds_left: int) -> str:
     """Tells a child what to repair. A fault's first line names it, and the rest has its details."""
     names, details = zip(*(fault.split("\n", 1) for fault in faults), strict=True)
     opening = (
-        f"Job #{job.id} is not done: {', and '.join(names)}. Deal with that, then report again, with "
-        f"bus's reply tool or `bus reply {job.id}`. You can report "
+        f"Job #{job.id} is not done: {', and '.join(names)}. Deal with that, then report again, "
+        f"with bus's reply tool or `bus reply {job.id}`. You can report "
         f"{text.count(rounds_left, 'more time')}; if the same files fail again, the job fails."
     )
     return "\n\n".join([opening, *details])

@@ -100,7 +100,8 @@ def settings_in(file: File | None) -> Settings:
 
 def _settings(table: dict[str, Any]) -> Settings:
     _require_known(table, Settings, "")
-    found = Settings(**table | {"sandbox": _sandbox(table.get("sandbox", {}))})
+    table["sandbox"] = _sandbox(table.get("sandbox", {}))
+    found = Settings(**table)
     if not isinstance(found.checks, dict):
         raise ValueError('checks must be a table, as in [checks] test = "make test"')
     if not isinstance(found.agents, dict):

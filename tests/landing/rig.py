@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bus.messages import candidates, children, reports, states, storage
 from bus.workers.commands import Runner
-from bus.workers.landing import branches, commits, hand_in
+from bus.workers.landing import approvals, branches, commits, hand_in
 from bus.workers.landing import record as records
 from bus.workers.landing.lander import Lander
 from bus.workers.landing.terms import LandingTerms
@@ -40,6 +40,11 @@ class Desk(Repository):
         job = self.job(script, **options).hand_in()
         self.land()
         return job
+
+    def approve(self, job):
+        """As `bus approve`, but starts no lander."""
+        with self.store.signals.listen(candidates.topic(LINE), candidates.LANDER):
+            approvals.approve(self.store, job.id, approvals.find(self.store, job.id).shown)
 
     def counter(self, name):
         """Returns a command, and a function that says how often it has run."""

@@ -3,6 +3,7 @@
 import pytest
 
 from bus.workers.landing import gates
+from bus.workers.landing.gates.base import Change
 from tests.workers.project import Repository
 
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\\n" + "b3BlbnNzaC1rZXktdjEAAAAABG5vbmUA" * 2
@@ -12,7 +13,8 @@ MARKERS = "printf '<<<<<<< ours\\na\\n=======\\nb\\n>>>>>>> theirs\\n'"
 def found(home, change, before=":", then=":"):
     repository = Repository(home)
     repository.sh(f"{before}; git add -A; git commit -qm x --allow-empty; {change}; commit; {then}")
-    return {str(finding): finding for finding in gates.findings(str(home.project), "HEAD~", "HEAD")}
+    found = gates.findings(Change(str(home.project), "HEAD~", "HEAD"))
+    return {str(finding): finding for finding in found}
 
 
 @pytest.mark.parametrize(

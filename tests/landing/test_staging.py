@@ -139,7 +139,7 @@ def test_a_server_that_a_check_has_left_is_gone_before_the_next(desk, home):
 
 def test_the_last_check_finds_what_a_warm_folder_hid(desk, home):
     desk.sh("echo built > .gitignore; echo 'touch built' > build; commit")
-    desk.set(check="sh build; test -e built")
+    desk.set(check="sh build; test -e built", protect=[])
     assert [desk.do(script).state for script in ("touch a", "rm build")] == ["done", "done"]
     assert not last_check.run(desk.terms, home.env, lambda: None)["passed"]
     desk.do("echo 'touch built' > build")

@@ -214,7 +214,9 @@ def test_a_conflict_with_no_markers_cannot_be_passed_over(desk, kind):
     if ours.endswith("> f") and theirs.endswith("> f"):
         assert job.sh(f"cat f {second} | tr -d '\\0\\n'") == "theirsours"
     assert job.again().state == "returned" and second in job.faults
-    assert job.again(f"rm {second}").state == "done"
+    if job.again(f"rm {second}").state == "returned":  # It has kept only the landed side.
+        assert "changed no file" in job.faults and job.again()
+    assert job.state == "done"
 
 
 def test_what_setup_writes_after_the_childs_edit_lands_once_the_child_stages_it(desk):

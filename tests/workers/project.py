@@ -38,6 +38,10 @@ class Project(Repository):
     def __init__(self, home):
         super().__init__(home)
         self.kids = Children(home)
+        self.scratch = home.root / "scratch"
+        """A check may write here, since a variable names it as a cache."""
+        self.scratch.mkdir()
+        home.env["TEST_CACHE"] = str(self.scratch)
         self.script, self.turns = self.kids.script, self.kids.turns
 
     def trust(self, toml):
@@ -45,7 +49,7 @@ class Project(Repository):
         self.home.bus("trust", "--yes")
 
     def gate(self, name):
-        return Gate(self.home.root / name)
+        return Gate(self.scratch / name)
 
     def start(self, brief, *argv, name="kid", **options):
         """Delegates to a headless child, and returns the job's id."""

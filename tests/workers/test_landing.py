@@ -59,7 +59,7 @@ def test_a_branch_that_moves_during_the_check_is_checked_again_and_costs_no_repa
     project.sh("git config user.name T; git config user.email t@example.org")
     project.script("WORK", "touch a; reply")
     once = f"if mkdir {home.root}/moved 2>&-; then {ADVANCE}; fi"
-    job = project.run("WORK", *INTO, "--check", f"{once}; git rev-parse HEAD")
+    job = project.run("WORK", *INTO, "--no-sandbox", "--check", f"{once}; git rev-parse HEAD")
     assert job.report["check"] == {"passed": True, "rounds": 1, "output": job.report["landed"]}
     assert project.landings() == ["WORK", "other"]
 

@@ -45,7 +45,7 @@ def test_a_pool_ends_by_naming_a_tip_that_fails_afresh_and_the_worktrees_that_it
     project.sh("printf 'built\\nout\\n' > .gitignore; echo 'touch built' > build; commit")
     project.script("WARM", "touch a out; reply"), project.script("BREAK", "rm build; reply")
     project.enqueue("BREAK", after=[project.enqueue("WARM")])
-    end = project.work(*INTO, "--check", "sh build; ls built", status=1)[-1]
+    end = project.work(*INTO, "--check", "cat build | sh; ls built", status=1)[-1]
     assert len(end["done"]) == 2 and not end["tip"]["passed"] and "built" in end["tip"]["output"]
     assert end["kept"] == [{"folder": f"{project.home.project}-q-1", "paths": ["out"]}]
 

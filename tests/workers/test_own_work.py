@@ -18,7 +18,7 @@ def landed(project):
 def test_what_a_stopped_check_wrote_does_not_land(project, home, harm):
     project.script("WORK", "echo a > a.txt; reply")
     project.enqueue("WORK")
-    gate, mark = project.gate("check"), home.root / "ran"
+    gate, mark = project.gate("check"), project.scratch / "ran"
     check = f"[ -e {mark} ] || {{ touch {mark} junk; echo more >> first.txt; {gate}; }}"
     pool = project.pool("--check", check, *INTO, "--until-empty")
     gate.await_arrival()

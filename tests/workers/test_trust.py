@@ -56,15 +56,15 @@ def test_a_confined_session_gets_no_check_or_setup_unless_the_user_allows_it(pro
 
 
 def test_both_files_are_read_once_and_never_from_a_childs_checkout(project, home):
-    project.trust('setup = "touch set-up"\n[checks]\ntest = "echo approved"')
+    project.trust('setup = "touch set-up"\nprotect = []\n[checks]\ntest = "echo approved"')
     project.sh("echo set-up > .gitignore; commit")
-    evil = f'setup = "touch {home.root}/ran"\n[checks]\ntest = "touch {home.root}/ran"'
+    evil = f'setup = "touch {project.scratch}/ran"\n[checks]\ntest = "touch {project.scratch}/ran"'
     project.script("EDIT", f"echo '{evil}' | tee bus.toml > {home.project}/bus.toml; reply")
     project.script("NEXT", "test -e set-up && reply")
     jobs = project.enqueue("EDIT"), project.enqueue("NEXT")
     project.work("--max", "1", "--check", "test", "--into", "night")
     assert [home.show(job).report["check"]["output"] for job in jobs] == ["approved"] * 2
-    assert not (home.root / "ran").exists()
+    assert not (project.scratch / "ran").exists()
 
 
 def test_a_childs_own_children_get_the_checks_that_the_user_approved(project, home):

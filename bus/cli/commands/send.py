@@ -209,8 +209,10 @@ def _report(bus: Bus, ids: list[int], *, ring: bool) -> "dict[str, Any]":
         if ring:
             rings.append(bus.ring(message))
             fields |= {"next": "wake", "detail": "stored; it woke"} if rings[-1]["rung"] else {}
-        if is_agent:  # It knows where it is, and would pay for the words.
-            fields.pop("project", None)
+        if is_agent:  # It knows where it is and what it has said, and would pay for the words.
+            fields = {
+                name: each for name, each in fields.items() if name not in ("project", "report")
+            }
         listed.append(fields)
     asks = is_agent and listed[0]["kind"] in ("request", "delegate")
     return {

@@ -45,7 +45,7 @@ class LandingTerms:
 
     @property
     def is_checked(self) -> bool:
-        """Whether the job is done only once its work has passed a check or a reviewer, or landed."""
+        """Whether the job is done only once its work has passed a check or review, or landed."""
         return bool(self.check or self.into or self.is_reviewed)
 
     @property

@@ -180,3 +180,14 @@ def test_a_child_that_waits_for_its_dev_server_is_reminded_and_then_ended_with_i
     work(repo, "--into", "night", "--", "--allowedTools", "Bash", status=1)
     assert "no sign of work" in repo.show(1).note and "no sign of work" in repo.turns()[-1].new_text
     assert not processes.stamp(int((repo.root / "pid").read_text()))
+
+
+def test_a_reviewer_gives_its_verdict_with_the_reply_tool(repo):
+    def approves(request):
+        return [tool("mcp__bus__reply", id=int(job_in(request)), body="fine")]
+
+    repo.when("review another agent's work", approves)
+    repo.when("> WORK", doing("touch a"))
+    repo.bus("send", "--queue", "night", "WORK")
+    work(repo, "--into", "night", "--review", "claude", *MAY_RUN_ANYTHING)
+    assert repo.show(1).report["reviews"] == [{"verdict": "approved", "words": "fine"}]
