@@ -59,5 +59,5 @@ def is_open_to_workers(store: Store, queue: str, project: str | None) -> bool:
 def refusal(queue: str) -> RefusedError:
     return RefusedError(
         f"a pool checks or lands the jobs of {queue}; leave them to it, or run `bus work` with "
-        "the same --check and --into"
+        "the same --check, --into and --review"
     )
