@@ -373,3 +373,29 @@ CREATE TABLE crossings (
 
 CREATE UNIQUE INDEX arrived ON crossings (machine, origin) WHERE origin IS NOT NULL;
 CREATE INDEX watched ON crossings (message, told) WHERE told IS NOT NULL;
+
+-- The job that stands for each key of a plan: bus/workers/plans/loading.py. It outlives the job's message.
+CREATE TABLE planned (
+    project    TEXT NOT NULL,
+    queue      TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    job        INTEGER NOT NULL,                        -- its latest try
+    title      TEXT NOT NULL,                           -- these three are digests
+    own_text   TEXT NOT NULL,
+    whole_text TEXT NOT NULL,
+    names      TEXT NOT NULL,                           -- JSON: the keys that it says it needs
+    PRIMARY KEY (project, queue, key)
+) STRICT;
+
+CREATE INDEX planned_jobs ON planned (job);
+CREATE INDEX retried ON messages (to_agent, status) WHERE retried_as IS NOT NULL;
+
+-- The branches that pools have landed work on, for `bus review`.
+CREATE TABLE landing_branches (
+    project TEXT NOT NULL,
+    branch  TEXT NOT NULL,
+    queue   TEXT NOT NULL,
+    source  TEXT NOT NULL,                              -- the ref that it is to be merged into
+    ts      INTEGER NOT NULL,
+    PRIMARY KEY (project, branch, queue)
+) STRICT;

@@ -2,10 +2,11 @@
 
 from bus.api.cards import CardsApi
 from bus.api.jobs import WorkApi
+from bus.api.morning import MorningApi
 from bus.api.reaching import ReachingApi
 
 
-class Bus(WorkApi, ReachingApi, CardsApi):
+class Bus(WorkApi, ReachingApi, CardsApi, MorningApi):
     """One caller's connection to a bus. Use one for each thread.
 
         with Bus(me="ci") as bus:

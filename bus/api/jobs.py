@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bus.reservations import Reservation
     from bus.text import Duration
     from bus.workers.delegate import Delegated
+    from bus.workers.evening import Evening
     from bus.workers.pool import Worked
 
     Patterns = str | Path | Iterable[str | Path]
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     class ChildOptions(TypedDict, total=False):
         """The fields of `bus.workers.options.Options`."""
 
-        host: str
+        host: str | None
         acp: str | None
         host_arguments: Sequence[str]
         cwd: str | None
@@ -192,23 +193,58 @@ class WorkApi(MailApi):
 
     def work(
         self,
-        queue: str,
+        queue: str | None = None,
         *,
+        plan: str | os.PathLike[str] | bytes | None = None,
+        again: Sequence[str] = (),
         max: int | None = None,
         until_empty: bool = False,
+        even_if_failing: bool = False,
+        mode: str | None = None,
         on_event: Callable[[dict[str, Any]], None] = lambda _: None,
         **options: Unpack[ChildOptions],
     ) -> Worked:
         """Starts a fresh child for each of the queue's jobs, until it is stopped.
 
-        `max` children work at once: 3 by default, or 1 with a check and no worktrees.
+        `max` children work at once: 3 by default, or 1 with a check and no worktrees. A `plan` is
+        a file's path or its content. It is loaded first, and worked until it is empty.
         """
-        from bus.workers import pool
+        evening = self._evening(queue, plan, again, max, mode=mode, **options)
+        return evening.run(on_event, until_empty=until_empty, even_if_failing=even_if_failing)
+
+    def preview_plan(
+        self,
+        plan: str | os.PathLike[str] | bytes,
+        queue: str | None = None,
+        *,
+        again: Sequence[str] = (),
+        mode: str | None = None,
+        **options: Unpack[ChildOptions],
+    ) -> dict[str, Any]:
+        """Returns what `work` would load, and changes nothing."""
+        return self._evening(queue, plan, again, None, mode=mode, **options).preview()
+
+    def _evening(
+        self,
+        queue: str | None,
+        plan: str | os.PathLike[str] | bytes | None,
+        again: Sequence[str],
+        most: int | None,
+        **options: Any,
+    ) -> Evening:
+        from bus.workers.evening import Evening
         from bus.workers.options import Options
 
-        session, chosen = caller.bounding_session(self.store), Options(**options)
-        serving = pool.Pool(self.store, self.me, session, queue, chosen, on_event)
-        return serving.run(max, until_empty=until_empty)
+        read, session = None, caller.bounding_session(self.store)
+        if plan is not None:
+            from bus.workers.plans import reading
+
+            read = (
+                reading.of_text(plan, "the plan")
+                if isinstance(plan, bytes)
+                else reading.of_file(os.fspath(plan), options.get("cwd"))
+            )
+        return Evening(self.store, self.me, session, queue, read, again, Options(**options), most)
 
     def trust(
         self,

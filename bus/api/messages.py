@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _LOG_PAGE, _LOG_PAGE_BYTES = 500, 1 << 20
 
+WAKES = "the answer wakes you; to wait for it, end your turn"
+
 
 class MailApi(Connection):
     def send(
@@ -102,7 +104,7 @@ class MailApi(Connection):
             return None
         return (
             self._advice(delivery.OUTCOME, "the answer will not wake you ({}); use `bus wait ID`")
-            or "the answer wakes you; to wait for it, end your turn"
+            or WAKES
         )
 
     def advice_for_worker(self) -> str | None:

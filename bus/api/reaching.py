@@ -69,9 +69,13 @@ class ReachingApi(AgentsApi):
         *,
         subject: str | None = None,
         close: bool = False,
+        unchecked: bool = False,
         **options: Unpack[ChildOptions],
     ) -> Resumed:
-        """Starts an exited agent again, in its conversation and folder. A `job` has one outcome."""
+        """Starts an exited agent again, in its conversation and folder. A `job` has one outcome.
+
+        That job has the check, branch and reviewer of the agent's last, unless it is `unchecked`.
+        """
         from bus.workers import resume
         from bus.workers.options import Options
 
@@ -84,7 +88,15 @@ class ReachingApi(AgentsApi):
         )
         session, chosen = caller.bounding_session(self.store), Options(**options)
         return resume.resume(
-            self.store, self.me, session, agent, record, draft, chosen, close=close
+            self.store,
+            self.me,
+            session,
+            agent,
+            record,
+            draft,
+            chosen,
+            close=close,
+            keeps_terms=not unchecked,
         )
 
     def approvals(self) -> list[Approval]:

@@ -18,6 +18,7 @@ MODULES = {
     "read": ("inbox", "show", "wait", "cancel", "log"),
     "jobs": ("claim", "ack", "renew", "retry", "jobs", "reserve", "release"),
     "work": ("delegate", "work", "resume", "trust"),
+    "review": ("review", "reject"),
     "reach": ("peek", "attach", "approve", "deny"),
     "agents": ("list", "whoami", "register", "join", "leave", "unread", "monitor"),
     "setup": ("install", "uninstall", "doctor", "gc", "init", "backup", "restore"),

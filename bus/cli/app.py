@@ -21,6 +21,7 @@ _START_HERE = ("install", "list", "send", "work", "board")
 _BY_TASK = {
     "Read and answer mail": "inbox, reply, wait, show, log, unread",
     "Hand out jobs": "delegate, jobs, cancel, retry, trust",
+    "See a night's work": "review, reject",
     "Do a queue's jobs": "join, leave, claim, renew, ack",
     "Reach an agent": "peek, attach, resume, approve, deny",
     "Name yourself": "whoami, register",

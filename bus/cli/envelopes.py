@@ -1,6 +1,5 @@
 """`--envelope`: one JSON object, or one a line, whose keys are the command's flags."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -9,13 +8,12 @@ from typing import Any
 from bus.agents.model import Agent
 from bus.cli import body_input, fast_parser
 from bus.errors import LimitError, RefusedError, UsageError
-from bus.fast.json import without_repeats
+from bus.messages import json_lines
 from bus.messages.model import MAX_UNREAD
 from bus.system import folders, git
 
 MAX_BYTES = 128 << 20
 _SLOW_PIPE = "write the envelope to a file and give its path"
-_NEXT = re.compile(r"\S")
 
 
 def read(
@@ -32,7 +30,7 @@ def read(
         if name not in ("envelope", "as_json")
     }
     found: dict[int, dict[str, Any]] = {}
-    for line, fields in _objects(body_input.decode(data, "the envelope")):
+    for line, fields in json_lines.values(body_input.decode(data, "the envelope"), "envelope line"):
         if line in found or not isinstance(fields, dict):
             raise UsageError(
                 f'envelope line {line}: write one object a line, like {{"body": "hi"}}'
@@ -59,26 +57,6 @@ def _load(source: str, session: Agent | None) -> bytes:
             return body_input.read(file.fileno(), source, MAX_BYTES, _SLOW_PIPE)
     except OSError as error:
         raise UsageError(f"cannot read {source} ({error.strerror}); check the path") from None
-
-
-def _objects(content: str) -> Iterator[tuple[int, object]]:
-    # A number stays as it was typed, or the body 1.10 would be sent as 1.1.
-    decoder = json.JSONDecoder(parse_float=str, object_pairs_hook=without_repeats)
-    line, counted, end = 1, 0, 0
-    while start := _NEXT.search(content, end):
-        line, counted = line + content.count("\n", counted, start.start()), start.start()
-        try:
-            value, end = decoder.raw_decode(content, counted)
-        except json.JSONDecodeError as error:
-            where = f"at line {error.lineno}, column {error.colno}"
-            raise UsageError(
-                f"envelope line {line} is not JSON ({error.msg} {where}); nothing was sent"
-            ) from None
-        except ValueError as error:
-            raise UsageError(f"envelope line {line}: {error}; fix it") from None
-        except (RecursionError, MemoryError):
-            raise UsageError(f"envelope line {line} has too deep or long a value; fix it") from None
-        yield line, value
 
 
 def _arguments(

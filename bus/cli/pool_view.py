@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -20,18 +21,69 @@ from bus.workers import remains
 from bus.workers.pool import Event, Worked
 
 _LIMITED = "The model cannot be reached. Children wait, and no new one starts."
+_END_YOUR_TURN = "the pool runs in the background; end your turn, and its review will wake you"
 
 
 @contextmanager
-def shown(bus: Bus, queue: str, as_json: bool | None) -> Iterator[Callable[[Event], None]]:
-    """Yields the function that shows an event."""
-    if output.is_json(as_json):
+def shown(
+    bus: Bus, as_json: bool | None, let_go: Callable[[], None] | None
+) -> Iterator[Callable[[Event], None]]:
+    """Yields the function that shows an event. `let_go` sends an agent's pool to the background."""
+    if let_go:
+        yield _Lead(let_go, as_json).show
+    elif output.is_json(as_json):
         yield _print_json
     elif not sys.stdout.isatty():
-        yield lambda event: output.line(_in_words(event).plain)
+        yield lambda event: style.show(*_parts(event))
     else:
-        with _Table(bus.path, queue) as table:
+        with _Table(bus.path) as table:
             yield table.show
+
+
+class _Lead:
+    """Prints one short line, since the agent pays for each word."""
+
+    def __init__(self, let_go: Callable[[], None], as_json: bool | None) -> None:
+        self._let_go, self._as_json, self._loaded = let_go, as_json, dict[str, Any]()
+
+    def show(self, event: Event) -> None:
+        if event["event"] == "loaded":
+            self._loaded = event
+        elif event["event"] == "serving":
+            hints = self._loaded.get("hint"), event.get("hint"), _END_YOUR_TURN
+            hint = f"{_changes(self._loaded)} {'; '.join(filter(None, hints))}"
+            output.result(self._as_json, hint, into=event["into"], hint=hint)
+            self._let_go()
+
+
+def preview(loaded: Event, as_json: bool | None) -> None:
+    if output.is_json(as_json):
+        output.json(**loaded)
+    else:
+        place = f"Queue {loaded['queue']}, into {loaded['into']}, check: {loaded['check']}"
+        style.show(*_parts(loaded | {"event": "loaded"}), Text(text.line(place, 1000)))
+
+
+def _parts(event: Event) -> list[RenderableType]:
+    rows = [
+        [Text(text.line(each)) for each in (job["key"], ", ".join(job["after"]), job["subject"])]
+        for job in (event["jobs"] if event["event"] == "loaded" else ())
+    ]
+    return [*([style.table(("KEY", "AFTER", "WHAT"), rows)] if rows else []), _in_words(event)]
+
+
+def _changes(loaded: Event) -> str:
+    counted = {"added": "new", "retried": "tried again", "updated": "with new text"}
+    counted |= {"removed": "removed", "skipped": "skipped as done"}
+    named = {"changed": "Done, though changed since", "kept_out": "Rejected, or in need of one"}
+    counts = ", ".join(
+        f"{len(loaded[key]):,} {what}" for key, what in counted.items() if loaded[key]
+    )
+    words = f"{text.count(len(loaded['jobs']), 'job')} to do" + (f" ({counts})." if counts else ".")
+    lists = (
+        f"{what}: {text.line(', '.join(loaded[k]))}." for k, what in named.items() if loaded[k]
+    )
+    return " ".join([words, *lists])
 
 
 def _print_json(event: Event) -> None:
@@ -47,6 +99,8 @@ def _in_words(event: Event) -> Text:
         facts = [f"{event['host']} (mode: {event['mode']})", f"{event['max']} at once"]
         facts += [f"{name}: {event[name]}" for name in ("check", "into", "review") if name in event]
         words = f"Serving {event['queue']} with {', '.join(facts)}."
+    elif kind == "loaded":
+        words = _changes(event)
     elif kind in ("limited", "resumed"):
         words = _LIMITED if kind == "limited" else "The outage is over."
     elif kind == "stopping":
@@ -65,8 +119,8 @@ def _in_words(event: Event) -> Text:
 class _Table:
     """Draws the running jobs from a thread of its own, below a line for each that has ended."""
 
-    def __init__(self, path: str, queue: str) -> None:
-        self._path, self._queue = path, queue
+    def __init__(self, path: str) -> None:
+        self._path, self._queue = path, ""
         self._running: dict[int, Event] = {}
         self._live = Live(console=Console(highlight=False), auto_refresh=False, transient=True)
         self._changed, self._is_closed = threading.Event(), False
@@ -84,11 +138,12 @@ class _Table:
         self._live.stop()
 
     def show(self, event: Event) -> None:
+        self._queue = event.get("queue", self._queue)
         if event["event"] == "started":
             self._running = self._running | {event["job"]: event}
         else:
             self._running = {job: e for job, e in self._running.items() if job != event.get("job")}
-            self._live.console.print(_in_words(event))
+            self._live.console.print(*_parts(event))
         self._changed.set()
 
     def _draw(self) -> None:
@@ -138,6 +193,9 @@ def summary(worked: Worked) -> str:
         paths = ", ".join(kept["paths"])
         lines.append(text.line(f"{kept['folder']} is kept, since only it has: {paths}", 500))
     if (tip := worked.tip) and not tip["passed"]:
-        failure = f"In a fresh folder, the check fails on the branch's tip, {tip['commit'][:10]}:"
-        lines[:0] = [failure, text.quoted(tip["output"])]
+        where = "Before any job" if "hint" in tip else "In a fresh folder"
+        failure = f"{where}, the check fails" + (
+            f" at {tip['commit'][:10]}:" if tip["commit"] else ":"
+        )
+        lines[:0] = filter(None, [failure, text.quoted(tip["output"]), tip.get("hint")])
     return "\n".join(lines)

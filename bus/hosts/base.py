@@ -314,6 +314,19 @@ class Host:
             )
         return [*self.limits(f"{parent_mode}"), *(["--model", words[1]] if extra else [])]
 
+    def sandbox_options(self, folder: str) -> list[str]:
+        """Returns the options under which a child edits and runs anything, in the host's sandbox.
+
+        Refuses if that cannot start here."""
+        raise RefusedError(
+            f'bus knows no sandbox of {self.title}; leave out mode = "sandbox", and allow what the '
+            "jobs need in its own settings"
+        )
+
+    def joined(self, granted: list[str], others: list[str]) -> list[str]:
+        """Returns both lists of options as one. Where they differ, `others` prevail."""
+        return [*granted, *others]
+
     def limits(self, parent_mode: str) -> list[str]:
         """Returns the options that allow a child no more than that mode does."""
         raise NotImplementedError

@@ -31,7 +31,8 @@ class Jobs(Record):
     queues: dict[str, dict[str, int]]
     """For each queue, how many jobs are in each state."""
     totals: dict[str, float]
-    """Of the jobs that match, listed or not: how many are in each state, and what they cost."""
+    """Of the jobs that match, listed or not: how many are in each state, and what they cost.
+    A job that was retried counts once, with the cost of all its tries."""
     left_out: int
     """How many of those are not listed."""
     partly_totalled: list[str]
@@ -82,7 +83,8 @@ def jobs(store: Store, limit: int, queue: str | None, since: int) -> Jobs:
         shown_as = "new" if is_held_back else status
         ids += latest[:limit]
         totalled += latest[:most]
-        totals[shown_as] += min(len(latest), most)
+        retried = store.column(SQL["retried"], ids=array(latest[:most]))
+        totals[shown_as] += min(len(latest), most) - len(retried)
         if len(latest) > most:
             partly.add(shown_as)
     [amounts] = store.rows(SQL["totals"], ids=array(totalled))
@@ -97,6 +99,9 @@ def jobs(store: Store, limit: int, queue: str | None, since: int) -> Jobs:
         if counts := queues.get(mailbox):
             counts["claimed"] -= held_back
             counts["new"] += held_back
+    for mailbox, status, count in store.rows(SQL["retried_in_queues"]):
+        if counts := queues.get(mailbox):
+            counts[status] -= count
     return Jobs(
         jobs=storage.get_all(store, ids),
         children={child.job: child for child in children.of_jobs(store, ids)},

@@ -29,6 +29,13 @@ WHERE kind = 'delegate' AND status = :status AND (via IS 'waiting' OR via IS 'wi
     AND (:queue IS NULL OR to_agent = :queue) AND coalesce(ended_at, :since) >= :since
 ORDER BY id DESC LIMIT :limit;
 
+-- name: retried
+-- Those of the jobs that a later one has taken the place of.
+SELECT id FROM messages WHERE id IN carray(:ids) AND retried_as IS NOT NULL;
+
+-- name: retried_in_queues
+SELECT to_agent, status, count(*) FROM messages INDEXED BY retried WHERE retried_as IS NOT NULL GROUP BY 1, 2;
+
 -- name: totals
 SELECT sum(report ->> 'seconds'), sum(report ->> 'tokens'), sum(report ->> 'cost_usd')
 FROM messages WHERE id IN carray(:ids) AND report IS NOT NULL;

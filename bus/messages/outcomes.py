@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.agents.model import SYSTEM
-from bus.messages import children, delivery, job_rules, reports, storage
+from bus.messages import children, delivery, job_rules, planned, reports, storage
 from bus.messages.model import Draft
 
 TYPE_CHECKING = False
@@ -26,9 +26,9 @@ def send(store: Store, job: Message, status: Ending, author: str, draft: Draft) 
     outcome = Draft(body=body, subject=draft.subject, key=draft.key, kind="reply")
     outcome.origin = storage.origin_of_answers(store, job)
     sender = registry.get(store, job.from_agent)
-    sent = storage.insert(
-        store, author, sender, outcome, about=job, lane=delivery.OUTCOME, outcome=status
-    )
+    # A plan's sender hears of all its jobs at the end.
+    lane = delivery.QUIET if planned.has(store, job.id) else delivery.OUTCOME
+    sent = storage.insert(store, author, sender, outcome, about=job, lane=lane, outcome=status)
     if len(report.get("replies", ())) == 1:  # It is the outcome's own body.
         del report["replies"]
     if report:
@@ -75,7 +75,10 @@ def send_one_for_many(store: Store, job: Message, status: Ending, why: str) -> N
     """Sends at most one notice a minute, so that a whole queue's end fills no mailbox."""
     words = f"Job #{job.id} in queue {job.queue} is {status}: {why}. See `bus jobs` for others."
     once = f"{status} {job.queue} {store.now // 60_000}"
-    storage.send_notice(store, job.from_agent, words, about=job, lane=delivery.OUTCOME, once=once)
+    if not planned.has(store, job.id):
+        storage.send_notice(
+            store, job.from_agent, words, about=job, lane=delivery.OUTCOME, once=once
+        )
 
 
 def id_for_sender(store: Store, message: Message) -> int | str:

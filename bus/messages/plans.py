@@ -4,6 +4,7 @@ import graphlib
 import heapq
 
 from bus import text
+from bus.agents.model import SYSTEM
 from bus.errors import UsageError
 from bus.messages import dependencies, states, storage
 from bus.messages.model import Draft, Message
@@ -82,3 +83,5 @@ def make_wait(store: Store, job: int, needs: list[Message]) -> None:
     elif unfinished := [need.id for need in needs if need.is_unfinished]:
         dependencies.add(store, job, unfinished)
         states.wait(store, job)
+    elif needs and storage.get(store, job, bare=True).to_agent == SYSTEM:
+        states.end(store, [job], "done")  # It only joins others.

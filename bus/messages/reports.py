@@ -74,6 +74,8 @@ def _work(report: dict[str, Any], worktree: str | None) -> list[str | None]:
         facts.append(f"no commits on branch {branch}" + (folder if left else ""))
     elif branch:
         facts.append(f"its branch is {branch}{folder}")
+    if (rejected := report.get("rejected")) and rejected["commit"]:
+        facts.append(f"then rejected, and taken out by {rejected['commit'][:10]}")
     facts += ["unsigned, since signing needed you or failed"] if report.get("unsigned") else []
     where = f", but kept in {worktree}" if worktree else ""
     kept = report.get("kept") or {}

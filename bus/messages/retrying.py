@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.agents import registry
 from bus.errors import RefusedError
-from bus.messages import dependencies, holds, job_rules, plans, storage
+from bus.messages import dependencies, holds, job_rules, planned, plans, storage
 from bus.messages.model import Draft
 from bus.store.database import queries
 
@@ -49,14 +49,14 @@ def give_to(
     store: Store, job: Message, recipient: Agent, origin: str | None = None, **changes: object
 ) -> list[int]:
     """As `retry`, for any recipient, and with these fields of the draft changed."""
-    made = [_copy(store, job, recipient, _needs(store, job), origin, changes)]
+    made = [copy(store, job, recipient, _needs(store, job), origin, changes)]
     for dependent in dependencies.failed_with(store, job.id):
         later = storage.get(store, dependent)
         needs = _needs(store, later)
         if cause := plans.lost_cause(store, needs):  # It comes back with that one's retry.
             dependencies.blame(store, [dependent], cause.id)
         else:
-            made.append(_copy(store, later, registry.get(store, later.to_agent), needs, origin, {}))
+            made.append(copy(store, later, registry.get(store, later.to_agent), needs, origin, {}))
     storage.check_room(store, recipient)
     return made
 
@@ -67,7 +67,7 @@ def _needs(store: Store, job: Message) -> list[Message]:
     )
 
 
-def _copy(
+def copy(
     store: Store,
     job: Message,
     recipient: Agent,
@@ -75,6 +75,7 @@ def _copy(
     origin: str | None,
     changes: dict[str, object],
 ) -> int:
+    """Makes the job that takes this one's place."""
     registry.note_if_empty(store, recipient)
     draft = Draft(
         body=job.body,
@@ -88,8 +89,13 @@ def _copy(
         after=[need.id for need in needs],
     )
     retried = storage.insert(store, job.from_agent, recipient, draft.but(**changes), about=job)
-    store.run(SQL["retried"], id=job.id, retry=retried)
+    note_retry(store, job.id, retried)
     plans.make_wait(store, retried, needs)
     if draft.origin:
         holds.screen_sent(store, [retried], [recipient])
     return retried
+
+
+def note_retry(store: Store, job: int, retry: int) -> None:
+    store.run(SQL["retried"], id=job, retry=retry)
+    planned.follow_retry(store, job, retry)

@@ -18,6 +18,7 @@ Mail that is not a job is done once it is confirmed. A request then stays open u
 from __future__ import annotations
 
 from bus.agents import registry
+from bus.agents.model import SYSTEM
 from bus.messages import dependencies, outcomes, storage
 from bus.store.database import UNANSWERED, array, queries
 
@@ -168,9 +169,12 @@ def withhold(store: Store, ids: list[int]) -> None:
 
 
 def release(store: Store, ids: list[int]) -> None:
-    """Offers messages that were held back."""
-    for mailbox, lane in set(store.rows(SQL["release"], ids=array(ids))):
+    """Offers messages that were held back. A job for bus itself has only joined others."""
+    released = store.rows(SQL["release"], ids=array(ids))
+    for mailbox, lane in {(mailbox, lane) for _, mailbox, lane in released}:
         storage.signal_unread(store, registry.get(store, mailbox), lane)
+    if joins := [job for job, mailbox, _ in released if mailbox == SYSTEM]:
+        end(store, joins, "done")
 
 
 def park(store: Store, job: int, recipient: str, note: str) -> None:

@@ -60,7 +60,7 @@ UPDATE messages SET status = 'claimed', via = 'withheld', holder = 'bus' WHERE i
 
 -- name: release
 UPDATE messages SET status = 'new', via = NULL, holder = NULL WHERE id IN carray(:ids) AND {from}
-RETURNING to_agent, lane;
+RETURNING id, to_agent, lane;
 
 -- name: park
 UPDATE messages SET status = 'claimed', via = 'parked', holder = 'human', to_agent = :recipient,

@@ -9,6 +9,7 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from bus import hosts, install, settings, text, trust
 from bus.agents.model import Agent
@@ -30,7 +31,7 @@ _PRE_COMMIT = 'git reset -q --soft "$BUS_BASE" && git hook run pre-commit'
 class Options:
     """As the flags of `bus delegate` and `bus work`."""
 
-    host: str = hosts.DEFAULT
+    host: str | None = None
     acp: str | None = None
     host_arguments: Sequence[str] = ()
     cwd: str | None = None
@@ -44,6 +45,11 @@ class Options:
     max_tokens: int | None = None
     sandbox: bool = True
     review: str | None = None
+    mode: str | None = None
+    granted: Sequence[str] = ()
+    """The host's arguments under `[work]`."""
+    is_approved: bool = False
+    """An approved `[work]` says how these children run, whoever starts them."""
 
 
 @dataclass
@@ -71,6 +77,10 @@ class Terms(LandingTerms):
     limits: Limits = field(default_factory=Limits)
     remarks: list[str] = field(default_factory=list)
     reviewer: Reviewer | None = None
+    granted: list[str] = field(default_factory=list)
+    """The host's options that come from the user, by `mode` and `[work]`."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """The options that a child keeps when it is resumed with a job."""
 
 
 def resolve(
@@ -89,7 +99,7 @@ def resolve(
     if options.acp is not None or (options.host == hosts.OF_ANY_COMMAND and not command):
         command = _agent_command(store, session, options, limits.checkout or folder)
     terms = Terms(
-        host=hosts.OF_ANY_COMMAND if command else hosts.get(options.host).name,
+        host=hosts.OF_ANY_COMMAND if command else hosts.get(options.host or hosts.DEFAULT).name,
         command=command or [],
         host_arguments=list(options.host_arguments),
         folder=folder,
@@ -101,7 +111,9 @@ def resolve(
         project=projects.of(project.root_of(folder)),
         remind_after=settings.load().remind_after,
         limits=limits,
+        chosen={name: getattr(options, name) for name in ("check", "into", "review", "sandbox")},
     )
+    terms.granted = [*_of_mode(store, session, terms, options), *options.granted]
     if terms.timeout == 0:
         raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
     chosen = host_options(session, terms, folder)
@@ -118,7 +130,7 @@ def resolve(
 
 def _agent_command(store: Store, session: Agent | None, options: Options, folder: str) -> list[str]:
     """Returns the words of --acp's command: a person's own, or one in an approved bus.toml."""
-    if not options.acp or options.host not in (hosts.DEFAULT, hosts.OF_ANY_COMMAND):
+    if not options.acp or options.host not in (None, hosts.DEFAULT, hosts.OF_ANY_COMMAND):
         raise UsageError("name the agent with --acp 'COMMAND', or else with --host")
     file = project.read(project.root_of(folder), project.SETTINGS)
     named = project.settings_in(file).agents
@@ -142,12 +154,27 @@ def _agent_command(store: Store, session: Agent | None, options: Options, folder
     return [os.path.abspath(found), *arguments]
 
 
+def _of_mode(store: Store, session: Agent | None, terms: Terms, options: Options) -> list[str]:
+    if options.mode is None:
+        return []
+    if options.mode != "sandbox":
+        raise UsageError(
+            f'there is no mode {text.line(options.mode, 40)!r}; use "sandbox", or give the host\'s '
+            "own options after --, or as args"
+        )
+    if not options.is_approved and (session or trust.is_in_a_session(store)):
+        raise RefusedError("only your user may give --mode; ask them to put it under [work]")
+    return hosts.get(terms.host).sandbox_options(terms.folder)
+
+
 def host_options(session: Agent | None, terms: Terms, folder: str) -> list[str]:
     """Returns the host's options for a child in that folder. Refuses wider permissions."""
     host = hosts.get(terms.host)
     if session is None:
-        return host.options(None, terms.host_arguments)
+        return host.joined(terms.granted, host.options(None, terms.host_arguments))
     own = hosts.get(session.host)
+    if terms.granted and not terms.host_arguments:
+        return host.joined(terms.granted, own.limits_of(session, host, folder))
     options = host.options(own.permission_of(session), terms.host_arguments)
     return [*own.limits_of(session, host, folder), *options]
 
@@ -217,12 +244,13 @@ def _read_project(store: Store, session: Agent | None, terms: Terms, options: Op
     elif file and not file.is_approved:
         chosen = project.Settings(checks=chosen.checks)
     is_agent = session is not None or trust.is_in_a_session(store)
-    if check and not is_named:
+    if check and not is_named and not (options.is_approved and check == chosen.work.get("check")):
         _require_a_command(check, list(chosen.checks), is_agent=is_agent)
     terms.check, terms.setup = check and chosen.checks.get(check, check), chosen.setup
     terms.setup_inputs = chosen.setup_inputs
     terms.check_timeout = text.milliseconds(chosen.check_timeout)
-    if is_agent and (terms.check or terms.setup):
+    is_approved = options.is_approved and chosen.sandbox.enabled
+    if is_agent and (terms.check or terms.setup) and not is_approved:
         _require_unconfined(session)
     terms.protect, terms.tests = chosen.protect, chosen.tests
     if not options.sandbox and is_agent:

@@ -24,6 +24,7 @@ from bus.messages import (
     history,
     holds,
     places,
+    planned,
     pools,
     questions,
     receive,
@@ -38,8 +39,8 @@ from bus.system import environment, interrupts, projects, upgrades
 from bus.workers import private, remains, spending
 from bus.workers.child import launchers, start
 from bus.workers.child.launchers.headless import HeadlessLauncher
-from bus.workers.landing import branches, lander, last_check, staging
-from bus.workers.options import Options, host_options, require_hooks, resolve
+from bus.workers.landing import branches, first_check, lander, last_check, staging
+from bus.workers.options import Options, Terms, host_options, require_hooks, resolve
 from bus.workers.outages import Outages
 from bus.workers.streaks import Streaks
 from bus.workers.worktrees import removal
@@ -60,7 +61,8 @@ class Worked(Record):
     ok: bool
     """No job of the queue remains, none has failed since the pool started, and `tip` passed."""
     tip: dict[str, Any] | None
-    """The last check of the branch, in a fresh folder: its `commit`, `passed` and `output`."""
+    """The last check of the branch, in a fresh folder: its `commit`, `passed` and `output`.
+    Or the first check, with a `hint`, if that stopped the pool."""
     kept: list[dict[str, Any]]
     """Each landed job's worktree that was kept: its `folder`, and the `paths` that only it has."""
     done: list[int]
@@ -121,13 +123,28 @@ class Pool:
         """A job that ended undone in the folder where the next would start."""
         self._is_limited = self._has_stopped_children = self._is_stalled = False
         self._checked_out_at: float | None = None
+        self._is_start_checked = False
+        self._failed_start: dict[str, Any] | None = None
         self._wakes, self._wake = os.pipe()
         self._upgrade = upgrades.Upgrade(
             "bus.workers.child.supervisor", lambda words: self._tell("outdated", hint=words)
         )
 
-    def run(self, most: int | None, *, until_empty: bool) -> Worked:
+    @property
+    def terms(self) -> Terms:
+        return self._terms
+
+    def run(
+        self,
+        most: int | None,
+        *,
+        until_empty: bool,
+        even_if_failing: bool = False,
+        load: Callable[[], Event] | None = None,
+    ) -> Worked:
+        """`load` fills the queue once the pool has it, and returns the fields of that event."""
         store, terms = self._store, self._terms
+        self._is_start_checked = even_if_failing
         with ExitStack() as stack:
             for descriptor in (self._wakes, self._wake):
                 stack.callback(os.close, descriptor)
@@ -151,7 +168,13 @@ class Pool:
             )
             if self._terms.into:
                 self._terms.remarks += filter(None, [branches.bring_up_to_date(self._terms)])
-                branches.tip(self._terms)
+            if load:
+                self._tell("loaded", **load())
+            if terms.into:
+                branches.tip(terms)
+                with store.write(durable=False):
+                    place = f"{terms.project}", terms.into, self._queue, f"{terms.source}"
+                    planned.note_branch(store, *place)
             self._announce(most)
             self._remove_landed_worktrees()
             while self._step(most, until_empty=until_empty):
@@ -163,7 +186,7 @@ class Pool:
                 listener.wait(pause, also=self._wakes)
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
-            tip = self._check_the_tip()
+            tip = self._failed_start or self._check_the_tip()
         return self._result(tip)
 
     def _places(self, most: int | None) -> int:
@@ -379,7 +402,7 @@ class Pool:
         with store.read():
             if not self._next_job():
                 return False
-        if not self._is_the_folder_sound():
+        if not (self._is_the_start_sound() and self._is_the_folder_sound()):
             return False
         with store.write(durable=False):
             while (number := self._next_job()) and self._never_asks:
@@ -414,6 +437,24 @@ class Pool:
             place = {"window": record.window, "branch": record.branch} if record else {}
             self._tell("started", job=job.id, child=child.name, subject=job.preview(100), **place)
         return True
+
+    def _is_the_start_sound(self) -> bool:
+        """Stops the pool, with nothing spent, if the check fails before any job has begun."""
+        terms, was_checked, self._is_start_checked = self._terms, self._is_start_checked, True
+        if was_checked or (terms.shares_its_check and self._running):
+            return True
+        commit = branches.tip(terms) if terms.into else terms.base
+        if not first_check.is_due(terms, commit):
+            return True
+        self._tell("checking", hint="running the check once, before any child starts")
+        try:
+            env = environment.for_program()
+            self._failed_start = first_check.run(terms, commit, env, self._look_for_interrupts)
+        except InterruptedError:
+            return False
+        if self._failed_start:
+            self._stop("the check fails before any job has changed a thing")
+        return not self._failed_start
 
     def _is_the_folder_sound(self) -> bool:
         """Stops the pool if a job has left edits for which every later one would be blamed."""

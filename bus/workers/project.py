@@ -3,7 +3,7 @@
 import hashlib
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,14 @@ from bus.system import folders, git
 SETTINGS, INCLUDE = "bus.toml", ".worktreeinclude"
 _LARGEST = 100_000
 _MOST_DOTS = 300  # tomllib needs memory for the square of a dotted key's length.
+_WORK: dict[str, tuple[tuple[type, ...], str]] = {
+    **dict.fromkeys(("check", "mode", "review", "host", "acp"), ((str,), "text, in quotes")),
+    **dict.fromkeys(("into", "base", "timeout"), ((str,), "text, in quotes")),
+    **dict.fromkeys(("max", "max_tokens"), ((int,), "a whole number")),
+    **dict.fromkeys(("headless", "worktree"), ((bool,), "true or false")),
+    "max_cost": ((int, float), "a number, such as 20"),
+    "args": ((list,), "a list"),
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,8 @@ class Settings:
     protect: list[str] | None = None
     tests: list[str] | None = None
     sandbox: Sandbox = Sandbox()
+    work: dict[str, Any] = field(default_factory=dict)
+    """Defaults for the options of `bus work`."""
 
     @property
     def changes_a_guard(self) -> bool:
@@ -99,9 +109,10 @@ def settings_in(file: File | None) -> Settings:
 
 
 def _settings(table: dict[str, Any]) -> Settings:
-    _require_known(table, Settings, "")
+    _require_known(table, Settings.__annotations__, "")
     table["sandbox"] = _sandbox(table.get("sandbox", {}))
     found = Settings(**table)
+    _require_work(found.work)
     if not isinstance(found.checks, dict):
         raise ValueError('checks must be a table, as in [checks] test = "make test"')
     if not isinstance(found.agents, dict):
@@ -134,14 +145,28 @@ def _settings(table: dict[str, Any]) -> Settings:
 def _sandbox(table: object) -> Sandbox:
     if not isinstance(table, dict) or not isinstance(table.get("enabled", True), bool):
         raise ValueError("sandbox must be a table, as in [sandbox] enabled = false")
-    _require_known(table, Sandbox, " under [sandbox]")
+    _require_known(table, Sandbox.__annotations__, " under [sandbox]")
     _require_lists(table, write="~/.tool", read="~/.ssh", env="TEST_TOKEN")
     return Sandbox(**table)
 
 
-def _require_known(table: dict[str, Any], kind: type, where: str) -> None:
-    known = kind.__annotations__
-    if unknown := table.keys() - known.keys():
+def _require_work(table: object) -> None:
+    if not isinstance(table, dict):
+        raise ValueError("work must be a table, as in [work] max = 3")
+    _require_known(table, _WORK, " under [work]")
+    _require_lists(table, args="--model")
+    for key, value in table.items():
+        kinds, words = _WORK[key]
+        if type(value) not in kinds or value == "" or "\0" in f"{value}":
+            raise ValueError(f"{key} under [work] must be {words}")
+
+
+def _require_known(table: dict[str, Any], known: Collection[str], where: str) -> None:
+    if where and (misplaced := table.keys() & Settings.__annotations__.keys() - {*known}):
+        raise ValueError(f"{min(misplaced)} is{where}, where it has no effect; move it to the top")
+    if not where and (misplaced := table.keys() & _WORK.keys()):
+        raise ValueError(f"{min(misplaced)} belongs under [work]; move it there")
+    if unknown := table.keys() - {*known}:
         raise ValueError(f"unknown key {min(unknown)!r}{where} (known: {', '.join(known)})")
 
 

@@ -44,6 +44,7 @@ def resume(
     options: Options,
     *,
     close: bool,
+    keeps_terms: bool,
 ) -> Resumed:
     old = record.as_child.get("worktree")
     agent = _once_exited(store, agent, record)
@@ -53,7 +54,7 @@ def resume(
             f"{agent.name}'s host has kept no conversation of it; start a new session by that "
             "name, which gets its mail"
         )
-    terms = _terms(store, session, record, old, job, options)
+    terms = _terms(store, session, record, old, job, options, keeps_terms)
     worktree = _worktree(old, terms) if old else None
     folder = f"{record.cwd}"
     if not os.path.isdir(folder):
@@ -129,6 +130,7 @@ def _terms(
     old: dict[str, str] | None,
     job: Draft | None,
     options: Options,
+    keeps_terms: bool,
 ) -> Terms:
     if (
         options.cwd
@@ -145,12 +147,22 @@ def _terms(
     if not os.path.isdir(folder or ""):
         raise RefusedError(f"it worked in {folder}, which is gone; make that folder again")
     options = replace(options, host=record.host, acp=None, cwd=folder, worktree=bool(old))
+    if job and keeps_terms:
+        had = record.as_child.get("chosen") or {"into": old and old["into"]}
+        had["sandbox"] = options.sandbox and (had.get("sandbox", True) or session is not None)
+        given = {name: getattr(options, name) for name in ("check", "into", "review")}
+        options = replace(options, **had | {name: each for name, each in given.items() if each})
     terms = resolve(store, session, options, record.as_child.get("command"))
     if not job and (terms.is_checked or terms.timeout or terms.limits.caps):
         raise UsageError(
             "a check, a landing, a timeout or a cap needs a job; give one after the name"
         )
-    terms.remarks.clear()
+    kept = [
+        f"{name}: {value}"
+        for name in ("check", "into", "review")
+        if (value := getattr(options, name))
+    ]
+    terms.remarks[:] = [", ".join(kept)] if kept else []
     return terms
 
 

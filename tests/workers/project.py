@@ -12,6 +12,7 @@ from tests.support.played_child import Children
 
 GIT = "git -c user.name=T -c user.email=t@example.org -c protocol.file.allow=always"
 CHECK = "! grep BROKEN *.txt"
+QUEUE = "--queue", "q", "--headless", "--even-if-failing"  # Only a job's check is to run.
 
 
 class Repository:
@@ -75,11 +76,11 @@ class Project(Repository):
 
     def pool(self, *argv, **options):
         """Starts a pool, and returns it once it serves."""
-        return Pool(self.home.lines("bus", "work", "--queue", "q", "--headless", *argv, **options))
+        return Pool(self.home.lines("bus", "work", *QUEUE, *argv, **options))
 
     def work(self, *argv, status=0, **options):
         """Runs a pool until the queue is empty, and returns its events."""
-        command = "work", "--queue", "q", "--headless", "--until-empty", *argv
+        command = "work", *QUEUE, "--until-empty", *argv
         return self.events(*command, status=status, **options)
 
     def events(self, *argv, status=0, **options):

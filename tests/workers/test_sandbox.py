@@ -122,7 +122,7 @@ def test_the_project_can_allow_more_and_a_person_can_turn_it_off(project, home):
         ("sandbox = false", "must be a table"),
         ("[sandbox]\nenabled = 'no'", "enabled = false"),
         ("[sandbox]\nwrite = '~/a'", "write must be a list"),
-        ("[sandbox]\nprotect = []", "unknown key 'protect' under [sandbox]"),
+        ("[sandbox]\nprotect = []", "protect is under [sandbox]"),
         ("[checks]\ntests = ['a']", "move it to the top"),
     ],
 )

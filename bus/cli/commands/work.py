@@ -5,6 +5,7 @@ from typing import Any
 
 from bus import hosts
 from bus.api import Bus
+from bus.api.messages import WAKES
 from bus.cli import body_input, output
 from bus.cli.commands import read
 from bus.cli.options import Annotated, Argument, AsJson, Me, Option, Subject
@@ -12,7 +13,10 @@ from bus.errors import UsageError
 
 Cwd = Annotated[str | None, Option("--cwd", metavar="DIR", help="Where the child works.")]
 Worktree = Annotated[bool, Option("--worktree", help="Give it its own git worktree and branch.")]
-HostName = Annotated[str, Option("--host", metavar="HOST", help="The agent to start.")]
+HostName = Annotated[
+    str | None,
+    Option("--host", metavar="HOST", help=f"The agent to start (default {hosts.DEFAULT})."),
+]
 Acp = Annotated[
     str | None,
     Option("--acp", metavar="COMMAND", help="Or any ACP agent: from bus.toml, or a command."),
@@ -82,7 +86,7 @@ def delegate(
     into: Into = None,
     review: Review = None,
     no_sandbox: NoSandbox = False,
-    host: HostName = hosts.DEFAULT,
+    host: HostName = None,
     acp: Acp = None,
     headless: Headless = False,
     timeout: Timeout = None,
@@ -132,10 +136,26 @@ def delegate(
 
 
 def work(
-    queue: Annotated[str, Option("--queue", metavar="Q", help="The queue to serve.")],
     words: Annotated[
-        list[str] | None, Argument(metavar="-- HOST_ARG", help="For each child's host.")
+        list[str] | None,
+        Argument(metavar="PLAN -- HOST_ARG", help="A Markdown or JSON plan; - for stdin."),
     ] = None,
+    queue: Annotated[
+        str | None, Option("--queue", metavar="Q", help="The queue to serve, if not the plan's.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan's jobs, and stop.")] = False,
+    again: Annotated[
+        str | None, Option("--again", metavar="KEYS", help="Run these ended jobs again, or all.")
+    ] = None,
+    mode: Annotated[
+        str | None,
+        Option(
+            "--mode", metavar="sandbox", help="Let children run anything in their host's sandbox."
+        ),
+    ] = None,
+    even_if_failing: Annotated[
+        bool, Option("--even-if-failing", help="Start without first running the check.")
+    ] = False,
     most: Annotated[
         int | None, Option("--max", metavar="N", help="How many children work at once (default 3).")
     ] = None,
@@ -149,7 +169,7 @@ def work(
     into: Into = None,
     review: Review = None,
     no_sandbox: NoSandbox = False,
-    host: HostName = hosts.DEFAULT,
+    host: HostName = None,
     acp: Acp = None,
     headless: Headless = False,
     timeout: Timeout = None,
@@ -158,21 +178,38 @@ def work(
     me: Me = None,
     as_json: AsJson = None,
 ) -> int:
-    """Start a fresh child for each of a queue's jobs.
+    """Start a fresh child for each job of a plan, or of a queue.
 
-    Ctrl-C lets the running children finish. A second one stops them, and costs no job a try.
+    Run it again to go on with a plan. Ctrl-C lets the running children finish. A second one stops
+    them, and costs no job a try. [work] in bus.toml holds defaults for these options.
 
     Example:
+      bus work plan.md
       bus work --queue night --max 3 --check test --into night --max-cost 20 --until-empty
     """
     own, options = _child_options(locals())
-    if own:
-        raise UsageError("a pool takes its jobs from --queue; put the host's arguments after --")
-    from bus.cli import pool_view
+    if len(own) > 1:
+        raise UsageError("name one plan, and put the host's arguments after --")
+    from bus.cli import background, pool_view
 
-    with Bus(me=me) as bus, pool_view.shown(bus, queue, as_json) as show:
-        worked = bus.work(queue, max=most, until_empty=until_empty, on_event=show, **options)
-    output.result(as_json, pool_view.summary(worked), event="end", **worked.as_json())
+    plan = next(iter(own), None)
+    content = body_input.read_stdin(8 << 20, "give the plan's path") if plan == "-" else plan
+    options |= {"mode": mode, "again": [key.strip() for key in again.split(",")] if again else []}
+    with Bus(me=me) as bus:
+        if dry_run and content is not None:
+            pool_view.preview(bus.preview_plan(content, queue, **options), as_json)
+            return 0
+        is_a_lead = plan and bus.me.is_session and bus.advice_for_asker() == WAKES
+    if dry_run:
+        raise UsageError("--dry-run shows a plan; name one")
+    options |= {"max": most, "until_empty": until_empty, "even_if_failing": even_if_failing}
+    let_go = background.split() if is_a_lead else None
+    with Bus(me=me) as bus, pool_view.shown(bus, as_json, let_go) as show:
+        worked = bus.work(queue, plan=content, on_event=show, **options)
+    summary = pool_view.summary(worked) + "\n`bus review` has the night." * bool(
+        plan and worked.done
+    )
+    output.result(as_json, summary, event="end", **worked.as_json())
     return 0 if worked.ok else 1
 
 
@@ -182,6 +219,9 @@ def resume(
         list[str] | None, Argument(metavar="[JOB] -- HOST_ARG", help="A job for it; - for stdin.")
     ] = None,
     subject: Subject = None,
+    unchecked: Annotated[
+        bool, Option("--unchecked", help="Drop the check, branch and reviewer that it had.")
+    ] = False,
     check: Check = None,
     into: Into = None,
     review: Review = None,
@@ -205,9 +245,12 @@ def resume(
         raise UsageError("give the job as one quoted argument; --wait and --close need one")
     job = body_input.from_stdin() if own == ["-"] else next(iter(own), None)
     with Bus(me=me) as bus:
-        resumed = bus.resume(name, job, subject=subject, close=close, **options)
+        resumed = bus.resume(
+            name, job, subject=subject, close=close, unchecked=unchecked, **options
+        )
         where = f"in tmux window {resumed.window}" if resumed.window else "headless"
         what = f", with job #{resumed.message.id}" if resumed.message else ""
+        what += "".join(f" ({remark})" for remark in resumed.remarks)
         if not wait or not output.is_json(as_json):
             summary = f"{resumed.name} is starting {where}{what}; {resumed.unread:,} unread."
             output.result(as_json, summary, **resumed.as_json())
@@ -228,6 +271,8 @@ def trust(
     Example:
       bus trust --yes
     """
+    import re
+
     from bus.cli.commands import watch
 
     def agrees(path: str, content: str) -> bool:
@@ -237,6 +282,11 @@ def trust(
             if path.endswith(".toml")
             else "Copy the ignored files that match into each child's worktree?"
         )
+        if path.endswith(".toml") and re.search(r"(?m)^\s*\[?\s*work\s*[].=]", content):
+            question += (
+                " [work] also holds for a pool that an agent starts here, even if it allows more "
+                "than that agent may do."
+            )
         return yes or watch.ask(f"\n== {path}\n{content}", question)
 
     with Bus() as bus:

@@ -44,4 +44,7 @@ def story(message: Message, replies: list[Message], forecast: Forecast) -> None:
     if message.is_job and (measured := reports.summary(message.report or {}, None)):
         status.append("\n" + text.visible(measured))
     trust = Text(trust_in([message, *replies]) or "", "dim")
+    if message.retried_as:  # How its old try ended is no longer news.
+        status.append(f"\nIt was retried as #{message.retried_as}, which `bus show` has.")
+        replies = []
     show(trust, _full_text(message), status, *map(_full_text, replies), wrap=False)

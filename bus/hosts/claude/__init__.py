@@ -237,6 +237,16 @@ class Claude(Host):
 
         return permissions.within(parent_mode, extra)
 
+    def sandbox_options(self, folder: str) -> list[str]:
+        from bus.hosts.claude import sandbox
+
+        return sandbox.options()
+
+    def joined(self, granted: list[str], others: list[str]) -> list[str]:
+        from bus.hosts.claude import permissions
+
+        return permissions.joined(granted, others) if granted else others
+
     def mode_of(self, options: list[str], folder: str) -> str:
         from bus.hosts.claude import permissions
 

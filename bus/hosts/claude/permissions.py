@@ -144,6 +144,19 @@ def kept(command: list[str], folder: str, limits: list[str], *, with_grants: boo
     return [*options, "--settings=" + json.dumps(settings)] if settings else options
 
 
+def joined(granted: list[str], others: list[str]) -> list[str]:
+    """Returns the options with their --settings made into one, since only the last would count."""
+    rest, settings, words = [], dict[str, Any](), iter([*granted, *others])
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag == "--settings":
+            given = _settings_among([(flag, value if equals else next(words, ""))], ".")
+            settings = _merged(given, settings)
+        else:
+            rest.append(word)
+    return [*rest, "--settings=" + json.dumps(settings)] if settings else rest
+
+
 def _settings_among(options: list[tuple[str, str | None]], folder: str) -> dict[str, Any]:
     """Returns what the last --settings holds. A file that has gone may have held limits."""
     value = dict(options).get("--settings") or "{}"

@@ -230,6 +230,19 @@ class Codex(Host):
 
         return permissions.limits(config_folder(), parent_mode)
 
+    def sandbox_options(self, folder: str) -> list[str]:
+        from bus.hosts import sandbox_trial
+
+        sandbox_trial.require(self.title, ["codex", "sandbox", "--", "true"], "install bubblewrap")
+        return ["--sandbox", "workspace-write", "--ask-for-approval", "never"]
+
+    def joined(self, granted: list[str], others: list[str]) -> list[str]:
+        from bus.hosts.codex import options as command_line
+
+        if granted[:1] != ["--sandbox"]:
+            return [*granted, *others]
+        return command_line.overridden(granted[:4], [*granted[4:], *others])
+
     def mode_of(self, options: list[str], folder: str) -> str:
         from bus.hosts.codex import options as command_line
 

@@ -49,3 +49,27 @@ CREATE TABLE questions (
 ) STRICT;
 
 CREATE INDEX parking ON questions (job) WHERE is_parking;
+
+CREATE TABLE planned (
+    project    TEXT NOT NULL,
+    queue      TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    job        INTEGER NOT NULL,
+    title      TEXT NOT NULL,
+    own_text   TEXT NOT NULL,
+    whole_text TEXT NOT NULL,
+    names      TEXT NOT NULL,
+    PRIMARY KEY (project, queue, key)
+) STRICT;
+
+CREATE INDEX planned_jobs ON planned (job);
+CREATE INDEX retried ON messages (to_agent, status) WHERE retried_as IS NOT NULL;
+
+CREATE TABLE landing_branches (
+    project TEXT NOT NULL,
+    branch  TEXT NOT NULL,
+    queue   TEXT NOT NULL,
+    source  TEXT NOT NULL,
+    ts      INTEGER NOT NULL,
+    PRIMARY KEY (project, branch, queue)
+) STRICT;

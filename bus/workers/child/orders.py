@@ -73,6 +73,7 @@ class Orders:
             "worktree": self.worktree
             and {name: getattr(self.worktree, name) for name in _TO_MAKE_IT_AGAIN},
             "is_pooled": self.is_pooled,
+            "chosen": self.terms.chosen,
             "tmux": server,
             "pane": pane,
         }

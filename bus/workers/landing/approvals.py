@@ -6,7 +6,7 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM
 from bus.errors import RefusedError
-from bus.messages import candidates, children, finish, states, storage
+from bus.messages import candidates, children, finish, reports, states, storage
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment
@@ -90,6 +90,7 @@ def deny(store: Store, job: int, shown: str, why: str | None) -> None:
         note = f"the person denied it ({faults})" + (f": {text.line(why)}" if why else "")
         found.record.take_back()
         candidates.remove(store, job)
+        reports.update(store, job, rejected={"why": note, "commit": None})
         finish.fail(store, found.job, note)
 
 

@@ -76,6 +76,12 @@ def first_tip(terms: LandingTerms) -> str:
     return start
 
 
+def is_made_by_bus(root: str, name: str) -> bool:
+    """By the branch's reflog or, once that has expired, by bus's own record."""
+    log = git.ask(root, "log", "--walk-reflogs", "--format=%gs", f"refs/heads/{name}", "--")
+    return log.rpartition("\n")[2] == "bus" if log else bool(_read(root, name).source)
+
+
 def bring_up_to_date(terms: LandingTerms) -> str | None:
     """Moves a branch that bus made to its source, once that has all its work.
 
@@ -85,11 +91,10 @@ def bring_up_to_date(terms: LandingTerms) -> str | None:
     if not (old := repository.tip(root, name)):
         return None
     with _changing(root, name) as branch:
-        log = git.ask(root, "log", "--walk-reflogs", "--format=%gs", f"refs/heads/{name}", "--")
-        is_made_by_bus = (log or "").rpartition("\n")[2] == "bus"
+        is_ours = is_made_by_bus(root, name)
         if not branch.tips:
-            branch.source, branch.tips = terms.source if is_made_by_bus else None, [old]
-        source = branch.source if is_made_by_bus or not log else None
+            branch.source, branch.tips = terms.source if is_ours else None, [old]
+        source = branch.source if is_ours else None
         new = source and source.startswith("refs/") and repository.commit(root, source)
         if new and new != old and _note_if_merged(root, branch, old, new):
             with suppress(git.GitError):  # It has just moved, and so has unmerged work.

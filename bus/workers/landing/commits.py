@@ -7,6 +7,7 @@ from bus import text
 from bus.messages.model import Message
 from bus.system import git
 from bus.workers.landing.record import JobRecord
+from bus.workers.landing.terms import LandingTerms
 from bus.workers.worktrees import repository
 
 _WIDTH = 72
@@ -46,16 +47,19 @@ def signing_in(root: str) -> dict[str, str]:
 def make(record: JobRecord, tree: str, parent: str) -> str:
     """Notes in the record whether a signature was wanted and could not be had."""
     assert record.work and record.terms.root
-    root, signing = record.terms.root, record.terms.signing
     report = text.visible(record.work.reply["body"]).strip()
     if len(report) > _LONGEST_BODY:
         report = f"{report[:_LONGEST_BODY]}…"
     message = "\n\n".join(filter(None, [record.title, report, f"Bus-Job: {record.job}\n"]))
-    record.is_unsigned = False
+    commit, record.is_unsigned = signed(record.terms, tree, parent, message)
+    return commit
+
+
+def signed(terms: LandingTerms, tree: str, parent: str, message: str) -> tuple[str, bool]:
+    """Returns a commit, and whether it lacks a signature that the user asks for."""
     try:
-        return repository.new_commit(root, tree, [parent], message, signing)
+        return repository.new_commit(f"{terms.root}", tree, [parent], message, terms.signing), False
     except git.GitError:
-        if not signing:
+        if not terms.signing:
             raise
-    record.is_unsigned = True
-    return repository.new_commit(root, tree, [parent], message)
+    return repository.new_commit(f"{terms.root}", tree, [parent], message), True

@@ -1,0 +1,131 @@
+"""The account of the work on one branch since it was last merged. Each job stands in it once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bus import text
+from bus.errors import NotFoundError
+from bus.fast import json
+from bus.messages import planned
+from bus.store.database import Store, queries
+from bus.system import git, projects
+from bus.workers import remains
+
+SQL = queries(__file__)
+
+_AMOUNTS = ("seconds", "tokens", "cost_usd")
+
+
+@dataclass
+class Review:
+    branch: str
+    source: str
+    """What it is to be merged into."""
+    jobs: list[dict[str, Any]]
+    """Each has `id`, `key`, `subject`, `status`, `flags`, `landed`, and its cost over all tries."""
+    waits: list[dict[str, Any]]
+    """Each `job` that waits for the person, with `why`, and the `command` that moves it."""
+    failures: list[dict[str, Any]]
+    """Each cause: its `job`, `why`, and the jobs that it `holds_up`."""
+    kept: list[dict[str, Any]]
+    totals: dict[str, float]
+
+
+def of(store: Store, folder: str, branch: str | None) -> Review:
+    """Call it in a transaction."""
+    project = projects.of(folder)
+    served = planned.branches(store, project) if project else []
+    if not (branch := branch or next((name for name, _, _ in served), None)):
+        raise NotFoundError("no pool has landed work in this project; name a branch, or `cd` there")
+    queues = [queue for name, queue, _ in served if name == branch]
+    source = next((source for name, _, source in served if name == branch), "HEAD")
+    has_it = git.ask(folder, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
+    if not (has_it or queues):
+        raise NotFoundError(f"this project has no branch {text.line(branch, 80)}; correct the name")
+    rows = store.rows(SQL["jobs"], project=project, branch=branch, queues=json.dumps(queues))
+    jobs = _since_the_last_merge(_latest_tries(rows), branch, _unmerged(folder, branch, source))
+    own = (f"{project}", "")
+    stuck = [remains.stuck(store, queue, own) for queue in queues]
+    totals: dict[str, float] = dict.fromkeys(_AMOUNTS, 0)
+    for job in jobs:
+        totals[job["status"]] = totals.get(job["status"], 0) + 1
+        totals |= {name: round(totals[name] + job[name], 6) for name in _AMOUNTS}
+    kept = [job.pop("kept") for job in jobs]
+    return Review(
+        branch=branch,
+        source=source.removeprefix("refs/heads/"),
+        jobs=jobs,
+        waits=[each for left in stuck for each in remains.what_waits(store, left)],
+        failures=_failures(jobs),
+        kept=[each for each in kept if each and projects.of(each["folder"])],
+        totals=totals,
+    )
+
+
+def _latest_tries(rows: list[tuple[Any, ...]]) -> list[dict[str, Any]]:
+    jobs, spent_before = [], dict[int, dict[str, float]]()
+    for number, key, subject, status, via, note, retry, cause, ended_at, measured in rows:
+        report, before = json.loads(measured or "{}"), spent_before.pop(number, {})
+        amounts = {name: report.get(name, 0) + before.get(name, 0) for name in _AMOUNTS}
+        if retry:
+            spent_before[retry] = amounts
+        elif not (status == "cancelled" and f"{note}".startswith("replaced ")):
+            state = {None: status, "held": "claimed", "assigned": "claimed"}.get(via, via)
+            rejected = report.get("rejected")
+            jobs.append(
+                {
+                    "id": number,
+                    "key": key,
+                    "subject": "(held mail)" if via == "withheld" else text.line(subject, 100),
+                    "status": "rejected" if rejected else state,
+                    "flags": report.get("flags") or {},
+                    "into": report.get("into"),
+                    "landed": report.get("landed"),
+                    "note": rejected["why"] if rejected else note,
+                    "failed_with": cause,
+                    "ended_at": ended_at,
+                    "kept": report.get("kept"),
+                    **{name: report.get(name, 0) for name in ("insertions", "deletions")},
+                    **amounts,
+                }
+            )
+    return jobs
+
+
+def _unmerged(folder: str, branch: str, source: str) -> set[str]:
+    """Returns the branch's commits that its source lacks."""
+    tip = f"refs/heads/{branch}"
+    sides = git.ask(
+        folder, "rev-list", "--left-right", "--end-of-options", f"{source}...{tip}", "--"
+    )
+    own = {line[1:] for line in (sides or "").split() if line.startswith(">")}
+    if own and "<" in f"{sides}":  # It may have been squashed or rebased.
+        from bus.workers.worktrees import merged
+
+        return set() if merged.has_all_of(folder, source, tip) else own
+    return own
+
+
+def _since_the_last_merge(
+    jobs: list[dict[str, Any]], branch: str, unmerged: set[str]
+) -> list[dict[str, Any]]:
+    jobs = [job for job in jobs if job.pop("into") in (None, branch)]
+    gone = [job for job in jobs if job["landed"] and job["landed"] not in unmerged]
+    merged_at = max((job["ended_at"] or 0 for job in gone), default=0)
+    return [
+        job
+        for job in jobs
+        if (job["landed"] in unmerged if job["landed"] else (job["ended_at"] or 1e99) > merged_at)
+    ]
+
+
+def _failures(jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    ended = [job for job in jobs if job["status"] in ("failed", "expired", "cancelled")]
+    notes = {job["id"]: job["note"] or job["status"] for job in jobs}
+    causes: dict[int, dict[str, Any]] = {}
+    for job in ended:
+        number = job["failed_with"] or job["id"]
+        why = notes.get(number, "it ended before the last merge")
+        cause = causes.setdefault(number, {"job": number, "why": why, "holds_up": []})
+        cause["holds_up"] += [job["id"]] if job["failed_with"] else []
+    return [*causes.values()]

@@ -1,0 +1,242 @@
+"""Reads a Markdown plan: sections with headings such as "Task 3", or else a checklist."""
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from bus import text
+from bus.errors import UsageError
+from bus.workers.plans.model import MOST_JOBS, Item, fault, require_room
+
+_NUMBER = r"\d+(?:\.\d+)*[a-z]?"
+_CODE = rf"(?:T|[A-Z]{{1,6}}(?:-|(?=\d\d))){_NUMBER}"
+_TASK = re.compile(rf"(?:(?i:task|iteration) +#?({_NUMBER}|[A-Z]\d*\b|{_CODE})|(T-?{_NUMBER}))\b")
+_LABEL = re.compile(rf"\[?({_CODE}|\d+(?:\.\d+)+[a-z]?|\d+[a-z]?(?=[.):](?:\s|$)))(?![\w-])")
+_BOX = re.compile(r"\[([ xX~/-]?)\]\*?(?=\s|$)")
+_LINE_WITH_A_BOX = re.compile(r"(?m)^\s*(?:[-*+]|\d+[.)])[ \t]+\[ \]")
+_FRONT_MATTER = re.compile(
+    r"\A\s*(---|\+\+\+)[ \t]*\n(?=\s*[\w-]+ *[:=]).*?\n\1[ \t]*$", re.S | re.M
+)
+_ORDER = re.compile(r"(?i)\((after:|depends on:?|depends:)([^()]*)\)")
+_ROOM_FOR_CONTEXT, _MOST_CONTEXT = 10_000_000, 20_000  # Characters, for all jobs and for one.
+
+
+@dataclass
+class _Block:
+    """A heading, or a list item that has a box."""
+
+    start: int
+    end: int
+    words: str
+    level: int = 0
+    """Of a heading."""
+    box: str | None = None
+    number: str = ""
+    is_nested: bool = False
+    """Inside another item that has a box."""
+    headings: list["_Block"] = field(default_factory=list)
+
+
+def read(content: str) -> tuple[list[Item], list[str]]:
+    """Returns the jobs, and remarks on what is none."""
+    content = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), content)
+    if not re.search(r"(?mi)^#+ \W*(task|iteration|t-?\d)", content):
+        require_room(len(re.findall(r"(?m)^[-*+] \[ \]", content)) - MOST_JOBS // 10)
+    tokens = MarkdownIt("commonmark").disable("inline").parse(content)
+    lines, (headings, boxes) = content.split("\n"), _blocks(tokens)
+    is_by_section = bool(sections := _sections(headings, boxes, len(lines)))
+    jobs = sections or _checklist(boxes, lines)
+    if not jobs:
+        raise UsageError('it has no job; write each as "- [ ] …", or under "### Task 1: …"')
+    require_room(len(jobs))
+    covered = {line for block, _ in jobs for line in range(block.start, block.end)}
+    _require_nothing_hidden(tokens, {label for _, label in jobs}, covered, is_by_section)
+    items = _items(jobs, lines, "\n".join(lines[: jobs[0][0].start]).strip())
+    covered |= {block.start for job, _ in jobs for block in job.headings}
+    if strays := [box.start + 1 for box in boxes if box.box == " " and box.start not in covered]:
+        return items, [f"checkboxes that are in no job: {len(strays):,}, from line {strays[0]}"]
+    return items, []
+
+
+def _blocks(tokens: list[Token]) -> tuple[list[_Block], list[_Block]]:
+    headings: list[_Block] = []
+    boxes: list[_Block] = []
+    above: list[_Block] = []
+    quoted = outer_end = 0
+    for index, token in enumerate(tokens):
+        quoted += token.nesting * token.type.startswith("blockquote")
+        if quoted or not token.map:
+            continue
+        start, end = token.map
+        if token.type == "heading_open" and not token.level:
+            level = int(token.tag[1])
+            above = [each for each in above if each.level < level]
+            headings.append(_Block(start, end, tokens[index + 1].content, level, headings=above))
+            above = [*above, headings[-1]]
+        elif token.type == "list_item_open" and tokens[index + 1].type.endswith("_open"):
+            words = tokens[index + 2].content
+            if box := _BOX.match(words):
+                made = _Block(start, end, words[box.end() :].strip(), box=box[1].lower() or " ")
+                made.number, made.headings = token.info, above
+                made.is_nested = made.start < outer_end
+                outer_end = max(outer_end, made.end)
+                boxes.append(made)
+    return headings, boxes
+
+
+def _plain(words: str) -> str:
+    return re.sub(r"^(?:\[P\]|[^\w\[]|_)*", "", words.replace("**", ""))
+
+
+def _sections(headings: list[_Block], boxes: list[_Block], end: int) -> list[tuple[_Block, str]]:
+    found: list[tuple[_Block, str]] = []
+    for heading in headings:
+        current = found[-1][0] if found and found[-1][0].end == end else None
+        if current and heading.level > current.level:
+            continue
+        if current:
+            current.end = heading.start
+        if box := _BOX.match(heading.words):
+            heading.box, heading.words = box[1].lower(), heading.words[box.end() :].strip()
+        if label := _TASK.match(_plain(heading.words)):
+            heading.end = end
+            found.append((heading, label[1] or label[2]))
+    if len(found) == 1 and found[0][0].level == 1:  # That is the title of a checklist.
+        return []
+    starts = [box.start for box in boxes]
+    for section, _ in found:
+        own = boxes[bisect_left(starts, section.start) : bisect_left(starts, section.end)]
+        is_ticked = section.box == "x" or (own and all(box.box == "x" for box in own))
+        section.box = "x" if is_ticked else " "
+    return found
+
+
+def _checklist(boxes: list[_Block], lines: list[str]) -> list[tuple[_Block, str]]:
+    outermost = [box for box in boxes if not box.is_nested]
+    are_numbered = len({box.number for box in outermost} - {""}) == len(outermost)
+    found = []
+    for box in outermost:
+        match = _TASK.match(words := _plain(box.words)) or _LABEL.match(words)
+        own_number = box.number if are_numbered else ""
+        found.append((box, next(filter(None, match.groups())) if match else own_number))
+    # Among labelled jobs, a section with no label at all is a list of criteria.
+    if 2 * sum(bool(label) for _, label in found) > len(found):
+        labelled = {_section_of(box) for box, label in found if label}
+        found = [(box, label) for box, label in found if _section_of(box) in labelled]
+    jobs: list[tuple[_Block, str]] = []
+    title = None
+    for (box, label), after in zip_longest(found, [label for _, label in found[1:]]):
+        is_bare = not "".join(lines[box.start + 1 : box.end]).strip()
+        if (
+            label and is_bare and (after or "").startswith(f"{label}.")
+        ):  # The title of the next ones.
+            title = box, label
+            continue
+        if title and label.startswith(f"{title[1]}."):
+            box.headings = [*box.headings, title[0]]
+        if box.box not in (" ", "x"):
+            raise fault(box.start + 1, f"[{box.box}] could mean begun or dropped; write [ ] or [x]")
+        jobs.append((box, label))
+    return jobs
+
+
+def _section_of(block: _Block) -> int:
+    return block.headings[-1].start if block.headings else -1
+
+
+def _require_nothing_hidden(
+    tokens: list[Token], labels: set[str], covered: set[int], is_by_section: bool
+) -> None:
+    """Refuses a plan in which a slip has turned what looks like a job into code or HTML."""
+    for token in tokens:
+        if token.type not in ("fence", "code_block", "html_block") or not token.map:
+            continue
+        line, length = token.map[0] + 1, token.map[1] - token.map[0]
+        is_open = token.type == "fence" and length == len(token.content.splitlines()) + 1
+        if is_by_section:
+            hidden = re.findall(r"(?mi)^#+ +task (\d{1,9})\b", token.content)
+            is_lost = any(
+                n not in labels and (is_open or f"{int(n) + 1}" in labels) for n in hidden
+            )
+        else:
+            is_meant = token.type == "fence" or token.content.lstrip().startswith("<!--")
+            is_lost = (is_open or not (is_meant or token.map[0] in covered)) and bool(
+                _LINE_WITH_A_BOX.search(token.content)
+            )
+        if is_lost:
+            raise fault(
+                line,
+                "the code or HTML that starts here holds what looks like a job; close its fence, "
+                "take out the indent, or add a blank line",
+            )
+
+
+def _items(jobs: list[tuple[_Block, str]], lines: list[str], context: str) -> list[Item]:
+    room = min(_MOST_CONTEXT, _ROOM_FOR_CONTEXT // len(jobs))
+    context = context if len(context) <= room else f"{context[:room]}\n(cut here)"
+    places = {label.casefold(): place for place, (_, label) in enumerate(jobs) if label}
+    items: list[Item] = []
+    made_up: Counter[str] = Counter()
+    for block, label in jobs:
+        first = " ".join(block.words.split())
+        title = _title(block.words.split("\n")[0], label)
+        key = label or "-".join(re.findall(r"\w+", title.casefold()))[:60] or "job"
+        made_up[key] += not label
+        key += f"-{made_up[key]}" if made_up[key] > 1 else ""
+        own = "\n".join(lines[block.start : block.end]).strip("\n").rstrip()
+        if not (title or "\n" in own):
+            raise fault(block.start + 1, "this job has no text; write it, or remove it")
+        item = Item(block.start + 1, key, title, own, is_ticked=block.box == "x")
+        item.subject = f"{label}: {title}".strip(": ") if label else title
+        item.side_by_side = _section_of(block) if "[P]" in first else None
+        for kind, listed in _ORDER.findall(first):
+            is_strict = kind.casefold() == "after:"
+            item.keeps_order &= not is_strict
+            item.names += _named(listed, item.line, places, jobs, is_strict=is_strict)
+        under = " > ".join(each.words for each in block.headings if each.level != 1)
+        parts = [own, under and f"It stands under: {under}"]
+        parts += ["It is one job of a plan. Leave the plan's other jobs, and its file, alone."]
+        parts += [context and f"The plan begins:\n\n{context}"]
+        item.body = "\n\n".join(filter(None, parts))
+        items.append(item)
+    return items
+
+
+def _title(first_line: str, label: str) -> str:
+    words = _plain(_ORDER.sub("", first_line))
+    found = label and (_TASK.match(words) or _LABEL.match(words))
+    words = (words[found.end() :].lstrip("].):\u2013\u2014- \t") if found else words).replace(
+        "[P]", ""
+    )
+    return " ".join(words.split())
+
+
+def _named(
+    listed: str,
+    line: int,
+    places: dict[str, int],
+    jobs: list[tuple[_Block, str]],
+    *,
+    is_strict: bool,
+) -> list[str]:
+    """Returns the labels in a list such as "T1, T3-T5". Words in "depends on" are only prose."""
+    names = []
+    for part in re.split(r"[,;&]|\band\b", re.sub(r"(?i)\btasks? |[#*`]", "", listed)):
+        if (part := part.strip().casefold()) in ("", "none"):
+            continue
+        ends = (
+            [part] if part in places else re.split(r"\s*(?:[-\u2013]|\.\.|\bto\b|through)\s*", part)
+        )
+        if len(ends) <= 2 and all(end in places for end in ends):
+            names += [label for _, label in jobs[places[ends[0]] : places[ends[-1]] + 1] if label]
+        elif is_strict or re.fullmatch(rf"[a-z]*-?{_NUMBER}", ends[0]) or re.match(r"t-?\d", part):
+            first = part.split()[0]
+            if is_strict or first not in places:
+                raise fault(line, f"no job has the label {text.line(part, 60)!r}; correct it")
+            names.append(jobs[places[first]][1])
+    return names
