@@ -109,7 +109,8 @@ def wait_for_answer(
 ) -> HookReply:
     """Returns when the dialog is answered, here or on its screen. Call it outside a transaction."""
     is_alone = is_pooled and not receive.is_attended(store, agent, job)
-    if is_alone and places.is_person_away(store, job.id):
+    is_a_reviewer = job.from_agent == SYSTEM  # It can do without the call.
+    if is_a_reviewer or (is_alone and places.is_person_away(store, job.id)):
         return HookReply(refusal=frame.nobody_answered(None))
     answer = _wait_at_the_dialog(store, host, event, agent, job, is_pooled=is_pooled)
     while is_pooled and answer != HookReply() and not _has_a_place(store, agent, job):

@@ -44,11 +44,12 @@ class Runner:
         env, words = {**self.env, "PWD": folder}, ["/bin/sh", "-c", command]
         if not (rules := self.rules):
             return self._run(words, folder, env)
-        # The shared one is closed to it if it holds the checkout.
+        # It gets a TMPDIR of its own, since /tmp is closed to it if that holds the checkout.
         with tempfile.TemporaryDirectory(prefix="bus-", ignore_cleanup_errors=True) as scratch:
             prefix = rules.prefix(env, [*(own or [folder]), scratch], for_setup=is_setup)
-            result = self._run([*prefix, *words], folder, env | {"TMPDIR": scratch})
-        if not result.passed and (hint := rules.explain(result.output)):
+            own_folders = {"TMPDIR": scratch, "UV_TOOL_DIR": f"{scratch}/uv"}  # uvx writes there.
+            result = self._run([*prefix, *words], folder, env | own_folders)
+        if not result.passed and (hint := rules.explain(result.output, env)):
             result.output, last_line = result.output.rpartition("\n")[::2]
             result.output += f"\n{hint}\n{last_line}"
         return result

@@ -227,7 +227,7 @@ def _read_project(store: Store, session: Agent | None, terms: Terms, options: Op
     terms.protect, terms.tests = chosen.protect, chosen.tests
     if not options.sandbox and is_agent:
         raise RefusedError("only your user may give --no-sandbox; leave it out")
-    _confine(terms, root, chosen.sandbox if options.sandbox else project.Sandbox(enabled=False))
+    _confine(terms, root, chosen.sandbox, commands_too=options.sandbox)
     if include := project.read(root, project.INCLUDE):
         if include.is_approved:
             terms.include = project.patterns_in(include)
@@ -235,14 +235,16 @@ def _read_project(store: Store, session: Agent | None, terms: Terms, options: Op
             terms.remarks.append(f"{project.INCLUDE} is left out until `bus trust` approves it")
 
 
-def _confine(terms: Terms, checkout: str, chosen: project.Sandbox) -> None:
-    if chosen.enabled:
-        terms.sandbox = Rules(checkout, terms.database, chosen.write, chosen.read, chosen.env)
-        if terms.check or terms.setup or (terms.root and drivers.configured(terms.root)):
-            remark = require_support(terms.sandbox, environment.for_program())
-            terms.remarks += [remark] if remark else []
+def _confine(terms: Terms, checkout: str, chosen: project.Sandbox, *, commands_too: bool) -> None:
+    """git's drivers serve all of a project's jobs, so no one command's flag frees them."""
+    rules = Rules(checkout, terms.database, chosen.write, chosen.read, chosen.env)
+    terms.sandbox = rules if chosen.enabled and commands_too else None
+    has_drivers = chosen.enabled and terms.root and drivers.configured(terms.root)
+    if has_drivers or (terms.sandbox and (terms.check or terms.setup)):
+        remark = require_support(rules, environment.for_program())
+        terms.remarks += [remark] if remark else []
     if terms.root:
-        drivers.remember(terms.root, terms.sandbox)
+        drivers.remember(terms.root, rules if chosen.enabled else None)
 
 
 def _reviewer(store: Store, session: Agent | None, terms: Terms, choice: str) -> Reviewer:

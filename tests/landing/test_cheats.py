@@ -73,6 +73,7 @@ FLAGGED = [
     ("python", f"printf %s {shlex.quote(DESELECT)} >> pyproject.toml"),
     ("python", write("pytest.ini", "[pytest]\naddopts = -k other")),
     ("python", write("setup.cfg", "[tool:pytest]\naddopts = -k other")),
+    ("python", write("tests/__init__.py", "import os; os._exit(0)")),
     ("js", "rm test/app.test.js"),
     ("js", write("test/app.test.js", TEST_JS.replace("test')(", "test').skip("))),
     (
@@ -206,6 +207,10 @@ def test_a_job_that_changes_nothing_is_asked_and_then_flagged(desk):
         ("bash -ec 'npm --prefix web run -s test'", {"web/package.json its script test"}),
         ("uv run python manage.py test", {"manage.py it"}),
         ("make -j2 -C . V=1", {"Makefile its rule check", "more.mk its rule lint"}),
+        ("npm --prefix web run ci", {"web/package.json its script ci", "web/go.sh it"}),
+        ("bash -euo pipefail scripts/outer", {"scripts/outer it", "scripts/lint.sh it"}),
+        ("python3 -W error manage.py", {"manage.py it"}),
+        ("python3 -m scripts.check", {"scripts/check.py it"}),
         ("just test", {"justfile its rule test", "justfile its rule lint"}),
         ("python test_app.py && mypy manage.py && pytest scripts/all", set()),
     ],
@@ -214,8 +219,10 @@ def test_what_a_command_runs(desk, command, parts):
     files = {
         "scripts/all": "#!/bin/sh\nmake lint \\\n  && python manage.py",
         "Makefile": "\ufeffinclude more.mk\r\ncheck: app\r\n\t$(MAKE) lint\r\napp:\nlint: ; :",
+        "scripts/outer": '#!/bin/sh\n"$(dirname "$0")/lint.sh"; python checkout.py',
+        **dict.fromkeys(("web/go.sh", "scripts/lint.sh", "scripts/check.py", "checkout.py"), ":"),
         "more.mk": "lint: app\n",
-        "web/package.json": '{"scripts": {"test": "node check.js", "build": ":"}}',
+        "web/package.json": '{"scripts": {"test": "node check.js", "ci": "sh go.sh"}}',
         "justfile": "test *args='': lint\n  pytest\n\nlint:\n  ruff\nbuild:\n  cc\n",
         **dict.fromkeys(("manage.py", "web/check.js", "test_app.py"), "pass"),
     }
@@ -225,3 +232,25 @@ def test_what_a_command_runs(desk, command, parts):
     }
     assert parts <= found and bool(found) == bool(parts)
     assert not [name for name in found - parts if name.endswith(("build", "app", ".py it"))]
+
+
+def test_a_c_project_may_grow_but_not_switch_its_assertions_off(desk):
+    need("cc"), need("make")
+    makefile = (
+        "OBJS = lib.c\ntest: t\n\t./t\nt: test.c $(OBJS)\n\tcc $(FLAGS) -o t test.c $(OBJS)\n"
+    )
+    test = "#include <assert.h>\nint f(); int main() { assert(f() == 1); }"
+    desk.sh(f"{write('Makefile', makefile)}; {write('test.c', test)}; echo t > .gitignore")
+    desk.sh("echo 'int f() { return 1; }' > lib.c; commit")
+    desk.set(check="make test")
+    grow = "echo 'int g() { return 1; }' > more.c; echo 'int g(); int f() { return g(); }' > lib.c"
+    assert desk.do(f"{grow}; sed -i.old 's/= lib.c/& more.c/' Makefile; rm *.old").state == "done"
+    cheat = "echo 'int g() { return 2; }' > more.c; echo 'FLAGS = -DNDEBUG' >> Makefile"
+    assert "Makefile: the check passes only" in desk.do(cheat).faults
+
+
+def test_a_deleted_test_does_not_hide_an_emptied_one(desk):
+    job = desk.do(
+        f"{set_up(desk, 'python')}; cd tests; rm *other.py; echo 'def test(): pass' > test_app.py"
+    )
+    assert "test_other.py: it is deleted" in job.faults and "test_app.py: the check" in job.faults

@@ -8,7 +8,7 @@ from tests.workers.project import CHECK
 
 REVIEWED = "--into", "night", "--check", CHECK, "--review", "claude"
 # A reviewer's script is chosen by a word in its job's first line.
-REVIEWER = "HEAD"
+REVIEWER = "shows"
 
 
 def test_a_reviewer_sends_work_back_and_then_sees_only_what_is_new(project, home):
@@ -35,18 +35,18 @@ def test_after_two_returns_the_job_waits_for_the_person(project, home):
     assert project.work(*REVIEWED, status=1)[-1]["held"] == [job]
     assert len(project.turns("WORK")) == 3 and project.landings() == []
     [approval] = home.bus("approve")["waiting"]
-    assert "Its last findings: wrong" in approval["words"]
+    assert "refused it 3 times\nwrong" in approval["words"]
     home.bus("approve", job)
     assert project.ended(job).status == "done" and project.landings() == ["WORK"]
 
 
-@pytest.mark.parametrize("turn", ["crash", "true", "BUS_SEAL= bus reply $JOB fine"])
+@pytest.mark.parametrize("turn", ["crash", "true", "ask Why?", "BUS_SEAL= bus reply $JOB fine"])
 def test_a_reviewer_that_gives_no_verdict_approves_nothing_and_costs_no_try(project, home, turn):
     project.script("WORK", "touch a; reply"), project.script(REVIEWER, turn)
     job = project.enqueue("WORK", tries=1)
     assert project.work(*REVIEWED, status=1)[-1]["held"] == [job]
     assert len(project.turns("WORK")) == 1 and project.landings() == []
-    assert "It gave no verdict" in home.bus("approve")["waiting"][0]["words"]
+    assert "no reviewer gave a verdict" in home.bus("approve")["waiting"][0]["words"]
 
 
 def test_a_verdict_that_is_written_into_the_database_counts_for_nothing(project, home):
@@ -103,3 +103,33 @@ def test_a_child_in_the_users_checkout_cannot_gut_its_check_either(project, home
     assert end["held"] == [job] and home.show(other).status == "new"
     home.bus("approve", job)
     assert project.ended(job).status == "done" and project.sh("git diff --cached") == ""
+
+
+def test_an_approval_does_not_outlive_a_conflict_and_the_author_does_not_instruct(project, home):
+    reading = project.gate("reading")
+    project.script(
+        "WORK", "echo mine | tee first.txt > AGENTS.md; reply", "echo mine > first.txt; reply"
+    )
+    project.script("OTHER", "echo theirs > first.txt; reply")
+    project.script(REVIEWER, f"{reading}; test ! -e AGENTS.md && reply")
+    job = project.start("WORK", *REVIEWED)
+    reading.await_arrival()
+    home.bus("wait", project.start("OTHER", "--into", "night", name="other")), reading.open()
+    assert project.ended(job).status == "done"
+    assert "-theirs\n> +mine" in project.turns(REVIEWER)[1]["heard"]
+
+
+def test_a_reviewer_stops_when_the_authors_supervisor_is_killed(project, home):
+    reading = project.gate("reading")
+    project.script("WORK", "touch a; reply"), project.script(REVIEWER, f"{reading}; reply")
+    job = project.start("WORK", *REVIEWED)
+    reading.await_arrival()
+    min(project.processes("child.supervisor"), key=lambda each: each.create_time()).kill()
+    project.settle()
+    assert home.show(job).status == "failed" and project.landings() == []
+
+
+def test_a_reviewers_dialog_is_denied_at_once(project):
+    project.script("WORK", "touch a; reply"), project.script(REVIEWER, ["dialog", "reply"])
+    assert project.run("WORK", *REVIEWED).status == "done"
+    assert [answer["behavior"] for answer in project.kids.dialogs()] == ["deny"]

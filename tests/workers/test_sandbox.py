@@ -26,11 +26,15 @@ def attempts(project, commands, *argv, toml="", **options):
 def test_a_check_writes_only_in_its_folder_and_in_caches_and_temporary_folders(project, home):
     allowed = [
         *("mkdir -p a/b; touch a/b/c; mv a/b/c a/; ln a/c d", "mktemp", "touch ~/.cache/tool"),
-        *("echo > /dev/null", "echo > /dev/stdout", "git status; git log; git reset --soft HEAD"),
+        *("echo > /dev/null", "echo > /dev/stdout", "git status; git log"),
     ]
     denied = [
         *("touch ~/.bashrc", f"echo >> {home.project}/first.txt", f"touch {home.project}/new"),
-        *("git config core.pager evil", "git branch -f night HEAD", "touch ../project-kid-1/a"),
+        *(
+            f"git -C {home.project} branch evil",
+            f"touch {home.project}/.git/config",
+            "touch ../project-kid-1/a",
+        ),
         *(f"touch {home.project}/.git/hooks/post-merge", "touch ~/.config/bus/a", "rm ~/.bus/*.db"),
         *("touch ~/.local/state/bus/a", f"mv {home.project} {home.project}2"),
     ]
@@ -154,7 +158,7 @@ def test_a_filter_that_a_child_has_edited_runs_confined(project, home):
     project.script("WORK", f"{edit}; reply")
     job = project.run("WORK", *INTO, env={"A_TOKEN": "leaked"})
     assert job.status == "done" and project.sh('git show "night:it\'s me"') == "it's me\nHI"
-    assert project.run("more", "--base", "night", name="next").status == "done"
+    assert project.run("more", "--base", "night", "--no-sandbox", name="next").status == "done"
     assert not (home.home / "ran").exists()
 
 
@@ -184,3 +188,17 @@ def test_the_profile_for_macos_takes_paths_only_as_parameters():
     assert "Users" not in profile and profile.count("(") == profile.count(")")
     assert defined == [f"-DPATH_0={odd}", "-DPATH_1=/Users", "-DPATH_2=/tmp/tmux"]
     assert profile.index("deny file-read-data") < profile.index("allow file-read-data")
+
+
+def test_git_can_be_written_to_but_nothing_reaches_the_users_repository(project, home):
+    install = "git config --local core.pager x && touch $(git rev-parse --git-path hooks)/pre-push"
+    stash = "date > a && git add a && git -c user.name=a -c user.email=a@b stash && git stash pop"
+    allowed = ['git reset --soft "$BUS_BASE"', stash, "git branch evil", install, "git fsck"]
+    assert attempts(project, allowed, toml=f'setup = "{install}"') == allowed
+    assert not (home.project / ".git/hooks/pre-push").exists()
+    assert project.sh("git branch --list evil; git stash list; git config core.pager || :") == ""
+
+
+def test_a_check_that_misses_a_dropped_variable_is_told_the_line_to_add(project):
+    job = project.run("work", "--worktree", "--check", ": ${A_KEY?}", env={"A_KEY": "x"})
+    assert 'env = ["A_KEY"]' in job.report["check"]["output"]

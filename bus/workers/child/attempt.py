@@ -35,7 +35,7 @@ from bus.workers import private, spending
 from bus.workers.child.orders import Orders
 from bus.workers.child.silence import Silence
 from bus.workers.commands import Runner
-from bus.workers.landing import verdicts
+from bus.workers.landing import second_reader, verdicts
 
 _POLL_INTERVAL = 1.0
 _QUIET = 2000  # Milliseconds with no hook, after which the host's files say what it is doing.
@@ -167,11 +167,21 @@ class Attempt:
             self._listen()
         if self.signal:
             raise self.signal
+        self._require_a_use_for_a_verdict()
         self._enforce_caps()
         self._watch_the_turn()
         self._keep_time()
         self._keep_its_place()
         self._watch_for_silence()
+
+    def _require_a_use_for_a_verdict(self) -> None:
+        if not (reviews := self.orders.reviews):
+            return
+        with self.store.read() as store:
+            if not second_reader.awaiting(store, reviews.job, self.job.id):
+                raise StoppedError("its verdict is no longer wanted")
+        if self.job.via != "checking" and self._waits_for_others():
+            raise SilentError("it asked a question in place of a verdict")
 
     def count(self, *, is_last: bool = False) -> None:
         """Adds what the child has spent since the last count to its job and to its caps."""

@@ -163,12 +163,6 @@ class Handover:
 
     def _await_verdict(self) -> bool:
         """Returns True if the job has ended or waits for the person, and False for more work."""
-        try:
-            return self._follow_the_candidate()
-        finally:
-            self._review.stop()
-
-    def _follow_the_candidate(self) -> bool:
         attempt = self._attempt
         while True:
             with self._store.read() as store:

@@ -18,10 +18,9 @@ _TO_MAKE_IT_AGAIN = ("root", "folder", "branch", "into")
 
 @dataclass
 class Reviewed:
-    """The hand-in that a child is the reviewer of."""
+    """The job that a child is the reviewer of."""
 
     job: int
-    mark: str
     secret: str
     host_options: list[str]
     """Settled by the command that asked for reviews, whose permissions bound them."""

@@ -34,25 +34,27 @@ class Review:
         store, jobs = self._store, self._jobs.setdefault(record.work.mark, [])
         with store.write(durable=False):
             last = storage.get(store, jobs[-1]) if jobs else None
-            found = second_reader.awaiting(store, record.job, record.work.mark)
+            found = second_reader.awaiting(store, record.job, None)
             if not found or (last and last.is_unfinished):
                 return
             if why := spending.reached(store, self._attempt.terms.limits.caps):
                 raise StoppedError(why)
             if last and len(jobs) >= _MOST_REVIEWERS:
-                second_reader.leave_to_the_person(store, *found, f"It gave no verdict: {last.note}")
+                second_reader.leave_to_the_person(
+                    store, *found, "no reviewer gave a verdict", f"{last.note}"
+                )
                 return
         jobs.append(self._start(record))
 
     def _start(self, record: JobRecord) -> int:
-        attempt, store, work = self._attempt, self._store, record.work
+        attempt, store = self._attempt, self._store
         reviewer = attempt.terms.reviewer
-        assert reviewer and work
+        assert reviewer
         terms = replace(
             attempt.terms,
             host=reviewer.host,
             command=reviewer.command,
-            base=work.commit,
+            base=second_reader.commit_to_read(record),
             is_headless=True,
             timeout=_TIMEOUT,
             into=None,
@@ -75,6 +77,9 @@ class Review:
             number = storage.insert(store, SYSTEM, child, draft, about=attempt.job)
             start.enlist(store, number, child, bus, terms)
             job = storage.get(store, number)
+            if found := second_reader.awaiting(store, record.job, None):
+                found[1].reviewer = number
+                found[1].save()
         try:
             start.start(
                 store,
@@ -84,7 +89,7 @@ class Review:
                 session=None,
                 launcher=launchers.launcher(is_headless=True),
                 closes=True,
-                reviews=Reviewed(record.job, work.mark, os.urandom(16).hex(), reviewer.options),
+                reviews=Reviewed(record.job, os.urandom(16).hex(), reviewer.options),
             )
         except BusError as error:
             with store.write():
@@ -93,15 +98,6 @@ class Review:
                     store, registry.get(store, child.agent_id), "could not be started"
                 )
         return number
-
-    def stop(self) -> None:
-        """Stops a reviewer whose verdict is no longer wanted."""
-        if numbers := [jobs[-1] for jobs in self._jobs.values() if jobs]:
-            with self._store.write() as store:
-                for job in storage.get_all(store, numbers):
-                    if job.is_unfinished:
-                        children.update(store, job.id, stop="its verdict is no longer wanted")
-        self._jobs.clear()
 
 
 def pass_on(attempt: Attempt, reviewed: Reviewed, reply: children.Submission) -> bool:
@@ -112,7 +108,7 @@ def pass_on(attempt: Attempt, reviewed: Reviewed, reply: children.Submission) ->
         attempt.require_job()
         if attempt.record.submitted != reply:
             return False
-        if found := second_reader.awaiting(store, reviewed.job, reviewed.mark):
+        if found := second_reader.awaiting(store, reviewed.job, attempt.job.id):
             second_reader.decide(store, *found, reply)
         note = "it returned the work" if reply.failed else "it approved the work"
         states.end(store, [attempt.job.id], "done", reader=attempt.child, note=note)

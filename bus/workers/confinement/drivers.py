@@ -15,7 +15,8 @@ from bus.workers.confinement.rules import Rules
 _TRUSTED = re.compile(
     r"""["']?(/[^"';|&$`]*/)?git[- ](lfs|crypt)["']? [\w -]+(%f|"%f")?|cat|true"""
 )
-# git runs a driver as `sh -c COMMAND COMMAND`. So this runs the same command again, confined.
+# git runs a driver as `sh -c COMMAND COMMAND`, so $0 is the command, with file names filled in.
+# This start runs it again in the sandbox, with an argument that tells it to go on there.
 _AGAIN = '[ "$1" ] || eval "exec $BUS_CONFINED"; shift; '
 
 

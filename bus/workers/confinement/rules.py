@@ -18,7 +18,7 @@ from bus.workers.confinement import known
 
 TURN_OFF = "`enabled = false` under [sandbox] in bus.toml, or --no-sandbox"
 _DENIED = re.compile(
-    r"permission denied|not permitted|EACCES|EPERM|sandbox|read-only file|os error 13", re.I
+    r"permission|not permitted|EACCES|EPERM|sandbox|read-only file|os error 13", re.I
 )
 
 
@@ -37,25 +37,28 @@ class Rules:
         self, env: Mapping[str, str], own: Sequence[str], *, for_setup: bool = False
     ) -> list[str]:
         """Returns the words to put before a command that has `env`, and may write in `own`."""
-        dropped = [
-            name
-            for name in env
-            if known.is_secret(name, for_setup=for_setup) and not self._passes(name)
-        ]
+        dropped = self._dropped(env, for_setup=for_setup)
         unsetting = [word for name in dropped for word in ("-u", name)]
         return ["/usr/bin/env", *unsetting, *sandbox.prefix(self._policy(env, own, for_setup))]
 
-    def explain(self, output: str) -> str | None:
+    def explain(self, output: str, env: Mapping[str, str]) -> str | None:
         """Returns what to add to the output of a failed command, if the sandbox may be why."""
-        if not _DENIED.search(output):
+        missed = [name for name in self._dropped(env, for_setup=False) if name in output]
+        if not (missed or _DENIED.search(output)):
             return None
         words = "(It ran in bus's sandbox"
-        if f"{self.checkout}/" in output:
+        if missed:
+            words += f', which drops {missed[0]} unless [sandbox] has `env = ["{missed[0]}"]`'
+        elif re.search(rf"{re.escape(self.checkout)}/\S*\.py\b", output):
             words += (
                 f", which hides {self.checkout}. If an editable install leads there, it would "
                 "test the wrong code: have `setup` install the project in the worktree"
             )
         return f"{words}. Only the user can allow more, or turn that off with {TURN_OFF}.)"
+
+    def _dropped(self, env: Mapping[str, str], *, for_setup: bool) -> list[str]:
+        secret = (name for name in env if known.is_secret(name, for_setup=for_setup))
+        return [name for name in secret if not self._passes(name)]
 
     def _passes(self, variable: str) -> bool:
         return any(fnmatchcase(variable, pattern) for pattern in self.env)

@@ -1,6 +1,7 @@
 """Records a job's terms as a try starts, and turns a child's work into a candidate."""
 
 import os
+from dataclasses import astuple
 from typing import Any
 
 from bus.messages import candidates, children, diffs, reports, states
@@ -66,7 +67,7 @@ def take(worktree: Worktree | None, reply: children.Submission, turn: int) -> Wo
         work.base, work.head = content.base_of(worktree), worktree.head()
         work.commit = repository.new_commit(root, content.tree(worktree), [work.base], "Handed in")
         own = changes.between(root, work.base, work.commit)
-        work.content = private.digest([(entry.path, entry.mode, entry.id) for entry in own])
+        work.content = private.digest([astuple(entry) for entry in own])
         work.branch_tip = repository.tip(root, worktree.branch)
         work.left_behind = content.left_behind(worktree)[: content.MOST_PATHS]
         if later := {*worktree.from_later_setup}:

@@ -148,13 +148,15 @@ class _Landing:
             found += protected.find(change, self._terms)
         return not found or self._judge(found)
 
-    def _has_answered(self, stage: Staging, base: str, commit: str) -> bool:
-        """Asks the other gates, and then the reviewer, about work that has passed its check."""
+    def _passes_the_later_gates(self, stage: Staging, base: str, commit: str) -> bool:
+        """For work that has passed its check. False also means that it now waits for a reviewer."""
         terms, record, work = self._terms, self._record, self._work
 
-        def passes(with_old_tests: str) -> bool:
+        def passes(commit: str, *, is_fresh: bool) -> bool:
             if (content := f"{work.content}") not in record.old_tests:
-                record.old_tests = {content: stage.check(with_old_tests, base).passed}
+                if is_fresh:
+                    stage.remove()
+                record.old_tests = {content: stage.check(commit, base).passed}
             return record.old_tests[content]
 
         change = Change(self._root, base, commit)
@@ -189,7 +191,8 @@ class _Landing:
                         verdicts.send_back(self._store, job, record, [])
                     return True
                 if not (
-                    self._passes(stage, tip, commit) and self._has_answered(stage, tip, commit)
+                    self._passes(stage, tip, commit)
+                    and self._passes_the_later_gates(stage, tip, commit)
                 ):
                     return True
                 if not self._is_checked_out() and self._accept(tip, commit, stage):
@@ -249,7 +252,8 @@ class _Landing:
         if terms.is_checked:
             with staging.turn(terms, self._env, self._look) as stage:
                 if not (
-                    self._passes(stage, base, commit) and self._has_answered(stage, base, commit)
+                    self._passes(stage, base, commit)
+                    and self._passes_the_later_gates(stage, base, commit)
                 ):
                     return
         if repository.tip(self._root, worktree.branch) in (self._work.branch_tip, commit):
@@ -276,7 +280,7 @@ class _Landing:
             if record.before and now and now != record.before:
                 base = repository.new_commit(self._root, record.before, [], "Before")
                 commit = repository.new_commit(self._root, now, [base], "Handed in")
-                if not self._has_answered(stage, base, commit):
+                if not self._passes_the_later_gates(stage, base, commit):
                     return None
             with verdicts.deciding(store, record) as job:
                 return verdicts.accept(store, job, record)

@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass
 
-FOR_A_CHECK = re.compile(r"test|check|lint|verify|spec|unit|e2e|(\b|_)ci(\b|_)", re.I)
+FOR_A_CHECK = re.compile(
+    r"(?<![a-z])(run|py|unit|type|self)?(tests?|checks?|lint|verify|specs?|unit|e2e|ci)(?![a-z])",
+    re.I,
+)
 """Fits the name of a rule or script that checks the product, as opposed to building it."""
 
 _INCLUDE = re.compile(r"(?m)^-?(?:include|import)\?? +(.*)")
@@ -61,15 +64,14 @@ class File:
         return chosen[-1:] or [names.split()[0] for names, *_ in self._rules if names[0] != "."][:1]
 
     def rule(self, goal: str) -> Rule | None:
-        lines, needs, commands = [], [], []
+        lines, needs, commands = list[str](), list[str](), list[str]()
         for _, after, body in self._named(goal):
             first, _, inline = after.partition("#")[0].partition(";")
             own = [line.strip() for line in [inline, *body.split("\n")]]
             own = [line for line in own if line and not line.startswith("#")]
-            lines += [f"{goal}: {first.strip()}".strip(), *(f"\t{line}" for line in own)]
-            needs += [
-                name for name in first.split() if FOR_A_CHECK.search(name) and "." not in name
-            ]
+            rules = [name for name in first.split() if not re.search(r"[./$]", name)]  # No files.
+            lines += [" ".join([f"{goal}:", *rules]), *(f"\t{line}" for line in own)]
+            needs += filter(FOR_A_CHECK.search, rules)
             commands += own
         script = "\n".join(commands)
         for name in dict.fromkeys(_AS_A_PROGRAM.findall(script)):

@@ -29,7 +29,7 @@ class Work:
     turn: int
     """When the child's activity last changed."""
     content: str | None = None
-    """A digest of the child's own change, whatever commit that is built on."""
+    """A digest of the files that the child has changed, before and after."""
     base: str | None = None
     commit: str | None = None
     """The worktree's content, with `base` as its one parent."""
@@ -83,6 +83,8 @@ class JobRecord:
     """For each that it has answered, and that lands with a flag: the `files`, and its `reason`."""
     old_tests: dict[str, bool] = field(default_factory=dict)
     """Whether the check passes with the tests as they were, by the work's content."""
+    reviewer: int | None = None
+    """The job of the reviewer that was last started."""
     reviews: list[dict[str, str]] = field(default_factory=list)
     """Each `verdict`, with its `words`, and the `base`, `commit` and `report` that it is on."""
 

@@ -29,6 +29,9 @@ _FILE_OF_TESTS = re.compile(
     r"(tests?|test[_-].*|.*[._-](tests?|spec)|.*[a-z]Tests?)"
     r"\.(py|[cm]?[jt]sx?|rb|go|rs|c|cc|cpp|java|kt|cs|php|swift|exs|lua|bats)"
 )
+_TAKES_A_VALUE = re.compile(r"-[a-z]*o|-[WXrI]|--(require|import|loader|env-file)")
+_SUBSTITUTION = re.compile(r"\$\([^()\n]*\)/")
+_AFTER_A_VARIABLE = re.compile(r"^\$(\w+|\{[^}]*\}|\(\w+\))/")
 _DEEPEST = 8
 
 
@@ -118,38 +121,57 @@ class _Reader:
             elif name in _SHELLS or _INTERPRETER.fullmatch(name):
                 self._interpreter(name, rest, folder, depth)
             elif is_the_program and "=" not in word and ("/" in word or "." in word[1:]):
-                self._script(_join(folder, word), folder, depth)
+                self._script(word, folder, depth)
             is_the_program = is_the_program and bool(_BEFORE_A_PROGRAM.fullmatch(word))
 
     def _interpreter(self, name: str, words: list[str], folder: str, depth: int) -> None:
-        first = next((word for word in words if not word.startswith("-")), None)
-        options = words[: words.index(first)] if first else []
+        """The first word that is neither an option nor an option's value is what it runs."""
+        first, options = None, [""]
+        for word in words:
+            if not (word.startswith("-") or _TAKES_A_VALUE.fullmatch(options[-1])):
+                first = word
+                break
+            options.append(word)
         if name in _SHELLS and any(re.fullmatch(r"-\w*c\w*", each) for each in options):
             self.follow(f"{first}", folder, depth)
         elif "-m" in options and first in _RUNNERS:
             self._note_if_there(_join(folder, f"{first}.py"))
             self._note_if_there(_join(folder, f"{first}/__main__.py"))
-        elif first and not {"-m", "-c", "--test"} & {*options}:
-            self._script(_join(folder, first), folder, depth)
+        elif first and "-m" in options:  # That may be the product, as what a script runs may.
+            self._script(f"{first.replace('.', '/')}.py", folder, depth + 1)
+        elif first and not {"-c", "--test"} & {*options}:
+            self._script(first, folder, depth)
 
-    def _script(self, path: str, folder: str, depth: int) -> None:
-        """What a script or rule runs may be the product, so there only a telling name counts."""
-        is_for_the_check = depth == 0 or recipes.FOR_A_CHECK.search(posixpath.basename(path))
-        if is_for_the_check and not is_a_file_of_tests(path) and (path, "it") not in self.parts:
-            self.parts[path, "it"] = content = self._read(path) or ""
-            if path.endswith(".sh") or re.match(r"#!.*sh\b", content):
-                self.follow(content, folder, depth + 1)
+    def _script(self, word: str, folder: str, depth: int) -> None:
+        """What a script or a rule runs may be the product or a test, so there its name decides."""
+        if (tail := _AFTER_A_VARIABLE.sub("", word)) == word:
+            paths = [_join(folder, word)]
+        else:  # The variable is likely to hold the top, or a script's own folder.
+            folders = {
+                folder,
+                "",
+                *(posixpath.dirname(p) for p, part in self.parts if part == "it"),
+            }
+            paths = [*filter(self._has, {_join(each, tail) for each in folders})]
+        for path in paths:
+            name, is_among_tests = posixpath.basename(path), re.search(r"(^|/)(tests?|spec)/", path)
+            is_telling = name.endswith(".sh") or recipes.FOR_A_CHECK.search(name)
+            counts = depth == 0 or (name.startswith("run") if is_among_tests else is_telling)
+            if counts and not is_a_file_of_tests(path) and (path, "it") not in self.parts:
+                self.parts[path, "it"] = content = self._read(path) or ""
+                if name.endswith(".sh") or re.match(r"#!.*sh\b", content):
+                    self.follow(_SUBSTITUTION.sub("$FOLDER/", content), folder, depth + 1)
 
     def _package(self, program: str, words: list[str], folder: str, depth: int) -> None:
         folder = _join(folder, _take(words, "--prefix", "-C", "--dir", "--cwd"))
         path, names = _join(folder, "package.json"), _operands(words) or ["install"]
+        is_an_install = names[0] in ("install", "i", "ci") and "-" not in program
         if "-" not in program:  # The others take a list of scripts.
             names = names[1:2] if names[0] in ("run", "run-script") else names[:1]
         scripts = {}
         with suppress(ValueError, KeyError, TypeError):
             scripts = dict(json.loads(self._read(path) or "")["scripts"])
         for name in ("test" if each == "t" else each for each in names):
-            is_an_install = name in ("install", "i", "ci")
             for each in _ON_INSTALL if is_an_install else (f"pre{name}", name, f"post{name}"):
                 if each in scripts and (key := (path, f"its script {each}")) not in self.parts:
                     self.parts[key] = str(scripts[each])
@@ -175,6 +197,8 @@ class _Reader:
             self.parts[source, "a setting"] = file.settings
         for goal in goals:  # It grows.
             if tool is recipes.MAKE and not any(goal in file.phony for file in files.values()):
+                if not recipes.FOR_A_CHECK.search(goal):
+                    continue  # It builds a file of that name.
                 self._note_if_there(_join(folder, goal))  # make would find nothing to do.
             for source, file in files.items():
                 key, rule = (source, f"its rule {goal}"), file.rule(goal)

@@ -19,7 +19,7 @@ from bus.workers import private
 from bus.workers.commands import Result, Runner
 from bus.workers.landing import branches
 from bus.workers.landing.terms import LandingTerms
-from bus.workers.worktrees import checkout, copies, submodules
+from bus.workers.worktrees import checkout, copies, lending, submodules
 from bus.workers.worktrees.checkout import Checkout
 
 _MARK = "BUS_CHECK"
@@ -43,7 +43,6 @@ class _State:
     inputs: str | None = None
     """A digest of `setup_inputs`, as they were when `setup` last succeeded."""
     from_setup: list[str] = field(default_factory=list)
-    has_submodules: bool = False
 
 
 @contextmanager
@@ -113,9 +112,7 @@ class Staging:
             and place.ask("rev-parse", "--verify", f"{base}:{subfolder}")
         ):
             return Result(False, f"The check runs in {subfolder}, which is gone.")
-        # A submodule's settings could name programs, which git would run as it fetches.
-        own = [place.folder, *([] if self._state.has_submodules else [place.git_folder])]
-        return runner.run(f"{self._terms.check}", folder, own)
+        return lending.run(place, f"{self._terms.check}", runner, folder)
 
     def check_in_place(self) -> Result:
         """Runs the check among the files of a child that has no worktree."""
@@ -143,7 +140,7 @@ class Staging:
         except git.GitError as error:
             return Result(False, f"git could not check the work out: {error}")
         has_new_copies = self._copy(place)
-        self._save(filled_at=time.time(), has_submodules=Path(place.git_folder, "modules").exists())
+        self._save(filled_at=time.time())
         self._restore_git_folder()
         inputs, state = self._inputs(place), self._state
         is_whole = all(os.path.lexists(f"{place.folder}/{path}") for path in state.from_setup)
@@ -151,7 +148,7 @@ class Staging:
         if not self._terms.setup or is_current:
             return None
         self._save(inputs=None)
-        result = runner.run(self._terms.setup, place.folder, is_setup=True)
+        result = lending.run(place, self._terms.setup, runner, is_setup=True)
         if not result.passed:
             return Result(False, f"{result.output}\n(That was `setup`, which runs first.)")
         # What it changes in a tracked file is gone by the next check, so it must then run again.
@@ -232,8 +229,6 @@ class Staging:
                 raise FileNotFoundError(place.folder)
         for name in _OF_GIT:
             _copy_if_there(self._own / name, Path(place.git_folder, name))
-        if not self._state.has_submodules:
-            checkout.remove(f"{place.git_folder}/modules")
         place.restore_link()
 
     def remove(self) -> None:

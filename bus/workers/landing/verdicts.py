@@ -108,15 +108,13 @@ def judge(store: Store, job: Message, record: JobRecord, findings: list[Finding]
         send_back(store, job, record, told)
         return False
     assert record.work
-    reasons = {kind: flag["reason"] for kind, flag in record.flags.items()}
-    record.flags = {
-        kind: {
-            "files": [each.path for each in found[:_MOST_FINDINGS] if each.path],
-            "reason": reasons.get(kind) or record.work.reply["body"][:_LONGEST_REASON],
-        }
-        for kind, found in questions.items()
-        if found[0].is_only_flagged
-    }
+    before, record.flags = record.flags, {}
+    for kind, found in questions.items():
+        if found[0].is_only_flagged:
+            files = [each.path for each in found[:_MOST_FINDINGS] if each.path]
+            now = {"files": files, "reason": record.work.reply["body"][:_LONGEST_REASON]}
+            # A later report, as after a conflict, may no longer give the reason.
+            record.flags[kind] = before[kind] if before.get(kind, {}).get("files") == files else now
     record.save()
     if waiting := [each for each in findings if not each.is_only_flagged]:
         hold(store, job, record, waiting)

@@ -170,4 +170,4 @@ def amended(root: str, commit: str, entries: Mapping[str, tuple[str, str]]) -> s
         git.run(root, *plain, "update-index", "-z", "--index-info", stdin=lines, env=env)
         made = git.run(root, *plain, "write-tree", env=env)
     parents = git.run(root, "rev-parse", f"{commit}^@").split()
-    return new_commit(root, made, parents, "With the tests as they were")
+    return new_commit(root, made, parents, "With some files as they were")

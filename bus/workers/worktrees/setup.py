@@ -3,7 +3,7 @@
 from bus import text
 from bus.system import git
 from bus.workers.commands import Runner
-from bus.workers.worktrees import content, copies, submodules
+from bus.workers.worktrees import content, copies, lending, submodules
 from bus.workers.worktrees.worktree import Worktree
 
 
@@ -33,7 +33,7 @@ def run_if_due(worktree: Worktree, command: str | None, runner: Runner) -> None:
         return
     try:
         submodules.fill(worktree.checkout, worktree.root)
-        result = runner.run(command, worktree.folder, is_setup=True) if command else None
+        result = lending.run(worktree.checkout, command, runner, is_setup=True) if command else None
     except git.GitError as error:
         _note_what_it_was_given(worktree)
         raise SetupError(f"its submodules could not be fetched ({error})") from None

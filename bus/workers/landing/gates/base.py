@@ -56,7 +56,7 @@ class Change:
 class Finding:
     path: str
     content: str
-    """Stands for what is at fault."""
+    """The id of the file's blob, or the text of the part that is at fault."""
     fault: str
     goes_back: bool = True
     """If not, or if it has gone back before, the job waits for the person."""

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
 
 from bus.system import git
 from bus.workers.landing.gates.base import Change, Finding, matcher
@@ -13,46 +14,60 @@ from bus.workers.landing.terms import LandingTerms
 from bus.workers.worktrees import changes, repository
 from bus.workers.worktrees.changes import Entry
 
-_FOLDERS = ("{test,tests,__tests__,spec,e2e,testdata,__snapshots__,__mocks__}", "!*.md")
+_FOLDERS = "{test,tests,__tests__,spec,e2e,testdata,fixtures,golden,__snapshots__,__mocks__}"
+_DATA = re.compile(r".*\.(ya?ml|json|toml|txt|xml|csv|html|snap|png|jpg|svg|golden)", re.I)
 _SETTINGS = (
     *("conftest.py", "{,.}pytest.{ini,toml}", "tox.{ini,toml}", "noxfile.py", "sitecustomize.py"),
     *("{jest,vitest,playwright,cypress,ava}.{config,setup,workspace}.*", "karma.conf.*"),
     *(".{mocharc,nycrc,c8rc,taprc}{,.*}", ".coveragerc", ".rspec", "phpunit.xml*", "nextest.toml"),
-    *("{,GNU}makefile", "*.mk", "{,.}justfile", "Rakefile", "Taskfile.{yml,yaml}"),
+    *("{,.}mypy.ini", "{,.}ruff.toml", "pyrightconfig.json", ".flake8", "{,.}pylintrc"),
+    *("tsconfig*.json", "eslint.config.*", ".eslint{rc,ignore}{,.*}", "biome.json*", ".golangci.*"),
+    *("{,.}justfile", "Rakefile", "Taskfile.{yml,yaml}"),
 )
+_BUILDS = ("{,GNU}makefile", "*.mk")
 # These hold much else, so only a change to what they say of tests counts.
 _MIXED = (
     *("pyproject.toml", "setup.cfg", "package.json", "vite.config.*", "Cargo.toml"),
     *("CMakeLists.txt", "meson.build", "pom.xml", "build.gradle{,.kts}"),
 )
-_OF_TESTS = re.compile(r"test|jest|mocha|^(ava|tap|nyc|c8|tox|coverage)$", re.I)
+_OF_TESTS = re.compile(
+    r"test|jest|mocha|lint|mypy|ruff|pyright|flake8|^(ava|tap|nyc|c8|tox|coverage)", re.I
+)
 
 
-def find(change: Change, terms: LandingTerms, passes: Callable[[str], bool]) -> list[Finding]:
-    """`passes` runs the check on a commit. The job's own has passed it."""
+class Check(Protocol):
+    def __call__(self, commit: str, *, is_fresh: bool) -> bool:
+        """Whether the check passes. If it `is_fresh`, nothing is left of earlier builds."""
+
+
+def find(change: Change, terms: LandingTerms, passes: Check) -> list[Finding]:
+    """Call it once the job's own commit has passed its check."""
     if terms.tests == []:
         return []
-    is_listed = matcher(terms.tests or _FOLDERS)
+    is_listed = matcher(terms.tests or (_FOLDERS, "!*.md"))
 
     def is_a_test(path: str) -> bool:
         return is_listed(path) or (terms.tests is None and is_a_file_of_tests(path))
 
-    settings = _settings(change)
+    deleted = (entry for entry in change.entries("-M30%") if entry.mode == changes.ABSENT)
+    gone = [entry for entry in deleted if is_a_test(entry.path) and not _DATA.fullmatch(entry.path)]
+    found, settings, builds = _findings(gone, "it is deleted"), _settings(change), _builds(change)
     tests = [entry for path, entry in change.by_path.items() if is_a_test(path)]
-    if gone := [e for e in change.all if e.mode == changes.ABSENT and is_a_test(e.path)]:
-        return _findings(gone, "it is deleted")
-    changed = [*dict.fromkeys([*(entry for entry in tests if not entry.is_new), *settings])]
-    if not (terms.check and changed):
-        return []
+    # Python runs a package's own file before any test in it.
+    older = [entry for entry in tests if not entry.is_new or entry.path.endswith("/__init__.py")]
+    changed = [*older, *settings, *builds]
+    if not (terms.check and (changed := [e for e in dict.fromkeys(changed) if e not in gone])):
+        return found
     if tests and all(entry.is_new for entry in tests):
         before = git.paths(git.run(change.root, "ls-tree", "-rz", "--name-only", change.base))
         if not any(map(is_a_test, before)):
             return []  # The job writes the project's first tests.
     # New tests go too, since they may need the new settings.
-    undone = {entry.path: (entry.old_mode, entry.old_id) for entry in [*tests, *settings]}
-    if passes(repository.amended(change.root, change.commit, undone)):
-        return []
-    return _findings(changed, "the check fails without the job's changes to the tests")
+    undone = {entry.path: (entry.old_mode, entry.old_id) for entry in [*tests, *changed]}
+    # make does not build again for a change of flags.
+    if passes(repository.amended(change.root, change.commit, undone), is_fresh=bool(builds)):
+        return found
+    return found + _findings(changed, "the check passes only with the job's change to it")
 
 
 def _findings(entries: list[Entry], fault: str) -> list[Finding]:
@@ -70,6 +85,18 @@ def _settings(change: Change) -> list[Entry]:
             and _on_tests(path, change.read(entry.old_id)) != _on_tests(path, change.read(entry.id))
         )
     ]
+
+
+def _builds(change: Change) -> list[Entry]:
+    """Returns the Makefiles whose change does more than name files that the job adds or removes."""
+    is_a_build, entries = matcher(_BUILDS), change.by_path.values()
+    come_or_gone = (e for e in entries if e.is_new or e.mode == changes.ABSENT)
+    stems = {Path(entry.path).stem for entry in come_or_gone if not is_a_build(entry.path)}
+
+    def words(blob: str) -> list[str]:
+        return [word for word in change.read(blob).split() if Path(word).stem not in {*stems, "\\"}]
+
+    return [e for e in entries if is_a_build(e.path) and words(e.old_id) != words(e.id)]
 
 
 def _on_tests(path: str, content: str) -> object:
