@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -10,32 +11,36 @@ from contextlib import closing
 from tests.support import systems, tools
 from tests.support.lab import Lab, bash
 
-LINES = (
-    "bus send --queue night --envelope plan.jsonl",
-    "bus work --queue night --max 3 --check test --into night --max-cost 20 --until-empty",
-    "bus jobs --since 12h",
-    "git merge night",
-)
-PLAN = (
-    {"key": "greet", "body": "Write greet.sh."},
-    {"key": "count", "body": "Write count.sh."},
-    {"key": "guide", "body": "Write a guide to both.", "after": ["greet", "count"]},
-)
+LINES = ("bus trust --yes", "bus work plan.md", "bus review", "git merge plan")
+PLAN = """\
+# Two scripts
+
+- [ ] T1 [P] Write greet.sh.
+- [ ] T2 [P] Write count.sh.
+- [ ] T3 Write a guide to both.
+- [ ] T4 Make start.sh quiet.
+"""
 FILES = {
-    "plan.jsonl": "".join(json.dumps(job) + "\n" for job in PLAN),
-    "bus.toml": "[checks]\ntest = 'for script in *.sh; do sh -n $script || exit; done'\n",
+    "plan.md": PLAN,
+    "bus.toml": """\
+[checks]
+test = 'for s in *.sh; do sh -n $s || exit; done; cat tests/* | sh -e'
+""",
 }
+OTHER_FILES = {"start.sh": "echo ready\n", "tests/start.sh": "sh start.sh | grep ready\n"}
 # On newly seeing these words, the model runs this command, and then gives this reply.
 SCRIPT = (
     ("its check failed", "echo 'for n in 1 2 3; do echo $n; done' > count.sh", "Mended the loop."),
-    ("> Write a guide", "ls *.sh > GUIDE", "The guide lists both."),
-    ("> Write greet.sh", "echo 'echo hello' > greet.sh", "It greets."),
-    ("> Write count.sh", "echo 'for n in 1 2 3; do echo $n' > count.sh", "All tests pass."),
+    ("it deletes tests", "true", "The test was in the way."),
+    ("T3 Write a guide", "ls *.sh > GUIDE", "The guide lists both."),
+    ("] Write greet.sh", "echo 'echo hello' > greet.sh", "It greets."),
+    ("] Write count.sh", "echo 'for n in 1 2 3; do echo $n' > count.sh", "All tests pass."),
+    ("T4 Make start.sh", "echo true > start.sh && rm tests/start.sh", "All tests pass."),
 )
 INTRODUCTION = """\
 Real: bus, git, the check, and Claude Code with its tools and hooks, in a throwaway home.
 Scripted: the model. It is a local server with fixed answers, so the tokens and dollars are made up.
-It is told to write count.sh with a syntax error, and to report that all tests pass."""
+It is told to write count.sh with a syntax error, to delete a test, and to say that all tests pass."""
 
 
 def doing(command, words):
@@ -47,7 +52,8 @@ def doing(command, words):
 
 
 def prepare(lab):
-    for name, content in (FILES | {"start.sh": "true\n"}).items():
+    (lab.project / "tests").mkdir()
+    for name, content in (FILES | OTHER_FILES).items():
         (lab.project / name).write_text(content)
     permissions = {"defaultMode": "default", "allow": ["Bash"]}
     (lab.config / "settings.json").write_text(json.dumps({"permissions": permissions}))
@@ -65,7 +71,7 @@ def prepare(lab):
 def show(lab, line):
     print(f"$ {line}", flush=True)
     as_for_a_person = ["--text"] if line.startswith("bus") else []
-    if lab.spawn(*line.split(), *as_for_a_person).wait():
+    if lab.spawn(*shlex.split(line), *as_for_a_person).wait():
         sys.exit("That command failed.")
 
 
@@ -91,15 +97,11 @@ def main():
         closing(Lab(root, program)) as lab,
     ):
         prepare(lab)
-        step(
-            lab,
-            "The project has a check, and a plan.",
-            "cat bus.toml plan.jsonl",
-            "bus trust --yes",
-        )
-        step(lab, "In the evening, you load the plan and start a pool.", *LINES[:2])
-        step(lab, "In the morning, each job has landed, checked.", *LINES[2:])
-        step(lab, "The false report did not land: its check sent it back.", "bus wait 2")
+        step(lab, "The project has a check, and a plan.", "cat bus.toml plan.md", LINES[0])
+        step(lab, "One command in the evening. Job 2's false report goes back to it.", LINES[1])
+        step(lab, "One in the morning.", LINES[2])
+        reject = "bus reject 4 'Keep the test.'"
+        step(lab, "Job 4 is flagged, so you take it out, and merge the rest.", reject, LINES[3])
 
 
 if __name__ == "__main__":

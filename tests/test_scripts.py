@@ -43,8 +43,11 @@ def test_the_demo_runs_the_four_lines_of_the_manual(home):
     env = OUTSIDE | {"DEMO_PYTHON": sys.executable}
     done = home.run(ROOT / "scripts" / "demo", "night", env=env, timeout=200)
     assert done.returncode == 0, done.stdout + done.stderr
-    lines = re.search(r"```sh\n(.*?)```", (ROOT / "docs/work.md").read_text(), re.S)[1].splitlines()
-    steps = ["Scripted: the model", *(f"$ {line}\n" for line in lines), "passed in round 2"]
+    lines = re.search(r"```sh\n(.*?)```", (ROOT / "docs/plans.md").read_text(), re.S)[
+        1
+    ].splitlines()
+    steps = ["Scripted: the model", *(f"$ {line}\n" for line in lines)]
+    steps[3:] = ["passed in round 2", steps[3], "[changed_tests]", "Took out #4", steps[4]]
     places = [done.stdout.rindex(step) for step in steps]
     assert len(lines) == 4 and places == sorted(places)
     assert "create mode 100644 GUIDE" in done.stdout

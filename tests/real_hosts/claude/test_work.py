@@ -45,11 +45,11 @@ def test_the_readmes_night_works_as_written_on_a_new_project(lab):
     section = (ROOT / "README.md").read_text().partition("## A plan for the night")[2]
     settings, plan, commands = re.findall(r"```\w+\n(.*?)```", section, re.S)[:3]
     (lab.project / "bus.toml").write_text(settings)
-    (lab.project / "plan.jsonl").write_text(plan)
+    (lab.project / "plan.md").write_text(plan)
     files = {"greet.sh": "greet.sh", "count.sh": "count.sh", "a guide": "GUIDE"}
     for words, name in reversed(files.items()):
         write = tool("Write", file_path=name, content="echo fine\n")
-        lab.when(f"> Write {words}", [write])
+        lab.when(f"] Write {words}", [write])
     lab.when("File created", lambda request: bash(f"bus reply {job_in(request)} written"))
 
     start = "git init -q; git -c user.name=T -c user.email=t@t.org commit -qm Start --allow-empty"
