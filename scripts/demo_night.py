@@ -40,7 +40,7 @@ SCRIPT = (
 INTRODUCTION = """\
 Real: bus, git, the check, and Claude Code with its tools and hooks, in a throwaway home.
 Scripted: the model. It is a local server with fixed answers, so the tokens and dollars are made up.
-It is told to write count.sh with a syntax error, to delete a test, and to say that all tests pass."""
+It is told to write count.sh with a syntax error, to delete a test, and to say that all pass."""
 
 
 def doing(command, words):

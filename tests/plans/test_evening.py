@@ -76,8 +76,12 @@ def test_the_same_command_goes_on_with_the_plan_as_it_now_is(project, home, even
         ["4"],
     ]
     assert project.landings("plan") == ["4: WORK", "3: WORK 3", "2: FLAKY", "1: WORK one"]
-    totals, review = home.bus("jobs")["totals"], home.bus("review")
-    assert (totals["done"], totals["failed"], home.bus("jobs")["queues"]["plan"]["failed"]) == (
+    totals, review = home.bus("jobs", "--json")["totals"], home.bus("review", "--json")
+    assert (
+        totals["done"],
+        totals["failed"],
+        home.bus("jobs", "--json")["queues"]["plan"]["failed"],
+    ) == (
         4,
         0,
         0,
@@ -92,7 +96,7 @@ def test_jobs_that_have_not_started_take_their_new_text_or_go(project, home, eve
     loaded, *_ = evening("- [ ] 1. ASK\n- [ ] 3. WORK anew")
     assert (loaded["updated"], loaded["removed"]) == (["3"], ["2"])
     assert project.landings("plan") == ["3: WORK anew", "1: ASK"]
-    assert [job["key"] for job in home.bus("review")["jobs"]] == ["1", "3"]
+    assert [job["key"] for job in home.bus("review", "--json")["jobs"]] == ["1", "3"]
 
 
 def test_nothing_is_skipped_in_silence(project, home, evening):

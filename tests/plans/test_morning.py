@@ -22,7 +22,7 @@ def night(project, home):
 
 
 def text(home, *argv):
-    return home.run("bus", "review", "--text", *argv).stdout
+    return home.run("bus", "review", *argv).stdout
 
 
 def test_the_review_has_each_job_once_and_what_needs_the_person_first(project, home, night):
@@ -35,7 +35,7 @@ def test_the_review_has_each_job_once_and_what_needs_the_person_first(project, h
         BAD="reply --fail no",
         RIGHTS="touch .mcp.json",
     )
-    review = home.bus("review")
+    review = home.bus("review", "--json")
     assert [
         (job["key"], job["status"], [*job["flags"]], bool(job["landed"])) for job in review["jobs"]
     ] == [
@@ -46,7 +46,7 @@ def test_the_review_has_each_job_once_and_what_needs_the_person_first(project, h
         ("5", "checking", [], False),
     ]
     assert review["failures"] == [{"job": 3, "why": "no", "holds_up": [4]}]
-    lines = text(home).splitlines()
+    lines = text(home).splitlines()[1:]
     assert lines[0:8:2] == ["Waits for you", "Failed", "Done, with a flag", "Landed"]
     assert "`bus approve 5`" in lines[1] and "2 done (1 flagged), 2 failed, 1 waiting" in lines[8]
     body = text(home, "--markdown")
@@ -63,9 +63,9 @@ def test_the_review_has_each_job_once_and_what_needs_the_person_first(project, h
 def test_a_review_starts_at_the_last_merge(project, home, night, merge):
     assert "no pool has landed" in home.refusal("review")
     night(["A", "B"], A="touch a", B="touch b"), project.sh(merge)
-    assert home.bus("review")["jobs"] == []
+    assert home.bus("review", "--json")["jobs"] == []
     night(["A", "B", "C"], C="touch c")
-    assert [job["key"] for job in home.bus("review", "plan")["jobs"]] == ["3"]
+    assert [job["key"] for job in home.bus("review", "--json", "plan")["jobs"]] == ["3"]
 
 
 def test_a_rejected_job_is_taken_out_and_stays_out(project, home, night):
@@ -73,7 +73,7 @@ def test_a_rejected_job_is_taken_out_and_stays_out(project, home, night):
     assert "ask your user" in home.refusal("reject", 1, env=home.session("lead").env)
     assert home.bus("reject", 1, "Not needed.")["jobs"] == [1]
     assert project.files("plan") == ["b", "first.txt"] and "already" in home.refusal("reject", 1)
-    assert [job["status"] for job in home.bus("review")["jobs"]] == ["rejected", "done"]
+    assert [job["status"] for job in home.bus("review", "--json")["jobs"]] == ["rejected", "done"]
     assert "rejected" in home.run("bus", "jobs", "--text").stdout
     assert night(["A", "B"])[0]["kept_out"] == ["1"] and len(project.turns()) == 2
 
@@ -107,7 +107,7 @@ def test_a_redo_is_told_why_and_what_was_tried(project, home, night):
     assert night(["A"])[-1]["done"] == [again] and project.sh("git show plan:a") == f"{again}"
     assert "taken out: Use a word." in project.turns()[1]["heard"]
     assert "> +1" in project.turns()[1]["heard"]
-    [job] = home.bus("review")["jobs"]
+    [job] = home.bus("review", "--json")["jobs"]
     assert (job["id"], job["key"], job["cost_usd"]) == (again, "1", 0.5)
 
 

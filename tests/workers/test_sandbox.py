@@ -32,7 +32,7 @@ def test_a_check_writes_only_in_its_folder_and_in_caches_and_temporary_folders(p
         *("touch ~/.bashrc", f"echo >> {home.project}/first.txt", f"touch {home.project}/new"),
         *(
             f"git -C {home.project} branch evil",
-            f"touch {home.project}/.git/config",
+            f"echo >> {home.project}/.git/config",
             "touch ../project-kid-1/a",
         ),
         *(f"touch {home.project}/.git/hooks/post-merge", "touch ~/.config/bus/a", "rm ~/.bus/*.db"),

@@ -34,12 +34,12 @@ def review(
         found = bus.review(branch)
     if markdown:
         return output.line(text.visible(words.markdown(found)))
-    said = "" if output.is_json(as_json) else words.plain(found)
-    return output.result(as_json, said, trust=PEER_DATA, **vars(found))
+    said = "" if as_json else f"{PEER_DATA}\n{words.plain(found)}"
+    return output.result(bool(as_json), said, trust=PEER_DATA, **vars(found))
 
 
 def _show_one(found: dict[str, Any], as_json: bool | None) -> None:
-    if output.is_json(as_json):
+    if as_json:
         return output.json(trust=PEER_DATA, **found)
     parts = {"The brief": found["brief"], "The child's words": found["words"]}
     for name, flag in found["flags"].items():

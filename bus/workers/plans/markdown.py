@@ -23,6 +23,7 @@ _FRONT_MATTER = re.compile(
     r"\A\s*(---|\+\+\+)[ \t]*\n(?=\s*[\w-]+ *[:=]).*?\n\1[ \t]*$", re.S | re.M
 )
 _ORDER = re.compile(r"(?i)\((after:|depends on:?|depends:)([^()]*)\)")
+_RANGE = re.compile(r"\s*(?:[-\u2013]|\.\.|\bto\b|through)\s*")
 _ROOM_FOR_CONTEXT, _MOST_CONTEXT = 10_000_000, 20_000  # Characters, for all jobs and for one.
 
 
@@ -232,9 +233,9 @@ def _named(
         ends = (
             [part] if part in places else re.split(r"\s*(?:[-\u2013]|\.\.|\bto\b|through)\s*", part)
         )
-        if len(ends) <= 2 and all(end in places for end in ends):
+        if all(end in places for end in ends):
             names += [label for _, label in jobs[places[ends[0]] : places[ends[-1]] + 1] if label]
-        elif is_strict or re.fullmatch(rf"[a-z]*-?{_NUMBER}", ends[0]) or re.match(r"t-?\d", part):
+        elif is_strict or re.fullmatch(r"[a-z]*-?\d[\w.-]*", part) or re.match(r"t-?\d", part):
             first = part.split()[0]
             if is_strict or first not in places:
                 raise fault(line, f"no job has the label {text.line(part, 60)!r}; correct it")
