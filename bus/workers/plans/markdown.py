@@ -230,9 +230,8 @@ def _named(
     for part in re.split(r"[,;&]|\band\b", re.sub(r"(?i)\btasks? |[#*`]", "", listed)):
         if (part := part.strip().casefold()) in ("", "none"):
             continue
-        ends = (
-            [part] if part in places else re.split(r"\s*(?:[-\u2013]|\.\.|\bto\b|through)\s*", part)
-        )
+        splits = ([part[: at.start()], part[at.end() :]] for at in _RANGE.finditer(part))
+        ends = next((pair for pair in splits if {*pair} <= places.keys()), [part])
         if all(end in places for end in ends):
             names += [label for _, label in jobs[places[ends[0]] : places[ends[-1]] + 1] if label]
         elif is_strict or re.fullmatch(r"[a-z]*-?\d[\w.-]*", part) or re.match(r"t-?\d", part):

@@ -33,7 +33,7 @@ def lab(root):
         identity = "git config user.name T && git config user.email t@example.org"
         script = f"git init -q -b main && {identity} && git add . && git commit -qm start"
         assert lab.run("sh", "-c", script).returncode == 0
-        lab.bus("install", "claude", "codex"), lab.bus("trust", "--yes")
+        lab.bus("install", "claude"), lab.bus("install", "codex"), lab.bus("trust", "--yes")
         yield lab
     finally:
         lab.close()
