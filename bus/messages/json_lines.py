@@ -20,9 +20,9 @@ def values(content: str, where: str) -> Iterator[tuple[int, object]]:
         try:
             value, end = decoder.raw_decode(content, counted)
         except json.JSONDecodeError as error:
-            where = f"at line {error.lineno}, column {error.colno}"
+            place = f"at line {error.lineno}, column {error.colno}"
             raise UsageError(
-                f"{where} {line} is not JSON ({error.msg} {where}); nothing was sent"
+                f"{where} {line} is not JSON ({error.msg} {place}); nothing was sent"
             ) from None
         except ValueError as error:
             raise UsageError(f"{where} {line}: {error}; fix it") from None

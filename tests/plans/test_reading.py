@@ -133,6 +133,7 @@ def test_order(plan, expected):
         ("## Task 1: a\n```\n## Task 2: b\n```\n## Task 3: c", "line 2: the code or HTML"),
         ('{"body": "a"}\n{"body": "b", "to": "bob"}', "line 2: unknown key 'to'"),
         ('{"body": "a", "after": ["b"]}', "no job has the key 'b'"),
+        ('{"body": "a"}\n{"body": "b",}', "plan.md: line 2 is not JSON"),
         ("- [ ] a".encode("utf-16"), "not UTF-8"),
         ("- [ ] a\n" * 10_001, "over 10,000 jobs"),
         (json.dumps([{"body": "a"}] * 10_001), "over 10,000 jobs"),
