@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import chdir
 
 from bus.workers.commands import Runner
 from bus.workers.confinement.rules import Rules
@@ -49,7 +50,7 @@ def measure(home: Home) -> Iterator[Figure]:
     large, small = _load(home, 10_000), _load(home, _REVIEWED)
     yield ratio("Loading a plan of 10,000 jobs / 1,000", [large], [small], 10)
     _land(project, f"plan-{_REVIEWED}")
-    assert "1,000 done" in run(home, "bus", "review")[1]
+    assert "1,000 done" in home.run("bus", "review").stdout
 
     def check(rules: Rules | None) -> float:
         began = time.perf_counter()
@@ -62,7 +63,8 @@ def measure(home: Home) -> Iterator[Figure]:
         "confined": lambda: check(Rules(str(home.project), str(home.db))),
         "free": lambda: check(None),
     }
-    took = interleave(trials, rounds(30))
+    with chdir(home.project):
+        took = interleave(trials, rounds(30))
     yield ratio("`review` of 1,000 jobs / bare Python", took["review"], took["bare"], 15)
     added = median(took["confined"]) - median(took["free"])
     yield Figure("What the sandbox adds to a command", added, "ms", at_most=100)

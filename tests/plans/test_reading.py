@@ -72,7 +72,7 @@ def test_sections():
     plan = read(SECTIONS)
     assert after(SECTIONS) == {"2": [], "3": []} and plan.items[2].subject == "3: Guide"
     assert "Test it" in plan.items[1].body and "Tell the others" not in plan.items[2].body
-    assert plan.remarks == ["checkboxes that are in no job: 1, from line 22"]
+    assert plan.remarks == ["open boxes that are in no job: 1, from line 22"]
 
 
 @pytest.mark.parametrize("plan", [CHECKLIST, SECTIONS], ids=["checklist", "sections"])
@@ -106,6 +106,14 @@ def test_a_plan_reads_the_same_however_it_was_saved(plan, saved):
         ("- [ ] T1 a (depends on the API)", {"T1": []}),
         ("- [ ] 2. Models\n- [ ] 2.1 a\n- [ ]* 2.2 b", {"2.1": [], "2.2": ["2.1"]}),
         ("- [ ] 1. Models\n  - [ ] 1.1 a\n- [ ] 2. Views", {"1": [], "2": ["1"]}),
+        ("- [ ] 1. a\n  - [x] 1.1 b\n- [ ] 2. c", {"2": []}),
+        ("- [ ] 1. a\n  - About it.\n- [ ] 1.1 b", {"1.1": []}),
+        ("- [ ] 1. a\n- [ ]* 1.1 b", {"1": [], "1.1": ["1"]}),
+        ("- [  ] 1. a\n- [ ]2. b\n- [x](a link)\n- [P] a legend", {"1": [], "2": ["1"]}),
+        ("- [x] T1 a\n- [x] T1 b\n- [ ] T2 c", {"T2": []}),
+        ("## UI\n- [ ] Test\n## API\n- [ ] Test", {"ui-test": [], "api-test": ["ui-test"]}),
+        ("- [ ] T1 [P] a\n- [ ] T2 [P] b\n  - **Depends on**: T1", {"T1": [], "T2": ["T1"]}),
+        ("- [ ] a\n## Acceptance criteria\n- [ ] It works", {"a": []}),
         ("- Phase one\n  - [ ] 3 tests fail", {"3-tests-fail": []}),
         ("- [ ] T1 a\n- [ ] T2 b\n## Done when\n- [ ] all pass", {"T1": [], "T2": ["T1"]}),
         ("### T-1: a\n### T-2: b (after: none)\n### T-3: c (after: T-1 - T-2)", None),
@@ -127,6 +135,8 @@ def test_order(plan, expected):
         ("- [ ] T1 a\n- [ ] T1 b", "line 2: the label T1 is also on line 1"),
         ("- [ ] T1 a\n- [ ] T2 b (depends on T9)", "line 2: no job has the label 't9'"),
         ("- [ ] T1 a (after: T2)\n- [ ] T2 b", "line 1: its jobs wait for each other"),
+        ("- [ ] a\n- [>] b", "line 2: [>] could mean"),
+        ("## Acceptance Criteria\n- [ ] It works", "its boxes are criteria"),
         ("- [ ] a\n- [-] b", "line 2: [-] could mean"),
         ("- [ ] a\n\n```\ncode\n\n- [ ] b\n", "line 3: the code or HTML"),
         ("- [ ] a\n\nMore:\n\n\t- [ ] b\n", "line 5: the code or HTML"),
@@ -149,3 +159,10 @@ def test_a_refusal_names_the_cause(plan, cause):
 def test_two_large_groups_do_not_need_an_edge_for_each_pair():
     group = "## Phase\n" + "- [ ] [P] a\n" * 2500
     assert sum(map(len, after(group * 2).values())) <= 4 * 2500
+
+
+def test_what_is_left_out_or_only_optional_is_remarked_on():
+    assert read("- [x] 1. a\n  - [ ] 1.1 b\n- [ ]* 2. c").remarks == [
+        "open boxes that are in no job: 1, from line 2",
+        "optional tasks that will be done too: 1, from line 3",
+    ]

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import zip_longest
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -17,7 +16,9 @@ _NUMBER = r"\d+(?:\.\d+)*[a-z]?"
 _CODE = rf"(?:T|[A-Z]{{1,6}}(?:-|(?=\d\d))){_NUMBER}"
 _TASK = re.compile(rf"(?:(?i:task|iteration) +#?({_NUMBER}|[A-Z]\d*\b|{_CODE})|(T-?{_NUMBER}))\b")
 _LABEL = re.compile(rf"\[?({_CODE}|\d+(?:\.\d+)+[a-z]?|\d+[a-z]?(?=[.):](?:\s|$)))(?![\w-])")
-_BOX = re.compile(r"\[([ xX~/-]?)\]\*?(?=\s|$)")
+_BOX = re.compile(r"\[ *([xX]|[^\w\s\]]?) *\](?![(\[:])(\*?)")
+_CRITERIA = re.compile(r"(?i)\W*((acceptance|success|completion) criteria|definition of done)\W*")
+_NEEDS = re.compile(r"(?i)\bdepends on\b(.*)")
 _LINE_WITH_A_BOX = re.compile(r"(?m)^\s*(?:[-*+]|\d+[.)])[ \t]+\[ \]")
 _FRONT_MATTER = re.compile(
     r"\A\s*(---|\+\+\+)[ \t]*\n(?=\s*[\w-]+ *[:=]).*?\n\1[ \t]*$", re.S | re.M
@@ -38,6 +39,9 @@ class _Block:
     """Of a heading."""
     box: str | None = None
     number: str = ""
+    is_optional: bool = False
+    summary: str = ""
+    """What an item that only heads others says of them."""
     is_nested: bool = False
     """Inside another item that has a box."""
     headings: list["_Block"] = field(default_factory=list)
@@ -58,10 +62,21 @@ def read(content: str) -> tuple[list[Item], list[str]]:
     covered = {line for block, _ in jobs for line in range(block.start, block.end)}
     _require_nothing_hidden(tokens, {label for _, label in jobs}, covered, is_by_section)
     items = _items(jobs, lines, "\n".join(lines[: jobs[0][0].start]).strip())
+    covered = {n for block, _ in jobs if block.box != "x" for n in range(block.start, block.end)}
     covered |= {block.start for job, _ in jobs for block in job.headings}
-    if strays := [box.start + 1 for box in boxes if box.box == " " and box.start not in covered]:
-        return items, [f"checkboxes that are in no job: {len(strays):,}, from line {strays[0]}"]
-    return items, []
+    remarks = {
+        "open boxes that are in no job": [
+            b for b in boxes if b.box == " " and b.start not in covered
+        ],
+        "optional tasks that will be done too": [
+            b for b in boxes if b.box == " " and b.is_optional and b.start in covered
+        ],
+    }
+    return items, [
+        f"{what}: {len(found):,}, from line {found[0].start + 1}"
+        for what, found in remarks.items()
+        if found
+    ]
 
 
 def _blocks(tokens: list[Token]) -> tuple[list[_Block], list[_Block]]:
@@ -84,6 +99,7 @@ def _blocks(tokens: list[Token]) -> tuple[list[_Block], list[_Block]]:
             if box := _BOX.match(words):
                 made = _Block(start, end, words[box.end() :].strip(), box=box[1].lower() or " ")
                 made.number, made.headings = token.info, above
+                made.is_optional = bool(box[2])
                 made.is_nested = made.start < outer_end
                 outer_end = max(outer_end, made.end)
                 boxes.append(made)
@@ -109,12 +125,16 @@ def _sections(headings: list[_Block], boxes: list[_Block], end: int) -> list[tup
             found.append((heading, label[1] or label[2]))
     if len(found) == 1 and found[0][0].level == 1:  # That is the title of a checklist.
         return []
-    starts = [box.start for box in boxes]
-    for section, _ in found:
-        own = boxes[bisect_left(starts, section.start) : bisect_left(starts, section.end)]
-        is_ticked = section.box == "x" or (own and all(box.box == "x" for box in own))
-        section.box = "x" if is_ticked else " "
+    _tick_those_done([section for section, _ in found], boxes)
     return found
+
+
+def _tick_those_done(jobs: list[_Block], boxes: list[_Block]) -> None:
+    """A job is done if all the boxes in it are ticked, even if its own is not."""
+    starts = [box.start for box in boxes]
+    for job in jobs:
+        steps = boxes[bisect_left(starts, job.start + 1) : bisect_left(starts, job.end)]
+        job.box = "x" if steps and all(step.box == "x" for step in steps) else job.box or " "
 
 
 def _checklist(boxes: list[_Block], lines: list[str]) -> list[tuple[_Block, str]]:
@@ -129,20 +149,30 @@ def _checklist(boxes: list[_Block], lines: list[str]) -> list[tuple[_Block, str]
     if 2 * sum(bool(label) for _, label in found) > len(found):
         labelled = {_section_of(box) for box, label in found if label}
         found = [(box, label) for box, label in found if _section_of(box) in labelled]
-    jobs: list[tuple[_Block, str]] = []
-    title = None
-    for (box, label), after in zip_longest(found, [label for _, label in found[1:]]):
-        is_bare = not "".join(lines[box.start + 1 : box.end]).strip()
-        if (
-            label and is_bare and (after or "").startswith(f"{label}.")
-        ):  # The title of the next ones.
-            title = box, label
-            continue
-        if title and label.startswith(f"{title[1]}."):
-            box.headings = [*box.headings, title[0]]
+    criteria = [
+        box for box, _ in found if box.headings and _CRITERIA.fullmatch(box.headings[-1].words)
+    ]
+    if 2 * len(criteria) > len(found):
+        raise fault(criteria[0].start + 1, 'its boxes are criteria; head each job "### Task 1: …"')
+    left_out = {box.start for box in criteria}
+    jobs = _without_titles([job for job in found if job[0].start not in left_out], lines)
+    _tick_those_done([box for box, _ in jobs], boxes)
+    for box, _ in jobs:
         if box.box not in (" ", "x"):
             raise fault(box.start + 1, f"[{box.box}] could mean begun or dropped; write [ ] or [x]")
-        jobs.append((box, label))
+    return jobs
+
+
+def _without_titles(found: list[tuple[_Block, str]], lines: list[str]) -> list[tuple[_Block, str]]:
+    """Item 2 only heads 2.1 and 2.2, unless those are all optional. They get its text."""
+    headed = {label.rpartition(".")[0] for box, label in found if not box.is_optional}
+    titles = {label: box for box, label in found if label and label in headed}
+    for box in titles.values():
+        box.summary = "\n".join(lines[box.start + 1 : box.end]).rstrip()
+    jobs = [(box, label) for box, label in found if titles.get(label) is not box]
+    for box, label in jobs:
+        if title := titles.get(label.rpartition(".")[0]):
+            box.headings = [*box.headings, title]
     return jobs
 
 
@@ -182,13 +212,17 @@ def _items(jobs: list[tuple[_Block, str]], lines: list[str], context: str) -> li
     context = context if len(context) <= room else f"{context[:room]}\n(cut here)"
     places = {label.casefold(): place for place, (_, label) in enumerate(jobs) if label}
     items: list[Item] = []
-    made_up: Counter[str] = Counter()
-    for block, label in jobs:
+    titles = [_title(block.words.split("\n")[0], label) for block, label in jobs]
+    repeats, made_up = Counter(map(str.casefold, titles)), Counter[str]()
+    for place, ((block, label), title) in enumerate(zip(jobs, titles, strict=True)):
         first = " ".join(block.words.split())
-        title = _title(block.words.split("\n")[0], label)
-        key = label or "-".join(re.findall(r"\w+", title.casefold()))[:60] or "job"
-        made_up[key] += not label
-        key += f"-{made_up[key]}" if made_up[key] > 1 else ""
+        under = " > ".join(each.words for each in block.headings if each.level != 1)
+        # A key must not pass to another job when one with the same first line is added.
+        telling = f"{under[-30:]} {title}" if repeats[title.casefold()] > 1 else title
+        key = label or "-".join(re.findall(r"\w+", telling.casefold()))[:80] or "job"
+        is_repeat = made_up[key] and (not label or block.box == "x")
+        made_up[key] += 1
+        key += f"-{made_up[key]}" if is_repeat else ""
         own = "\n".join(lines[block.start : block.end]).strip("\n").rstrip()
         if not (title or "\n" in own):
             raise fault(block.start + 1, "this job has no text; write it, or remove it")
@@ -199,8 +233,12 @@ def _items(jobs: list[tuple[_Block, str]], lines: list[str], context: str) -> li
             is_strict = kind.casefold() == "after:"
             item.keeps_order &= not is_strict
             item.names += _named(listed, item.line, places, jobs, is_strict=is_strict)
-        under = " > ".join(each.words for each in block.headings if each.level != 1)
-        parts = [own, under and f"It stands under: {under}"]
+        for word in re.findall(r"[\w.-]*\w", " ".join(_NEEDS.findall(own))):  # In any other form.
+            if not word.isdecimal() and places.get(word.casefold(), place) < place:
+                item.names.append(jobs[places[word.casefold()]][1])
+        item.names = [*dict.fromkeys(item.names)]
+        item.own_text += "" if label else f"\n{under}"
+        parts = [own, under and f"It stands under: {under}", *(h.summary for h in block.headings)]
         parts += ["It is one job of a plan. Leave the plan's other jobs, and its file, alone."]
         parts += [context and f"The plan begins:\n\n{context}"]
         item.body = "\n\n".join(filter(None, parts))
