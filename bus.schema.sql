@@ -384,6 +384,7 @@ CREATE TABLE planned (
     own_text   TEXT NOT NULL,
     whole_text TEXT NOT NULL,
     names      TEXT NOT NULL,                           -- JSON: the keys that it says it needs
+    redo       TEXT NOT NULL,                           -- what `bus reject --redo` adds to its brief
     PRIMARY KEY (project, queue, key)
 ) STRICT;
 
@@ -397,5 +398,6 @@ CREATE TABLE landing_branches (
     queue   TEXT NOT NULL,
     source  TEXT NOT NULL,                              -- the ref that it is to be merged into
     ts      INTEGER NOT NULL,
+    ending  TEXT,                                       -- JSON: why the pool stopped, and a check that failed
     PRIMARY KEY (project, branch, queue)
 ) STRICT;

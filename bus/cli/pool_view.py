@@ -75,7 +75,8 @@ def _parts(event: Event) -> list[RenderableType]:
 def _changes(loaded: Event) -> str:
     counted = {"added": "new", "retried": "tried again", "updated": "with new text"}
     counted |= {"removed": "removed", "skipped": "skipped as done"}
-    named = {"changed": "Done, though changed since", "kept_out": "Rejected, or in need of one"}
+    named = {"changed": "Done or running, with its old text"}
+    named |= {"kept_out": "Left out, as you rejected it or a job that it needs (see --again)"}
     counts = ", ".join(
         f"{len(loaded[key]):,} {what}" for key, what in counted.items() if loaded[key]
     )
@@ -83,7 +84,8 @@ def _changes(loaded: Event) -> str:
     lists = (
         f"{what}: {text.line(', '.join(loaded[k]))}." for k, what in named.items() if loaded[k]
     )
-    return " ".join([words, *lists])
+    anew = ["None of its earlier jobs is in this plan, so it is taken for a new one."]
+    return " ".join([*anew * loaded["is_another_plan"], words, *lists])
 
 
 def _print_json(event: Event) -> None:
@@ -113,7 +115,8 @@ def _in_words(event: Event) -> Text:
         return Text.assemble(style.state(kind.replace("_", " ")), " ", line)
     else:
         words = ""
-    return Text(text.line(" ".join(filter(None, [words, event.get("hint")])), 1000))
+    hint = event.get("hint") or ""
+    return Text(text.line(f"{words} {hint[:1].upper()}{hint[1:]}".strip(), 1000))
 
 
 class _Table:

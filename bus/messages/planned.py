@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bus.fast import json
 from bus.fast.record import Record
 from bus.store.database import queries
 
@@ -22,22 +21,16 @@ class Row(Record):
     whole_text: str
     """These three are digests."""
     names: str
+    """As JSON."""
+    redo: str
 
 
-def add(
-    store: Store,
-    project: str | None,
-    queue: str,
-    key: str,
-    job: int,
-    title: str,
-    own_text: str,
-    whole_text: str,
-    names: list[str],
-) -> None:
-    texts = {"title": title, "own_text": own_text, "whole_text": whole_text}
-    place = {"project": project or "", "queue": queue, "key": key}
-    store.run(SQL["add"], job=job, names=json.dumps(names), **place, **texts)
+def add(store: Store, project: str | None, queue: str, row: Row) -> None:
+    store.run(SQL["add"], project=project or "", queue=queue, **vars(row))
+
+
+def ask_for_a_redo(store: Store, job: int, words: str) -> None:
+    store.run(SQL["redo"], job=job, words=words)
 
 
 def of_queue(store: Store, project: str | None, queue: str) -> list[Row]:
@@ -65,12 +58,14 @@ def naming(store: Store, job: int) -> list[int]:
     return store.column(SQL["naming"], job=job)
 
 
-def note_branch(store: Store, project: str, branch: str, queue: str, source: str) -> None:
-    """Records that a pool of that queue lands on the branch, which is for `source`."""
+def note_branch(
+    store: Store, project: str, branch: str, queue: str, source: str, ending: str | None
+) -> None:
+    """Records that a pool of the queue lands on the branch, which will be merged into `source`."""
     place = {"project": project, "branch": branch, "queue": queue}
-    store.run(SQL["note_branch"], source=source, now=store.now, **place)
+    store.run(SQL["note_branch"], source=source, now=store.now, ending=ending, **place)
 
 
-def branches(store: Store, project: str) -> list[tuple[str, str, str]]:
-    """Returns each such branch with its queue and its source, the latest first."""
+def branches(store: Store, project: str) -> list[tuple[str, str, str, str | None]]:
+    """Returns what `note_branch` has recorded for the project, the latest first."""
     return store.rows(SQL["branches"], project=project)

@@ -1,8 +1,11 @@
 -- name: add
-INSERT OR REPLACE INTO planned VALUES (:project, :queue, :key, :job, :title, :own_text, :whole_text, :names);
+INSERT OR REPLACE INTO planned VALUES (:project, :queue, :key, :job, :title, :own_text, :whole_text, :names, :redo);
+
+-- name: redo
+UPDATE planned SET redo = :words WHERE job = :job;
 
 -- name: of_queue
-SELECT key, job, title, own_text, whole_text, names FROM planned WHERE project = :project AND queue = :queue ORDER BY job;
+SELECT key, job, title, own_text, whole_text, names, redo FROM planned WHERE project = :project AND queue = :queue ORDER BY job;
 
 -- name: forget
 DELETE FROM planned WHERE project = :project AND queue = :queue;
@@ -27,7 +30,7 @@ WHERE id > :job AND instr(',' || after_ids || ',', ',' || :job || ',') AND retri
     AND id NOT IN (SELECT job FROM planned);
 
 -- name: note_branch
-INSERT OR REPLACE INTO landing_branches VALUES (:project, :branch, :queue, :source, :now);
+INSERT OR REPLACE INTO landing_branches VALUES (:project, :branch, :queue, :source, :now, :ending);
 
 -- name: branches
-SELECT branch, queue, source FROM landing_branches WHERE project = :project ORDER BY ts DESC;
+SELECT branch, queue, source, ending FROM landing_branches WHERE project = :project ORDER BY ts DESC;

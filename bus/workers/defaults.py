@@ -7,13 +7,14 @@ from bus import hosts, text
 from bus.agents.model import Agent
 from bus.errors import RefusedError, UsageError
 from bus.store.database import Store
+from bus.system import projects
 from bus.workers import private, project
 from bus.workers.landing import branches
 from bus.workers.options import Options
 from bus.workers.worktrees import repository
 
 _CEILINGS = ("max", "max_cost", "max_tokens", "timeout")
-_FREE = ("into", "base", "headless", "worktree")
+_FREE = ("headless", "worktree")
 
 
 def fill(
@@ -22,9 +23,10 @@ def fill(
     """Returns the options, and how many children may work at once. `plan` is a plan's name."""
     root = project.root_of(given.cwd, must_be_git=bool(plan))
     is_a_child = session and private.folder_of(store.path, session.agent_id).exists()
+    is_a_stranger = session and projects.of(session.cwd) != projects.of(root)
     file = project.read(root, project.SETTINGS)
     settings = project.settings_in(file)
-    table = {} if is_a_child else dict(settings.work)
+    table = {} if is_a_child or is_a_stranger else dict(settings.work)
     if file and table:
         file.require_approved()
     if session and hosts.get(session.host).permission_of(session) == "plan":

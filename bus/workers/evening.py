@@ -1,4 +1,4 @@
-"""`bus work` from its options to its last word: `[work]`, the plan, the pool, and the notice."""
+"""Runs `bus work`: applies `[work]`, loads the plan, runs the pool, and tells of the end."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -94,12 +94,8 @@ class Evening:
             states.end(store, unread, "done", note="the review has it")
         with self.store.read() as store:
             review = account.of(store, terms.folder, terms.into)
-        line, details = words.headline(review), [words.plain(review, _LINES_FOR_AN_AGENT)]
-        line += f". Stopped early, as {worked.stopped}" if worked.stopped else ". It has ended"
-        if (tip := worked.tip) and not tip["passed"]:
-            line += "" if worked.stopped else ", and its tip fails the check"
-            details += [f"The check's output ends:\n{tip['output'][-1500:]}", tip.get("hint", "")]
-        self._tell(line, "\n".join(details))
+        line = words.headline(review) + ("" if worked.stopped else ". It has ended")
+        self._tell(line, words.plain(review, _LINES_FOR_AN_AGENT))
 
     def _tell(self, line: str, details: str) -> None:
         """The person gets the line. An agent that started the plan is woken with all of it."""

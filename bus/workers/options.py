@@ -5,6 +5,7 @@ is read from the database, which sandboxed commands can write.
 """
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -173,8 +174,9 @@ def host_options(session: Agent | None, terms: Terms, folder: str) -> list[str]:
     if session is None:
         return host.joined(terms.granted, host.options(None, terms.host_arguments))
     own = hosts.get(session.host)
-    if terms.granted and not terms.host_arguments:
-        return host.joined(terms.granted, own.limits_of(session, host, folder))
+    if terms.granted and re.fullmatch(r"(--model[= ]\w\S*)?", " ".join(terms.host_arguments)):
+        limits = own.limits_of(session, host, folder)
+        return host.joined(terms.granted, [*limits, *terms.host_arguments])
     options = host.options(own.permission_of(session), terms.host_arguments)
     return [*own.limits_of(session, host, folder), *options]
 

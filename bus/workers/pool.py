@@ -4,6 +4,7 @@ Each child's supervisor sees its job through by itself, so the pool can die at a
 decides when to start another, and when to stop.
 """
 
+import json
 import os
 import signal
 import time
@@ -172,9 +173,7 @@ class Pool:
                 self._tell("loaded", **load())
             if terms.into:
                 branches.tip(terms)
-                with store.write(durable=False):
-                    place = f"{terms.project}", terms.into, self._queue, f"{terms.source}"
-                    planned.note_branch(store, *place)
+                self._note_for_the_review(None)
             self._announce(most)
             self._remove_landed_worktrees()
             while self._step(most, until_empty=until_empty):
@@ -187,7 +186,16 @@ class Pool:
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
             tip = self._failed_start or self._check_the_tip()
-        return self._result(tip)
+        worked = self._result(tip)
+        failed = tip if tip and not tip["passed"] else None
+        self._note_for_the_review(json.dumps({"stopped": worked.stopped, "tip": failed}))
+        return worked
+
+    def _note_for_the_review(self, ending: str | None) -> None:
+        if (terms := self._terms).into:
+            with self._store.write(durable=False) as store:
+                place = f"{terms.project}", terms.into, self._queue, f"{terms.source}"
+                planned.note_branch(store, *place, ending)
 
     def _places(self, most: int | None) -> int:
         limit = start.MAX_CHILDREN if self._session else MOST_AT_ONCE

@@ -217,3 +217,24 @@ def test_a_resumed_child_keeps_its_check_and_its_branch(project, home, evening):
     job = project.ended(resumed["message"]["id"])
     assert resumed["remarks"] == ["check: test, into: night"] and job.report["check"]["rounds"] == 2
     assert "b" in project.files()
+
+
+def test_renumbering_repeats_nothing(evening):
+    evening(PLAN)
+    loaded, *_ = evening("- [ ] 1. WORK first\n- [ ] 2. WORK one \u2705\n- [ ] 3. WORK two")
+    assert (loaded["added"], loaded["skipped"]) == (["1"], ["2", "3"])
+
+
+def test_a_parked_job_follows_its_plan_too(project, evening):
+    project.script("ASK", "ask Which?")
+    evening("- [ ] 0. WORK\n- [ ] 1. [P] ASK a\n- [ ] 2. [P] ASK b", status=1)
+    loaded, *_, end = evening("- [ ] 0. WORK\n- [x] 1. ASK a\n- [ ] 2. WORK instead")
+    assert (loaded["removed"], loaded["updated"]) == (["1"], ["2"]) and end["ok"]
+
+
+def test_an_agent_of_another_project_gets_no_grant(project, home, evening):
+    project.trust(TOML + 'args = ["--permission-mode", "acceptEdits"]')
+    lead = home.session("lead", cwd=home.root)
+    assert (
+        project.events("work", "-", "--headless", input=PLAN, env=lead.env)[1]["mode"] == "default"
+    )

@@ -114,3 +114,23 @@ def test_a_redo_is_told_why_and_what_was_tried(project, home, night):
 def test_a_denied_job_stays_out(project, home, night):
     night(["RIGHTS"], status=1, RIGHTS="touch .mcp.json"), home.bus("deny", 1, "No.")
     assert night(["RIGHTS"])[0]["kept_out"] == ["1"]
+
+
+def test_a_redo_keeps_its_reason_through_a_failure_and_a_new_order(project, home, night):
+    night(["A", "B"], A="echo $JOB > a", B="echo $JOB > b")
+    home.bus("reject", 1, "Not so.", "--redo"), home.bus("reject", 2, "Nor so.", "--redo")
+    night(["A", "B"], status=1, B="reply --fail no"), night(["A", "B"], B="touch b")
+    assert ["Nor so." in turn["heard"] for turn in project.turns("B")] == [False, True, True]
+
+
+def test_the_review_leads_with_a_check_that_fails_and_lists_a_revert_to_merge(project, home, night):
+    night(["A"], A="touch a"), project.sh("git merge -q plan"), home.bus("reject", 1)
+    assert [job["status"] for job in home.bus("review", "--json")["jobs"]] == ["rejected"]
+    night(["A", "B"], "echo sorry; false", status=1)
+    assert text(home).splitlines()[1:3] == ["The check fails on this branch", "  sorry"]
+    assert "git merge" not in text(home)
+
+
+def test_work_whose_branch_was_deleted_is_not_taken_for_merged(project, home, night):
+    night(["A"], A="touch a"), project.sh("git branch -D plan")
+    assert len(home.bus("review", "--json")["jobs"]) == 1

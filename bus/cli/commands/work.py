@@ -206,9 +206,7 @@ def work(
     let_go = background.split() if is_a_lead else None
     with Bus(me=me) as bus, pool_view.shown(bus, as_json, let_go) as show:
         worked = bus.work(queue, plan=content, on_event=show, **options)
-    summary = pool_view.summary(worked) + "\n`bus review` has the night." * bool(
-        plan and worked.done
-    )
+    summary = pool_view.summary(worked) + "\nSee `bus review`." * bool(plan and worked.done)
     output.result(as_json, summary, event="end", **worked.as_json())
     return 0 if worked.ok else 1
 

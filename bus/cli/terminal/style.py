@@ -104,5 +104,8 @@ def state_of(message: Message) -> Text:
 
 def subject_and_body(message: Message) -> tuple[Cell, Cell]:
     subject = text.line(message.subject) + " " if message.subject else ""
-    body = "" if message.body == message.subject else text.line(message.body, 100)
+    # A plan's job has a label, and then its first line.
+    title = message.is_job and (message.subject or "").rpartition(": ")[2]
+    is_said = message.body == message.subject or (title and title in message.body[:250])
+    body = "" if is_said else text.line(message.body, 100)
     return (subject, "bold"), (body, "")

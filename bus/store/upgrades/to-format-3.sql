@@ -59,6 +59,7 @@ CREATE TABLE planned (
     own_text   TEXT NOT NULL,
     whole_text TEXT NOT NULL,
     names      TEXT NOT NULL,
+    redo       TEXT NOT NULL,
     PRIMARY KEY (project, queue, key)
 ) STRICT;
 
@@ -71,5 +72,6 @@ CREATE TABLE landing_branches (
     queue   TEXT NOT NULL,
     source  TEXT NOT NULL,
     ts      INTEGER NOT NULL,
+    ending  TEXT,
     PRIMARY KEY (project, branch, queue)
 ) STRICT;

@@ -21,6 +21,10 @@ class Review:
     branch: str
     source: str
     """What it is to be merged into."""
+    tip: dict[str, Any] | None
+    """A first or last check that has failed where the branch still is: see `Worked.tip`."""
+    stopped: str | None
+    """Why its last pool stopped early."""
     jobs: list[dict[str, Any]]
     """Each has `id`, `key`, `subject`, `status`, `flags`, `landed`, and its cost over all tries."""
     waits: list[dict[str, Any]]
@@ -35,15 +39,21 @@ def of(store: Store, folder: str, branch: str | None) -> Review:
     """Call it in a transaction."""
     project = projects.of(folder)
     served = planned.branches(store, project) if project else []
-    if not (branch := branch or next((name for name, _, _ in served), None)):
+    if not (branch := branch or next((name for name, *_ in served), None)):
         raise NotFoundError("no pool has landed work in this project; name a branch, or `cd` there")
-    queues = [queue for name, queue, _ in served if name == branch]
-    source = next((source for name, _, source in served if name == branch), "HEAD")
-    has_it = git.ask(folder, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
+    own_rows = [row for row in served if row[0] == branch]
+    queues = [queue for _, queue, _, _ in own_rows]
+    _, _, source, ending = own_rows[0] if own_rows else ("", "", "HEAD", None)
+    asking = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+    source = source if git.ask(folder, *asking, source) else "HEAD"
+    has_it, ended = git.ask(folder, *asking, f"refs/heads/{branch}"), json.loads(ending or "{}")
     if not (has_it or queues):
         raise NotFoundError(f"this project has no branch {text.line(branch, 80)}; correct the name")
     rows = store.rows(SQL["jobs"], project=project, branch=branch, queues=json.dumps(queues))
-    jobs = _since_the_last_merge(_latest_tries(rows), branch, _unmerged(folder, branch, source))
+    jobs = [job for job in _latest_tries(rows) if job.pop("into") in (None, branch)]
+    last = max(jobs, key=lambda job: (bool(job["landed"]), job["ended_at"] or 0), default={})
+    tip = has_it or last.get("landed")  # The branch may have been deleted.
+    jobs = _since_the_last_merge(jobs, _unmerged(folder, f"{tip}", source) if tip else set())
     own = (f"{project}", "")
     stuck = [remains.stuck(store, queue, own) for queue in queues]
     totals: dict[str, float] = dict.fromkeys(_AMOUNTS, 0)
@@ -54,6 +64,8 @@ def of(store: Store, folder: str, branch: str | None) -> Review:
     return Review(
         branch=branch,
         source=source.removeprefix("refs/heads/"),
+        tip=failed if (failed := ended.get("tip")) and failed["commit"] == has_it else None,
+        stopped=ended.get("stopped"),
         jobs=jobs,
         waits=[each for left in stuck for each in remains.what_waits(store, left)],
         failures=_failures(jobs),
@@ -69,7 +81,7 @@ def _latest_tries(rows: list[tuple[Any, ...]]) -> list[dict[str, Any]]:
         amounts = {name: report.get(name, 0) + before.get(name, 0) for name in _AMOUNTS}
         if retry:
             spent_before[retry] = amounts
-        elif not (status == "cancelled" and f"{note}".startswith("replaced ")):
+        elif not (report.get("dropped") or f"{status} {note}".startswith("cancelled replaced ")):
             state = {None: status, "held": "claimed", "assigned": "claimed"}.get(via, via)
             rejected = report.get("rejected")
             jobs.append(
@@ -81,6 +93,8 @@ def _latest_tries(rows: list[tuple[Any, ...]]) -> list[dict[str, Any]]:
                     "flags": report.get("flags") or {},
                     "into": report.get("into"),
                     "landed": report.get("landed"),
+                    "reverted_by": rejected and rejected["commit"],
+                    "unsigned": bool(report.get("unsigned")),
                     "note": rejected["why"] if rejected else note,
                     "failed_with": cause,
                     "ended_at": ended_at,
@@ -92,9 +106,8 @@ def _latest_tries(rows: list[tuple[Any, ...]]) -> list[dict[str, Any]]:
     return jobs
 
 
-def _unmerged(folder: str, branch: str, source: str) -> set[str]:
+def _unmerged(folder: str, tip: str, source: str) -> set[str]:
     """Returns the branch's commits that its source lacks."""
-    tip = f"refs/heads/{branch}"
     sides = git.ask(
         folder, "rev-list", "--left-right", "--end-of-options", f"{source}...{tip}", "--"
     )
@@ -106,17 +119,18 @@ def _unmerged(folder: str, branch: str, source: str) -> set[str]:
     return own
 
 
-def _since_the_last_merge(
-    jobs: list[dict[str, Any]], branch: str, unmerged: set[str]
-) -> list[dict[str, Any]]:
-    jobs = [job for job in jobs if job.pop("into") in (None, branch)]
+def _since_the_last_merge(jobs: list[dict[str, Any]], unmerged: set[str]) -> list[dict[str, Any]]:
+    """A plan's failed job stays until it is done, or has left the plan."""
     gone = [job for job in jobs if job["landed"] and job["landed"] not in unmerged]
     merged_at = max((job["ended_at"] or 0 for job in gone), default=0)
-    return [
-        job
-        for job in jobs
-        if (job["landed"] in unmerged if job["landed"] else (job["ended_at"] or 1e99) > merged_at)
-    ]
+
+    def is_news(job: dict[str, Any]) -> bool:
+        if job["landed"]:
+            return not unmerged.isdisjoint((job["landed"], job["reverted_by"]))
+        is_open = not job["ended_at"] or (job["key"] and job["status"] == "failed")
+        return bool(is_open or job["ended_at"] > merged_at)
+
+    return [*filter(is_news, jobs)]
 
 
 def _failures(jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from bus.messages import diffs, finish, job_rules, planned, reports, retrying, s
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment, git
-from bus.workers.landing import branches, commits, staging
+from bus.workers.landing import branches, commits, lander, staging
 from bus.workers.landing import record as records
 from bus.workers.landing.terms import LandingTerms
 from bus.workers.worktrees import repository
@@ -42,7 +42,10 @@ def reject(
     if redo and not job_rules.is_shared(store, job):
         raise RefusedError(f"#{job.id} is in no queue; leave out --redo, and delegate it again")
     terms = record.terms
-    repository.require_free_branch(f"{terms.root}", f"{terms.into}")
+    if folder := lander.checked_out_in(terms):
+        raise RefusedError(
+            f"{terms.into} is checked out in {folder}; switch that to another branch"
+        )
     with staging.turn(terms, environment.for_program(), lambda: None) as stage:
         tip = repository.tip(f"{terms.root}", f"{terms.into}")
         if not (tip and repository.contains(f"{terms.root}", tip, record.landing)):
@@ -157,10 +160,11 @@ def _record(store: Store, out: list[int], commit: str, why: str | None, *, redo:
 def _queue_again(store: Store, job: Message, why: str | None, needs: list[Message]) -> Message:
     diff = diffs.of(store, job.id)
     parts = [
-        job.body,
         "Your user rejected an earlier try, and it has been taken out"
         + (f": {why}" if why else "."),
         f"Its change was:\n\n{diff.patch[:_LONGEST_DIFF]}" if diff else "",
     ]
-    queue, body = registry.get(store, job.to_agent), "\n\n".join(filter(None, parts))
+    added = "".join(f"\n\n{part}" for part in parts if part)
+    planned.ask_for_a_redo(store, job.id, added)
+    queue, body = registry.get(store, job.to_agent), job.body + added
     return storage.get(store, retrying.copy(store, job, queue, needs, None, {"body": body}))

@@ -7,6 +7,7 @@ from typing import Any
 from bus import text
 from bus.workers.morning.account import Review
 
+_WAITS, _KEPT = "Waits for you", "Kept worktrees"
 _ENDED = ("done", "rejected", "failed", "expired", "cancelled")
 
 
@@ -24,13 +25,17 @@ def _sections(review: Review) -> Iterator[tuple[str, Sequence[tuple[int | None, 
 
     def landed(job: dict[str, Any]) -> tuple[int, str]:
         size = f" (+{job['insertions']} -{job['deletions']})" if job["landed"] else ""
+        size += ", unsigned" * job["unsigned"]
         flags = (
             f' [{name}] {", ".join(flag["files"][:3])} "{text.line(flag["reason"], 120)}"'
             for name, flag in job["flags"].items()
         )
         return job["id"], text.line(job["subject"], 60) + size + "".join(flags)
 
-    yield "Waits for you", [(w["job"], f"`{w['command']}`: it {w['why']}") for w in review.waits]
+    if tip := review.tip:
+        lines = [*tip["output"].splitlines()[-6:], *filter(None, [tip.get("hint")])]
+        yield "The check fails on this branch", [(None, line) for line in lines]
+    yield _WAITS, [about(w["job"], f"it {w['why']}; `{w['command']}`") for w in review.waits]
     failures = [
         about(
             f["job"], f["why"] + (f"; it holds up {_ids(f['holds_up'])}" if f["holds_up"] else "")
@@ -44,7 +49,7 @@ def _sections(review: Review) -> Iterator[tuple[str, Sequence[tuple[int | None, 
     rejected = [job for job in review.jobs if job["status"] == "rejected"]
     yield "Rejected", [about(job["id"], job["note"] or "no reason was given") for job in rejected]
     kept = [f"{each['folder']} alone has {', '.join(each['paths'][:5])}" for each in review.kept]
-    yield "Kept worktrees", [(None, words) for words in kept]
+    yield _KEPT, [(None, words) for words in kept]
 
 
 def headline(review: Review) -> str:
@@ -60,9 +65,10 @@ def headline(review: Review) -> str:
     said = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     tokens = totals["tokens"] and text.count(int(totals["tokens"]), "token")
     cost = text.dollars(totals["cost_usd"]) if totals["cost_usd"] else tokens
-    return f"{review.branch}: {said or 'nothing since it was last merged'}" + (
-        f"; {cost}" if cost else ""
-    )
+    parts = [f"{review.branch}: {said or 'nothing since it was last merged'}", cost]
+    parts += ["its check fails"] * bool(review.tip)
+    parts += [f"stopped early, as {text.line(review.stopped, 200)}"] if review.stopped else []
+    return "; ".join(map(str, filter(None, parts)))
 
 
 def plain(review: Review, most: int | None = None) -> str:
@@ -72,11 +78,10 @@ def plain(review: Review, most: int | None = None) -> str:
         lines += [title] if rows else []
         lines += [f"  {f'#{job} ' if job else ''}{text.line(row, 400)}" for job, row in rows[:most]]
         lines += [f"  and {len(rows) - most:,} more"] if most and len(rows) > most else []
-    step = (
-        f"`bus review --job N` shows one, `bus reject N` takes it out, `git merge {review.branch}`"
-    )
+    steps = ["`bus review --job N` shows one job, and `bus reject N` takes it out."]
+    steps += [f"Then: `git merge {review.branch}`"] * (not review.tip)
     has_work = any(job["landed"] for job in review.jobs)
-    return "\n".join([*lines, f"{headline(review)}.", *[f"{step} the rest in."] * has_work])
+    return "\n".join([*lines, f"{headline(review)}.", *[" ".join(steps)] * has_work])
 
 
 def markdown(review: Review) -> str:
@@ -88,11 +93,7 @@ def markdown(review: Review) -> str:
 
     lines = [f"**{escaped(headline(review))}**"]
     for title, rows in _sections(review):
-        if rows and rows[0][0]:  # A kept worktree is only on this machine.
-            lines += [
-                "",
-                f"### {title}",
-                "",
-                *(f"- Job {job}, {escaped(row)}" for job, row in rows),
-            ]
+        if rows and title not in (_WAITS, _KEPT):  # Those are of use only on this machine.
+            lines += ["", f"### {title}", ""]
+            lines += [f"- {f'Job {job}, ' if job else ''}{escaped(row)}" for job, row in rows]
     return "\n".join(lines)

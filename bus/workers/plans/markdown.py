@@ -13,11 +13,12 @@ from bus.errors import UsageError
 from bus.workers.plans.model import MOST_JOBS, Item, fault, require_room
 
 _NUMBER = r"\d+(?:\.\d+)*[a-z]?"
-_CODE = rf"(?:T|[A-Z]{{1,6}}(?:-|(?=\d\d))){_NUMBER}"
+_CODE = rf"(?:T|[A-Z]{{1,6}}(?:-|(?=0\d))){_NUMBER}"
 _TASK = re.compile(rf"(?:(?i:task|iteration) +#?({_NUMBER}|[A-Z]\d*\b|{_CODE})|(T-?{_NUMBER}))\b")
 _LABEL = re.compile(rf"\[?({_CODE}|\d+(?:\.\d+)+[a-z]?|\d+[a-z]?(?=[.):](?:\s|$)))(?![\w-])")
 _BOX = re.compile(r"\[ *([xX]|[^\w\s\]]?) *\](?![(\[:])(\*?)")
 _CRITERIA = re.compile(r"(?i)\W*((acceptance|success|completion) criteria|definition of done)\W*")
+_LOOSE_CRITERIA = re.compile(r"(?i)criteria|checklist|validation|verification|done|metrics")
 _NEEDS = re.compile(r"(?i)\bdepends on\b(.*)")
 _LINE_WITH_A_BOX = re.compile(r"(?m)^\s*(?:[-*+]|\d+[.)])[ \t]+\[ \]")
 _FRONT_MATTER = re.compile(
@@ -145,14 +146,15 @@ def _checklist(boxes: list[_Block], lines: list[str]) -> list[tuple[_Block, str]
         match = _TASK.match(words := _plain(box.words)) or _LABEL.match(words)
         own_number = box.number if are_numbered else ""
         found.append((box, next(filter(None, match.groups())) if match else own_number))
-    # Among labelled jobs, a section with no label at all is a list of criteria.
-    if 2 * sum(bool(label) for _, label in found) > len(found):
-        labelled = {_section_of(box) for box, label in found if label}
-        found = [(box, label) for box, label in found if _section_of(box) in labelled]
+    labelled = {_section_of(box) for box, label in found if label}
+    # Beside labelled jobs, a looser heading is enough to tell a list of criteria.
+    is_criteria = _LOOSE_CRITERIA.search if labelled else _CRITERIA.fullmatch
     criteria = [
-        box for box, _ in found if box.headings and _CRITERIA.fullmatch(box.headings[-1].words)
+        box
+        for box, _ in found
+        if box.headings and _section_of(box) not in labelled and is_criteria(box.headings[-1].words)
     ]
-    if 2 * len(criteria) > len(found):
+    if 2 * len(criteria) > len(found) and not labelled:
         raise fault(criteria[0].start + 1, 'its boxes are criteria; head each job "### Task 1: …"')
     left_out = {box.start for box in criteria}
     jobs = _without_titles([job for job in found if job[0].start not in left_out], lines)
@@ -215,7 +217,9 @@ def _items(jobs: list[tuple[_Block, str]], lines: list[str], context: str) -> li
     titles = [_title(block.words.split("\n")[0], label) for block, label in jobs]
     repeats, made_up = Counter(map(str.casefold, titles)), Counter[str]()
     for place, ((block, label), title) in enumerate(zip(jobs, titles, strict=True)):
-        first = " ".join(block.words.split())
+        below = "\n".join(lines[block.start + 1 : block.end]).strip() if block.level else ""
+        opening = below.split("\n\n")[0] if re.match(r"[\w(]|\*\*", below) else ""
+        first = " ".join(f"{block.words} {opening}".split())
         under = " > ".join(each.words for each in block.headings if each.level != 1)
         # A key must not pass to another job when one with the same first line is added.
         telling = f"{under[-30:]} {title}" if repeats[title.casefold()] > 1 else title
@@ -228,7 +232,7 @@ def _items(jobs: list[tuple[_Block, str]], lines: list[str], context: str) -> li
             raise fault(block.start + 1, "this job has no text; write it, or remove it")
         item = Item(block.start + 1, key, title, own, is_ticked=block.box == "x")
         item.subject = f"{label}: {title}".strip(": ") if label else title
-        item.side_by_side = _section_of(block) if "[P]" in first else None
+        item.side_by_side = _section_of(block) if "[P]" in block.words else None
         for kind, listed in _ORDER.findall(first):
             is_strict = kind.casefold() == "after:"
             item.keeps_order &= not is_strict

@@ -25,7 +25,7 @@ class Item:
     side_by_side: int | None = None
     """Neighbours with the same number here do not wait for each other."""
     fields: dict[str, Any] = field(default_factory=dict)
-    """Of its draft, such as `priority`."""
+    """Further fields for its message, such as `priority`."""
 
 
 @dataclass
