@@ -17,10 +17,14 @@ HERE = Path(__file__).parent
 def contents(path):
     with Bus(path) as bus:
         agents = [(agent.agent_id, agent.name, agent.groups) for agent in bus.agents(everyone=True)]
+        queues = bus.jobs().queues
+        for job in bus.log(limit=1000):
+            if job.queue and job.retried_as:  # Earlier releases counted every try.
+                queues[job.queue][job.status] += 1
         return {
             "agents": [list(agent) for agent in agents],
             "messages": [message.as_json() for message in bus.log(limit=1000)],
-            "queues": bus.jobs().queues,
+            "queues": queues,
             "reservations": [held.as_json() for held in bus.reservations()],
         }
 

@@ -204,7 +204,7 @@ def test_a_pool_lands_its_jobs_through_an_overload(acp):
             raise failures.pop()
         return acp.replying("worked")(request)
 
-    acp.model.when("> pool job", work)
+    acp.model.when("> pool job", work), acp.model.when("has changed no file", work)
     with lab.api() as bus:
         jobs = [bus.enqueue(acp.kid, "pool job", tries=1).id for _ in range(2)]
     order = ["--queue", acp.kid, "--acp", COMMANDS[acp.name], "--into", "night", "--until-empty"]

@@ -179,7 +179,7 @@ export const Drop = async () => ({
 })""")
     session = mixed.open("opencode", "dropped", env=configured(plugin=[plugin.as_uri()])).arm()
     number = mixed.send("dropped", words := fresh("mail"))
-    assert "repeat" in session.request(f"> {words}", timeout=90).new_text
+    assert "repeat" not in session.request(f"> {words}", timeout=90).new_text  # No model saw it.
     mixed.wait_until_read(number)
 
 

@@ -112,7 +112,7 @@ def test_bus_typed_in_a_turn_is_obeyed_at_once_and_so_is_its_skill(mixed, pi):
     release = hold(pi.arm())
     pi.press("-l", "/bus off"), pi.wait_for_screen("/bus off"), pi.submit("/bus off")
     wait_until(lambda: not pi.info.armed, "it to be disarmed")
-    release.set(), pi.request('request: "off"'), pi.wait_until_idle()
+    release.set(), pi.request('here: "off"'), pi.wait_until_idle()
     pi.say("/skill:bus on")
     assert pi.info.armed
 
@@ -386,7 +386,7 @@ def test_reload_takes_up_what_install_has_changed(mixed, configured, root):
 
 def test_a_plain_run_answers_the_bus_command(mixed, model):
     assert mixed.run("pi", "-p", "/bus list").stdout == "ok\n"
-    assert 'request: "list"' in model.requests[-1].new_text
+    assert 'here: "list"' in model.requests[-1].new_text
 
 
 def test_the_sender_hears_that_a_child_is_not_logged_in(mixed, model, configured, root):
