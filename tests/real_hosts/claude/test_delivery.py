@@ -33,6 +33,13 @@ def lab(lab, request, monkeypatch):
     is_over.set()
 
 
+def receipt_of(sender, request):
+    """It promises a wake, unless the reader's resident may be dead just then."""
+    result = sender.request('"next":"').new_text
+    assert '"next":"wake"' in result or "killed" in request.node.name
+    return result
+
+
 def wait_until_read(lab, message_id):
     wait_until(lambda: lab.show(message_id).status == "done", "the receipt")
 
@@ -57,8 +64,7 @@ def test_one_session_wakes_another_with_the_body_in_its_first_request(lab, reque
     bob.wait_until_idle()
     assert len(bob.requests(since)) == 1
     assert "<<bus>>" not in bob.screen()
-    if "killed" not in request.node.name:  # A resident that is dead for now is reported as such.
-        assert '"next":"wake"' in alice.request('"ok":true').new_text
+    receipt_of(alice, request)
     assert lab.errors() == ""
 
 
@@ -148,7 +154,7 @@ def test_g1_the_forms_that_the_skill_teaches_need_no_permission(lab):
     assert {message.body for message in lab.log()} == {body + "\n", '{"a": "$b"}'}
 
 
-def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
+def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab, request):
     if IS_LINUX:
         tools.need("bwrap"), tools.need("socat")
     sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
@@ -158,7 +164,7 @@ def test_mail_is_sent_and_read_with_the_hosts_sandbox_on(lab):
         lab.start("bob").arm(),
     )
     alice.type("tell bob")
-    result = alice.request('"next":"wake"').new_text
+    result = receipt_of(alice, request)
     assert "notify from alice" in bob.request("> from inside").new_text
     listed = json.loads(next(line for line in result.splitlines() if '"agents"' in line))
     assert [agent["status"] for agent in listed["agents"]] == ["live", "live"]
