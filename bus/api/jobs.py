@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from bus.text import Duration
     from bus.workers.delegate import Delegated
     from bus.workers.evening import Evening
-    from bus.workers.pool import Worked
+    from bus.workers.worked import Worked
 
     Patterns = str | Path | Iterable[str | Path]
 

@@ -18,7 +18,8 @@ from bus.errors import BusError
 from bus.messages import reports
 from bus.system import clock
 from bus.workers import remains
-from bus.workers.pool import Event, Worked
+from bus.workers.pool import Event
+from bus.workers.worked import Worked
 
 _LIMITED = "The model cannot be reached. Children wait, and no new one starts."
 _END_YOUR_TURN = "the pool runs in the background; end your turn, and its review will wake you"

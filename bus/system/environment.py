@@ -7,9 +7,8 @@ environment, as a background job of their shell would.
 import os
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 
-from bus import assets
+from bus.system import host_lists
 
 _OF_BUS = (
     "BUS_AGENT_ID",
@@ -43,8 +42,7 @@ _OF_A_LOGIN = (
 @cache
 def _not_inherited() -> frozenset[str]:
     """Returns the variables that are always dropped. Each host lists its own beside its code."""
-    lists = Path(assets.PACKAGE).glob("hosts/*/variables.txt")
-    of_sessions = [name for path in lists for name in path.read_text().split()]
+    of_sessions = host_lists.words("variables")
     # macOS's Python starts with the last, which would put other Pythons in bus's venv.
     return frozenset([*of_sessions, *_OF_BUS, *_OF_GIT, "TMUX_PANE", "__PYVENV_LAUNCHER__"])
 

@@ -63,7 +63,7 @@ def delegate(
     except BusError:
         with store.write():  # The caller gets this error, so it needs no outcome as well.
             finish.cancel(store, registry.get(store, job.from_agent), storage.get(store, job.id))
-            recovery.mark_dead(store, registry.get(store, child.agent_id), "could not be started")
+            start.give_up(store, child)
         raise
     placed = children.of_job(store, job.id)
     assert placed

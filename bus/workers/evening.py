@@ -15,7 +15,8 @@ from bus.workers.morning import account, words
 from bus.workers.options import Options, Terms, resolve
 from bus.workers.plans.loading import Loader
 from bus.workers.plans.model import Plan
-from bus.workers.pool import Event, Pool, Worked
+from bus.workers.pool import Event, Pool
+from bus.workers.worked import Worked
 
 _LINES_FOR_AN_AGENT = 30  # In each section of the review.
 

@@ -17,7 +17,6 @@ from bus import hosts
 from bus.agents import registry
 from bus.agents.model import MAX_NAME, QUEUE_PREFIX, Agent
 from bus.errors import BusError, LimitError, StoreError, UsageError
-from bus.fast.record import Record
 from bus.messages import (
     candidates,
     children,
@@ -44,6 +43,7 @@ from bus.workers.landing import branches, first_check, lander, last_check, stagi
 from bus.workers.options import Options, Terms, host_options, require_hooks, resolve
 from bus.workers.outages import Outages
 from bus.workers.streaks import Streaks
+from bus.workers.worked import Worked, account_for
 from bus.workers.worktrees import removal
 
 MOST_AT_ONCE = 64
@@ -54,32 +54,6 @@ _TIME_TO_SWITCH = 10  # Seconds for which a pool with nothing else to do waits f
 
 Event = dict[str, Any]
 """Its field `event` names the kind. docs/work.md lists the kinds and their fields."""
-
-
-class Worked(Record):
-    """How a pool ended."""
-
-    ok: bool
-    """No job of the queue remains, none has failed since the pool started, and `tip` passed."""
-    tip: dict[str, Any] | None
-    """The last check of the branch, in a fresh folder: its `commit`, `passed` and `output`.
-    Or the first check, with a `hint`, if that stopped the pool."""
-    kept: list[dict[str, Any]]
-    """Each landed job's worktree that was kept: its `folder`, and the `paths` that only it has."""
-    done: list[int]
-    failed: list[int]
-    parked: list[int]
-    held: list[int]
-    """For the person's approval."""
-    blocked: list[int]
-    """They wait for a job that is parked or held."""
-    waits: list[dict[str, Any]]
-    """Each `job` that is parked or held, with `why`, and the `command` that moves it."""
-    elsewhere: list[dict[str, Any]]
-    """The `jobs` that it left to another `project`, and their `count`."""
-    remaining: int
-    stopped: str | None
-    """Why it stopped before the queue was empty."""
 
 
 @dataclass
@@ -186,7 +160,9 @@ class Pool:
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
             tip = self._failed_start or self._check_the_tip()
-        worked = self._result(tip)
+        worked = account_for(
+            store, self._queue, self._projects, self._began, self._done, self._stopped, tip
+        )
         failed = tip if tip and not tip["passed"] else None
         self._note_for_the_review(json.dumps({"stopped": worked.stopped, "tip": failed}))
         return worked
@@ -493,7 +469,7 @@ class Pool:
         last = earlier and registry.find(store, earlier.agent_id)
         if last and last.name.startswith(name) and not recovery.check_alive(store, last):
             return last.name
-        return registry.fresh_name(store, name) if registry.named(store, name) else name
+        return start.free_name(store, name)
 
     def _undo_start(self, job: Message, child: Agent, error: BusError) -> None:
         with self._store.write() as store:
@@ -502,7 +478,7 @@ class Pool:
                 finish.fail(store, now, str(error))
             elif now.is_held_by(child):
                 tries.put_back_free(store, now, str(error))
-            recovery.mark_dead(store, registry.get(store, child.agent_id), "could not be started")
+            start.give_up(store, child)
         self._collect()
 
     def _is_empty(self) -> bool:
@@ -545,29 +521,3 @@ class Pool:
             return last_check.run(self._terms, environment.for_program(), self._look_for_interrupts)
         except InterruptedError:
             return None
-
-    def _result(self, tip: dict[str, Any] | None) -> Worked:
-        with self._store.read() as store:
-            queue, own, began = self._queue, self._projects, self._began
-            failed = history.in_queue(store, queue, "failed", "expired", since=began, projects=own)
-            remaining = history.count_unfinished(store, queue, own, most=1 << 60)
-            stuck = remains.stuck(store, queue, own)
-            waits, others = (
-                remains.what_waits(store, stuck),
-                remains.elsewhere(store, queue, own[0]),
-            )
-            reports = [job.report or {} for job in storage.get_all(store, self._done, bare=True)]
-        return Worked(
-            ok=not (failed or remaining or (tip and not tip["passed"])),
-            tip=tip,
-            kept=[report["kept"] for report in reports if "kept" in report],
-            done=self._done,
-            failed=sorted(failed),
-            parked=stuck.parked,
-            held=stuck.held,
-            blocked=stuck.blocked,
-            waits=waits,
-            elsewhere=others,
-            remaining=remaining,
-            stopped=self._stopped if remaining else None,
-        )

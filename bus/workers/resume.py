@@ -10,7 +10,7 @@ from bus.agents.model import Agent
 from bus.errors import BusError, RefusedError, UsageError
 from bus.fast.record import Record
 from bus.launch_records import LaunchRecord
-from bus.messages import children, finish, recovery, storage
+from bus.messages import children, finish, storage
 from bus.messages.model import Draft, Message
 from bus.store.database import Store
 from bus.system import environment, processes
@@ -94,7 +94,7 @@ def resume(
         with store.write():
             if number:
                 finish.cancel(store, parent, storage.get(store, number))
-            recovery.mark_dead(store, registry.get(store, agent.agent_id), "could not be started")
+            start.give_up(store, agent)
         raise
     message = storage.get(store, number) if number else None
     return Resumed(

@@ -7,7 +7,7 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import MAX_NAME, SYSTEM
 from bus.errors import BusError
-from bus.messages import children, finish, recovery, states, storage
+from bus.messages import children, finish, states, storage
 from bus.messages.model import Draft
 from bus.workers import spending
 from bus.workers.child import launchers, start
@@ -72,7 +72,7 @@ class Review:
         )
         with store.write():
             name = f"{attempt.child.name[: MAX_NAME - 16]}-review"
-            name = registry.fresh_name(store, name) if registry.named(store, name) else name
+            name = start.free_name(store, name)
             child, bus = start.make_agent(store, name, terms), registry.get(store, SYSTEM)
             number = storage.insert(store, SYSTEM, child, draft, about=attempt.job)
             start.enlist(store, number, child, bus, terms)
@@ -94,9 +94,7 @@ class Review:
         except BusError as error:
             with store.write():
                 finish.fail(store, job, str(error))
-                recovery.mark_dead(
-                    store, registry.get(store, child.agent_id), "could not be started"
-                )
+                start.give_up(store, child)
         return number
 
 

@@ -8,7 +8,7 @@ from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import BusError, LimitError
 from bus.kinds import DoneWhen
-from bus.messages import candidates, children, job_rules, questions, reports, storage
+from bus.messages import candidates, children, job_rules, questions, recovery, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment, projects
@@ -46,6 +46,15 @@ def make_agent(store: Store, name: str, terms: Terms) -> Agent:
     child = sessions.mailbox(store, "session", name)
     registry.stand_in(store, child, armed=1, awaits_brief=1, host=terms.host, cwd=terms.folder)
     return child
+
+
+def free_name(store: Store, wanted: str) -> str:
+    return registry.fresh_name(store, wanted) if registry.named(store, wanted) else wanted
+
+
+def give_up(store: Store, child: Agent) -> None:
+    """Ends the mailbox of a child that could not be started. Call it in a write transaction."""
+    recovery.mark_dead(store, registry.get(store, child.agent_id), "could not be started")
 
 
 def enlist(store: Store, job: int, child: Agent, parent: Agent, terms: Terms) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from string import Template
 
-from bus import assets
+from bus.system import host_lists
 
 # The folders in which a tool is installed are left out: the user runs what is in those.
 _CACHES = {
@@ -90,9 +90,7 @@ def devices() -> list[str]:
 
 
 def logins(env: Mapping[str, str]) -> list[str]:
-    """Each host lists its own beside its code."""
-    lists = [path.read_text() for path in Path(assets.PACKAGE).glob("hosts/*/logins.txt")]
-    return expand(" ".join([_LOGINS, *lists]).split(), env)
+    return expand([*_LOGINS.split(), *host_lists.words("logins")], env)
 
 
 def registry_logins(env: Mapping[str, str]) -> list[str]:

@@ -1,9 +1,9 @@
 """Changes to what defines the check, or an agent's rights."""
 
 import difflib
-from pathlib import Path
 
-from bus import assets, text
+from bus import text
+from bus.system import host_lists
 from bus.workers import project
 from bus.workers.landing.gates.base import Change, Finding, matcher
 from bus.workers.landing.runs import Parts, parts_of
@@ -23,9 +23,7 @@ def find(change: Change, terms: LandingTerms) -> list[Finding]:
 
 
 def _defaults() -> list[str]:
-    """Each host lists its own beside its code."""
-    lists = [path.read_text() for path in Path(assets.PACKAGE).glob("hosts/*/protected.txt")]
-    return [project.SETTINGS, project.INCLUDE, *" ".join(lists).split()]
+    return [project.SETTINGS, project.INCLUDE, *host_lists.words("protected")]
 
 
 def _in_commands(change: Change, terms: LandingTerms) -> list[Finding]:
