@@ -249,7 +249,7 @@ def _read_project(store: Store, session: Agent | None, terms: Terms, options: Op
     if check and not is_named and not (options.is_approved and check == chosen.work.get("check")):
         _require_a_command(check, list(chosen.checks), is_agent=is_agent)
     terms.check, terms.setup = check and chosen.checks.get(check, check), chosen.setup
-    terms.setup_inputs = chosen.setup_inputs
+    terms.setup_inputs, terms.batch = chosen.setup_inputs, chosen.batch
     terms.check_timeout = text.milliseconds(chosen.check_timeout)
     is_approved = options.is_approved and chosen.sandbox.enabled
     if is_agent and (terms.check or terms.setup) and not is_approved:

@@ -39,7 +39,7 @@ from bus.system import environment, interrupts, projects, upgrades
 from bus.workers import private, remains, spending
 from bus.workers.child import launchers, start
 from bus.workers.child.launchers.headless import HeadlessLauncher
-from bus.workers.landing import branches, first_check, lander, last_check, staging
+from bus.workers.landing import branches, first_check, last_check, staging
 from bus.workers.options import Options, Terms, host_options, require_hooks, resolve
 from bus.workers.outages import Outages
 from bus.workers.streaks import Streaks
@@ -249,7 +249,9 @@ class Pool:
         recovery.recover_if_needed(self._store)
         self._collect()
         self._offer_answered_jobs()
-        bound = most * (1 + _WAITING_FOR_EACH)
+        # One that waits in a window keeps its host running. A headless one does not.
+        fills_a_batch = self._terms.is_headless and self._terms.into
+        bound = most + max(most * _WAITING_FOR_EACH, self._terms.batch if fills_a_batch else 0)
         while self._may_start() and len(self._running) < bound and self._start_next():
             pass
         if until_empty and self._waits_for_its_branch():
@@ -280,7 +282,7 @@ class Pool:
             self._checked_out_at = time.monotonic()
         elif time.monotonic() - self._checked_out_at > _TIME_TO_SWITCH:
             self._checked_out_at = None
-            if folder := lander.checked_out_in(self._terms):
+            if folder := staging.checked_out_in(self._terms):
                 self._is_stalled = True
                 self._stop(
                     f"{self._terms.into} is checked out in {folder}; what has been handed in "

@@ -14,6 +14,7 @@ from bus.store.database import Store
 from bus.system import folders, git
 
 SETTINGS, INCLUDE = "bus.toml", ".worktreeinclude"
+BATCH, LARGEST_BATCH = 16, 64
 _LARGEST = 100_000
 _MOST_DOTS = 300  # tomllib needs memory for the square of a dotted key's length.
 _WORK: dict[str, tuple[tuple[type, ...], str]] = {
@@ -67,6 +68,8 @@ class Settings:
     """Before a check, `setup` runs only if a file that matches one of these has changed."""
     checks: dict[str, str] = field(default_factory=dict)
     check_timeout: text.Duration = "30m"
+    batch: int = BATCH
+    """How many jobs may share one check."""
     agents: dict[str, str] = field(default_factory=dict)
     """Commands for --acp, by name."""
     protect: list[str] | None = None
@@ -77,7 +80,12 @@ class Settings:
 
     @property
     def changes_a_guard(self) -> bool:
-        return (self.protect, self.tests, self.sandbox) != (None, None, Sandbox())
+        return (self.protect, self.tests, self.sandbox, self.batch) != (
+            None,
+            None,
+            Sandbox(),
+            BATCH,
+        )
 
 
 def read(root: str, name: str) -> File | None:
@@ -125,12 +133,15 @@ def _settings(table: dict[str, Any]) -> Settings:
             "setup",
             "setup_inputs",
             "check_timeout",
+            "batch",
             *lists,
         }:
             raise ValueError(
                 f"{min(misplaced)} is under [{name}], where it has no effect; move it to the top"
             )
     _require_lists(table, setup_inputs="package*.json", protect="ci/**", tests="*_test.py")
+    if type(found.batch) is not int or not 1 <= found.batch <= LARGEST_BATCH:
+        raise ValueError(f"batch must be a whole number from 1 to {LARGEST_BATCH}")
     if found.setup_inputs and not found.setup:
         raise ValueError("setup_inputs says when to run setup, but there is no setup")
     commands = found.checks | ({} if found.setup is None else {"setup": found.setup})

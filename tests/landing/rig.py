@@ -8,6 +8,7 @@ from bus.workers.landing import approvals, branches, commits, hand_in
 from bus.workers.landing import record as records
 from bus.workers.landing.lander import Lander
 from bus.workers.landing.terms import LandingTerms
+from bus.workers.project import BATCH
 from bus.workers.worktrees import catch_up, removal, setup
 from bus.workers.worktrees import worktree as worktrees
 from tests.workers.project import Repository
@@ -20,7 +21,7 @@ class Desk(Repository):
         super().__init__(home)
         self.bus, self.store, self.root = bus, bus.store, str(home.project)
         self.terms = LandingTerms(folder=self.root, root=self.root, has_worktree=True)
-        self.set(into="night", source="refs/heads/main", check_timeout=60_000)
+        self.set(into="night", source="refs/heads/main", check_timeout=60_000, batch=BATCH)
 
     def set(self, **terms):
         self.terms = replace(self.terms, **terms)
@@ -31,9 +32,11 @@ class Desk(Repository):
 
     def land(self):
         """Runs the lander until its line is empty, or has to wait."""
-        with self.store.read():
-            jobs = candidates.in_line(self.store, LINE)
-        return Lander(self.store, LINE, self.home.env).land(jobs)
+        lander = Lander(self.store, LINE, self.home.env)
+        while candidates.in_line(self.store, LINE):
+            if not lander.step():
+                return False
+        return True
 
     def do(self, script, **options):
         """Returns a job that has been handed in, and been to the lander."""

@@ -4,6 +4,7 @@ That is a step of its own because the tests then run with no network but loopbac
 """
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,7 @@ HOSTS = {
 }
 NODE = "22.22.3"  # Pi needs 22.19. It is fetched from conda-forge if the one on PATH is older.
 GIT = "2.54.0"  # The first with hooks in its settings. It is fetched from conda-forge.
+RALPHY = "ralphy-cli@4.7.2"  # A rival, for the benchmarks alone.
 # The oldest that bus works with. A test holds these equal to the installers' own.
 OLDEST = {
     "claude": "@anthropic-ai/claude-code@2.1.286",
@@ -44,6 +46,11 @@ def _folder(package):
 def find_host(host, package=None):
     pinned, program = HOSTS[host]
     return min((_folder(package or pinned) / "node_modules").glob(program), default=None)
+
+
+def find_ralphy():
+    built = f"ralphy-{sys.platform}-{'x64' if platform.machine() == 'x86_64' else 'arm64'}"
+    return min(_folder(RALPHY).glob(f"node_modules/ralphy-cli/dist/{built}"), default=None)
 
 
 def need(program):
@@ -86,11 +93,18 @@ def need_wheels():
     return WHEELS
 
 
+def _install(package):
+    if shutil.which("npm"):
+        options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", _folder(package)]
+        subprocess.run(["npm", "install", *options, package], check=False)
+
+
 def fetch():
+    if "--rivals" in sys.argv and not find_ralphy():
+        _install(RALPHY)
     for host, package in [*((host, HOSTS[host][0]) for host in HOSTS), *OLDEST.items()]:
-        if not find_host(host, package) and shutil.which("npm"):
-            options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefix", _folder(package)]
-            subprocess.run(["npm", "install", *options, package], check=False)
+        if not find_host(host, package):
+            _install(package)
     conda = shutil.which("micromamba") or shutil.which("conda")
     for name, version in [("git", GIT), *([] if find_node() else [("nodejs", NODE)])]:
         if conda and not (folder := CACHE / f"{name}-{version}").joinpath("bin").exists():

@@ -147,8 +147,9 @@ def land(terms: LandingTerms, old: str, new: str, locks: Sequence[int]) -> None:
 def has_landed(terms: LandingTerms, commit: str) -> bool:
     """Whether the commit is on the branch, or was until the user took it off."""
     root, name = _names(terms)
-    is_on = repository.contains(root, f"refs/heads/{name}", commit)
-    return is_on or commit in repository.former_tips(root, name)
+    tips = {repository.tip(root, name), *repository.former_tips(root, name)} - {None}
+    others = "".join(f"^{each}\n" for each in tips)
+    return git.ask(root, "rev-list", "-1", "--stdin", commit, stdin=others) == ""
 
 
 def unconfirmed_tip(terms: LandingTerms) -> str | None:

@@ -55,6 +55,7 @@ def begin_try(
                 made.asked, made.flags = old.asked, old.flags
             if old.terms.into == terms.into:
                 made.landing, made.is_unsigned = old.landing, old.is_unsigned
+                made.passed_in = old.passed_in if old.terms.check == terms.check else None
     made.save()
     return made
 
@@ -82,7 +83,8 @@ def take(worktree: Worktree | None, reply: children.Submission, turn: int) -> Wo
 def queue(store: Store, job: JobRecord, child: str, work: Work) -> None:
     """Puts the work in its line, and stops the try's clock. Call it in a write transaction."""
     if work != job.work:
-        job.work, job.landing, job.faults, job.pending = work, None, None, {}
+        job.take_back()
+        job.work = work
     job.save()
     states.submit(store, job.job, child)
     states.set_deadline(store, job.job, None)

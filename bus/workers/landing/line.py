@@ -68,7 +68,7 @@ def main(database: str, line: str) -> None:
                     if not (jobs and is_first and listener.is_in_place()):
                         listener.close()
                         return store.signals.forget(candidates.topic(line))
-                if not lander.land(jobs):
+                if not lander.step():
                     listener.wait(1)
             except StoreError as error:
                 error_log.write_error(store.path, "lander", error)

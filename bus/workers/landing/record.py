@@ -61,6 +61,8 @@ class JobRecord:
     landing: str | None = None
     """The commit that was made of the work. It is recorded before any branch moves to it."""
     is_unsigned: bool = False
+    passed_in: str | None = None
+    """The commit with which the work passed its check: `landing`, or the top of its batch."""
     faults: list[str] | None = None
     """Once the work has been sent back: what the child is to be told, apart from conflicts."""
     failures: int = 0
@@ -107,7 +109,8 @@ class JobRecord:
 
     def take_back(self, faults: list[str] | None = None) -> None:
         """Forgets the work, which must then be handed in again."""
-        self.work, self.landing, self.pending, self.faults = None, None, {}, faults
+        self.work, self.pending, self.faults = None, {}, faults
+        self.landing = self.passed_in = None
         self.save()
 
 

@@ -19,7 +19,7 @@ from bus.workers import private
 from bus.workers.commands import Result, Runner
 from bus.workers.landing import branches
 from bus.workers.landing.terms import LandingTerms
-from bus.workers.worktrees import checkout, copies, lending, submodules
+from bus.workers.worktrees import checkout, copies, lending, repository, submodules
 from bus.workers.worktrees.checkout import Checkout
 
 _MARK = "BUS_CHECK"
@@ -68,6 +68,14 @@ def _locked(path: Path, look: Callable[[], None]) -> BinaryIO:
 
 def folder_of(root: str) -> str | None:
     return private.load(private.of_project(root) / "staging/state").get("folder")
+
+
+def checked_out_in(terms: LandingTerms) -> str | None:
+    """Returns a folder of the user's in which the branch to land on is checked out."""
+    if not (terms.root and terms.into):
+        return None
+    folders = {*repository.checkouts_of(terms.root, terms.into)}
+    return min(folders - {folder_of(terms.root)}, default=None)
 
 
 def remove_if_unused(root: str) -> None:

@@ -31,6 +31,8 @@ class LandingTerms:
     setup_inputs: list[str] = field(default_factory=list)
     check: str | None = None
     check_timeout: int = 0
+    batch: int = 1
+    """How many jobs may share one check."""
     signing: dict[str, str] = field(default_factory=dict)
     """git's settings for signing, if the user signs commits, as they were before any child ran."""
     sandbox: Rules | None = None

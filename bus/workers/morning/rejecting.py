@@ -11,7 +11,7 @@ from bus.messages import diffs, finish, job_rules, planned, reports, retrying, s
 from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment, git
-from bus.workers.landing import branches, commits, lander, staging
+from bus.workers.landing import branches, commits, staging
 from bus.workers.landing import record as records
 from bus.workers.landing.terms import LandingTerms
 from bus.workers.worktrees import repository
@@ -42,7 +42,7 @@ def reject(
     if redo and not job_rules.is_shared(store, job):
         raise RefusedError(f"#{job.id} is in no queue; leave out --redo, and delegate it again")
     terms = record.terms
-    if folder := lander.checked_out_in(terms):
+    if folder := staging.checked_out_in(terms):
         raise RefusedError(
             f"{terms.into} is checked out in {folder}; switch that to another branch"
         )

@@ -4,12 +4,14 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from bus.system import git
 from bus.workers.landing.gates.base import Change, Finding, matcher
 from bus.workers.landing.runs import is_a_file_of_tests
+from bus.workers.landing.staging import Staging
 from bus.workers.landing.terms import LandingTerms
 from bus.workers.worktrees import changes, repository
 from bus.workers.worktrees.changes import Entry
@@ -35,39 +37,65 @@ _OF_TESTS = re.compile(
 )
 
 
-class Check(Protocol):
-    def __call__(self, commit: str, *, is_fresh: bool) -> bool:
-        """Whether the check passes. If it `is_fresh`, nothing is left of earlier builds."""
+@dataclass
+class OldTests:
+    """A change, with the tests and their settings as they were before it."""
+
+    change: Change
+    changed: list[Entry]
+    """The files that a pass may be owed to."""
+    undone: list[Entry]
+    """New tests too, since they may need the new settings."""
+    needs_a_fresh_build: bool
+    """make does not build again for a change of flags."""
+
+    def pass_in(self, stage: Staging) -> bool:
+        change = self.change
+        entries = {entry.path: (entry.old_mode, entry.old_id) for entry in self.undone}
+        if self.needs_a_fresh_build:
+            stage.remove()
+        return stage.check(
+            repository.amended(change.root, change.commit, entries), change.base
+        ).passed
 
 
-def find(change: Change, terms: LandingTerms, passes: Check) -> list[Finding]:
-    """Call it once the job's own commit has passed its check."""
-    if terms.tests == []:
-        return []
-    is_listed = matcher(terms.tests or (_FOLDERS, "!*.md"))
+def find(change: Change, terms: LandingTerms, passes: Callable[[OldTests], bool]) -> list[Finding]:
+    """Call it once the work has passed its check."""
+    found = _findings(_deleted(change, _test_matcher(terms)), "it is deleted")
+    if (old := as_they_were(change, terms)) and not passes(old):
+        found += _findings(old.changed, "the check passes only with the job's change to it")
+    return found
 
-    def is_a_test(path: str) -> bool:
-        return is_listed(path) or (terms.tests is None and is_a_file_of_tests(path))
 
-    deleted = (entry for entry in change.entries("-M30%") if entry.mode == changes.ABSENT)
-    gone = [entry for entry in deleted if is_a_test(entry.path) and not _DATA.fullmatch(entry.path)]
-    found, settings, builds = _findings(gone, "it is deleted"), _settings(change), _builds(change)
+def as_they_were(change: Change, terms: LandingTerms) -> OldTests | None:
+    """Returns None if the change has nothing that could weaken the check."""
+    if terms.tests == [] or not terms.check:
+        return None
+    is_a_test, builds = _test_matcher(terms), _builds(change)
     tests = [entry for path, entry in change.by_path.items() if is_a_test(path)]
     # Python runs a package's own file before any test in it.
     older = [entry for entry in tests if not entry.is_new or entry.path.endswith("/__init__.py")]
-    changed = [*older, *settings, *builds]
-    if not (terms.check and (changed := [e for e in dict.fromkeys(changed) if e not in gone])):
-        return found
-    if tests and all(entry.is_new for entry in tests):
+    gone = _deleted(change, is_a_test) if older else []
+    changed = [e for e in dict.fromkeys([*older, *_settings(change), *builds]) if e not in gone]
+    if changed and tests and all(entry.is_new for entry in tests):
         before = git.paths(git.run(change.root, "ls-tree", "-rz", "--name-only", change.base))
         if not any(map(is_a_test, before)):
-            return []  # The job writes the project's first tests.
-    # New tests go too, since they may need the new settings.
-    undone = {entry.path: (entry.old_mode, entry.old_id) for entry in [*tests, *changed]}
-    # make does not build again for a change of flags.
-    if passes(repository.amended(change.root, change.commit, undone), is_fresh=bool(builds)):
-        return found
-    return found + _findings(changed, "the check passes only with the job's change to it")
+            return None  # The job writes the project's first tests.
+    return OldTests(change, changed, [*tests, *changed], bool(builds)) if changed else None
+
+
+def _test_matcher(terms: LandingTerms) -> Callable[[str], bool]:
+    if terms.tests is not None:
+        return matcher(terms.tests)
+    is_listed = matcher((_FOLDERS, "!*.md"))
+    return lambda path: is_listed(path) or is_a_file_of_tests(path)
+
+
+def _deleted(change: Change, is_a_test: Callable[[str], bool]) -> list[Entry]:
+    if all(entry.mode != changes.ABSENT for entry in change.by_path.values()):
+        return []
+    deleted = (entry for entry in change.entries("-M30%") if entry.mode == changes.ABSENT)
+    return [entry for entry in deleted if is_a_test(entry.path) and not _DATA.fullmatch(entry.path)]
 
 
 def _findings(entries: list[Entry], fault: str) -> list[Finding]:
