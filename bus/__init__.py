@@ -6,7 +6,7 @@ Hooks and commands start hundreds of times an hour, so the modules on their path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bus.api import Bus as Bus
+    from bus.api.whole import Bus as Bus
     from bus.backups import restore as restore
     from bus.errors import BusError as BusError
     from bus.errors import LimitError as LimitError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bus.messages.model import Message as Message
 
 _HOMES = {
-    "bus.api": ["Bus"],
+    "bus.api.whole": ["Bus"],
     "bus.backups": ["restore"],
     "bus.errors": [
         "BusError",

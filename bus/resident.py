@@ -22,7 +22,8 @@ import os
 import sys
 
 from bus import hosts, sessions
-from bus.api import Bus, tools
+from bus.api import tools
+from bus.api.whole import Bus
 from bus.drain import LOCK_TIMEOUT, handlers
 from bus.errors import BusError, RefusedError, UsageError, for_the_log
 from bus.fast import json

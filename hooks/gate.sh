@@ -20,5 +20,6 @@ fi
 # -I keeps a project's own bus/ folder off the import path. Given -c, Python never exits with
 # status 2, which would block the user's prompt.
 export BUS_HOST_PID=$PPID
-start='import gc, sys; gc.disable(); import bus.drain; bus.drain.main(*sys.argv[1:])'
+start='import gc, sys; gc.disable(); from bus.fast import deferred; deferred.start()
+import bus.drain; bus.drain.main(*sys.argv[1:])'
 exec "$python" -I -c "$start" "$host" "$head"

@@ -140,6 +140,15 @@ def test_the_fast_path_loads_no_slow_module(loaded):
     assert loaded.keys() & {"typing", "re", "json", "dataclasses"} == set()
 
 
+def test_a_send_loads_no_code_for_jobs_until_it_waits(home):
+    code = "import sys; from bus import cli; cli._run(sys.argv[1:]); print(*sys.modules)"
+    command = sys.executable, "-I", "-c", code, "send", "--to", "human", "hi"
+    unused = {"bus.messages.children", "bus.messages.places", "bus.messages.history"}
+    loaded = {*home.run(*command).stdout.split()}
+    assert "bus.messages.send" in loaded and loaded.isdisjoint({*unused, "bus.api.cards"})
+    assert unused <= {*home.run(*command, "--wait", "--timeout", "0.1s").stdout.split()}
+
+
 def test_start_up_tricks_stay_on_the_fast_path(loaded):
     tricky = [path for path in MODULES if "\nTYPE_CHECKING = False" in path.read_text()]
     cold = [name_of(path) for path in tricky if str(path) not in loaded.values()]

@@ -42,10 +42,6 @@ class AgentsApi(Connection):
             listed += [] if everyone else recovery.awaited_but_exited(store)
             return [self._describe(agent) for agent in listed]
 
-    def unread(self) -> int:
-        with self._recovered() as store:
-            return registry.unread(store, self.me.agent_id)
-
     def register(
         self,
         name: str | None = None,

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 
-from bus import hosts, launch_records, sessions
+from bus import hosts, sessions
 from bus.agents import registry
 from bus.agents.model import HUMAN, Agent
 from bus.errors import RefusedError, UsageError
 from bus.hosts import calling_session
-from bus.hosts.command_lines import narrower
 from bus.messages import addressing
 from bus.system import folders, processes, tmux
 
@@ -65,6 +64,9 @@ def bounding_session(store: Store) -> Agent | None:
 
     Its folder and mode come from its launch record, since its row can be changed.
     """
+    from bus import launch_records
+    from bus.hosts.command_lines import narrower
+
     agent = session_agent(store) or calling_session.find(store)
     if agent is None:
         return None

@@ -201,6 +201,10 @@ class MailApi(Connection):
                 found = history.in_status(store, me, status, limit or 50)
             return self._without_held_words(found)
 
+    def unread(self) -> int:
+        with self._recovered() as store:
+            return registry.unread(store, self.me.agent_id)
+
     def open_work(self, *, limit: int | None = None) -> list[Message]:
         """The requests and jobs that the caller has yet to answer. It marks none as read."""
         check_limit(limit)

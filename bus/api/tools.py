@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bus.api import Bus
+    from bus.api.whole import Bus
 
 with open(assets.path("hooks/tools.json"), encoding="utf-8") as _file:
     DEFINITIONS: dict[str, dict[str, Any]] = json.loads(_file.read())

@@ -7,7 +7,7 @@ sending it again stores nothing more.
 from pydantic import BaseModel, ConfigDict, Field
 
 from bus import trust
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.board.views import Json
 from bus.messages.model import Draft, Message
 

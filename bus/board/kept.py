@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from bus import settings
 from bus.agents.model import SYSTEM
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.board.views import Json
 from bus.config_files import atomic
 from bus.errors import RefusedError

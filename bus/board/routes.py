@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 
 from bus import errors, text
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.board import actions, kept, page, stream, views
 from bus.board.auth import refusal
 from bus.board.threads import BusThreads

@@ -3,7 +3,7 @@
 import re
 
 from bus import text
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.messages.model import Message
 
 _ID = re.compile(r"#([0-9]{1,18})")

@@ -12,7 +12,7 @@ import uvicorn
 
 from bus import hosts
 from bus.agents.model import HUMAN
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.board import routes
 from bus.board.auth import Guard
 from bus.board.threads import BusThreads

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Callable
 
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.board import views
 from bus.board.threads import BusThreads
 from bus.board.views import Json, View

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from bus.agents.model import HUMAN
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.errors import BusError
 
 T = TypeVar("T")

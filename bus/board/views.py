@@ -5,9 +5,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from bus import text
-from bus.api import Bus
 from bus.api.approvals import Approval
 from bus.api.roster import AgentInfo
+from bus.api.whole import Bus
 from bus.board import markdown, search
 from bus.cards import mail
 from bus.cards.model import Card, project_of

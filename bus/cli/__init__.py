@@ -8,6 +8,7 @@ import sys
 
 from bus.cli import fast_parser
 from bus.errors import BusError
+from bus.fast import deferred
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ def _run(words: list[str]) -> int:
     if words == ["--version"]:
         show_version()
         return 0
+    if words and words[0] in MODULES["send"] + MODULES["read"] + MODULES["jobs"]:
+        deferred.start()
     path = words[:2] if words and words[0] in GROUPS else words[:1]
     if function := command(*path) if path else None:
         rest = fast_parser.with_dashed_body_named(function, words[len(path) :])

@@ -33,7 +33,7 @@ else:
 
 def agent_names(incomplete: str) -> list[str]:
     """For shell completion."""
-    from bus.api import Bus
+    from bus.api.whole import Bus
     from bus.errors import BusError
 
     try:

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from bus import text
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.cli import output
 from bus.cli.terminal import style
 from bus.errors import BusError

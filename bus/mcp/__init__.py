@@ -3,7 +3,7 @@
 import os
 
 from bus import hosts
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.errors import BusError, UsageError
 
 

@@ -9,7 +9,7 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 
 from bus import settings
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.errors import BusError
 from bus.messages import delivery, receive
 from bus.system import processes

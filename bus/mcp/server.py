@@ -12,7 +12,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.errors import BusError
 from bus.mcp import channel
 from bus.mcp.stdout import Stdout

@@ -11,7 +11,8 @@ from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from pydantic import Field
 
 from bus import hosts, text
-from bus.api import Bus, tools
+from bus.api import tools
+from bus.api.whole import Bus
 from bus.errors import BusError, StoreError
 from bus.fast import json
 from bus.mcp.stdout import Stdout

@@ -14,6 +14,7 @@ import os
 import stat
 import time
 
+from bus.fast import deferred
 from bus.system import processes
 
 ANY_CHANGE = "*"
@@ -69,6 +70,7 @@ class Signals:
             os.close(flags)
 
     def listen(self, topic: str, role: str = "waiter") -> Listener:
+        deferred.finish()
         pid = os.getpid()
         name = f"{role}.{time.time_ns()}-{os.urandom(3).hex()}+{pid}+{processes.stamp(pid)}"
         # Made aside, since until it is open a sender would take it for a dead listener's. And by

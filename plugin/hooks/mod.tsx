@@ -282,9 +282,10 @@ async function endTrial(e: any, next: (e: any) => Promise<any>) {
 
 async function callTool($: EngineInterface, name: string, e: any) {
   const { tool, tool_use_id: call, agentId, consent, requestMeta, ...input } = e
-  if (agentId || !(await mayCall($, name, input))) return { deny: useTheCommand(name) }
-  const deny = await objection($, name, input)
-  if (deny) return { deny }
+  if (agentId) return { deny: useTheCommand(name) }
+  // The host tells of no change to its rules, so no answer can be kept. A trial runs nothing.
+  const [isAllowed, deny] = await Promise.all([mayCall($, name, input), objection($, name, input)])
+  if (deny || !isAllowed) return { deny: deny ?? useTheCommand(name) }
   const { result, error } = await ask($, { tool: name, input, call })
   return result === undefined ? { deny: `${error}` } : { result }
 }

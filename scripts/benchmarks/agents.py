@@ -49,4 +49,4 @@ def measure(home: Home) -> Iterator[Figure]:
     for product in took:
         yield duration(f"Agent to agent: {product}", took[product])
     yield ratio("That, bus / hcom", took[MOD], took[HCOM], 0.5)
-    yield ratio("That, bus / the host's own `SendMessage`", took[MOD], took[PLAIN])
+    yield ratio("That, bus / the host's own `SendMessage`", took[MOD], took[PLAIN], 1.25)

@@ -13,8 +13,8 @@ from tests.support import tools
 from tests.support.home import Home, HookedSession
 
 MAIL_PATH = ("send", "reply", "inbox", "claim", "ack")
-# These do not exit, take over the terminal or need a real host, so only their help is timed here.
-_ONLY_HELP = ("board", "mcp", "watch", "link", "attach", "resume")
+# These do not exit, or need a terminal, a real host or landed work. Only their help is timed here.
+_ONLY_HELP = ("board", "mcp", "watch", "link", "attach", "resume", "review", "reject")
 
 
 class Commands:

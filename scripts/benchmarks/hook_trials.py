@@ -136,9 +136,10 @@ class Hooks:
         return self.session.took
 
     def _becomes(self, activity: str, event: str) -> float:
+        self.home.sql("UPDATE agents SET limited_since = NULL")  # From another trial's StopFailure.
         self.session.prompt()
         self.session.hook(event)
-        assert self.home.agent("hooked").activity == activity
+        assert (now := self.home.agent("hooked").activity) == activity, (event, now)
         return self._end_turn()
 
     def clear(self) -> float:

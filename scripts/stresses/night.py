@@ -1,8 +1,9 @@
 """Two projects' pools work through plans on the real Claude Code, headless, while much goes wrong.
 
 The model is scripted. Children lie, crash, conflict, fall silent and ask what nobody answers, and
-it has outages, spend limits and errors of no known kind. Pools, supervisors, landers and checks are
-killed. The pools must end by themselves. Each job must have one outcome or be named as waiting,
+it has outages, spend limits and errors of no known kind. The check fails at random, a job is
+cancelled during its check, and pools, supervisors, landers and checks are killed.
+ The pools must end by themselves. Each job must have one outcome or be named as waiting,
 and each tip must pass the check. No job may land twice or in the other project, or spend a try on
 an outage, and no process or landed worktree may be left.
 """
@@ -27,7 +28,10 @@ OUTAGE = 6  # Seconds: longer than the host retries by itself.
 STALL = 400  # Seconds in which some job must end.
 
 SOUND = "! grep -rE '^(BROKEN|<<<<<<<)' work && ! sort work/*.ticket | uniq -d | grep ."
-CHECK = f"sleep 0.3; {SOUND}"  # Slow enough to be killed.
+HANGS = "sleep 985"
+# It is slow enough to be killed, and for jobs to gather. One check of work in 16 fails by chance.
+BY_CHANCE = '[ "$BUS_BASE" = $(git rev-parse HEAD) ] || [ $(od -An -N1 -tu1 /dev/urandom) -ge 16 ]'
+CHECK = f"sleep 2; [ ! -e work/hangs ] || {HANGS}; {BY_CHANCE} && {SOUND}"
 POOL = (
     *("bus", "work", "--queue", "night", "--max", "4", "--check", "test", "--into", "night"),
     *("--until-empty", "--headless", "--", "--allowedTools", "Bash"),
@@ -35,11 +39,11 @@ POOL = (
 
 # Every plan starts with these. A `clash` passes the check alone, and fails it beside another.
 OPENING = ("conflict", "conflict", "outage", "lie", "crash", "hopeless", "doomed", "clash", "clash")
-OPENING += ("silent", "asks", "limit", "strange")
+OPENING += ("cancelled", "silent", "asks", "limit", "strange")
 LATER = ("honest",) * 8 + ("conflict",) * 4 + ("lie", "lie", "crash", "clash", "clash", "outage")
 LATER += ("honest",) * 4 + ("strange", "limit", "asks")
 MUST_FAIL = ("hopeless", "doomed")
-NEVER_DONE = (*MUST_FAIL, "asks")
+NEVER_DONE = (*MUST_FAIL, "asks", "cancelled")
 IN_THE_OTHER = 3  # Jobs of the second project, which have the first one's queue, keys and branch.
 
 
@@ -84,6 +88,8 @@ class Task:
             return "; ".join([*steps, "(setsid sleep 984 >&- 2>&- &); tail -f /dev/null"])
         if self.kind == "asks":
             return "bus send --to human --kind request 'Which one?'; echo REPORTED"
+        if self.kind == "cancelled":
+            steps.append("touch work/hangs")
         if self.kind == "conflict":
             steps.append(f"echo {self.number} >> work/shared.txt")
         if self.kind == "clash":
@@ -159,12 +165,15 @@ def run(herd, count):
     done = [task for task in tasks if task.kind not in NEVER_DONE]
     _check_worktrees(lab, done)
     assert model.seen["spend limit"] and model.seen["strange"], "too little went wrong"
+    batched = sum("commit" in jobs[task.job].report["check"] for task in done)
+    assert batched or count < 50, "no jobs shared a check"
     limited = sum(task.has_met_an_outage for task in tasks)
     conflicts = model.seen["conflicts with"]
     assert limited and model.seen["check failed"] and len(killed) == 4, "too little went wrong"
     assert conflicts or count < 50, "no work conflicted"
     return (
-        f"{len(done)} of {len(tasks)} jobs landed once, and the rest failed or wait rightly; "
+        f"{len(done)} of {len(tasks)} jobs landed once, {batched} of them below a batch's top, and "
+        "the rest ended or wait rightly; "
         f"spend limits: {model.seen['spend limit']}, unknown errors: {model.seen['strange']}, "
         f"failed checks: {model.seen['check failed']}, conflicts: {conflicts}, jobs in an outage: "
         f"{limited}; killed: {', '.join(f'{kind} {times}' for kind, times in killed.items())}"
@@ -219,6 +228,8 @@ def _see_the_night_through(herd, plans):
                 with log.open("a") as file:
                     pools[folder] = home.spawn(*POOL, stdout=file, stderr=file, cwd=folder)
         herd.pause(2)
+        if {*herd.descendants(HANGS)} - {*herd.descendants(CHECK)}:
+            home.run("bus", "cancel", *(j for j, task in tasks.items() if task.kind == "cancelled"))
         # After a spend limit, bus would wait five minutes.
         home.sql(
             "UPDATE agents SET resting_until = 0"
@@ -268,17 +279,16 @@ def _strike_supervisor(herd, victim, tasks):
 
 
 def _check_outcomes(lab, tasks, jobs):
-    ends = [
-        (task.job, "failed" if task.kind in MUST_FAIL else "done")
-        for task in tasks
-        if task.kind != "asks"
-    ]
+    special = dict.fromkeys(MUST_FAIL, "failed") | {"cancelled": "cancelled"}
+    ends = [(task.job, special.get(task.kind, "done")) for task in tasks if task.kind != "asks"]
     wrong = [
         (job, jobs[job].status, jobs[job].note) for job, end in ends if jobs[job].status != end
     ]
     assert not wrong, f"ended otherwise than they should: {wrong}"
     outcomes = [(message.reply_to, message.outcome) for message in lab.log() if message.outcome]
-    assert sorted(outcomes) == sorted(ends), "not one outcome each"
+    assert sorted(outcomes) == sorted(end for end in ends if "cancelled" not in end), (
+        "not one outcome each"
+    )
     spent = [task for task in tasks if jobs[task.job].deliveries > 1 + task.excuses]
     assert not spent, f"lost a try to an outage, or to nothing: {spent}"
 
@@ -291,7 +301,8 @@ def _check_branch(lab, project, done, jobs):
     reported = [(task.job, jobs[task.job].report["landed"]) for task in done]
     assert sorted(landed) == sorted(reported), "not one landing for each job that is done"
     tips = set(shell("git log --walk-reflogs --format=%H night").split())
-    assert tips >= {commit for _, commit in landed}
+    checks = [(jobs[job].report["check"], commit) for job, commit in landed]
+    assert tips >= {check.get("commit", commit) for check, commit in checks}
     for tip in tips:
         folder = lab.root / "tips" / tip
         shell(f"mkdir -p {folder}; git archive {tip} | tar -xC {folder}")

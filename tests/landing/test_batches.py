@@ -2,6 +2,7 @@
 
 import random
 import threading
+from itertools import combinations
 
 import pytest
 
@@ -9,6 +10,7 @@ from bus.messages import candidates
 from bus.workers.landing import branches
 from bus.workers.landing.divider import Divider
 from bus.workers.landing.lander import Lander
+from bus.workers.worktrees import changes, repository
 from tests.landing.rig import LINE
 from tests.workers.project import CHECK, Gate
 
@@ -185,6 +187,36 @@ def test_a_lander_that_dies_as_the_branch_moves_lands_nothing_twice(
     desk.sh("git branch -f night main" * is_taken_off)
     assert desk.land() and states(jobs) == ["done"] * 3 and runs() == 1
     assert len(desk.landings()) == (0 if is_taken_off else 3)
+
+
+EDITS = (
+    *("echo $n >> d/a", "echo $n >> d/e/b", "touch d/$n", "touch d/e/$n", "rm d/a", "mv d m"),
+    *(
+        "mv d/e f",
+        "touch x",
+        "mkdir x; touch x/y",
+        "chmod +x d/a",
+        "ln -s d/a $n",
+        "mv first.txt d",
+    ),
+)
+
+
+def test_changes_that_are_joined_with_no_merge_give_what_git_would(desk):
+    desk.sh("mkdir -p d/e; seq 9 > d/a; seq 20 > d/e/b; commit")
+    script = "git checkout -q --detach main; n={}; {}; commit; git rev-parse HEAD"
+    commits = [desk.sh(script.format(n, edit)) for n, edit in enumerate(EDITS)]
+    entries = {commit: changes.between(desk.root, "main", commit) for commit in commits}
+    apart = [
+        pair for pair in combinations(commits, 2) if changes.are_apart(*map(entries.get, pair))
+    ]
+    assert len(apart) > 30
+    for ours, theirs in apart:
+        joined = {entry.path: (entry.mode, entry.id) for entry in entries[theirs]}
+        merging = f"git checkout -q {ours}; git cherry-pick -n {theirs} >&2; git write-tree"
+        assert repository.tree_with(desk.root, ours, joined) == desk.sh(
+            f"git reset -q --hard; {merging}"
+        )
 
 
 def checks_for(bad, count=16):

@@ -6,7 +6,7 @@ import sys
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["bus.api", "bus.cli.app", "bus.link.service", "bus.board.server", "uvicorn.loops.auto"]
+    ["bus.api.whole", "bus.cli.app", "bus.link.service", "bus.board.server", "uvicorn.loops.auto"]
 )
 
 

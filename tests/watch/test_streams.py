@@ -156,7 +156,9 @@ def test_a_name_belongs_to_whoever_added_it(home, watching):
 
 
 def test_none_of_the_watch_libraries_loads_on_the_mail_path_or_for_help(home):
-    script = "import sys, bus.drain, bus.api, bus.cli.app as a; a.build(); print(*sys.modules)"
+    script = (
+        "import sys, bus.drain, bus.api.whole, bus.cli.app as a; a.build(); print(*sys.modules)"
+    )
     loaded = set(home.run(sys.executable, "-c", script).stdout.split())
     assert "bus.cli.commands.watch" in loaded
     assert not loaded & {

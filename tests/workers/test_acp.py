@@ -43,7 +43,7 @@ class Agent:
 
     def answer_between_turns(self):
         [asked] = wait_until(lambda: [m for m in self.home.log() if m.body == "which one?"])
-        wait_until(lambda: not self.project.processes("acp.client"), "the turn to end")
+        wait_until(lambda: not self.project.processes("acp.start"), "the turn to end")
         self.home.bus("reply", asked.id, "the blue one")
 
     def dialogs(self, count=1):
@@ -184,7 +184,7 @@ def test_a_login_that_expires_between_turns_pauses_the_job_and_tells_the_person(
     job = agent.start([QUESTION], on={"session/load": [["error", -32000, "Sign in"]]})
     agent.answer_between_turns()
     wait_until(lambda: any("is paused: Sign in" in m.body for m in agent.home.log()))
-    wait_until(lambda: not agent.project.processes("acp.client"))
+    wait_until(lambda: not agent.project.processes("acp.start"))
     agent.script([], [DONE])
     agent.home.sql("UPDATE agents SET resting_until = 1")
     assert agent.project.ended(job).status == "done"

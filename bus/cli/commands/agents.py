@@ -1,6 +1,6 @@
 """Who is on the bus."""
 
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Me, Option
 

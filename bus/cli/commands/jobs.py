@@ -1,7 +1,7 @@
 """Claims, jobs and reservations."""
 
 from bus import text
-from bus.api import Bus
+from bus.api.jobs import WorkApi
 from bus.cli import output
 from bus.cli.options import (
     Annotated,
@@ -43,7 +43,7 @@ def claim(
       bus claim --queue tests --wait
     """
     wait = wait or timeout is not None
-    with Bus(me=me) as bus:
+    with WorkApi(me=me) as bus:
         claimed = bus.claim(queue, limit=limit, lease=lease, wait=wait, timeout=timeout)
     output.messages(as_json, claimed, tokens=True, hint=None if claimed else "nothing to claim")
     return output.TIMED_OUT if wait and not claimed else 0
@@ -65,7 +65,7 @@ def ack(
     words = (listed or "").replace(",", " ").split()
     if not (ids or words) or not all(word.isdecimal() and len(word) < 19 for word in words):
         raise UsageError("give the ids to finish, as in `bus ack 12 13` or `bus ack --ids 12,13`")
-    with Bus(me=me) as bus:
+    with WorkApi(me=me) as bus:
         acked = bus.ack(*ids or (), *map(int, words), fail=fail, token=token)
     status = "failed" if fail else "done"
     output.result(as_json, f"Marked {output.ids(acked)} as {status}.", status=status, acked=acked)
@@ -83,7 +83,7 @@ def renew(
     Example:
       bus renew 12 --lease 10m
     """
-    with Bus(me=me) as bus:
+    with WorkApi(me=me) as bus:
         until = bus.renew(number, lease=lease, token=token).lease_until
         left = None if until is None else until - bus.store.tick
     words = "while you live" if left is None else f"for {text.span(left)}"
@@ -103,7 +103,7 @@ def retry(
     """
     if not ids and not queue:
         raise UsageError("name what to retry, as in `bus retry 12` or `bus retry --queue Q`")
-    with Bus(me=me) as bus:
+    with WorkApi(me=me) as bus:
         made = bus.retry(*ids or (), queue=queue)
     output.result(as_json, f"Offered {output.ids(made)}.", ids=made)
 
@@ -122,7 +122,7 @@ def jobs(
     Example:
       bus jobs --since 12h
     """
-    with Bus(me=me) as bus:
+    with WorkApi(me=me) as bus:
         found = bus.jobs(limit=limit, queue=queue, since=since)
     if as_json:
         output.json(trust=PEER_DATA, **found.as_json())
@@ -143,7 +143,7 @@ def reserve(
     Example:
       bus reserve 'src/auth/**' fix-the-build --ttl 1h
     """
-    with Bus(me=me) as bus:
+    with WorkApi(me=me) as bus:
         held = bus.reserve(*patterns, ttl=ttl) if patterns else bus.reservations()
     words = "\n".join(f"{one.holder} holds {one.pattern}" for one in held) or "Nothing is reserved."
     output.result(as_json, words, reservations=[one.as_json() for one in held])
@@ -155,6 +155,6 @@ def release(patterns: Patterns = None, me: Me = None, as_json: AsJson = None) ->
     Example:
       bus release fix-the-build
     """
-    with Bus(me=me) as bus:
+    with WorkApi(me=me) as bus:
         released = bus.release(*patterns or ())
     output.result(as_json, f"Released {', '.join(released) or 'nothing'}.", released=released)

@@ -8,7 +8,7 @@ Example:
 import sys
 
 from bus import text
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Option
 from bus.errors import BusError

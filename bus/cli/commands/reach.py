@@ -3,7 +3,7 @@
 import os
 
 from bus import text
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Option, agent_names
 from bus.errors import UsageError

@@ -3,7 +3,7 @@
 import sys
 
 from bus import text
-from bus.api import Bus
+from bus.api.messages import MailApi
 from bus.cli import output
 from bus.cli.options import (
     Annotated,
@@ -42,7 +42,7 @@ def inbox(
       bus inbox --wait --timeout 10m
     """
     wait = wait or timeout is not None
-    with Bus(me=me) as bus:
+    with MailApi(me=me) as bus:
         if peek or open_work or status not in (None, "new"):
             found, more = [], 0
             for _ in bus.changes(timeout if wait else 0):
@@ -86,7 +86,7 @@ def show(
     """
     if (number := by_id if number is None else number) is None:
         raise UsageError("name a message, as in `bus show 12`")
-    with Bus(me=me) as bus:
+    with MailApi(me=me) as bus:
         message = bus.show(number)
         replies, outlook = bus.replies(message), bus.outlook(message)
     if output.is_json(as_json):
@@ -116,14 +116,14 @@ def wait(
     Example:
       bus wait 12 13 14 --timeout 30m
     """
-    with Bus(me=me) as bus:
+    with MailApi(me=me) as bus:
         return wait_and_print(
             bus, ids or [], as_json, any_one=any_one, queue=queue, timeout=timeout
         )
 
 
 def wait_and_print(
-    bus: Bus,
+    bus: MailApi,
     ids: list[int],
     as_json: bool | None,
     *,
@@ -184,7 +184,7 @@ def cancel(
     """
     if not ids and not queue:
         raise UsageError("name what to cancel, as in `bus cancel 12` or `bus cancel --queue Q`")
-    with Bus(me=me) as bus:
+    with MailApi(me=me) as bus:
         cancelled = bus.cancel(*ids or (), queue=queue)
     output.result(as_json, f"Cancelled {output.ids(cancelled)}.", cancelled=cancelled)
 
@@ -214,7 +214,7 @@ def log(
     if not as_json:
         from bus.cli.terminal import log as view
 
-    with Bus(me=me) as bus:
+    with MailApi(me=me) as bus:
         newest = bus.last_id()
         pages = bus.log_pages(
             agent=agent, thread=thread, since=since, search=search, before=newest + 1, limit=limit

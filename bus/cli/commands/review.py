@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from bus import text
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Option
 from bus.messages.model import PEER_DATA

@@ -1,7 +1,8 @@
 """`send` and `reply`."""
 
 from bus import text
-from bus.api import Bus, caller
+from bus.api import caller
+from bus.api.messages import MailApi
 from bus.cli import body_input, output
 from bus.cli.options import Annotated, Argument, AsJson, Me, Option, Subject, Token, agent_names
 from bus.errors import BusError, UsageError, for_the_log
@@ -92,7 +93,7 @@ def send(
     orders = _orders(send, flags=locals())
     first = next(iter(orders.values()))
     drafts = [_draft(order) for order in orders.values()]
-    with Bus(me=first.get("me")) as bus:
+    with MailApi(me=first.get("me")) as bus:
         try:
             ids = bus.post_many(drafts)
         except BusError as error:
@@ -140,7 +141,7 @@ def reply(
     if len(orders) != 1 or "to_msg" not in orders[0]:
         raise UsageError("name one message to answer, as in `bus reply 12 'Done.'`")
     [order] = orders
-    with Bus(me=order.get("me")) as bus:
+    with MailApi(me=order.get("me")) as bus:
         options = {
             name: order[name] for name in ("subject", "fail", "token", "key") if name in order
         }
@@ -165,7 +166,7 @@ def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int
         return {1: given}
     from bus.cli import envelopes
 
-    with Bus() as bus:
+    with MailApi() as bus:
         session = caller.session_agent(bus.store)
     found = envelopes.read(flags["envelope"], command, session)
     orders = {line: fields | given for line, fields in found.items()}
@@ -188,7 +189,7 @@ def _draft(order: "dict[str, Any]") -> Draft:
     return draft
 
 
-def _confirm(bus: Bus, ids: list[int], as_json: bool | None, *, ring: bool) -> None:
+def _confirm(bus: MailApi, ids: list[int], as_json: bool | None, *, ring: bool) -> None:
     """Prints the report. The mail is stored, so no failure here may make a caller send it again."""
     try:
         _print(as_json, _report(bus, ids, ring=ring))
@@ -197,7 +198,7 @@ def _confirm(bus: Bus, ids: list[int], as_json: bool | None, *, ring: bool) -> N
         output.discard()
 
 
-def _report(bus: Bus, ids: list[int], *, ring: bool) -> "dict[str, Any]":
+def _report(bus: MailApi, ids: list[int], *, ring: bool) -> "dict[str, Any]":
     is_agent = bus.me.is_session
     listed: list[dict[str, Any]] = []
     rings = []

@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from bus import text
-from bus.api import Bus
+from bus.api.whole import Bus
 from bus.cli import output
 from bus.cli.options import Annotated, Argument, AsJson, Me, Option, agent_names
 from bus.errors import UsageError

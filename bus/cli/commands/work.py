@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from bus import hosts
-from bus.api import Bus
 from bus.api.messages import WAKES
+from bus.api.whole import Bus
 from bus.cli import body_input, output
 from bus.cli.commands import read
 from bus.cli.options import Annotated, Argument, AsJson, Me, Option, Subject

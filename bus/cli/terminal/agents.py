@@ -16,8 +16,8 @@ from bus.cli.terminal.jobs import job_tree
 from bus.cli.terminal.style import age, show, state, table
 
 if TYPE_CHECKING:
-    from bus.api import Bus
     from bus.api.roster import AgentInfo
+    from bus.api.whole import Bus
 
 
 def agents(bus: Bus, *, everyone: bool) -> None:

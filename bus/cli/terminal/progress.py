@@ -10,12 +10,12 @@ from bus import text
 from bus.messages.model import Message
 
 if TYPE_CHECKING:
-    from bus.api import Bus
+    from bus.api.messages import MailApi
     from bus.messages import wait
 
 
 class WaitProgress:
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: MailApi) -> None:
         from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
         self._bus, self._total = bus, 0

@@ -86,7 +86,7 @@ class Acp(Relayed):
     def launch(self, launch: Launch) -> list[str]:
         turn = [launch.session_id or "", launch.prompt]
         return processes.calling(
-            "bus.hosts.acp.client:main", *turn, *launch.command, *launch.options
+            "bus.hosts.acp.start:main", *turn, *launch.command, *launch.options
         )
 
 

@@ -113,3 +113,5 @@ def main(session_id: str, prompt: str, *command: str) -> None:
     except (OSError, ValidationError, acp.RequestError) as error:
         _end_strays()
         sys.exit(f"bus: `{os.path.basename(command[0])}` {_in_words(error)}")
+    sys.stdout.flush()
+    os._exit(0)  # The job waits for this process, whose teardown would take a fifth of a second.

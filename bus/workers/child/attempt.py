@@ -277,6 +277,12 @@ class Attempt:
             with self.store.write(durable=False) as store:
                 places.change(store, self.job.id, wanted)
 
+    def give_up_its_place(self) -> None:
+        """Lets the next child start while this one's work is still being handed in."""
+        if self.record.place == "taken" and not self.terms.shares_its_check:
+            with self.store.write(durable=False) as store:
+                places.change(store, self.job.id, "given up")
+
     def _waits_for_others(self) -> bool:
         """Whether it is idle or in `bus wait`, with a question or a job of its own still open."""
         store, child = self.store, self.child

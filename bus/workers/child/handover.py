@@ -120,6 +120,7 @@ class Handover:
                     finish.accept(store, attempt.job, attempt.child, reply)
             return is_same
         if not self._is_in_line():
+            attempt.give_up_its_place()
             try:
                 work = hand_in.take(self._worktree, reply, attempt.child.activity_at)
             except git.GitError as error:

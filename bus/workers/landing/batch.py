@@ -9,7 +9,7 @@ from bus.workers.landing.gates import changed_tests
 from bus.workers.landing.gates.base import Change
 from bus.workers.landing.landing import Landing, StalledError, stalling
 from bus.workers.landing.staging import ConflictError, Staging
-from bus.workers.worktrees import repository
+from bus.workers.worktrees import changes, repository
 
 
 class Batch:
@@ -63,6 +63,9 @@ class Batch:
         own = landing.change
         if own.base == onto:
             return repository.tree(self._root, own.commit)
+        if changes.are_apart([*own.by_path.values()], changes.between(self._root, own.base, onto)):
+            entries = {path: (entry.mode, entry.id) for path, entry in own.by_path.items()}
+            return repository.tree_with(self._root, onto, entries)
         return self._stage.merged(onto, own.base, own.commit)
 
     def _applies_to_the_tip(self, landing: Landing) -> bool:

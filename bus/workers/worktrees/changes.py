@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from bus.system import git
 
@@ -42,6 +43,24 @@ def parse(printed: str) -> list[Entry]:
 
 def between(root: str, old: str, new: str, *options: str) -> list[Entry]:
     return parse(git.run(root, "diff-tree", *RAW, *options, old, new))
+
+
+def are_apart(ours: list[Entry], theirs: list[Entry]) -> bool:
+    """Whether two changes to one commit can be joined with no merge, which is slow in a large tree.
+
+    A file that one adds near what the other deletes may belong in a folder that has been renamed.
+    """
+
+    def touches(one: list[Entry], other: list[Entry]) -> bool:
+        taken = {entry.path for entry in one}
+        emptied = {entry.path.partition("/")[0] for entry in one if entry.mode == ABSENT}
+        return any(
+            taken.intersection(accumulate(entry.path.split("/"), "{}/{}".format))
+            or (entry.is_new and entry.path.partition("/")[0] in emptied)
+            for entry in other
+        )
+
+    return not (touches(ours, theirs) or touches(theirs, ours))
 
 
 def paths_in(root: str, commits: str) -> set[str]:

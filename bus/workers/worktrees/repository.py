@@ -160,7 +160,15 @@ def new_commit(
 
 
 def amended(root: str, commit: str, entries: Mapping[str, tuple[str, str]]) -> str:
-    """Makes a commit like this one, but with that mode and id at each path. Mode 0 removes one."""
+    """Makes a commit like this one, but with those entries."""
+    parents = git.run(root, "rev-parse", f"{commit}^@").split()
+    return new_commit(
+        root, tree_with(root, commit, entries), parents, "With some files as they were"
+    )
+
+
+def tree_with(root: str, commit: str, entries: Mapping[str, tuple[str, str]]) -> str:
+    """Returns the commit's tree, with that mode and id at each path. Mode 0 removes one."""
     removals_first = sorted(entries.items(), key=lambda entry: entry[1])
     lines = "".join(f"{mode} {blob}\t{path}\0" for path, (mode, blob) in removals_first)
     plain = (*git.without_hooks(root), "-c", "core.splitIndex=false", "-c", "index.sparse=false")
@@ -168,6 +176,4 @@ def amended(root: str, commit: str, entries: Mapping[str, tuple[str, str]]) -> s
         env = {"GIT_INDEX_FILE": f"{folder}/index"}
         git.run(root, *plain, "read-tree", commit, env=env)
         git.run(root, *plain, "update-index", "-z", "--index-info", stdin=lines, env=env)
-        made = git.run(root, *plain, "write-tree", env=env)
-    parents = git.run(root, "rev-parse", f"{commit}^@").split()
-    return new_commit(root, made, parents, "With some files as they were")
+        return git.run(root, *plain, "write-tree", env=env)

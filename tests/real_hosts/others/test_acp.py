@@ -143,7 +143,7 @@ def test_it_asks_is_answered_mends_a_failed_check_and_is_resumed(acp):
     check = "test -e seen || { touch seen; echo check says no; exit 1; }"
     job = acp.delegate("first job", "--check", check)
     [asked] = acp.until(lambda: [m for m in lab.log() if m.body == question], "the question")
-    acp.until(lambda: not acp.processes("acp.client"), "the turn to end")
+    acp.until(lambda: not acp.processes("acp.start"), "the turn to end")
     assert "bus send --to human" in lab.bus("peek", acp.kid)["calls"][0]
     lab.bus("reply", asked.id, "the blue one")
     job = acp.ended(job)
