@@ -136,7 +136,7 @@ class Hooks:
         return self.session.took
 
     def _becomes(self, activity: str, event: str) -> float:
-        self.home.sql("UPDATE agents SET limited_since = NULL")  # From another trial's StopFailure.
+        self.home.sql("UPDATE agents SET limited_since = 0")  # From another trial's StopFailure.
         self.session.prompt()
         self.session.hook(event)
         assert (now := self.home.agent("hooked").activity) == activity, (event, now)

@@ -1,4 +1,4 @@
-"""bus's own time for a job, with a check that does nothing, in a small and a very large checkout."""
+"""bus's own time for a job, with a check that does nothing, in a small and a huge checkout."""
 
 import os
 import time

@@ -3,9 +3,10 @@
 The model is scripted. Children lie, crash, conflict, fall silent and ask what nobody answers, and
 it has outages, spend limits and errors of no known kind. The check fails at random, a job is
 cancelled during its check, and pools, supervisors, landers and checks are killed.
- The pools must end by themselves. Each job must have one outcome or be named as waiting,
-and each tip must pass the check. No job may land twice or in the other project, or spend a try on
-an outage, and no process or landed worktree may be left.
+
+The pools must end by themselves. Each job must have one outcome or be named as waiting, and each
+tip must pass the check. No job may land twice or in the other project, or spend a try on an outage,
+and no process or landed worktree may be left.
 """
 
 import json
