@@ -237,7 +237,7 @@ CREATE INDEX parking ON questions (job) WHERE is_parking;
 CREATE TABLE candidates (
     job   INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
     line  TEXT NOT NULL,                                -- names the lander that serves it
-    state TEXT NOT NULL CHECK (state IN ('queued', 'checking', 'reviewing', 'returned', 'waiting', 'stalled')),
+    state TEXT NOT NULL CHECK (state IN ('queued', 'checking', 'landing', 'reviewing', 'returned', 'waiting', 'stalled')),
     ts    INTEGER NOT NULL                              -- when it was handed in
 ) STRICT;
 

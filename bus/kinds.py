@@ -21,7 +21,9 @@ Via = Literal[
     "withheld",
 ]
 DoneWhen = Literal["replied", "committed", "checked"]
-CandidateState = Literal["queued", "checking", "reviewing", "returned", "waiting", "stalled"]
+CandidateState = Literal[
+    "queued", "checking", "landing", "reviewing", "returned", "waiting", "stalled"
+]
 Place = Literal["taken", "given up", "wanted"]
 JobKind = Literal["queued", "direct", "delegated"]
 Remedy = Literal["put_back", "fail", "leave_open"]

@@ -7,6 +7,7 @@
       '----------------- release ------'
 
 `review` leads from `checking` to `reviewing`, which ends in `release`, `send_back` or `hold`.
+`land` leads to `landing`: its branch may have moved, so it is too late to cancel the job.
 
 A candidate counts only while its job is `checking`. It is removed when its work is accepted, or
 its child replies again.
@@ -27,13 +28,15 @@ SQL = queries(__file__)
 LANDER = "lander"
 """The role in which a line's lander listens on its topic."""
 
-WITH_THE_LANDER = ("queued", "checking")
+WITH_THE_LANDER = ("queued", "checking", "landing")
 
 CHANGES: dict[str, tuple[tuple[CandidateState, ...], CandidateState]] = {
     "start": (("queued", "checking"), "checking"),  # Again, if a lander has died.
+    "land": (("checking",), "landing"),
+    "go_on": (("landing",), "checking"),  # The branch has not moved after all.
     "review": (("checking",), "reviewing"),
     "send_back": (("checking", "reviewing"), "returned"),
-    "stall": (("checking",), "stalled"),
+    "stall": (("checking", "landing"), "stalled"),
     "hold": (("checking", "reviewing"), "waiting"),
     "release": (("waiting", "reviewing"), "queued"),
 }

@@ -14,7 +14,7 @@ SELECT * FROM candidates WHERE job = :job;
 
 -- name: in_line
 SELECT job FROM messages INDEXED BY checking CROSS JOIN candidates ON job = id
-WHERE via = 'checking' AND line = :line AND (state = 'queued' OR state = 'checking')
+WHERE via = 'checking' AND line = :line AND state IN ('queued', 'checking', 'landing')
 ORDER BY candidates.ts, job;
 
 -- name: waiting

@@ -6,8 +6,8 @@ from itertools import combinations
 
 import pytest
 
-from bus.messages import candidates
-from bus.workers.landing import branches
+from bus.messages import candidates, children, storage
+from bus.workers.landing import branches, second_reader
 from bus.workers.landing.divider import Divider
 from bus.workers.landing.lander import Lander
 from bus.workers.worktrees import changes, repository
@@ -152,9 +152,28 @@ def test_a_weakened_test_is_not_cleared_by_a_check_that_another_job_gutted(desk,
     assert "tests/a" in jobs[1].faults
 
 
-def test_one_run_of_the_old_tests_clears_a_whole_batch(desk, tested):
-    jobs = waiting(desk, *(f"echo true >> tests/{name}" for name in "bc"), "touch d")
-    assert desk.land() and states(jobs) == ["done"] * 3 and tested() == 2
+@pytest.mark.parametrize("test", ["b", "new"])
+def test_a_job_cannot_weaken_the_test_of_one_below_it_unasked(desk, tested, test):
+    strict = f"echo '. tests/c; ! test -e worse' > tests/{test}"
+    jobs = waiting(desk, strict, "touch worse; echo exit > tests/c")
+    assert desk.land() and states(jobs) == ["done", "returned"] and "tests/c" in jobs[1].faults
+
+
+@pytest.mark.parametrize("batch", [1, 16])
+def test_what_a_failed_check_has_built_is_held_against_no_other_job(desk, batch):
+    desk.sh("echo build > .gitignore; commit")
+    desk.set(batch=batch, check="mkdir -p build; cp *.txt build; ! grep BROKEN build/*")
+    jobs = waiting(desk, "touch a.txt", "echo BROKEN > z.txt", "touch b.txt")
+    assert desk.land() and states(jobs) == ["done", "returned", "done"]
+
+
+def test_a_file_that_git_cannot_check_out_stalls_no_other_job(desk):
+    desk.sh("seq 30 > list; echo '*.bin filter=big' > .gitattributes; commit"), counted(desk)
+    desk.sh("git config filter.big.clean cat; git config filter.big.smudge false")
+    desk.sh("git config filter.big.required true")
+    edit = "sed {}s/$/x/ list > new; mv new list"
+    jobs = waiting(desk, edit.format(1), "echo x > a.bin", edit.format(30))
+    assert desk.land() and states(jobs) == ["done", "returned", "done"]
 
 
 def test_only_the_job_that_needs_its_change_to_a_test_is_asked(desk, tested):
@@ -167,6 +186,17 @@ def test_one_check_sends_a_whole_batch_to_its_reviewers(desk):
     desk.set(is_reviewed=True)
     jobs = waiting(desk, "touch a", "touch b")
     assert desk.land() and states(jobs) == ["reviewing"] * 2 and runs() == 1
+
+
+def test_approved_work_lands_though_more_keeps_coming_for_review(desk):
+    counted(desk), desk.set(is_reviewed=True)
+    approved = desk.do("touch a")
+    verdict = children.Submission(body="Good.", subject=None, key=None, failed=False)
+    with desk.store.write() as store:
+        second_reader.decide(store, storage.get(store, approved.id), approved.record, verdict)
+    waiting(desk, "touch b")
+    Lander(desk.store, LINE, desk.home.env).step()
+    assert approved.state == "done"
 
 
 @pytest.mark.parametrize("is_taken_off", [False, True])
@@ -184,9 +214,20 @@ def test_a_lander_that_dies_as_the_branch_moves_lands_nothing_twice(
         patch.setattr(branches, "land", die)
         desk.land()
     assert len(candidates.in_line(desk.store, LINE)) == 3
+    assert "too late" in desk.home.refusal("cancel", jobs[1].id)
     desk.sh("git branch -f night main" * is_taken_off)
     assert desk.land() and states(jobs) == ["done"] * 3 and runs() == 1
     assert len(desk.landings()) == (0 if is_taken_off else 3)
+
+
+def test_a_job_is_rejected_with_one_below_it_that_passed_only_thanks_to_it(desk):
+    counted(desk, "test ! -e user || test -e library")
+    other, user, library = waiting(desk, "touch other", "touch user", "touch library")
+    desk.land()
+    assert f"#{user.id} cannot stay" in desk.home.refusal("reject", library.id)
+    taken_out = desk.home.bus("reject", library.id, "--with-dependents")["jobs"]
+    assert taken_out == [library.id, user.id] and desk.files() == ["first.txt", "other"]
+    assert "rejected" not in other.report
 
 
 EDITS = (

@@ -2,7 +2,7 @@
 CREATE TABLE candidates (
     job   INTEGER PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
     line  TEXT NOT NULL,
-    state TEXT NOT NULL CHECK (state IN ('queued', 'checking', 'reviewing', 'returned', 'waiting', 'stalled')),
+    state TEXT NOT NULL CHECK (state IN ('queued', 'checking', 'landing', 'reviewing', 'returned', 'waiting', 'stalled')),
     ts    INTEGER NOT NULL
 ) STRICT;
 

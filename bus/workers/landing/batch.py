@@ -1,11 +1,9 @@
 """Jobs that are stacked on a branch's tip, each as its own commit, and that share one check."""
 
-from functools import cached_property
-
 from bus import text
+from bus.messages import candidates
 from bus.system import git
 from bus.workers.landing import branches, commits, verdicts
-from bus.workers.landing.gates import changed_tests
 from bus.workers.landing.gates.base import Change
 from bus.workers.landing.landing import Landing, StalledError, stalling
 from bus.workers.landing.staging import ConflictError, Staging
@@ -38,12 +36,16 @@ class Batch:
             self._members.append(landing)
 
     def _stack(self, landing: Landing) -> bool:
-        """A job that conflicts only with the stack waits, since that may never land."""
+        """A job whose trouble is only with the stack waits, since that may never land."""
         try:
             commit = self._commit_for(landing)
         except ConflictError:
-            if self._top == self._tip or not self._applies_to_the_tip(landing):
+            if self._top == self._tip or self._conflicts_with_the_tip(landing):
                 landing.send_back_for_a_conflict()
+            return False
+        except git.GitError:
+            if self._top == self._tip:
+                raise
             return False
         self._changes.append(Change(self._root, self._top, commit))
         self._top = commit
@@ -68,11 +70,12 @@ class Batch:
             return repository.tree_with(self._root, onto, entries)
         return self._stage.merged(onto, own.base, own.commit)
 
-    def _applies_to_the_tip(self, landing: Landing) -> bool:
+    def _conflicts_with_the_tip(self, landing: Landing) -> bool:
         try:
-            return bool(self._merged(landing, self._tip))
+            self._merged(landing, self._tip)
         except ConflictError:
-            return False
+            return True
+        return False
 
     def check(self) -> bool:
         """Checks the top. If that fails, a job that is alone goes back, and others stay in line."""
@@ -94,29 +97,22 @@ class Batch:
         stage, going_on = self._stage, 0
         for member, change in zip(self._members, self._changes, strict=True):
             with stalling([member]):
-                going_on += member.passes_the_later_gates(
-                    stage,
-                    change,
-                    is_on_the_tip=change.base == self._tip,
-                    passes_with_the_others=lambda: self._passes_with_the_old_tests,
-                )
+                is_first = change.base == self._tip
+                going_on += member.passes_the_later_gates(stage, change, is_on_the_tip=is_first)
         if going_on < len(self._members) or self._first.waits_for_its_branch():
             return
         pairs = zip(self._members, self._changes, strict=True)
         endings = [member.ending(change.base, change.commit) for member, change in pairs]
-        with self._first.store.write() as store:
+        with self._first.store.write() as store:  # So that this holds if the lander dies below.
+            for member in self._members:
+                verdicts.require_current(store, member.record)
+                candidates.change(store, member.job, "land")
+        with store.write():
             for member in self._members:
                 verdicts.require_current(store, member.record)
             if self._move():
                 for end in endings:
                     end()
-
-    @cached_property
-    def _passes_with_the_old_tests(self) -> bool:
-        """Whether the top passes with none of the changes to tests, which clears every member."""
-        whole = Change(self._root, self._tip, self._top)
-        old = len(self._members) > 1 and changed_tests.as_they_were(whole, self._terms)
-        return bool(old and old.pass_in(self._stage))
 
     def _move(self) -> bool:
         """Returns False if the branch is no longer at the tip."""

@@ -61,7 +61,7 @@ class Lander:
                 return
             most = 1 if first.must_be_alone else self._divider.most(self._jobs(), first.terms.batch)
             while len(members) < most and (other := next(others, None)):
-                if other.terms == first.terms and not other.must_be_alone:
+                if other.may_share_a_check_with(first):
                     with stalling([other]):
                         if other.is_admitted():
                             batch.add(other)

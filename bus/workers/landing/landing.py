@@ -59,6 +59,11 @@ class Landing:
         """As its child handed it in. Only work in a worktree has one."""
         self.must_be_alone = bool(record.failed_contents)
 
+    def may_share_a_check_with(self, other: "Landing") -> bool:
+        """Work that has yet to be reviewed would void the check of work that is ready to land."""
+        is_as_far = second_reader.is_due(self.record) == second_reader.is_due(other.record)
+        return self.terms == other.terms and is_as_far and not self.must_be_alone
+
     def deciding(self) -> AbstractContextManager[Message]:
         return verdicts.deciding(self.store, self.record)
 
@@ -76,7 +81,10 @@ class Landing:
             end = self.ending(git.run(self.root, "rev-parse", f"{landed}^"), landed)
             with self.deciding():
                 end()
-        elif not repository.commit(self.root, work.commit):  # git has pruned it.
+            return False
+        with self.store.write(durable=False) as store:
+            candidates.change(store, self.job, "go_on")
+        if not repository.commit(self.root, work.commit):  # git has pruned it.
             self.ask_again()
         elif work.in_submodules and terms.is_checked:
             self._fail_for(work.in_submodules)
@@ -105,12 +113,7 @@ class Landing:
         return not found or self._judge(found)
 
     def passes_the_later_gates(
-        self,
-        stage: Staging,
-        change: Change,
-        *,
-        is_on_the_tip: bool = True,
-        passes_with_the_others: Callable[[], bool] = lambda: False,
+        self, stage: Staging, change: Change, *, is_on_the_tip: bool = True
     ) -> bool:
         """For work that has passed its check. False also means that it now waits for a reviewer."""
         terms, record, content = self.terms, self.record, f"{self.work.content}"
@@ -118,10 +121,8 @@ class Landing:
         def old_tests_pass(old: changed_tests.OldTests) -> bool:
             if content in record.old_tests:
                 return record.old_tests[content]
-            if passes_with_the_others():
-                return True
             passes = old.pass_in(stage)
-            if is_on_the_tip or not passes:  # Else the pass may be owed to work that never lands.
+            if is_on_the_tip:  # Else that may be owed to work below it, which may never land.
                 record.old_tests = {content: passes}
             return passes
 
@@ -165,7 +166,7 @@ class Landing:
         """Returns how the check fails, if it does, on a commit that has none of this job's work."""
         if branches.has_passed(self.terms, commit):
             return None
-        if commit not in self._failing and not (result := stage.check(commit, commit)).passed:
+        if commit not in self._failing and not (result := stage.judge(commit, commit)).passed:
             self._failing[commit] = result
         return self._failing.get(commit)
 
@@ -173,7 +174,7 @@ class Landing:
         """Checks the job alone, and sends it back if that fails."""
         if not self.terms.check or self.has_passed_in(commit):
             return True
-        if (result := stage.check(commit, base)).passed:
+        if (result := stage.judge(commit, base)).passed:
             self.note_a_pass(commit, result)
         else:
             self._failing |= {commit: result} if commit == base else {}

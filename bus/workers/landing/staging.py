@@ -43,6 +43,8 @@ class _State:
     inputs: str | None = None
     """A digest of `setup_inputs`, as they were when `setup` last succeeded."""
     from_setup: list[str] = field(default_factory=list)
+    has_passed: bool = True
+    """Whether its last check did. If not, that may have left build output which fails others."""
 
 
 @contextmanager
@@ -100,6 +102,18 @@ class Staging:
             raise ConflictError
         return place.git("write-tree")
 
+    def judge(self, commit: str, base: str) -> Result:
+        """As `check`, but a failure that may come from the last one's leftovers is tried afresh."""
+        state = self._state
+        had_passed, given = state.has_passed, {*state.copied, *state.from_setup}
+        if (result := self.check(commit, base)).passed or had_passed:
+            return result
+        ignored = self._place().ask("ls-files", "-oiz", "--exclude-standard", "--directory")
+        if all(path in given and not path.endswith("/") for path in git.paths(ignored)):
+            return result
+        self.remove()
+        return self.check(commit, base)
+
     def check(self, commit: str, base: str) -> Result:
         """Runs `setup` if need be, and the check. `base` is the commit before the work."""
         assert self._terms.check
@@ -108,6 +122,7 @@ class Staging:
             result = self._make_ready(commit, runner)
             if result is None:
                 result = self._run_the_check(runner, base)
+        self._save(has_passed=result.passed)
         branches.note_result(self._terms, commit, passed=result.passed)
         return result
 
@@ -148,7 +163,7 @@ class Staging:
         except git.GitError as error:
             return Result(False, f"git could not check the work out: {error}")
         has_new_copies = self._copy(place)
-        self._save(filled_at=time.time())
+        self._save(filled_at=time.time(), has_passed=False)
         self._restore_git_folder()
         inputs, state = self._inputs(place), self._state
         is_whole = all(os.path.lexists(f"{place.folder}/{path}") for path in state.from_setup)

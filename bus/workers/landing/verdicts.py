@@ -33,7 +33,7 @@ def require_current(store: Store, record: JobRecord) -> Message:
     jobs, candidate = storage.get_all(store, [record.job]), candidates.of(store, record.job)
     child = children.of_job(store, record.job)
     is_open = jobs and jobs[0].via == "checking" and child and not child.stop
-    if not (is_open and candidate and candidate.state == "checking"):
+    if not (is_open and candidate and candidate.state in ("checking", "landing")):
         raise WithdrawnError
     now = records.of(store, jobs[0])
     if not (now and now.work == record.work and now.line == record.line):

@@ -14,6 +14,7 @@ from bus.system import environment, git
 from bus.workers.landing import branches, commits, staging
 from bus.workers.landing import record as records
 from bus.workers.landing.terms import LandingTerms
+from bus.workers.project import LARGEST_BATCH
 from bus.workers.worktrees import repository
 
 _LONGEST_DIFF = 50_000
@@ -56,7 +57,7 @@ def reject(
         assert commit
         with store.write():
             branches.land(terms, tip, commit, stage.locks)
-            return _record(store, sorted(out), commit, why, redo=redo)
+            return _record(store, [job.id, *sorted(out - {job.id})], commit, why, redo=redo)
 
 
 class _Revert:
@@ -72,16 +73,24 @@ class _Revert:
     ) -> None:
         self._store, self._terms, self._stage, self._tip = store, terms, stage, tip
         self._root, self._job, self._why = f"{terms.root}", job, why
-        self._commits = {job.id: landed} | self._later(landed)
-        """Of the job and of those that landed after it, in that order."""
+        self._commits = self._below(landed) | {job.id: landed} | self._jobs_in(f"{landed}..{tip}")
+        """Of the job and of all that may need it, in the order in which they landed."""
         self._output = "the revert conflicts"
         self.commit_without = cache(self._try_without)
 
-    def _later(self, landed: str) -> dict[int, str]:
+    def _below(self, landed: str) -> dict[int, str]:
+        """Returns the earlier jobs of its batch, which have passed only together with it."""
+
+        def checked_in(job: int) -> object:
+            return (reports.of(self._store, job).get("check") or {}).get("commit")
+
+        top = checked_in(self._job.id) or landed
+        earlier = self._jobs_in(f"-{LARGEST_BATCH}", f"{landed}^")
+        return {job: commit for job, commit in earlier.items() if checked_in(job) == top}
+
+    def _jobs_in(self, *commits: str) -> dict[int, str]:
         form = "--format=%H %(trailers:key=Bus-Job,valueonly,separator=%x20)"
-        log = git.run(
-            self._root, "log", "--reverse", "--no-show-signature", form, f"{landed}..{self._tip}"
-        )
+        log = git.run(self._root, "log", "--reverse", "--no-show-signature", form, *commits)
         named = {
             int(words[-1]): words[0]
             for words in map(str.split, log.splitlines())
@@ -105,8 +114,8 @@ class _Revert:
             )
             if not stays:
                 raise RefusedError(
-                    f"#{self._job.id} cannot be taken out, even with every later job "
-                    f"({text.line(self._output[-400:], 400)}); revert it by hand"
+                    f"#{self._job.id} cannot be taken out, even with every later job, so revert it "
+                    f"by hand: {text.line(self._output[-400:], 400)}"
                 )
             out = self._with_those_naming({*out, rest[stays - 1]})
         if len(out) > 1 and not with_dependents:

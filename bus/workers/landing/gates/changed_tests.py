@@ -62,12 +62,12 @@ class OldTests:
 def find(change: Change, terms: LandingTerms, passes: Callable[[OldTests], bool]) -> list[Finding]:
     """Call it once the work has passed its check."""
     found = _findings(_deleted(change, _test_matcher(terms)), "it is deleted")
-    if (old := as_they_were(change, terms)) and not passes(old):
+    if (old := _as_they_were(change, terms)) and not passes(old):
         found += _findings(old.changed, "the check passes only with the job's change to it")
     return found
 
 
-def as_they_were(change: Change, terms: LandingTerms) -> OldTests | None:
+def _as_they_were(change: Change, terms: LandingTerms) -> OldTests | None:
     """Returns None if the change has nothing that could weaken the check."""
     if terms.tests == [] or not terms.check:
         return None
