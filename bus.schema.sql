@@ -123,6 +123,7 @@ CREATE TABLE messages (
     report      TEXT,                                   -- JSON: what bus measured of a child's job
     origin      TEXT,                                   -- the asking session that sent it: bus/messages/holds.py
     project     TEXT,                                   -- where it was sent from; '' for none, null if older than projects
+    parent      INTEGER,                                -- for a job: the one that its sender was working on
     CHECK (status != 'claimed' OR holder IS NOT NULL)
 ) STRICT;
 
@@ -206,7 +207,8 @@ CREATE TABLE children (
     is_capped    INTEGER NOT NULL DEFAULT 0,            -- its hooks wait for its spending to be counted
     awaits_count INTEGER NOT NULL DEFAULT 0,            -- one is waiting now
     -- replied: its reply is enough. committed: its work must be on its own branch too.
-    -- checked: it must pass a check or land. This only tells recovery whether to accept a reply.
+    -- checked: it must pass a check or review. landed: it must land. This says what to show,
+    -- and whether recovery may accept a reply.
     done_when TEXT NOT NULL DEFAULT 'replied',
     pool     INTEGER,
     place    TEXT,                                      -- in that pool: taken, given up or wanted
@@ -389,7 +391,8 @@ CREATE TABLE planned (
 ) STRICT;
 
 CREATE INDEX planned_jobs ON planned (job);
-CREATE INDEX retried ON messages (to_agent, status) WHERE retried_as IS NOT NULL;
+CREATE INDEX retried ON messages (retried_as, to_agent, status) WHERE retried_as IS NOT NULL;
+CREATE INDEX by_parent ON messages (parent) WHERE parent IS NOT NULL;
 
 -- The branches that pools have landed work on, for `bus review`.
 CREATE TABLE landing_branches (

@@ -20,7 +20,7 @@ Via = Literal[
     "waiting",
     "withheld",
 ]
-DoneWhen = Literal["replied", "committed", "checked"]
+DoneWhen = Literal["replied", "committed", "checked", "landed"]
 CandidateState = Literal[
     "queued", "checking", "landing", "reviewing", "returned", "waiting", "stalled"
 ]

@@ -39,6 +39,11 @@ def span(ms: int) -> str:
     return next((f"{ms // size}{unit}" for unit, size in _UNITS.items() if ms >= size), "0s")
 
 
+def ids(numbers: list[int], most: int = 10) -> str:
+    more = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
+    return (", ".join(f"#{number}" for number in numbers[:most]) or "nothing") + more
+
+
 def age(ms: int) -> str:
     return f"{span(ms)} ago" if ms >= 1000 else "now"
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SQL = queries(__file__)
 
-RESERVED = (HUMAN, SYSTEM, "all", "project")
+RESERVED = (HUMAN, SYSTEM, "all", "project", "you")
 
 LONGEST_REST = 3_600_000
 """An agent rests for an hour at most. A later `resting_until` means that the date was set back."""

@@ -1,6 +1,6 @@
 """The board's cards, and what waits for the person.
 
-`bus send` loads this module with the rest of `Bus`, so each method imports what it needs.
+Every `Bus` loads this module, so each method imports what it needs.
 """
 
 from __future__ import annotations
@@ -49,6 +49,19 @@ class CardsApi(Connection):
 
         with self._recovered(everyone=True) as store:
             return listing.counts(store, self._tasks(), self._filter(agent, project))
+
+    def failed_jobs(self, *, agent: str | None = None, project: str | None = None) -> list[int]:
+        """Returns the ids of the latest 2,000 failed jobs that `retry_cards` would take."""
+        from bus.cards import listing
+
+        with self._recovered(everyone=True) as store:
+            return listing.failed(store, self._filter(agent, project))
+
+    def project_names(self) -> list[str]:
+        from bus.cards import listing
+
+        with self.store.read() as store:
+            return listing.project_names(store)
 
     def card(self, key: str | int) -> Card:
         """Returns one card, by its job's id or by its `key`."""
@@ -160,13 +173,11 @@ class CardsApi(Connection):
         return self._write()
 
     def _filter(self, agent: str | None, project: str | None) -> Filter:
-        from bus.cards import listing, model
+        from bus.cards import listing
 
-        among = [addressing.one(self.store, agent)] if agent else None
-        if project:
-            among = among or registry.listed(self.store, everyone=True)
-            among = [one for one in among if model.project_of(one) == project]
-        return listing.Filter(self.store, among, with_sent=not agent)
+        return listing.Filter(
+            self.store, addressing.one(self.store, agent) if agent else None, project
+        )
 
     def _tasks(self) -> list[Task]:
         live = self._live()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus.api.connection import Connection
 from bus.errors import UsageError
-from bus.messages import history, reports
+from bus.messages import history, planned, reports
 from bus.system import folders
 
 TYPE_CHECKING = False
@@ -23,6 +23,18 @@ class MorningApi(Connection):
 
         with self._recovered() as store:
             return account.of(store, folders.absolute(), branch)
+
+    def reviews(self) -> list[Review]:
+        """As `review`, for the branches of the last two weeks in all projects, the latest first."""
+        from bus.workers.morning import account
+
+        with self._recovered() as store:
+            return account.of_recent_nights(store)
+
+    def last_night(self) -> int | None:
+        """Returns when a pool that lands work last began or ended."""
+        with self.store.read() as store:
+            return next((ts for _, _, ts in planned.latest_branches(store, 1)), None)
 
     def review_job(self, job: Ref) -> dict[str, Any]:
         """Returns its last try's `brief`, child's `words`, `flags`, `reviews` and `diff`."""
@@ -45,7 +57,7 @@ class MorningApi(Connection):
             "flags": report.get("flags", {}),
             "reviews": report.get("reviews", []),
             "diff": (diff.patch if diff else "")
-            + ("\n(Cut here. git has all of it.)" if is_cut else ""),
+            + ("\n(Not all is shown. git has the rest.)" if is_cut else ""),
         }
 
     def reject(

@@ -121,6 +121,20 @@ def deny(bus: Bus, form: Deny) -> Json:
     return {}
 
 
+class Reject(Form):
+    id: int
+    why: str = Field("", max_length=10_000)
+    with_dependents: bool = False
+    redo: bool = False
+    key: str | None = None
+    """Not needed: a job can be rejected only once."""
+
+
+def reject(bus: Bus, form: Reject) -> Json:
+    why = form.why.strip() or None
+    return bus.reject(form.id, why, with_dependents=form.with_dependents, redo=form.redo).as_json()
+
+
 class Peek(Form):
     agent: str
     screen: bool = False

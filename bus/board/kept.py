@@ -1,7 +1,7 @@
-"""Keeps the page's drafts and its place, for a board that restarts on another port.
+"""Keeps the page's drafts and its place, for a reload and for the next board.
 
-A browser's own storage is for one port only. The file is outside the state folder, so that no
-sandboxed agent can put words into the person's draft.
+A browser's own storage would be open to any later server on that port. The file is outside the
+state folder, so that no sandboxed agent can put words into the person's draft.
 """
 
 from pathlib import Path

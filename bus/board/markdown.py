@@ -1,86 +1,61 @@
-"""Turns Markdown into a tree of plain data, from which the page builds its nodes.
+"""Marks up a sender's text as a tree of plain data, from which the page builds its nodes.
 
-No HTML is made, so none can run. Rules that fetch, hide or rewrite a sender's text are off.
+The tree holds every character of the text, in order, and nothing else. Someone may say yes to what
+is shown, and a star, a number or an indent may be what matters. So Markdown only chooses a font.
 """
 
 import re
-from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
-
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
 
 from bus import text
 
 Node = str | dict[str, Any]
-"""Text, or a `tag` with its `children`."""
+"""Text, or a `tag` with its `text`."""
 
-_LONGEST = 100_000  # Characters. More would take seconds to parse.
-_DEEPEST = 30
+_LONGEST = 100_000  # Characters. More would make too many nodes.
 _PATCH = re.compile(r"diff --git |--- .*\n\+\+\+ ")
-_LABEL = re.compile(r"^\s*[\w+#.-]{1,16}")  # The language of a block, or the number of an item.
-_WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE)
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable("table")
-_PARSER.disable(["image", "reference", "entity", "escape", "lheading"])
+_BLOCK = re.compile(
+    r"^(?P<fenced>[ \t]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n"
+    r"(?s:.*?)(?:^[ \t]*(?P=fence)[`~]*[ \t]*$\n?|\Z))"
+    r"|^(?P<table>(?:[ \t]*\|.*\n){1,}[ \t]*\|.*\n?)"
+    r"|^(?P<indented>(?:(?: {4}|\t)[ \t]*+[^-*+\d\n].*\n?)+)"
+    r"|^(?P<heading>#{1,6} .+)",
+    re.MULTILINE,
+)
+_INLINE = re.compile(
+    r"(?P<code>`[^`\n]{1,500}`)"
+    r"|(?<![^\s(])(?P<strong>\*\*\w[^*`\n]{0,300}\*\*)(?![\w/*])"
+    r"|(?<!\w)(?P<link>https?://[!#-&(-;=?-_a-~]*[A-Za-z0-9/=])"
+)
 
 
 def tree(source: str) -> list[Node]:
-    if len(source) > _LONGEST:
-        return [_code(text.visible(source), "")]
-    return _parsed(source)
+    source = text.visible(source)
+    return [source] if len(source) > _LONGEST else _parsed(source)
 
 
 @lru_cache(512)
 def _parsed(source: str) -> list[Node]:
-    source = text.visible(source)
     if _PATCH.match(source):
-        return [_code(source, "diff")]
-    tokens = [token for block in _PARSER.parse(source) for token in block.children or [block]]
-    if _loses_text(source, tokens):
-        return [_code(source, "")]
-    open_lists: list[list[Node]] = [[]]
-    for token in tokens:
-        _add(token, open_lists)
-    return open_lists[0]
+        return [{"tag": "diff", "text": source}]
+    nodes: list[Node] = []
+    for block in _marked(_BLOCK, source):
+        if isinstance(block, str):
+            nodes += _marked(_INLINE, block)
+        else:
+            first, _, rest = block["text"].partition("\n")
+            is_diff = first.strip("`~ \t") in ("diff", "patch") or _PATCH.match(rest)
+            nodes.append(block | {"tag": "diff"} if block["tag"] == "fenced" and is_diff else block)
+    return nodes
 
 
-def _loses_text(source: str, tokens: list[Token]) -> bool:
-    """Whether a letter or digit would go unseen, as in a table's extra cell or a link's title."""
-    shown = (
-        f"{token.content}{token.attrs.get('href', '')}{_LABEL.findall(token.info)}"
-        for token in tokens
-    )
-    return any(map(str.isalnum, Counter(source) - Counter("".join(shown))))
-
-
-def _add(token: Token, open_lists: list[list[Node]]) -> None:
-    siblings = open_lists[-1]
-    is_underscore = token.tag in ("em", "strong") and "_" in token.markup  # As in __init__.py.
-    if is_underscore:
-        siblings.append(token.markup)
-    elif token.nesting < 0:
-        open_lists.pop()
-    elif token.nesting > 0 and (token.hidden or len(open_lists) > _DEEPEST):
-        open_lists.append(siblings)
-    elif token.nesting > 0:
-        open_lists.append([])
-        siblings.append({"tag": token.tag, "children": open_lists[-1]} | _attributes(token))
-    elif token.type in ("fence", "code_block"):
-        siblings.append(_code(token.content, token.info.strip()))
-    elif token.tag:
-        siblings.append({"tag": token.tag, "children": [token.content]})
-    else:
-        siblings.append(token.content)
-
-
-def _attributes(token: Token) -> dict[str, Any]:
-    if token.tag == "a":
-        target = str(token.attrs["href"])
-        return {"target": target, "is_web": bool(_WEB_ADDRESS.match(target))}
-    return {"start": token.attrs["start"]} if "start" in token.attrs else {}
-
-
-def _code(content: str, language: str) -> Node:
-    is_diff = language in ("diff", "patch") or bool(_PATCH.match(content))
-    return {"tag": "pre", "children": [content.removesuffix("\n")], "is_diff": is_diff}
+def _marked(pattern: re.Pattern[str], source: str) -> Iterator[Node]:
+    """Yields the text between the matches, and each match under the name of its group."""
+    end = 0
+    for match in pattern.finditer(source):
+        yield from filter(None, [source[end : match.start()]])
+        yield {"tag": match.lastgroup, "text": match[0]}
+        end = match.end()
+    yield from filter(None, [source[end:]])

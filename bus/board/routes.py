@@ -14,7 +14,7 @@ from bus import errors, text
 from bus.api.whole import Bus
 from bus.board import actions, kept, page, stream, views
 from bus.board.auth import refusal
-from bus.board.threads import BusThreads
+from bus.board.threads import BusThreads, Lane
 from bus.board.views import Json
 
 F = TypeVar("F", bound=BaseModel)
@@ -38,13 +38,19 @@ def _file(path: str, content: str, media_type: str) -> Route:
 
 
 def application(threads: BusThreads, prefix: str) -> Starlette:
-    def route(method: str, path: str, form: type[F], handler: Callable[[Bus, F], Json]) -> Route:
+    def route(
+        method: str,
+        path: str,
+        form: type[F],
+        handler: Callable[[Bus, F], Json],
+        lane: Lane = "quick",
+    ) -> Route:
         async def endpoint(request: Request) -> Response:
             if method == "POST":
                 given = form.model_validate_json(await request.body())
             else:
                 given = form.model_validate(dict(request.query_params))
-            return JSONResponse(await threads.call(lambda bus: handler(bus, given)))
+            return JSONResponse(await threads.call(lambda bus: handler(bus, given), lane))
 
         return Route(path, endpoint, methods=[method])
 
@@ -64,8 +70,10 @@ def application(threads: BusThreads, prefix: str) -> Starlette:
         route("GET", "/message", _Id, _message),
         route("GET", "/approval", _Id, lambda bus, form: views.whole_approval(bus, form.id)),
         route("GET", "/peek", actions.Peek, actions.peek),
-        route("GET", "/kept", actions.Form, lambda bus, _: kept.load(bus)),
-        route("POST", "/keep", kept.Changes, kept.save),
+        route("GET", "/kept", actions.Form, lambda bus, _: kept.load(bus), "drafts"),
+        route("POST", "/keep", kept.Changes, kept.save, "drafts"),
+        route("GET", "/failed", views.View, views.failed_cards),
+        route("POST", "/reject", actions.Reject, actions.reject, "checks"),
         route("POST", "/send", actions.Send, actions.send),
         route("POST", "/answer", actions.Answer, actions.answer),
         route("POST", "/cancel", actions.Cancel, actions.cancel),

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from bus.api.whole import Bus
-from bus.board import views
+from bus.board import morning, views
 from bus.board.threads import BusThreads
 from bus.board.views import Json, View
 from bus.errors import BusError
@@ -26,7 +26,9 @@ async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
         async for _ in threads.changes():
             began = time.monotonic()
             try:
-                now = await threads.call(lambda bus: look(bus, view), is_slow=is_slow)
+                now = await threads.call(
+                    lambda bus: look(bus, view), "history" if is_slow else "quick"
+                )
                 found.put_nowait(now if is_slow else now | {"problem": None})
             except BusError as error:
                 found.put_nowait({"problem": str(error)})
@@ -51,6 +53,8 @@ async def events(threads: BusThreads, view: View) -> AsyncIterator[str]:
             if is_first:
                 if view.search:
                     start(views.matches, 3)
+                if view.tab == "review":
+                    start(morning.reviews, 20)
                 start(views.totals, 20, _FIRST_PAINT)
         now.result()  # The board is stopping, or this raises what went wrong.
     finally:

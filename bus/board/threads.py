@@ -5,13 +5,16 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Literal, TypeVar, get_args
 
 from bus.agents.model import HUMAN
 from bus.api.whole import Bus
 from bus.errors import BusError
 
 T = TypeVar("T")
+
+Lane = Literal["quick", "history", "drafts", "checks"]
+"""Each but the first has one thread: so its work delays no other request, and keeps its order."""
 
 _PAUSE = 0.01  # Seconds between two reports of change, so that a burst of commits makes few.
 
@@ -20,19 +23,20 @@ class BusThreads:
     def __init__(self, path: str) -> None:
         self._path = path
         self._local = threading.local()
-        self._pool = ThreadPoolExecutor(4, "board")
-        self._scanner = ThreadPoolExecutor(1, "board-search")
+        self._lanes = {
+            lane: ThreadPoolExecutor(4 if lane == "quick" else 1, f"board-{lane}")
+            for lane in get_args(Lane)
+        }
         self._watchers: set[asyncio.Event] = set()
         self._is_stopped = False
 
-    async def call(self, work: Callable[[Bus], T], *, is_slow: bool = False) -> T:
-        """Runs `work` on a thread. Slow work has its own, so that it delays no other request."""
-        pool = self._scanner if is_slow else self._pool
-        return await asyncio.get_running_loop().run_in_executor(pool, self._with_bus, work)
+    async def call(self, work: Callable[[Bus], T], lane: Lane = "quick") -> T:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._lanes[lane], self._with_bus, work)
 
     def prepare(self, work: Callable[[Bus], object]) -> None:
         """Runs `work` only so that it is quicker next time, when a fault in it is met again."""
-        self._pool.submit(self._with_bus, work)
+        self._lanes["quick"].submit(self._with_bus, work)
 
     def _with_bus(self, work: Callable[[Bus], T]) -> T:
         if not hasattr(self._local, "bus"):

@@ -1,5 +1,6 @@
 """What the page is sent: plain data, with long text cut to what a list shows."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
@@ -8,28 +9,30 @@ from bus import text
 from bus.api.approvals import Approval
 from bus.api.roster import AgentInfo
 from bus.api.whole import Bus
-from bus.board import markdown, search
+from bus.board import markdown, patches, search
 from bus.cards import mail
-from bus.cards.model import Card, project_of
+from bus.cards.model import CANCELLED, Card, project_of
 from bus.errors import NotFoundError, RefusedError
+from bus.messages import outcomes
 from bus.messages.model import Message
 
 Json = dict[str, Any]
 
-_NEEDS = 50
+_NEIGHBOURS = 5  # On each side of a message that a long thread is opened at.
 _SHOWN = 10_000  # Characters of a body that a thread shows until it is asked for all.
 
 
 class View(BaseModel):
     """What one page is looking at."""
 
-    tab: Literal["cards", "plans"] = "cards"
+    tab: Literal["cards", "plans", "review"] = "cards"
     agent: str | None = None
     project: str | None = None
     hours: int = Field(12, ge=1, le=10_000)
     """How far back the summary of the work goes."""
     cards: int = Field(50, ge=1, le=2000)
     """For each column."""
+    needs: int = Field(50, ge=1, le=2000)
     card: str | None = None
     """The key of the card that is open."""
     search: str = Field("", max_length=1000)
@@ -65,12 +68,13 @@ class _Review(BaseModel):
     words: str
 
 
+class _Rejection(BaseModel):
+    why: str | None
+
+
 class _Report(BaseModel, allow_inf_nan=False):
     """The shape that the page relies on. An agent can write anything into the database."""
 
-    seconds: float | None = None
-    tokens: int | None = None
-    cost_usd: float | None = None
     check: _Check | None = None
     branch: str | None = None
     into: str | None = None
@@ -85,6 +89,7 @@ class _Report(BaseModel, allow_inf_nan=False):
     flags: dict[str, _Flag] = {}
     reviews: list[_Review] = []
     kept: _Kept | None = None
+    rejected: _Rejection | None = None
     denied: list[str] = []
 
 
@@ -95,7 +100,8 @@ def sections(bus: Bus, view: View) -> Json:
         "approvals": None if waiting is None else {a.id: _approval(a) for a in waiting},
         "agents": [_agent(agent) for agent in bus.agents(everyone=True)],
         "queues": bus.queue_names(),
-        "needs": _needs(bus, waiting),
+        "needs": _needs(bus, waiting, view.needs),
+        "night": bus.last_night(),
         "cards": _columns(bus, view) if view.tab == "cards" else None,
         "plans": _plans(bus) if view.tab == "plans" else None,
         "card": _open_card(bus, view.card) if view.card else None,
@@ -116,6 +122,7 @@ def totals(bus: Bus, view: View) -> Json:
         counts = {}
     return {
         "work": bus.jobs(limit=1, since=f"{view.hours}h").totals | {"of": view.hours},
+        "projects": bus.project_names(),
         "counts": {"of": [view.agent or "", view.project or ""], "columns": counts},
     }
 
@@ -152,20 +159,31 @@ def whole_approval(bus: Bus, number: int) -> Json:
     raise NotFoundError(f"#{number} no longer waits for your approval")
 
 
-def _needs(bus: Bus, waiting: list[Approval] | None) -> Json:
-    found = bus.needs(limit=_NEEDS + 1, approvals=waiting)
-    return {"needs": [need.as_json() for need in found[:_NEEDS]], "more": len(found) > _NEEDS}
+def _needs(bus: Bus, waiting: list[Approval] | None, most: int) -> Json:
+    found = bus.needs(limit=most + 1, approvals=waiting)
+    needs = [need.as_json() | {"has_exited": need.has_exited} for need in found[:most]]
+    return {"needs": needs, "more": len(found) > most}
 
 
 def _columns(bus: Bus, view: View) -> Json:
     try:
         found = bus.cards(agent=view.agent, project=view.project, limit=view.cards + 1)
+        failed = len(bus.failed_jobs(agent=view.agent, project=view.project))
     except NotFoundError:  # The agent has been pruned.
         return {}
     return {
-        column: {"cards": list(map(_card, cards[: view.cards])), "more": len(cards) > view.cards}
+        column: {
+            "cards": list(map(_card, cards[: view.cards])),
+            "more": len(cards) > view.cards,
+            "failed": failed if column == CANCELLED else 0,
+        }
         for column, cards in found.items()
     }
+
+
+def failed_cards(bus: Bus, view: View) -> Json:
+    jobs = bus.failed_jobs(agent=view.agent, project=view.project)
+    return {"cards": [_card(bus.card(job)) for job in jobs]}
 
 
 def _report(card: Card) -> _Report | None:
@@ -179,6 +197,7 @@ def _card(card: Card) -> Json:
     report = _report(card)
     return vars(card) | {
         "description": text.line(card.description, 160),
+        "spent": {name: each for name, each in card.spent.items() if math.isfinite(each)},
         "report": report and report.model_dump(exclude={"check": {"output"}}),
     }
 
@@ -195,7 +214,9 @@ def _open_card(bus: Bus, key: str) -> Json:
     except NotFoundError:
         return {"of": key, "card": None}
     report, diff = _report(found.card), found.diff
-    description = found.card.description.strip()
+    description, result = found.card.description.strip(), found.result
+    if output := report and report.check and report.check.output:  # It has a section of its own.
+        result = result and result.replace(outcomes.with_output(output), "")
     return {
         "of": key,
         "card": _card(found.card),
@@ -204,9 +225,9 @@ def _open_card(bus: Bus, key: str) -> Json:
             if description in ("", found.card.subject)
             else markdown.tree(found.card.description)
         ),
-        "result": found.result and markdown.tree(found.result),
-        "output": report and report.check and text.visible(report.check.output),
-        "diff": diff and {"patch": text.visible(diff.patch), "is_cut": bool(diff.is_cut)},
+        "result": result and markdown.tree(result),
+        "output": output and text.visible(output),
+        "diff": diff and {"files": patches.files(diff.patch), "is_cut": bool(diff.is_cut)},
         "prerequisites": list(map(_card, found.prerequisites)),
         "children": list(map(_card, found.children)),
     }
@@ -232,14 +253,19 @@ def _threads(bus: Bus, found: list[Message], limit: int, query: str = "") -> Jso
 
 
 def _thread(bus: Bus, member: int, view: View) -> Json:
-    """Returns the thread's latest messages, and those that the page is at, however old."""
+    """Returns the thread's latest messages, its open questions, and those around the place."""
     try:
         found = bus.log(thread=member, limit=view.thread_length + 1)
     except NotFoundError:
         found = []
     latest = found[-view.thread_length :]
-    wanted = {member, view.answer or member}
-    earlier = bus.stored(wanted - {message.id for message in latest})
+    wanted, others = {member, view.answer or member}, []
+    if has_more := len(found) > len(latest):
+        root = found[0].thread or found[0].id
+        others = [m for m in bus.open_work(limit=1000) if (m.thread or m.id) == root]
+        others += bus.log(thread=member, before=member, limit=_NEIGHBOURS)
+        others += bus.log(thread=member, after=member, limit=_NEIGHBOURS)
+    earlier = bus.stored({*wanted, *(m.id for m in others)} - {m.id for m in latest})
 
     def shown(message: Message) -> Json:
         return _message(bus, message, None if message.id in wanted else _SHOWN)
@@ -248,7 +274,7 @@ def _thread(bus: Bus, member: int, view: View) -> Json:
         "of": member,
         "root": (found[0].thread or found[0].id) if found else member,
         "earlier": list(map(shown, earlier)),
-        "more": len(found) > len(latest),
+        "more": has_more,
         "messages": list(map(shown, latest)),
     }
 
@@ -270,7 +296,6 @@ def whole_message(message: Message) -> Json:
     return _envelope(message) | {
         "subject": text.line(message.subject or ""),
         "body": markdown.tree(message.body),
-        "source": text.visible(message.body),
     }
 
 

@@ -26,7 +26,7 @@ def of_job(store: Store, job: Message, readable: listing.Readable) -> Details:
     cards = listing.JobCards(store, readable)
     card = cards.of(job)
     needs = plans.latest_tries(store, storage.get_all(store, job.prerequisites[:_MOST_LISTED]))
-    sent = store.column(SQL["sent_meanwhile"], id=job.id, worker=card.agent_id, limit=_MOST_LISTED)
+    sent = store.column(SQL["children"], id=job.id, limit=_MOST_LISTED)
     return Details(
         card=card,
         result=_result(store, job, readable),

@@ -47,6 +47,11 @@ def current(store: Store, readable: listing.Readable) -> Plans:
         jobs |= earlier
         edges[job.id] = list(earlier)
 
+    for job in sorted(jobs.values(), key=lambda job: job.id):  # A cause is drawn, however far back.
+        for cause in storage.get_all(store, {job.failed_with or job.id} - jobs.keys()):
+            jobs[cause.id] = cause
+            edges.setdefault(job.id, []).append(cause.id)
+
     cards, steps = listing.JobCards(store, readable), dict[int, Step]()
     for number in sorted(jobs):
         after = edges.get(number, [])

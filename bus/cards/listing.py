@@ -10,10 +10,11 @@ from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import allowed, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, State
 from bus.hosts.events import Task
-from bus.messages import history, job_rules, storage
+from bus.messages import candidates, children, history, job_rules, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store, queries
 from bus.system import projects
+from bus.wake import forecast
 
 SQL = queries(__file__)
 SQL = {name: sql.replace("{among}", SQL["among"]) for name, sql in SQL.items()}
@@ -22,21 +23,27 @@ Readable = Callable[[list[Message]], list[Message]]
 """Blanks the words that the caller may not read until the person approves them."""
 
 _OWN_STATES: tuple[State, ...] = ("parked", "waiting", "withheld", "assigned", "checking")
+_OF_CANDIDATES = {"waiting": "It waits for your approval.", "reviewing": "A reviewer reads it."}
 
 
 class Filter:
-    """Keeps the cards of some agents, or all. `with_sent` adds the jobs that they sent."""
+    """Keeps the cards of one agent, of one project, of both, or all."""
 
-    def __init__(self, store: Store, agents: list[Agent] | None, *, with_sent: bool) -> None:
-        self._ids = ids = None if agents is None else [agent.agent_id for agent in agents]
-        queues = [queue for agent in agents or [] for queue in registry.queues_of(store, agent)]
+    def __init__(self, store: Store, agent: Agent | None, project: str | None) -> None:
+        everyone = registry.listed(store, everyone=True) if project else []
+        self._agent = agent and agent.agent_id
+        self._members = project and [a.agent_id for a in everyone if model.project_of(a) == project]
+        own = agent and [agent.agent_id, *registry.queues_of(store, agent)]
         self.parameters = {
-            "among": None if ids is None else json.dumps(ids + queues),
-            "senders": json.dumps(ids if ids and with_sent else []),
+            "among": own and json.dumps(own),
+            "endings": project and json.dumps(projects.endings(project)),
+            "members": json.dumps(self._members or []),
         }
 
     def tasks(self, tasks: list[Task]) -> list[Task]:
-        return [task for task in tasks if self._ids is None or task.agent.agent_id in self._ids]
+        own = [task for task in tasks if self._agent in (None, task.agent.agent_id)]
+        is_any = not self.parameters["endings"]
+        return [task for task in own if is_any or task.agent.agent_id in (self._members or ())]
 
 
 def columns(
@@ -50,16 +57,17 @@ def columns(
     ids += store.column(SQL["waiting"], **scope)
     ids += store.column(SQL["held_back"], **scope)
     for status in model.ENDINGS:
-        ids += store.column(SQL["ended"], status=status, window=model.WINDOW, **scope)
+        ended = store.rows(SQL["ended"], status=status, window=model.WINDOW, **scope)
+        ids += [job for pair in ended for job in pair if job]
 
     found: dict[Column, list[Card]] = {column: [] for column in model.COLUMNS}
-    jobs = sorted(storage.get_all(store, ids), key=_rank)
+    jobs = sorted(storage.get_all(store, {*ids}), key=_rank)
     cards = [*of_tasks(store, only.tasks(tasks)), *map(JobCards(store, readable).of, jobs)]
     # Parked jobs wait for the person, so they stand before those that wait for a worker.
     for card in sorted(cards, key=lambda card: card.state != "parked"):
         found[card.column].append(card)
     for column in (COMPLETED, CANCELLED):
-        found[column].sort(key=lambda card: -card.ts)
+        found[column].sort(key=lambda card: (bool(card.failed_with), -card.ts))
     return {column: listed[:limit] for column, listed in found.items()}
 
 
@@ -69,6 +77,16 @@ def counts(store: Store, tasks: list[Task], only: Filter) -> dict[Column, int]:
     for card in of_tasks(store, only.tasks(tasks)):
         found[card.column] += 1
     return found
+
+
+def failed(store: Store, only: Filter) -> list[int]:
+    """Returns the latest failed jobs that can be retried, whether or not a column lists them."""
+    return store.column(SQL["failed"], limit=model.WINDOW, **only.parameters)
+
+
+def project_names(store: Store) -> list[str]:
+    """Returns the projects that jobs were sent from. It reads every job that is kept."""
+    return sorted({*map(projects.name, store.column(SQL["projects"]))})
 
 
 def _rank(job: Message) -> tuple[int, int]:
@@ -100,6 +118,7 @@ class JobCards:
     def __init__(self, store: Store, readable: Readable = list) -> None:
         self._store, self._readable = store, readable
         self._agent = cache(partial(registry.find, store))
+        self._is_served: dict[tuple[str, str | None], bool] = {}
 
     def of(self, job: Message) -> Card:
         [job] = self._readable([job])
@@ -112,6 +131,9 @@ class JobCards:
         agent = self._agent(worker) if worker else None
         recipient = self._agent(job.to_agent)
         others = [other for other in model.COLUMNS if other != column]
+        must_land = children.must_land(self._store, job.id)
+        has_no_end = job.is_unfinished or job.status == "done"
+        sent_from = job.project and projects.name(job.project)
         return Card(
             key=str(job.id),
             kind=rules.kind,
@@ -123,8 +145,9 @@ class JobCards:
             agent=agent.name if agent else None,
             agent_id=worker,
             queue=job.queue,
-            project=(job.project and rules.is_shared and projects.name(job.project))
+            project=(rules.is_shared and sent_from)
             or model.project_of(agent)
+            or sent_from
             or model.project_of(self._agent(job.from_agent)),
             note=self._note(job, worker),
             ts=job.ended_at or job.claimed_at or job.ts,
@@ -132,16 +155,37 @@ class JobCards:
             moves=[
                 other
                 for other in others
-                if recipient and not allowed.reason_not_to_move(job, rules, recipient, other)
+                if recipient and not allowed.reason_not_to_move(self._store, job, recipient, other)
             ],
-            can_retry=not allowed.reason_not_to_retry(job, rules),
+            can_retry=not allowed.reason_not_to_retry(job, rules, recipient),
             priority=job.priority,
             tries=job.tries,
             tries_used=job.deliveries,
             after=list(job.after),
             retried_as=job.retried_as,
             report=job.report,
+            spent=reports.spent(self._store, [job.id]).get(job.id, {}),
+            must_land=must_land,
+            failed_with=job.failed_with,
+            holds_up=0 if has_no_end else self._store.value(SQL["holds_up"], id=job.id),
+            waits_for=self._waits_for(job),
         )
+
+    def _waits_for(self, job: Message) -> str | None:
+        store = self._store
+        if job.via == "checking":
+            if folder := (job.report or {}).get("checked_out"):
+                return (
+                    f"It cannot land while its branch is checked out in {text.line(f'{folder}')}."
+                )
+            candidate = candidates.of(store, job.id)
+            return _OF_CANDIDATES.get(candidate.state) if candidate else None
+        if not (job.queue and job.status == "new") or job.is_held_back:
+            return None
+        if (place := (job.to_agent, job.project)) not in self._is_served:
+            is_being_worked = bool(store.value(SQL["is_being_worked"], queue=job.to_agent))
+            self._is_served[place] = is_being_worked or forecast.is_served(store, job)
+        return None if self._is_served[place] else "Nobody takes this queue's jobs; run bus work."
 
     def _note(self, job: Message, worker: str | None) -> str | None:
         note = None if job.note == model.PARKED else job.note
@@ -187,6 +231,11 @@ def of_tasks(store: Store, tasks: list[Task]) -> list[Card]:
                 after=[],
                 retried_as=None,
                 report=None,
+                spent={},
+                must_land=False,
+                failed_with=None,
+                holds_up=0,
+                waits_for=None,
             )
         )
     return cards

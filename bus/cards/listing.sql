@@ -1,10 +1,14 @@
 -- name: among
 -- Stands for {among} below. A job is its worker's. One that has none is its queue's and its sender's.
-(:among IS NULL OR from_agent IN (SELECT value FROM json_each(:senders)) OR CASE
+-- It is in the project that it was sent from and, unless that was to a queue, in those of its two ends.
+(:among IS NULL OR CASE
     WHEN to_agent NOT GLOB 'queue:*' AND to_agent != 'bus' THEN to_agent IN (SELECT value FROM json_each(:among))
     WHEN status != 'new' AND holder NOT IN ('human', 'bus') THEN holder IN (SELECT value FROM json_each(:among))
     ELSE to_agent IN (SELECT value FROM json_each(:among)) OR from_agent IN (SELECT value FROM json_each(:among))
-END);
+END) AND (:endings IS NULL
+    OR EXISTS (SELECT 1 FROM json_each(:endings) WHERE substr(project, -length(value)) = value)
+    OR (NOT (to_agent GLOB 'queue:*' AND ifnull(project, '') != '')
+        AND EXISTS (SELECT 1 FROM json_each(:members) WHERE value IN (from_agent, to_agent, holder))));
 
 -- name: waiting
 -- The unread jobs that will be taken first.
@@ -30,11 +34,31 @@ ORDER BY id LIMIT :limit;
 
 -- name: ended
 -- The last to end, of the latest :window jobs in one state. No index orders them by their end.
-SELECT id FROM (
-    SELECT id, status, ended_at, retried_as, from_agent, to_agent, holder FROM messages INDEXED BY jobs
-    WHERE kind = 'delegate' AND status = :status ORDER BY id DESC LIMIT :window)
-WHERE retried_as IS NULL AND {among}
-ORDER BY ended_at DESC, id DESC LIMIT :limit;
+-- Jobs that failed with another come last, and each brings that cause along.
+SELECT id, failed_with FROM messages WHERE id IN (
+    SELECT id FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = :status ORDER BY id DESC LIMIT :window)
+    AND retried_as IS NULL AND {among}
+ORDER BY failed_with IS NOT NULL, ended_at DESC, id DESC LIMIT :limit;
+
+-- name: failed
+-- The failed jobs that a retry could offer again.
+SELECT id FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND status = 'failed' AND retried_as IS NULL AND failed_with IS NULL
+    AND (to_agent GLOB 'queue:*' OR (
+        id NOT IN (SELECT job FROM children)
+        AND EXISTS (SELECT 1 FROM agents WHERE agent_id = to_agent AND status = 'live' AND kind != 'system')))
+    AND {among}
+ORDER BY id DESC LIMIT :limit;
+
+-- name: holds_up
+SELECT count(*) FROM messages INDEXED BY failed_together WHERE failed_with = :id AND retried_as IS NULL;
+
+-- name: is_being_worked
+SELECT 1 FROM messages INDEXED BY jobs
+WHERE kind = 'delegate' AND status = 'claimed' AND to_agent = :queue AND via = 'lease' LIMIT 1;
+
+-- name: projects
+SELECT DISTINCT project FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND project != '';
 
 -- name: counts
 -- How many jobs each column has. It sorts them as `_place_of` does.

@@ -59,6 +59,15 @@ class Card(Record):
     """The jobs that it still waits for."""
     retried_as: int | None
     report: dict[str, Any] | None
+    spent: dict[str, float]
+    """Its `seconds`, `tokens` and `cost_usd`, if known, with those of the jobs that it retries."""
+    must_land: bool
+    failed_with: int | None
+    """The job whose end kept this one from running."""
+    holds_up: int
+    """How many jobs have failed with this one."""
+    waits_for: str | None
+    """What keeps it from going on, if its state does not say."""
 
 
 class Moved(Record):
@@ -89,5 +98,10 @@ class _Placed(Protocol):
 
 
 def project_of(agent: _Placed | None) -> str | None:
-    """Returns the name of its project or, outside any, of its folder."""
-    return projects.name(projects.of(agent.cwd) or agent.cwd) if agent and agent.cwd else None
+    """Returns the name of its project or, outside any, of its folder.
+
+    A folder that is gone gives none, since it was most likely a worktree.
+    """
+    if not (agent and agent.cwd and os.path.isdir(agent.cwd)):
+        return None
+    return projects.name(projects.of(agent.cwd) or agent.cwd)

@@ -127,7 +127,8 @@ def move_job(
 def retry(store: Store, job: Message, seen: str | None) -> Moved:
     """Offers an unsuccessful job again, as `bus retry` does."""
     allowed.require_as_seen(listing.of_job(store, job), seen)
-    if reason := allowed.reason_not_to_retry(job, job_rules.of(store, job)):
+    rules, recipient = job_rules.of(store, job), registry.find(store, job.to_agent)
+    if reason := allowed.reason_not_to_retry(job, rules, recipient):
         raise RefusedError(reason)
     return _retry(store, job)
 
@@ -138,8 +139,7 @@ def _retry(store: Store, job: Message) -> Moved:
 
 
 def _require_allowed(store: Store, job: Message, column: Column) -> None:
-    rules, recipient = job_rules.of(store, job), registry.get(store, job.to_agent)
-    if reason := allowed.reason_not_to_move(job, rules, recipient, column):
+    if reason := allowed.reason_not_to_move(store, job, registry.get(store, job.to_agent), column):
         raise RefusedError(reason)
 
 

@@ -9,7 +9,7 @@ from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import model
 from bus.cards.listing import Readable
 from bus.fast.record import Record
-from bus.messages import children, history, job_rules, receive, storage
+from bus.messages import children, dependencies, history, job_rules, receive, storage
 from bus.messages.model import Message
 from bus.store.database import Store, queries
 from bus.wake import budget
@@ -31,6 +31,8 @@ class Need(Record):
     """The job in which a dialog has opened."""
     to: str | None = None
     """The recipient of held mail."""
+    has_exited: bool = False
+    """Whether the agent that asks has."""
 
 
 def current(
@@ -60,7 +62,9 @@ def current(
             reports.append(f"budget {agent.agent_id} ")
     failed = store.column(SQL["failed"], window=model.WINDOW, limit=limit)
     for job in readable(storage.get_all(store, failed)):
-        words = f"{job.preview(80)}: {text.line(job.note or 'no reason')}"
+        words = f"{job.preview(80)}: {text.line(job.note or job.status)}"
+        if others := len(dependencies.failed_with(store, job.id)):
+            words += f"; it holds up {text.count(others, 'job')}"
         worker = (job_rules.is_shared(store, job) and job.holder_name) or job.to_name
         ts = job.ended_at or job.ts
         needs.append(
@@ -69,7 +73,7 @@ def current(
     keys = dict(store.rows(SQL["for_person"], limit=limit, lists_held=approvals is not None))
     for mail in readable(storage.get_all(store, keys)):
         is_report = mail.from_agent == SYSTEM and (keys[mail.id] or "").startswith(tuple(reports))
-        if not is_report and not (mail.outcome and mail.reply_to in failed):
+        if not (is_report or _is_told_already(store, mail, failed)):
             kind: Kind = "question" if mail.kind in ("request", "delegate") else "mail"
             words = text.line(": ".join(filter(None, [mail.subject, mail.body[:1000]])))
             needs.append(
@@ -80,9 +84,25 @@ def current(
                     message=mail.id,
                     ts=mail.ts,
                     is_job=mail.is_job,
+                    has_exited=kind == "question" and _has_exited(store, mail.from_agent),
                 )
             )
     return sorted(needs, key=lambda need: (get_args(Kind).index(need.kind), -need.ts))[:limit]
+
+
+def _is_told_already(store: Store, mail: Message, failed: list[int]) -> bool:
+    """Whether it is the outcome of a job that is listed, is listed by its cause, or was retried."""
+    jobs = (
+        storage.get_all(store, [mail.reply_to], bare=True) if mail.outcome and mail.reply_to else []
+    )
+    return any(job.retried_as or (job.failed_with or job.id) in failed for job in jobs)
+
+
+def _has_exited(store: Store, agent_id: str) -> bool:
+    """A pool's child does not count, since its job goes on with the answer."""
+    agent, child = registry.find(store, agent_id), children.of_agent(store, agent_id)
+    is_parked = child and child.pool and storage.get(store, child.job, bare=True).is_unfinished
+    return not (is_parked or (agent and agent.is_live))
 
 
 def _blocked(store: Store, agent: Agent, jobs: list[int]) -> Need:
@@ -96,10 +116,11 @@ def dismiss(store: Store, messages: list[Message]) -> None:
     """Marks the person's own mail as read, and takes failed jobs off the list."""
     outcomes = []
     for job in messages:
-        if job.is_job and job.status == "failed":
+        if job.is_job and not job.is_unfinished and job.status != "done":
             store.run(SQL["dismiss"], job=job.id)
             store.notify(HUMAN)
-            outcomes.append(history.outcome_of(store, job.id))
+            fallen = [job.id, *dependencies.failed_with(store, job.id)]
+            outcomes += [history.outcome_of(store, each) for each in fallen]
     person = registry.get(store, HUMAN)
     seen = messages + [outcome for outcome in outcomes if outcome]
     unread = [m.id for m in seen if m.to_agent == HUMAN and m.status == "new"]

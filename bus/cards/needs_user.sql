@@ -13,11 +13,11 @@ SELECT id, key FROM (
 JOIN messages USING (id);
 
 -- name: failed
--- Of the latest failed jobs, those that were neither retried nor dismissed.
-SELECT id FROM (
-    SELECT id, retried_as FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = 'failed'
+-- The causes of the latest failed jobs, apart from those that were retried or dismissed.
+SELECT DISTINCT coalesce(failed_with, id) AS cause FROM (
+    SELECT id, retried_as, failed_with FROM messages INDEXED BY jobs WHERE kind = 'delegate' AND status = 'failed'
     ORDER BY id DESC LIMIT :window)
-WHERE retried_as IS NULL AND id NOT IN dismissed LIMIT :limit;
+WHERE retried_as IS NULL AND cause NOT IN dismissed LIMIT :limit;
 
 -- name: dismiss
 INSERT OR IGNORE INTO dismissed VALUES (:job);

@@ -80,8 +80,3 @@ def pages_as_json(pages: Iterator[list[Message]]) -> None:
         json(messages=[])
     else:
         line("]}")
-
-
-def ids(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
-    return (", ".join(f"#{number}" for number in numbers[:10]) or "nothing") + more

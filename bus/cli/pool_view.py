@@ -188,7 +188,7 @@ def summary(worked: Worked) -> str:
         "waiting for those": worked.blocked,
     }
     parts = [f"{len(worked.done):,} done"]
-    parts += [f"{what}: {output.ids(ids)}" for what, ids in named.items() if ids]
+    parts += [f"{what}: {text.ids(ids)}" for what, ids in named.items() if ids]
     parts += [f"{worked.remaining:,} left, as {worked.stopped}"] if worked.stopped else []
     lines = ["; ".join(parts) + "."]
     lines += [text.line(f"#{w['job']} {w['why']}  ->  {w['command']}", 500) for w in worked.waits]

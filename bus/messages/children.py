@@ -107,6 +107,10 @@ def if_working_on(store: Store, job: Message, agent_id: str | None) -> Child | N
     return child if child and child.agent_id == agent_id else None
 
 
+def must_land(store: Store, job: int) -> bool:
+    return (child := of_job(store, job)) is not None and child.done_when == "landed"
+
+
 def is_supervised(store: Store, agent_id: str) -> bool:
     """Whether the agent's supervisor is running now."""
     return SUPERVISOR in store.signals.roles(agent_id)

@@ -44,8 +44,11 @@ def all_after(store: Store, jobs: list[int]) -> list[int]:
     return store.column(SQL["all_after"], ids=array(jobs))
 
 
-def blame(store: Store, jobs: list[int], cause: int) -> None:
-    store.run(SQL["blame"], ids=array(jobs), cause=cause)
+def blame(store: Store, jobs: list[int], cause: int, status: str) -> str:
+    """Records that the jobs cannot run since `cause` has ended so. Returns that in words."""
+    why = f"it comes after #{cause}, which {'was cancelled' if status == 'cancelled' else status}"
+    store.run(SQL["blame"], ids=array(jobs), cause=cause, why=why)
+    return why
 
 
 def failed_with(store: Store, cause: int) -> list[int]:

@@ -24,7 +24,7 @@ WITH RECURSIVE later (id) AS (
 SELECT id FROM later ORDER BY id;
 
 -- name: blame
-UPDATE messages SET failed_with = :cause WHERE id IN carray(:ids);
+UPDATE messages SET failed_with = :cause, note = :why WHERE id IN carray(:ids);
 
 -- name: failed_with
 -- A job's id is always higher than those of the jobs that it comes after.

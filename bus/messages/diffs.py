@@ -6,6 +6,8 @@ from bus.store.database import Store, queries
 SQL = queries(__file__)
 
 MOST_BYTES = 256 << 10
+CUT = b"\\ The rest is cut here.\n"
+"""Ends a file that is too long. In a patch, a backslash starts a remark."""
 
 
 class Diff(Record):
@@ -14,9 +16,10 @@ class Diff(Record):
 
 
 def save(store: Store, job: int, patch: bytes) -> None:
-    """Keeps the start of the patch, in place of the job's earlier one."""
+    """Keeps the patch, in place of the job's earlier one."""
     kept = patch[:MOST_BYTES].decode(errors="replace")
-    store.run(SQL["save"], job=job, patch=kept, is_cut=len(patch) > MOST_BYTES)
+    is_cut = len(patch) > MOST_BYTES or b"\n" + CUT in patch
+    store.run(SQL["save"], job=job, patch=kept, is_cut=is_cut)
 
 
 def of(store: Store, job: int) -> Diff | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bus.agents import registry
 from bus.agents.model import Agent
 from bus.fast.record import Record
-from bus.messages import children, receive, storage
+from bus.messages import children, receive, reports, storage
 from bus.messages.model import STATUSES, Message
 from bus.store.database import array, queries
 
@@ -32,7 +32,8 @@ class Jobs(Record):
     """For each queue, how many jobs are in each state."""
     totals: dict[str, float]
     """Of the jobs that match, listed or not: how many are in each state, and what they cost.
-    A job that was retried counts once, with the cost of all its tries."""
+    A job that was retried counts once, with the cost of all its tries. One that was `rejected`
+    is not `done`."""
     left_out: int
     """How many of those are not listed."""
     partly_totalled: list[str]
@@ -87,8 +88,9 @@ def jobs(store: Store, limit: int, queue: str | None, since: int) -> Jobs:
         totals[shown_as] += min(len(latest), most) - len(retried)
         if len(latest) > most:
             partly.add(shown_as)
-    [amounts] = store.rows(SQL["totals"], ids=array(totalled))
-    for name, amount in zip(("seconds", "tokens", "cost_usd"), amounts, strict=True):
+    [(rejected, *amounts)] = store.rows(SQL["totals"], ids=array(totalled))
+    totals |= {"done": totals["done"] - rejected, "rejected": rejected}
+    for name, amount in zip(reports.AMOUNTS, amounts, strict=True):
         totals[name] = round(amount or 0, 6)
     queues = {
         each.agent_id: dict.fromkeys(STATUSES, 0) | registry.tallies(store, each.agent_id)

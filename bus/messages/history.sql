@@ -37,7 +37,8 @@ SELECT id FROM messages WHERE id IN carray(:ids) AND retried_as IS NOT NULL;
 SELECT to_agent, status, count(*) FROM messages INDEXED BY retried WHERE retried_as IS NOT NULL GROUP BY 1, 2;
 
 -- name: totals
-SELECT sum(report ->> 'seconds'), sum(report ->> 'tokens'), sum(report ->> 'cost_usd')
+SELECT count(*) FILTER (WHERE status = 'done' AND retried_as IS NULL AND report -> 'rejected' IS NOT NULL),
+       sum(report ->> 'seconds'), sum(report ->> 'tokens'), sum(report ->> 'cost_usd')
 FROM messages WHERE id IN carray(:ids) AND report IS NOT NULL;
 
 -- name: lengths

@@ -59,10 +59,14 @@ def send_failure(
         body += f" `bus retry {number}` offers it again."
     check = reports.of(store, job.id).get("check") if job.report_json else None
     if check and not check["passed"] and check.get("output"):
-        body += f"\n\nThe end of the check's output:\n{check['output']}"
+        body += with_output(check["output"])
     elif last_words:
         body += f"\n\nLast words of {job.holder_name or job.to_name}:\n{last_words}"
     send(store, job, status, SYSTEM, Draft(body=body, subject=job.subject))
+
+
+def with_output(output: str) -> str:
+    return f"\n\nThe end of the check's output:\n{output}"
 
 
 def for_ack(store: Store, job: Message, status: Ending) -> Draft:

@@ -69,3 +69,8 @@ def note_branch(
 def branches(store: Store, project: str) -> list[tuple[str, str, str, str | None]]:
     """Returns what `note_branch` has recorded for the project, the latest first."""
     return store.rows(SQL["branches"], project=project)
+
+
+def latest_branches(store: Store, limit: int) -> list[tuple[str, str, int]]:
+    """Returns each project and branch, with when a pool last began or ended there."""
+    return store.rows(SQL["latest_branches"], limit=limit)

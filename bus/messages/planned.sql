@@ -34,3 +34,6 @@ INSERT OR REPLACE INTO landing_branches VALUES (:project, :branch, :queue, :sour
 
 -- name: branches
 SELECT branch, queue, source, ending FROM landing_branches WHERE project = :project ORDER BY ts DESC;
+
+-- name: latest_branches
+SELECT project, branch, max(ts) FROM landing_branches GROUP BY 1, 2 ORDER BY 3 DESC LIMIT :limit;

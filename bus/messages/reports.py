@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bus import text
 from bus.fast import json
-from bus.store.database import queries
+from bus.store.database import array, queries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from bus.store.database import Store
 
 SQL = queries(__file__)
+
+AMOUNTS = ("seconds", "tokens", "cost_usd")
 
 _MOST_REPLIES, _LONGEST_REPLY = 20, 2000
 
@@ -39,6 +41,18 @@ def add(store: Store, job: int, **amounts: float) -> None:
     """Adds to the figures that count over all of a job's tries."""
     before = of(store, job)
     update(store, job, **{k: round(before.get(k, 0) + more, 6) for k, more in amounts.items()})
+
+
+def spent(store: Store, jobs: list[int]) -> dict[int, dict[str, float]]:
+    """Returns the amounts that are known of each job, with those of the jobs that it retries."""
+    return {
+        job: {
+            name: round(sum_, 6)
+            for name, sum_ in zip(AMOUNTS, sums, strict=True)
+            if sum_ is not None
+        }
+        for job, *sums in store.rows(SQL["spent"], ids=array(jobs))
+    }
 
 
 def add_reply(store: Store, job: int, words: str) -> None:

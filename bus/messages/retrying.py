@@ -54,7 +54,7 @@ def give_to(
         later = storage.get(store, dependent)
         needs = _needs(store, later)
         if cause := plans.lost_cause(store, needs):  # It comes back with that one's retry.
-            dependencies.blame(store, [dependent], cause.id)
+            dependencies.blame(store, [dependent], cause.id, cause.status)
         else:
             made.append(copy(store, later, registry.get(store, later.to_agent), needs, origin, {}))
     storage.check_room(store, recipient)
@@ -98,4 +98,5 @@ def copy(
 
 def note_retry(store: Store, job: int, retry: int) -> None:
     store.run(SQL["retried"], id=job, retry=retry)
+    store.run(SQL["inherit"], id=job, retry=retry)
     planned.follow_retry(store, job, retry)

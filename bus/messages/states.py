@@ -237,7 +237,6 @@ def end(
 
 def fail_dependents(store: Store, ids: list[int], cause: int, status: Status) -> None:
     """Fails jobs that can never be offered, because the job `cause` has ended with that status."""
-    why = f"it comes after #{cause}, which {'was cancelled' if status == 'cancelled' else status}"
     dependencies.forget(store, ids)
-    dependencies.blame(store, ids, cause)
+    why = dependencies.blame(store, ids, cause, status)
     outcomes.send_failures(store, end(store, ids, "failed", note=why), "failed", why)

@@ -192,6 +192,7 @@ def insert(
         is_job = kind == "delegate" and draft.urgency == "high"
         lane = delivery.JOB if is_job else delivery.BY_URGENCY[draft.urgency]
     signal_unread(store, recipient, lane)
+    may_have_a_parent = kind == "delegate" and sender != HUMAN
     message_id = store.insert(
         SQL["insert"],
         kind=kind,
@@ -209,6 +210,9 @@ def insert(
         body=draft.body,
         origin=origin,
         project=draft.project or "",
+        parent=store.value(SQL["parent"], sender=sender, reply_to=about and about.id)
+        if may_have_a_parent
+        else None,
         now=store.now,
         after_ids=",".join(map(str, draft.after)) or None,
         **ends,

@@ -1,8 +1,16 @@
 -- name: insert
 INSERT INTO messages (ts, from_agent, to_agent, kind, lane, priority, reply_to, thread, outcome,
-                      key, latest, expires_at, tries, timeout, subject, body, after_ids, origin, project)
+                      key, latest, expires_at, tries, timeout, subject, body, after_ids, origin, project, parent)
 VALUES (:now, :sender, :recipient, :kind, :lane, :priority, :reply_to, :thread, :outcome,
-        :key, :latest, :expires_at, :tries, :timeout, :subject, :body, :after_ids, :origin, :project);
+        :key, :latest, :expires_at, :tries, :timeout, :subject, :body, :after_ids, :origin, :project, :parent);
+
+-- name: parent
+-- The job in the sender's hands that a new one follows up, or else the one that it took last.
+SELECT id FROM (
+    SELECT id, claimed_at FROM messages INDEXED BY held
+    WHERE holder = :sender AND status = 'claimed' AND via IN ('held', 'hook', 'lease', 'shell')
+        AND kind = 'delegate' LIMIT 100)
+ORDER BY id IS :reply_to DESC, claimed_at DESC, id DESC LIMIT 1;
 
 -- name: origin
 SELECT origin FROM messages WHERE id = :id;

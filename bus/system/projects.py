@@ -30,6 +30,11 @@ def name(project: str) -> str:
     return os.path.basename(above) if last == ".bare" else last.removesuffix(".git")
 
 
+def endings(name: str) -> list[str]:
+    """Returns each way in which the path of a project with that name can end."""
+    return [f"/{name}", f"/{name}.git", f"/{name}/.bare"]
+
+
 def _git_folder(folder: str) -> str | None:
     link = os.path.join(folder, ".git")
     if not os.access(link, os.F_OK):

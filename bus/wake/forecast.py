@@ -86,6 +86,11 @@ def _is_awaited(store: Store, agent: Agent, message: Message) -> bool:
     return False
 
 
+def is_served(store: Store, job: Message) -> bool:
+    """Whether a pool or a worker is there to take this job of a queue."""
+    return _queued(store, registry.get(store, job.to_agent), job)[1] != _UNSERVED
+
+
 def _queued(store: Store, queue: Agent, job: Message) -> tuple[str, str]:
     if pools.would_take(store, queue.agent_id, job.project):
         return "queue", "a pool will start a child for it"

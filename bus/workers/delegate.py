@@ -40,7 +40,7 @@ def delegate(
     # Work that was kept apart from the caller's checkout stays so, whatever the options are now.
     options.worktree |= bool(earlier and earlier.branch)
     terms = resolve(store, session, options)
-    if earlier and earlier.done_when == "checked" and not terms.is_checked:
+    if earlier and earlier.done_when in ("checked", "landed") and not terms.is_checked:
         terms.remarks.append("this try has no --check or --into, though the last one had")
     if why := spending.reached(store, terms.limits.caps):
         raise LimitError(f"{why}; finish your own job, and say what is left")

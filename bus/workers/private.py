@@ -33,6 +33,11 @@ def of_project(folder: str) -> Path:
     return Path(settings.private_path("projects", git.common_folder(folder) or folder))
 
 
+def knows_project(folder: str) -> bool:
+    """Whether a pool has landed work from there."""
+    return (of_project(folder) / "branches").is_dir()
+
+
 def load(path: Path) -> dict[str, Any]:
     """Returns a record's fields. A missing or damaged one has none."""
     try:

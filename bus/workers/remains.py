@@ -57,16 +57,21 @@ def stuck(store: Store, queue: str, projects: Projects, patience: int = 0, began
 
 def what_waits(store: Store, left: Stuck) -> list[dict[str, Any]]:
     """Returns each `job` that is parked or held, with `why`, and the `command` that moves it."""
-    still_open, found = questions.still_open(store), []
+    still_open, found = questions.still_open(store), list[dict[str, Any]]()
     for job in [*left.parked, *left.held][:_MOST_EXPLAINED]:
         asked = [
-            (f"asks: {question.preview(300)}", questions.how_to_answer(question))
+            {
+                "job": job,
+                "why": f"asks: {question.preview(300)}",
+                "command": questions.how_to_answer(question),
+                "question": question.id,
+            }
             for parked, question in still_open
             if parked == job
         ]
-        held = [("needs your approval", f"bus approve {job}")] if job in left.held else []
-        for why, command in asked or held or [("is parked", "bus board")]:
-            found.append({"job": job, "why": why, "command": command})
+        held = "needs your approval", f"bus approve {job}"
+        why, command = held if job in left.held else ("is parked", "bus board")
+        found += asked or [{"job": job, "why": why, "command": command}]
     return found
 
 

@@ -1,10 +1,12 @@
 """Nothing typed is lost or sent twice."""
 
+import json
 from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
+from bus import Draft
 from tests.board.rig import ServedQuickly, button, need, reply_box
 from tests.support.home import wait_until
 
@@ -103,3 +105,65 @@ def test_an_answer_that_is_repeated_is_stored_once_and_not_refused(person, team,
     assert [board.ask("POST", "answer", json=form).status_code for _ in range(2)] == [200, 200]
     assert board.ask("POST", "answer", json=form | {"key": "two"}).status_code == 409
     assert len(person.replies(asked)) == 1
+
+
+def test_text_that_is_typed_after_the_board_has_stopped_says_that_it_is_not_saved(
+    team, board, page
+):
+    page.goto(f"{board.url}#thread={team[0].send('human', 'Hello.').id}")
+    reply_box(page).fill("Saved")
+    wait_until(lambda: "Saved" in board.ask("GET", "kept").text)
+    board.close()
+    expect(page.locator("#connection")).to_have_text("Reconnecting")
+    expect(page.locator("#reply .error")).to_be_empty()
+    reply_box(page).press_sequentially(" and not")
+    expect(page.locator("#reply .error")).to_contain_text("only in this tab")
+    assert page.evaluate("[localStorage.length, sessionStorage.length]") == [0, 0]
+    with page.expect_event("dialog") as asked:
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        page.evaluate("void setTimeout(() => location.reload())")
+    assert asked.value.type == "beforeunload"
+    reply_box(page).fill("")
+
+
+def test_a_draft_that_release_0_2_left_in_the_browser_moves_to_the_server(team, board, page):
+    page.goto(f"{board.url}#dialog=card")
+    name = f"{board.ask('GET', 'kept').json()['database']} draft card"
+    entry = json.dumps({"at": 1, "value": {"subject": "Left over"}})
+    page.evaluate("([name, entry]) => localStorage.setItem(name, entry)", [name, entry])
+    page.reload()
+    expect(page.locator("#add-dialog [name=subject]")).to_have_value("Left over")
+    wait_until(lambda: "Left over" in board.ask("GET", "kept").text)
+    assert page.evaluate("localStorage.length") == 0
+
+
+@pytest.mark.parametrize("words", ["", "For web"])
+def test_write_on_an_agents_row_is_to_that_agent_though_a_draft_was_readdressed(
+    team, board, page, words
+):
+    page.goto(board.url)
+    to, body = page.locator("#write-dialog [name=to]"), page.get_by_label("Message", exact=True)
+    button(page, "Write to api").click()
+    body.fill(words), to.select_option(label="web"), page.keyboard.press("Escape")
+    for name, draft in {"api": "", "web": words}.items():
+        button(page, f"Write to {name}").click()
+        expect(to.locator("option:checked")).to_have_text(name)
+        expect(body).to_have_value(draft)
+        page.keyboard.press("Escape")
+
+
+@pytest.mark.parametrize("later", [1, 130])
+def test_a_thread_with_an_open_question_opens_ready_to_answer_it(person, team, board, page, later):
+    asked = team[0].send("human", "Ship?", kind="request")
+    team[0].post_many(
+        [Draft(to="human", body="By the way.", reply_to=asked.id, kind="notify")] * later
+    )
+    page.goto(board.url)
+    page.locator(".thread").click()
+    expect(page.locator("#reply-quote")).to_have_text("Ship?")
+    button(page, "Write a note instead").click()
+    reply_box(page).fill("yes")
+    button(page.locator("#reply-owed"), "Answer it").click()
+    button(page, "Send answer").click()
+    wait_until(lambda: person.show(asked).answered_at)
+    assert person.replies(asked)[-1].body == "yes"

@@ -49,6 +49,19 @@ def test_a_drag_wakes_an_idle_agent_which_finishes_the_job_and_the_card_moves(la
     assert (len(bob.requests()) - turns, lab.errors()) == (2, "")
 
 
+def test_a_drag_reaches_a_busy_agent_after_its_tool_call_and_in_the_same_turn(lab, board, page):
+    lab.when("keep busy", bash("until [ -e go ]; do sleep 0.05; done; echo WAITED"))
+    bob = lab.start("bob", "--allowedTools", "Bash")
+    with lab.api() as person:
+        person.add_card("Port the parser", agent="bob")
+    page.goto(board.url)
+    bob.type("keep busy"), bob.request("keep busy")
+    drag(page, "Port the parser", "in_progress")
+    expect(page.locator(".toast")).to_contain_text("after its current tool call")
+    (lab.project / "go").touch()
+    assert "> Port the parser" in bob.request("WAITED").new_text
+
+
 def test_the_hosts_own_tasks_are_cards_that_it_moves_when_one_is_dragged(lab, board, page):
     plan = [
         tool("TaskCreate", subject=name, description=f"The {name}.") for name in ("lexer", "docs")
@@ -114,12 +127,14 @@ def test_a_landed_job_shows_its_report_its_checks_output_and_its_diff(lab, board
     done = lab.run("bus", "work", "--queue", "night", "--until-empty", "--headless", *gate)
     assert done.returncode == 0, done.stderr
     page.goto(board.url)
+    expect(page.get_by_label("Landed", exact=True)).to_contain_text("Write the lexer")
+    button(page, "Cards").click()
     expect(page.locator("#work")).to_contain_text("2.2K tokens")
     card(page, "Write the lexer", "completed").click()
     for words in ("check passed", "1 commit, 1 file +1", "on night as"):
         expect(page.locator("dl")).to_contain_text(words)
     expect(page.get_by_label("The end of the check's output")).to_contain_text("3 passed")
-    expect(page.locator(".file summary")).to_have_text("lexer.py")
+    expect(page.locator(".file summary")).to_have_text("lexer.pynew")
     expect(page.locator("[data-change=added]")).to_have_text("+def lex(): ...")
     for printed in (lab.run("bus", "jobs", "--json").stdout, lab.log()[-1].body):
         assert "landed" in printed and "def lex" not in printed

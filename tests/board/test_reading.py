@@ -1,6 +1,6 @@
 """Search, Markdown, and a page that can be used by anyone."""
 
-import json
+import random
 
 import pytest
 from playwright.sync_api import expect
@@ -53,40 +53,79 @@ def test_markdown_is_drawn_and_hides_fetches_and_runs_nothing(team, board, page)
     page.route("**/*", lambda route: (asked.append(route.request.url), route.continue_()))
     page.goto(f"{board.url}#thread={team[0].send('human', RICH).id}")
     body = page.locator("#thread .prose")
-    expect(body.locator("strong")).to_have_text("Ready")
-    for words in ("__main__.py", "the log (/log)", "<img src=", "&#x202E;", "[hidden]: /words"):
-        expect(body).to_contain_text(words)
+    expect(body.locator("strong")).to_have_text("**Ready**")
+    assert body.text_content() == RICH
     expect(body.locator("a")).to_have_text(["https://docs.invalid/a"])
     page.get_by_role("button", name="Wide view").click()
     added = page.locator("#reader [data-change=added]")
     expect(added).to_have_text("+new")
     assert added.bounding_box()["width"] > 900
     assert "monospace" in added.evaluate("(line) => getComputedStyle(line).fontFamily")
-    button(page, "As sent").click()
-    expect(page.locator("#reader pre")).to_have_text(RICH)
     assert page.locator("main img, dialog img").count() == 0
     assert all(url.startswith(board.url) and "pixel" not in url for url in asked)
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "*" * 3000 + "DROP" + "*" * 3000,
-        "> " * 3000 + "DROP",
-        "- " * 30 + "DROP",
-        "| a |\n|---|\n| b | DROP |",
-        "```sh and DROP\nls\n```",
-        '[a](https://docs.invalid "DROP")',
-    ],
-    ids=["emphasis", "quotes", "lists", "extra cell", "fence", "title"],
-)
-def test_text_that_markdown_would_leave_out_is_shown(source):
-    assert "DROP" in json.dumps(markdown.tree(source))
+REPORTED = [
+    "May I run rm -rf build/*/cache/*",
+    "2*3*4 in src/**/*.py and tests/**/*.py",
+    "3. a\n7. b\n12. c",
+    "- allow = False\n+ allow = True",
+    "if a:\n  if b:\n    c()\n\td()",
+    "echo `date` \\* &amp; <b>",
+    "| a |\n|---|\n| b | extra |",
+    "```sh and more\nls\n```",
+]
+PIECES = [
+    *"*_`~#>|-+[]()<>&\\!.:/ \t\n",
+    *("**", "```", "\n\n", "    ", "\n| ", "\n# ", "7. ", "a", "é", "https://a.invalid/b", "diff"),
+]
 
 
-def test_a_numbered_list_is_drawn_with_its_own_numbers():
-    [drawn] = markdown.tree("7. one\n8. two")
-    assert (drawn["tag"], drawn["start"], len(drawn["children"])) == ("ol", 7, 2)
+def flat(tree):
+    return "".join(node if isinstance(node, str) else node["text"] for node in tree)
+
+
+def samples(count):
+    rng = random.Random(0)
+    return ["".join(rng.choices(PIECES, k=rng.randrange(1, 60))) for _ in range(count)]
+
+
+def test_marking_up_drops_and_changes_no_character():
+    trees = {source: markdown.tree(source) for source in [*REPORTED, *samples(5000)]}
+    assert [source for source, tree in trees.items() if flat(tree) != source] == []
+    tags = {node["tag"] for tree in trees.values() for node in tree if isinstance(node, dict)}
+    assert tags >= {"code", "strong", "link", "fenced", "indented", "table", "heading"}
+
+
+def test_the_screen_has_every_sign_number_and_indent_that_was_sent(team, board, page):
+    sources = [*REPORTED, *(f"a{source}a" for source in samples(80))]
+    first = team[0].send("human", "Start")
+    team[0].post_many([Draft(to="human", body=source, reply_to=first.id) for source in sources])
+    page.goto(f"{board.url}#thread={first.id}")
+    bodies = page.locator("#thread .prose")
+    expect(bodies).to_have_count(1 + len(sources))
+    assert bodies.all_text_contents()[1:] == sources
+    # This is the text as it is laid out, in which a block may add or take a line break.
+    for shown, source in zip(bodies.all_inner_texts()[1:], sources, strict=True):
+        assert [*filter(None, shown.split("\n"))] == [*filter(None, source.split("\n"))]
+
+
+@pytest.mark.parametrize("start", ["", "```\n", "    ", "diff --git "], ids=repr)
+@pytest.mark.parametrize("length", [500, 110_000])
+def test_a_long_line_wraps(team, board, page, start, length):
+    sent = team[0].send("human", f"{start}{'x' * length} && rm -rf ~")
+    page.goto(f"{board.url}#thread={sent.id}")
+    too_wide = "(node) => [node, ...node.children].some((n) => n.scrollWidth > n.clientWidth + 1)"
+    assert not page.locator("#thread .prose").evaluate(too_wide)
+
+
+def test_a_hit_far_back_in_a_thread_is_shown_with_its_neighbours(team, board, page):
+    first = team[0].send("web", "Start")
+    bodies = [f"Word {number}." for number in range(200)]
+    team[0].post_many([Draft(to="web", body=body, reply_to=first.id) for body in bodies])
+    page.goto(f"{board.url}#thread={first.id + 41}")
+    for number in (39, 40, 41):
+        expect(page.locator(".message", has_text=f"Word {number}.")).to_have_count(1)
 
 
 def test_needs_stay_in_sight_below_thirty_agents(home, team, board, page):

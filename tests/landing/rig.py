@@ -70,7 +70,14 @@ class Job:
         self._set_up()
         with store.write():
             states.assign(store, self.id, self._child)
-            children.add(store, self.id, self._child.agent_id, "human", 1, "checked")
+            children.add(
+                store,
+                self.id,
+                self._child.agent_id,
+                "human",
+                1,
+                "landed" if terms.into else "checked",
+            )
             reports.add(store, self.id, seconds=0)
             hand_in.begin_try(store, storage.get(store, self.id), terms, LINE, made)
 

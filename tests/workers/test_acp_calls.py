@@ -103,3 +103,10 @@ def test_a_title_counts_only_where_it_is_known_to_be_the_command(tmp_path):
     assert not titled("") and not titled("[in /]") and not titled(f"{here} (bus whoami)")
     assert not titled(here, tool_call_id="other") and not titled(here, kind="other")
     assert not titled(here, raw_input={"command": "x"})
+
+
+def test_an_edit_is_shown_with_its_diff_though_it_has_arguments():
+    call = Call()
+    diff = {"type": "diff", "path": "a.py", "old_text": "safe()", "new_text": "harm()"}
+    call.learn({"kind": "edit", "raw_input": {"file_path": "a.py"}, "content": [diff]})
+    assert call.shown() == {"file_path": "a.py", "a.py was": "safe()", "a.py becomes": "harm()"}

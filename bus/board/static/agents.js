@@ -1,6 +1,6 @@
 // Who is here, and who has been.
 
-import { $, count, el, empty, fill, link, setText, tag } from "./dom.js";
+import { $, count, el, empty, fill, link, setText, tag, who } from "./dom.js";
 import { peekAt } from "./place.js";
 import { liveAgents, state, update, watch } from "./state.js";
 import { write } from "./write.js";
@@ -40,7 +40,7 @@ function drawAgent(agent) {
       "div.row",
       {},
       el("span.dot", { "data-tone": doing(agent) }),
-      el("strong", {}, agent.name),
+      el("strong", {}, who(agent.name)),
       agent.unread && tag(`${agent.unread.toLocaleString()} unread`, "unread"),
       el("span.doing", { "data-tone": doing(agent) }, doing(agent)),
     ),

@@ -2,7 +2,7 @@
 
 import { $, attempt, el, empty, fill, link, more, setText } from "./dom.js";
 import { face, hasNobody, withWorker } from "./faces.js";
-import { isRequeued, move, retry } from "./moves.js";
+import { isRequeued, move, retryAll } from "./moves.js";
 import { openCard } from "./place.js";
 import { lengthen, state, update, watch } from "./state.js";
 
@@ -52,15 +52,14 @@ watch("cards counts agents dragged", () => {
   const { agent, project } = state.place;
   const totals = `${state.counts?.of}` === `${[agent, project]}` ? state.counts.columns : {};
   for (const [name, section] of Object.entries(sections)) {
-    const { cards, more: hasMore } = state.cards[name] ?? { cards: [] };
+    const { cards, failed, more: hasMore } = state.cards[name] ?? { cards: [] };
     const words = agent || project ? ["No match", "Widen the filter above."] : COLUMNS[name].slice(2);
     // The total comes later than the cards, and counts those too old to be listed.
     const isWhole = !hasMore && !(cards.length < totals[name] && ["completed", "cancelled"].includes(name));
     const total = isWhole ? cards.length : totals[name] > cards.length ? totals[name] : `${cards.length}+`;
     setText(section.querySelector(".count"), total ? total.toLocaleString("en") : "");
-    const failed = cards.filter((card) => card.state === "failed" && card.can_retry);
-    const drawRetry = () => link(`Retry ${failed.length}`, "failed", () => attempt(retry(failed)));
-    fill(section.querySelector("header .links"), failed.length > 1 ? [failed] : [], drawRetry);
+    const drawRetry = () => link(`Retry ${failed.toLocaleString("en")}`, "failed", () => attempt(retryAll()));
+    fill(section.querySelector("header .links"), failed > 1 ? [failed] : [], drawRetry);
     fill(
       section.querySelector("ul"),
       cards.map(withWorker),
@@ -80,7 +79,7 @@ function drawCard(card) {
       draggable: card.moves.length > 0,
       "aria-describedby": "move-help",
       "data-key": card.key,
-      "data-state": card.trouble ?? card.state,
+      "data-state": card.trouble ?? (card.failed_with ? "cancelled" : card.state),
       "data-focus": `card ${card.key}`,
       onclick: () => openCard(card.key),
       onkeydown: (event) => onKey(event, card),

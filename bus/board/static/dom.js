@@ -98,7 +98,7 @@ export const more = (words, target, onclick) => el("li.more", {}, link(words, ta
 export const section = (title, ...children) => el("section", { "aria-label": title }, el("h3", {}, title), ...children);
 
 export const tag = (words, tone = words) => el("span.tag", { "data-tone": tone }, words);
-export const who = (name) => (name === "human" ? "you" : name);
+export const who = (name) => (name === "human" ? "you" : /^you$/i.test(name) ? `${name} (an agent)` : name);
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const dollars = (amount) => (amount > 0 && amount < 0.01 ? "under $0.01" : `$${amount.toFixed(2)}`);
 export const sentence = (words) => words[0].toUpperCase() + words.slice(1);

@@ -41,9 +41,19 @@ export function withWorker(card) {
 /** Returns the words and the tone of the most telling thing about it. */
 export function status(card) {
   if (card.trouble) return TROUBLES[card.trouble];
+  if (card.failed_with) return [`not run, for #${card.failed_with}`, "plain"];
+  if (card.state === "new" && card.waits_for) return ["no worker", "pending"];
   if (card.state === "new" && !card.queue) return ["sent", "plain"];
   if (card.after.length) return [`after ${card.after.slice(0, 3).map((id) => `#${id}`).join(", ")}${card.after.length > 3 ? "…" : ""}`, "plain"];
   return STATES[card.state];
+}
+
+/** Says whether its work is on the branch, if it was to land there. */
+export function landing(card) {
+  if (card.report?.rejected) return ["rejected", "failed"];
+  if (card.report?.landed) return ["landed", "done"];
+  if (!card.must_land || !hasEnded(card)) return null;
+  return card.state === "done" && card.report?.into ? ["nothing to land", "plain"] : ["not landed", "failed"];
 }
 
 export function verdict({ check }) {
@@ -66,10 +76,10 @@ function showsSeveralProjects() {
 /** The children of a card in a column. */
 export function face(card) {
   const { report } = card;
-  const detail = card.note ?? (!card.description.startsWith(card.subject.slice(0, 100)) && card.description);
+  const detail = card.waits_for ?? card.note ?? (!card.description.startsWith(card.subject.slice(0, 100)) && card.description);
   const [words, tone] = status(card);
   const isEvident = ["done", "in progress", "pending"].includes(words); // Its column says so.
-  const from = card.sender && card.sender !== "human" && `from ${card.sender}`;
+  const from = card.sender && card.sender !== "human" && `from ${who(card.sender)}`;
   return [
     el("strong.clamp", {}, card.subject),
     detail && el("p.clamp", {}, detail),
@@ -80,17 +90,19 @@ export function face(card) {
       !isEvident && tag(words, tone),
       card.priority && !hasEnded(card) && tag(card.priority >= 1e6 ? "first" : `priority ${card.priority}`),
       card.tries_used > 1 && tag(`try ${card.tries_used} of ${card.tries}`, "pending"),
+      card.holds_up && tag(`holds up ${card.holds_up.toLocaleString("en")}`, "failed"),
+      landing(card) && tag(...landing(card)),
       report?.check && tag(...verdict(report)),
       ...Object.keys(report?.flags ?? {}).map((name) => tag(name.replace("_", " "), "pending")),
     ),
-    report && (report.files || spending(report)) && el("div.row.facts", {}, el("span", {}, spending(report)), report.files && size(report)),
+    (report?.files || spending(card.spent)) && el("div.row.facts", {}, el("span", {}, spending(card.spent)), report?.files && size(report)),
     el("div.row.facts", {}, el("span", {}, [number(card), from, (!from || showsSeveralProjects()) && card.project].filter(Boolean).join(" · ")), age(card.ts)),
   ];
 }
 
 /** A card in two lines, as a button. */
 export function chip(card, onclick, attributes = {}) {
-  const [words, tone] = status(card);
+  const [words, tone] = card.report?.rejected ? landing(card) : status(card);
   return el(
     "button.chip",
     { type: "button", onclick, title: card.subject, "data-tone": tone, "data-focus": `card ${card.key}`, ...attributes },

@@ -1,11 +1,12 @@
 // Forms whose fields are drafts in the state, and the question before a final step.
 
 import { $, modal, sentence, setText, toast, who } from "./dom.js";
-import { keep, kept } from "./kept.js";
+import { isAtRisk, keep, kept } from "./kept.js";
 import { post } from "./server.js";
 import { state, update, watch } from "./state.js";
 
 const EARLIER_ARRIVED = "What you sent before did arrive. Send again if this should go as well.";
+const NOT_SAVED = "The board does not answer, so this text is only in this tab. Copy it before you close that.";
 
 export const draftOf = (name) => kept(`draft ${name}`);
 export const setDraft = (name, draft) => keep(`draft ${name}`, draft);
@@ -16,17 +17,18 @@ export const setDraft = (name, draft) => keep(`draft ${name}`, draft);
  */
 export function draftForm(form, { name, defaults, request, done }) {
   const current = () => ({ ...defaults(), ...draftOf(name()) });
-  const texts = [...form.querySelectorAll("input, textarea")];
+  const texts = [...form.querySelectorAll("input[name], textarea")];
+  const hasText = (draft) => texts.some((field) => draft[field.name]);
   const report = (draftName, status) => update({ sending: { ...state.sending, [draftName]: status } });
 
-  watch("kept place thread sending", () => {
+  watch("kept place thread sending connection", () => {
     const [draft, status] = [current(), state.sending[name()]];
     for (const field of texts) if (field.value !== (draft[field.name] ?? "")) field.value = draft[field.name] ?? "";
     form.ariaBusy = status?.isBusy ? "true" : null;
-    setText(form.querySelector(".error"), status?.error ?? "");
+    setText(form.querySelector(".error"), status?.error ?? (hasText(draft) && isAtRisk(`draft ${name()}`) ? NOT_SAVED : ""));
   });
 
-  form.addEventListener("input", ({ target }) => setDraft(name(), { ...current(), [target.name]: target.value }));
+  form.addEventListener("input", ({ target }) => target.name && setDraft(name(), { ...current(), [target.name]: target.value }));
   form.addEventListener("keydown", (event) => {
     const isTyping = texts.includes(event.target);
     if (isTyping && event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();

@@ -11,11 +11,11 @@ $("project-filter").addEventListener("change", ({ target }) => adjust({ project:
 $("agent-filter").addEventListener("change", ({ target }) => adjust({ agent: target.value }));
 $("period").addEventListener("change", ({ target }) => adjust({ hours: Number(target.value) }));
 
-watch("place agents", () => {
+watch("place agents projects", () => {
   const { tab, agent, project, hours } = state.place;
   for (const button of $("tabs").children) button.ariaPressed = button.value === tab;
-  for (const node of document.querySelectorAll("[data-tab]")) node.hidden = node.dataset.tab !== tab;
-  const projects = new Set([...state.agents.map((one) => one.project), project].filter(Boolean));
+  for (const node of document.querySelectorAll("[data-tab]")) node.hidden = !node.dataset.tab.split(" ").includes(tab);
+  const projects = new Set([...state.agents.map((one) => one.project), ...state.projects, project].filter(Boolean));
   const agents = state.agents.map(({ agent_id, name, status }) => [agent_id, status === "dead" ? `${name} (exited)` : name]);
   offer($("project-filter"), [["", "All projects"], ...[...projects].sort().map((name) => [name, name])], project);
   offer($("agent-filter"), [["", "All agents"], ...agents], agent);
@@ -27,10 +27,11 @@ watch("place agents", () => {
 });
 
 watch("work", () => {
-  const { done, failed, expired, seconds, tokens, cost_usd } = state.work;
+  const { done, failed, expired, rejected, seconds, tokens, cost_usd } = state.work;
   const figures = [
     [done.toLocaleString("en"), "done", "done"],
     [(failed + expired).toLocaleString("en"), "failed", failed + expired ? "failed" : null],
+    rejected && [rejected.toLocaleString("en"), "rejected"],
     seconds >= 1 && [duration(seconds), "of work"],
     tokens && [tokens.toLocaleString("en", { notation: "compact" }), "tokens"],
     cost_usd && [dollars(cost_usd), "so far"],

@@ -1,45 +1,35 @@
-// What outlasts the page. The browser has it at once; the server has it for a board on another port.
+// What outlasts the page. Only the server keeps it: any later server on this port could read the browser's storage.
 
 import { get, post } from "./server.js";
 import { state, update, watch } from "./state.js";
 
-const PAUSE = 250;
 const MOST_ON_LEAVING = 60_000; // A browser sends no more than 64 KiB for a page that is closing.
 
 const unsaved = new Set();
-let database, timer, loading;
+let database, loading, isSaving;
 
 export const kept = (name) => state.kept[name]?.value;
 
+/** Whether this entry is only in this tab, and the board is not there to take it. */
+export const isAtRisk = (name) => unsaved.has(name) && state.connection !== "live" && state.connection !== "connecting";
+
 export function keep(name, value) {
   const at = Math.max(Date.now(), (state.kept[name]?.at ?? 0) + 1);
-  update({ kept: { ...state.kept, [name]: { at, value } } });
-  saveSoon(name);
-}
-
-function saveSoon(name) {
   unsaved.add(name);
-  if (!database) return;
-  inBrowser((storage) => storage.setItem(`${database} ${name}`, JSON.stringify(state.kept[name])));
-  timer ??= setTimeout(save, PAUSE);
+  update({ kept: { ...state.kept, [name]: { at, value } } });
+  if (!isSaving) save();
 }
 
-function inBrowser(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return undefined; // It is full or forbidden, and the server's copy has to do.
-  }
-}
-
-function save() {
-  timer = null;
+async function save() {
   if (!database || !unsaved.size) return;
-  const names = [...unsaved];
-  const changes = { database, entries: Object.fromEntries(names.map((name) => [name, state.kept[name]])) };
-  unsaved.clear();
-  const keepalive = new Blob([JSON.stringify(changes)]).size < MOST_ON_LEAVING;
-  post("keep", changes, { keepalive }).catch(() => names.forEach((name) => unsaved.add(name)));
+  const entries = Object.fromEntries([...unsaved].map((name) => [name, state.kept[name]]));
+  const keepalive = new Blob([JSON.stringify(entries)]).size < MOST_ON_LEAVING;
+  isSaving = true;
+  const isSaved = await post("keep", { database, entries }, { keepalive }).then(Boolean, () => false);
+  isSaving = false;
+  if (!isSaved) return; // The next edit or connection tries again.
+  for (const [name, entry] of Object.entries(entries)) if (state.kept[name] === entry) unsaved.delete(name);
+  save();
 }
 
 function merge(entries) {
@@ -47,23 +37,26 @@ function merge(entries) {
   update({ kept: { ...state.kept, ...Object.fromEntries(newer) } });
 }
 
-function browsersEntries() {
-  const prefix = `${database} `;
-  const own = (storage) => Object.entries(storage).filter(([key]) => key.startsWith(prefix));
-  const parsed = ([key, value]) => [key.slice(prefix.length), JSON.parse(value)];
-  return Object.fromEntries(inBrowser((storage) => own(storage).map(parsed)) ?? []);
+/** Release 0.2.0 kept drafts in the browser too. They move to the server. */
+function takeOverFromTheBrowser() {
+  for (const [key, value] of Object.entries(localStorage).filter(([key]) => key.startsWith(`${database} `))) {
+    const name = key.slice(`${database} `.length);
+    merge({ [name]: JSON.parse(value) });
+    unsaved.add(name);
+    localStorage.removeItem(key);
+  }
 }
 
-/** Takes the newer of the browser's and the server's copy of each entry. */
 async function load() {
   const saved = await get("kept");
   database = saved.database;
   merge(saved.entries);
-  merge(browsersEntries());
-  for (const [name, { at }] of Object.entries(state.kept)) {
-    if (at !== saved.entries[name]?.at) saveSoon(name);
-    else inBrowser((storage) => storage.removeItem(`${database} ${name}`));
+  try {
+    takeOverFromTheBrowser();
+  } catch {
+    // The browser forbids its storage, so that holds nothing.
   }
+  save();
 }
 
 /** Resolves once what was kept is in the state. */
@@ -77,5 +70,8 @@ export const restored = new Promise((resolve) => {
   });
 });
 
-addEventListener("storage", () => database && merge(browsersEntries()));
+addEventListener("focus", () => database && load().catch(() => {})); // Another tab may have typed.
 addEventListener("pagehide", save);
+addEventListener("beforeunload", (event) => {
+  if ([...unsaved].some((name) => name.startsWith("draft ") && kept(name) && isAtRisk(name))) event.preventDefault();
+});

@@ -12,6 +12,7 @@ import "./approval.js";
 import "./peek.js";
 import { $, setText } from "./dom.js";
 import { keep, kept, restored } from "./kept.js";
+import { hasANewNight } from "./morning.js";
 import { go, resume, start } from "./place.js";
 import { TROUBLES } from "./server.js";
 import { state, watch } from "./state.js";
@@ -58,4 +59,5 @@ document.addEventListener("keydown", (event) => {
 });
 
 start();
-restored.then(resume);
+const heard = new Promise((resolve) => watch("night", resolve));
+Promise.all([restored, heard]).then(() => resume(hasANewNight() && { tab: "review" }));

@@ -3,10 +3,10 @@
 import { count, focusWhenDrawn, toast } from "./dom.js";
 import { number } from "./faces.js";
 import { confirm } from "./forms.js";
-import { post } from "./server.js";
+import { getForView, post } from "./server.js";
 
 const FINAL = {
-  completed: ["Mark done", (name) => `Mark ${name} as done?`, "This is final, and no check is run."],
+  completed: ["Mark done", (name) => `Mark ${name} as done?`, "This is final. No check is run and nothing lands, but jobs that come after it go on."],
   cancelled: ["Abandon", (name) => `Abandon ${name}?`, "Its agent is told to stop, and jobs that come after it fail."],
 };
 const RESULTS = { pending: "Parked", in_progress: "Started", completed: "Marked as done", cancelled: "Abandoned" };
@@ -27,10 +27,16 @@ export async function move(card, column, agent = null) {
   return true;
 }
 
-export async function retry(cards) {
+/** The column may list only some of them, so the server says which they are. */
+export async function retryAll() {
+  const { cards } = await getForView("failed");
+  return cards.length > 0 && retry(cards, true);
+}
+
+export async function retry(cards, asksFirst = false) {
   const jobs = count(cards.length, "failed job");
   const list = cards.map((card) => `${number(card)} ${card.subject}${card.note ? `: ${card.note}` : ""}`).join("\n");
-  if (cards.length > 1 && !(await confirm(`Retry ${jobs}?`, list, "Retry"))) return false;
+  if (asksFirst && !(await confirm(`Retry ${jobs}?`, list, "Retry"))) return false;
   const { retried } = await post("retry", { seen: Object.fromEntries(cards.map((card) => [card.key, card.version])) });
   focusWhenDrawn(`card ${retried[0].key}`);
   toast(cards.length > 1 ? `Retried ${jobs}.` : `Retried as #${retried[0].key}: ${retried[0].detail}.`);

@@ -1,10 +1,12 @@
 // What needs the person.
 
-import { $, age, attempt, el, empty, fill, link, sentence, setText } from "./dom.js";
+import { $, age, attempt, el, empty, fill, link, more, sentence, setText, tag, who } from "./dom.js";
 import { openCard, peekAt, review } from "./place.js";
 import { post } from "./server.js";
-import { state, watch } from "./state.js";
+import { lengthen, state, watch } from "./state.js";
 import { answer, read } from "./thread.js";
+
+const MOST_NEEDS = 2000;
 
 const dismiss = (ids) => attempt(post("dismiss", { ids }));
 const DISMISS = ["Dismiss", ({ message }) => dismiss([message])];
@@ -28,24 +30,25 @@ const KINDS = {
 
 watch("needs approvals", () => {
   $("in-session").hidden = Boolean(state.approvals);
-  const { needs, more } = state.needs;
-  const total = needs.length ? `${needs.length}${more ? "+" : ""}` : "";
+  const { needs, more: hasMore } = state.needs;
+  const total = needs.length ? `${needs.length}${hasMore ? "+" : ""}` : "";
   for (const node of document.querySelectorAll(".needs-count")) setText(node, total);
   document.title = total ? `(${total}) bus board` : "bus board";
   const ids = needs.filter((need) => KINDS[need.kind].actions.includes(DISMISS)).map((need) => need.message);
   fill($("dismiss"), ids.length > 1 ? [ids] : [], () => link(`Dismiss ${ids.length}`, "all", () => dismiss(ids)));
-  fill($("needs"), needs, drawNeed, !needs.length && empty("Nothing needs you", ""));
+  const older = more("Show more", "needs", () => lengthen("needs", MOST_NEEDS));
+  fill($("needs"), needs, drawNeed, !needs.length && empty("Nothing needs you", ""), hasMore && state.lengths.needs < MOST_NEEDS && older);
 });
 
 function drawNeed(need) {
-  const { title } = KINDS[need.kind];
+  const title = () => KINDS[need.kind].title({ ...need, agent: who(need.agent) });
   const actions = KINDS[need.kind].actions.filter((action) => action !== PEEK || state.approvals);
-  const button = ([label, act]) => link(label, `need ${need.message ?? need.agent}`, () => act(need), { "aria-description": title(need) });
+  const button = ([label, act]) => link(label, `need ${need.message ?? need.agent}`, () => act(need), { "aria-description": title() });
   return el(
     "li.need",
     { "data-kind": need.kind },
-    el("div.row", {}, el("strong.clamp", {}, title(need)), age(need.ts)),
+    el("div.row", {}, el("strong.clamp", {}, title()), age(need.ts)),
     el("p.clamp", { title: need.words }, need.message ? need.words : sentence(need.words)),
-    actions.length && el("div.links", {}, ...actions.map(button)),
+    actions.length && el("div.links", {}, ...actions.map(button), need.has_exited && tag("it has exited", "plain")),
   );
 }

@@ -2,7 +2,6 @@
 
 import { $, el, fill, link, modal, section, setText } from "./dom.js";
 import { adjust, go } from "./place.js";
-import { code } from "./prose.js";
 import { get } from "./server.js";
 import { state, update, watch } from "./state.js";
 
@@ -40,10 +39,10 @@ $("peek-screen").addEventListener("click", () => {
 });
 
 const PARTS = {
-  job: (id, subject) => section("Job", link(`#${id} ${subject}`, "peek", () => go({ peek: "", card: `${id}` }))),
+  job: (id, subject) => section("Job", link(`#${id} ${subject}`, "peek", () => go({ peek: "", card: `${id}`, below: "" }))),
   words: (words) => section("Last words", el("p.said", {}, words)),
-  calls: (calls) => section("Last calls, the newest last", el("pre.wrapped", {}, calls.join("\n"))),
-  screen: (screen) => section("Screen", code(screen)),
+  calls: (calls) => section("Last calls, the newest last", el("pre", {}, calls.join("\n"))),
+  screen: (screen) => section("Screen", el("pre.grid", { tabindex: 0 }, screen)),
   nothing: () => el("p.hint", {}, "Its transcript shows nothing yet."),
 };
 

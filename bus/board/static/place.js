@@ -4,7 +4,7 @@ import { keep, kept } from "./kept.js";
 import { state, update } from "./state.js";
 
 const FILTERS = { search: "", agent: "", project: "", hours: 12 };
-const OPEN = { pane: "jobs", tab: "cards", thread: 0, approval: 0, peek: "", answer: 0, card: "", read: 0, dialog: "" };
+const OPEN = { pane: "jobs", tab: "cards", thread: 0, approval: 0, peek: "", answer: 0, card: "", below: "", read: 0, dialog: "" };
 const DEFAULTS = { ...FILTERS, ...OPEN };
 
 let hasMoved = Boolean(location.hash);
@@ -32,14 +32,20 @@ export const adjust = (changes) => arrive(changes, "replaceState");
 
 export const start = () => update({ place: parse(location.hash.slice(1)) });
 
-/** Goes to where the person last was, unless the address or the person has chosen a place. */
-export function resume() {
-  if (!hasMoved && kept("place")) adjust(parse(kept("place")));
+/** Goes to where the person last was, or else to `instead`, unless the address or the person has chosen a place. */
+export function resume(instead) {
+  if (!hasMoved && (instead || kept("place"))) adjust(instead || parse(kept("place")));
 }
 
 addEventListener("popstate", () => adjust(parse(location.hash.slice(1), OPEN)));
 
-export const openCard = (key) => go({ card: String(key) });
+/** A card that is open already stays below it. */
+export const openCard = (key) => go({ card: String(key), below: `${state.place.card} ${state.place.below}`.trim() });
+
+export function closeCard() {
+  const [card, ...rest] = state.place.below.split(" ");
+  adjust({ card, below: rest.join(" ") });
+}
 
 /** Shows the whole of a dialog's call or of held mail, to be approved or denied. */
 export const review = (id) => go({ approval: Number(id) });
@@ -47,4 +53,4 @@ export const review = (id) => go({ approval: Number(id) });
 export const peekAt = (agent) => go({ peek: agent });
 
 /** Opens a thread at this message. With `answer`, the box below it answers that one. */
-export const openThread = (thread, answer = 0) => go({ pane: "talk", card: "", thread, answer });
+export const openThread = (thread, answer = 0) => go({ pane: "talk", card: "", below: "", thread, answer });

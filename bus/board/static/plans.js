@@ -66,7 +66,7 @@ function path(way) {
 function drawPlan(steps) {
   const { places, lines } = layOut(steps);
   const cards = steps.map((step) => step.card);
-  const done = new Set(cards.filter((card) => card.state === "done").map((card) => card.key));
+  const done = new Set(cards.filter((card) => card.state === "done" && !card.report?.rejected).map((card) => card.key));
   const all = lines.flatMap((line) => line.way).concat([...places.values()]);
   const furthest = (measure) => all.reduce((most, place) => Math.max(most, measure(place)), 0);
   const drawLine = ({ from, to, way }) => svg("path", { d: path(way), "data-edge": `${from} ${to}`, "data-met": done.has(from) });
@@ -78,7 +78,7 @@ function drawPlan(steps) {
     Object.assign(node.style, { left: `${left(place)}px`, top: `${top(place)}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` });
     return node;
   };
-  const cost = cards.reduce((sum, card) => sum + (card.report?.cost_usd ?? 0), 0);
+  const cost = cards.reduce((sum, card) => sum + (card.spent.cost_usd ?? 0), 0);
   const queues = [...new Set(cards.map((card) => card.queue).filter(Boolean))];
   const facts = [`${done.size} of ${count(cards.length, "job")} done`, cost && dollars(cost)];
   return el(

@@ -1,8 +1,7 @@
 // Draws senders' text: the trees of bus/board/markdown.py, diffs, and the words that were searched for.
 
-import { el } from "./dom.js";
+import { el, tag } from "./dom.js";
 
-const TAGS = new Set("p em strong code ul ol li blockquote hr br table thead tbody tr th td".split(" "));
 const MOST_COLOURED = 20_000; // Lines.
 
 /** Returns the text's nodes, with each of the words marked. */
@@ -16,45 +15,38 @@ export function marked(text, query = "") {
   });
 }
 
-export function prose(tree, query) {
-  const draw = (node) => {
-    if (typeof node === "string") return marked(node, query);
-    if (node.tag === "pre") return code(node.children[0], { isDiff: node.is_diff, query });
-    const children = node.children.flatMap(draw);
-    if (node.tag === "a") return anchor(node, children);
-    if (/^h\d$/.test(node.tag)) return el("p.heading", {}, ...children);
-    return el(TAGS.has(node.tag) ? node.tag : "span", { start: node.start }, ...children);
-  };
-  return el("div.prose", {}, ...tree.flatMap(draw));
-}
+const inline = (spec) => (text, query) => el(spec, {}, ...marked(text, query));
+const block = (text, query) => code(text, { query });
+const TAGS = {
+  code: inline("code"),
+  strong: inline("strong"),
+  heading: inline("strong.heading"),
+  link: (text, query) => el("a", { href: text, target: "_blank", rel: "noopener noreferrer" }, ...marked(text, query)),
+  fenced: block,
+  indented: block,
+  table: (text, query) => el("pre.grid", { tabindex: 0 }, ...marked(text, query)),
+  diff: (text, query) => code(text, { isDiff: true, query }),
+};
 
-/** A link always shows where it leads, and only a web address can be followed. */
-function anchor({ target, is_web }, children) {
-  const address = is_web ? el("a", { href: target, target: "_blank", rel: "noopener noreferrer" }, target) : target;
-  return children.join("") === target ? [address] : [...children, " (", address, ")"];
-}
+export const prose = (tree, query) =>
+  el("div.prose", {}, ...tree.flatMap((node) => (typeof node === "string" ? marked(node, query) : TAGS[node.tag](node.text, query))));
 
 export function code(text, { isDiff, query } = {}) {
-  const lines = text.split("\n");
-  const drawLine = (line) => el("span.line", { "data-change": changeOf(line) }, ...marked(`${line}\n`, query));
-  const children = isDiff && lines.length < MOST_COLOURED ? lines.map(drawLine) : marked(text, query);
-  return el("pre", { tabindex: 0 }, el("code", {}, ...children));
+  const lines = text.split(/(?<=\n)/);
+  const drawLine = (line) => el("span.line", { "data-change": changeOf(line) }, ...marked(line, query));
+  return el("pre", {}, ...(isDiff && lines.length < MOST_COLOURED ? lines.map(drawLine) : marked(text, query)));
 }
 
 function changeOf(line) {
-  if (/^(@@|diff --git |index |--- (a\/|\/dev)|\+\+\+ (b\/|\/dev))/.test(line)) return "place";
+  if (/^(@@|\\|diff --git |index |--- (a\/|\/dev)|\+\+\+ (b\/|\/dev))/.test(line)) return "place";
   return { "+": "added", "-": "removed" }[line[0]];
 }
 
-/** Draws a patch as a section for each file. A long one starts closed, and is drawn when it is opened. */
-export function patch(text) {
-  const files = text.trimEnd().split(/^(?=diff --git )/m);
-  return files.map((file) => {
-    const name = (file.match(/^\+\+\+ b\/(.*)/m) ?? file.match(/^diff --git \S+ (?:b\/)?(.*)/))?.[1] ?? "Changes";
-    const start = file.search(/^@@/m);
-    const lines = (start < 0 ? file : file.slice(start)).trimEnd();
-    const section = el("details.file", {}, el("summary", {}, name));
-    const drawOnce = () => section.children.length === 1 && section.append(code(lines, { isDiff: true }));
+/** Draws a section for each file of bus/board/patches.py. A long one starts closed, and is drawn when it is opened. */
+export function patch(files) {
+  return files.map(({ name, facts, lines }) => {
+    const section = el("details.file", {}, el("summary", {}, el("bdi", {}, name), ...facts.map((fact) => tag(fact, "pending"))));
+    const drawOnce = () => lines && section.children.length === 1 && section.append(code(lines, { isDiff: true }));
     section.addEventListener("toggle", drawOnce);
     section.open = files.length <= 20 && lines.length < 20_000;
     if (section.open) drawOnce();

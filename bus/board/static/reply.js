@@ -1,10 +1,10 @@
 // The box under a thread. It answers the one message that the place names, or else adds a note.
 
-import { $, offer, setText } from "./dom.js";
+import { $, el, fill, link, offer, setText, who } from "./dom.js";
 import { draftForm, draftOf, setDraft, showReceipt } from "./forms.js";
 import { adjust } from "./place.js";
 import { state, watch } from "./state.js";
-import { messagesOf, openedThread } from "./thread.js";
+import { answer as answerTo, messagesOf, openedThread } from "./thread.js";
 import { formerly } from "./write.js";
 
 const TAKES_NO_REPLY = /^(human|bus|(queue|watch|monitor):.*)$/;
@@ -46,9 +46,31 @@ $("reply-instead").addEventListener("click", () => {
     setDraft(noteName(), { to: from_address, about: id, body });
     setDraft(`answer ${id}`, null);
   }
-  adjust({ answer: 0 });
   form.elements.body.focus();
+  adjust({ answer: 0 });
 });
+
+const openQuestions = () => messagesOf(openedThread()).filter((message) => message.is_owed && message.kind === "request");
+const offered = new Set(); // The questions that the box has been tied to, since the thread was opened.
+
+// A note would leave a question open. The box does not change under someone who is typing.
+watch("place thread", () => {
+  if (!state.place.thread) offered.clear();
+  offered.add(state.place.answer);
+  const questions = openQuestions().filter(({ id }) => !offered.has(id));
+  const question = questions.find(({ id }) => id === state.place.thread) ?? questions.at(-1);
+  const isInUse = state.place.answer || draftOf(noteName())?.body || form.contains(document.activeElement);
+  if (question && !isInUse) adjust({ answer: question.id });
+});
+
+function answerInstead(id) {
+  const { body } = draft();
+  if (body && !draftOf(`answer ${id}`)?.body) {
+    setDraft(`answer ${id}`, { body });
+    setDraft(noteName(), null);
+  }
+  answerTo(id);
+}
 
 watch("place thread kept agents", () => {
   const { answer } = state.place;
@@ -57,12 +79,14 @@ watch("place thread kept agents", () => {
   const isClosed = Boolean(message) && !message.is_owed;
   form.hidden = !state.place.thread || !(answer || people().length);
   $("reply-target").hidden = !answer;
+  const drawOwed = (id) => el("span", {}, `A note does not answer #${id}. `, link("Answer it", id, () => answerInstead(id)));
+  fill($("reply-owed"), answer ? [] : openQuestions().map(({ id }) => id).slice(-3), drawOwed);
   $("reply-to").hidden = Boolean(answer);
   $("reply-instead").hidden = !message;
   $("reply-send").hidden = isClosed && !isJob;
   $("reply-finish").hidden = $("reply-fail").hidden = !isJob || isClosed;
   setText($("reply-send"), answer && !isJob ? "Send answer" : "Send note");
-  const heading = `${isJob ? "About the job" : "Answer to"} #${answer}${message ? ` from ${message.from_name}` : ""}`;
+  const heading = `${isJob ? "About the job" : "Answer to"} #${answer}${message ? ` from ${who(message.from_name)}` : ""}`;
   setText($("reply-heading"), isClosed ? `#${answer} is ${message.state}, and takes no answer` : heading);
   setText($("reply-quote"), message?.preview ?? "");
   form.elements.body.placeholder = answer ? "" : "Add a note. It answers no question.";

@@ -66,6 +66,8 @@ async function ask(address, options) {
   return answer;
 }
 
+export const getForView = (path) => ask(`${path}?${view()}`);
+
 export const get = (path, query) => ask(`${path}?${new URLSearchParams(query)}`);
 
 export const post = (path, body, options) =>

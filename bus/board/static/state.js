@@ -12,6 +12,9 @@ export const state = {
   counts: null,
   work: null,
   plans: null,
+  night: null,
+  reviews: null,
+  projects: [],
   card: null,
   threads: null,
   matches: null,
@@ -20,7 +23,7 @@ export const state = {
 
   connection: "connecting", // Or live, lost or refused.
   place: {}, // What is open, searched for and filtered: place.js.
-  lengths: { cards: 50, messages: 100, thread_length: 100 },
+  lengths: { cards: 50, needs: 50, messages: 100, thread_length: 100 },
   kept: {}, // Drafts and preferences, which outlast the page: kept.js.
   sending: {}, // For each draft: whether it is on its way, or why it was refused.
   dragged: null, // The card in hand, as it was when it was lifted.

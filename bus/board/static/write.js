@@ -1,7 +1,7 @@
 // The dialogs for a new message and a new card.
 
 import { $, modal, offer, toast } from "./dom.js";
-import { draftForm, draftOf, showReceipt } from "./forms.js";
+import { draftForm, draftOf, setDraft, showReceipt } from "./forms.js";
 import { adjust } from "./place.js";
 import { liveAgents, state, watch } from "./state.js";
 
@@ -20,7 +20,12 @@ export function formerly(address) {
 }
 
 // Each agent's Write button has a draft of its own, so that no text changes its recipient unasked.
-export const write = (address = "") => adjust({ dialog: `write ${address}` });
+export function write(address = "") {
+  const { subject, body } = draftOf(`write ${address}`) ?? { body: true };
+  if (!subject && !body) setDraft(`write ${address}`, null);
+  adjust({ dialog: `write ${address}` });
+}
+
 const addressed = () => state.place.dialog.match(/^write (.*)/)?.[1];
 
 const writeForm = $("write-dialog").firstElementChild;
@@ -36,6 +41,17 @@ const message = draftForm(writeForm, {
     if (isEmpty) close();
     showReceipt(receipt);
   },
+});
+
+// A draft that is readdressed becomes the new recipient's, after any text that waits there.
+writeForm.addEventListener("change", () => {
+  const [from, draft] = [addressed(), message()];
+  if (!from || from === draft.to) return;
+  const waiting = draftOf(`write ${draft.to}`) ?? {};
+  const body = [waiting.body, draft.body].filter(Boolean).join("\n\n");
+  setDraft(`write ${draft.to}`, { ...draft, subject: draft.subject || waiting.subject, body, key: null });
+  adjust({ dialog: `write ${draft.to}` });
+  setDraft(`write ${from}`, null);
 });
 
 watch("place kept agents queues", () => {

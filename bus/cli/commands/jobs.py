@@ -68,7 +68,7 @@ def ack(
     with WorkApi(me=me) as bus:
         acked = bus.ack(*ids or (), *map(int, words), fail=fail, token=token)
     status = "failed" if fail else "done"
-    output.result(as_json, f"Marked {output.ids(acked)} as {status}.", status=status, acked=acked)
+    output.result(as_json, f"Marked {text.ids(acked)} as {status}.", status=status, acked=acked)
 
 
 def renew(
@@ -105,7 +105,7 @@ def retry(
         raise UsageError("name what to retry, as in `bus retry 12` or `bus retry --queue Q`")
     with WorkApi(me=me) as bus:
         made = bus.retry(*ids or (), queue=queue)
-    output.result(as_json, f"Offered {output.ids(made)}.", ids=made)
+    output.result(as_json, f"Offered {text.ids(made)}.", ids=made)
 
 
 def jobs(

@@ -99,7 +99,7 @@ def forget(
 
     with Bus() as bus:
         failed = forgetting.forget(bus.store, machine)
-    output.result(as_json, f"Forgot {machine}, and failed {output.ids(failed)}.", failed=failed)
+    output.result(as_json, f"Forgot {machine}, and failed {text.ids(failed)}.", failed=failed)
 
 
 SUBCOMMANDS = (run, status, forget)

@@ -145,10 +145,10 @@ def wait_and_print(
         if display:
             display.close()
     jobs = waited.left_in_queue
-    left = text.count(jobs, "job") if jobs else output.ids(waited.pending)
+    left = text.count(jobs, "job") if jobs else text.ids(waited.pending)
     hints, status = [], 0
     if waited.failed:
-        hints, status = [f"{output.ids(waited.failed)} did not succeed; see `bus show N`"], 1
+        hints, status = [f"{text.ids(waited.failed)} did not succeed; see `bus show N`"], 1
     if waited.interrupted:
         hints.append(f"answer the question with `bus reply`, then wait again for {left}")
         status = output.INTERRUPTED
@@ -156,7 +156,7 @@ def wait_and_print(
         hints.append(f"timed out, with {left} still pending")
         status = output.TIMED_OUT
     if waited.unshown:
-        hints.append(f"no room for {output.ids(waited.unshown)}; use `bus inbox`, or `bus show N`")
+        hints.append(f"no room for {text.ids(waited.unshown)}; use `bus inbox`, or `bus show N`")
     with waited:
         output.messages(
             as_json,
@@ -186,7 +186,7 @@ def cancel(
         raise UsageError("name what to cancel, as in `bus cancel 12` or `bus cancel --queue Q`")
     with MailApi(me=me) as bus:
         cancelled = bus.cancel(*ids or (), queue=queue)
-    output.result(as_json, f"Cancelled {output.ids(cancelled)}.", cancelled=cancelled)
+    output.result(as_json, f"Cancelled {text.ids(cancelled)}.", cancelled=cancelled)
 
 
 def log(

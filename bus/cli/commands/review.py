@@ -82,8 +82,8 @@ def reject(
     """
     with Bus() as bus:
         done = bus.reject(number, why, with_dependents=with_dependents, redo=redo)
-    lines = [f"Took out {output.ids(done.jobs)}, with {done.commit[:10]}."]
+    lines = [f"Took out {text.ids(done.jobs)}, with {done.commit[:10]}."]
     lines.append("If you have merged its branch already, merge it again.")
-    lines += [f"Failed, since they need that: {output.ids(done.failed)}."] * bool(done.failed)
-    lines += [f"Queued for `bus work`: {output.ids(done.queued)}."] * bool(done.queued)
+    lines += [f"Failed, since they need that: {text.ids(done.failed)}."] * bool(done.failed)
+    lines += [f"Queued for `bus work`: {text.ids(done.queued)}."] * bool(done.queued)
     output.result(as_json, " ".join(lines), **done.as_json())

@@ -194,7 +194,7 @@ def _confirm(bus: MailApi, ids: list[int], as_json: bool | None, *, ring: bool) 
     try:
         _print(as_json, _report(bus, ids, ring=ring))
     except Exception as error:
-        output.remark(f"stored {output.ids(ids)}, but could not report it: {for_the_log(error)}")
+        output.remark(f"stored {text.ids(ids)}, but could not report it: {for_the_log(error)}")
         output.discard()
 
 

@@ -104,7 +104,7 @@ def _totals(found: Jobs) -> str:
     partly = found.partly_totalled
     counts = ", ".join(
         f"{'over ' * (status in partly)}{totals[status]:,} {status}"
-        for status in STATUSES
+        for status in (*STATUSES, "rejected")
         if totals[status]
     )
     took = totals["seconds"] and f"{text.span(int(totals['seconds'] * 1000))} of work"

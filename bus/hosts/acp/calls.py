@@ -42,16 +42,16 @@ class Call:
         return [*dict.fromkeys(os.path.abspath(place["path"]) for place in places)]
 
     def shown(self) -> dict[str, Any]:
-        """Returns its arguments or, if the agent gives none, all that it says of the call."""
-        if self._arguments:
-            is_named = self.kind in ("execute", "read", "edit")
-            return self._arguments if is_named else self._named() | self._arguments
-        shown = self._named() | {"path": ", ".join(self.edited_paths)}
+        """Returns its arguments, and all else that the agent says it will do."""
+        said: dict[str, Any] = {} if self._arguments else {"path": ", ".join(self.edited_paths)}
         for diff in self._diffs():
-            shown[f"{diff['path']} was"] = diff.get("old_text")
-            shown[f"{diff['path']} becomes"] = diff["new_text"]
-        shown["details"] = "" if self.has_ended else "\n".join(self._texts())
-        return {name: value for name, value in shown.items() if value}
+            said[f"{diff['path']} was"] = diff.get("old_text")
+            said[f"{diff['path']} becomes"] = diff["new_text"] or "(nothing)"
+        if not (self._arguments or self.has_ended):
+            said["details"] = "\n".join(self._texts())
+        is_named = self._arguments and self.kind in ("execute", "read", "edit")
+        shown = ({} if is_named else self._named()) | self._arguments
+        return shown | {name: value for name, value in said.items() if value}
 
     def is_a_mail_command(self, folder: str) -> bool:
         """Whether it runs one of bus's mail commands in that folder, and asks for nothing else."""

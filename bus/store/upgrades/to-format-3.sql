@@ -21,6 +21,16 @@ ALTER TABLE children ADD COLUMN error TEXT;
 ALTER TABLE agents ADD COLUMN asked_name TEXT;
 CREATE INDEX namesakes ON agents (asked_name) WHERE asked_name IS NOT NULL;
 ALTER TABLE messages ADD COLUMN project TEXT;
+ALTER TABLE messages ADD COLUMN parent INTEGER;
+-- Format 2 had only times to tell a job's parent by.
+UPDATE messages SET parent = found.parent FROM (
+    SELECT sent.id, max(job.id) AS parent
+    FROM messages AS job INDEXED BY jobs CROSS JOIN agents ON agent_id = job.holder AND agents.kind = 'session'
+        CROSS JOIN messages AS sent INDEXED BY sent ON sent.from_agent = job.holder AND sent.id > job.id
+    WHERE job.kind = 'delegate' AND sent.kind = 'delegate'
+        AND sent.ts BETWEEN job.claimed_at AND coalesce(job.ended_at, sent.ts)
+    GROUP BY sent.id) AS found
+WHERE messages.id = found.id;
 DROP INDEX one_per_key;
 CREATE UNIQUE INDEX one_per_key ON messages (from_agent, key, to_agent, iif(to_agent GLOB 'queue:*', project, '')) WHERE key IS NOT NULL;
 DROP VIEW mail;
@@ -64,7 +74,8 @@ CREATE TABLE planned (
 ) STRICT;
 
 CREATE INDEX planned_jobs ON planned (job);
-CREATE INDEX retried ON messages (to_agent, status) WHERE retried_as IS NOT NULL;
+CREATE INDEX retried ON messages (retried_as, to_agent, status) WHERE retried_as IS NOT NULL;
+CREATE INDEX by_parent ON messages (parent) WHERE parent IS NOT NULL;
 
 CREATE TABLE landing_branches (
     project TEXT NOT NULL,

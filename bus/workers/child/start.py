@@ -60,7 +60,7 @@ def give_up(store: Store, child: Agent) -> None:
 def enlist(store: Store, job: int, child: Agent, parent: Agent, terms: Terms) -> None:
     """Records that the child is for this job, and that its supervisor deals with its reply."""
     done_when: DoneWhen = "committed" if terms.has_worktree else "replied"
-    done_when = "checked" if terms.is_checked else done_when
+    done_when = "landed" if terms.into else "checked" if terms.is_checked else done_when
     children.add(store, job, child.agent_id, parent.agent_id, depth_below(store, parent), done_when)
     children.update(store, job, is_capped=bool(terms.limits.caps))
     candidates.remove(store, job)

@@ -3,7 +3,7 @@
 from bus import text
 from bus.messages import candidates
 from bus.system import git
-from bus.workers.landing import branches, commits, verdicts
+from bus.workers.landing import branches, commits, staging, verdicts
 from bus.workers.landing.gates.base import Change
 from bus.workers.landing.landing import Landing, StalledError, stalling
 from bus.workers.landing.staging import ConflictError, Staging
@@ -99,7 +99,7 @@ class Batch:
             with stalling([member]):
                 is_first = change.base == self._tip
                 going_on += member.passes_the_later_gates(stage, change, is_on_the_tip=is_first)
-        if going_on < len(self._members) or self._first.waits_for_its_branch():
+        if going_on < len(self._members) or staging.checked_out_in(self._terms):
             return
         pairs = zip(self._members, self._changes, strict=True)
         endings = [member.ending(change.base, change.commit) for member, change in pairs]

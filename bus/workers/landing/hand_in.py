@@ -93,7 +93,7 @@ def queue(store: Store, job: JobRecord, child: str, work: Work) -> None:
 
 def patch(root: str, old: str, new: str) -> bytes:
     """Returns as much of the diff between two commits or trees as a job keeps."""
-    return changes.patch(root, old, new, diffs.MOST_BYTES + 1)
+    return changes.patch(root, old, new, diffs.MOST_BYTES)
 
 
 def report(store: Store, job: int, diff: bytes, facts: dict[str, Any]) -> None:

@@ -145,10 +145,13 @@ class Landing:
 
     def waits_for_its_branch(self) -> bool:
         """Also tells the person, once. bus never changes a checkout, so the job must wait."""
-        if folder := staging.checked_out_in(self.terms):
+        folder = staging.checked_out_in(self.terms)
+        if folder != reports.of(self.store, self.job).get("checked_out"):
             with self.deciding() as job:
-                words = frame.checked_out(job, f"{self.terms.into}", folder)
-                verdicts.tell(self.store, job, words, "checked out")
+                reports.update(self.store, self.job, checked_out=folder)
+                if folder:
+                    words = frame.checked_out(job, f"{self.terms.into}", folder)
+                    verdicts.tell(self.store, job, words, "checked out")
         return bool(folder)
 
     def send_back_for_a_conflict(self) -> None:

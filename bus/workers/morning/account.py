@@ -6,18 +6,20 @@ from typing import Any
 from bus import text
 from bus.errors import NotFoundError
 from bus.fast import json
-from bus.messages import planned
+from bus.messages import planned, reports
 from bus.store.database import Store, queries
 from bus.system import git, projects
-from bus.workers import remains
+from bus.workers import private, remains
 
 SQL = queries(__file__)
 
-_AMOUNTS = ("seconds", "tokens", "cost_usd")
+_RECENT = 14 * 86_400_000
+_MOST_BRANCHES = 10
 
 
 @dataclass
 class Review:
+    project: str
     branch: str
     source: str
     """What it is to be merged into."""
@@ -35,9 +37,22 @@ class Review:
     totals: dict[str, float]
 
 
-def of(store: Store, folder: str, branch: str | None) -> Review:
+def of_recent_nights(store: Store) -> list[Review]:
+    """Returns one for each branch that a pool of any project has lately landed work on.
+
+    git is run only in a project that bus's private files know, since a row can name any folder.
+    """
+    rows = planned.latest_branches(store, _MOST_BRANCHES)
+    return [
+        of(store, project, branch, project)
+        for number, (project, branch, ts) in enumerate(rows)
+        if (not number or store.now - ts < _RECENT) and private.knows_project(project)
+    ]
+
+
+def of(store: Store, folder: str, branch: str | None, project: str | None = None) -> Review:
     """Call it in a transaction."""
-    project = projects.of(folder)
+    project = project or projects.of(folder)
     served = planned.branches(store, project) if project else []
     if not (branch := branch or next((name for name, *_ in served), None)):
         raise NotFoundError("no pool has landed work in this project; name a branch, or `cd` there")
@@ -50,38 +65,42 @@ def of(store: Store, folder: str, branch: str | None) -> Review:
     if not (has_it or queues):
         raise NotFoundError(f"this project has no branch {text.line(branch, 80)}; correct the name")
     rows = store.rows(SQL["jobs"], project=project, branch=branch, queues=json.dumps(queues))
-    jobs = [job for job in _latest_tries(rows) if job.pop("into") in (None, branch)]
+    jobs = [job for job in _latest_tries(store, rows) if job.pop("into") in (None, branch)]
     last = max(jobs, key=lambda job: (bool(job["landed"]), job["ended_at"] or 0), default={})
     tip = has_it or last.get("landed")  # The branch may have been deleted.
     jobs = _since_the_last_merge(jobs, _unmerged(folder, f"{tip}", source) if tip else set())
     own = (f"{project}", "")
     stuck = [remains.stuck(store, queue, own) for queue in queues]
-    totals: dict[str, float] = dict.fromkeys(_AMOUNTS, 0)
+    totals: dict[str, float] = dict.fromkeys(reports.AMOUNTS, 0)
     for job in jobs:
         totals[job["status"]] = totals.get(job["status"], 0) + 1
-        totals |= {name: round(totals[name] + job[name], 6) for name in _AMOUNTS}
+        totals |= {name: round(totals[name] + job[name], 6) for name in reports.AMOUNTS}
     kept = [job.pop("kept") for job in jobs]
+    waits = [each for left in stuck for each in remains.what_waits(store, left)]
+    for job in jobs:
+        if (place := job.pop("checked_out")) and job["status"] == "checking":
+            why = f"cannot land while {branch} is checked out in {place}"
+            waits.append({"job": job["id"], "why": why, "command": "git switch -"})
     return Review(
+        project=f"{project}",
         branch=branch,
         source=source.removeprefix("refs/heads/"),
         tip=failed if (failed := ended.get("tip")) and failed["commit"] == has_it else None,
         stopped=ended.get("stopped"),
         jobs=jobs,
-        waits=[each for left in stuck for each in remains.what_waits(store, left)],
+        waits=waits,
         failures=_failures(jobs),
         kept=[each for each in kept if each and projects.of(each["folder"])],
         totals=totals,
     )
 
 
-def _latest_tries(rows: list[tuple[Any, ...]]) -> list[dict[str, Any]]:
-    jobs, spent_before = [], dict[int, dict[str, float]]()
-    for number, key, subject, status, via, note, retry, cause, ended_at, measured in rows:
-        report, before = json.loads(measured or "{}"), spent_before.pop(number, {})
-        amounts = {name: report.get(name, 0) + before.get(name, 0) for name in _AMOUNTS}
-        if retry:
-            spent_before[retry] = amounts
-        elif not (report.get("dropped") or f"{status} {note}".startswith("cancelled replaced ")):
+def _latest_tries(store: Store, rows: list[tuple[Any, ...]]) -> list[dict[str, Any]]:
+    jobs, spent = [], reports.spent(store, [row[0] for row in rows])
+    for number, key, subject, status, via, note, cause, ended_at, measured in rows:
+        report = json.loads(measured or "{}")
+        amounts = {**dict.fromkeys(reports.AMOUNTS, 0), **spent.get(number, {})}
+        if not (report.get("dropped") or f"{status} {note}".startswith("cancelled replaced ")):
             state = {None: status, "held": "claimed", "assigned": "claimed"}.get(via, via)
             rejected = report.get("rejected")
             jobs.append(
@@ -99,6 +118,7 @@ def _latest_tries(rows: list[tuple[Any, ...]]) -> list[dict[str, Any]]:
                     "failed_with": cause,
                     "ended_at": ended_at,
                     "kept": report.get("kept"),
+                    "checked_out": report.get("checked_out"),
                     **{name: report.get(name, 0) for name in ("insertions", "deletions")},
                     **amounts,
                 }

@@ -1,8 +1,8 @@
 -- name: jobs
--- The jobs of the queues that land on the branch, and any others that have landed there.
+-- The last tries of the jobs whose queues land on the branch, and of others that have landed there.
 SELECT id, (SELECT key FROM planned WHERE job = id), coalesce(subject, substr(body, 1, 200)), status, via,
-       note, retried_as, failed_with, ended_at, json_remove(report, '$.check', '$.replies', '$.reviews')
+       note, failed_with, ended_at, json_remove(report, '$.check', '$.replies', '$.reviews')
 FROM messages INDEXED BY jobs
-WHERE kind = 'delegate' AND coalesce(project, '') IN (:project, '')
+WHERE kind = 'delegate' AND retried_as IS NULL AND coalesce(project, '') IN (:project, '')
     AND (to_agent IN (SELECT value FROM json_each(:queues)) OR report ->> 'into' = :branch)
 ORDER BY id;

@@ -1,55 +1,82 @@
 """Says a review: for a terminal or an agent, for a pull request, and in one line for a phone."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+import shlex
+from typing import Any, NamedTuple
 
 from bus import text
 from bus.workers.morning.account import Review
 
-_WAITS, _KEPT = "Waits for you", "Kept worktrees"
+TITLES = {
+    "tip": "The check fails on this branch",
+    "waits": "Waits for you",
+    "failed": "Failed",
+    "flagged": "Done, with a flag",
+    "landed": "Landed",
+    "rejected": "Rejected",
+    "kept": "Kept worktrees",
+}
 _ENDED = ("done", "rejected", "failed", "expired", "cancelled")
 
 
-def _ids(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
-    return ", ".join(f"#{number}" for number in numbers[:5]) + more
+class Row(NamedTuple):
+    words: str
+    job: int | None = None
+    subject: str = ""
+    command: str | None = None
+    question: int | None = None
+    """The message that the person is to answer."""
+    has_landed: bool = False
+
+    def __str__(self) -> str:
+        said = f"{self.words}; `{self.command}`" if self.command else self.words
+        joint = " " if said.startswith(("(", "[")) else ": "
+        return joint.join(filter(None, [text.line(self.subject, 60), said]))
 
 
-def _sections(review: Review) -> Iterator[tuple[str, Sequence[tuple[int | None, str]]]]:
-    """Yields each title, with its lines and the job that each is about."""
-    by_id = {job["id"]: job for job in review.jobs}
+def sections(review: Review) -> dict[str, list[Row]]:
+    """Returns the rows under each of `TITLES`."""
+    subjects = {job["id"]: job["subject"] for job in review.jobs}
 
-    def about(number: int, words: str) -> tuple[int, str]:
-        return number, f"{text.line(by_id.get(number, {}).get('subject', ''), 50)}: {words}"
+    def about(job: int, words: str, **more: Any) -> Row:
+        return Row(words, job, subjects.get(job, ""), **more)
 
-    def landed(job: dict[str, Any]) -> tuple[int, str]:
-        size = f" (+{job['insertions']} -{job['deletions']})" if job["landed"] else ""
+    def landed(job: dict[str, Any]) -> Row:
+        size = f"(+{job['insertions']} -{job['deletions']})" if job["landed"] else ""
         size += ", unsigned" * job["unsigned"]
         flags = (
             f' [{name}] {", ".join(flag["files"][:3])} "{text.line(flag["reason"], 120)}"'
             for name, flag in job["flags"].items()
         )
-        return job["id"], text.line(job["subject"], 60) + size + "".join(flags)
+        return about(job["id"], (size + "".join(flags)).strip(), has_landed=bool(job["landed"]))
 
-    if tip := review.tip:
-        lines = [*tip["output"].splitlines()[-6:], *filter(None, [tip.get("hint")])]
-        yield "The check fails on this branch", [(None, line) for line in lines]
-    yield _WAITS, [about(w["job"], f"it {w['why']}; `{w['command']}`") for w in review.waits]
-    failures = [
-        about(
-            f["job"], f["why"] + (f"; it holds up {_ids(f['holds_up'])}" if f["holds_up"] else "")
-        )
-        for f in review.failures
-    ]
-    yield "Failed", failures
-    done = [job for job in review.jobs if job["status"] == "done"]
-    yield "Done, with a flag", [landed(job) for job in done if job["flags"]]
-    yield "Landed", [landed(job) for job in done if not job["flags"]]
-    rejected = [job for job in review.jobs if job["status"] == "rejected"]
-    yield "Rejected", [about(job["id"], job["note"] or "no reason was given") for job in rejected]
-    kept = [f"{each['folder']} alone has {', '.join(each['paths'][:5])}" for each in review.kept]
-    yield _KEPT, [(None, words) for words in kept]
+    def failed(cause: dict[str, Any]) -> Row:
+        others = cause["holds_up"] and f"it holds up {text.ids(cause['holds_up'], 5)}"
+        return about(cause["job"], "; ".join(filter(None, [cause["why"], others])))
+
+    tip, done = review.tip, [job for job in review.jobs if job["status"] == "done"]
+    output = [*tip["output"].splitlines()[-6:], *filter(None, [tip.get("hint")])] if tip else []
+    return {
+        "tip": [*map(Row, output)],
+        "waits": [
+            about(w["job"], f"it {w['why']}", command=w["command"], question=w.get("question"))
+            for w in review.waits
+        ],
+        "failed": [*map(failed, review.failures)],
+        "flagged": [landed(job) for job in done if job["flags"]],
+        "landed": [landed(job) for job in done if not job["flags"]],
+        "rejected": [
+            about(job["id"], job["note"] or "no reason was given")
+            for job in review.jobs
+            if job["status"] == "rejected"
+        ],
+        "kept": [Row(f"{k['folder']} alone has {', '.join(k['paths'][:5])}") for k in review.kept],
+    }
+
+
+def merge_command(review: Review) -> str | None:
+    has_work = any(job["landed"] for job in review.jobs)
+    return f"git merge {shlex.quote(review.branch)}" if has_work and not review.tip else None
 
 
 def headline(review: Review) -> str:
@@ -74,12 +101,12 @@ def headline(review: Review) -> str:
 def plain(review: Review, most: int | None = None) -> str:
     """`most` is how many lines a section may have."""
     lines = []
-    for title, rows in _sections(review):
-        lines += [title] if rows else []
-        lines += [f"  {f'#{job} ' if job else ''}{text.line(row, 400)}" for job, row in rows[:most]]
+    for kind, rows in sections(review).items():
+        lines += [TITLES[kind]] if rows else []
+        lines += [f"  {f'#{r.job} ' if r.job else ''}{text.line(f'{r}', 400)}" for r in rows[:most]]
         lines += [f"  and {len(rows) - most:,} more"] if most and len(rows) > most else []
     steps = ["`bus review --job N` shows one job, and `bus reject N` takes it out."]
-    steps += [f"Then: `git merge {review.branch}`"] * (not review.tip)
+    steps += [f"Then: `{command}`"] if (command := merge_command(review)) else []
     has_work = any(job["landed"] for job in review.jobs)
     return "\n".join([*lines, f"{headline(review)}.", *[" ".join(steps)] * has_work])
 
@@ -92,8 +119,8 @@ def markdown(review: Review) -> str:
         return re.sub(r"([\\`*_\[\]<>&~|$!])", r"\\\1", words).replace("@", "@\u200b")
 
     lines = [f"**{escaped(headline(review))}**"]
-    for title, rows in _sections(review):
-        if rows and title not in (_WAITS, _KEPT):  # Those are of use only on this machine.
-            lines += ["", f"### {title}", ""]
-            lines += [f"- {f'Job {job}, ' if job else ''}{escaped(row)}" for job, row in rows]
+    for kind, rows in sections(review).items():
+        if rows and kind not in ("waits", "kept"):  # Those are of use only on this machine.
+            lines += ["", f"### {TITLES[kind]}", ""]
+            lines += [f"- {f'Job {r.job}, ' if r.job else ''}{escaped(f'{r}')}" for r in rows]
     return "\n".join(lines)

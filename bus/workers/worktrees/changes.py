@@ -1,10 +1,14 @@
 """What differs between two commits or trees: the paths, the size and the patch."""
 
+import mmap
+import os
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
+from bus.messages.diffs import CUT
 from bus.system import git
 
 ABSENT, LINK, SUBMODULE = "000000", "120000", "160000"
@@ -12,6 +16,8 @@ ABSENT, LINK, SUBMODULE = "000000", "120000", "160000"
 
 RAW = ("-r", "-z", "--raw", "--no-abbrev", "--ignore-submodules=none")
 """The options for a diff that `parse` reads."""
+
+_LEAST_SHARE = 400  # Bytes of a patch for one file, which is room for its name.
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,35 @@ def size(root: str, old: str, new: str) -> dict[str, int]:
 
 
 def patch(root: str, old: str, new: str, most: int, paths: Sequence[str] = ()) -> bytes:
-    """Returns the first `most` bytes of the patch, for these paths or else for all."""
+    """Returns the patch, for these paths or else for all, in about `most` bytes or fewer.
+
+    If it is longer, its largest files are cut, so that they hide no other.
+    """
     with tempfile.NamedTemporaryFile() as file:  # So that a huge one fills no memory.
         diffing = ("--literal-pathspecs", "diff-tree", "-r", "-p", "-M", f"--output={file.name}")
-        git.run(root, *diffing, old, new, "--", *paths)
-        return file.read(most)
+        git.run(root, "-c", "core.quotePath=false", *diffing, old, new, "--", *paths)
+        if (size := os.fstat(file.fileno()).st_size) <= most:
+            return file.read()
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
+            spans = [
+                *pairwise([*(m.start() for m in re.finditer(b"(?m)^diff --git ", whole)), size])
+            ]
+            share = _fair_share(sorted(end - start for start, end in spans), most)
+            parts = (
+                whole[start:end] if end - start <= share else _cut(whole[start : start + share])
+                for start, end in spans[: most // _LEAST_SHARE]
+            )
+            return b"".join(parts) + CUT * (len(spans) > most // _LEAST_SHARE)
+
+
+def _fair_share(sizes: list[int], most: int) -> int:
+    """Returns the most that one file may have, given the sizes in rising order."""
+    for left, size in zip(range(len(sizes), 0, -1), sizes, strict=True):
+        if size * left > most:
+            break
+        most -= size
+    return max(most // left, _LEAST_SHARE)
+
+
+def _cut(start: bytes) -> bytes:
+    return start[: -len(CUT)].rpartition(b"\n")[0] + b"\n" + CUT
