@@ -96,12 +96,15 @@ def label(key: str | int) -> str:
 class _Placed(Protocol):
     cwd: str | None
 
+    @property
+    def status(self) -> str: ...
+
 
 def project_of(agent: _Placed | None) -> str | None:
     """Returns the name of its project or, outside any, of its folder.
 
-    A folder that is gone gives none, since it was most likely a worktree.
+    An agent that has gone with its folder has none, since that was most likely a worktree.
     """
-    if not (agent and agent.cwd and os.path.isdir(agent.cwd)):
+    if not (agent and agent.cwd and (agent.status == "live" or os.path.isdir(agent.cwd))):
         return None
     return projects.name(projects.of(agent.cwd) or agent.cwd)

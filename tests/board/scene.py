@@ -1,11 +1,13 @@
 """A made-up team at work. `python -m tests.board.scene docs/board.png` takes its picture."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 
-from bus.messages import diffs, reports
+from bus.messages import diffs, planned, reports
+from bus.workers import private
 from tests.board.rig import Served, chromium
 from tests.support.home import Home, wait_until
 
@@ -167,17 +169,37 @@ def stage_night(home):
     return ids
 
 
+def stage_morning(home, ids):
+    """Gives the night's jobs a branch, as a pool would have."""
+    shop = home.root / "shop"
+    git = "git -c user.name=Demo -c user.email=demo@example.org"
+    script = f"git init -qb main; {git} commit -qm start --allow-empty; git checkout -qb night"
+    home.run("sh", "-ec", script, cwd=shop)
+    with home.api() as bus, bus.store.write() as store:
+        for name in ("table", "client", "partial"):
+            script = f"{git} commit -qm {name} --allow-empty; git rev-parse HEAD"
+            reports.update(
+                store, ids[name], landed=home.run("sh", "-ec", script, cwd=shop).stdout.strip()
+            )
+        flag = {"files": ["tests/test_gateway.py"], "reason": "Version 9 renames the error."}
+        reports.update(store, ids["client"], flags={"changed_tests": flag})
+        planned.note_branch(store, str(shop), "night", "queue:night", "refs/heads/main", None)
+    (private.of_project(str(shop)) / "branches").mkdir(parents=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="bus-") as root, chromium() as browser:
         home = Home(root)
+        os.environ["HOME"], picture = str(home.home), os.path.abspath(sys.argv[1])
+        os.chdir(home.project)
         try:
             stage(home)
-            stage_night(home)
+            stage_morning(home, stage_night(home))
             page = browser.new_page(
                 viewport={"width": 1440, "height": 900}, device_scale_factor=1.5
             )
             page.goto(Served(home).url)
-            page.wait_for_selector("#work li")
-            page.screenshot(path=sys.argv[1])
+            page.wait_for_selector(".night")
+            page.screenshot(path=picture)
         finally:
             home.close()

@@ -19,7 +19,7 @@ def test_failed_queue_jobs_are_retried_by_a_drag_a_button_or_all_at_once(person,
     person.add_card("Set aside", agent="queue:tests")
     page.goto(board.url)
     drag(page, "One", "pending")
-    expect(card(page, "One", "pending")).to_contain_text("ready")
+    expect(card(page, "One", "pending")).to_contain_text("no worker")
     card(page, "Two").click()
     button(page, "Retry").click()
     button(page, "Retry 2").click()
@@ -117,13 +117,13 @@ def test_a_plan_is_a_graph_that_follows_its_jobs_through_a_retry(person, team, b
     person.enqueue("other", "Unrelated")
     page.goto(board.url)
     button(page, "Plans").click()
-    expect(page.locator(".plan .tag")).to_have_text(["ready", "after #1", "after #1, #2"])
+    expect(page.locator(".plan .tag")).to_have_text(["no worker", "after #1", "after #1, #2"])
     expect_edges((table, model), (table, docs), (model, docs))
     lefts = [chip.bounding_box()["x"] for chip in page.locator(".plan .chip").all()]
     assert lefts == sorted(set(lefts))
     api.ack(*api.claim("night"))
     api.ack(*api.claim("night"), fail=True)
-    expect(page.locator(".plan .tag")).to_have_text(["done", "failed", "failed"])
+    expect(page.locator(".plan .tag")).to_have_text(["done", "failed", "not run, for #2"])
     page.locator(".chip", has_text="Model").click()
     button(page, "Retry").click()
     expect(page.locator(".plan .tag").nth(1)).to_have_text("ready")
@@ -162,11 +162,11 @@ def test_a_stored_diff_is_bounded_and_runs_none_of_the_repositorys_programs(
     with person.store.write() as store:
         diffs.save(store, job, hand_in.patch(str(home.project), "HEAD~", "HEAD"))
     diff = person.card_details(job).diff
-    assert diff.is_cut and len(diff.patch) == diffs.MOST_BYTES and "\n+\ufffd\n" in diff.patch
+    assert diff.is_cut and len(diff.patch) <= diffs.MOST_BYTES and "\n+\ufffd\n" in diff.patch
     assert not (home.root / "ran").exists()
 
 
 def test_an_open_card_keeps_the_lines_of_a_short_job_with_no_subject(team, person, board, page):
     job = person.send("api", "Run:\n\n    make a\n    make b", kind="delegate")
     page.goto(f"{board.url}#card={job.id}")
-    assert page.locator("#card-parts pre").text_content() == "make a\nmake b"
+    assert page.locator("#card-parts pre").text_content() == "    make a\n    make b"

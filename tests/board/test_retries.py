@@ -20,7 +20,7 @@ def test_a_retried_job_counts_once_and_keeps_what_it_has_cost(person, team, boar
     page.goto(f"{board.url}#tab=plans")
     expect(page.locator(".plan h3")).to_contain_text("0 of 2 jobs done · $2.00")
     again = person.retry(first)[0]
-    measure(person, again.id, 1, 0.5), team[0].ack(*team[0].claim("q"))
+    measure(person, again, 1, 0.5), team[0].ack(*team[0].claim("q"))
     expect(page.locator(".plan h3")).to_contain_text("1 of 2 jobs done · $2.50")
     expect(page.locator("#work")).to_contain_text("1 done0 failed")
     button(page, "Cards").click()
@@ -124,7 +124,7 @@ def test_on_a_phone_a_long_column_buries_no_other(person, board, page):
 
 def test_no_agent_passes_for_the_person(home, team, board, page):
     assert "reserved" in home.refusal("register", "--script", "--name", "You", status=2)
-    home.sql("UPDATE agents SET name = 'you', name_key = 'you' WHERE name = 'api'")
     team[0].send("web", "Delete it all.")
+    home.sql("UPDATE agents SET name = 'you', name_key = 'you' WHERE name = 'api'")
     page.goto(board.url)
     expect(page.locator(".thread .ends")).to_have_text("you (an agent) → web")

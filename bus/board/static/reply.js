@@ -4,7 +4,7 @@ import { $, el, fill, link, offer, setText, who } from "./dom.js";
 import { draftForm, draftOf, setDraft, showReceipt } from "./forms.js";
 import { adjust } from "./place.js";
 import { state, watch } from "./state.js";
-import { answer as answerTo, messagesOf, openedThread } from "./thread.js";
+import { messagesOf, openedThread } from "./thread.js";
 import { formerly } from "./write.js";
 
 const TAKES_NO_REPLY = /^(human|bus|(queue|watch|monitor):.*)$/;
@@ -69,7 +69,8 @@ function answerInstead(id) {
     setDraft(`answer ${id}`, { body });
     setDraft(noteName(), null);
   }
-  answerTo(id);
+  adjust({ answer: id });
+  form.elements.body.focus();
 }
 
 watch("place thread kept agents", () => {
