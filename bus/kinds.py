@@ -20,6 +20,11 @@ Via = Literal[
     "waiting",
     "withheld",
 ]
+State = (
+    Status
+    | Literal["printing", "shown", "leased", "working", "assigned", "checking"]
+    | Literal["parked", "waiting", "withheld"]
+)
 DoneWhen = Literal["replied", "committed", "checked", "landed"]
 CandidateState = Literal[
     "queued", "checking", "landing", "reviewing", "returned", "waiting", "stalled"
@@ -48,4 +53,4 @@ EventKind = Literal[
 ]
 FailureKind = Literal["outage", "account", "request", "unknown"]
 Finding = Literal["answered", "present", "missed", "absent"]
-"""What a transcript says of a delivery. `Host.check_transcript` explains each."""
+"""What a transcript says of a delivery. `Transcript.check` explains each."""

@@ -14,6 +14,18 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
+  lint:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: scripts/lint
+
   test:
     strategy:
       fail-fast: false
@@ -44,5 +56,10 @@ jobs:
       - name: Install what the tests need on macOS
         if: runner.os == 'macOS'
         run: brew install git-crypt git-lfs nats-server tmux
+
+      # scripts/test fetches a recent git with it.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
 
       - run: scripts/test

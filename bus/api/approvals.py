@@ -111,7 +111,7 @@ def answer(
     ):
         return found
     with store.write():
-        held = [m for m in storage.get_all(store, [number]) if m.via == "withheld"]
+        held = [m for m in storage.get_all(store, [number]) if m.state == "withheld"]
         if not held:
             raise NotFoundError(
                 f"#{number} waits for no answer here: it has had one, or its host takes one only "

@@ -178,7 +178,11 @@ class Connection:
         seems_busy = agent.hooked and agent.activity != "idle"
         if seems_busy and hosts.is_idle(agent, self.store.now):
             return agent.but(activity="idle", is_paused=receive.holds_a_job(self.store, agent))
-        if seems_busy and not agent.limited_since and hosts.get(agent.host).is_retrying(agent):
+        if (
+            seems_busy
+            and not agent.limited_since
+            and hosts.get(agent.host).transcript.is_retrying(agent)
+        ):
             return agent.but(limited_since=agent.last_seen)
         return agent
 

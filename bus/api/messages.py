@@ -196,7 +196,7 @@ class MailApi(Connection):
                 ids = receive.unread_ids(store, me.agent_id, limit=limit or receive.PAGE, size=size)
                 found = storage.get_all(store, ids)
             elif status == "claimed":
-                found = receive.held(store, me)[: limit or receive.PAGE]
+                found = receive.claimed_by(store, me)[: limit or receive.PAGE]
             else:
                 found = history.in_status(store, me, status, limit or 50)
             return self._without_held_words(found)

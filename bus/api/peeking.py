@@ -55,7 +55,9 @@ def look(
 ) -> Peek:
     """An agent that is starting has no record yet."""
     words, calls = None, list[str]()
-    for kind, said in hosts.get(record.host).recent(record.transcript or "") if record else ():
+    for kind, said in (
+        hosts.get(record.host).transcript.recent(record.transcript or "") if record else ()
+    ):
         if kind == "call" and len(calls) < _CALLS:
             calls.insert(0, text.line(said, 150))
         elif kind == "speech" and not words:

@@ -19,15 +19,17 @@ _PATCH = re.compile(r"diff --git |--- .*\n\+\+\+ ")
 _BLOCK = re.compile(
     r"^(?P<fenced>[ \t]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n"
     r"(?s:.*?)(?:^[ \t]*(?P=fence)[`~]*[ \t]*$\n?|\Z))"
-    r"|^(?P<table>(?:[ \t]*\|.*\n){1,}[ \t]*\|.*\n?)"
-    r"|^(?P<indented>(?:(?: {4}|\t)[ \t]*+[^-*+\d\n].*\n?)+)"
+    r"|^(?P<table>(?:[ \t]*\|.*\n)+[ \t]*\|.*\n?)"
+    # A paragraph with an indented line is likely to be code, unless it is a list.
+    r"|(?:\A|(?<=\n\n))(?P<indented>(?:[^-*+\d\s`~#].*\n)*+(?:  |\t).*\n?(?:[^`~\n].*\n?)*)"
     r"|^(?P<heading>#{1,6} .+)",
     re.MULTILINE,
 )
 _INLINE = re.compile(
     r"(?P<code>`[^`\n]{1,500}`)"
     r"|(?<![^\s(])(?P<strong>\*\*\w[^*`\n]{0,300}\*\*)(?![\w/*])"
-    r"|(?<!\w)(?P<link>https?://[!#-&(-;=?-_a-~]*[A-Za-z0-9/=])"
+    r"|(?<![A-Za-z0-9])(?P<link>https?://(?:[\w!#$%&+,./:;=?@~-]|\([\w.,%-]*\))*"
+    r"(?:[\w/=-]|\([\w.,%-]*\)))"
 )
 
 

@@ -27,7 +27,9 @@ def _file(part: str) -> dict[str, Any]:
     # Unless the file was renamed, its name stands there twice.
     name = _unquoted(said.get("rename to", "")) or _unquoted(names[len(names) // 2 + 1 :])[2:]
     mode = {key: _MODES.get(value, value) for key, value in said.items()}
+    kind = re.search(r"(?m)^(?:index \S+|deleted file mode) (1[26]0000)$", head)
     facts = [
+        kind and _MODES[kind[1]],
         "rename from" in said and f"renamed from {_unquoted(said['rename from'])}",
         "new file mode" in said and f"new, {mode['new file mode']}".removesuffix(", a plain file"),
         "deleted file mode" in said and "deleted",

@@ -284,8 +284,8 @@ def _message(bus: Bus, message: Message, length: int | None) -> Json:
     return _envelope(message) | {
         "from_address": _address(message.from_agent, message.from_name),
         "to_address": _address(message.to_agent, message.to_name),
-        "subject": text.line(message.subject or ""),
-        "preview": text.line(message.body, 400),
+        "subject": text.visible(message.subject or ""),
+        "preview": text.visible(message.body[:400]) + "…" * (len(message.body) > 400),
         "body": markdown.tree(message.body[:length]),
         "is_cut": length is not None and len(message.body) > length,
         "note": text.line((message.to_agent != "human" and waiting) or message.note or "", 400),

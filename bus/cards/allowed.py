@@ -26,7 +26,7 @@ def reason_not_to_move(store: Store, job: Message, recipient: Agent, column: Col
         return (
             f"#{job.id} is for {job.to_name} on another machine; from here it can only be cancelled"
         )
-    if job.via == "withheld" and column in (PENDING, IN_PROGRESS):
+    if job.state == "withheld" and column in (PENDING, IN_PROGRESS):
         return f"#{job.id} is held for approval; approve it first"
     if job.is_held_back and column in (PENDING, IN_PROGRESS):
         return f"#{job.id} is not offered yet; see what it waits for with `bus show`"

@@ -37,7 +37,7 @@ def of_job(store: Store, job: Message, readable: listing.Readable) -> Details:
 
 
 def _result(store: Store, job: Message, readable: listing.Readable) -> str | None:
-    if job.via == "checking" and (child := children.of_job(store, job.id)) and child.submitted:
+    if job.state == "checking" and (child := children.of_job(store, job.id)) and child.submitted:
         return child.submitted.body
     outcome = history.outcome_of(store, job.id)
     return readable([outcome])[0].body if outcome else None

@@ -10,7 +10,7 @@ from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import allowed, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, State
 from bus.hosts.events import Task
-from bus.messages import candidates, children, history, job_rules, reports, storage
+from bus.messages import candidates, children, history, job_rules, planned, reports, storage
 from bus.messages.model import Message
 from bus.store.database import Store, queries
 from bus.system import projects
@@ -97,7 +97,7 @@ def _rank(job: Message) -> tuple[int, int]:
 
 
 def _place_of(store: Store, job: Message, rules: job_rules.Rules) -> tuple[Column, State]:
-    state = next((own for own in _OWN_STATES if own == job.via), job.status)
+    state = next((own for own in _OWN_STATES if own == job.state), job.status)
     if job.is_parked or job.is_held_back:
         return PENDING, state
     if job.status == "new":
@@ -132,6 +132,7 @@ class JobCards:
         recipient = self._agent(job.to_agent)
         others = [other for other in model.COLUMNS if other != column]
         must_land = children.must_land(self._store, job.id)
+        must_land = must_land or planned.lands(self._store, job.project, job.to_agent)
         has_no_end = job.is_unfinished or job.status == "done"
         sent_from = job.project and projects.name(job.project)
         return Card(
@@ -173,7 +174,7 @@ class JobCards:
 
     def _waits_for(self, job: Message) -> str | None:
         store = self._store
-        if job.via == "checking":
+        if job.state == "checking":
             if folder := (job.report or {}).get("checked_out"):
                 return (
                     f"It cannot land while its branch is checked out in {text.line(f'{folder}')}."

@@ -44,6 +44,7 @@ ORDER BY failed_with IS NOT NULL, ended_at DESC, id DESC LIMIT :limit;
 -- The failed jobs that a retry could offer again.
 SELECT id FROM messages INDEXED BY jobs
 WHERE kind = 'delegate' AND status = 'failed' AND retried_as IS NULL AND failed_with IS NULL
+    AND report -> 'rejected' IS NULL
     AND (to_agent GLOB 'queue:*' OR (
         id NOT IN (SELECT job FROM children)
         AND EXISTS (SELECT 1 FROM agents WHERE agent_id = to_agent AND status = 'live' AND kind != 'system')))

@@ -11,7 +11,7 @@ from bus.store.database import Store
 def state_of(message: Message) -> str:
     """Returns the status, in the words that a person would use for this kind of message."""
     if message.is_held_back:
-        return "waiting" if message.via == "waiting" else "held"
+        return "waiting" if message.state == "waiting" else "held"
     if message.status == "claimed":
         if message.is_job:
             return "parked" if message.is_parked else "in progress"

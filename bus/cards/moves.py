@@ -106,7 +106,7 @@ def move_job(
         if job_rules.is_shared(store, job) and column == PENDING:  # It waits there to be taken.
             return again
         job = storage.get(store, int(again.key))
-        if job.via == "withheld":
+        if job.state == "withheld":
             if column == PENDING:
                 return again
             trust.require_user(store, "board")

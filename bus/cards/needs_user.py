@@ -52,7 +52,7 @@ def current(
     reports += ["approval "] if approvals is not None else []
     for agent in live:
         if agent.activity == "blocked":
-            jobs = [job.id for job in receive.held(store, agent)]
+            jobs = [job.id for job in receive.claimed_by(store, agent)]
             needs += [_blocked(store, agent, jobs)] if at_dialogs.isdisjoint(jobs) else []
             reports += [f"blocked {job} " for job in jobs]
         if agent.hooked and agent.budget_turns and (why := budget.pause(agent, store.now)):
@@ -62,10 +62,13 @@ def current(
             reports.append(f"budget {agent.agent_id} ")
     failed = store.column(SQL["failed"], window=model.WINDOW, limit=limit)
     for job in readable(storage.get_all(store, failed)):
+        if "rejected" in (job.report or {}):
+            continue  # The person has denied it.
         words = f"{job.preview(80)}: {text.line(job.note or job.status)}"
         if others := len(dependencies.failed_with(store, job.id)):
             words += f"; it holds up {text.count(others, 'job')}"
-        worker = (job_rules.is_shared(store, job) and job.holder_name) or job.to_name
+        has_a_worker = job_rules.is_shared(store, job) and job.holder != SYSTEM
+        worker = (has_a_worker and job.holder_name) or job.to_name
         ts = job.ended_at or job.ts
         needs.append(
             Need(kind="failed", agent=worker, words=words, message=job.id, ts=ts, is_job=True)
@@ -87,7 +90,12 @@ def current(
                     has_exited=kind == "question" and _has_exited(store, mail.from_agent),
                 )
             )
-    return sorted(needs, key=lambda need: (get_args(Kind).index(need.kind), -need.ts))[:limit]
+    return sorted(needs, key=_rank)[:limit]
+
+
+def _rank(need: Need) -> tuple[int, int]:
+    """The question that has waited longest comes first, and of all else the newest."""
+    return get_args(Kind).index(need.kind), need.ts if need.kind == "question" else -need.ts
 
 
 def _is_told_already(store: Store, mail: Message, failed: list[int]) -> bool:

@@ -1,6 +1,6 @@
 -- name: for_person
--- What the person owes an answer to, read or not, and then their other unread mail; the latest first.
-SELECT id, key FROM (
+-- What the person owes an answer to, read or not, oldest first; then their other unread mail, latest first.
+SELECT id, key FROM (SELECT id FROM (
     SELECT id, kind = 'request' OR kind = 'delegate' AS is_owed FROM messages INDEXED BY waiting
     WHERE to_agent = 'human' AND status = 'new' AND NOT (:lists_held AND from_agent = 'bus' AND ifnull(key, '') GLOB 'held *')
     UNION ALL
@@ -8,8 +8,8 @@ SELECT id, key FROM (
     WHERE to_agent = 'human' AND {unanswered}
     UNION ALL
     SELECT id, 1 FROM messages INDEXED BY held
-    WHERE holder = 'human' AND status = 'claimed' AND via = 'held'
-    ORDER BY is_owed DESC, id DESC LIMIT :limit)
+    WHERE holder = 'human' AND status = 'claimed' AND via = 'held')
+    ORDER BY is_owed DESC, iif(is_owed, id, -id) LIMIT :limit)
 JOIN messages USING (id);
 
 -- name: failed

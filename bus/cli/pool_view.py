@@ -163,7 +163,7 @@ class _Table:
         running, rows = self._running, []
         for job in bus.stored(running):
             started = running[job.id]
-            doing = {"assigned": "starting", "checking": "checking"}.get(f"{job.via}")
+            doing = {"assigned": "starting", "checking": "checking"}.get(job.state)
             rows.append(
                 [
                     Text(f"#{job.id}", "bold"),

@@ -121,7 +121,7 @@ def wait_for_answer(
 def _has_a_place(store: Store, agent: Agent, job: Message) -> bool:
     """Whether the child may work on, since its pool has room or it no longer has the job."""
     with store.write(durable=False):
-        return not storage.get(store, job.id).is_held_by(agent) or places.take(store, job.id)
+        return not storage.get(store, job.id).is_claimed_by(agent) or places.take(store, job.id)
 
 
 def _wait_at_the_dialog(
@@ -189,7 +189,7 @@ class _Wait:
     def is_needed(self) -> bool:
         with self._store.read() as store:
             self.length, agent = store.tick - self._began, registry.get(store, self._agent.agent_id)
-            is_held = any(held.id == self._job.id for held in receive.held(store, agent))
+            is_held = any(held.id == self._job.id for held in receive.claimed_by(store, agent))
         is_shown = self._host.is_at_dialog(self._agent)
         if is_shown is not False:
             self._shown_at = self.length
@@ -200,7 +200,7 @@ class _Wait:
             is_alone = event.session.child_id and not receive.is_attended(store, agent, self._job)
             has_closed = self.length > _TIME_TO_SHOW and not (event.in_subagent and is_alone)
         elif is_shown and len(dialog_notices.waited_at(store, agent)) > 1:  # It may be the other.
-            has_closed = self._host.has_run(self._event, self._began_at)
+            has_closed = self._host.transcript.has_run(self._event, self._began_at)
         else:
             has_closed = self.length - self._shown_at > _GAP
         return is_held and registry.is_running(agent) and not has_closed

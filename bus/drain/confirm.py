@@ -66,7 +66,7 @@ class Confirmation:
         """An outage, or a person who has stopped the turn, costs a delivery nothing."""
         store, failure = self._store, self._event.failure
         if not failure and agent.activity != "idle":
-            failure = self._host.silent_failure(agent)
+            failure = self._host.transcript.silent_failure(agent)
         if failure and failure.kind == "request":
             children.update(store, message.id, error=text.line(failure.words, 500))
             tries.put_back(store, message, failed_turns.describe(agent, failure), fix)
@@ -127,7 +127,7 @@ class Confirmation:
         """Whether mail that a command printed reached the model whole, in a tool's result."""
         event, token, since = self._event, f"{message.token}", message.claimed_at or 0
         output = event.tool_output
-        if (rows := self._host.conversation(event, since)) is not None:
+        if (rows := self._host.transcript.conversation(event, since)) is not None:
             if token in output and not _shows(output, message):
                 return False
             # The host may cut a result after its hook has seen it, and only then records it.
@@ -137,14 +137,16 @@ class Confirmation:
                 return None  # A later hook may yet find it.
             if event.kind == "prompt" and event.turn and event.turn == self._agent.turn:
                 return None  # Typed while the call runs, so its result is still to come.
-        return _shows(output, message) or _shows(self._host.users_output(event, since), message)
+        return _shows(output, message) or _shows(
+            self._host.transcript.users_output(event, since), message
+        )
 
     def _check_transcript(self, message: Message, *, wait: bool) -> str | None:
         printed_at, give_up = message.claimed_at or 0, time.monotonic() + _TRANSCRIPT_LAG
         # From an earlier turn, what is present now may yet be dropped by this turn's first row.
         is_this_turn = printed_at >= self._agent.activity_at
         while True:
-            finding = self._host.check_transcript(
+            finding = self._host.transcript.check(
                 self._event, f"<bus-mail {message.token}>", printed_at
             )
             is_unsure = finding == "absent" or (finding == "present" and not is_this_turn)

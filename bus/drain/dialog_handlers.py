@@ -52,7 +52,7 @@ class DialogHook:
             self._mark_blocked()
             call = call or f"It is a subagent's; `bus peek {agent.name} --screen` shows it."
         if job and agent.activity == "blocked" and not self.job:
-            call = call or self.host.last_call(self.event)
+            call = call or self.host.transcript.last_call(self.event)
             blocked.report_once(store, agent, storage.get(store, job), call)
         return answer
 

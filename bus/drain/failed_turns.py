@@ -28,8 +28,12 @@ def record(store: Store, agent: Agent, failure: Failure) -> None:
     if failure.kind == "request":
         # The rest keeps a worker with a broken conversation from failing a whole queue.
         registry.update(store, agent, resting_until=store.now + LONGEST_PAUSE, **NOT_LIMITED)
-        for job in receive.held(store, agent):
-            if job.is_job and job.via != "checking" and not receive.is_attended(store, agent, job):
+        for job in receive.claimed_by(store, agent):
+            if (
+                job.is_job
+                and job.state != "checking"
+                and not receive.is_attended(store, agent, job)
+            ):
                 remedy = job_rules.of(store, job).on_bad_request
                 children.update(store, job.id, error=text.line(failure.words, 500))
                 tries.take_back(store, job, remedy, describe(agent, failure))
@@ -54,7 +58,9 @@ def _gives_up(store: Store, agent: Agent, failure: Failure) -> bool:
 
     A pool's child stops at once, and its pool finds out with other jobs whose fault it was.
     """
-    jobs = [job for job in receive.held(store, agent) if job.is_job and job.via != "checking"]
+    jobs = [
+        job for job in receive.claimed_by(store, agent) if job.is_job and job.state != "checking"
+    ]
     jobs = [job for job in jobs if not receive.is_attended(store, agent, job)]
     child = children.of_agent(store, agent.agent_id)
     is_pooled = child and child.pool and children.is_supervised(store, agent.agent_id)
@@ -123,7 +129,7 @@ def note_outage(store: Store, agent: Agent, *, lasts_until: int | None = None) -
         registry.alert(store, agent)  # Its next tool hook finds that the outage is over.
     if max(store.now, lasts_until or 0) - agent.limited_since < TELL_AFTER:
         return
-    for job in receive.held(store, agent):
+    for job in receive.claimed_by(store, agent):
         if job.is_job:
             words = (
                 f"Job #{job.id} is held up: {agent.name} cannot reach its model. It spends no try, "

@@ -155,11 +155,11 @@ class Hook:
 
     def _has_forgotten(self, agent: Agent) -> bool:
         """Whether a compaction or a rewind, with no start hook, may have dropped its open work."""
-        if self.host.has_compacted(self.event, agent.last_seen):
+        if self.host.transcript.has_compacted(self.event, agent.last_seen):
             return True
         owed = history.open_work(self.store, agent, limit=20) if self.event.kind == "stop" else []
         is_from_before = any((work.claimed_at or 0) < agent.activity_at for work in owed)
-        return is_from_before and self.host.was_rewound(self.event)
+        return is_from_before and self.host.transcript.was_rewound(self.event)
 
     def printed(self) -> None:
         """Does what must wait until the reply has reached the host."""
@@ -239,7 +239,7 @@ class Hook:
         is_unknown = event.permission_mode is None and event.cause not in ("clear", "compact")
         if is_unknown and history.open_work(self.store, agent, limit=1):
             command = processes.command(event.session.pid)
-            if self.host.never_asks(command[1:], event.session.cwd or "."):
+            if self.host.permissions.never_asks(command[1:], event.session.cwd or "."):
                 self._update(permission_mode=NEVER_ASKS)
 
     def on_prompt(self) -> HookReply:
@@ -278,7 +278,7 @@ class Hook:
         # Whoever rang the doorbell has chosen to wake this agent, armed or not.
         is_typed_nudge = self.event.prompt.strip() == nudge.KEYS
         among = policy.waking_lanes(store, agent, as_armed=is_typed_nudge)
-        if agent.activity != "idle" and (failure := self.host.silent_failure(agent)):
+        if agent.activity != "idle" and (failure := self.host.transcript.silent_failure(agent)):
             failed_turns.record(store, agent, failure)
         if agent.limited_since and registry.is_resting(agent, store.now):
             return None
@@ -369,7 +369,7 @@ class Hook:
     def on_end(self) -> HookReply:
         if self.event.cause != "clear":
             if receive.holds_a_job(self.store, self.agent):
-                self.event.last_words = self.host.last_words(self.event)
+                self.event.last_words = self.host.transcript.last_words(self.event)
                 self._keep_last_words()
             # A child's supervisor can say more, and starts a headless child's next turn.
             if not children.is_supervised(self.store, self.agent.agent_id):

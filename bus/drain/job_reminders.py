@@ -29,8 +29,8 @@ def remind(store: Store, agent: Agent) -> None:
     If a person has typed since the job began, they are in charge: the reminder waits for their
     next prompt, and the job stays open.
     """
-    for job in receive.held(store, agent):
-        if job.via != "held" or is_waiting(store, agent, job):
+    for job in receive.claimed_by(store, agent):
+        if job.state != "working" or is_waiting(store, agent, job):
             continue
         why = f"{agent.name} stopped without reporting"
         is_attended = receive.is_attended(store, agent, job)

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from bus.hosts import journal
+from bus.hosts.launching import Launching
 from bus.hosts.meter import Meter, Usage
 
 
@@ -40,3 +41,10 @@ def _stamp(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size
+
+
+class RelayedLaunching(Launching):
+    reports_dollars = True
+
+    def meter(self, folder: str) -> Meter:
+        return JournalMeter(self.host.name)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from bus.hosts import journal
 from bus.hosts.base import Host
 from bus.hosts.calls import whole_call
+from bus.hosts.transcripts import Transcript
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
     from bus.agents.model import Agent
     from bus.hosts.events import HookEvent, Process
-    from bus.hosts.meter import Meter
     from bus.kinds import Finding
 
 _KINDS = (
@@ -29,7 +29,6 @@ _AS_GIVEN = ("title", "turn", "skill", "path", "call", "subagent_id", "command")
 
 class Relayed(Host):
     event_kinds = {kind: kind for kind in _KINDS}  # type: ignore[misc]  # noqa: RUF012
-    reports_dollars = True
     takes_keys = False
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
@@ -57,7 +56,18 @@ class Relayed(Host):
     def take_note(self, note: dict[str, Any]) -> None:
         journal.add(journal.path_of(self.name, note["session_id"]), note)
 
-    def check_transcript(self, event: HookEvent, mark: str, printed_at: int) -> Finding:
+    def is_idle(self, agent: Agent) -> bool | None:
+        return agent.activity == "idle" or _last_note(agent) == "interrupted"
+
+    def _part(self, module: str, name: str) -> Any:
+        return RelayedTranscript(self) if module == "transcript" else super()._part(module, name)
+
+    def is_sandboxed(self, agent: Agent) -> bool:
+        return False
+
+
+class RelayedTranscript(Transcript):
+    def check(self, event: HookEvent, mark: str, printed_at: int) -> Finding:
         return journal.check(f"{event.transcript}", mark, printed_at)
 
     def recent(self, path: str) -> Iterator[tuple[str, str]]:
@@ -71,19 +81,9 @@ class Relayed(Host):
         said = (words for kind, words in self.recent(f"{event.transcript}") if kind == "speech")
         return next(said, None)
 
-    def is_idle(self, agent: Agent) -> bool | None:
-        return agent.activity == "idle" or self._last_note(agent) == "interrupted"
-
     def is_retrying(self, agent: Agent) -> bool:
-        return self._last_note(agent) == "error"
+        return _last_note(agent) == "error"
 
-    def _last_note(self, agent: Agent) -> str | None:
-        return journal.last_type(journal.path_of(self.name, agent.session_id), agent.activity_at)
 
-    def meter(self, folder: str) -> Meter:
-        from bus.hosts.journal_meter import JournalMeter
-
-        return JournalMeter(self.name)
-
-    def is_sandboxed(self, agent: Agent) -> bool:
-        return False
+def _last_note(agent: Agent) -> str | None:
+    return journal.last_type(journal.path_of(f"{agent.host}", agent.session_id), agent.activity_at)

@@ -6,12 +6,16 @@ import os
 import time
 
 from bus.fast import json
+from bus.hosts.events import HookEvent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
+    from bus.agents.model import Agent
+    from bus.hosts.base import Host
+    from bus.hosts.events import Failure
     from bus.kinds import Finding
 
     Row = tuple[str, str]
@@ -88,3 +92,60 @@ def check(rows: list[Row], holds_the_mail: Callable[[str], bool]) -> Finding:
         elif was_asked:  # Until then, it is still giving its answer to an earlier request.
             return "answered" if has_mail else "missed"
     return "present" if has_mail else "absent"
+
+
+class Transcript:
+    """What a host's record of a conversation tells. One that keeps none tells nothing."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def check(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
+        """What the transcript says of the context that was printed with this mark.
+
+        answered: the model has spoken since seeing it. present: it is in the conversation.
+        missed: the model has spoken since without it. absent: none of these yet.
+        None: the transcript cannot tell.
+        """
+        return None
+
+    def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
+        """The transcript since then, for a host whose tool hook may see more than its model."""
+        return None
+
+    def has_compacted(self, event: HookEvent, since: int) -> bool:
+        """Whether it has summarized its conversation since then, with no start hook to say so."""
+        return False
+
+    def was_rewound(self, event: HookEvent) -> bool:
+        """Asked at a turn's end: did its user take the conversation back before that turn?"""
+        return False
+
+    def last_words(self, event: HookEvent) -> str | None:
+        """What the model last said, for a session that ends in the middle of a turn."""
+        return None
+
+    def users_output(self, event: HookEvent, since: int) -> str:
+        """What commands that the user ran have put in the conversation since then."""
+        return ""
+
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        """Yields the model's last words (`speech`) and calls (`call`), newest first."""
+        return iter(())
+
+    def last_call(self, event: HookEvent) -> str:
+        """Returns the call that a dialog is about, for an event that does not name it."""
+        calls = (words for kind, words in self.recent(event.transcript or "") if kind == "call")
+        return next(calls, "")
+
+    def has_run(self, event: HookEvent, since: int) -> bool:
+        """Whether the call of this dialog has had its result since then."""
+        return False
+
+    def silent_failure(self, agent: Agent) -> Failure | None:
+        """Returns the error that has ended the agent's turn, if no hook will report it."""
+        return None
+
+    def is_retrying(self, agent: Agent) -> bool:
+        """Whether the running turn's request has failed, and the host is trying it again."""
+        return False

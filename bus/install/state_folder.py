@@ -12,7 +12,7 @@ from bus.agents.model import HUMAN, Agent
 from bus.errors import NotFoundError
 from bus.messages import recovery
 from bus.store.database import Store
-from bus.system import held_folders
+from bus.system import locked_folders
 from bus.watch.running_streams import RunningStreams
 
 
@@ -45,7 +45,7 @@ def stop_streams() -> list[str]:
 def remove_private_folder() -> bool:
     """Removes bus's records of children, unless one is running, on any database."""
     folder = Path(settings.private_folder())
-    if is_unused := held_folders.sweep(folder.glob("children/*")):
+    if is_unused := locked_folders.sweep(folder.glob("children/*")):
         shutil.rmtree(folder, ignore_errors=True)
     return is_unused
 
@@ -56,7 +56,7 @@ def keep_only_the_mail(timeout: float) -> bool:
         if not store.take_for_itself():
             return False
         shutil.rmtree(store.path + "-signals", ignore_errors=True)
-        for ending in ("-errors.log*", "-*lock", "-signals.*", "-times*"):
+        for ending in ("-errors.log*", "-*lock", "-signals.*", "-times*"):  # The last is 0.2.0's.
             for path in glob.glob(glob.escape(store.path) + ending):
                 os.unlink(path)
     Path(store.path + "-ids").unlink(missing_ok=True)

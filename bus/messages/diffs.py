@@ -17,8 +17,8 @@ class Diff(Record):
 
 def save(store: Store, job: int, patch: bytes) -> None:
     """Keeps the patch, in place of the job's earlier one."""
-    kept = patch[:MOST_BYTES].decode(errors="replace")
-    is_cut = len(patch) > MOST_BYTES or b"\n" + CUT in patch
+    kept = patch[:MOST_BYTES].decode(errors="backslashreplace")
+    is_cut = max(len(patch), len(kept)) > MOST_BYTES or b"\n" + CUT in patch
     store.run(SQL["save"], job=job, patch=kept, is_cut=is_cut)
 
 

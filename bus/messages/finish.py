@@ -209,7 +209,7 @@ def cancel_waiting(store: Store, caller: Agent, ids: list[int]) -> None:
 
 def overrule(store: Store, caller: Agent, message: Message, status: Ending, why: str) -> None:
     """Ends a message that another may hold. Tells a job's sender, unless that is the caller."""
-    candidate = message.via == "checking" and candidates.of(store, message.id)
+    candidate = message.state == "checking" and candidates.of(store, message.id)
     if candidate and candidate.state == "landing":
         raise RefusedError(f"it is too late, as #{message.id} is landing; then `bus reject` it")
     child = children.of_job(store, message.id) if status == "done" else None

@@ -33,7 +33,7 @@ class Jobs(Record):
     totals: dict[str, float]
     """Of the jobs that match, listed or not: how many are in each state, and what they cost.
     A job that was retried counts once, with the cost of all its tries. One that was `rejected`
-    is not `done`."""
+    is neither `done` nor `failed`."""
     left_out: int
     """How many of those are not listed."""
     partly_totalled: list[str]
@@ -88,8 +88,10 @@ def jobs(store: Store, limit: int, queue: str | None, since: int) -> Jobs:
         totals[shown_as] += min(len(latest), most) - len(retried)
         if len(latest) > most:
             partly.add(shown_as)
-    [(rejected, *amounts)] = store.rows(SQL["totals"], ids=array(totalled))
-    totals |= {"done": totals["done"] - rejected, "rejected": rejected}
+    rejected = dict(store.rows(SQL["rejected"], ids=array(totalled)))
+    totals |= {status: totals[status] - count for status, count in rejected.items()}
+    totals["rejected"] = sum(rejected.values())
+    [amounts] = store.rows(SQL["totals"], ids=array(totalled))
     for name, amount in zip(reports.AMOUNTS, amounts, strict=True):
         totals[name] = round(amount or 0, 6)
     queues = {
@@ -170,10 +172,11 @@ def lengths(store: Store, ids: list[int]) -> list[tuple[int, int]]:
 
 
 def last_before(store: Store, time: int) -> int:
-    """Returns the id just before the first message sent at or after the time."""
-    from bus.messages import times
+    """Returns the id just before the first message sent at or after the time.
 
-    return times.last_before(store, time)
+    It scans, since ids do not rise with time once the clock has been set back.
+    """
+    return int(store.value(SQL["last_before"], time=time))
 
 
 def not_running(store: Store, queue: str | None, via: Via, projects: Projects = None) -> list[int]:

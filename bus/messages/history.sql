@@ -37,8 +37,7 @@ SELECT id FROM messages WHERE id IN carray(:ids) AND retried_as IS NOT NULL;
 SELECT to_agent, status, count(*) FROM messages INDEXED BY retried WHERE retried_as IS NOT NULL GROUP BY 1, 2;
 
 -- name: totals
-SELECT count(*) FILTER (WHERE status = 'done' AND retried_as IS NULL AND report -> 'rejected' IS NOT NULL),
-       sum(report ->> 'seconds'), sum(report ->> 'tokens'), sum(report ->> 'cost_usd')
+SELECT sum(report ->> 'seconds'), sum(report ->> 'tokens'), sum(report ->> 'cost_usd')
 FROM messages WHERE id IN carray(:ids) AND report IS NOT NULL;
 
 -- name: lengths
@@ -76,3 +75,11 @@ WHERE to_agent = :agent_id AND status = 'new' AND (kind = 'request' OR kind = 'd
 
 -- name: outcome
 SELECT id FROM messages WHERE reply_to = :job AND outcome IS NOT NULL;
+
+-- name: last_before
+SELECT coalesce((SELECT id - 1 FROM messages WHERE ts >= :time ORDER BY id LIMIT 1), (SELECT max(id) FROM messages), 0);
+
+-- name: rejected
+-- Those of the jobs that the person has rejected or denied, by their status.
+SELECT status, count(*) FROM messages
+WHERE id IN carray(:ids) AND retried_as IS NULL AND report -> 'rejected' IS NOT NULL GROUP BY 1;

@@ -103,10 +103,10 @@ def without_unapproved_words(store: Store, reader: Agent, messages: list[Message
     origins = dict(store.rows(SQL["origins"], ids=array(message.id for message in messages)))
 
     def is_hidden(message: Message) -> bool:
-        if message.via == "withheld":
+        if message.state == "withheld":
             return True
         is_history = message.read_at and reader.agent_id not in (message.to_agent, message.holder)
-        if message.id not in origins or message.is_held_by(reader) or is_history:
+        if message.id not in origins or message.is_claimed_by(reader) or is_history:
             return False
         mailbox = registry.get(store, message.to_agent)
         return not _may_reach(store, origins[message.id], message.project, mailbox, reader)
@@ -179,7 +179,7 @@ def waiting(store: Store, limit: int) -> list[Message]:
 
 
 def _require_held(message: Message) -> None:
-    if message.via != "withheld":
+    if message.state != "withheld":
         raise RefusedError(f"#{message.id} waits for no approval; `bus approve` lists what does")
 
 

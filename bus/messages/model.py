@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bus.agents.model import Agent
-    from bus.kinds import Ending, MessageKind, Status, Via
+    from bus.kinds import Ending, MessageKind, State, Status, Via
     from bus.text import Duration
 
 Projects = tuple[str, ...] | None
@@ -22,8 +22,18 @@ Projects = tuple[str, ...] | None
 
 KINDS = ("notify", "request", "reply", "delegate")
 STATUSES = ("new", "claimed", "done", "failed", "cancelled", "expired")
-UNCONFIRMED = ("printing", "hook", "shell")
-"""The values of `via` for mail that an agent may or may not have seen."""
+_STATES: dict[Via, State] = {
+    "printing": "printing",
+    "hook": "shown",
+    "shell": "shown",
+    "lease": "leased",
+    "held": "working",
+    "assigned": "assigned",
+    "checking": "checking",
+    "parked": "parked",
+    "waiting": "waiting",
+    "withheld": "withheld",
+}
 
 MAX_BODY = 1 << 20
 MAX_AS_JSON = 8 * MAX_BODY
@@ -118,9 +128,19 @@ class Message(Record):
         return json.loads(self.report_json) if self.report_json else None
 
     @property
+    def state(self) -> State:
+        """As `states.py` names it."""
+        return _STATES[self.via] if self.via else self.status
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """An agent may or may not have seen it."""
+        return self.state in ("printing", "shown")
+
+    @property
     def is_held_back(self) -> bool:
         """It is new, but waits for other jobs or for approval, and is offered to nobody."""
-        return self.via in ("waiting", "withheld")
+        return self.state in ("waiting", "withheld")
 
     @property
     def is_job(self) -> bool:
@@ -129,7 +149,7 @@ class Message(Record):
     @property
     def is_parked(self) -> bool:
         """Held back on the board: open for its sender, and offered to nobody."""
-        return self.via == "parked"
+        return self.state == "parked"
 
     @property
     def is_unfinished(self) -> bool:
@@ -156,7 +176,7 @@ class Message(Record):
             (word for word, lane in delivery.BY_URGENCY.items() if lane == self.lane), "high"
         )
 
-    def is_held_by(self, agent: Agent) -> bool:
+    def is_claimed_by(self, agent: Agent) -> bool:
         return self.status == "claimed" and self.holder == agent.agent_id
 
     def preview(self, width: int = 200) -> str:
@@ -188,7 +208,7 @@ class Message(Record):
         if self.is_job:
             extras["holder"] = not self.is_held_back and self.holder_name
             extras |= {"tries": self.tries, "try": self.deliveries, "after": list(self.after)}
-            extras["checking"] = self.via == "checking"
+            extras["checking"] = self.state == "checking"
             extras["inputs"] = [{"job": m.reply_to, "outcome": m.body} for m in self.inputs]
             extras["further_inputs"] = len(self.further_inputs)
         return fields | {name: value for name, value in extras.items() if value}

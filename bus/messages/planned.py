@@ -74,3 +74,8 @@ def branches(store: Store, project: str) -> list[tuple[str, str, str, str | None
 def latest_branches(store: Store, limit: int) -> list[tuple[str, str, int]]:
     """Returns each project and branch, with when a pool last began or ended there."""
     return store.rows(SQL["latest_branches"], limit=limit)
+
+
+def lands(store: Store, project: str | None, queue: str) -> bool:
+    """Whether a pool has landed that queue's work on a branch."""
+    return bool(store.value(SQL["lands"], project=project, queue=queue))

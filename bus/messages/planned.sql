@@ -37,3 +37,6 @@ SELECT branch, queue, source, ending FROM landing_branches WHERE project = :proj
 
 -- name: latest_branches
 SELECT project, branch, max(ts) FROM landing_branches GROUP BY 1, 2 ORDER BY 3 DESC LIMIT :limit;
+
+-- name: lands
+SELECT 1 FROM landing_branches WHERE project = :project AND queue = :queue;

@@ -6,7 +6,7 @@ from bus.agents import registry
 from bus.agents.model import Agent
 from bus.errors import RefusedError
 from bus.messages import delivery, finish, job_rules, states, storage
-from bus.messages.model import UNCONFIRMED, Message
+from bus.messages.model import Message
 from bus.store.database import array, queries
 
 TYPE_CHECKING = False
@@ -95,12 +95,13 @@ def claim(
     """Claims unread messages, and returns them. A session holds a job with no lease by default."""
     if not ids:
         return []
-    mail = (via, CONFIRMATION_LEASE if via in UNCONFIRMED else lease or DEFAULT_LEASE)
-    is_held = via not in UNCONFIRMED and lease is None and holder.is_session
+    is_shown = via in ("printing", "hook", "shell")
+    mail = (via, CONFIRMATION_LEASE if is_shown else lease or DEFAULT_LEASE)
+    is_held = not is_shown and lease is None and holder.is_session
     states.claim(
         store, holder, ids, token=token, mail=mail, jobs=("held", None) if is_held else mail
     )
-    if via in UNCONFIRMED:
+    if is_shown:
         registry.alert(store, holder)
     return sorted(storage.get_all(store, ids), key=lambda message: -message.priority)
 
@@ -114,7 +115,7 @@ def assigned(store: Store, child: Agent) -> list[int]:
     return store.column(SQL["assigned"], holder=child.agent_id)
 
 
-def held(store: Store, holder: Agent) -> list[Message]:
+def claimed_by(store: Store, holder: Agent) -> list[Message]:
     return store.all(Message, SQL["held"], holder=holder.agent_id)
 
 

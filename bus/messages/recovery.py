@@ -20,7 +20,7 @@ from bus.messages import (
     storage,
     tries,
 )
-from bus.messages.model import UNCONFIRMED, Message
+from bus.messages.model import Message
 from bus.store.database import array, queries
 from bus.system import processes
 
@@ -104,7 +104,11 @@ def _overdue_messages(store: Store) -> list[Message]:
 
 def _expire_lease(store: Store, message: Message) -> None:
     holder = registry.find(store, message.holder or "")
-    if holder and message.via == "checking" and not children.is_supervised(store, holder.agent_id):
+    if (
+        holder
+        and message.state == "checking"
+        and not children.is_supervised(store, holder.agent_id)
+    ):
         _settle_reported(store, message, holder)
         return
     if message.lease_until != message.deadline:
@@ -155,8 +159,8 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
     unreported = (
         f"{agent.name} never started: it {how}" if agent.awaits_brief else f"{why} before reporting"
     )
-    for job in receive.held(store, agent):
-        if job.via == "checking":
+    for job in receive.claimed_by(store, agent):
+        if job.state == "checking":
             _settle_reported(store, job, agent)
     registry.update(store, agent, limited_since=0, outages=0, resting_until=0)
     registry.update(
@@ -167,8 +171,8 @@ def mark_dead(store: Store, agent: Agent, how: str, *, last_words: str | None = 
     store.run(SQL["release"], agent_id=agent.agent_id)
     for job in storage.get_all(store, children.unfinished_jobs(store, agent.agent_id)):
         finish.fail(store, job, unreported, last_words=last_words)
-    for message in receive.held(store, agent):
-        has_seen_job = message.is_job and message.via not in UNCONFIRMED
+    for message in receive.claimed_by(store, agent):
+        has_seen_job = message.is_job and not message.is_unconfirmed
         if has_seen_job and job_rules.of(store, message).on_death == "fail":
             finish.fail(store, message, unreported, last_words=last_words)
         else:

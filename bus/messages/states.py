@@ -1,7 +1,7 @@
 """Every change of a message's state. No other module writes `status`, `via` or `holder`.
 
              claim               confirm        submit
-    new ------------> delivering -------> held --------> checking
+    new ------------> delivering ------> working ------> checking
      | ^ -----------> leased              ^ | <--------'   |
      | | -----------> assigned --- claim -' |   reopen     |
      | '------------- put_back -------------'--------------'
@@ -35,7 +35,7 @@ STATES = {
     "printing": "via = 'printing'",
     "shown": "via = 'hook' OR via = 'shell'",
     "leased": "via = 'lease'",
-    "held": "via = 'held'",
+    "working": "via = 'held'",
     "assigned": "via = 'assigned'",
     "checking": "via = 'checking'",
     "parked": "via = 'parked'",
@@ -45,7 +45,7 @@ STATES = {
 }
 """How each open state is stored. A message is *delivering* while it is printing or shown."""
 
-_CLAIMED = ("printing", "shown", "leased", "held")
+_CLAIMED = ("printing", "shown", "leased", "working")
 _TAKEN = (*_CLAIMED, "assigned", "checking")
 
 STARTS_FROM = {
@@ -67,7 +67,7 @@ STARTS_FROM = {
     "park": ("new", *_TAKEN, "parked"),
     "unpark": ("parked",),
     "offer": ("new", *_TAKEN, "parked"),
-    "hold_remotely": ("new", "held"),
+    "hold_remotely": ("new", "working"),
     "change_holder": (*_TAKEN, "parked"),
     "end": tuple(STATES),
 }

@@ -46,7 +46,7 @@ def get_all(store: Store, ids: Iterable[int], *, bare: bool = False) -> list[Mes
 
 
 def _with_dependencies(store: Store, job: Message) -> Message:
-    if job.via == "waiting":
+    if job.state == "waiting":
         job.after = dependencies.of(store, job.id)
     elif job.is_unfinished:
         job.inputs = store.all(Message, SQL["outcomes"], ids=array(job.prerequisites[-_INPUTS:]))

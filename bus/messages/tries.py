@@ -6,7 +6,7 @@ from bus import text
 from bus.agents import registry
 from bus.agents.model import HUMAN
 from bus.messages import candidates, children, delivery, finish, states, storage
-from bus.messages.model import UNCONFIRMED, Message
+from bus.messages.model import Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,14 +30,14 @@ def put_back(
 
     A job that was only assigned spends none, unless it is to count as `is_seen`.
     """
-    if message.via == "assigned" and not is_seen:  # No agent has seen it.
+    if message.state == "assigned" and not is_seen:  # No agent has seen it.
         return put_back_free(store, message, why)
     # A job's sender is waiting for an outcome, so a job fails where mail would go quiet.
     if message.is_job and message.deliveries >= message.tries:
         why += f", after {text.count(message.deliveries, 'attempt')}"
         return end_try(store, message, "fail", why)
     recipient, lane = registry.get(store, message.to_agent), message.lane
-    is_never_seen = message.via in UNCONFIRMED and message.deliveries >= MOST_UNCONFIRMED
+    is_never_seen = message.is_unconfirmed and message.deliveries >= MOST_UNCONFIRMED
     if is_never_seen and not message.is_job and lane != delivery.QUIET:
         lane = delivery.QUIET
         words = (

@@ -32,10 +32,10 @@ class Forecast(Record):
 
 def of(store: Store, message: Message, agent: Agent | None = None) -> Forecast:
     """`agent` is its recipient, if the caller knows that better than the database does."""
-    if message.via == "checking":
+    if message.state == "checking":
         words = "submitted; end your turn now. bus then checks the work, and says if more is needed"
         return Forecast(next="check", detail=words)
-    if message.via == "withheld":
+    if message.state == "withheld":
         words = f"held for your user's `bus approve`, since {message.to_name} acts without asking"
         return Forecast(next="approval", detail=f"stored; {words}. Do not send it again")
     if message.after:

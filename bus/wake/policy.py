@@ -46,7 +46,7 @@ def reason_to_wake(store: Store, agent: Agent) -> int | None:
         return None
     if job := stalled_job(store, agent):
         # The hook that a nudge runs records an error. An interruption is left to the person.
-        return job if hosts.get(agent.host).silent_failure(agent) else None
+        return job if hosts.get(agent.host).transcript.silent_failure(agent) else None
     if work := interrupted_by_outage(store, agent):
         return work
     mine = {"agent_id": agent.agent_id, "lanes": array(among)}
@@ -83,7 +83,7 @@ def interrupted_by_outage(store: Store, agent: Agent) -> int | None:
     """Returns a message that the agent was working on when an outage ended its last turn."""
     if not (agent.limited_since and agent.activity == "idle"):
         return None
-    held = (message for message in receive.held(store, agent) if message.via != "checking")
+    held = (message for message in receive.claimed_by(store, agent) if message.state != "checking")
     return next((m.id for m in held if agent.armed or m.lane in delivery.AWAITED), None)
 
 
@@ -97,7 +97,7 @@ def _awaiting_recovery(store: Store) -> list[int]:
 
 def _would_end(store: Store, job: Message) -> bool:
     """Whether recovery would end this job, and so send its sender an outcome."""
-    is_final = job.via != "lease" and job_rules.of(store, job).on_death == "fail"
+    is_final = job.state != "leased" and job_rules.of(store, job).on_death == "fail"
     return job.status == "new" or job.deliveries >= job.tries or is_final
 
 

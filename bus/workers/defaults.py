@@ -29,7 +29,7 @@ def fill(
     table = {} if is_a_child or is_a_stranger else dict(settings.work)
     if file and table:
         file.require_approved()
-    if session and hosts.get(session.host).permission_of(session) == "plan":
+    if session and hosts.get(session.host).permissions.permission_of(session) == "plan":
         table = {key: value for key, value in table.items() if key == "check"}
     flags = {key: value for key, value in vars(given).items() if value} | {"max": most}
     flags = {key: value for key, value in flags.items() if value is not None}

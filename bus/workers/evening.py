@@ -6,11 +6,13 @@ from typing import Any
 
 from bus import text
 from bus.agents import registry
-from bus.agents.model import HUMAN, Agent
+from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.errors import BusError, UsageError
-from bus.messages import delivery, planned, states, storage
+from bus.messages import delivery, finish, planned, states, storage
+from bus.messages.model import Draft
 from bus.store.database import Store
-from bus.workers import defaults
+from bus.system import projects
+from bus.workers import defaults, private
 from bus.workers.morning import account, words
 from bus.workers.options import Options, Terms, resolve
 from bus.workers.plans.loading import Loader
@@ -101,7 +103,9 @@ class Evening:
     def _tell(self, line: str, details: str) -> None:
         """The person gets the line. An agent that started the plan is woken with all of it."""
         with self.store.write() as store:
-            storage.send_notice(store, HUMAN, f"{text.line(line, 300)}; see `bus review`.")
+            label = f"night {private.digest(projects.here(), self.queue)}"  # It outdates the last.
+            draft = Draft(body=f"{text.line(line, 300)}; see `bus review`.", latest=label)
+            finish.replace_and_insert(store, SYSTEM, registry.get(store, HUMAN), draft)
             if self.caller.agent_id != HUMAN:
                 whole = f"{line}.\n{details}".strip()
                 storage.send_notice(store, self.caller.agent_id, whole, lane=delivery.OUTCOME)

@@ -119,7 +119,9 @@ def resolve(
         raise UsageError("a timeout of 0 would end every try at once; leave it out for none")
     chosen = host_options(session, terms, folder)
     if terms.is_headless or terms.has_worktree:  # Else its supervisor reads the host's own dialog.
-        hosts.get(terms.host).require_a_start(chosen, folder, is_headless=terms.is_headless)
+        hosts.get(terms.host).launching.require_a_start(
+            chosen, folder, is_headless=terms.is_headless
+        )
     _add_cap(terms, options)
     if terms.has_worktree or options.check:
         _find_base(terms, options)
@@ -165,20 +167,22 @@ def _of_mode(store: Store, session: Agent | None, terms: Terms, options: Options
         )
     if not options.is_approved and (session or trust.is_in_a_session(store)):
         raise RefusedError("only your user may give --mode; ask them to put it under [work]")
-    return hosts.get(terms.host).sandbox_options(terms.folder)
+    return hosts.get(terms.host).permissions.sandbox_options(terms.folder)
 
 
 def host_options(session: Agent | None, terms: Terms, folder: str) -> list[str]:
     """Returns the host's options for a child in that folder. Refuses wider permissions."""
     host = hosts.get(terms.host)
     if session is None:
-        return host.joined(terms.granted, host.options(None, terms.host_arguments))
+        return host.permissions.joined(
+            terms.granted, host.permissions.options(None, terms.host_arguments)
+        )
     own = hosts.get(session.host)
     if terms.granted and re.fullmatch(r"(--model[= ]\w\S*)?", " ".join(terms.host_arguments)):
-        limits = own.limits_of(session, host, folder)
-        return host.joined(terms.granted, [*limits, *terms.host_arguments])
-    options = host.options(own.permission_of(session), terms.host_arguments)
-    return [*own.limits_of(session, host, folder), *options]
+        limits = own.permissions.limits_of(session, host, folder)
+        return host.permissions.joined(terms.granted, [*limits, *terms.host_arguments])
+    options = host.permissions.options(own.permissions.permission_of(session), terms.host_arguments)
+    return [*own.permissions.limits_of(session, host, folder), *options]
 
 
 def _add_cap(terms: Terms, options: Options) -> None:
@@ -187,7 +191,7 @@ def _add_cap(terms: Terms, options: Options) -> None:
         raise UsageError("--max-cost and --max-tokens must be numbers above 0")
     if cost or tokens:
         terms.limits.caps.append(Cap(os.urandom(8).hex(), cost, tokens))
-    if not host.reports_dollars and any(cap.cost_usd for cap in terms.limits.caps):
+    if not host.launching.reports_dollars and any(cap.cost_usd for cap in terms.limits.caps):
         step = "use --max-tokens" if cost else "you are under one, so choose another host"
         raise RefusedError(f"{host.title} reports no dollars, so a cost cap cannot hold; {step}")
 
@@ -317,7 +321,7 @@ def _require_unconfined(session: Agent | None) -> None:
         session
         and host
         and not host.is_sandboxed(session)
-        and not host.denials(session.cwd or ".", of_caller=True)
+        and not host.permissions.denials(session.cwd or ".", of_caller=True)
     )
     if not (is_free or settings.load().delegate_past_rules):
         raise RefusedError(

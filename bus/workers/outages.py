@@ -38,6 +38,6 @@ class Outages:
         with self._store.write() as store:
             job = storage.get(store, number)
             child = children.if_working_on(store, job, agent.agent_id)
-            if child and not child.given_up and job.is_held_by(agent):
+            if child and not child.given_up and job.is_claimed_by(agent):
                 why = "its requests kept failing while other jobs' did not"
                 tries.take_back(store, job, "put_back", why)

@@ -9,7 +9,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,13 +35,14 @@ from bus.messages import (
 )
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import environment, interrupts, projects, upgrades
+from bus.system import interrupts, projects, upgrades
 from bus.workers import private, remains, spending
 from bus.workers.child import launchers, start
 from bus.workers.child.launchers.headless import HeadlessLauncher
-from bus.workers.landing import branches, first_check, last_check, staging
+from bus.workers.landing import branches, staging
 from bus.workers.options import Options, Terms, host_options, require_hooks, resolve
 from bus.workers.outages import Outages
+from bus.workers.pool_checks import PoolChecks
 from bus.workers.streaks import Streaks
 from bus.workers.worked import Worked, account_for
 from bus.workers.worktrees import removal
@@ -86,7 +87,7 @@ class Pool:
         self._projects = (terms.project or "", "")
         self._own_cap = terms.limits.caps[-1] if options.max_cost or options.max_tokens else None
         self._options = host_options(session, terms, terms.folder)
-        self._never_asks = hosts.get(terms.host).never_asks(self._options, terms.folder)
+        self._never_asks = hosts.get(terms.host).permissions.never_asks(self._options, terms.folder)
         self._launcher = launchers.launcher(is_headless=terms.is_headless)
         self._running: dict[int, _Running] = {}
         self._closing: dict[int, Agent] = {}
@@ -99,7 +100,9 @@ class Pool:
         self._is_limited = self._has_stopped_children = self._is_stalled = False
         self._checked_out_at: float | None = None
         self._is_start_checked = False
-        self._failed_start: dict[str, Any] | None = None
+        self._checks = PoolChecks(
+            terms, lambda hint: self._tell("checking", hint=hint), self._look_for_interrupts
+        )
         self._wakes, self._wake = os.pipe()
         self._upgrade = upgrades.Upgrade(
             "bus.workers.child.supervisor", lambda words: self._tell("outdated", hint=words)
@@ -159,7 +162,9 @@ class Pool:
                 listener.wait(pause, also=self._wakes)
             self._wait_for_supervisors()
             self._remove_landed_worktrees()
-            tip = self._failed_start or self._check_the_tip()
+            tip = self._checks.failed_start
+            if not (tip or self._interrupts or self._is_stalled):
+                tip = self._checks.of_the_tip()
         worked = account_for(
             store, self._queue, self._projects, self._began, self._done, self._stopped, tip
         )
@@ -202,7 +207,7 @@ class Pool:
             if record and children.is_supervised(store, agent.agent_id):
                 job = storage.get(store, record.job)
                 is_ours = (job.project or "") in self._projects and job.to_agent == self._queue
-                if is_ours and job.is_held_by(agent) and self._is_in_our_project(job, agent):
+                if is_ours and job.is_claimed_by(agent) and self._is_in_our_project(job, agent):
                     self._running[job.id] = _Running(agent, job.deliveries - 1)
                     places.join(store, job.id, self._id)
 
@@ -226,7 +231,7 @@ class Pool:
             queue=self._queue.removeprefix(QUEUE_PREFIX),
             project=terms.project,
             host=terms.host,
-            mode=hosts.get(terms.host).mode_of(self._options, terms.folder),
+            mode=hosts.get(terms.host).permissions.mode_of(self._options, terms.folder),
             max=most,
             headless=terms.is_headless,
             check=terms.check,
@@ -320,10 +325,10 @@ class Pool:
             jobs = storage.get_all(store, numbers := [*self._running])
             agents = [registry.find(store, each.child.agent_id) for each in self._running.values()]
             for_approval = {candidate.job for candidate in candidates.waiting(store)}
-        with_a_lander = {job.id for job in jobs if job.via == "checking"} - for_approval
+        with_a_lander = {job.id for job in jobs if job.state == "checking"} - for_approval
         for job in jobs:
             running = self._running[job.id]
-            if not (job.is_held_by(running.child) or job.id in with_a_lander):
+            if not (job.is_claimed_by(running.child) or job.id in with_a_lander):
                 self._closing[job.id] = self._running.pop(job.id).child
                 self._note_end(job, running)
         self._closing = {
@@ -343,7 +348,7 @@ class Pool:
 
     def _note_end(self, job: Message, running: _Running) -> None:
         event: str = "put_back" if job.is_unfinished else job.status
-        event = {"checking": "held", "parked": "parked"}.get(f"{job.via}", event)
+        event = {"checking": "held", "parked": "parked"}.get(job.state, event)
         self._tell(event, job=job.id, child=running.child.name, note=job.note, report=job.report)
         if event == "done":
             self._done.append(job.id)
@@ -429,18 +434,10 @@ class Pool:
         terms, was_checked, self._is_start_checked = self._terms, self._is_start_checked, True
         if was_checked or (terms.shares_its_check and self._running):
             return True
-        commit = branches.tip(terms) if terms.into else terms.base
-        if not first_check.is_due(terms, commit):
-            return True
-        self._tell("checking", hint="running the check once, before any child starts")
-        try:
-            env = environment.for_program()
-            self._failed_start = first_check.run(terms, commit, env, self._look_for_interrupts)
-        except InterruptedError:
-            return False
-        if self._failed_start:
+        passes = self._checks.start_passes()
+        if self._checks.failed_start:
             self._stop("the check fails before any job has changed a thing")
-        return not self._failed_start
+        return passes
 
     def _is_the_folder_sound(self) -> bool:
         """Stops the pool if a job has left edits for which every later one would be blamed."""
@@ -449,16 +446,13 @@ class Pool:
         if self._closing:
             return False
         self._left_edits = None
-        with suppress(InterruptedError):
-            env = environment.for_program()
-            with staging.turn(self._terms, env, self._look_for_interrupts) as stage:
-                if stage.check_in_place().passed:
-                    return True
+        passes = self._checks.folder_passes()
+        if not (passes or self._interrupts):
             self._stop(
                 f"the check fails in {self._terms.folder}, which has the edits of #{job}; mend or "
                 "undo them, or give each job a worktree with --into"
             )
-        return False
+        return passes
 
     def _look_for_interrupts(self) -> None:
         if self._interrupts:
@@ -478,7 +472,7 @@ class Pool:
             now = storage.get(store, job.id)
             if isinstance(error, start.UnmetError):
                 finish.fail(store, now, str(error))
-            elif now.is_held_by(child):
+            elif now.is_claimed_by(child):
                 tries.put_back_free(store, now, str(error))
             start.give_up(store, child)
         self._collect()
@@ -513,13 +507,3 @@ class Pool:
         if self._terms.root:
             removal.remove_unused(self._terms.root, only_landed=True)
         private.remove_leftovers()
-
-    def _check_the_tip(self) -> dict[str, Any] | None:
-        """Checks what has landed in a fresh folder, unless the person has stopped the pool."""
-        if self._interrupts or self._is_stalled or not last_check.is_due(self._terms):
-            return None
-        self._tell("checking", hint=f"checking {self._terms.into} once more, in a fresh folder")
-        try:
-            return last_check.run(self._terms, environment.for_program(), self._look_for_interrupts)
-        except InterruptedError:
-            return None

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from bus import settings
-from bus.system import files, git, held_folders
+from bus.system import files, git, locked_folders
 
 if TYPE_CHECKING:  # Slow to import, and most commands do without.
     from filelock import FileLock
@@ -59,7 +59,7 @@ def folder_of(database: str, agent_id: str) -> Path:
 def hold(folder: Path) -> AbstractContextManager[None]:
     """Gives a child an empty folder, whatever an earlier child of that name has left."""
     made(folder.parent)
-    return held_folders.held(folder)
+    return locked_folders.kept(folder)
 
 
 def new_fifo() -> Path:
@@ -71,7 +71,7 @@ def new_fifo() -> Path:
 def remove_leftovers() -> None:
     """Removes what supervisors, and the commands that start them, left when they were killed."""
     folder = Path(settings.private_folder())
-    held_folders.sweep(folder.glob("children/*"))
+    locked_folders.sweep(folder.glob("children/*"))
     for fifo in folder.glob("orders-*"):
         with suppress(OSError):
             if time.time() - fifo.stat().st_mtime > TIME_TO_START:

@@ -15,7 +15,7 @@ from bus.messages.model import Draft, Message
 from bus.store.database import Store
 from bus.system import environment, processes
 from bus.workers.child import launchers, start
-from bus.workers.child.orders import Orders
+from bus.workers.child.assignment import Assignment
 from bus.workers.landing import branches
 from bus.workers.options import Options, Terms, resolve
 from bus.workers.worktrees import format_2, repository, setup
@@ -49,7 +49,7 @@ def resume(
     old = record.as_child.get("worktree")
     agent = _once_exited(store, agent, record)
     _require_exited(agent, record)
-    if not hosts.get(record.host).can_continue(record.session_id):
+    if not hosts.get(record.host).launching.can_continue(record.session_id):
         raise RefusedError(
             f"{agent.name}'s host has kept no conversation of it; start a new session by that "
             "name, which gets its mail"
@@ -72,7 +72,7 @@ def resume(
             start.enlist(store, number, agent, parent, terms)
             if worktree:
                 children.update(store, number, worktree=worktree.folder, branch=worktree.branch)
-    orders = Orders(
+    assignment = Assignment(
         database=store.path,
         job=number or 0,
         agent_id=agent.agent_id,
@@ -89,7 +89,9 @@ def resume(
         session_id=record.session_id,
     )
     try:
-        window = start.hand_over(store, orders, launchers.launcher(is_headless=terms.is_headless))
+        window = start.hand_over(
+            store, assignment, launchers.launcher(is_headless=terms.is_headless)
+        )
     except BusError:
         with store.write():
             if number:
@@ -187,7 +189,9 @@ def _host_options(
     """Returns options for the narrower of the agent's old permissions and its caller's."""
     host = hosts.get(record.host)
     if session is None:
-        return host.resumed_options(record, None, [], terms.host_arguments)
+        return host.permissions.resumed_options(record, None, [], terms.host_arguments)
     own = hosts.get(session.host)
-    limits = own.limits_of(session, host, folder)
-    return host.resumed_options(record, own.permission_of(session), limits, terms.host_arguments)
+    limits = own.permissions.limits_of(session, host, folder)
+    return host.permissions.resumed_options(
+        record, own.permissions.permission_of(session), limits, terms.host_arguments
+    )

@@ -162,7 +162,7 @@ def test_a_stored_diff_is_bounded_and_runs_none_of_the_repositorys_programs(
     with person.store.write() as store:
         diffs.save(store, job, hand_in.patch(str(home.project), "HEAD~", "HEAD"))
     diff = person.card_details(job).diff
-    assert diff.is_cut and len(diff.patch) <= diffs.MOST_BYTES and "\n+\ufffd\n" in diff.patch
+    assert diff.is_cut and len(diff.patch) <= diffs.MOST_BYTES and "\n+\\xff\n" in diff.patch
     assert not (home.root / "ran").exists()
 
 

@@ -167,3 +167,11 @@ def test_a_thread_with_an_open_question_opens_ready_to_answer_it(person, team, b
     button(page, "Send answer").click()
     wait_until(lambda: person.show(asked).answered_at)
     assert person.replies(asked)[-1].body == "yes"
+
+
+def test_a_draft_that_a_running_board_cannot_save_says_so(board, page):
+    page.route("**/keep", lambda route: route.fulfill(status=500))
+    page.goto(f"{board.url}#dialog=card")
+    expect(page.locator("#connection")).to_have_text("Live")
+    page.locator("#add-dialog [name=subject]").fill("Precious")
+    expect(page.locator("#add-dialog .error")).to_contain_text("only in this tab")

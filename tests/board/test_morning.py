@@ -115,8 +115,9 @@ def test_git_is_not_run_in_a_folder_that_only_a_row_names(project, home):
 
 
 def test_a_diff_shows_renames_modes_deletions_any_name_and_what_follows_a_large_file(project):
-    project.sh("seq 50 > old; touch run; echo a > gone; commit")
+    project.sh("seq 50 > old; touch run; echo a > gone; ln -s a moved; commit")
     project.sh("""seq 99000 > a-large; mv old 'новый файл'; chmod +x run; rm gone; ln -s run link
+        ln -sfn b moved
         printf '\\0' > 図.bin; echo z > 'z"q'; printf 'fine\\r\\n' > first.txt; commit""")
     patch = changes.patch(str(project.home.project), "main~", "main", diffs.MOST_BYTES)
     files = {file["name"]: file for file in patches.files(patch.decode())}
@@ -125,11 +126,13 @@ def test_a_diff_shows_renames_modes_deletions_any_name_and_what_follows_a_large_
         "first.txt": [],
         "gone": ["deleted"],
         "link": ["new, a link"],
+        "moved": ["a link"],
         "run": ["was a plain file, now executable"],
         'z"q': ["new"],
         "новый файл": ["renamed from old"],
         "図.bin": ["new", "binary"],
     }
+    assert changes.size(str(project.home.project), "main~", "main")["deletions"] == 3
     assert len(patch) <= diffs.MOST_BYTES and files["a-large"]["lines"].endswith("is cut here.")
     assert files['z"q']["lines"].endswith("+z") and files["first.txt"]["lines"].endswith("+fine␍")
 
@@ -139,3 +142,18 @@ def test_a_name_that_an_earlier_release_stored_in_gits_quotes_is_read():
         'diff --git "a/\\303\\251" "b/\\303\\251"\nold mode 100644\nnew mode 100755\n'
     )
     assert file["name"] == "é"
+
+
+def test_what_the_person_denies_or_marks_done_is_not_said_to_have_failed_or_landed(
+    project, board, page
+):
+    plan(project, RIGHTS="echo {} > .mcp.json", BAD="reply --fail No.")
+    project.events("work", "plan.md", status=1), project.home.bus("deny", 1)
+    with project.home.api() as person:
+        person.move_card(person.retry(2)[0], "completed")
+    page.goto(board.url)
+    expect(page.locator(".night h4")).to_have_text(["Done, but nothing landed", "Rejected"])
+    button(page, "Cards").click()
+    expect(page.locator("#work")).to_contain_text("1 done0 failed1 rejected")
+    expect(card(page, "BAD")).to_contain_text("not landed")
+    expect(page.locator(".need[data-kind=failed]")).to_have_count(0)

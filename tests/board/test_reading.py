@@ -97,6 +97,20 @@ def test_marking_up_drops_and_changes_no_character():
     assert tags >= {"code", "strong", "link", "fenced", "indented", "table", "heading"}
 
 
+@pytest.mark.parametrize(
+    ("form", "address"),
+    [
+        ("See {}.", "https://bücher.invalid/München"),
+        ("({})", "https://a.invalid/Foo_(bar)"),
+        ("[{0}]({0}),", "https://a.invalid/x_"),
+        ("访问{}。", "https://a.invalid/a?b=c"),
+    ],
+)
+def test_a_link_leads_to_the_whole_address_and_no_more(form, address):
+    nodes = (node for node in markdown.tree(form.format(address)) if isinstance(node, dict))
+    assert {node["text"] for node in nodes} == {address}
+
+
 def test_the_screen_has_every_sign_number_and_indent_that_was_sent(team, board, page):
     sources = [*REPORTED, *(f"a{source}a" for source in samples(80))]
     first = team[0].send("human", "Start")
@@ -110,13 +124,21 @@ def test_the_screen_has_every_sign_number_and_indent_that_was_sent(team, board, 
         assert [*filter(None, shown.split("\n"))] == [*filter(None, source.split("\n"))]
 
 
-@pytest.mark.parametrize("start", ["", "```\n", "    ", "diff --git "], ids=repr)
+@pytest.mark.parametrize("start", ["", "```\n", "    ", "diff --git ", "| a\n| "], ids=repr)
 @pytest.mark.parametrize("length", [500, 110_000])
 def test_a_long_line_wraps(team, board, page, start, length):
     sent = team[0].send("human", f"{start}{'x' * length} && rm -rf ~")
     page.goto(f"{board.url}#thread={sent.id}")
     too_wide = "(node) => [node, ...node.children].some((n) => n.scrollWidth > n.clientWidth + 1)"
     assert not page.locator("#thread .prose").evaluate(too_wide)
+
+
+def test_a_hidden_sign_is_marked_and_no_word_moves_in_code(team, board, page):
+    sent = team[0].send("human", "a\u200bb `mv \u05d0 \u05d1 1 2`")
+    page.goto(f"{board.url}#thread={sent.id}")
+    assert page.locator("#thread .unseen").bounding_box()["width"] > 10
+    first, second = (word.bounding_box()["x"] for word in page.locator("#thread bdi").all())
+    assert first < second
 
 
 def test_a_hit_far_back_in_a_thread_is_shown_with_its_neighbours(team, board, page):

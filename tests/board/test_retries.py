@@ -109,8 +109,10 @@ def test_needs_you_reaches_the_oldest_and_says_that_its_asker_has_exited(home, t
     bob.send("human", "The oldest?", "--kind", "request"), bob.exit()
     team[0].post_many([Draft(to="human", body="Well?", kind="request")] * 60)
     page.goto(board.url)
-    button(page.locator("#needs"), "Show more").click()
+    expect(page.locator(".need").first).to_contain_text("The oldest?")
     expect(need(page, "The oldest?")).to_contain_text("it has exited")
+    button(page.locator("#needs"), "Show more").click()
+    expect(page.locator(".need")).to_have_count(61)
     expect(page.locator(".need", has_text="exited")).to_have_count(1)
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from bus import BusError, hosts, install
 from bus.config_files import json_toml
 from bus.fast import json as fast_json
-from bus.hosts.claude import permissions, transcript
+from bus.hosts.claude import rules, transcript
 from bus.hosts.codex import transcript as rollout
 from bus.hosts.gemini import transcript as gemini_transcript
 from bus.hosts.transcripts import lines_backwards, rows_since
@@ -97,17 +97,19 @@ def test_a_hosts_settings_are_edited_or_refused(home, name):
 @pytest.mark.parametrize("host", ["claude", "gemini"])
 def test_a_projects_permissions_are_understood_or_refused(home, monkeypatch, host):
     monkeypatch.setenv("CLAUDE_PID", str(home.spawn("sleep", "3600").pid))
-    monkeypatch.setattr("bus.hosts.claude.permissions._MANAGED", ())
-    monkeypatch.setattr("bus.hosts.gemini.permissions._SYSTEM", ())
+    monkeypatch.setattr("bus.hosts.claude.rules._MANAGED", ())
+    monkeypatch.setattr("bus.hosts.gemini.rules._SYSTEM", ())
     (path := home.project / f".{host}" / "settings.json").parent.mkdir()
 
     @given(mangled(HOST_FILES[f".{host}/settings.json"]))
     def fuzz(document):
         path.write_text(json.dumps(document).replace("/", "_"))  # No path leaves the project.
-        denials = or_refusal(lambda: hosts.get(host).denials(str(home.project), of_caller=False))
+        denials = or_refusal(
+            lambda: hosts.get(host).permissions.denials(str(home.project), of_caller=False)
+        )
         assert all(isinstance(denial, str) for denial in denials or ())
         or_refusal(
-            permissions.inherited,
+            rules.inherited,
             str(home.home / ".claude"),
             str(home.project),
             str(home.root),
@@ -119,11 +121,11 @@ def test_a_projects_permissions_are_understood_or_refused(home, monkeypatch, hos
 @pytest.mark.parametrize("paths", [[None], [1], "secrets", {"secrets": 1}])
 def test_hidden_paths_that_are_not_a_list_of_text_are_refused(home, monkeypatch, paths):
     monkeypatch.setenv("CLAUDE_PID", str(home.spawn("sleep", "3600").pid))
-    monkeypatch.setattr("bus.hosts.claude.permissions._MANAGED", ())
+    monkeypatch.setattr("bus.hosts.claude.rules._MANAGED", ())
     (path := home.project / ".claude/settings.json").parent.mkdir()
     path.write_text(json.dumps({"sandbox": {"filesystem": {"denyRead": paths}}}))
     with pytest.raises(BusError, match="cannot read the permissions"):
-        permissions.inherited(str(home.home / ".claude"), str(home.project), str(home.root))
+        rules.inherited(str(home.home / ".claude"), str(home.project), str(home.root))
 
 
 @given(st.lists(st.sampled_from(['"a"', "'b,]'", ",", " ", "\n", "# c, ]\n"]), max_size=6), SIGNS)

@@ -84,7 +84,7 @@ def test_an_answer_counts_whatever_arguments_its_model_made_up(path):
     @given(ANYTHING)
     def fuzz(arguments):
         journal.add(path, {"type": "answer", "calls": [["bash", arguments]]})
-        kind, call = next(hosts.get("pi").recent(path))
+        kind, call = next(hosts.get("pi").transcript.recent(path))
         assert kind == "call" and call.startswith("bash(") and "\n" not in call
 
     fuzz()
@@ -101,8 +101,8 @@ def test_no_note_that_is_taken_spoils_the_journal_for_its_readers(path):
             host.take_note(note)
         except Exception:  # The resident logs it, and goes on.
             assert note != good
-        assert all(isinstance(words, str) for _, words in host.recent(path))
-        assert host.meter("").read("s1").tokens >= 0
+        assert all(isinstance(words, str) for _, words in host.transcript.recent(path))
+        assert host.launching.meter("").read("s1").tokens >= 0
         assert journal.last_type(path, 0) in (None, "answer")
         assert journal.check(path, "<bus-mail a1>", 0) == "absent"
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bus.errors import RefusedError
-from bus.hosts.claude import permissions
+from bus.hosts.claude import rules
 
 
 @pytest.mark.parametrize("is_inline", [False, True])
@@ -25,6 +25,6 @@ def test_malformed_claude_settings_are_refused_by_key(
     path.write_text("{}" if is_inline else json.dumps(settings))
     given = ["--settings", json.dumps(settings)] if is_inline else []
     monkeypatch.setenv("CLAUDE_PID", str(home.spawn("sh", "-c", "sleep 600; :", *given).pid))
-    monkeypatch.setattr(permissions, "_MANAGED", ())
+    monkeypatch.setattr(rules, "_MANAGED", ())
     with pytest.raises(RefusedError, match=words):
-        permissions.inherited(str(home.home / ".claude"), str(home.project), str(home.root))
+        rules.inherited(str(home.home / ".claude"), str(home.project), str(home.root))

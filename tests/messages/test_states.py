@@ -10,7 +10,7 @@ OPEN = {
     "printing": [("claimed", "printing")],
     "shown": [("claimed", "hook"), ("claimed", "shell")],
     "leased": [("claimed", "lease")],
-    "held": [("claimed", "held")],
+    "working": [("claimed", "held")],
     "assigned": [("claimed", "assigned")],
     "checking": [("claimed", "checking")],
     "waiting": [("claimed", "waiting")],

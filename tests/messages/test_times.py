@@ -1,17 +1,15 @@
-"""`log --since` is exact in a long history, whatever the clock has done, and scans it once."""
+"""`log --since` is exact in a long history, whatever the clock has done."""
 
 import random
-from pathlib import Path
 
 import pytest
 
 from bus import Draft
-from bus.messages import times
+from bus.messages import history
 
 
 @pytest.fixture
-def bus(home, monkeypatch):
-    monkeypatch.setattr(times, "STRETCH", 10)
+def bus(home):
     with home.api() as bus:
         yield bus
 
@@ -28,7 +26,7 @@ def require_exact(bus):
         rows = store.rows("SELECT id, ts FROM messages ORDER BY id")
         for moment in {ts + step for _, ts in rows for step in (0, 1)}:
             expected = next((number - 1 for number, ts in rows if ts >= moment), rows[-1][0])
-            assert times.last_before(store, moment) == expected
+            assert history.last_before(store, moment) == expected
 
 
 def test_the_start_is_exact_as_the_clock_jumps_and_history_grows_and_is_pruned(bus):
@@ -39,31 +37,3 @@ def test_the_start_is_exact_as_the_clock_jumps_and_history_grows_and_is_pruned(b
         require_exact(bus)
         with bus.store.write() as store:
             store.run("DELETE FROM messages WHERE id % 11 = :rest", rest=chance.randrange(11))
-
-
-def test_a_history_is_scanned_only_once(bus):
-    send_at(bus, range(5000))
-    steps = []
-    bus.store.connection.set_progress_handler(lambda: bool(steps.append(1)), 100)
-    bus.log(since="1h")
-    first = len(steps)
-    bus.log(since="1h")
-    assert len(steps) - first < first / 20
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [b"", b"\xff", b"[1]", b"[1,[]]", b'[1,[["a",1,1]]]', b"[" * 9999, b"[1,[[1e99,1,1]]]"],
-)
-def test_a_damaged_file_of_times_changes_no_result(bus, damage):
-    send_at(bus, range(35))
-    Path(bus.path + "-times").write_bytes(damage)
-    require_exact(bus)
-
-
-def test_the_times_of_another_history_are_not_used(bus):
-    send_at(bus, range(35))
-    require_exact(bus)
-    with bus.store.write() as store:
-        store.run("UPDATE messages SET ts = ts + 1000")
-    require_exact(bus)

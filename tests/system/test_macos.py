@@ -19,7 +19,7 @@ import pytest
 
 from bus.board import auth
 from bus.errors import RefusedError
-from bus.hosts.claude import permissions, tasks
+from bus.hosts.claude import rules, tasks
 from bus.store.signals import Signals
 from bus.system import processes, processes_macos
 
@@ -139,7 +139,7 @@ def test_a_command_line_that_cannot_be_read_is_empty(unreadable, monkeypatch):
 def test_a_parent_whose_command_line_cannot_be_read_is_refused_in_words(unreadable, monkeypatch):
     monkeypatch.setenv("CLAUDE_PID", str(os.getpid()))
     with pytest.raises(RefusedError, match="cannot be seen"):
-        permissions.proven("bypassPermissions")
+        rules.proven("bypassPermissions")
 
 
 def test_tasks_are_found_by_the_session_if_its_variables_cannot_be_read(unreadable, tmp_path):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bus.errors import RefusedError
-from bus.hosts.claude import permissions
+from bus.hosts.claude import rules
 from tests.support import asking
 from tests.support.home import wait_until
 from tests.support.played_child import Children
@@ -75,7 +75,7 @@ def test_one_that_runs_or_has_no_conversation_is_refused(home, kids):
 )
 def test_limits_that_cannot_both_be_kept_are_refused(tmp_path, old, callers):
     with pytest.raises(RefusedError):
-        permissions.kept(["claude", *old], str(tmp_path), callers, with_grants=False)
+        rules.kept(["claude", *old], str(tmp_path), callers, with_grants=False)
 
 
 def test_it_gets_the_limits_in_both_settings_and_the_grants_of_neither():
@@ -83,7 +83,7 @@ def test_it_gets_the_limits_in_both_settings_and_the_grants_of_neither():
     old = {"permissions": {"deny": ["Write"], "allow": ["WebFetch"]}, "sandbox": sandbox}
     callers = {"permissions": {"deny": ["Edit"], "allow": ["Bash"]}, "sandbox": {"enabled": False}}
     old_flag, callers_flag = (f"--settings={json.dumps(each)}" for each in (old, callers))
-    [joined] = permissions.kept(["claude", old_flag], ".", [callers_flag], with_grants=False)
+    [joined] = rules.kept(["claude", old_flag], ".", [callers_flag], with_grants=False)
     settings = json.loads(joined.partition("=")[2])
     assert settings["permissions"] == {"deny": ["Write", "Edit"]}
     assert sandbox.items() <= settings["sandbox"].items()

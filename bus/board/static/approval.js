@@ -1,8 +1,9 @@
 // A dialog's whole call, a whole held message, or what a gate found in a job's work. It is read once, and an answer is for that text alone.
 
-import { $, attempt, count, modal, setText, toast } from "./dom.js";
+import { $, attempt, count, el, fill, modal, setText, toast } from "./dom.js";
 import { confirm, draftOf, setDraft } from "./forms.js";
 import { adjust } from "./place.js";
+import { inOrder } from "./prose.js";
 import { get, post } from "./server.js";
 import { state, update, watch } from "./state.js";
 
@@ -45,7 +46,7 @@ function draw({ id, kind, agent, to, job, words, shown, isBusy, error }) {
   }[kind];
   setText($("approval-facts"), `${facts} · ${count(words.trimEnd().split("\n").length, "line")}`);
   setText($("approval-title"), title);
-  setText($("approval-words"), words);
+  fill($("approval-words"), [words], () => el("span", {}, ...inOrder(words)));
   const ended = waiting ? "This has changed since you opened it. Close it and look again." : "This no longer waits for your answer.";
   setText($("approval-error"), isOpen ? (error ?? "") : ended);
   const why = draftOf(draftName({ id, shown })) ?? "";

@@ -6,7 +6,7 @@ import { post } from "./server.js";
 import { state, update, watch } from "./state.js";
 
 const EARLIER_ARRIVED = "What you sent before did arrive. Send again if this should go as well.";
-const NOT_SAVED = "The board does not answer, so this text is only in this tab. Copy it before you close that.";
+const NOT_SAVED = "The board has not saved this text, so it is only in this tab. Copy it before you close that.";
 
 export const draftOf = (name) => kept(`draft ${name}`);
 export const setDraft = (name, draft) => keep(`draft ${name}`, draft);
@@ -21,7 +21,7 @@ export function draftForm(form, { name, defaults, request, done }) {
   const hasText = (draft) => texts.some((field) => draft[field.name]);
   const report = (draftName, status) => update({ sending: { ...state.sending, [draftName]: status } });
 
-  watch("kept place thread sending connection", () => {
+  watch("kept place thread sending hasFailedToSave", () => {
     const [draft, status] = [current(), state.sending[name()]];
     for (const field of texts) if (field.value !== (draft[field.name] ?? "")) field.value = draft[field.name] ?? "";
     form.ariaBusy = status?.isBusy ? "true" : null;
@@ -31,7 +31,7 @@ export function draftForm(form, { name, defaults, request, done }) {
   form.addEventListener("input", ({ target }) => target.name && setDraft(name(), { ...current(), [target.name]: target.value }));
   form.addEventListener("keydown", (event) => {
     const isTyping = texts.includes(event.target);
-    if (isTyping && event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+    if (isTyping && form.querySelector(".primary") && event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   });
   form.addEventListener("submit", async (event) => {
     event.preventDefault();

@@ -10,8 +10,8 @@ let database, loading, isSaving;
 
 export const kept = (name) => state.kept[name]?.value;
 
-/** Whether this entry is only in this tab, and the board is not there to take it. */
-export const isAtRisk = (name) => unsaved.has(name) && state.connection !== "live" && state.connection !== "connecting";
+/** Whether this entry is only in this tab, since the board has not taken it. */
+export const isAtRisk = (name) => unsaved.has(name) && state.hasFailedToSave;
 
 export function keep(name, value) {
   const at = Math.max(Date.now(), (state.kept[name]?.at ?? 0) + 1);
@@ -27,6 +27,7 @@ async function save() {
   isSaving = true;
   const isSaved = await post("keep", { database, entries }, { keepalive }).then(Boolean, () => false);
   isSaving = false;
+  if (state.hasFailedToSave === isSaved) update({ hasFailedToSave: !isSaved });
   if (!isSaved) return; // The next edit or connection tries again.
   for (const [name, entry] of Object.entries(entries)) if (state.kept[name] === entry) unsaved.delete(name);
   save();

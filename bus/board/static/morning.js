@@ -37,8 +37,9 @@ function drawNight({ project, headline, merge, sections, approvals }) {
   );
 }
 
-function drawRow({ job, subject, words, question, has_landed }, approvals) {
+function drawRow({ job, subject, words, command, question, has_landed }, approvals) {
   const button = (label, act) => link(label, `night ${job}`, act, { "aria-description": subject });
+  const isHeld = approvals.includes(`${job}`);
   return el(
     "li.entry",
     { "data-job": job },
@@ -47,7 +48,8 @@ function drawRow({ job, subject, words, question, has_landed }, approvals) {
       "div.links",
       {},
       question && button("Answer", () => answer(question)),
-      approvals.includes(`${job}`) && button("Review", () => review(job)),
+      command && !question && !isHeld && el("code", {}, command),
+      isHeld && button("Review", () => review(job)),
       job && button("Open", () => openCard(job)),
       has_landed && button("Reject", () => askToReject(job)),
     ),

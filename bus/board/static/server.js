@@ -70,5 +70,8 @@ export const getForView = (path) => ask(`${path}?${view()}`);
 
 export const get = (path, query) => ask(`${path}?${new URLSearchParams(query)}`);
 
+// The server refuses half an emoji, and with it all else in the request.
+const wellFormed = (_, value) => value?.toWellFormed?.() ?? value;
+
 export const post = (path, body, options) =>
-  ask(path, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body), ...options });
+  ask(path, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body, wellFormed), ...options });

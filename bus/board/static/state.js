@@ -25,6 +25,7 @@ export const state = {
   place: {}, // What is open, searched for and filtered: place.js.
   lengths: { cards: 50, needs: 50, messages: 100, thread_length: 100 },
   kept: {}, // Drafts and preferences, which outlast the page: kept.js.
+  hasFailedToSave: false,
   sending: {}, // For each draft: whether it is on its way, or why it was refused.
   dragged: null, // The card in hand, as it was when it was lifted.
   opened: {}, // The open card's last version, and what has been chosen for it.

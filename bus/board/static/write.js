@@ -21,9 +21,18 @@ export function formerly(address) {
 
 // Each agent's Write button has a draft of its own, so that no text changes its recipient unasked.
 export function write(address = "") {
-  const { subject, body } = draftOf(`write ${address}`) ?? { body: true };
-  if (!subject && !body) setDraft(`write ${address}`, null);
+  for (const name of Object.keys(state.kept)) if (name.startsWith("draft write ")) file(name.slice("draft ".length));
   adjust({ dialog: `write ${address}` });
+}
+
+/** Drops a draft that has no text, and moves one that was readdressed to its new recipient's button, if that has none. */
+function file(name) {
+  const draft = draftOf(name);
+  if (!draft) return;
+  const hasText = (one) => one?.subject || one?.body;
+  const isMoving = name !== "write " && name !== `write ${draft.to}` && !hasText(draftOf(`write ${draft.to}`));
+  if (hasText(draft) && isMoving) setDraft(`write ${draft.to}`, draft);
+  if (isMoving || !hasText(draft)) setDraft(name, null);
 }
 
 const addressed = () => state.place.dialog.match(/^write (.*)/)?.[1];
@@ -41,17 +50,6 @@ const message = draftForm(writeForm, {
     if (isEmpty) close();
     showReceipt(receipt);
   },
-});
-
-// A draft that is readdressed becomes the new recipient's, after any text that waits there.
-writeForm.addEventListener("change", () => {
-  const [from, draft] = [addressed(), message()];
-  if (!from || from === draft.to) return;
-  const waiting = draftOf(`write ${draft.to}`) ?? {};
-  const body = [waiting.body, draft.body].filter(Boolean).join("\n\n");
-  setDraft(`write ${draft.to}`, { ...draft, subject: draft.subject || waiting.subject, body, key: null });
-  adjust({ dialog: `write ${draft.to}` });
-  setDraft(`write ${from}`, null);
 });
 
 watch("place kept agents queues", () => {

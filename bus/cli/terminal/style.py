@@ -94,8 +94,8 @@ def age(timestamp: int) -> str:
 def state_word(message: Message) -> str:
     if message.retried_as or (message.is_job and "rejected" in (message.report or {})):
         return "retried" if message.retried_as else "rejected"
-    is_named = message.via in ("parked", "waiting", "withheld", "checking")
-    return f"{message.via}" if is_named else message.status
+    is_named = message.state in ("parked", "waiting", "withheld", "checking")
+    return message.state if is_named else message.status
 
 
 def state_of(message: Message) -> Text:

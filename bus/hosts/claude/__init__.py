@@ -5,24 +5,18 @@ from __future__ import annotations
 import os
 
 from bus import text
-from bus.errors import RefusedError
 from bus.fast import json
 from bus.hosts.base import Host
 from bus.hosts.calls import questions_in_words, words_in
-from bus.hosts.command_lines import narrower
 from bus.hosts.events import Failure, HookEvent
 from bus.system import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
     from bus.agents.model import Agent, Session
-    from bus.hosts.events import Launch, Process, Task
-    from bus.hosts.meter import Meter
-    from bus.kinds import Finding
-    from bus.launch_records import LaunchRecord
+    from bus.hosts.events import Process, Task
 
 MONITOR_DESCRIPTION = "bus mail"  # As in plugin/monitors.json.
 _NOTIFICATION = "<task-notification>"
@@ -42,18 +36,7 @@ class Claude(Host):
     name = "claude"
     title = "Claude Code"
     pid_variable = "CLAUDE_PID"
-    reports_dollars = True
     flag_script = "flag=claude.$CLAUDE_CODE_SESSION_ID.$CLAUDE_PID"
-    startup_dialogs = {  # noqa: RUF012
-        "trust this folder": "Claude Code asks whether to trust its folder; open it and accept",
-        "trust this repository": "Claude Code asks whether to trust the repository; start "
-        "`claude` there once, and accept",
-        "Choose the text style": "Claude Code has not been set up; start it once, and sign in",
-        "use this API key?": "Claude Code asks whether to use your key; start it once and answer",
-        "found in this project": "Claude Code asks about an MCP server; start it there and answer",
-        "Allow external CLAUDE.md": "Claude Code asks about imports; start it there and answer",
-        "Settings Error": "Claude Code cannot read its settings; start it there to see why",
-    }
     event_kinds = {  # noqa: RUF012
         "SessionStart": "start",
         "UserPromptSubmit": "prompt",
@@ -100,38 +83,13 @@ class Claude(Host):
             if moved_from and event.cause == "fork":
                 event.session.moved_from = str(moved_from)
         elif event.kind == "failure":
-            event.failure = _failure(payload.get("error"), event.last_words)
+            event.failure = failure_of(payload.get("error"), event.last_words)
             event.last_words = None
         elif event.kind == "end":
             from bus.hosts.claude import transcript
 
             event.is_moving = transcript.is_continued(event.transcript or "")
         return event
-
-    def check_transcript(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
-        from bus.hosts.claude import transcript
-
-        return transcript.check(event.transcript or "", mark, printed_at)
-
-    def was_rewound(self, event: HookEvent) -> bool:
-        from bus.hosts.claude import transcript
-
-        return transcript.was_rewound(event.transcript or "")
-
-    def last_words(self, event: HookEvent) -> str | None:
-        from bus.hosts.claude import transcript
-
-        return transcript.last_words(event.transcript or "")
-
-    def users_output(self, event: HookEvent, since: int) -> str:
-        from bus.hosts.claude import transcript
-
-        return transcript.users_output(event.transcript or "", since)
-
-    def recent(self, path: str) -> Iterator[tuple[str, str]]:
-        from bus.hosts.claude import transcript
-
-        return transcript.recent(path)
 
     def takes_prompts(self, pid: int) -> bool:
         """An editor or the SDK holds it open in this way."""
@@ -143,35 +101,6 @@ class Claude(Host):
     def is_at_dialog(self, agent: Agent) -> bool | None:
         status = _status(agent)
         return status.get("status") == "waiting" if status.get("entrypoint") == "cli" else None
-
-    def has_run(self, event: HookEvent, since: int) -> bool:
-        from bus.hosts.claude import transcript
-
-        path = event.transcript or ""
-        if event.subagent_id:
-            path = f"{path.removesuffix('.jsonl')}/subagents/agent-{event.subagent_id}.jsonl"
-        return transcript.has_run(path, f"{event.call}", since)
-
-    def never_asks(self, options: list[str], folder: str) -> bool:
-        try:
-            return self.mode_of(options, folder) == "bypassPermissions"
-        except RefusedError:  # Its settings cannot be read, so the safe answer is given.
-            return True
-
-    def can_continue(self, session_id: str) -> bool:
-        from bus.hosts.claude import transcript
-
-        return bool(transcript.find(config_folder(), session_id))
-
-    def resumed_options(
-        self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
-    ) -> list[str]:
-        from bus.hosts.claude import permissions
-
-        mode = narrower(self.recorded_mode(record), callers_mode)
-        chosen = self.options(mode, extra) if callers_mode else ["--permission-mode", mode, *extra]
-        old = record.command, record.cwd or "."
-        return [*permissions.kept(*old, limits, with_grants=callers_mode is None), *chosen]
 
     def title_of(self, agent: Agent) -> str | None:
         status = _status(agent)
@@ -186,80 +115,19 @@ class Claude(Host):
 
         return tasks.of(config_folder(), agents)
 
-    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
-        from bus.hosts.claude import permissions
-
-        return permissions.denials(config_folder(), folder)
-
-    def limits_of(self, parent: Agent, child: Host, folder: str) -> list[str]:
-        from bus.hosts.claude import permissions
-
-        if child is not self:
-            return super().limits_of(parent, child, folder)
-        return permissions.inherited(config_folder(), parent.cwd or folder, folder)
-
     def is_at_empty_prompt(self, screen: list[str], column: int, row: int) -> bool:
         # The prompt is one line between two rules, with the cursor just after its sign.
         above, line, below = [*screen, ""][row - 1 : row + 2] if 0 < row < len(screen) else "   "
         is_boxed = above.startswith("────") and below.startswith("────")
         return is_boxed and column == 2 and line.strip() == "\u276f"
 
-    def permission_of(self, agent: Agent) -> str:
-        from bus.hosts.claude import permissions
-
-        return permissions.proven(super().permission_of(agent))
-
-    def silent_failure(self, agent: Agent) -> Failure | None:
-        """Under --print, it exits without waiting for its StopFailure hook."""
-        from bus.hosts.claude import transcript
-
-        path = transcript.find(config_folder(), f"{agent.session_id}")
-        error = transcript.last_error(path, agent.activity_at)
-        return error and _failure(*error)
-
-    def is_retrying(self, agent: Agent) -> bool:
-        from bus.hosts.claude import transcript
-
-        return transcript.is_retrying(transcript.find(config_folder(), f"{agent.session_id}"))
-
-    def meter(self, folder: str) -> Meter:
-        from bus.hosts.claude.meter import ClaudeMeter
-
-        return ClaudeMeter(config_folder(), folder)
-
     def is_sandboxed(self, agent: Agent) -> bool:
-        from bus.hosts.claude import permissions
+        from bus.hosts.claude import rules
 
-        return permissions.is_sandboxed(config_folder(), agent.cwd or ".")
-
-    def options(self, parent_mode: str | None, extra: list[str]) -> list[str]:
-        from bus.hosts.claude import permissions
-
-        return permissions.within(parent_mode, extra)
-
-    def sandbox_options(self, folder: str) -> list[str]:
-        from bus.hosts.claude import sandbox
-
-        return sandbox.options()
-
-    def joined(self, granted: list[str], others: list[str]) -> list[str]:
-        from bus.hosts.claude import permissions
-
-        return permissions.joined(granted, others) if granted else others
-
-    def mode_of(self, options: list[str], folder: str) -> str:
-        from bus.hosts.claude import permissions
-
-        return permissions.mode_of(config_folder(), options, folder)
-
-    def launch(self, launch: Launch) -> list[str]:
-        mode = ["--print", "--output-format=stream-json", "--verbose"] if launch.is_headless else []
-        mode += [f"--resume={launch.session_id}"] if launch.session_id else []
-        # Without the "--", an option that takes a list would swallow the prompt.
-        return ["claude", "--name", launch.name, *launch.options, *mode, "--", launch.prompt]
+        return rules.is_sandboxed(config_folder(), agent.cwd or ".")
 
 
-def _failure(error: str | None, words: str | None) -> Failure:
+def failure_of(error: str | None, words: str | None) -> Failure:
     from bus.hosts.failures import of_error
 
     failure = of_error(words or f"{error}")

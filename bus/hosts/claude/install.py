@@ -11,7 +11,7 @@ from bus.config_files.json_toml import Layers, prevailing
 from bus.config_files.plan import Plan
 from bus.errors import BusError
 from bus.hosts import shipped
-from bus.hosts.claude import HOST, config_folder, permissions
+from bus.hosts.claude import HOST, config_folder, rules
 from bus.hosts.installer import Installer
 
 _PREDECESSOR = "tmux-message-bus"
@@ -62,11 +62,11 @@ class Claude(Installer):
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         try:
-            for path, words, remedy in _blocks(permissions.policy(str(self.config))):
+            for path, words, remedy in _blocks(rules.policy(str(self.config))):
                 yield findings.fail(f"{path} {words}", f"ask your administrator to {remedy}")
         except BusError as error:
             yield findings.of_error(error)
-        of_project = permissions.project_files(self.project) if self.project else []
+        of_project = rules.project_files(self.project) if self.project else []
         for path in dict.fromkeys([self._settings, *of_project]):
             try:
                 chosen = plan.load(path)

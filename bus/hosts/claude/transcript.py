@@ -11,13 +11,16 @@ import os
 
 from bus.fast import json
 from bus.hosts.calls import call_in_words, whole_call, words_in
-from bus.hosts.transcripts import lines_backwards, timestamp
+from bus.hosts.claude import config_folder, failure_of
+from bus.hosts.events import Failure, HookEvent
+from bus.hosts.transcripts import Transcript, lines_backwards, timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+    from bus.agents.model import Agent
     from bus.kinds import Finding
 
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, AttributeError)
@@ -205,3 +208,35 @@ def _chain(path: str, skipped: list[bytes] | None = None) -> Iterator[dict[str, 
             wanted = row["parentUuid"] or row.get("logicalParentUuid")
         elif skipped is not None:
             skipped.append(line)
+
+
+class ClaudeTranscript(Transcript):
+    def check(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
+        return check(event.transcript or "", mark, printed_at)
+
+    def was_rewound(self, event: HookEvent) -> bool:
+        return was_rewound(event.transcript or "")
+
+    def last_words(self, event: HookEvent) -> str | None:
+        return last_words(event.transcript or "")
+
+    def users_output(self, event: HookEvent, since: int) -> str:
+        return users_output(event.transcript or "", since)
+
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        return recent(path)
+
+    def has_run(self, event: HookEvent, since: int) -> bool:
+        path = event.transcript or ""
+        if event.subagent_id:
+            path = f"{path.removesuffix('.jsonl')}/subagents/agent-{event.subagent_id}.jsonl"
+        return has_run(path, f"{event.call}", since)
+
+    def silent_failure(self, agent: Agent) -> Failure | None:
+        """Under --print, it exits without waiting for its StopFailure hook."""
+        path = find(config_folder(), f"{agent.session_id}")
+        error = last_error(path, agent.activity_at)
+        return error and failure_of(*error)
+
+    def is_retrying(self, agent: Agent) -> bool:
+        return is_retrying(find(config_folder(), f"{agent.session_id}"))

@@ -11,27 +11,20 @@ import pwd
 import sys
 
 from bus.agents.model import Session
-from bus.errors import RefusedError
-from bus.hosts import shell_noise, transcripts
+from bus.hosts import shell_noise
 from bus.hosts.base import CHILD_VARIABLE, Host
 from bus.hosts.calls import words_in
-from bus.hosts.codex import transcript
-from bus.hosts.command_lines import narrower, shell_word
-from bus.hosts.events import Failure, HookEvent, HookReply
+from bus.hosts.command_lines import shell_word
+from bus.hosts.events import HookEvent, HookReply
 from bus.system import folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
-    from pathlib import Path
+    from collections.abc import Mapping
     from typing import Any
 
     from bus.agents.model import Agent
-    from bus.hosts.events import Launch, Process
-    from bus.hosts.meter import Meter
-    from bus.hosts.transcripts import Row
-    from bus.kinds import Finding
-    from bus.launch_records import LaunchRecord
+    from bus.hosts.events import Process
 
 _AFTER_CLEAR = (
     "bus: Codex does not say which session was cleared, so this one has a new mailbox and is not "
@@ -43,7 +36,9 @@ def config_folder(env: Mapping[str, str] = os.environ) -> str:
     return env.get("CODEX_HOME") or os.path.expanduser("~/.codex")
 
 
-def _own_rollout() -> str:
+def own_rollout() -> str:
+    from bus.hosts.codex import transcript
+
     return transcript.find(config_folder(), os.environ["CODEX_THREAD_ID"])
 
 
@@ -72,19 +67,12 @@ class Codex(Host):
     wake_fix = "start Codex with `codex` on its PATH"
     arm_command = "$bus"
     sandbox_program = "codex-linux-sandbox"
-    startup_dialogs = {  # noqa: RUF012
-        "Hooks need review": "Codex asks whether to trust the hooks; start it once and accept",
-        "Trust this folder?": "Codex asks whether to trust its folder; open it there and accept",
-        "Sign in with ChatGPT": "Codex asks you to sign in; run `codex login`",
-        "Skip until next version": "Codex offers an update; start it once, and update or skip it",
-        "Use existing model": "Codex offers a new model; start it once and choose",
-    }
 
     def size(self, words: str) -> int:
         """It allows 2,500 tokens, and takes four bytes for a token."""
         return len(words.encode(errors="replace"))
 
-    def launcher(self) -> str:
+    def bus_command(self) -> str:
         return shell_word(os.path.join(config_folder(), "skills", "bus", "bus"))
 
     def session(self, session_id: str, env: Mapping[str, str], cwd: str | None) -> Session:
@@ -98,7 +86,7 @@ class Codex(Host):
         return self.session(session_id, os.environ, folders.current())
 
     def is_in_sandbox(self) -> bool:
-        """It sets the first on macOS only, and the second unless the network is allowed."""
+        """CODEX_SANDBOX is set on macOS only, and the other wherever the network is closed."""
         return any(map(os.environ.get, ("CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED")))
 
     def is_confined(self, agent: Agent) -> bool:
@@ -109,6 +97,8 @@ class Codex(Host):
         return os.path.basename(command[0]).startswith("codex")  # Its sandbox's first one too.
 
     def event(self, payload: dict[str, Any], process: Process) -> HookEvent:
+        from bus.hosts.codex import transcript
+
         event = super().event(payload, process)
         event.in_subagent = "agent_id" in payload
         event.turn = payload.get("turn_id")
@@ -139,73 +129,18 @@ class Codex(Host):
             shell = "zsh" if sys.platform == "darwin" else "bash"
         return shell_noise.of(shell)
 
-    def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
-        return transcripts.rows_since(event.transcript, since, transcript.row)
-
-    def check_transcript(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
-        def is_whole(words: str) -> bool:
-            _, *after = words.split(mark.strip("<>"))
-            return len(after) > 1 and "Full hook output saved to" not in after[-1]
-
-        rows = self.conversation(event, printed_at)
-        return None if rows is None else transcripts.check(rows, is_whole)
-
-    def recent(self, path: str) -> Iterator[tuple[str, str]]:
-        return transcript.recent(path)
-
     def takes_answers(self, *, is_headless: bool) -> bool:
         """In a terminal, it shows the dialog only after the hook. Only JSON can allow a call."""
         return is_headless and not self.noise()
 
-    def never_asks(self, options: list[str], folder: str) -> bool:
-        from bus.hosts.codex import options as command_line
-
-        return command_line.approval(config_folder(), options, folder) == "never"
-
-    def recorded_mode(self, record: LaunchRecord) -> str:
-        try:
-            return transcript.permission(record.transcript or "")
-        except RefusedError:
-            raise RefusedError(
-                "its sandbox hid files, which bus cannot pass on",
-                f"run `codex resume {record.session_id}` with its old options",
-            ) from None
-
-    def resumed_options(
-        self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
-    ) -> list[str]:
-        from bus.hosts.codex import options as command_line
-
-        mode = narrower(self.recorded_mode(record), callers_mode)
-        if mode == "bypassPermissions":
-            old = ["--sandbox", transcript.NO_SANDBOX, "--ask-for-approval", "never"]
-        elif callers_mode:
-            return [*limits, *self.options(mode, extra)]
-        else:
-            old = self.limits(mode)
-            if record.permission_mode == "bypassPermissions":  # It never asked, in its sandbox.
-                old = command_line.overridden(old, ["--ask-for-approval", "never"])
-        return [*limits, *command_line.overridden(old, extra)]
-
-    def silent_failure(self, agent: Agent) -> Failure | None:
-        from bus.hosts.codex import failures
-
-        return failures.of_turn(transcript.end_of_turn(config_folder(), agent) or {})
-
-    def is_run_retrying(self, files: Path) -> bool:
-        from bus.hosts.meter import OUTPUT
-
-        return transcript.is_reconnecting(str(files / OUTPUT))
-
-    def meter(self, folder: str) -> Meter:
-        from bus.hosts.codex.meter import CodexMeter
-
-        return CodexMeter(config_folder())
-
     def is_sandboxed(self, agent: Agent) -> bool:
-        return transcript.is_sandboxed(_own_rollout())
+        from bus.hosts.codex import transcript
+
+        return transcript.is_sandboxed(own_rollout())
 
     def is_idle(self, agent: Agent) -> bool:
+        from bus.hosts.codex import transcript
+
         return bool(transcript.end_of_turn(config_folder(), agent))
 
     def wake_command(self, agent: Agent, words: str) -> list[str] | None:
@@ -214,57 +149,6 @@ class Codex(Host):
         program = shutil.which("codex")
         options = [f"--thread={agent.session_id}", f"--message={words}"]
         return [program, "queue", *options] if program else None
-
-    def permission_of(self, agent: Agent) -> str:
-        # Its hooks say bypassPermissions of any session that never asks, sandboxed or not.
-        # By thread, since a subagent may be allowed less than its session.
-        return transcript.permission(_own_rollout())
-
-    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
-        from bus.hosts.codex import permissions
-
-        return permissions.denials(config_folder(), folder)
-
-    def limits(self, parent_mode: str) -> list[str]:
-        from bus.hosts.codex import permissions
-
-        return permissions.limits(config_folder(), parent_mode)
-
-    def sandbox_options(self, folder: str) -> list[str]:
-        from bus.hosts import sandbox_trial
-
-        sandbox_trial.require(self.title, ["codex", "sandbox", "--", "true"], "install bubblewrap")
-        return ["--sandbox", "workspace-write", "--ask-for-approval", "never"]
-
-    def joined(self, granted: list[str], others: list[str]) -> list[str]:
-        from bus.hosts.codex import options as command_line
-
-        if granted[:1] != ["--sandbox"]:
-            return [*granted, *others]
-        return command_line.overridden(granted[:4], [*granted[4:], *others])
-
-    def mode_of(self, options: list[str], folder: str) -> str:
-        from bus.hosts.codex import options as command_line
-
-        return command_line.sandbox(config_folder(), options, folder)
-
-    def require_a_start(self, options: list[str], folder: str, *, is_headless: bool) -> None:
-        from bus.hosts.codex import options as command_line
-
-        if is_headless:
-            command_line.require_a_headless_start(config_folder(), options, folder)
-
-    def launch(self, launch: Launch) -> list[str]:
-        from bus.hosts.codex import options as command_line
-
-        resume, thread = (["resume"], [launch.session_id]) if launch.session_id else ([], [])
-        if launch.is_headless:
-            # It would refuse a folder outside git, even one that its user trusts.
-            mode = ["exec", "--json", "--skip-git-repo-check"]
-            words = [*mode, *command_line.for_exec(launch.options), *resume]
-        else:  # In the daemon it would have another session's environment, and outlive its window.
-            words = [*resume, "--no-daemon", *launch.options]
-        return ["codex", *words, "--", *thread, launch.prompt]
 
 
 HOST = Codex()

@@ -16,7 +16,7 @@ from bus.config_files.json_toml import lookup, prevailing
 from bus.config_files.plan import Plan
 from bus.errors import BusError
 from bus.hosts import shipped
-from bus.hosts.codex import HOST, config_folder, permissions
+from bus.hosts.codex import HOST, config_folder, rules
 from bus.hosts.installer import Installer
 
 _NOTE = "In Codex, only your user can let mail other than answers wake you, by typing `$bus`."
@@ -139,8 +139,8 @@ class Codex(Installer):
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
         try:
-            required = permissions.requirements()
-            layers = permissions.settings(str(self.config), self.project)
+            required = rules.requirements()
+            layers = rules.settings(str(self.config), self.project)
         except BusError as error:
             yield findings.of_error(error)
             return

@@ -2,7 +2,7 @@
 
 from bus.config_files.json_toml import prevailing
 from bus.errors import RefusedError
-from bus.hosts.codex import permissions
+from bus.hosts.codex import rules
 from bus.hosts.codex.transcript import NO_SANDBOX
 from bus.hosts.command_lines import values_of
 
@@ -30,8 +30,8 @@ def sandbox(config: str, options: list[str], folder: str) -> str:
     if _BYPASS & set(options):
         return NO_SANDBOX
     given = _given(options, _SANDBOX, _SANDBOX_KEYS)
-    _, chosen = prevailing(permissions.settings(config, folder), *_SANDBOX_KEYS)
-    usual = "workspace-write" if permissions.is_trusted(config, folder) else "read-only"
+    _, chosen = prevailing(rules.settings(config, folder), *_SANDBOX_KEYS)
+    usual = "workspace-write" if rules.is_trusted(config, folder) else "read-only"
     return str([chosen or usual, *given][-1])
 
 
@@ -39,7 +39,7 @@ def approval(config: str, options: list[str], folder: str) -> str:
     """Returns the approval policy that a session with these options starts with."""
     if _BYPASS & set(options):
         return "never"
-    _, chosen = prevailing(permissions.settings(config, folder), *_APPROVAL_KEYS)
+    _, chosen = prevailing(rules.settings(config, folder), *_APPROVAL_KEYS)
     return str([chosen or "on-request", *_given(options, _APPROVAL, _APPROVAL_KEYS)][-1])
 
 
@@ -63,7 +63,7 @@ def _given(options: list[str], flags: tuple[str, ...], keys: tuple[str, ...]) ->
 
 def require_a_headless_start(config: str, options: list[str], folder: str) -> None:
     """`codex exec` does not ask whether to trust its folder, nor for leave to run `bus reply`."""
-    if not permissions.is_trusted(config, folder):
+    if not rules.is_trusted(config, folder):
         fix = "start `codex` there once, and trust it when asked"
         raise RefusedError(f"Codex does not trust {folder}", fix)
     has_a_profile = values_of(options, "-p", "--profile")  # That may choose another sandbox.

@@ -9,8 +9,11 @@ from itertools import islice
 
 from bus.errors import RefusedError
 from bus.fast import json
+from bus.hosts import transcripts
 from bus.hosts.calls import call_in_words, words_in
-from bus.hosts.transcripts import lines_backwards, recent_rows
+from bus.hosts.codex import config_folder
+from bus.hosts.events import Failure, HookEvent
+from bus.hosts.transcripts import Transcript, lines_backwards, recent_rows
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
     from bus.agents.model import Agent
     from bus.hosts.transcripts import Row
+    from bus.kinds import Finding
 
 NO_SANDBOX = "danger-full-access"
 _NOT_UNDERSTOOD = (OSError, ValueError, KeyError, TypeError, StopIteration)
@@ -140,3 +144,24 @@ def _require_nothing_hidden(entries: list[dict[str, Any]]) -> None:
             "a child could read files that your sandbox hides, which is more permission than you "
             "have; ask your user to run the command"
         )
+
+
+class CodexTranscript(Transcript):
+    def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
+        return transcripts.rows_since(event.transcript, since, row)
+
+    def check(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
+        def is_whole(words: str) -> bool:
+            _, *after = words.split(mark.strip("<>"))
+            return len(after) > 1 and "Full hook output saved to" not in after[-1]
+
+        rows = self.conversation(event, printed_at)
+        return None if rows is None else transcripts.check(rows, is_whole)
+
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        return recent(path)
+
+    def silent_failure(self, agent: Agent) -> Failure | None:
+        from bus.hosts.codex import failures
+
+        return failures.of_turn(end_of_turn(config_folder(), agent) or {})

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from bus.config_files.json_toml import prevailing, with_comments
-from bus.hosts.gemini import permissions
+from bus.hosts.gemini import rules
 
 _LIST = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
 
@@ -19,17 +19,17 @@ def is_trusted(config: str, folder: str) -> bool:
     forced = os.environ.get("GEMINI_CLI_TRUST_WORKSPACE")
     if forced == "false" or os.environ.get("GEMINI_RESTRICTED_MODE") == "true":
         return False
-    _, asks = prevailing(permissions.layers(config, None), "security.folderTrust.enabled")
+    _, asks = prevailing(rules.layers(config, None), "security.folderTrust.enabled")
     if forced == "true" or asks is False:
         return True
-    rules, place = _rules(config), Path(folder).resolve()
+    chosen, place = _rules(config), Path(folder).resolve()
 
     def covers(path: str) -> bool:
-        top = Path(path).parent if rules[path] == "TRUST_PARENT" else Path(path)
+        top = Path(path).parent if chosen[path] == "TRUST_PARENT" else Path(path)
         return place.is_relative_to(top.resolve())
 
-    longest = max(filter(covers, rules), key=len, default="")
-    return rules.get(longest) in ("TRUST_FOLDER", "TRUST_PARENT")
+    longest = max(filter(covers, chosen), key=len, default="")
+    return chosen.get(longest) in ("TRUST_FOLDER", "TRUST_PARENT")
 
 
 def complaint(folder: str) -> tuple[str, str]:

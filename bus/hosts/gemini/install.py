@@ -15,7 +15,7 @@ from bus.config_files.json_toml import lookup, prevailing, with_comments
 from bus.config_files.plan import Plan
 from bus.errors import RefusedError
 from bus.hosts import shipped
-from bus.hosts.gemini import HOST, config_folder, folder_trust, permissions
+from bus.hosts.gemini import HOST, config_folder, folder_trust, rules
 from bus.hosts.installer import Installer
 
 _NOTE = "In Gemini CLI a heredoc needs permission, so put several lines in quotes too."
@@ -68,7 +68,7 @@ class Gemini(Installer):
             raise RefusedError(
                 f"{self._policy} holds your own rules", fix="rename it, and install again"
             )
-        programs = ("bus", HOST.launcher())
+        programs = ("bus", HOST.bus_command())
         prefixes = [f"{bus} {command}" for bus in programs for command in shipped.MAIL_COMMANDS]
         rule = {"toolName": "run_shell_command", "commandPrefix": prefixes, "decision": "allow"}
         # At the lowest priority, any rule of the user's own comes first.
@@ -90,7 +90,7 @@ class Gemini(Installer):
         return (plan.read(self._policy) or _POLICY_HEAD).startswith(_POLICY_HEAD)
 
     def _is_sandboxed(self) -> bool:
-        layers = permissions.layers(str(self.config), None)
+        layers = rules.layers(str(self.config), None)
         return bool(prevailing(layers, "security.toolSandboxing")[1])
 
     def _sandbox_modes(self, plan: Plan) -> str | None:
@@ -106,7 +106,7 @@ class Gemini(Installer):
         return found
 
     def conflicts(self, plan: Plan) -> Iterator[Finding]:
-        layers = permissions.layers(str(self.config), folder := self.project)
+        layers = rules.layers(str(self.config), folder := self.project)
         path, is_on = prevailing(layers, "hooksConfig.enabled")
         if is_on is False:
             fix = "have hooksConfig.enabled set to true there"

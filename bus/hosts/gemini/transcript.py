@@ -8,15 +8,20 @@ from __future__ import annotations
 import os
 
 from bus.fast import json
+from bus.hosts import transcripts
 from bus.hosts.calls import call_in_words, words_in
-from bus.hosts.transcripts import lines_backwards, recent_rows, timestamp
+from bus.hosts.events import HookEvent
+from bus.hosts.gemini import ask_its_pane
+from bus.hosts.transcripts import Transcript, lines_backwards, recent_rows, timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+    from bus.agents.model import Agent
     from bus.hosts.transcripts import Row
+    from bus.kinds import Finding
 
 _AFTER_A_SUMMARY = b'"Got it. Thanks for the additional context!"'
 
@@ -100,3 +105,31 @@ def is_subagents_turn(path: str, session_id: str) -> bool:
             return any(record.stat().st_mtime_ns >= main for record in subagents)
     except OSError:
         return False
+
+
+class GeminiTranscript(Transcript):
+    def conversation(self, event: HookEvent, since: int) -> list[Row] | None:
+        return transcripts.rows_since(event.transcript, since, row)
+
+    def check(self, event: HookEvent, mark: str, printed_at: int) -> Finding | None:
+        def is_whole(words: str) -> bool:
+            """A cut leaves an empty line, and a frame has none."""
+            _, *after = words.split(mark.strip("<>"))
+            return len(after) > 1 and "\n\n" not in after[0]
+
+        if (rows := self.conversation(event, printed_at)) is None:
+            return None
+        is_over = event.kind not in ("tools", "stop")  # A cancelled prompt stays in the record.
+        return transcripts.check(rows + [("break", "")] * is_over, is_whole)
+
+    def has_compacted(self, event: HookEvent, since: int) -> bool:
+        # Its PreCompress hook is no help: that runs before every request, needed or not.
+        return has_summary(event.transcript or "", since)
+
+    def recent(self, path: str) -> Iterator[tuple[str, str]]:
+        return recent(path)
+
+    def is_retrying(self, agent: Agent) -> bool:
+        from bus.hosts.gemini import failures
+
+        return failures.shows_a_retry(ask_its_pane(agent, "capture-pane"))

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bus.hosts.opencode import ASKS, KEEPS
-from bus.hosts.opencode.permissions import Rule, matches
+from bus.hosts.opencode.rules import Rule, matches
 
 Setting = dict[str, dict[str, str]]
 """Actions by pattern, by permission."""

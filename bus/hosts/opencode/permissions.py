@@ -1,139 +1,72 @@
-"""What an OpenCode session may do, by the rules that its plugin reports for the agent at work.
+"""What OpenCode lets an agent do."""
 
-They come from many files, from variables and from servers, so only OpenCode knows them all. They
-are kept for each process, since a session's commands can change its row and its variables.
-"""
+import os
 
-import re
-from typing import Any, NamedTuple
+from bus.agents.model import NEVER_ASKS, Agent
+from bus.errors import RefusedError
+from bus.fast import json
+from bus.hosts.base import Host
+from bus.hosts.command_lines import narrower, values_of
+from bus.hosts.opencode import ASKS, KEEPS, asked_in, is_variable, project_code, rules
+from bus.hosts.permissions import Permissions
+from bus.launch_records import LaunchRecord
 
-from bus.agents.model import NEVER_ASKS
-from bus.hosts import journal
-from bus.system import processes
-
-ACTING = ("bash", "edit", "webfetch", "websearch")
-"""The permissions that OpenCode gives by default, and that a host which asks would ask about."""
-
-AUTO_FLAGS = ("--auto", "--yolo", "--dangerously-skip-permissions")
-
-_ACTIONS = ("allow", "ask", "deny")
-_OF_ITS_MANNER = ("question", "plan_enter", "plan_exit", "todowrite", "doom_loop")
+_NO_EDITS = f'{KEEPS}=[["edit","*","deny"]]'
 
 
-def matches(text: str, wildcard: str) -> bool:
-    """As OpenCode matches: with `*` and `?`, and a last ` *` may stand for nothing."""
-    expression = re.escape(wildcard.removesuffix(" *")).replace(r"\*", ".*").replace(r"\?", ".")
-    return bool(re.fullmatch(expression + "( .*)?" * wildcard.endswith(" *"), text, re.DOTALL))
+_UNKNOWN = "(whatever it is: bus's plugin has not reported this OpenCode's rules)"
 
 
-class Rule(NamedTuple):
-    """Of an agent's rules, the last that matches a call decides."""
+class OpenCodePermissions(Permissions):
+    def never_asks(self, options: list[str], folder: str) -> bool:
+        return "bash" not in asked_in(options)
 
-    permission: str
-    pattern: str
-    action: str
+    def mode_of(self, options: list[str], folder: str) -> str:
+        asks = asked_in(options)
+        return f"asks before {', '.join(asks)}" if asks else "as its settings allow"
 
-    @property
-    def name(self) -> str:
-        return self.permission.removesuffix(" *")  # No permission's name has a space.
+    def permission_of(self, agent: Agent) -> str:
+        at_work = rules.of_caller()
+        return at_work.mode if at_work else narrower(super().permission_of(agent), "default")
 
-    @property
-    def always_asks(self) -> bool:
-        return (self.pattern, self.action) == ("*", "ask")
+    def denials(self, folder: str, *, of_caller: bool) -> list[str]:
+        if not of_caller:
+            return []
+        at_work = rules.of_caller()
+        return [*map(str, at_work.restrictions())] if at_work else [_UNKNOWN]
 
-    def covers(self, other: "Rule") -> bool:
-        return matches(other.name, self.name) and matches(other.pattern, self.pattern)
+    def limits_of(self, parent: Agent, child: Host, folder: str) -> list[str]:
+        if os.environ.get("BUS_OPENCODE_IS_SUBAGENT"):
+            raise RefusedError(
+                "a child would not be under the rules of a subagent, or of a conversation in the "
+                "background; leave the command to the conversation on screen"
+            )
+        if child is not self.host or not (at_work := rules.of_caller()):
+            return super().limits_of(parent, child, folder)
+        self.require_no_new_code(parent.cwd, folder)
+        asks, kept = at_work.for_a_child()
+        keeps = [f"{KEEPS}={json.dumps([*map(list, each)])}" for each in kept]
+        return [*(f"{ASKS}={name}" for name in asks), *keeps]
 
-    def is_weaker_than(self, other: "Rule") -> bool:
-        return _ACTIONS.index(self.action) < _ACTIONS.index(other.action)
+    def require_no_new_code(self, parents_folder: str | None, folder: str) -> None:
+        project_code.require_none_new(parents_folder, folder)
 
-    def may_lift(self, other: "Rule") -> bool:
-        """Whether, coming later, it could allow more of some call than the other does."""
-        overlaps = matches(self.name, other.name) or matches(other.name, self.name)
-        return overlaps and self.is_weaker_than(other)
+    def limits(self, parent_mode: str) -> list[str]:
+        reads_only = [_NO_EDITS, "--agent=plan"] if parent_mode in ("plan", "dontAsk") else []
+        return [_asking_as(parent_mode), *reads_only]
 
-    def __str__(self) -> str:
-        return f'permission.{self.name}: "{self.pattern}" = {self.action}'
-
-
-# OpenCode's own, and what a child's mode holds by itself.
-_NOT_THE_USERS = (
-    *(Rule("read", "*.env", "ask"), Rule("read", "*.env.*", "ask")),
-    *(Rule("task", "general", "deny"), Rule("edit", "*", "deny")),
-)
-
-
-class Agent(NamedTuple):
-    """One of OpenCode's agents, such as build or plan."""
-
-    name: str
-    rules: list[Rule]
-    is_auto: bool
-    """The session approves each of its own dialogs."""
-
-    def usual(self, permission: str) -> str:
-        """Returns what happens to a call that no rule names."""
-        blanket = Rule(permission, "*", "ask")
-        action = next((r for r in reversed(self.rules) if r.covers(blanket)), blanket).action
-        return "allow" if action == "ask" and self.is_auto else action
-
-    def allowed_by_name(self, permission: str) -> list[Rule]:
-        """Returns the rules in force that allow some calls of that permission."""
-        own = (rule for rule in self.rules if matches(permission, rule.name))
-        calls = [rule._replace(permission=permission) for rule in own]
-        return [
-            rule
-            for place, rule in enumerate(calls)
-            if rule.action == "allow" and not any(each.covers(rule) for each in calls[place + 1 :])
-        ]
-
-    @property
-    def mode(self) -> str:
-        """The permission mode that bounds its children."""
-        if self.name == "plan" or self.usual("edit") == "deny":
-            return "plan"
-        if self.usual("edit") == "ask":
-            return "default"
-        return NEVER_ASKS if self.usual("bash") == "allow" else "acceptEdits"
-
-    def restrictions(self) -> dict[Rule, list[Rule]]:
-        """Returns the user's rules that deny, or ask about some calls, and their exceptions."""
-        found = {}
-        for place, rule in enumerate(self.rules):
-            later = self.rules[place + 1 :]
-            restricts = rule.action != "allow" and not rule.always_asks
-            plain = rule._replace(permission=rule.name.rstrip("*"))
-            is_users = plain not in _NOT_THE_USERS and rule.permission not in _OF_ITS_MANNER
-            if restricts and is_users and not any(each.covers(rule) for each in later):
-                found[rule] = [each for each in later if each.may_lift(rule)]
-        return found
-
-    def for_a_child(self) -> tuple[list[str], list[list[Rule]]]:
-        """Returns what it asks about, and each rule that binds a child, then its exceptions."""
-        asks = [name for name in ACTING if self.usual(name) == "ask"]
-        kept = [[Rule(name, "*", "ask"), *self.allowed_by_name(name)] for name in asks]
-        return asks, kept + [[rule, *more] for rule, more in self.restrictions().items()]
+    def resumed_options(
+        self, record: LaunchRecord, callers_mode: str | None, limits: list[str], extra: list[str]
+    ) -> list[str]:
+        """Keeps its last agent. What made it ask may have been a variable, which is lost."""
+        own = [word for word in record.as_child.get("options", ()) if is_variable(word)]
+        if not own and (mode := self.recorded_mode(record)) != NEVER_ASKS:
+            own = [_asking_as(mode)]
+        options = [*own, *limits, *self.options(callers_mode, extra)]
+        last = [] if values_of(options, "--agent") else values_of(record.command, "--agent")[-1:]
+        return [*options, *(f"--agent={name}" for name in last)]
 
 
-def _path(pid: int | None) -> str:
-    return journal.path_of("opencode", f"process {pid} {processes.stamp(pid)}")
-
-
-def keep(pid: int, note: dict[str, Any]) -> None:
-    journal.add(_path(pid), note)
-
-
-def of_process(pid: int | None) -> Agent | None:
-    note = next(journal.recent(_path(pid)), {})
-    if not note.get("rules"):
-        return None
-    rules = [Rule(each["permission"], each["pattern"], each["action"]) for each in note["rules"]]
-    is_auto = note.get("is_auto")
-    if is_auto is None:  # There is no screen to tell.
-        is_auto = any(word.partition("=")[0] in AUTO_FLAGS for word in processes.command(pid))
-    return Agent(note["agent"], rules, is_auto)
-
-
-def of_caller() -> Agent | None:
-    """Returns the agent of the nearest OpenCode above this command."""
-    return next(filter(None, map(of_process, processes.ancestors())), None)
+def _asking_as(mode: str) -> str:
+    may_edit = mode in ("acceptEdits", "auto")
+    return f"{ASKS}=bash,webfetch,websearch" + ("" if may_edit else ",edit")

@@ -32,7 +32,7 @@ from bus.store import error_log
 from bus.store.database import Store
 from bus.wake import policy
 from bus.workers import private, spending
-from bus.workers.child.orders import Orders
+from bus.workers.child.assignment import Assignment
 from bus.workers.child.silence import Silence
 from bus.workers.commands import Runner
 from bus.workers.landing import second_reader, verdicts
@@ -69,16 +69,18 @@ class Attempt:
     job: Message
     record: children.Child
 
-    def __init__(self, store: Store, orders: Orders) -> None:
-        self.store, self.orders, self.terms = store, orders, orders.terms
+    def __init__(self, store: Store, assignment: Assignment) -> None:
+        self.store, self.assignment, self.terms = store, assignment, assignment.terms
         self.host = hosts.get(self.terms.host)
-        self.folder = private.folder_of(store.path, orders.agent_id)
-        self.meter = self.host.meter(str(self.folder))
+        self.folder = private.folder_of(store.path, assignment.agent_id)
+        self.meter = self.host.launching.meter(str(self.folder))
         self.locks: list[int] = []
         self.is_handed_in = self.hangs_after_its_reply = False
         self.signal: OverError | None = None
         """Set by a signal handler, and raised at the next look."""
-        self._counted = self.meter.read(orders.session_id)  # What a resumed one had spent before.
+        self._counted = self.meter.read(
+            assignment.session_id
+        )  # What a resumed one had spent before.
         self._counted_at = time.monotonic()
         self._time_left: int | None = None
         self._interrupted_at: float | None = None
@@ -87,7 +89,7 @@ class Attempt:
         self._wants_a_place = False
         self._listeners = ExitStack()
         self._exits, self._exited = os.pipe()
-        self.child = registry.get(store, orders.agent_id)
+        self.child = registry.get(store, assignment.agent_id)
         self._listen()
 
     def _listen(self) -> None:
@@ -130,25 +132,25 @@ class Attempt:
 
     def runner(self) -> Runner:
         """Runs commands for this try, and stops them if it ends."""
-        return self.terms.runner(self.orders.env, lambda: self.pause(0), self.locks)
+        return self.terms.runner(self.assignment.env, lambda: self.pause(0), self.locks)
 
     def log(self, error: Exception) -> None:
         if (words := for_the_log(error)) != self._last_error:
-            error_log.write_error(self.store.path, f"supervisor of #{self.orders.job}", error)
+            error_log.write_error(self.store.path, f"supervisor of #{self.assignment.job}", error)
         self._last_error = words
 
     def refresh(self) -> bool:
         """Reads the rows again, in a transaction. Returns whether the job is still this child's."""
         try:
             self.child = registry.get(self.store, self.child.agent_id)
-            self.job = job = storage.get(self.store, self.orders.job)
+            self.job = job = storage.get(self.store, self.assignment.job)
         except NotFoundError:  # The database was restored.
             return False
         record = children.if_working_on(self.store, job, self.child.agent_id)
         if record is None or not job.is_unfinished:
             return False
         self.record = record
-        return job.is_held_by(self.child) or not job_rules.is_shared(self.store, job)
+        return job.is_claimed_by(self.child) or not job_rules.is_shared(self.store, job)
 
     def require_job(self) -> None:
         if not self.refresh():
@@ -175,12 +177,12 @@ class Attempt:
         self._watch_for_silence()
 
     def _require_a_use_for_a_verdict(self) -> None:
-        if not (reviews := self.orders.reviews):
+        if not (reviews := self.assignment.reviews):
             return
         with self.store.read() as store:
             if not second_reader.awaiting(store, reviews.job, self.job.id):
                 raise StoppedError("its verdict is no longer wanted")
-        if self.job.via != "checking" and self._waits_for_others():
+        if self.job.state != "checking" and self._waits_for_others():
             raise SilentError("it asked a question in place of a verdict")
 
     def count(self, *, is_last: bool = False) -> None:
@@ -193,12 +195,14 @@ class Attempt:
         amounts = {"seconds": round(now - self._counted_at, 1), "tokens": tokens}
         amounts |= {} if usage.cost_usd is None else {"cost_usd": cost}
         with self.store.write(durable=False) as store:
-            reviews = self.orders.reviews
-            reports.add(store, self.orders.job, seconds=amounts.pop("seconds"))
-            reports.add(store, reviews.job if reviews else self.orders.job, **amounts)
+            reviews = self.assignment.reviews
+            reports.add(store, self.assignment.job, seconds=amounts.pop("seconds"))
+            reports.add(store, reviews.job if reviews else self.assignment.job, **amounts)
             spending.add(store, self.terms.limits, tokens, cost)
-            denied = reports.of(store, self.orders.job).get("denied", []) + usage.denied
-            reports.update(store, self.orders.job, denied=[*dict.fromkeys(denied)][:_MOST_DENIED])
+            denied = reports.of(store, self.assignment.job).get("denied", []) + usage.denied
+            reports.update(
+                store, self.assignment.job, denied=[*dict.fromkeys(denied)][:_MOST_DENIED]
+            )
         self._counted, self._counted_at = usage, now
 
     def _enforce_caps(self) -> None:
@@ -207,7 +211,7 @@ class Attempt:
         if is_asked and any(cap.tokens for cap in caps):
             time.sleep(self.meter.lag)
         self.count()
-        if self.job.via != "checking":  # Work that has been handed in is still checked.
+        if self.job.state != "checking":  # Work that has been handed in is still checked.
             if why := spending.reached(self.store, caps):
                 raise StoppedError(why)
             if is_asked and self._counted.cost_usd is None and any(cap.cost_usd for cap in caps):
@@ -224,7 +228,7 @@ class Attempt:
         """Records what no hook tells: a host that is retrying, has failed, or was interrupted."""
         store, child = self.store, self.child
         is_quiet = child.activity != "idle" and store.now - child.last_seen > _QUIET
-        if is_quiet and (failure := self.host.silent_failure(child)):
+        if is_quiet and (failure := self.host.transcript.silent_failure(child)):
             with store.write():
                 failed_turns.record(store, child, failure)
         elif child.limited_since or (is_quiet and self._is_retrying()):
@@ -240,7 +244,9 @@ class Attempt:
             self.tell(frame.interrupted(child.name, self.job), f"interrupted {child.activity_at}")
 
     def _is_retrying(self) -> bool:
-        return self.host.is_retrying(self.child) or self.host.is_run_retrying(self.folder)
+        return self.host.transcript.is_retrying(self.child) or self.host.launching.is_run_retrying(
+            self.folder
+        )
 
     def tell(self, words: str, once: str) -> None:
         with self.store.write() as store:
@@ -250,12 +256,17 @@ class Attempt:
         """Stops the clock while the work is handed in, and in a pool for an outage or a dialog."""
         child, job = self.child, self.job
         is_held_up = self.is_handed_in or (
-            self.orders.is_pooled and (child.limited_since or child.activity == "blocked")
+            self.assignment.is_pooled and (child.limited_since or child.activity == "blocked")
         )
         if is_held_up and job.deadline is not None:
             with self.store.write(durable=False):
                 self.stop_the_clock()
-        elif not is_held_up and job.deadline is None and job.via not in ("assigned", None):
+        elif (
+            not is_held_up
+            and job.deadline is None
+            and job.status == "claimed"
+            and job.state != "assigned"
+        ):
             if time_left := self._time_left or self.terms.timeout:
                 with self.store.write(durable=False) as store:
                     states.set_deadline(store, job.id, store.tick + time_left)
@@ -317,10 +328,10 @@ class Attempt:
         silence = self._silence
         if not (step := silence.look(signs, is_excused=is_excused)):
             return None
-        if job.via == "checking":
+        if job.state == "checking":
             self.hangs_after_its_reply = True
             return None
-        is_pooled, waits = self.orders.is_pooled, self._waits_for_others()
+        is_pooled, waits = self.assignment.is_pooled, self._waits_for_others()
         limit, grace = (text.span(int(1000 * each)) for each in (silence.limit, silence.grace))
         with store.write(durable=False):
             self.require_job()
@@ -348,4 +359,4 @@ class Attempt:
 
     def report(self, **fields: object) -> None:
         with suppress(NotFoundError), self.store.write(durable=False) as store:
-            reports.update(store, self.orders.job, **fields)
+            reports.update(store, self.assignment.job, **fields)

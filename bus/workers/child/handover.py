@@ -25,8 +25,8 @@ class Handover:
         """`is_at_rest` says whether the child is between turns."""
         self._is_at_rest = is_at_rest
         self._attempt, self._store, self._terms = attempt, attempt.store, attempt.terms
-        self._worktree = attempt.orders.worktree
-        self._line = self._terms.line(attempt.orders.env)
+        self._worktree = attempt.assignment.worktree
+        self._line = self._terms.line(attempt.assignment.env)
         self._has_a_host = False
         self._landers = 0
         self._review = reviewing.Review(attempt)
@@ -36,16 +36,16 @@ class Handover:
 
         That is so if an earlier try's work only had to land. Raises `SetupError`.
         """
-        attempt, orders = self._attempt, self._attempt.orders
+        attempt, assignment = self._attempt, self._attempt.assignment
         root = self._terms.shares_its_check and self._terms.root
         before = snapshots.tree_of(root) if root else None
         with self._store.write() as store:
             attempt.require_job()
-            earlier = next(iter(storage.get_all(store, [orders.retries or 0])), None)
+            earlier = next(iter(storage.get_all(store, [assignment.retries or 0])), None)
             record = hand_in.begin_try(
                 store, attempt.job, self._terms, self._line, self._worktree, earlier, before
             )
-        if self._worktree and orders.is_continuing:  # A child that was killed may have left it.
+        if self._worktree and assignment.is_continuing:  # A child that was killed may have left it.
             Path(self._worktree.git_folder, "index.lock").unlink(missing_ok=True)
         faults = []
         if work := record.work or self._work_of_format_2(record, earlier or attempt.job):
@@ -53,13 +53,13 @@ class Handover:
             self._queue(work, record)
             if self._await_verdict():
                 return True
-        elif orders.is_continuing:
+        elif assignment.is_continuing:
             faults = [*self._catch_up(), *(record.faults or ())]
         if self._worktree:
             try:
                 setup.run_if_due(self._worktree, self._terms.setup, attempt.runner())
             except setup.SetupError as error:
-                if not orders.is_continuing:
+                if not assignment.is_continuing:
                     raise
                 faults.append(frame.setup_failed(str(error)))  # An earlier try may be the cause.
         self._tell_of_earlier_tries(earlier or attempt.job, has_faults=bool(faults))
@@ -75,8 +75,8 @@ class Handover:
         job, old = attempt.job, before.report or {}
         if old.get("check") or old.get("stalled"):
             attempt.report(check=None, stalled=None)
-        has_been_seen = before.read_at or attempt.orders.is_continuing
-        if attempt.orders.session_id or not has_been_seen:
+        has_been_seen = before.read_at or attempt.assignment.is_continuing
+        if attempt.assignment.session_id or not has_been_seen:
             return
         changed = []
         with suppress(git.GitError):
@@ -110,7 +110,7 @@ class Handover:
         reply = attempt.record.submitted
         assert reply
         attempt.count(is_last=True)
-        if reviewed := attempt.orders.reviews:
+        if reviewed := attempt.assignment.reviews:
             return reviewing.pass_on(attempt, reviewed, reply)
         if reply.failed or not self._terms.needs_a_lander:
             self.measure()
@@ -176,7 +176,7 @@ class Handover:
                 return False if self._has_a_host else self._give_back(has_replied=False)
             if candidate.state == "stalled":
                 raise StoppedError(self._why_it_stalled())
-            if candidate.state == "waiting" and attempt.orders.is_pooled:
+            if candidate.state == "waiting" and attempt.assignment.is_pooled:
                 return True
             # A person may have given the child another turn, in which its files must not move.
             if candidate.state == "returned" and (not self._has_a_host or self._is_at_rest()):
@@ -194,7 +194,7 @@ class Handover:
     def _why_it_stalled(self) -> str:
         job = self._attempt.job
         why = f"{(job.report or {}).get('stalled')}"
-        is_pooled = self._attempt.orders.is_pooled
+        is_pooled = self._attempt.assignment.is_pooled
         return why if is_pooled else f"{why} (`bus delegate --retry {job.id}` then lands this work)"
 
     def _require_a_lander(self) -> None:
@@ -203,7 +203,7 @@ class Handover:
                 raise StoppedError(f"its lander died {count} times; see `bus doctor`")
             self._landers += 1
             with suppress(BusError):
-                line.ensure_lander(self._store, self._line, self._attempt.orders.env)
+                line.ensure_lander(self._store, self._line, self._attempt.assignment.env)
 
     def _give_back(self, *, has_replied: bool) -> bool:
         """Brings the worktree up to date, and has the child go on. Returns False."""

@@ -15,61 +15,67 @@ from bus.store.database import Store
 from bus.wake import nudge
 from bus.workers import private
 from bus.workers.child import launchers
-from bus.workers.child.orders import Orders
+from bus.workers.child.assignment import Assignment
 from bus.workers.worktrees import setup
 
 _START_LIMIT = 60  # Seconds.
 
 
-def let_keys_wake(store: Store, orders: Orders) -> None:
+def let_keys_wake(store: Store, assignment: Assignment) -> None:
     """Lets mail start the first turn of a host that was resumed with no prompt, once it runs."""
-    host, agent = hosts.get(orders.terms.host), registry.get(store, orders.agent_id)
-    has_a_prompt = host.continues_with_a_prompt or orders.terms.is_headless or not orders.session_id
+    host, agent = hosts.get(assignment.terms.host), registry.get(store, assignment.agent_id)
+    has_a_prompt = (
+        host.launching.continues_with_a_prompt
+        or assignment.terms.is_headless
+        or not assignment.session_id
+    )
     if not has_a_prompt and agent.awaits_brief and agent.pid != os.getpid():
         with store.write():
             registry.update(store, agent, awaits_brief=0)
             store.notify(agent.agent_id)
 
 
-def run(store: Store, orders: Orders) -> None:
-    with private.hold(files := private.folder_of(store.path, orders.agent_id)):
-        _run(store, orders, files)
+def run(store: Store, assignment: Assignment) -> None:
+    with private.hold(files := private.folder_of(store.path, assignment.agent_id)):
+        _run(store, assignment, files)
 
 
-def _run(store: Store, orders: Orders, files: Path) -> None:
-    host, terms = hosts.get(orders.terms.host), orders.terms
+def _run(store: Store, assignment: Assignment, files: Path) -> None:
+    host, terms = hosts.get(assignment.terms.host), assignment.terms
     place = launchers.own_place(is_headless=terms.is_headless)
     terms.limits.save(files)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
     with store.write():
-        registry.stand_in(store, registry.get(store, orders.agent_id))
-    lock = orders.worktree.lock() if orders.worktree else None
+        registry.stand_in(store, registry.get(store, assignment.agent_id))
+    lock = assignment.worktree.lock() if assignment.worktree else None
     try:
-        if orders.worktree:
-            setup.run_if_due(orders.worktree, terms.setup, terms.runner(orders.env))
-        command = host.launch(orders.launch(nudge.RESUMED, orders.session_id))
-        trust = host.trust_variables(orders.original_folder, orders.folder, files)
-        process = place.run(command, orders.folder, orders.host_variables() | trust, files, [])
+        if assignment.worktree:
+            setup.run_if_due(assignment.worktree, terms.setup, terms.runner(assignment.env))
+        command = host.launching.command(assignment.launch(nudge.RESUMED, assignment.session_id))
+        trust = host.launching.trust_variables(assignment.original_folder, assignment.folder, files)
+        process = place.run(
+            command, assignment.folder, assignment.host_variables() | trust, files, []
+        )
     except (OSError, setup.SetupError) as error:
         problem: str | None = str(error)
     else:
         give_up, problem = time.monotonic() + _START_LIMIT, None
-        while registry.get(store, orders.agent_id).awaits_brief and not problem:
+        while registry.get(store, assignment.agent_id).awaits_brief and not problem:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
-            let_keys_wake(store, orders)
-            problem = host.blocking_dialog(place.recent_output())
+            let_keys_wake(store, assignment)
+            problem = host.launching.blocking_dialog(place.recent_output())
             if process.poll() is not None or time.monotonic() > give_up:
                 problem = problem or place.recent_output() or "it took no prompt"
-        if registry.get(store, orders.agent_id).pid != os.getpid():  # Its hooks have run.
+        if registry.get(store, assignment.agent_id).pid != os.getpid():  # Its hooks have run.
             problem = None
             process.wait()
     place.end()
     with store.write():
-        agent = registry.get(store, orders.agent_id)
+        agent = registry.get(store, assignment.agent_id)
         if problem:
             storage.send_notice(
-                store, orders.parent or HUMAN, f"{agent.name} was not resumed: {problem}"
+                store, assignment.parent or HUMAN, f"{agent.name} was not resumed: {problem}"
             )
         if agent.is_live and (agent.pid == os.getpid() or not registry.is_running(agent)):
             recovery.mark_dead(store, agent, "was closed")

@@ -11,8 +11,8 @@ from bus.messages import children, finish, states, storage
 from bus.messages.model import Draft
 from bus.workers import spending
 from bus.workers.child import launchers, start
+from bus.workers.child.assignment import Reviewed
 from bus.workers.child.attempt import Attempt, OverError, StoppedError
-from bus.workers.child.orders import Reviewed
 from bus.workers.landing import second_reader
 from bus.workers.landing.record import JobRecord
 

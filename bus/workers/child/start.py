@@ -13,8 +13,8 @@ from bus.messages.model import Message
 from bus.store.database import Store
 from bus.system import environment, projects
 from bus.workers import private
+from bus.workers.child.assignment import Assignment, Reviewed
 from bus.workers.child.launchers.base import Launcher
-from bus.workers.child.orders import Orders, Reviewed
 from bus.workers.landing import branches
 from bus.workers.options import Terms, host_options
 from bus.workers.worktrees import format_2, removal, repository, setup
@@ -96,7 +96,7 @@ def start(
         else:
             worktree = _new_worktree(store, job, child, terms, with_hooks=with_hooks)
         folder = worktree.checkout.inside(terms.subfolder) if worktree else terms.folder
-        orders = Orders(
+        assignment = Assignment(
             database=store.path,
             job=job.id,
             agent_id=child.agent_id,
@@ -115,7 +115,7 @@ def start(
             session_id=_conversation(store, job, child, terms, folder) if is_pooled else None,
             parent=session.agent_id if session else None,
         )
-        hand_over(store, orders, launcher)
+        hand_over(store, assignment, launcher)
     except BaseException as error:
         if worktree and not kept and isinstance(error, BusError | OSError):
             worktree.remove()
@@ -134,23 +134,23 @@ def _conversation(
         if not (questions.take_up(store, job.id) and record):
             return None
         was = record.host, record.as_child.get("command"), record.cwd
-        takes_a_prompt = terms.is_headless or host.continues_with_a_prompt
+        takes_a_prompt = terms.is_headless or host.launching.continues_with_a_prompt
         if was != (terms.host, terms.command, folder) or not takes_a_prompt:
             return None
-        if not host.can_continue(record.session_id):
+        if not host.launching.can_continue(record.session_id):
             return None
         registry.update(store, child, session_id=record.session_id)
         return record.session_id
 
 
-def hand_over(store: Store, orders: Orders, launcher: Launcher) -> str | None:
+def hand_over(store: Store, assignment: Assignment, launcher: Launcher) -> str | None:
     """Starts a supervisor, and waits until it stands for the child. Returns its tmux window."""
-    with store.signals.listen(orders.agent_id) as listener:
-        if window := launcher.start(orders.name, orders.job, orders.encode()):
+    with store.signals.listen(assignment.agent_id) as listener:
+        if window := launcher.start(assignment.name, assignment.job, assignment.encode()):
             with store.write(durable=False):
-                children.update(store, orders.job, window=window)
+                children.update(store, assignment.job, window=window)
         give_up = time.monotonic() + _TIME_TO_TAKE_OVER
-        while (now := registry.get(store, orders.agent_id)).pid == os.getpid() and now.is_live:
+        while (now := registry.get(store, assignment.agent_id)).pid == os.getpid() and now.is_live:
             if time.monotonic() > give_up:
                 raise BusError("its supervisor did not start", "run `bus doctor`")
             listener.wait(0.5)

@@ -26,9 +26,9 @@ from bus.system import environment, processes, strays
 from bus.wake import nudge, policy
 from bus.workers import private
 from bus.workers.child import jobless, launchers
+from bus.workers.child.assignment import Assignment
 from bus.workers.child.attempt import Attempt, OverError, SilentError, StoppedError
 from bus.workers.child.handover import Handover
-from bus.workers.child.orders import Orders
 from bus.workers.landing import branches
 from bus.workers.worktrees import removal, repository, setup
 from bus.workers.worktrees import worktree as worktrees
@@ -40,9 +40,9 @@ _PATIENCE = 10  # Seconds until the person hears that an earlier try still has t
 
 
 class Supervisor:
-    def __init__(self, store: Store, orders: Orders) -> None:
-        self._store, self._orders, self._terms = store, orders, orders.terms
-        self._attempt = Attempt(store, orders)
+    def __init__(self, store: Store, assignment: Assignment) -> None:
+        self._store, self._assignment, self._terms = store, assignment, assignment.terms
+        self._attempt = Attempt(store, assignment)
         self._place = launchers.own_place(is_headless=self._terms.is_headless)
         self._host: subprocess.Popen[bytes] | None = None
         self._started_at = store.now
@@ -86,7 +86,9 @@ class Supervisor:
 
         def on_termination(*_: object) -> None:
             self._is_hung_up = True
-            self._attempt.signal = StoppedError(f"the supervisor of {self._orders.name} was ended")
+            self._attempt.signal = StoppedError(
+                f"the supervisor of {self._assignment.name} was ended"
+            )
             self._attempt.wake()
 
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C in the pane is for the host.
@@ -95,10 +97,10 @@ class Supervisor:
 
     def _work(self, held: ExitStack) -> None:
         """Returns when the job needs its child no more. Else raises `OverError`."""
-        attempt, orders, handover = self._attempt, self._orders, self._handover
+        attempt, assignment, handover = self._attempt, self._assignment, self._handover
         held.enter_context(private.hold(attempt.folder))
         self._terms.limits.save(attempt.folder)
-        if worktree := orders.worktree:
+        if worktree := assignment.worktree:
             tell_at = time.monotonic() + _PATIENCE
             while not (lock := worktree.lock()):  # An earlier try's processes are still ending.
                 attempt.pause(0.1)
@@ -108,14 +110,16 @@ class Supervisor:
             attempt.locks.append(held.enter_context(lock).fileno())
             if self._terms.into and not repository.tip(worktree.root, self._terms.into):
                 self._has_made_the_branch = branches.tip(self._terms) == worktree.base
-        if orders.is_pooled and attempt.job.read_at:  # An earlier supervisor may have been killed.
-            strays.end({CHILD_VARIABLE: orders.agent_id})
+        if (
+            assignment.is_pooled and attempt.job.read_at
+        ):  # An earlier supervisor may have been killed.
+            strays.end({CHILD_VARIABLE: assignment.agent_id})
         try:
             if handover.begin():
                 return
         except setup.SetupError as error:
             raise self._never_started(str(error)) from None
-        self._start_host(self._brief(), orders.session_id)
+        self._start_host(self._brief(), assignment.session_id)
         while True:
             attempt.pause(0.25 if attempt.child.awaits_brief else 1)
             try:
@@ -127,19 +131,25 @@ class Supervisor:
                     return
 
     def _brief(self) -> str:
-        terms, orders = self._terms, self._orders
-        if orders.reviews:
+        terms, assignment = self._terms, self._assignment
+        if assignment.reviews:
             return nudge.REVIEW_PROMPT
-        is_a_retry = orders.is_continuing and not orders.session_id
-        return nudge.first_prompt(terms.check, bool(orders.worktree), bool(terms.into), is_a_retry)
+        is_a_retry = assignment.is_continuing and not assignment.session_id
+        return nudge.first_prompt(
+            terms.check, bool(assignment.worktree), bool(terms.into), is_a_retry
+        )
 
     def _start_host(self, prompt: str, session_id: str | None = None) -> None:
-        attempt, orders = self._attempt, self._orders
-        command = attempt.host.launch(orders.launch(prompt, session_id))
-        env = orders.host_variables() | attempt.meter.variables()
-        env |= attempt.host.trust_variables(orders.original_folder, orders.folder, attempt.folder)
+        attempt, assignment = self._attempt, self._assignment
+        command = attempt.host.launching.command(assignment.launch(prompt, session_id))
+        env = assignment.host_variables() | attempt.meter.variables()
+        env |= attempt.host.launching.trust_variables(
+            assignment.original_folder, assignment.folder, attempt.folder
+        )
         try:
-            self._host = self._place.run(command, orders.folder, env, attempt.folder, attempt.locks)
+            self._host = self._place.run(
+                command, assignment.folder, env, attempt.folder, attempt.locks
+            )
         except OSError as error:
             why = f"could not run `{command[0]}` ({error.strerror}); install it on PATH"
             raise self._never_started(f"it {why}") from None
@@ -147,20 +157,20 @@ class Supervisor:
         attempt.wake_on_exit(self._host)
 
     def _never_started(self, why: str) -> OverError:
-        return OverError(f"{self._orders.name} never started: {why}", is_free=True)
+        return OverError(f"{self._assignment.name} never started: {why}", is_free=True)
 
     def _exited_early(self) -> OverError:
         """A pool stops if that happens to job after job."""
         how = self._how_it_ended()
         if self._host and self._host.returncode and not self._is_hung_up:
             with self._store.write(durable=False) as store:
-                children.update(store, self._orders.job, error=f"its child {how}")
+                children.update(store, self._assignment.job, error=f"its child {how}")
         return OverError(f"{self._attempt.child.name} {how} before reporting")
 
     def _step(self) -> bool:
         """Acts on the last look. Returns whether the job needs its child no more."""
         attempt = self._attempt
-        child, is_submitted = attempt.child, attempt.job.via == "checking"
+        child, is_submitted = attempt.child, attempt.job.state == "checking"
         self._has_had_a_prompt |= not child.awaits_brief or is_submitted
         if self._is_hung_up and not self._has_moved():
             self._place.end()
@@ -176,12 +186,12 @@ class Supervisor:
                 self._note_end_of_turn()
                 self._close()  # A server that it has left could answer its own check.
             return self._handover.run()
-        if self._orders.is_pooled and not is_submitted and self._parks_for_a_question():
+        if self._assignment.is_pooled and not is_submitted and self._parks_for_a_question():
             return True
         if is_submitted or not has_exited:
             if not self._has_had_a_prompt:
                 self._require_a_start()
-                jobless.let_keys_wake(self._store, self._orders)
+                jobless.let_keys_wake(self._store, self._assignment)
         elif self._terms.is_headless and self._has_had_a_prompt:
             self._between_turns()
         elif self._has_had_a_prompt:
@@ -199,7 +209,7 @@ class Supervisor:
         def asked() -> list[Message]:
             child, job = attempt.child, attempt.job
             is_idle = child.activity == "idle" and not (child.limited_since or child.awaits_brief)
-            if not is_idle or job.via != "held" or receive.is_attended(store, child, job):
+            if not is_idle or job.state != "working" or receive.is_attended(store, child, job):
                 return []
             return (
                 []
@@ -222,11 +232,11 @@ class Supervisor:
 
     def _close(self) -> None:
         """Ends the host and all that it has started, and reports what lives on."""
-        attempt, worktree = self._attempt, self._orders.worktree
+        attempt, worktree = self._attempt, self._assignment.worktree
         is_running = self._host and self._host.poll() is None
         started = strays.below(self._host.pid) if self._host and is_running else []
         self._place.end()
-        left = strays.end({CHILD_VARIABLE: self._orders.agent_id}, started)
+        left = strays.end({CHILD_VARIABLE: self._assignment.agent_id}, started)
         if worktree and self._host:
             left += strays.orphans_in(worktree.folder, self._started_at / 1000 - 1)
         if left:
@@ -235,10 +245,10 @@ class Supervisor:
 
     def _has_changed(self) -> bool:
         attempt = self._attempt
-        before = attempt.child, attempt.job.via
+        before = attempt.child, attempt.job.state
         with self._store.read():
             attempt.require_job()
-        if has_changed := before != (attempt.child, attempt.job.via):
+        if has_changed := before != (attempt.child, attempt.job.state):
             attempt.wake()
         return has_changed
 
@@ -280,16 +290,16 @@ class Supervisor:
     def _require_a_start(self) -> None:
         attempt = self._attempt
         screen = "" if self._terms.is_headless else self._place.recent_output()
-        if reason := attempt.host.blocking_dialog(screen):
+        if reason := attempt.host.launching.blocking_dialog(screen):
             raise self._never_started(
-                f"it is stuck at a dialog: {reason} ({self._orders.original_folder})"
+                f"it is stuck at a dialog: {reason} ({self._assignment.original_folder})"
             )
         if time.monotonic() - self._turn_began > _START_LIMIT:
             output = " ".join(self._place.recent_output().split())[-400:]
             shown = f". Its output ends: {text.line(output, 400)}" if output else ""
             raise self._never_started(
                 f"it took no prompt in {_START_LIMIT} s; start {attempt.host.title} in "
-                f"{self._orders.original_folder} to see why, or run `bus doctor`{shown}"
+                f"{self._assignment.original_folder} to see why, or run `bus doctor`{shown}"
             )
 
     def _note_end_of_turn(self) -> None:
@@ -306,7 +316,10 @@ class Supervisor:
         child = attempt.child
         if child.activity != "idle":
             host = attempt.host
-            if not (failure := host.silent_failure(child) or host.failure_of_run(attempt.folder)):
+            if not (
+                failure := host.transcript.silent_failure(child)
+                or host.launching.failure_of_run(attempt.folder)
+            ):
                 raise self._exited_early()
             with store.write():
                 failed_turns.record(store, child, failure)
@@ -324,7 +337,7 @@ class Supervisor:
                 job_reminders.remind(store, child)
             if is_due := policy.reason_to_wake(store, child):
                 record = launch_records.find(store, child)  # A row could name any conversation.
-                is_kept = record and attempt.host.can_continue(record.session_id)
+                is_kept = record and attempt.host.launching.can_continue(record.session_id)
                 session_id = record.session_id if record and is_kept else None
                 registry.update(store, child, awaits_brief=1, session_id=session_id)
         if is_due:
@@ -357,7 +370,7 @@ class Supervisor:
                             tries.put_back_free(store, job, why)
                         elif job.status == "new" or remedy == "fail":
                             finish.fail(store, job, why, last_words=attempt.child.last_words)
-                        elif job.via == "assigned" and self._orders.is_continuing:
+                        elif job.state == "assigned" and self._assignment.is_continuing:
                             # No child has seen it, but the trouble may be in its own worktree.
                             tries.put_back(store, job, why, is_seen=True)
                         else:
@@ -371,8 +384,8 @@ class Supervisor:
 
     def _discard_unused_worktree(self) -> bool:
         """Removes the worktree of a child that never had a prompt. Returns whether it did."""
-        worktree = self._orders.worktree
-        if not worktree or self._has_had_a_prompt or self._orders.is_continuing:
+        worktree = self._assignment.worktree
+        if not worktree or self._has_had_a_prompt or self._assignment.is_continuing:
             return False
         if self._host:  # Its hooks may not run, while it works all the same.
             self._place.end()
@@ -381,16 +394,16 @@ class Supervisor:
         worktree.remove()
         if self._has_made_the_branch:
             repository.remove_if_at(worktree.root, f"{worktree.into}", worktree.base)
-        self._orders.worktree = None
+        self._assignment.worktree = None
         with self._store.write() as store:
-            children.update(store, self._orders.job, worktree=None, branch=None)
+            children.update(store, self._assignment.job, worktree=None, branch=None)
         return True
 
     def _see_it_out(self, *, must_close: bool) -> None:
         """Closes the child, or leaves its session to the person and waits for them to close it."""
         attempt = self._attempt
         give_up = time.monotonic() + _GRACE
-        is_ours = must_close or self._orders.closes or not self._has_had_a_prompt
+        is_ours = must_close or self._assignment.closes or not self._has_had_a_prompt
         while is_ours and not (must_close or self._has_exited() or self._is_hung_up):
             with suppress(StoreError), self._store.read():
                 attempt.refresh()
@@ -411,7 +424,7 @@ class Supervisor:
         with suppress(BusError), self._store.write() as store:
             attempt.refresh()
             child, latest = attempt.child, children.of_agent(store, attempt.child.agent_id)
-            is_reused = latest is not None and latest.job != self._orders.job
+            is_reused = latest is not None and latest.job != self._assignment.job
             is_ours = child.pid == os.getpid() or not (is_reused or self._has_moved())
             if child.is_live and is_ours:
                 recovery.mark_dead(store, child, "was closed")
@@ -424,13 +437,13 @@ class Supervisor:
         if self._terms.is_headless or child.activity == "idle":
             return False
         host = self._attempt.host
-        return bool(host.is_idle(child)) and not host.silent_failure(child)
+        return bool(host.is_idle(child)) and not host.transcript.silent_failure(child)
 
     def _tidy_worktree(self) -> None:
         """Removes the worktree once its child has exited and all of its work has landed."""
-        old = self._orders.worktree
+        old = self._assignment.worktree
         worktree = old and self._attempt.locks and worktrees.find(old.root, old.folder)
-        if worktree and self._orders.reviews:  # Its edits count for nothing.
+        if worktree and self._assignment.reviews:  # Its edits count for nothing.
             os.chdir("/")
             worktree.remove()
         elif worktree and worktree.landed and not self._has_moved():
@@ -446,8 +459,10 @@ def main(fifo: str | None = None) -> None:
     data = Path(fifo).read_bytes() if fifo else sys.stdin.buffer.read()
     signal.alarm(0)
     if data:
-        orders = Orders.decode(data)
+        assignment = Assignment.decode(data)
         # The host's files are found by the caller's variables, which tmux does not pass on.
-        os.environ.update(environment.for_no_pane(orders.env))
-        with Store(orders.database) as store:
-            Supervisor(store, orders).run() if orders.job else jobless.run(store, orders)
+        os.environ.update(environment.for_no_pane(assignment.env))
+        with Store(assignment.database) as store:
+            Supervisor(store, assignment).run() if assignment.job else jobless.run(
+                store, assignment
+            )

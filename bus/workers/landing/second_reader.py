@@ -78,7 +78,7 @@ def commit_to_read(record: JobRecord) -> str:
 def awaiting(store: Store, number: int, reviewer: int | None) -> tuple[Message, JobRecord] | None:
     """Returns the job and its record, if it waits for a verdict: that reviewer's, if given."""
     jobs, candidate = storage.get_all(store, [number]), candidates.of(store, number)
-    if not (jobs and jobs[0].via == "checking" and candidate and candidate.state == "reviewing"):
+    if not (jobs and jobs[0].state == "checking" and candidate and candidate.state == "reviewing"):
         return None
     record = records.of(store, jobs[0])
     return (

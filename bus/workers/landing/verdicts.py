@@ -32,7 +32,7 @@ def require_current(store: Store, record: JobRecord) -> Message:
     """Returns the job, if this work is still what it waits for. Call it in a transaction."""
     jobs, candidate = storage.get_all(store, [record.job]), candidates.of(store, record.job)
     child = children.of_job(store, record.job)
-    is_open = jobs and jobs[0].via == "checking" and child and not child.stop
+    is_open = jobs and jobs[0].state == "checking" and child and not child.stop
     if not (is_open and candidate and candidate.state in ("checking", "landing")):
         raise WithdrawnError
     now = records.of(store, jobs[0])

@@ -13,6 +13,7 @@ TITLES = {
     "failed": "Failed",
     "flagged": "Done, with a flag",
     "landed": "Landed",
+    "unlanded": "Done, but nothing landed",
     "rejected": "Rejected",
     "kept": "Kept worktrees",
 }
@@ -64,7 +65,12 @@ def sections(review: Review) -> dict[str, list[Row]]:
         ],
         "failed": [*map(failed, review.failures)],
         "flagged": [landed(job) for job in done if job["flags"]],
-        "landed": [landed(job) for job in done if not job["flags"]],
+        "landed": [landed(job) for job in done if job["landed"] and not job["flags"]],
+        "unlanded": [
+            about(job["id"], job["note"] or "")
+            for job in done
+            if not (job["landed"] or job["flags"])
+        ],
         "rejected": [
             about(job["id"], job["note"] or "no reason was given")
             for job in review.jobs

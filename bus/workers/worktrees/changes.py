@@ -77,8 +77,8 @@ def paths_in(root: str, commits: str) -> set[str]:
 
 def size(root: str, old: str, new: str) -> dict[str, int]:
     """Returns the report's fields for the change."""
-    numbers = git.run(root, "diff-tree", "-r", "-z", "--numstat", old, new)
-    rows = [row.split("\t", 2) for row in git.paths(numbers)]
+    numbers = git.run(root, "diff-tree", "-r", "-M", "--numstat", old, new)
+    rows = [row.split("\t", 2) for row in numbers.split("\n") if row]
     return {
         "files": len(rows),
         "insertions": sum(int(row[0]) for row in rows if row[0] != "-"),

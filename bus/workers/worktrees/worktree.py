@@ -17,7 +17,7 @@ from bus.errors import BusError
 from bus.system import git
 from bus.workers import private
 from bus.workers.confinement import drivers
-from bus.workers.worktrees import checkout, repository, unclaimed
+from bus.workers.worktrees import checkout, half_made, repository
 from bus.workers.worktrees.checkout import Checkout
 
 _LOCK = "bus-in-use"  # In the worktree's git folder. It also marks the worktree as bus's.
@@ -80,7 +80,7 @@ class Worktree:
         return path in self.given and self.given[path] == self.fingerprint(path)
 
     def remove(self) -> None:
-        with unclaimed.noted(self.root, self.folder, self.branch):
+        with half_made.noted(self.root, self.folder, self.branch):
             _remove(self.root, self.folder, self.branch)
         checkout.remove(self.git_folder)  # git keeps it if the child has rewritten its link.
 
@@ -132,7 +132,7 @@ def added(
     If the block fails, or this process dies in it, neither is left behind.
     """
     folder, branch = _unused(root, label)
-    with unclaimed.noted(root, folder, branch) as note:
+    with half_made.noted(root, folder, branch) as note:
         try:
             made = _add(root, folder, branch, base, [note], with_hooks=with_hooks)
             yield Worktree(root, folder, made.git_folder, branch, base, into)
@@ -173,7 +173,7 @@ def _add(
 
 
 def remove_abandoned(root: str) -> None:
-    for folder, branch in unclaimed.abandoned(root):
+    for folder, branch in half_made.abandoned(root):
         _remove(root, folder, branch)
 
 

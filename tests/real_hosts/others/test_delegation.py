@@ -32,7 +32,7 @@ def permission_of(lab, name, monkeypatch):
     agent = lab.agent(name)
     monkeypatch.setenv("CODEX_HOME", str(lab.home / ".codex"))
     monkeypatch.setenv("CODEX_THREAD_ID", agent.session_id)
-    return hosts.get("codex").permission_of(agent)
+    return hosts.get("codex").permissions.permission_of(agent)
 
 
 def job_in(request):

@@ -160,7 +160,7 @@ def test_a_codex_subagent_is_judged_by_its_own_thread(tmp_path, monkeypatch):
     monkeypatch.setenv("CODEX_SESSION_ID", "main")
     for thread, mode in (("main", "bypassPermissions"), ("sub", "default")):
         monkeypatch.setenv("CODEX_THREAD_ID", thread)
-        assert hosts.get("codex").permission_of(None) == mode
+        assert hosts.get("codex").permissions.permission_of(None) == mode
 
 
 def test_a_codex_child_is_not_started_without_the_users_own_denials(tmp_path, monkeypatch, root):
@@ -170,8 +170,8 @@ def test_a_codex_child_is_not_started_without_the_users_own_denials(tmp_path, mo
         '[permissions.base.filesystem]\n":workspace_roots" = {"**/.env" = "deny"}\n'
     )
     with pytest.raises(RefusedError, match="hides files"):
-        hosts.get("codex").options("acceptEdits", [])
-    assert hosts.get("codex").options(None, []) == []
+        hosts.get("codex").permissions.options("acceptEdits", [])
+    assert hosts.get("codex").permissions.options(None, []) == []
 
 
 def test_gemini_is_known_by_its_script_whatever_options_node_is_given():
@@ -187,8 +187,8 @@ def test_gemini_is_known_by_its_script_whatever_options_node_is_given():
 )
 def test_a_parent_cannot_pass_its_child_wider_options(root, host, extra):
     with pytest.raises(RefusedError, match="more permission"):
-        hosts.get(host).options("acceptEdits", extra)
-    assert set(extra) <= set(hosts.get(host).options(None, extra))
+        hosts.get(host).permissions.options("acceptEdits", extra)
+    assert set(extra) <= set(hosts.get(host).permissions.options(None, extra))
 
 
 @pytest.mark.parametrize(
@@ -201,5 +201,5 @@ def test_a_parent_cannot_pass_its_child_wider_options(root, host, extra):
     ],
 )
 def test_a_child_starts_in_the_mode_that_matches_its_parents(root, mode, codex, gemini):
-    assert {*codex, "big"} <= set(hosts.get("codex").options(mode, ["--model=big"]))
-    assert hosts.get("gemini").options(mode, [])[:2] == ["--approval-mode", gemini]
+    assert {*codex, "big"} <= set(hosts.get("codex").permissions.options(mode, ["--model=big"]))
+    assert hosts.get("gemini").permissions.options(mode, [])[:2] == ["--approval-mode", gemini]

@@ -11,7 +11,7 @@ import pytest
 
 from bus.errors import RefusedError
 from bus.hosts.opencode import ASKS, HOST, KEEPS, narrowing
-from bus.hosts.opencode.permissions import Agent, Rule
+from bus.hosts.opencode.rules import Agent, Rule
 from tests.real_hosts.conformance.steps import all_requests, fresh, in_turn, replying
 from tests.support.home import wait_until
 from tests.support.hosts.driver import write
@@ -308,7 +308,7 @@ def test_its_own_retries_show_as_an_outage_and_deliver_the_mail_once(own):
     in_turn(own.model, words := fresh("mail"), overloaded, lambda _: states.append(retrying()))
 
     def retrying():
-        return HOST.is_retrying(own.info)
+        return HOST.transcript.is_retrying(own.info)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(own.lab.home))
@@ -473,9 +473,9 @@ def test_a_folders_code_is_new_except_in_the_same_repository(home, name, content
     script = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a"
     script += " && git worktree add ../worktree && git clone . ../clone && mkdir ../clone/deep"
     assert home.run("sh", "-c", script, cwd=own).returncode == 0
-    HOST.require_no_new_code(str(own), str(worktree))
+    HOST.permissions.require_no_new_code(str(own), str(worktree))
     with pytest.raises(RefusedError, match="OpenCode would run"):
-        HOST.require_no_new_code(str(own), str(clone / "deep"))
+        HOST.permissions.require_no_new_code(str(own), str(clone / "deep"))
 
 
 def from_claude_code(mixed, host, *options, where=""):

@@ -144,14 +144,17 @@ def test_a_resumed_gemini_has_the_narrower_of_its_old_mode_and_its_callers(
 ):
     monkeypatch.setenv("GEMINI_CLI_HOME", str(tmp_path))
     record = gemini_record(str(tmp_path), command, last_seen_mode)
-    assert hosts.get("gemini").resumed_options(record, callers_mode, [], []) == options.split()
+    assert (
+        hosts.get("gemini").permissions.resumed_options(record, callers_mode, [], [])
+        == options.split()
+    )
 
 
 def test_an_agent_that_asks_cannot_resume_a_gemini_that_had_its_own_policy(tmp_path, monkeypatch):
     monkeypatch.setenv("GEMINI_CLI_HOME", str(tmp_path))
     record = gemini_record(str(tmp_path), "--policy all.toml", "default")
     with pytest.raises(RefusedError, match="policy of its own"):
-        hosts.get("gemini").resumed_options(record, "default", [], [])
+        hosts.get("gemini").permissions.resumed_options(record, "default", [], [])
 
 
 @pytest.mark.parametrize(
@@ -168,4 +171,4 @@ def test_an_agent_that_asks_cannot_resume_a_gemini_that_had_its_own_policy(tmp_p
 def test_a_pools_options_say_whether_it_asks(tmp_path, monkeypatch, host, options, never_asks):
     for variable in ("CODEX_HOME", "GEMINI_CLI_HOME"):
         monkeypatch.setenv(variable, str(tmp_path))
-    assert hosts.get(host).never_asks(options.split(), str(tmp_path)) == never_asks
+    assert hosts.get(host).permissions.never_asks(options.split(), str(tmp_path)) == never_asks

@@ -67,9 +67,9 @@ def limits(home, monkeypatch):
     """Asks as `bus delegate` does, for a parent in the project."""
     monkeypatch.setenv("CLAUDE_PID", str(home.spawn("sleep", "60").pid))
     monkeypatch.setattr("bus.hosts.managed.ROOT", home.root)
-    return lambda host, child, folder=home.project, parent=home.project: hosts.get(host).limits_of(
-        Agent(cwd=str(parent)), hosts.get(child), str(folder)
-    )
+    return lambda host, child, folder=home.project, parent=home.project: hosts.get(
+        host
+    ).permissions.limits_of(Agent(cwd=str(parent)), hosts.get(child), str(folder))
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_a_codex_child_is_refused_if_the_systems_profile_hides_files(home, limit
     profile = '[permissions.firm.filesystem]\n"~/keys" = "deny"\n'
     put(home, "etc/codex/config.toml", f'default_permissions = "mine"\n{profile}')
     with pytest.raises(RefusedError, match=r"etc/codex/config\.toml hides files"):
-        hosts.get("codex").limits("default")
+        hosts.get("codex").permissions.limits("default")
 
 
 @pytest.mark.parametrize("which", ["SETTINGS", "DEFAULTS"])

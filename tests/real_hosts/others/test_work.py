@@ -253,14 +253,14 @@ def test_a_continued_conversation_has_its_history_and_only_its_new_permissions(
     ((session_id,),) = lab.sql("SELECT session_id FROM agents WHERE name LIKE 'night%'")
     for name in ("HOME", "BUS_DB"):
         monkeypatch.setenv(name, lab.env.get(name, ""))
-    options = hosts.get(host).options("plan", [])
+    options = hosts.get(host).permissions.options("plan", [])
     launch = Launch(
         name="kid", options=options, prompt="AGAIN", is_headless=is_headless, session_id=session_id
     )
     variables = (f"{name}={value}" for name, value in lab.env.items())
-    command = ["env", *variables, *hosts.get(host).launch(launch)]
+    command = ["env", *variables, *hosts.get(host).launching.command(launch)]
     pane = lab.tmux("new-window", "-dP", "-F", "#{pane_id}", "-c", lab.project, *command).strip()
-    if not (is_headless or hosts.get(host).continues_with_a_prompt):
+    if not (is_headless or hosts.get(host).launching.continues_with_a_prompt):
         (session := Gemini(lab, pane, 0)).wait_for_screen("touch before")
         session.type("AGAIN")
     last = night.model.wait_for_request(lambda r: "touch after" in r.all_text, timeout=60)

@@ -7,11 +7,11 @@ from typing import Protocol
 from bus.system import processes
 
 SUPERVISOR = processes.calling("bus.workers.child.supervisor:main")
-"""The supervisor's command. It reads its orders from stdin, or from the FIFO that follows."""
+"""The supervisor's command. It reads its assignment from stdin, or from the FIFO that follows."""
 
 
 class Launcher(Protocol):
-    def start(self, name: str, job: int, orders: bytes) -> str | None:
+    def start(self, name: str, job: int, assignment: bytes) -> str | None:
         """Starts a supervisor apart from this process. Returns its tmux window, if it has one."""
 
     def close(self) -> None:

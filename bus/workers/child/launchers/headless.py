@@ -32,13 +32,13 @@ class HeadlessLauncher:
             )
             self._started.append(self._spare)
 
-    def start(self, name: str, job: int, orders: bytes) -> None:
+    def start(self, name: str, job: int, assignment: bytes) -> None:
         self.warm_up()
         supervisor, self._spare = self._spare, None
         assert supervisor and supervisor.stdin
         try:
             with supervisor.stdin as pipe:
-                pipe.write(orders)
+                pipe.write(assignment)
         except BrokenPipeError:
             raise BusError("its supervisor did not start", "run `bus doctor`") from None
 

@@ -17,14 +17,14 @@ _TIME_TO_START = 20  # Seconds.
 
 
 class TmuxLauncher:
-    def start(self, name: str, job: int, orders: bytes) -> str:
-        """The orders go through a FIFO: tmux takes 16 KB at most, and shows its commands to all."""
+    def start(self, name: str, job: int, assignment: bytes) -> str:
+        """It is sent through a FIFO: tmux takes 16 KB at most, and shows its commands to all."""
         fifo = private.new_fifo()
         try:
             pane = _open_window(name, job, [*SUPERVISOR, str(fifo)])
             with open(_when_read(fifo, pane), "wb") as pipe:
                 window = tmux_objects.ask(pane, _LOCATION)
-                pipe.write(orders)
+                pipe.write(assignment)
         except BrokenPipeError:
             raise _closed_at_once() from None
         finally:

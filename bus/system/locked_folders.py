@@ -1,6 +1,6 @@
-"""Folders that last as long as the process that holds them, and a sweep for those that outlast it.
+"""Folders that last as long as the process that locks them, and a sweep for those that outlast it.
 
-Each is held by a lock on the folder itself. A lock on its parent guards making and removing it.
+The lock is on the folder itself. A lock on its parent guards making and removing it.
 """
 
 import fcntl
@@ -22,7 +22,7 @@ def _locked(folder: Path, flags: int = 0) -> Iterator[int]:
 
 
 @contextmanager
-def held(folder: Path) -> Iterator[None]:
+def kept(folder: Path) -> Iterator[None]:
     """Makes the folder anew, and removes it afterwards unless another process has done the same."""
     with ExitStack() as stack:
         with _locked(folder.parent):

@@ -27,7 +27,7 @@ class Reviewed:
 
 
 @dataclass(kw_only=True)
-class Orders:
+class Assignment:
     database: str
     job: int
     """0 for an agent that is resumed with none."""
@@ -92,7 +92,7 @@ class Orders:
         return json.dumps(asdict(self)).encode()
 
     @classmethod
-    def decode(cls, data: bytes) -> "Orders":
+    def decode(cls, data: bytes) -> "Assignment":
         fields = json.loads(data)
         terms = Terms(**fields["terms"] | {"limits": Limits.from_json(fields["terms"]["limits"])})
         worktree = fields["worktree"] and Worktree(**fields["worktree"])
