@@ -126,7 +126,7 @@ def test_a_plan_is_a_graph_that_follows_its_jobs_through_a_retry(person, team, b
     expect(page.locator(".plan .tag")).to_have_text(["done", "failed", "not run, for #2"])
     page.locator(".chip", has_text="Model").click()
     button(page, "Retry").click()
-    expect(page.locator(".plan .tag").nth(1)).to_have_text("ready")
+    expect(page.locator(".plan .tag").nth(1)).to_have_text("no worker")
     model, docs = person.show(model).retried_as, person.show(docs).retried_as
     expect_edges((table, model), (table, docs), (model, docs))
 

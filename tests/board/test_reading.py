@@ -136,6 +136,7 @@ def test_a_long_line_wraps(team, board, page, start, length):
 def test_a_hidden_sign_is_marked_and_no_word_moves_in_code(team, board, page):
     sent = team[0].send("human", "a\u200bb `mv \u05d0 \u05d1 1 2`")
     page.goto(f"{board.url}#thread={sent.id}")
+    page.locator("#thread .unseen").wait_for()
     assert page.locator("#thread .unseen").bounding_box()["width"] > 10
     first, second = (word.bounding_box()["x"] for word in page.locator("#thread bdi").all())
     assert first < second

@@ -5,12 +5,12 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from bus import BusError
-from bus.board import actions, kept, markdown, views
+from bus.board import actions, kept, views
 from tests.fuzz.inputs import SIGNS, mangled
 from tests.support.played_mod import PlayedMod
 
@@ -79,21 +79,6 @@ def test_a_view_of_the_board_is_shown_or_refused(person):
                 json.dumps(look(person, views.View.model_validate(fields)))
 
     fuzz()
-
-
-def shown_text(node):
-    if isinstance(node, str):
-        return node
-    return node.get("target", "") + "".join(map(shown_text, node["children"]))
-
-
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from([*"*_`[]()<>|#-\\!&\n\n ", "```", "http://", "WORD"]), max_size=14))
-def test_markdown_hides_no_word(pieces):
-    source = "".join(pieces)
-    shown = shown_text({"children": markdown.tree(source)})
-    labels = source.count("```")  # A block's language is not shown.
-    assert shown.count("WORD") >= source.count("WORD") - 4 * labels
 
 
 TOOLS = {

@@ -6,8 +6,8 @@ import sys
 import psutil
 import pytest
 
+from bus.workers.child.assignment import Assignment
 from bus.workers.child.launchers.base import SUPERVISOR
-from bus.workers.child.orders import Orders
 from bus.workers.options import Terms
 from tests.support import tools
 from tests.support.home import wait_until
@@ -116,7 +116,7 @@ def test_a_supervisor_that_comes_after_its_job_has_failed_starts_no_host(home):
     home.run("kill", "-9", kid.pid)
     home.bus("wait", "1", status=1)
     folder = str(home.project)
-    orders = Orders(
+    assignment = Assignment(
         database=str(home.db),
         job=1,
         agent_id=kid.agent_id,
@@ -132,7 +132,7 @@ def test_a_supervisor_that_comes_after_its_job_has_failed_starts_no_host(home):
         closes=True,
         is_pooled=False,
     )
-    late = home.run(*SUPERVISOR, input=orders.encode())
+    late = home.run(*SUPERVISOR, input=assignment.encode())
     assert late.returncode == 0 and not (home.root / "late.args").exists()
 
 

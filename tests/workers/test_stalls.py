@@ -48,9 +48,8 @@ def test_a_question_parks_its_job_and_the_mornings_answer_goes_on_with_it(projec
     end = project.events(*command, "--timeout", "1h", status=1)[-1]
     asked = question_of(home).id
     assert (end["parked"], end["blocked"], end["done"]) == ([job], [later], [other])
-    assert end["waits"] == [
-        {"job": job, "why": "asks: Which port?", "command": f"bus reply {asked} ANSWER"}
-    ]
+    why, answer = "asks: Which port?", f"bus reply {asked} ANSWER"
+    assert end["waits"] == [{"job": job, "why": why, "command": answer, "question": asked}]
     project.settle(), home.bus("reply", asked, "Use 8080.")
     assert home.show(job).status == "new" and project.events(*command)[-1]["done"] == [job, later]
     first, second = project.turns("ASK")
