@@ -7,7 +7,7 @@ class BusError(Exception):
     """When several drafts were sent together, the index of the one at fault."""
 
     def __init__(self, cause: str, fix: str | None = None) -> None:
-        """Give the two apart where a reader shows them apart, as `doctor` and the link do."""
+        """Pass `fix` on its own if `doctor` or the link is to show it apart from the cause."""
         super().__init__(f"{cause}; {fix}" if fix else cause)
         self.cause, self.fix = cause, fix
 

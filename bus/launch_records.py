@@ -41,7 +41,7 @@ class LaunchRecord(Record):
     tmux: str | None
     pane: str | None
     as_child: dict[str, Any]
-    """For one that bus started: what `Orders.host_variables` says of it."""
+    """For one that bus started: what `Assignment.host_variables` says of it."""
 
 
 def _path(store: Store, name_key: str) -> str:

@@ -163,7 +163,10 @@ def take_name(store: Store, agent: Agent, name: str) -> Agent:
 
 
 def _if_needed_elsewhere(store: Store, agent: Agent, owner: Agent) -> str | None:
-    """Returns the agent's project, if the owner is another's session that runs or has mail."""
+    """Returns the agent's project, if a session in another project still needs the name.
+
+    `owner` has that name, and needs it while it runs or has unread mail.
+    """
     if not (agent.is_session and owner.is_session):
         return None
     project, theirs = projects.of(agent.cwd), projects.of(owner.cwd)

@@ -64,9 +64,18 @@ def lab(bare_lab):
     return bare_lab
 
 
+LONG = (
+    *("real_hosts/claude/", "real_hosts/others/", "board/test_morning"),
+    *(f"plans/test_{name}" for name in ("evening", "morning")),
+    *(f"landing/test_{name}" for name in ("cheats", "staging", "worktrees")),
+    *(f"workers/test_{name}" for name in ("landing", "nights", "own_work", "projects", "review")),
+    *(f"workers/test_{name}" for name in ("sandbox", "spending", "stalls", "trust")),
+)
+"""Each test in these runs a real host or a whole pool, so the default run leaves them out."""
+
+
 def pytest_itemcollected(item):
-    """Of the tests on real hosts, the default run has only the start of the conformance suite."""
-    if item.nodeid.startswith(("tests/real_hosts/claude/", "tests/real_hosts/others/")):
+    if item.nodeid.removeprefix("tests/").startswith(LONG):
         item.add_marker("long")
 
 

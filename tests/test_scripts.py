@@ -43,9 +43,8 @@ def test_the_demo_runs_the_four_lines_of_the_manual(home):
     env = OUTSIDE | {"DEMO_PYTHON": sys.executable}
     done = home.run(ROOT / "scripts" / "demo", "night", env=env, timeout=200)
     assert done.returncode == 0, done.stdout + done.stderr
-    lines = re.search(r"```sh\n(.*?)```", (ROOT / "docs/plans.md").read_text(), re.S)[
-        1
-    ].splitlines()
+    block = re.search(r"```sh\n(bus trust\n.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    lines = block.replace("bus trust", "bus trust --yes").splitlines()
     steps = ["Scripted: the model", *(f"$ {line}\n" for line in lines)]
     steps[3:] = ["passed in round 2", steps[3], "[changed_tests]", "Took out #4", steps[4]]
     places = [done.stdout.rindex(step) for step in steps]

@@ -106,7 +106,7 @@ class Connection:
         return (project, "") if (project := self._project()) else None
 
     def _origin(self) -> str | None:
-        """Returns whose the caller's mail is, if that may have to wait for approval."""
+        """Returns the asking session behind the caller, whose mail may be held for approval."""
         return (
             self._identify()
             if self.counts_as_asking

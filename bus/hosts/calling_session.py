@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
 
 def find(store: Store) -> Agent | None:
-    """Finds it by the host's variables, or among the parent processes if those were unset."""
+    """Returns the session, found by its host's variables or else among the parent processes."""
     named = hosts.session_here()
     above = (sessions.of_process(store, pid) for pid in processes.ancestors())
     return (named and sessions.running(store, named)) or next(filter(None, above), None)
 
 
 def host_of(store: Store) -> Host | None:
-    """Finds its host by the variables, or by the parents' commands if those were unset."""
+    """Returns the session's host, found by its variables or else by the parents' commands."""
     if marked := hosts.here():
         return marked
     unknown = [hosts.get(name) for name in sessions.hosts_without_a_pid(store)]

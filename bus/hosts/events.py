@@ -38,7 +38,7 @@ class Launch(Record):
 
     name: str
     options: list[str]
-    """From `Host.options`, after those of `Host.limits_of`."""
+    """From `Permissions.options`, after those of `Permissions.limits_of`."""
     prompt: str
     is_headless: bool
     session_id: str | None = None

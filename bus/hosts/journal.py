@@ -136,7 +136,7 @@ def last_type(path: str, since: int) -> str | None:
 
 
 def check(path: str, mark: str, printed_at: int) -> Finding:
-    """As `Host.check_transcript`. Each request says all that it holds, so none adds to another."""
+    """As `Transcript.check`. Each request says all that it holds, so none adds to another."""
     rows: list[Row] = []
     for row in transcripts.rows_since(path, printed_at, _row) or ():
         rows += [("break", ""), row] if row[0] == "input" else [row]

@@ -82,7 +82,7 @@ def rows_since(
 
 
 def check(rows: list[Row], holds_the_mail: Callable[[str], bool]) -> Finding:
-    """As `Host.check_transcript`, given the rows since the mail was printed."""
+    """As `Transcript.check`, given the rows since the mail was printed."""
     has_mail = was_asked = False
     for kind, words in rows:
         if kind == "break":

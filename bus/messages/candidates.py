@@ -1,4 +1,4 @@
-"""Work that a child has handed in, and how far it has come. A row only ever says that.
+"""Work that a child has handed in, and how far it has come. A row grants nothing.
 
          start             send_back
     queued --> checking -----------> returned

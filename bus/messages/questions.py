@@ -38,7 +38,7 @@ def _is_answered(store: Store, question: Message) -> bool:
 
 
 def _answers(store: Store, question: Message) -> list[int]:
-    """All that its recipient or the person has since sent counts, but replies to other mail."""
+    """Returns what its recipient or the person has since sent the asker, less other replies."""
     ends = {"child": question.from_agent, "recipient": question.to_agent}
     return store.column(SQL["answers"], id=question.id, **ends)
 

@@ -120,7 +120,7 @@ def confirm_mail(store: Store, ids: list[int]) -> None:
 
 
 def confirm_jobs(store: Store, ids: list[int], lease: int | None) -> None:
-    """Puts jobs in progress. With no lease, they are held for as long as their holder lives."""
+    """Puts jobs in progress. With no lease, they stay so for as long as their holder lives."""
     store.run(SQL["confirm_jobs"], ids=array(ids), lease=lease, now=store.now, tick=store.tick)
 
 

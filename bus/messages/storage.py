@@ -143,9 +143,10 @@ def origin_of(store: Store, message: Message) -> str | None:
 
 
 def origin_of_answers(store: Store, asked: Message) -> str | None:
-    """Returns None, since answers are not held, unless a session asked under another's name.
+    """Returns the origin to give an answer. None means that the answer is never held.
 
-    Otherwise it could ask itself from a mailbox, and so send that mailbox anything.
+    That is the usual case. But if a session asked under another mailbox's name, the answer has that
+    session as its origin. Otherwise it could ask itself, and so send that mailbox anything.
     """
     origin = origin_of(store, asked)
     while origin not in (None, asked.from_agent) and asked.reply_to:

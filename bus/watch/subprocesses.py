@@ -1,4 +1,9 @@
-"""Starts a command in a process group of its own, reads it, and sees that the group ends."""
+"""Starts a command in a process group of its own, reads it, and sees that the group ends.
+
+A watched command gets a session of its own, so that one which asks the terminal for a password
+fails in place of hanging. No process outside a session can join it, so `system/groups.py`, whose
+guard leads the group, cannot be used here.
+"""
 
 import codecs
 import json

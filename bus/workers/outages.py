@@ -11,8 +11,8 @@ class Outages:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._limited: dict[int, Agent] = {}
-        self._last_straw: dict[int, int] = {}
-        """For a job that another has overtaken: the count of failed turns that ends its try."""
+        self._gives_up_at: dict[int, int] = {}
+        """By job, the count of failed turns that ends its try. Set once a later job is done."""
 
     @property
     def is_for_all(self) -> bool:
@@ -24,14 +24,14 @@ class Outages:
         """Takes note of a job that is done, and whose child was started at that time."""
         for job, agent in self._limited.items():
             if agent.limited_since < began:
-                self._last_straw.setdefault(job, agent.outages + _AFTER_ANOTHER)
+                self._gives_up_at.setdefault(job, agent.outages + _AFTER_ANOTHER)
 
     def look(self, limited: dict[int, Agent]) -> None:
         """`limited` has the children that cannot reach their model, by job."""
         self._limited = limited
         for job, agent in limited.items():
-            if job in self._last_straw and agent.outages >= self._last_straw[job]:
-                self._last_straw[job] = places.OUTAGES_ALONE  # For its later tries.
+            if job in self._gives_up_at and agent.outages >= self._gives_up_at[job]:
+                self._gives_up_at[job] = places.OUTAGES_ALONE  # For its later tries.
                 self._end_try(job, agent)
 
     def _end_try(self, number: int, agent: Agent) -> None:

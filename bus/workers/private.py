@@ -63,7 +63,7 @@ def hold(folder: Path) -> AbstractContextManager[None]:
 
 
 def new_fifo() -> Path:
-    fifo = made(Path(settings.private_folder())) / f"orders-{os.urandom(8).hex()}"
+    fifo = made(Path(settings.private_folder())) / f"assignment-{os.urandom(8).hex()}"
     os.mkfifo(fifo, 0o600)
     return fifo
 
@@ -72,7 +72,7 @@ def remove_leftovers() -> None:
     """Removes what supervisors, and the commands that start them, left when they were killed."""
     folder = Path(settings.private_folder())
     locked_folders.sweep(folder.glob("children/*"))
-    for fifo in folder.glob("orders-*"):
+    for fifo in folder.glob("assignment-*"):
         with suppress(OSError):
             if time.time() - fifo.stat().st_mtime > TIME_TO_START:
                 fifo.unlink()

@@ -27,7 +27,7 @@ class Cap:
     cost_usd: float | None
     tokens: int | None
     ledger: str | None = None
-    """If set, it counts all that is entered there from the minute `since`, and nothing else."""
+    """If set, the cap counts only what that ledger shows from the minute `since` on."""
     since: int = 0
 
 
@@ -41,7 +41,7 @@ class Limits:
     checkout: str | None = None
     """Where the user's `bus.toml` is, since the one in a child's worktree is the child's."""
     ledgers: list[str] = field(default_factory=list)
-    """Of the pools that it works for. Each stands for one queue in one project."""
+    """The ledgers of the pools that it works for. Each is for one queue in one project."""
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Limits":

@@ -96,6 +96,16 @@ function wakeIfIdle($: EngineInterface) {
   heldPrompt = undefined
 }
 
+/** Returns what a line says, if anything: whatever Python loads as it starts may print too. */
+function parsed(line: string): (Answer | Prompt | Mailbox)[] {
+  try {
+    const said = JSON.parse(line)
+    return ['id', 'prompt', 'unread'].some(field => field in said) ? [said] : []
+  } catch {
+    return []
+  }
+}
+
 /** Returns a function that takes a child's output piece by piece, and acts on each whole line. */
 function listener($: EngineInterface, own?: Resident) {
   let unfinished = ''
@@ -103,8 +113,7 @@ function listener($: EngineInterface, own?: Resident) {
     if (stream === 'stderr') return $.ui.log(text, { to: 'debug' })
     const lines = (unfinished + text).split('\n')
     unfinished = lines.pop() ?? ''
-    for (const line of lines) {
-      const said: Answer | Prompt | Mailbox = JSON.parse(line)
+    for (const said of lines.flatMap(parsed)) {
       if ('id' in said) own?.waiting.get(said.id)?.(said)
       else if ('prompt' in said) heldPrompt = said
       else show($, said)
@@ -181,7 +190,8 @@ async function ask($: EngineInterface, request: object, timeout = TIMEOUT_MS): P
   const stdin = JSON.stringify({ id: 0, ...request }) + '\n'
   const once = $.process.run(command($, 'once'), { env: hookEnv, stdin, timeoutMs: TIMEOUT_MS })
   const failed = { id: 0, error: 'bus: it does not run; ask your user to run `bus doctor`' }
-  return once.then(({ stdout }) => JSON.parse(stdout)).catch(() => failed)
+  const { stdout } = await once.catch(() => ({ stdout: '' }))
+  return (stdout.split('\n').flatMap(parsed)[0] as Answer) ?? failed
 }
 
 /** Tells a child's supervisor what the session has cost: see bus/hosts/claude/meter.py. */

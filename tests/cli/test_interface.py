@@ -39,7 +39,7 @@ def test_every_help_has_an_example_that_parses(capsys):
 
 
 def test_every_command_and_flag_is_documented():
-    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    manual = "".join(path.read_text() for path in (ROOT / "docs").rglob("*.md"))
     for path, command in commands():
         assert f"bus {' '.join(path)}" in manual
         for parameter in command.params:

@@ -53,8 +53,8 @@ def test_an_envelope_is_sent_or_refused(home):
     path = home.project / "envelope"
 
     def send_all():
-        orders = envelopes.read(str(path), send.send, None)
-        return bus.post_many(map(send._draft, orders.values()))
+        entries = envelopes.read(str(path), send.send, None)
+        return bus.post_many(map(send._draft, entries.values()))
 
     @given(contents)
     def fuzz(content):

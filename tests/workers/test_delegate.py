@@ -176,7 +176,7 @@ def test_a_worktree_that_turns_out_to_allow_more_is_refused_and_removed(home):
 def test_a_hosts_arguments_may_be_longer_than_tmux_takes(home):
     home.bus("delegate", "--name", "kid", "work", "--me", "human", "--", "--model", "x" * 30_000)
     assert arguments(home, "kid")[3] == "x" * 30_000
-    assert list(home.home.glob(".local/state/bus/orders-*")) == []
+    assert list(home.home.glob(".local/state/bus/assignment-*")) == []
 
 
 def test_a_child_has_its_callers_variables_but_not_macos_pythons_own(home):

@@ -67,10 +67,10 @@ def test_gc_and_uninstall_clear_the_private_folder_but_not_of_a_running_child(pr
     private, gate = home.home / ".local/state/bus", project.gate("gate")
     project.script("BUSY", str(gate))
     project.start("BUSY"), gate.await_arrival()
-    os.mkfifo(private / "orders-old"), os.utime(private / "orders-old", (0, 0))
+    os.mkfifo(private / "assignment-old"), os.utime(private / "assignment-old", (0, 0))
     home.bus("gc")
     assert "is kept" in home.run("bus", "uninstall").stdout
-    assert len(list(private.glob("children/*"))) == 1 and not list(private.glob("orders-*"))
+    assert len(list(private.glob("children/*"))) == 1 and not list(private.glob("assignment-*"))
     project.supervisor().kill(), project.settle()
     home.bus("gc")
     assert not list(private.glob("children/*"))

@@ -90,15 +90,15 @@ def send(
       bus send --to reviewer --kind request 'Is PR 12 safe to merge?'
       bus send --queue tests --envelope - < jobs.jsonl
     """
-    orders = _orders(send, flags=locals())
-    first = next(iter(orders.values()))
-    drafts = [_draft(order) for order in orders.values()]
+    entries = _entries(send, flags=locals())
+    first = next(iter(entries.values()))
+    drafts = [_draft(entry) for entry in entries.values()]
     with MailApi(me=first.get("me")) as bus:
         try:
             ids = bus.post_many(drafts)
         except BusError as error:
             if len(drafts) > 1 and error.draft is not None:
-                error.args = (f"envelope line {list(orders)[error.draft]}: {error}",)
+                error.args = (f"envelope line {list(entries)[error.draft]}: {error}",)
             raise
         if not first.get("wait"):
             _confirm(bus, ids, as_json, ring=first.get("doorbell", False))
@@ -137,19 +137,19 @@ def reply(
         number, words = None, number
     if number is not None and to_msg is None and number.isdecimal():
         to_msg, number = int(number[:30]), None
-    orders = list(_orders(reply, flags=locals()).values()) if number is None else []
-    if len(orders) != 1 or "to_msg" not in orders[0]:
+    entries = list(_entries(reply, flags=locals()).values()) if number is None else []
+    if len(entries) != 1 or "to_msg" not in entries[0]:
         raise UsageError("name one message to answer, as in `bus reply 12 'Done.'`")
-    [order] = orders
-    with MailApi(me=order.get("me")) as bus:
+    [entry] = entries
+    with MailApi(me=entry.get("me")) as bus:
         options = {
-            name: order[name] for name in ("subject", "fail", "token", "key") if name in order
+            name: entry[name] for name in ("subject", "fail", "token", "key") if name in entry
         }
-        answer = bus.reply(order["to_msg"], order.get("body", ""), **options)
-        _confirm(bus, [answer.id], as_json, ring=order.get("doorbell", False))
+        answer = bus.reply(entry["to_msg"], entry.get("body", ""), **options)
+        _confirm(bus, [answer.id], as_json, ring=entry.get("doorbell", False))
 
 
-def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int, dict[str, Any]]":
+def _entries(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int, dict[str, Any]]":
     """What to send, by envelope line: the command's own arguments by name, over the envelope's."""
     given = {
         name: value for name, value in flags.items() if value is not None and value is not False
@@ -169,21 +169,21 @@ def _orders(command: "Callable[..., Any]", flags: "dict[str, Any]") -> "dict[int
     with MailApi() as bus:
         session = caller.session_agent(bus.store)
     found = envelopes.read(flags["envelope"], command, session)
-    orders = {line: fields | given for line, fields in found.items()}
+    entries = {line: fields | given for line, fields in found.items()}
     for line, fields in found.items():
         if "after" in fields and "after" in given:  # Neither may be dropped.
-            orders[line]["after"] = fields["after"] + given["after"]
+            entries[line]["after"] = fields["after"] + given["after"]
     for flag in ("wait", "doorbell"):
-        if len({order.get(flag, False) for order in orders.values()}) > 1:
+        if len({entry.get(flag, False) for entry in entries.values()}) > 1:
             raise UsageError(f"only some envelope lines have {flag!r}; give --{flag} for them all")
-    if len({order.get("me") for order in orders.values()}) > 1:
+    if len({entry.get("me") for entry in entries.values()}) > 1:
         raise UsageError("the envelope's lines have different senders; send each one's separately")
-    return orders
+    return entries
 
 
-def _draft(order: "dict[str, Any]") -> Draft:
-    draft = Draft(body="").but(**{k: v for k, v in order.items() if k in DRAFT_FIELDS})
-    if order.get("wait") and not draft.queue:
+def _draft(entry: "dict[str, Any]") -> Draft:
+    draft = Draft(body="").but(**{k: v for k, v in entry.items() if k in DRAFT_FIELDS})
+    if entry.get("wait") and not draft.queue:
         text.milliseconds(draft.timeout or 0, "timeout")  # Refused now, before anything is stored.
         draft.kind, draft.timeout = draft.kind or "request", None
     return draft

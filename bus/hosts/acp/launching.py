@@ -1,4 +1,4 @@
-"""Starts ACP agent as a child."""
+"""Starts an ACP agent as a child."""
 
 import os
 from importlib.util import find_spec

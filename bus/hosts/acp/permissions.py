@@ -1,4 +1,4 @@
-"""What ACP agent lets an agent do."""
+"""What an ACP child may do."""
 
 from bus.agents.model import Agent
 from bus.errors import RefusedError

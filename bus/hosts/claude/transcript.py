@@ -130,7 +130,7 @@ def last_words(path: str) -> str | None:
 
 
 def recent(path: str) -> Iterator[tuple[str, str]]:
-    """As `Host.recent`. It reads only so many rows, however long the file is."""
+    """As `Transcript.recent`. It reads only so many rows, however long the file is."""
     try:
         for _, line in zip(range(_RECENT_ROWS), lines_backwards(path), strict=False):
             if b'"assistant"' in line[:_ROW_HEAD]:

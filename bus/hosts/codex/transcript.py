@@ -45,7 +45,7 @@ def row(fields: dict[str, Any]) -> Row | None:
 
 
 def recent(path: str) -> Iterator[tuple[str, str]]:
-    """As `Host.recent`."""
+    """As `Transcript.recent`."""
     try:
         for fields in recent_rows(path, b'"role":"assistant"', b'_call"'):
             item = fields["payload"]

@@ -35,7 +35,7 @@ def row(fields: dict[str, Any]) -> Row | None:
 
 
 def recent(path: str) -> Iterator[tuple[str, str]]:
-    """As `Host.recent`. A reply is written again whenever one of its calls changes."""
+    """As `Transcript.recent`. A reply is written again whenever one of its calls changes."""
     seen = set()
     try:
         for fields in recent_rows(path, b'"type":"gemini"'):

@@ -48,7 +48,7 @@ class Rule(NamedTuple):
         return _ACTIONS.index(self.action) < _ACTIONS.index(other.action)
 
     def may_lift(self, other: "Rule") -> bool:
-        """Whether, coming later, it could allow more of some call than the other does."""
+        """Whether this rule, if listed after the other, could allow a call that it restricts."""
         overlaps = matches(self.name, other.name) or matches(other.name, self.name)
         return overlaps and self.is_weaker_than(other)
 

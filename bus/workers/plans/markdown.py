@@ -37,19 +37,19 @@ class _Block:
     end: int
     words: str
     level: int = 0
-    """Of a heading."""
+    """The number of a heading's `#` signs."""
     box: str | None = None
     number: str = ""
     is_optional: bool = False
     summary: str = ""
-    """What an item that only heads others says of them."""
+    """The text of the item that only heads this one, as 2 heads 2.1."""
     is_nested: bool = False
-    """Inside another item that has a box."""
+    """Whether it lies inside another item that has a box."""
     headings: list["_Block"] = field(default_factory=list)
 
 
 def read(content: str) -> tuple[list[Item], list[str]]:
-    """Returns the jobs, and remarks on what is none."""
+    """Returns the jobs, and remarks on the boxes that are not jobs."""
     content = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), content)
     if not re.search(r"(?mi)^#+ \W*(task|iteration|t-?\d)", content):
         require_room(len(re.findall(r"(?m)^[-*+] \[ \]", content)) - MOST_JOBS // 10)

@@ -197,6 +197,14 @@ def test_the_monitor_comes_back_from_its_shell_and_outlasts_the_removal_of_bus(b
     assert len(bob.requests()) == 2
 
 
+def test_the_mod_passes_over_what_python_prints_as_it_starts(lab):
+    script = lab.config / "skills/bus/resident.sh"
+    script.write_text(f"echo 'Loading a site hook'; echo 7; echo '{{}}'\n{script.read_text()}")
+    bob = on_path(lab.start("bob").arm(), "mod")
+    lab.send("bob", "by the mod")
+    assert MONITOR_LINE not in bob.request("> by the mod").new_text
+
+
 def test_a_prompt_just_after_an_upgrade_gets_its_mail_from_the_new_code(bare_lab):
     lab = bare_lab
     installation = Installation(lab).put_current()
