@@ -9,6 +9,7 @@ from bus.wake import nudge
 from scripts.benchmarks.timing import Trial, fresh_words, run
 from tests.support.home import Home, HookedSession, Output, Transcript
 
+_NO_OUTAGE = {"error": "invalid_request"}  # An outage would leave the next trial `limited`.
 _TOOL_CALL = {"tool_calls": [{"tool_name": "Read", "tool_input": {}, "tool_response": {}}]}
 
 
@@ -66,7 +67,7 @@ class Hooks:
             "Notification": partial(self._becomes, "blocked", "Notification"),
             "Stop, no mail": partial(self._becomes, "idle", "Stop"),
             "Stop, one message": self.stop_with_mail,
-            "StopFailure": partial(self._becomes, "idle", "StopFailure"),
+            "StopFailure": partial(self._becomes, "idle", "StopFailure", **_NO_OUTAGE),
             "SessionEnd": lambda: self._start_and_end()[1],
         }
         missing = set(self.session.table) - {name.replace(",", " ").split()[0] for name in trials}
@@ -97,7 +98,7 @@ class Hooks:
         assert not session.hook("PostToolBatch", **_TOOL_CALL)
         assert self.home.show(message.id).status == "done"
         receipt = session.took
-        session.hook("StopFailure")  # Unlike Stop, it hands over no backlog.
+        session.hook("StopFailure", **_NO_OUTAGE)  # Unlike Stop, it hands over no backlog.
         return delivery, receipt
 
     def edit(self, *, is_reserved: bool) -> float:
@@ -135,10 +136,9 @@ class Hooks:
         assert self.home.agent("hooked").armed
         return self.session.took
 
-    def _becomes(self, activity: str, event: str) -> float:
-        self.home.sql("UPDATE agents SET limited_since = 0")  # From another trial's StopFailure.
+    def _becomes(self, activity: str, event: str, **fields: str) -> float:
         self.session.prompt()
-        self.session.hook(event)
+        self.session.hook(event, **fields)
         assert (now := self.home.agent("hooked").activity) == activity, (event, now)
         return self._end_turn()
 

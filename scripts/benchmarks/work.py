@@ -26,7 +26,7 @@ _REQUESTS_FOR_A_JOB = 2  # One calls `bus reply`, and one ends the turn.
 
 @contextmanager
 def _lab(root: Path) -> Iterator[Lab]:
-    """Each child notes the time of its launch, and replies at once."""
+    """Each child notes the time of its launch, adds a file if it has a worktree, and replies."""
     with closing(Lab(root)) as lab:
         lab.bus("install", "claude")
         host = lab.root / "bin" / "claude"
@@ -34,7 +34,7 @@ def _lab(root: Path) -> Iterator[Lab]:
         host.unlink()
         host.write_text(
             f'#!{lab.env["SHELL"]}\n[ -z "$BUS_CHILD" ] || echo "$EPOCHREALTIME" >> {launches}\n'
-            f'exec {real} "$@"\n'
+            f'[ ! -f .git ] || echo done > job-$$\nexec {real} "$@"\n'
         )
         host.chmod(0o700)
         lab.when(
