@@ -118,3 +118,11 @@ def hold_updates(page):
             document.dispatchEvent(new Event("visibilitychange"));
         }"""
     )
+
+
+def boxes(locator):
+    """Returns where each match lies. The page redraws a part when its data changes, as when an
+    opened message is marked as read, so a node that has just been replaced is looked up again."""
+    measure = """(nodes) => nodes.every((node) => node.isConnected)
+        && nodes.map((node) => node.getBoundingClientRect().toJSON())"""
+    return wait_until(lambda: locator.evaluate_all(measure), "it to be drawn")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from bus import Draft
 from bus.messages import diffs
 from bus.workers.landing import hand_in
-from tests.board.rig import agree, button, card, column, drag
+from tests.board.rig import agree, boxes, button, card, column, drag
 from tests.board.scene import measure, start_outage, work
 
 
@@ -119,7 +119,7 @@ def test_a_plan_is_a_graph_that_follows_its_jobs_through_a_retry(person, team, b
     button(page, "Plans").click()
     expect(page.locator(".plan .tag")).to_have_text(["no worker", "after #1", "after #1, #2"])
     expect_edges((table, model), (table, docs), (model, docs))
-    lefts = [chip.bounding_box()["x"] for chip in page.locator(".plan .chip").all()]
+    lefts = [box["x"] for box in boxes(page.locator(".plan .chip"))]
     assert lefts == sorted(set(lefts))
     api.ack(*api.claim("night"))
     api.ack(*api.claim("night"), fail=True)

@@ -1,13 +1,14 @@
 """Search, Markdown, and a page that can be used by anyone."""
 
 import random
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 from bus import Draft
 from bus.board import markdown
-from tests.board.rig import button, need
+from tests.board.rig import boxes, button, need
 
 RICH = """\
 **Ready** in `__init__.py` and __main__.py: [the log](/log), [docs](https://docs.invalid/a)
@@ -59,8 +60,8 @@ def test_markdown_is_drawn_and_hides_fetches_and_runs_nothing(team, board, page)
     page.get_by_role("button", name="Wide view").click()
     added = page.locator("#reader [data-change=added]")
     expect(added).to_have_text("+new")
-    assert added.bounding_box()["width"] > 900
-    assert "monospace" in added.evaluate("(line) => getComputedStyle(line).fontFamily")
+    assert boxes(added)[0]["width"] > 900
+    expect(added).to_have_css("font-family", re.compile("monospace"))
     assert page.locator("main img, dialog img").count() == 0
     assert all(url.startswith(board.url) and "pixel" not in url for url in asked)
 
@@ -136,9 +137,8 @@ def test_a_long_line_wraps(team, board, page, start, length):
 def test_a_hidden_sign_is_marked_and_no_word_moves_in_code(team, board, page):
     sent = team[0].send("human", "a\u200bb `mv \u05d0 \u05d1 1 2`")
     page.goto(f"{board.url}#thread={sent.id}")
-    page.locator("#thread .unseen").wait_for()
-    assert page.locator("#thread .unseen").bounding_box()["width"] > 10
-    first, second = (word.bounding_box()["x"] for word in page.locator("#thread bdi").all())
+    assert boxes(page.locator("#thread .unseen"))[0]["width"] > 10
+    first, second = (box["x"] for box in boxes(page.locator("#thread bdi")))
     assert first < second
 
 

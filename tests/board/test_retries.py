@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bus import Draft
-from tests.board.rig import agree, button, card, column, need
+from tests.board.rig import agree, boxes, button, card, column, need
 from tests.board.scene import measure
 
 
@@ -59,7 +59,7 @@ def test_retry_counts_and_takes_every_failed_job_and_overlaps_nothing(person, te
     page.goto(board.url)
     header, retry = column(page, "cancelled").locator("header"), button(page, "Retry 120")
     expect(header.locator(".count")).to_have_text("120")
-    ours, other = header.locator(".count").bounding_box(), retry.bounding_box()
+    [ours], [other] = boxes(header.locator(".count")), boxes(retry)
     assert ours["x"] + ours["width"] <= other["x"] or ours["y"] + ours["height"] <= other["y"]
     retry.click(), agree(page, "Retry")
     expect(column(page, "pending").locator(".count")).to_have_text("120")
