@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from bus.messages import candidates, children, reports, states, storage
 from bus.workers.commands import Runner
 from bus.workers.landing import approvals, branches, commits, hand_in
@@ -29,6 +31,18 @@ class Desk(Repository):
     def job(self, script="", body="Do it.", **draft):
         """Starts a job, whose child has run the script."""
         return Job(self, body, draft).run(script)
+
+    def land_and_die(self):
+        """The lander dies just after it has moved the branch."""
+        land = branches.land
+
+        def die(*arguments):
+            land(*arguments)
+            raise SystemExit
+
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr(branches, "land", die)
+            self.land()
 
     def land(self):
         """Runs the lander until its line is empty, or has to wait."""

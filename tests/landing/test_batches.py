@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 
 from bus.messages import candidates, children, storage
-from bus.workers.landing import branches, second_reader
+from bus.workers.landing import second_reader
 from bus.workers.landing.divider import Divider
 from bus.workers.landing.lander import Lander
 from bus.workers.worktrees import changes, repository
@@ -203,16 +203,9 @@ def test_approved_work_lands_though_more_keeps_coming_for_review(desk):
 def test_a_lander_that_dies_as_the_branch_moves_lands_nothing_twice(
     desk, monkeypatch, is_taken_off
 ):
-    runs, land = counted(desk), branches.land
+    runs = counted(desk)
     jobs = waiting(desk, "touch a", "touch b", "touch c")
-
-    def die(*arguments):
-        land(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(branches, "land", die)
-        desk.land()
+    desk.land_and_die()
     assert len(candidates.in_line(desk.store, LINE)) == 3
     assert "too late" in desk.home.refusal("cancel", jobs[1].id)
     desk.sh("git branch -f night main" * is_taken_off)

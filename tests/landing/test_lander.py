@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bus.errors import RefusedError
-from bus.workers.landing import branches, commits
+from bus.workers.landing import commits
 from bus.workers.worktrees.content import DisorderError
 from tests.support.tools import need
 from tests.workers.project import CHECK
@@ -187,16 +187,9 @@ def test_a_job_whose_text_was_changed_has_no_record_and_cannot_be_approved(desk,
         desk.bus.approve(job.id)
 
 
-def test_a_job_that_landed_as_its_lander_died_is_not_put_back_on(desk, monkeypatch):
-    job, land = desk.job("touch a").hand_in(), branches.land
-
-    def land_and_die(*arguments):
-        land(*arguments)
-        raise SystemExit
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(branches, "land", land_and_die)
-        desk.land()
+def test_a_job_that_landed_as_its_lander_died_is_not_put_back_on(desk):
+    job = desk.job("touch a").hand_in()
+    desk.land_and_die()
     desk.sh("git branch -f night main"), desk.land()
     assert job.state == "done" and desk.landings() == []
 
