@@ -110,9 +110,8 @@ class Supervisor:
             attempt.locks.append(held.enter_context(lock).fileno())
             if self._terms.into and not repository.tip(worktree.root, self._terms.into):
                 self._has_made_the_branch = branches.tip(self._terms) == worktree.base
-        if (
-            assignment.is_pooled and attempt.job.read_at
-        ):  # An earlier supervisor may have been killed.
+        # An earlier supervisor may have been killed.
+        if assignment.is_pooled and attempt.job.read_at:
             strays.end({CHILD_VARIABLE: assignment.agent_id})
         try:
             if handover.begin():
@@ -463,6 +462,7 @@ def main(fifo: str | None = None) -> None:
         # The host's files are found by the caller's variables, which tmux does not pass on.
         os.environ.update(environment.for_no_pane(assignment.env))
         with Store(assignment.database) as store:
-            Supervisor(store, assignment).run() if assignment.job else jobless.run(
-                store, assignment
-            )
+            if assignment.job:
+                Supervisor(store, assignment).run()
+            else:
+                jobless.run(store, assignment)
