@@ -60,6 +60,8 @@ class Task:
     excuses: int = 0
     """How many tries it may have lost to something other than an outage."""
     has_met_an_outage: bool = False
+    has_had_its_error: bool = False
+    """Whether the model has given the error that its kind names. Another's does not count."""
 
     def line(self):
         tries = 1 if self.kind == "hopeless" else 20
@@ -113,28 +115,37 @@ class Model:
         )
         is_finished = "REPORTED" in news and "is not done" not in news.rpartition("REPORTED")[2]
         # An outage starts before the work, or between the reply and the end of the turn.
-        is_due = is_finished or task.number % 2 == 0
-        if task.kind == "outage" and not task.has_met_an_outage and is_due:
-            self._outage_ends = time.monotonic() + OUTAGE
+        is_due = task.kind != "outage" or is_finished or task.number % 2 == 0
+        if is_due and not task.has_had_its_error:
+            task.has_had_its_error = True
+            self._start_error(task)
         if time.monotonic() < self._outage_ends:
             task.has_met_an_outage = True
             status, kind = self.rng.choice([(529, "overloaded_error"), (429, "rate_limit_error")])
             raise ApiError("Come back later.", status, kind)
-        if task.kind == "limit" and not task.has_met_an_outage:
-            self._limit_ends = time.monotonic() + OUTAGE
         if time.monotonic() < self._limit_ends:
-            task.has_met_an_outage = True
-            self.seen["spend limit"] += 1
-            raise ApiError("You have reached your specified API usage limits.")
-        if task.kind == "strange" and not task.excuses:
-            task.excuses += 1
-            self.seen["strange"] += 1
-            raise ApiError(f"Condition {self.rng.randrange(10**6)} holds at the gateway.")
+            self._refuse_for_spending(task)
         if is_finished:
             return None
         task.excuses += "report 1 more time" in news
         self.seen.update(words for words in ("check failed", "conflicts with") if words in news)
         return bash(task.command())
+
+    def _start_error(self, task):
+        if task.kind == "outage":
+            self._outage_ends = time.monotonic() + OUTAGE
+        if task.kind == "limit":
+            self._limit_ends = time.monotonic() + OUTAGE
+            self._refuse_for_spending(task)
+        if task.kind == "strange":
+            task.excuses += 1
+            self.seen["strange"] += 1
+            raise ApiError(f"Condition {self.rng.randrange(10**6)} holds at the gateway.")
+
+    def _refuse_for_spending(self, task):
+        task.has_met_an_outage = True
+        self.seen["spend limit"] += 1
+        raise ApiError("You have reached your specified API usage limits.")
 
 
 def run(herd, count):
