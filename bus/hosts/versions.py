@@ -3,14 +3,13 @@
 import json
 import re
 import shutil
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from bus.config_files import findings
 from bus.config_files.findings import Finding
 from bus.hosts.base import Host
-from bus.system import environment
+from bus.system import programs
 
 _VERSION = re.compile(r"\b\d+\.\d+\.\d+")
 _TIMEOUT = 15  # Seconds.
@@ -49,14 +48,7 @@ def _packaged(program: str, package: str) -> str | None:
 
 def _printed(program: str) -> str:
     try:
-        return subprocess.run(
-            [Path(program).absolute(), "--version"],
-            cwd="/",  # Node does not start in a folder that has been deleted.
-            env=environment.for_program(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_TIMEOUT,
-            check=True,
-        ).stdout.decode(errors="replace")
-    except (OSError, subprocess.SubprocessError):
+        # Node does not start in a folder that has been deleted.
+        return programs.output_of([f"{Path(program).absolute()}", "--version"], _TIMEOUT, "/")
+    except programs.ProgramError:
         return ""

@@ -1,72 +1,167 @@
 """Runs a program so that it, and all that it starts, cannot outlive this process."""
 
 import os
+import selectors
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import IO
 
-# The guard leads the process group. Its stdin closes when this process ends, even by SIGKILL.
-_GUARD = "trap '' HUP INT TERM; read _; kill -TERM 0; sleep 2; kill -KILL 0"
+from bus.system import processes
+
+# Its stdin closes when this process ends, even by SIGKILL.
+_GUARD = """trap '' HUP INT TERM; read -r group; read -r _
+[ -z "$group" ] || { kill -TERM "-$group" && sleep 2 && kill -KILL "-$group"; }
+exec "$@"
+"""
+_LOOK_EVERY = 0.1  # Seconds.
+
+Output = IO[bytes] | int
+Take = Callable[[bytes], None]
+
+
+class Guard:
+    """A shell that acts if this process dies: it ends a process group, then runs `report`."""
+
+    def __init__(self, report: Sequence[str] = (), locks: Sequence[int] = ()) -> None:
+        """The file `locks` stay held for as long as it lives."""
+        only_a_path = {"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath}
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, "bus-guard", *report],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=None if report else only_a_path,
+            cwd="/",
+            bufsize=0,
+            start_new_session=True,
+            pass_fds=locks,
+        )
+
+    def cover(self, group: int) -> None:
+        assert self._shell.stdin
+        self._shell.stdin.write(b"%d\n" % group)
+
+    def dismiss(self) -> None:
+        if self._shell.returncode is None:
+            self._shell.kill()
+            self._shell.communicate()
 
 
 class Group:
+    """A program in a session of its own.
+
+    It has no terminal, so one that would ask there for a password fails in place of hanging. Its
+    guard is started first, and is told of it straight after it has started.
+    """
+
     def __init__(
         self,
         command: list[str],
-        folder: str,
+        folder: str | None,
         env: Mapping[str, str],
         *,
-        stdout: IO[bytes] | int,
-        stderr: IO[bytes] | int,
+        stdout: Output = subprocess.PIPE,
+        stderr: Output = subprocess.PIPE,
         locks: Sequence[int] = (),
     ) -> None:
         """The file `locks` stay held until the whole group has gone."""
-        quiet = subprocess.DEVNULL
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD],
-            stdin=subprocess.PIPE,
-            stdout=quiet,
-            stderr=quiet,
-            env={"PATH": env.get("PATH", "") + os.pathsep + os.defpath},
-            cwd="/",
-            process_group=0,
-            pass_fds=locks,
-        )
+        self._guard, self._has_ended = Guard(locks=locks), False
         try:
             self.process = subprocess.Popen(
                 command,
-                stdin=quiet,
+                stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
                 cwd=folder,
                 env=env,
-                process_group=self._guard.pid,
+                bufsize=0,
+                start_new_session=True,
             )
+            self._guard.cover(self.process.pid)
         except BaseException:
-            self._kill()
+            self._guard.dismiss()
             raise
 
-    def end(self) -> None:
-        """Gives the program five seconds to stop, then kills what is left of the group."""
-        if self._guard.returncode is None:
-            if self.process.poll() is None:
-                os.killpg(self._guard.pid, signal.SIGTERM)
-                end_process(self.process)
-            self._kill()
+    def follow(
+        self, takers: Sequence[Take], seconds: float, look: Callable[[], None], grace: float = 5
+    ) -> int | None:
+        """Reads the program until it exits, ends its group, and returns its status.
 
-    def _kill(self) -> None:
+        Returns None if it took over `seconds`. `takers` get the pieces of stdout and, if that is a
+        pipe of its own, of stderr. They and `look`, which is called often, stop it by raising.
+        """
+        process, give_up = self.process, time.monotonic() + seconds
+        with process, selectors.DefaultSelector() as pipes:
+            for pipe, take in zip((process.stdout, process.stderr), takers, strict=False):
+                assert pipe
+                pipes.register(pipe, selectors.EVENT_READ, take)
+            try:
+                while process.poll() is None and (left := give_up - time.monotonic()) > 0:
+                    _read(pipes, min(left, _LOOK_EVERY))
+                    if not pipes.get_map():
+                        with suppress(subprocess.TimeoutExpired):
+                            process.wait(_LOOK_EVERY)
+                    look()
+                if (status := process.returncode) is None:
+                    self.end(grace)  # It may say where it hangs, as it is ended.
+                _read(pipes, _LOOK_EVERY)  # What it has left running may hold the pipes open.
+            finally:
+                self.end(grace)
+        return status
+
+    def end(self, grace: float = 5) -> None:
+        """Sends SIGTERM to the group, and after `grace` seconds SIGKILL to what is left."""
+        if self._has_ended:  # Its id may be another's by now.
+            return
+        self._has_ended, give_up = True, time.monotonic() + grace
+        if self._signal(signal.SIGTERM):
+            while time.monotonic() < give_up and self._has_a_live_member():
+                time.sleep(0.01)
+            self._signal(signal.SIGKILL)
+        self.process.wait()
+        self._guard.dismiss()
+
+    def _has_a_live_member(self) -> bool:
+        if self.process.poll() is None:
+            return True
+        if sys.platform != "linux":  # A sandbox there may refuse the list of processes.
+            return self._signal(0)
+        # Here zombies take signals too, and in a container they may never be reaped.
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with suppress(OSError):
+                if os.getpgid(pid) == self.process.pid and processes.stamp(pid):
+                    return True
+        return False
+
+    def _signal(self, number: int) -> bool:
         try:
-            os.killpg(self._guard.pid, signal.SIGKILL)  # Until it is reaped, its id is not reused.
+            os.killpg(self.process.pid, number)
         except (ProcessLookupError, PermissionError):  # macOS gives the second for zombies.
-            pass
-        self._guard.communicate()
+            return False
+        return True
 
 
-def end_process(process: "subprocess.Popen[bytes]") -> None:
-    process.terminate()
-    try:
-        process.wait(5)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
+def _read(pipes: selectors.BaseSelector, seconds: float) -> None:
+    """Passes on what comes for that long, or until every pipe has closed."""
+    until = time.monotonic() + seconds
+    while pipes.get_map():
+        for pipe, _ in pipes.select(until - time.monotonic()):
+            if piece := os.read(pipe.fd, 1 << 20):
+                pipe.data(piece)
+            else:
+                pipes.unregister(pipe.fd)
+        if time.monotonic() >= until:
+            return
+
+
+def keeping_the_end(end: bytearray, size: int) -> Take:
+    """Returns a taker that leaves the last `size` bytes in `end`."""
+
+    def take(piece: bytes) -> None:
+        end[:] = (end + piece)[-size:]
+
+    return take

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
 from bus import hosts, text
@@ -127,26 +126,14 @@ class Command(WakeMethod):
     role = "command"
 
     def nudge(self, store: Store, agent: Agent, message_id: int) -> bool:
-        import subprocess
-
-        from bus.system import environment
+        from bus.system import programs
 
         host = hosts.get(agent.host)
         if not (command := host.wake_command(agent, nudge.WORDS)):
             raise NudgeError(f"{host.title}'s command is not on PATH")
         try:
-            subprocess.run(
-                command,
-                env=environment.for_program(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=30,
-                check=True,
-            )
-        except subprocess.CalledProcessError as error:
-            said = text.line(os.fsdecode(error.stderr))
-            raise NudgeError(f"`{command[0]}` exited with {error.returncode}: {said}") from None
-        except (OSError, subprocess.TimeoutExpired) as error:
+            programs.output_of(command, 30)
+        except programs.ProgramError as error:
             raise NudgeError(str(error)) from None
         return True
 

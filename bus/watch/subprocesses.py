@@ -1,68 +1,30 @@
-"""Starts a command in a process group of its own, reads it, and sees that the group ends.
-
-A watched command gets a session of its own, so that one which asks the terminal for a password
-fails in place of hanging. No process outside a session can join it, so `system/groups.py`, whose
-guard leads the group, cannot be used here.
-"""
+"""Starts a watched command, and turns what it prints into lines."""
 
 import codecs
 import json
 import os
 import re
 import signal
-import subprocess
-import sys
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
 
 from bus import text
 from bus.errors import BusError
-from bus.system import processes
+from bus.system.groups import Group
 
 LONGEST_READ = 1 << 16
 """How much of a line or a frame is looked at."""
 
+GRACE = 2.0
+"""Seconds that a command has to stop."""
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_GRACE = 2.0
-_GUARD = 'group=$1; shift; read -r _ && exit; [ -z "$group" ] || kill -KILL "-$group"; exec "$@"'
 
 
-class Guard:
-    """Kills a process group and runs `report` if this process dies, even by SIGKILL.
-
-    It is a shell that waits on a pipe, and acts if the pipe closes before a line comes.
-    """
-
-    def __init__(self, group: int | None, report: Sequence[str] = ()) -> None:
-        self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "bus-watch-guard", str(group or ""), *report],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-
-    def dismiss(self) -> None:
-        self._shell.communicate(b"\n")
-
-
-def start(
-    command: list[str], cwd: str | None = None, env: Mapping[str, str] | None = None
-) -> subprocess.Popen[bytes]:
+def start(command: list[str], cwd: str | None, env: Mapping[str, str]) -> Group:
     try:
-        return subprocess.Popen(
-            command,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
+        return Group(command, cwd, env)
     except (OSError, ValueError) as error:
         raise BusError(_why_not(command[0], cwd, error)) from None
 
@@ -124,35 +86,6 @@ def _decoded(raw: bytes) -> list[str]:
 def events(pieces: list[str]) -> list[str]:
     """Returns the pieces that are not blank, without their colour codes."""
     return [kept for piece in pieces if (kept := _COLOUR.sub("", piece).rstrip())]
-
-
-def end(process: subprocess.Popen[bytes]) -> None:
-    """Sends SIGTERM to the process group, and SIGKILL to what is left after a short wait."""
-    deadline = time.monotonic() + _GRACE
-    if _signal(process, signal.SIGTERM):
-        while time.monotonic() < deadline and _has_live_member(process):
-            time.sleep(0.02)
-        _signal(process, signal.SIGKILL)
-    process.wait()
-
-
-def _has_live_member(process: subprocess.Popen[bytes]) -> bool:
-    if sys.platform != "linux":  # A sandbox there may refuse the list of processes.
-        return _signal(process, 0)
-    # Here zombies take signals too, and in a container they may never be reaped.
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with suppress(OSError):
-            if os.getpgid(pid) == process.pid and processes.stamp(pid):
-                return True
-    return False
-
-
-def _signal(process: subprocess.Popen[bytes], number: int) -> bool:
-    try:
-        os.killpg(process.pid, number)
-    except (ProcessLookupError, PermissionError):  # macOS gives the latter for zombies.
-        return False
-    return True
 
 
 def how_it_ended(status: int) -> str:

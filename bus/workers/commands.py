@@ -1,21 +1,16 @@
 """Runs a check or a `setup`: a shell command with a time limit, of whose output the end is kept."""
 
-import os
 import re
 import subprocess
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO
 
 from bus import text
-from bus.system.groups import Group
+from bus.system.groups import Group, keeping_the_end
 from bus.workers.confinement.rules import Rules
 
 _KEPT = 4000
-_LOOK_EVERY = 0.25  # Seconds.
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -31,7 +26,7 @@ class Runner:
     timeout: int
     """In milliseconds, for each command."""
     look: Callable[[], None] = lambda: None
-    """Called a few times a second while a command runs. It stops the command by raising."""
+    """Called often while a command runs. It stops the command by raising."""
     locks: Sequence[int] = ()
     """These stay held until a command has ended, even if this process is killed."""
     rules: Rules | None = None
@@ -55,41 +50,12 @@ class Runner:
         return result
 
     def _run(self, command: list[str], folder: str, env: dict[str, str]) -> Result:
-        end, give_up = bytearray(), time.monotonic() + self.timeout / 1000
-        group = Group(
-            command,
-            folder,
-            env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            locks=self.locks,
-        )
-        reader = _in_a_thread(lambda: _keep_the_end(group.process.stdout, end))
-        waiter = _in_a_thread(group.process.wait)
-        try:
-            while waiter.is_alive() and (left := give_up - time.monotonic()) > 0:
-                waiter.join(min(left, _LOOK_EVERY))
-                self.look()
-            status = group.process.returncode
-        finally:
-            group.end()
-        reader.join(1)  # A daemon that has left the group may hold the pipe open.
+        end = bytearray()
+        group = Group(command, folder, env, stderr=subprocess.STDOUT, locks=self.locks)
+        status = group.follow([keeping_the_end(end, _KEPT)], self.timeout / 1000, self.look)
         output = _COLOURS.sub("", end.decode(errors="replace")).strip("\r\n")
         if status is None:
             output += f"\n(It timed out after {text.span(self.timeout)}.)"
         elif status:
             output += f"\n(It exited with status {status}.)"
         return Result(status == 0, output.lstrip("\n"))
-
-
-def _in_a_thread(work: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    return thread
-
-
-def _keep_the_end(pipe: IO[bytes] | None, end: bytearray) -> None:
-    assert pipe
-    with pipe:
-        while piece := os.read(pipe.fileno(), 1 << 16):
-            end[:] = (end + piece)[-_KEPT:]

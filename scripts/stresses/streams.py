@@ -47,7 +47,7 @@ def _start(herd, name, is_piped):
             home.spawn("bus", "watch", "pipe", *options, stdin=lines, stdout=subprocess.DEVNULL)
     else:
         home.bus("watch", "add", *options, "--", "sh", "-c", SOURCE)
-    [guard] = wait_until(lambda: herd.descendants("bus-watch-guard"), "the guard")
+    [guard] = wait_until(lambda: herd.descendants("records import report_killed"), "the guard")
     source_pid = int(wait_until(pid.read_text))
     [command] = [process for process in herd.descendants() if process.pid == source_pid]
     return guard.parent(), guard, command

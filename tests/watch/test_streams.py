@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from bus.errors import BusError
-from bus.watch import subprocesses
+from bus.system.groups import Group
 from bus.watch.streams import Streams
 from tests.support import tools
 from tests.support.home import wait_until
@@ -31,11 +31,11 @@ def test_stopping_ends_the_whole_process_group(home, watching, detached):
     assert len(watching.mail("watch:w")) == 1
 
 
-def test_a_group_that_ignores_sigterm_is_killed(monkeypatch):
-    monkeypatch.setattr(subprocesses, "_GRACE", 0.1)
-    with subprocesses.start(["sh", "-c", "trap '' TERM; " + FAMILY[2]]) as process:
+def test_a_group_that_ignores_sigterm_is_killed():
+    group = Group(["sh", "-c", "trap '' TERM; " + FAMILY[2]], None, os.environ)
+    with group.process as process:
         sleeper = psutil.Process(int(process.stdout.readline()))
-        subprocesses.end(process)
+        group.end(grace=0.1)
     assert process.returncode == -signal.SIGKILL
     wait_until(lambda: not is_running(sleeper))
 

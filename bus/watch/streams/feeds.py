@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from bus import text
+from bus.system.groups import Group
 from bus.watch import event_mail, redaction, subprocesses
 from bus.watch.running_streams import Ending
 
@@ -19,7 +20,6 @@ class Feed:
     """Reads standard input. Subclasses read other sources."""
 
     label = "a pipe"
-    group: int | None = None
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.redact = redaction.Redactor(secrets)
@@ -49,12 +49,11 @@ class Command(Feed):
         self.label = text.line(os.path.basename(command[0].partition(" ")[0]), 60)
         self._stderr: deque[str] = deque(maxlen=10)
         self._readers: list[threading.Thread] = []
+        self._group: Group | None = None
 
     def start(self) -> None:
-        self._process = subprocesses.start(
-            self._command, env={"PYTHONUNBUFFERED": "1", **os.environ}
-        )
-        self.group = self._process.pid
+        env = {"PYTHONUNBUFFERED": "1", **os.environ}
+        self._group = subprocesses.start(self._command, None, env)
 
     def follow(self, take: Take) -> Ending:
         def read(descriptor: int, into: Take) -> None:
@@ -66,7 +65,8 @@ class Command(Feed):
             if self._with_stderr:
                 take(lines)
 
-        process = self._process
+        assert self._group
+        process = self._group.process
         assert process.stdout and process.stderr
         for pipe, into in ((process.stdout, take), (process.stderr, take_stderr)):
             reader = threading.Thread(target=read, args=(pipe.fileno(), into), daemon=True)
@@ -79,8 +79,8 @@ class Command(Feed):
         return Ending(words=f"{self.label} {subprocesses.how_it_ended(status)}", stderr=stderr)
 
     def close(self) -> None:
-        if self.group:
-            subprocesses.end(self._process)
+        if self._group:
+            self._group.end(subprocesses.GRACE)
             self._wait_for_readers(waits_for_match=False)
 
     def _wait_for_readers(self, *, waits_for_match: bool) -> None:

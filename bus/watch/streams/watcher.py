@@ -17,7 +17,8 @@ from bus.messages import delivery, storage
 from bus.store import error_log, migrations
 from bus.store.database import Store, queries
 from bus.system import interrupts, processes, upgrades
-from bus.watch import event_mail, running_streams, subprocesses
+from bus.system.groups import Guard
+from bus.watch import event_mail, running_streams
 from bus.watch.autostart import STREAM_TOPIC
 from bus.watch.running_streams import Ending
 from bus.watch.streams import batches, feeds, records
@@ -62,7 +63,7 @@ class Watcher:
         except BusError:
             self._feed.close()
             raise
-        self._guard = subprocesses.Guard(self._feed.group, self._calling("report_killed"))
+        self._guard = Guard(self._calling("report_killed"))
         return self._stream
 
     def _calling(self, report: str) -> list[str]:

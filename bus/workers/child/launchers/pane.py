@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bus.system import environment, groups, tmux
+from bus.system import environment, tmux
 
 if TYPE_CHECKING:
     import libtmux
@@ -36,7 +36,11 @@ class OwnPane:
 
     def end(self) -> None:
         if self._process and self._process.poll() is None:
-            groups.end_process(self._process)
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(5)
+            self._process.kill()
+            self._process.wait()
             with suppress(tmux.TmuxError):
                 if self._pane:
                     self._pane.cmd("set-option", "-p", "remain-on-exit", "off")
