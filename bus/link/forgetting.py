@@ -101,7 +101,7 @@ def _fail(store: Store, ids: list[int], why: str) -> list[int]:
     for message_id in awaited if are_many else failed:
         receipts.bounce(store, storage.get(store, message_id), why)
     if are_many:
-        states.end(store, failed, "failed", note=why)
+        states.end(store, failed, "failed", note=why, tells=False)
         for sender, count in others.items():
             words = f"{text.count(count, 'message')} failed: {why}. See `bus log`."
             storage.send_notice(store, sender, words)

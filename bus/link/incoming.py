@@ -149,7 +149,7 @@ class _Unpacker:
         if letter.ends and (ours.is_open or not ours.is_job):
             reader = None if letter.sender == SYSTEM else author
             note = receipts.with_source(self._machine, letter.note)
-            states.end(store, [ours.id], letter.ends, reader=reader, note=note)
+            states.end(store, [ours.id], letter.ends, reader=reader, note=note, tells=False)
             if reader:
                 finish.mark_answered(store, ours)
         if is_awaited:  # It was asked for, so a full mailbox does not turn it away.

@@ -52,12 +52,9 @@ def with_source(machine: str, note: str | None) -> str | None:
 
 def bounce(store: Store, message: Message, why: str) -> None:
     """Fails an open message and tells its sender."""
-    if message.is_job:
-        finish.fail(store, message, why)
-        return
     states.end(store, [message.id], "failed", note=why)
     sender = registry.find(store, message.from_agent)
-    if sender and sender.kind != "system":
+    if sender and sender.kind != "system" and not message.is_job:
         lane = delivery.ANSWER if message.kind == "request" else delivery.HIGH
         words = f"#{message.id} to {message.to_name} failed: {why}."
         # As a reply, so that `wait` shows it.
@@ -71,7 +68,7 @@ def withdraw(store: Store, copy: Message, why: str, *, is_expired: bool = False)
     if not copy.is_open:
         return
     status: Ending = "expired" if is_expired and copy.status == "new" else "cancelled"
-    states.end(store, [copy.id], status, note=why)
+    states.end(store, [copy.id], status, note=why, tells=False)
     finish.tell_holder_to_stop(store, copy, why)
 
 

@@ -6,7 +6,7 @@ import os
 
 from bus import text
 from bus.agents import registry
-from bus.agents.model import HUMAN, SYSTEM
+from bus.agents.model import HUMAN
 from bus.errors import RefusedError
 from bus.fast import json
 from bus.messages import (
@@ -43,15 +43,12 @@ def fail(
     last_words: str | None = None,
 ) -> None:
     """Ends a job that its holder did not end, and tells its sender."""
-    if states.end(store, [job.id], status, note=why) and job.from_agent != SYSTEM:
-        outcomes.send_failure(store, job, status, why, last_words)
+    states.end(store, [job.id], status, note=why, last_words=last_words)
 
 
 def expire(store: Store, messages: list[Message]) -> None:
     why = "its time to live ran out before it was read"
-    ended = states.end(store, [message.id for message in messages], "expired", note=why)
-    jobs = {message.id for message in messages if message.is_job}.intersection(ended)
-    outcomes.send_failures(store, sorted(jobs), "expired", why)
+    states.end(store, [message.id for message in messages], "expired", note=why)
 
 
 def is_for(message: Message, agent: Agent) -> bool:
@@ -138,7 +135,7 @@ def _answer(store: Store, author: Agent, original: Message, draft: Draft, *, fai
     status: Ending = "failed" if failed else "done"
     sender = registry.get(store, original.from_agent)
     note = text.line(draft.body) if failed else None
-    states.end(store, [original.id], status, reader=author, note=note)
+    states.end(store, [original.id], status, reader=author, note=note, tells=False)
     mark_answered(store, original)
     if original.is_job:
         return outcomes.send(store, original, status, author.agent_id, draft)
@@ -175,7 +172,9 @@ def ack(store: Store, holder: Agent, claims: dict[int, str | None], *, failed: b
             ):
                 ending.append(message)
     why = f"{holder.name} marked it as failed" if failed else None
-    states.end(store, [message.id for message in ending], status, reader=holder, note=why)
+    states.end(
+        store, [message.id for message in ending], status, reader=holder, note=why, tells=False
+    )
     for job in ending:
         if job.is_job and (failed or not job_rules.is_shared(store, job)):
             outcomes.send(store, job, status, holder.agent_id, outcomes.for_ack(store, job, status))
@@ -204,7 +203,7 @@ def cancel_waiting(store: Store, caller: Agent, ids: list[int]) -> None:
     for job in storage.get_all(store, store.column(SQL["one_from_each_sender"], ids=array(ids))):
         if job.from_agent != caller.agent_id:
             outcomes.send_one_for_many(store, job, "cancelled", why)
-    states.end(store, ids, "cancelled", note=why)
+    states.end(store, ids, "cancelled", note=why, tells=False)
 
 
 def overrule(store: Store, caller: Agent, message: Message, status: Ending, why: str) -> None:
@@ -215,13 +214,11 @@ def overrule(store: Store, caller: Agent, message: Message, status: Ending, why:
     child = children.of_job(store, message.id) if status == "done" else None
     if child and child.done_when == "checked":
         reports.update(store, message.id, check={"passed": False, "rounds": 0, "unchecked": True})
-    if not message.is_job or caller.agent_id == message.from_agent:
-        states.end(store, [message.id], status, note=why)
-    elif job_rules.is_shared(store, message):
-        states.end(store, [message.id], status, note=why)
+    is_news = message.is_job and caller.agent_id != message.from_agent
+    is_shared = is_news and job_rules.is_shared(store, message)
+    states.end(store, [message.id], status, note=why, tells=is_news and not is_shared)
+    if is_shared:
         outcomes.send_one_for_many(store, message, status, why)
-    else:
-        fail(store, message, why, status=status)
 
 
 def tell_holder_to_stop(store: Store, message: Message, why: str) -> None:
@@ -254,7 +251,7 @@ def withdraw_labelled(
     """Cancels the sender's unread mail to this recipient that has this `latest` label."""
     ends = {"sender": sender, "recipient": recipient.agent_id, "project": project or ""}
     if older := store.column(SQL["labelled"], latest=latest, **ends):
-        states.end(store, older, "cancelled", note="replaced by a later message")
+        states.end(store, older, "cancelled", note="replaced by a later message", tells=False)
 
 
 def replace_and_insert(

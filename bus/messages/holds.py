@@ -13,7 +13,7 @@ from bus.agents import registry
 from bus.agents.model import HUMAN, SYSTEM
 from bus.errors import BusError, RefusedError
 from bus.fast import json
-from bus.messages import children, delivery, finish, pools, receive, states, storage
+from bus.messages import children, delivery, pools, receive, states, storage
 from bus.messages.model import Draft
 from bus.store.database import array, queries
 from bus.system import projects
@@ -200,12 +200,9 @@ def approve(store: Store, message: Message, *, always: bool) -> list[int]:
 def deny(store: Store, message: Message, why: str | None) -> None:
     _require_held(message)
     note = "the person did not approve it" + (f": {text.line(why)}" if why else "")
-    if message.is_job:
-        finish.fail(store, message, note, status="cancelled")
-        return
     states.end(store, [message.id], "cancelled", note=note)
     sender = registry.get(store, message.from_agent)
-    if sender.kind != "system":
+    if sender.kind != "system" and not message.is_job:
         lane = delivery.ANSWER if message.kind == "request" else delivery.LOW
         answer = Draft(
             body=f"#{message.id} to {message.to_name} was not sent: {note}.", kind="reply"

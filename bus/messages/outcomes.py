@@ -36,21 +36,22 @@ def send(store: Store, job: Message, status: Ending, author: str, draft: Draft) 
     return sent
 
 
-def send_failures(store: Store, ids: list[int], status: Ending, why: str) -> None:
-    """Tells the senders of jobs that have ended together. Of many queued ones, it names one."""
-    jobs = [message for message in storage.get_all(store, ids) if message.is_job]
+def send_own(
+    store: Store, ids: list[int], status: Ending, why: str, last_words: str | None
+) -> None:
+    """Sends outcomes for jobs that no holder has ended. Of many queued ones, it names one."""
+    jobs = [job for job in storage.get_all(store, sorted(ids)) if job.from_agent != SYSTEM]
     shared = {job.id for job in jobs if job_rules.is_shared(store, job)}
     for job in jobs:
         if job.id in shared and len(shared) > MOST_TOLD_SINGLY:
             send_one_for_many(store, job, status, why)
         else:
-            send_failure(store, job, status, why, None)
+            _send_failure(store, job, status, why, last_words)
 
 
-def send_failure(
+def _send_failure(
     store: Store, job: Message, status: Ending, why: str, last_words: str | None
 ) -> None:
-    """Sends bus's own outcome, for a job that its holder did not end."""
     number = id_for_sender(store, job)
     body = f"Job #{number} {status}: {why}."
     if job.failed_with:

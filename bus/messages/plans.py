@@ -84,4 +84,4 @@ def make_wait(store: Store, job: int, needs: list[Message]) -> None:
         dependencies.add(store, job, unfinished)
         states.wait(store, job)
     elif needs and storage.get(store, job, bare=True).to_agent == SYSTEM:
-        states.end(store, [job], "done")  # It only joins others.
+        states.end(store, [job], "done", tells=False)  # It only joins others.

@@ -174,7 +174,7 @@ def release(store: Store, ids: list[int]) -> None:
     for mailbox, lane in {(mailbox, lane) for _, mailbox, lane in released}:
         storage.signal_unread(store, registry.get(store, mailbox), lane)
     if joins := [job for job, mailbox, _ in released if mailbox == SYSTEM]:
-        end(store, joins, "done")
+        end(store, joins, "done", tells=False)
 
 
 def park(store: Store, job: int, recipient: str, note: str) -> None:
@@ -209,10 +209,13 @@ def end(
     *,
     reader: Agent | None = None,
     note: str | None = None,
+    last_words: str | None = None,
+    tells: bool = True,
 ) -> list[int]:
-    """Ends those that are open, and returns their ids. The caller sends their outcomes.
+    """Ends those that are open, and returns their ids. Jobs that waited for them go on, or fail.
 
-    Jobs that waited for them are released, or fail.
+    Each job's sender gets an outcome with the `note`. Turn `tells` off only to send another
+    outcome, or where the sender has ended the job itself.
     """
     ended = store.rows(
         SQL["end"],
@@ -232,6 +235,8 @@ def end(
                 release(store, dependencies.meet(store, [needed]))
             else:
                 fail_dependents(store, dependencies.all_after(store, [needed]), needed, status)
+        if tells:
+            outcomes.send_own(store, jobs, status, f"{note}", last_words)
     return [row[0] for row in ended]
 
 
@@ -239,4 +244,4 @@ def fail_dependents(store: Store, ids: list[int], cause: int, status: Status) ->
     """Fails jobs that can never be offered, because the job `cause` has ended with that status."""
     dependencies.forget(store, ids)
     why = dependencies.blame(store, ids, cause, status)
-    outcomes.send_failures(store, end(store, ids, "failed", note=why), "failed", why)
+    end(store, ids, "failed", note=why)

@@ -44,7 +44,7 @@ def changes(store, n, holder, other):
         "offer": lambda: states.offer(store, n, other.agent_id, 1, 9),
         "hold_remotely": lambda: states.hold_remotely(store, n, other),
         "change_holder": lambda: states.change_holder(store, holder.agent_id, other.agent_id),
-        "end": lambda: states.end(store, [n], "failed", note="why"),
+        "end": lambda: states.end(store, [n], "failed", tells=False),
     }
 
 
@@ -75,3 +75,16 @@ def test_a_change_does_nothing_from_a_state_that_it_does_not_name(home, change):
                     acts_on |= {name for form in forms if is_altered(kind, *form)}
     assert acts_on == set(states.STARTS_FROM[change])
     assert acts_on.isdisjoint(ENDED)
+
+
+@pytest.mark.parametrize("status", ["failed", "cancelled", "expired"])
+def test_a_job_that_is_ended_gets_one_outcome_unless_the_caller_says_otherwise(home, status):
+    home.register("bob")
+    with home.api() as bus:
+        told, untold = (bus.send("bob", "x", kind="delegate").id for _ in range(2))
+        note = bus.send("bob", "x").id
+        with bus.store.write() as store:
+            states.end(store, [untold], status, note="why", tells=False)
+            for _ in range(2):
+                states.end(store, [told, untold, note], status, note="why")
+    assert [(m.reply_to, m.outcome) for m in home.log() if m.reply_to] == [(told, status)]

@@ -202,7 +202,7 @@ class Loader:
         earlier = [job for job in (*self._jobs.values(), *self._displaced) if job.id not in kept]
         unwanted = [job.id for job in earlier if not _is_running(job)]
         dependencies.forget(store, unwanted)
-        states.end(store, unwanted, "cancelled", note="replaced as its plan changed")
+        states.end(store, unwanted, "cancelled", note="replaced as its plan changed", tells=False)
         gone = [job for key, job in self._jobs.items() if key not in items or items[key].is_ticked]
         for job in (job for job in (*gone, *self._displaced) if job.status == "failed"):
             reports.update(store, job.id, dropped=True)
