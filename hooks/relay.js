@@ -6,11 +6,10 @@ import { delimiter, join } from 'node:path'
 import { createInterface } from 'node:readline'
 
 // `bus install` fills these in.
-const PYTHON = "@PYTHON@"
+const [PYTHON, ...RESIDENT] = "@RESIDENT@"
 export const FOLDER = "@FOLDER@"
 const DEFINITIONS = JSON.parse("@TOOLS@")
 
-const RESIDENT = ['-I', '-c', 'import sys, bus.resident as r; r.main(*sys.argv[1:])']
 const FIRST_PAUSE_MS = 1_000
 const LONGEST_PAUSE_MS = 60_000
 const PROMPT_TIMEOUT_MS = 2_000 // The person is waiting.

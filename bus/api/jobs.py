@@ -18,34 +18,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from pathlib import Path
-    from typing import Any, TypedDict, Unpack
+    from typing import Any, Unpack
 
     from bus.messages.history import Jobs
     from bus.reservations import Reservation
     from bus.text import Duration
     from bus.workers.delegate import Delegated
     from bus.workers.evening import Evening
+    from bus.workers.options import ChildOptions
     from bus.workers.worked import Worked
 
     Patterns = str | Path | Iterable[str | Path]
-
-    class ChildOptions(TypedDict, total=False):
-        """The fields of `bus.workers.options.Options`."""
-
-        host: str | None
-        acp: str | None
-        host_arguments: Sequence[str]
-        cwd: str | None
-        worktree: bool
-        timeout: Duration | None
-        headless: bool
-        base: str | None
-        check: str | None
-        into: str | None
-        max_cost: float | None
-        max_tokens: int | None
-        sandbox: bool
-        review: str | None
 
 
 _PAUSE = 0.01  # Seconds between the pages of a long write, in which hooks get the lock.

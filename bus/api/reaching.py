@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
     from bus.agents.model import Agent
     from bus.api.approvals import Approval
-    from bus.api.jobs import ChildOptions
     from bus.api.peeking import Peek
     from bus.launch_records import LaunchRecord
+    from bus.workers.options import ChildOptions
     from bus.workers.resume import Resumed
 
 

@@ -10,7 +10,16 @@ from bus.agents.model import HUMAN, SYSTEM, Agent
 from bus.cards import allowed, model
 from bus.cards.model import CANCELLED, COMPLETED, IN_PROGRESS, PENDING, Card, Column, State
 from bus.hosts.events import Task
-from bus.messages import candidates, children, history, job_rules, planned, reports, storage
+from bus.messages import (
+    candidates,
+    children,
+    dependencies,
+    history,
+    job_rules,
+    planned,
+    reports,
+    storage,
+)
 from bus.messages.model import Message
 from bus.store.database import Store, queries
 from bus.system import projects
@@ -168,7 +177,7 @@ class JobCards:
             spent=reports.spent(self._store, [job.id]).get(job.id, {}),
             must_land=must_land,
             failed_with=job.failed_with,
-            holds_up=0 if has_no_end else self._store.value(SQL["holds_up"], id=job.id),
+            holds_up=0 if has_no_end else len(dependencies.failed_with(self._store, job.id)),
             waits_for=self._waits_for(job),
         )
 

@@ -51,9 +51,6 @@ WHERE kind = 'delegate' AND status = 'failed' AND retried_as IS NULL AND failed_
     AND {among}
 ORDER BY id DESC LIMIT :limit;
 
--- name: holds_up
-SELECT count(*) FROM messages INDEXED BY failed_together WHERE failed_with = :id AND retried_as IS NULL;
-
 -- name: is_being_worked
 SELECT 1 FROM messages INDEXED BY jobs
 WHERE kind = 'delegate' AND status = 'claimed' AND to_agent = :queue AND via = 'lease' LIMIT 1;

@@ -44,12 +44,13 @@ class RelayInstaller(Installer):
         return iter(())
 
     def try_hook(self) -> Finding:
-        installed = re.search(r'PYTHON = (".*")', (self.folder / self.gate).read_text("utf-8"))
+        installed = re.search(
+            r'PYTHON\b.* = \[?(".*?")', (self.folder / self.gate).read_text("utf-8")
+        )
         python = json.loads(installed[1]) if installed else sys.executable
         if not os.access(python, os.X_OK):
             return findings.fail(
                 f"the {self.kind} runs {python}, which is gone", "run `bus install`"
             )
-        start = "import sys, bus.resident as r; r.main(*sys.argv[1:])"
-        command = [python, "-I", "-c", start, self.host.name, "once"]
+        command = [python, *shipped.resident(self.host.name, "once")[1:]]
         return hook_trial.of_hook(command, {"id": 0, "event": hook_trial.prompt("prompt")})

@@ -10,6 +10,7 @@ from bus import assets
 from bus.errors import UsageError
 from bus.hosts.base import Host
 from bus.store.database import locate
+from bus.system import processes
 
 MAIL_COMMANDS = (
     *("send", "reply", "inbox", "show", "wait", "cancel", "log"),
@@ -40,10 +41,17 @@ def state_folder() -> str:
     return parent
 
 
+def resident(*arguments: str) -> list[str]:
+    """Returns the command that starts a session's resident. Its arguments are a host and a role."""
+    return processes.calling("bus.resident:main", *arguments)
+
+
 def filled(name: str) -> str:
     """Returns a shipped file with Python's path filled in: unresolved, to survive an upgrade."""
     content = Path(assets.path(name)).read_text(encoding="utf-8")
     content = content.replace("@PYTHON_FOR_SH@", shlex.quote(sys.executable))
+    content = content.replace("@RESIDENT_FOR_SH@", shlex.join(resident()))
+    content = content.replace('"@RESIDENT@"', json.dumps(resident()))
     if '"@TOOLS@"' in content:
         tools = json.loads(Path(assets.path("hooks/tools.json")).read_bytes())
         content = content.replace('"@TOOLS@"', json.dumps(json.dumps(tools)))

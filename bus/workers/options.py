@@ -10,7 +10,7 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from bus import hosts, install, settings, text, trust
 from bus.agents.model import Agent
@@ -28,9 +28,28 @@ from bus.workers.worktrees import checkout, repository
 _PRE_COMMIT = 'git reset -q --soft "$BUS_BASE" && git hook run pre-commit'
 
 
+class ChildOptions(TypedDict, total=False):
+    """What `delegate`, `work` and `resume` all take, as flags and as keywords."""
+
+    host: str | None
+    acp: str | None
+    host_arguments: Sequence[str]
+    cwd: str | None
+    worktree: bool
+    timeout: text.Duration | None
+    headless: bool
+    base: str | None
+    check: str | None
+    into: str | None
+    max_cost: float | None
+    max_tokens: int | None
+    sandbox: bool
+    review: str | None
+
+
 @dataclass(kw_only=True)
 class Options:
-    """As the flags of `bus delegate` and `bus work`."""
+    """Those with their defaults, and what only a pool has."""
 
     host: str | None = None
     acp: str | None = None

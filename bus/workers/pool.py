@@ -10,12 +10,11 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 from bus import hosts
 from bus.agents import registry
-from bus.agents.model import MAX_NAME, QUEUE_PREFIX, Agent
+from bus.agents.model import QUEUE_PREFIX, Agent
 from bus.errors import BusError, LimitError, StoreError, UsageError
 from bus.messages import (
     candidates,
@@ -29,13 +28,12 @@ from bus.messages import (
     questions,
     receive,
     recovery,
-    states,
     storage,
     tries,
 )
 from bus.messages.model import Message
 from bus.store.database import Store
-from bus.system import interrupts, projects, upgrades
+from bus.system import interrupts, upgrades
 from bus.workers import private, remains, spending
 from bus.workers.child import launchers, start
 from bus.workers.child.launchers.headless import HeadlessLauncher
@@ -43,6 +41,7 @@ from bus.workers.landing import branches, staging
 from bus.workers.options import Options, Terms, host_options, require_hooks, resolve
 from bus.workers.outages import Outages
 from bus.workers.pool_checks import PoolChecks
+from bus.workers.pool_children import PoolChildren, Try
 from bus.workers.streaks import Streaks
 from bus.workers.worked import Worked, account_for
 from bus.workers.worktrees import removal
@@ -50,18 +49,10 @@ from bus.workers.worktrees import removal
 MOST_AT_ONCE = 64
 _WAITING_FOR_EACH = 2  # For each place, this many more children may wait.
 _POLL_INTERVAL = 2.0
-_TIME_TO_CLOSE = 30  # Seconds.
 _TIME_TO_SWITCH = 10  # Seconds for which a pool with nothing else to do waits for its branch.
 
 Event = dict[str, Any]
 """Its field `event` names the kind. docs/work.md lists the kinds and their fields."""
-
-
-@dataclass
-class _Running:
-    child: Agent
-    tries_before: int
-    began: int = 0
 
 
 class Pool:
@@ -89,8 +80,7 @@ class Pool:
         self._options = host_options(session, terms, terms.folder)
         self._never_asks = hosts.get(terms.host).permissions.never_asks(self._options, terms.folder)
         self._launcher = launchers.launcher(is_headless=terms.is_headless)
-        self._running: dict[int, _Running] = {}
-        self._closing: dict[int, Agent] = {}
+        self._children = PoolChildren(store, terms)
         self._done: list[int] = []
         self._stopped: str | None = None
         self._streaks, self._outages = Streaks(store), Outages(store)
@@ -133,7 +123,7 @@ class Pool:
                     raise pools.refusal(self._queue)
                 self._id = places.add_pool(store, most)
                 if not pools.terms_of(store, self._queue, terms.project):
-                    self._adopt_children()
+                    self._children.adopt(self._queue, self._id)
                 self._open_ledger()
                 role = pools.role(terms.project, self._mark)
                 listener = stack.enter_context(store.signals.listen(self._queue, role))
@@ -158,9 +148,15 @@ class Pool:
                     raise StoreError(
                         "the database was restored or replaced", "start the pool again"
                     )
-                pause = 0.1 if self._closing else 0.5 if self._running else _POLL_INTERVAL
+                pause = (
+                    0.1
+                    if self._children.closing
+                    else 0.5
+                    if self._children.running
+                    else _POLL_INTERVAL
+                )
                 listener.wait(pause, also=self._wakes)
-            self._wait_for_supervisors()
+            self._children.wait_until_closed()
             self._remove_landed_worktrees()
             tip = self._checks.failed_start
             if not (tip or self._interrupts or self._is_stalled):
@@ -198,22 +194,6 @@ class Pool:
             self._store, terms.limits, ledger, self._own_cap, carries=not has_terminal
         )
         terms.remarks += [remark] if remark else []
-
-    def _adopt_children(self) -> None:
-        """Counts as its own the children of a pool that was killed, whose supervisors work on."""
-        store = self._store
-        for agent in registry.listed(store):
-            record = children.of_agent(store, agent.agent_id)
-            if record and children.is_supervised(store, agent.agent_id):
-                job = storage.get(store, record.job)
-                is_ours = (job.project or "") in self._projects and job.to_agent == self._queue
-                if is_ours and job.is_claimed_by(agent) and self._is_in_our_project(job, agent):
-                    self._running[job.id] = _Running(agent, job.deliveries - 1)
-                    places.join(store, job.id, self._id)
-
-    def _is_in_our_project(self, job: Message, child: Agent) -> bool:
-        """A job of no project may be with another project's pool."""
-        return bool(job.project) or projects.of(child.cwd) == self._terms.project
 
     def _announce(self, most: int) -> None:
         terms = self._terms
@@ -257,14 +237,16 @@ class Pool:
         # One that waits in a window keeps its host running. A headless one does not.
         fills_a_batch = self._terms.is_headless and self._terms.into
         bound = most + max(most * _WAITING_FOR_EACH, self._terms.batch if fills_a_batch else 0)
-        while self._may_start() and len(self._running) < bound and self._start_next():
+        while self._may_start() and len(self._children.running) < bound and self._start_next():
             pass
         if until_empty and self._waits_for_its_branch():
             return False
         if isinstance(self._launcher, HeadlessLauncher):
-            is_needed = self._running and not self._stopped
+            is_needed = self._children.running and not self._stopped
             self._launcher.warm_up() if is_needed else self._launcher.close()
-        return bool(self._running) or not (self._stopped or (until_empty and self._is_empty()))
+        return bool(self._children.running) or not (
+            self._stopped or (until_empty and self._is_empty())
+        )
 
     def _offer_answered_jobs(self) -> None:
         with self._store.read() as store:
@@ -278,10 +260,7 @@ class Pool:
 
         The pool may then end, since the lander goes on by itself.
         """
-        with self._store.read() as store:
-            handed_in = [candidates.of(store, job) for job in self._running]
-        is_all = handed_in and all(c and c.state in candidates.WITH_THE_LANDER for c in handed_in)
-        if not is_all:
+        if not self._children.are_all_with_the_lander():
             self._checked_out_at = None
         elif self._checked_out_at is None:
             self._checked_out_at = time.monotonic()
@@ -303,12 +282,7 @@ class Pool:
             self._stop("it was interrupted", "children finish their jobs; Ctrl-C again stops them")
         if self._interrupts > 1 and not self._has_stopped_children:
             self._has_stopped_children = True
-            with self._store.write() as store:
-                for job, running in self._running.items():
-                    if children.if_working_on(
-                        store, storage.get(store, job), running.child.agent_id
-                    ):
-                        children.update(store, job, stop="its pool was stopped")
+            self._children.stop_all()
         if self._upgrade.is_news():
             self._tell("outdated", hint="bus was upgraded; start the pool again for the new code")
         is_paused = self._outages.is_for_all or self._streaks.is_pausing
@@ -317,36 +291,19 @@ class Pool:
     def _stop(self, why: str, hint: str | None = None) -> None:
         if not self._stopped:
             self._stopped = why
-            self._tell("stopping", why=why, hint=hint if self._running else None)
+            self._tell("stopping", why=why, hint=hint if self._children.running else None)
 
     def _collect(self) -> None:
         """Takes note of the tries that have ended, and of an outage."""
-        with self._store.read() as store:
-            jobs = storage.get_all(store, numbers := [*self._running])
-            agents = [registry.find(store, each.child.agent_id) for each in self._running.values()]
-            for_approval = {candidate.job for candidate in candidates.waiting(store)}
-        with_a_lander = {job.id for job in jobs if job.state == "checking"} - for_approval
-        for job in jobs:
-            running = self._running[job.id]
-            if not (job.is_claimed_by(running.child) or job.id in with_a_lander):
-                self._closing[job.id] = self._running.pop(job.id).child
-                self._note_end(job, running)
-        self._closing = {
-            job: child
-            for job, child in self._closing.items()
-            if children.is_supervised(store, child.agent_id)
-        }
-        limited = {
-            job: agent
-            for job, agent in zip(numbers, agents, strict=True)
-            if agent and agent.is_live and agent.limited_since
-        }
+        ended, limited = self._children.look()
+        for job, running in ended:
+            self._note_end(job, running)
         self._outages.look(limited)
         if (is_limited := bool(limited)) != self._is_limited:
             self._is_limited = is_limited
             self._tell("limited" if is_limited else "resumed")
 
-    def _note_end(self, job: Message, running: _Running) -> None:
+    def _note_end(self, job: Message, running: Try) -> None:
         event: str = "put_back" if job.is_unfinished else job.status
         event = {"checking": "held", "parked": "parked"}.get(job.state, event)
         self._tell(event, job=job.id, child=running.child.name, note=job.note, report=job.report)
@@ -374,7 +331,7 @@ class Pool:
         """Returns the job to start now, if there is one and a place for it."""
         store, suspects = self._store, self._streaks.suspects
         # A job that has only just come back waits until its last child has been closed.
-        busy = {*self._running, *self._closing}
+        busy = {*self._children.running, *self._children.closing}
         limit = len(busy) + len(suspects) + 1
         ids = receive.unread_ids(store, self._queue, limit=limit, projects=self._projects)
         if not (ids and places.is_free(store, self._id)):
@@ -404,12 +361,7 @@ class Pool:
             ):
                 return False
             job = storage.get(store, number)
-            child = start.make_agent(store, self._name_for(job), terms)
-            finish.withdraw_stop(store, child, job.id)
-            states.assign(store, job.id, child)
-            start.enlist(store, job.id, child, self._parent, terms)
-            places.join(store, job.id, self._id)
-        self._running[job.id] = _Running(child, job.deliveries, store.now)
+            child = self._children.assign(job, self._parent, self._id)
         try:
             start.start(
                 store,
@@ -432,7 +384,7 @@ class Pool:
     def _is_the_start_sound(self) -> bool:
         """Stops the pool, with nothing spent, if the check fails before any job has begun."""
         terms, was_checked, self._is_start_checked = self._terms, self._is_start_checked, True
-        if was_checked or (terms.shares_its_check and self._running):
+        if was_checked or (terms.shares_its_check and self._children.running):
             return True
         passes = self._checks.start_passes()
         if self._checks.failed_start:
@@ -443,7 +395,7 @@ class Pool:
         """Stops the pool if a job has left edits for which every later one would be blamed."""
         if not (job := self._left_edits):
             return True
-        if self._closing:
+        if self._children.closing:
             return False
         self._left_edits = None
         passes = self._checks.folder_passes()
@@ -457,15 +409,6 @@ class Pool:
     def _look_for_interrupts(self) -> None:
         if self._interrupts:
             raise InterruptedError
-
-    def _name_for(self, job: Message) -> str:
-        """A job's children share one mailbox, so that mail for an earlier one reaches the next."""
-        store, name = self._store, f"{f'{job.queue}'[: MAX_NAME - 24]}-{job.id}"
-        earlier = children.of_job(store, job.id)
-        last = earlier and registry.find(store, earlier.agent_id)
-        if last and last.name.startswith(name) and not recovery.check_alive(store, last):
-            return last.name
-        return start.free_name(store, name)
 
     def _undo_start(self, job: Message, child: Agent, error: BusError) -> None:
         with self._store.write() as store:
@@ -492,15 +435,6 @@ class Pool:
             self._tell("waiting", hint=hint)
         self._waiting_for = left
         return is_empty
-
-    def _wait_for_supervisors(self) -> None:
-        """Waits until the last children have been closed, and their worktrees cleared away."""
-        give_up = time.monotonic() + _TIME_TO_CLOSE
-        for child in self._closing.values():
-            while (
-                children.is_supervised(self._store, child.agent_id) and time.monotonic() < give_up
-            ):
-                time.sleep(0.02)
 
     def _remove_landed_worktrees(self) -> None:
         """Clears up after supervisors that were killed before they could."""

@@ -11,7 +11,7 @@ from bus.messages.model import Projects
 from bus.store.database import Store
 
 _MOST_EXPLAINED = 50
-_GONE = "left, though that folder is gone: `bus cancel` each, and send it again"
+_GONE = "left, though that folder is gone: move it back, or `bus cancel` each and send it again"
 
 
 @dataclass
@@ -83,10 +83,14 @@ def elsewhere(store: Store, queue: str, project: str | None) -> list[dict[str, A
     ]
 
 
+def is_gone(other: dict[str, Any]) -> bool:
+    return not os.path.isdir(other["project"])
+
+
 def in_words(others: list[dict[str, Any]]) -> list[str]:
     return [
         f"{text.count(each['count'], 'job')} of {text.line(each['project'])} "
         f"({text.line(', '.join(f'#{job}' for job in each['jobs']), 60)}) "
-        + ("left for a pool there" if os.path.isdir(each["project"]) else _GONE)
+        + (_GONE if is_gone(each) else "left for a pool there")
         for each in others
     ]

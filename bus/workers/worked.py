@@ -12,7 +12,8 @@ class Worked(Record):
     """How a pool ended."""
 
     ok: bool
-    """No job of the queue remains, none has failed since the pool started, and `tip` passed."""
+    """No job of the queue remains, none has failed since the pool started, and `tip` passed.
+    False too if it did nothing, while jobs wait for a project whose folder is gone."""
     tip: dict[str, Any] | None
     """The last check of the branch, in a fresh folder: its `commit`, `passed` and `output`.
     Or the first check, with a `hint`, if that stopped the pool."""
@@ -51,8 +52,9 @@ def account_for(
         waits = remains.what_waits(store, stuck)
         others = remains.elsewhere(store, queue, projects[0])
         reports = [job.report or {} for job in storage.get_all(store, done, bare=True)]
+    may_have_moved = not done and any(map(remains.is_gone, others))
     return Worked(
-        ok=not (failed or remaining or (tip and not tip["passed"])),
+        ok=not (failed or remaining or may_have_moved or (tip and not tip["passed"])),
         tip=tip,
         kept=[report["kept"] for report in reports if "kept" in report],
         done=done,

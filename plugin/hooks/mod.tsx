@@ -1,6 +1,8 @@
 // Holds this session's resident process (bus/resident.py), and relays between it and the host:
 // hook events and tool calls one way, prompts and the unread count the other. Every decision about
 // mail is made there. While there is no such process, the command hooks and the monitor stand in.
+// It is one file, and shares no code with hooks/relay.js, because the oldest host that bus supports
+// refuses a mod that passes `$` to another file.
 import type { EngineInterface, Register } from 'claude-code'
 
 /** `mail` and `news` hold a sender's words. They are for the person, and never for the model. */

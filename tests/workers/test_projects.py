@@ -120,3 +120,10 @@ def test_a_pool_stops_waiting_for_a_project_that_has_none(project, home, other):
     home.configure('remind_after = "1s"')
     ours = queue(home, "b", "--after", queue(home, "a", cwd=other))
     assert project.work(status=1)[-1]["blocked"] == [ours]
+
+
+def test_a_pool_in_a_renamed_repository_does_not_end_as_if_all_were_done(project, home, other):
+    job = queue(home, "a", cwd=other)
+    serving, *_, end = project.work(*INTO, cwd=other.rename(home.root / "moved"), status=1)
+    assert "move it back" in serving["hint"] and end["elsewhere"][0]["jobs"] == [job]
+    assert project.work(*INTO, cwd=(home.root / "moved").rename(other))[-1]["done"] == [job]

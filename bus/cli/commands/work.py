@@ -45,14 +45,11 @@ Review = Annotated[
     Option("--review", metavar="HOST", help="Done only if a second agent approves: or acp:NAME."),
 ]
 
-_SHARED = (
-    *("cwd", "worktree", "host", "acp", "timeout", "headless"),
-    *("base", "check", "into", "max_tokens", "review"),
-)
-
 
 def _child_options(flags: dict[str, Any]) -> tuple[list[str], Any]:
     """Returns the command's own words, and the options that go to the API."""
+    from bus.workers.options import ChildOptions
+
     # The parser drops the "--", and only its place tells a brief from the host's first argument.
     passed = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     words, cost = flags["words"] or [], flags["max_cost"]
@@ -60,7 +57,7 @@ def _child_options(flags: dict[str, Any]) -> tuple[list[str], Any]:
         dollars = None if cost is None else float(cost.removeprefix("$"))
     except ValueError:
         raise UsageError(f"--max-cost {cost!r} is not an amount; write it as 20 or 2.50") from None
-    options = {name: flags[name] for name in _SHARED if name in flags}
+    options = {name: flags[name] for name in ChildOptions.__annotations__ if name in flags}
     return words[: len(words) - len(passed)], options | {
         "max_cost": dollars,
         "host_arguments": passed,

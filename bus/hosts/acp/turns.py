@@ -11,12 +11,11 @@ from acp import schema
 from acp.connection import StreamDirection, StreamEvent
 
 from bus import text
-from bus.hosts import journal
+from bus.hosts import journal, shipped
 from bus.hosts.acp import HOST, conversations
 from bus.hosts.acp.calls import Call
 from bus.hosts.acp.usage import Tally
 from bus.hosts.calls import call_in_words, words_in
-from bus.system import processes
 
 _KEPT_OUTPUT = 1 << 20  # Characters of a turn's tool results, which may prove that mail was read.
 _STATUSES = {-32000: 401, -32003: 429, -32004: 529}  # For the protocol's own codes of error.
@@ -197,7 +196,7 @@ class Turns:
         event = {"hook_event_name": kind, "session_id": self.session_id, "pid": os.getpid()}
         event |= fields
         handler = await asyncio.create_subprocess_exec(
-            *processes.calling("bus.resident:main", HOST.name, "once"),
+            *shipped.resident(HOST.name, "once"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
         )

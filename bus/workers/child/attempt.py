@@ -78,9 +78,8 @@ class Attempt:
         self.is_handed_in = self.hangs_after_its_reply = False
         self.signal: OverError | None = None
         """Set by a signal handler, and raised at the next look."""
-        self._counted = self.meter.read(
-            assignment.session_id
-        )  # What a resumed one had spent before.
+        # What a resumed one had spent before.
+        self._counted = self.meter.read(assignment.session_id)
         self._counted_at = time.monotonic()
         self._time_left: int | None = None
         self._interrupted_at: float | None = None
@@ -102,6 +101,9 @@ class Attempt:
         if self.terms.is_headless:
             self._listeners.enter_context(signals.listen(self._topic, "headless"))
         earlier.close()
+
+    def never_started(self, why: str) -> OverError:
+        return OverError(f"{self.assignment.name} never started: {why}", is_free=True)
 
     def stop_listening(self) -> None:
         self._listeners.close()
