@@ -33,7 +33,7 @@ def shown(
     if let_go:
         yield _Lead(let_go, as_json).show
     elif output.is_json(as_json):
-        yield _print_json
+        yield lambda event: output.json(**event)
     elif not sys.stdout.isatty():
         yield lambda event: style.show(*_parts(event))
     else:
@@ -87,13 +87,6 @@ def _changes(loaded: Event) -> str:
     )
     anew = ["None of its earlier jobs is in this plan, so it is taken for a new one."]
     return " ".join([*anew * loaded["is_another_plan"], words, *lists])
-
-
-def _print_json(event: Event) -> None:
-    try:
-        output.json(**event)
-    except BrokenPipeError:  # Its reader has gone, which is no reason to stop the work.
-        output.discard()
 
 
 def _in_words(event: Event) -> Text:

@@ -1,6 +1,5 @@
 """Tries a host's sandbox, so that the user hears of a failure before they leave."""
 
-
 from bus.errors import RefusedError
 from bus.system import programs
 

@@ -37,10 +37,15 @@ REVIEW_PROMPT = (
 STALE = "bus: that mail has already been read"
 
 
-def first_prompt(check: str | None, has_worktree: bool, lands: bool, is_continuing: bool) -> str:
+def first_prompt(
+    check: str | None, *, has_worktree: bool, lands: bool, is_continuing: bool, names_checkout: bool
+) -> str:
     """Returns a child's first prompt. The check is the user's own, or one that they approved."""
     sentences = {
-        "You are in a git worktree of your own.": has_worktree,
+        "You are in a git worktree of your own. Do not use `git stash`, which is "
+        "shared.": has_worktree,
+        "Where the job names a path in the user's checkout, use the same file in your "
+        "worktree.": has_worktree and names_checkout,
         "bus takes your files as they are when you have reported, so you need not commit. It "
         "leaves out what git ignores.": has_worktree,
         "Your worktree holds what an earlier try left; see `git status` first.": is_continuing,

@@ -15,6 +15,7 @@ from bus.system import projects
 from bus.workers import defaults, private
 from bus.workers.morning import account, words
 from bus.workers.options import Options, Terms, resolve
+from bus.workers.plans import named_files
 from bus.workers.plans.loading import Loader
 from bus.workers.plans.model import Plan
 from bus.workers.pool import Event, Pool
@@ -52,15 +53,21 @@ class Evening:
         loader = Loader(
             self.store, self.plan, registry.queue_id(f"{self.queue}"), terms, terms.project
         )
-        return self._about(loader.preview(self.again).as_json(), terms.check)
+        return self._about(loader.preview(self.again).as_json(), terms)
 
-    def _about(self, loaded: dict[str, Any], check: str | None) -> dict[str, Any]:
-        hint = "; ".join(self.plan.remarks if self.plan else ()) or None
+    def _about(self, loaded: dict[str, Any], terms: Terms) -> dict[str, Any]:
+        assert self.plan
+        remarks = [*self.plan.remarks]
+        if lacking := named_files.lacking(self.plan, terms.folder, terms.include):
+            remarks.append(
+                f"the plan names {text.line(', '.join(lacking), 300)}, which no child will have; "
+                "commit what they need, or list it in .worktreeinclude"
+            )
         return loaded | {
             "queue": self.queue,
             "into": self.options.into,
-            "check": check,
-            "hint": hint,
+            "check": terms.check,
+            "hint": "; ".join(remarks) or None,
         }
 
     def run(
@@ -76,7 +83,7 @@ class Evening:
             nonlocal is_loaded
             loader = Loader(store, plan, registry.queue_id(queue), terms, terms.project)
             loaded, is_loaded = loader.load(self.caller, self.again), True
-            return self._about(loaded.as_json(), terms.check)
+            return self._about(loaded.as_json(), terms)
 
         try:
             worked = pool.run(

@@ -3,6 +3,7 @@
 import socket
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -196,3 +197,15 @@ def test_an_edit_of_the_same_size_is_not_checked_with_the_last_ones_bytecode(des
 def test_a_check_whose_folder_the_job_removed_fails(desk):
     desk.sh("mkdir web; touch web/f; commit"), desk.set(subfolder="web/", check="true")
     assert "web/, which is gone" in desk.do("mv web app").faults
+
+
+@pytest.mark.parametrize(
+    ("check", "free", "is_blamed"),
+    [("false", 0, False), ("echo ENOSPC; false", 10**8, False), ("false", 10**8, True)],
+)
+def test_a_check_that_fails_on_a_full_disk_blames_no_job(desk, monkeypatch, check, free, is_blamed):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=free))
+    desk.set(check=check)
+    job = desk.do("touch a")
+    assert job.record.failures == is_blamed
+    assert ("is full; make room" in job.report.get("stalled", "")) != is_blamed

@@ -238,3 +238,53 @@ def test_an_agent_of_another_project_gets_no_grant(project, home, evening):
     assert (
         project.events("work", "-", "--headless", input=PLAN, env=lead.env)[1]["mode"] == "default"
     )
+
+
+def test_a_plan_goes_on_when_its_terminal_is_closed(project, home, evening):
+    gate = project.gate("slow")
+    project.script("SLOW", f"touch a; {gate}; reply")
+    (home.project / "plan.md").write_text(f"- [ ] 0. SLOW\n{PLAN}")
+    home.tmux("new", "-d", "-s", "other", "cat")
+    home.tmux("new", "-d", "-s", "night", "sh -ic 'bus work plan.md; :'")
+    gate.await_arrival()
+    home.tmux("kill-session", "-t", "night")
+    wait_until(lambda: not project.processes("-ic bus work"), "its shell to be hung up on")
+    gate.open()
+    [told] = wait_until(lambda: [m for m in home.log() if "see `bus review`" in m.body])
+    assert told.body.startswith("plan: 3 done") and not home.errors()
+
+
+def test_a_child_that_pops_the_users_stash_lands_none_of_it(project, evening):
+    project.sh("echo private >> first.txt; git stash -q")
+    stash = project.sh("git rev-parse stash")
+    undo = f"git checkout -q first.txt; git -c user.name=K -c user.email=k@k stash store {stash}"
+    project.script("POP", "touch new; git stash; git stash pop; reply", f"{undo}; reply")
+    evening("- [ ] POP\n")
+    first, second = project.turns()
+    assert "Do not use `git stash`" in first["heard"] and f"stash store {stash}" in second["heard"]
+    assert project.sh("git show plan:first.txt; git rev-parse stash") == f"fine\n{stash}"
+
+
+def test_the_user_may_drop_a_stash_that_has_nothing_to_do_with_a_job(project, home, evening):
+    project.sh("echo private >> first.txt; git stash -q")
+    project.script("DROP", f"git -C {home.project} stash drop; touch new; reply")
+    assert evening("- [ ] DROP\n")[-1]["ok"] and len(project.turns()) == 1
+
+
+def test_a_path_in_the_checkout_is_explained_only_to_a_child_that_is_given_one(project, evening):
+    evening(f"- [ ] WORK on {project.home.project}/first.txt\n- [ ] WORK on first.txt\n")
+    assert ["same file in your worktree" in turn["heard"] for turn in project.turns()] == [1, 0]
+
+
+def test_the_files_that_a_plan_names_and_no_child_will_have_are_named(project, home, evening):
+    project.sh("mkdir specs; touch specs/a.md b.md .env; echo specs > .gitignore")
+    project.sh("echo .env > .worktreeinclude; bus trust --yes")
+    plan = "Read `specs/a.md`.\n\n- [ ] Follow b.md, first.txt and .env, and write new.md.\n"
+    assert "names b.md, specs/a.md, which" in evening(plan, "--dry-run")[0]["hint"]
+
+
+def test_work_in_a_repository_that_is_no_submodule_is_kept(project, home, evening):
+    project.sh("mkdir inner; (cd inner; git init -q; touch a; commit); commit")
+    project.script("INNER", "touch b inner/new; reply")
+    end = evening("- [ ] WORK\n- [ ] INNER\n", status=1)[-1]
+    assert len(end["done"]) == len(end["failed"]) == 1 and [*home.root.glob("project-*/inner/new")]

@@ -187,7 +187,7 @@ def work(
     own, options = _child_options(locals())
     if len(own) > 1:
         raise UsageError("name one plan, and put the host's arguments after --")
-    from bus.cli import background, pool_view
+    from bus.cli import background, pool_view, unattended
 
     plan = next(iter(own), None)
     content = body_input.read_stdin(8 << 20, "give the plan's path") if plan == "-" else plan
@@ -200,6 +200,7 @@ def work(
     if dry_run:
         raise UsageError("--dry-run shows a plan; name one")
     options |= {"max": most, "until_empty": until_empty, "even_if_failing": even_if_failing}
+    unattended.outlive_its_reader(and_its_terminal=bool(plan or until_empty))
     let_go = background.split() if is_a_lead else None
     with Bus(me=me) as bus, pool_view.shown(bus, as_json, let_go) as show:
         worked = bus.work(queue, plan=content, on_event=show, **options)

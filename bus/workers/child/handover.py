@@ -13,6 +13,7 @@ from bus.workers.child import reviewing
 from bus.workers.child.attempt import Attempt, OverError, StoppedError
 from bus.workers.landing import branches, hand_in, line, verdicts
 from bus.workers.landing import record as records
+from bus.workers.landing.gates import stashes
 from bus.workers.landing.record import JobRecord, Work
 from bus.workers.worktrees import catch_up, changes, content, format_2, setup, snapshots
 from bus.workers.worktrees import worktree as worktrees
@@ -39,11 +40,19 @@ class Handover:
         attempt, assignment = self._attempt, self._attempt.assignment
         root = self._terms.shares_its_check and self._terms.root
         before = snapshots.tree_of(root) if root else None
+        stashed = stashes.of_the_user(self._worktree.root) if self._worktree else []
         with self._store.write() as store:
             attempt.require_job()
             earlier = next(iter(storage.get_all(store, [assignment.retries or 0])), None)
             record = hand_in.begin_try(
-                store, attempt.job, self._terms, self._line, self._worktree, earlier, before
+                store,
+                attempt.job,
+                self._terms,
+                self._line,
+                self._worktree,
+                earlier,
+                before,
+                stashed,
             )
         if self._worktree and assignment.is_continuing:  # A child that was killed may have left it.
             Path(self._worktree.git_folder, "index.lock").unlink(missing_ok=True)

@@ -130,9 +130,12 @@ class Supervisor:
         terms, assignment = self._terms, self._assignment
         if assignment.reviews:
             return nudge.REVIEW_PROMPT
-        is_a_retry = assignment.is_continuing and not assignment.session_id
         return nudge.first_prompt(
-            terms.check, bool(assignment.worktree), bool(terms.into), is_a_retry
+            terms.check,
+            has_worktree=bool(assignment.worktree),
+            lands=bool(terms.into),
+            is_continuing=assignment.is_continuing and not assignment.session_id,
+            names_checkout=f"{terms.root}/" in self._attempt.job.body,
         )
 
     def _exited_early(self) -> OverError:

@@ -1,6 +1,7 @@
 """Records a job's terms as a try starts, and turns a child's work into a candidate."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any
 
@@ -23,11 +24,12 @@ def begin_try(
     worktree: Worktree | None,
     earlier: Message | None = None,
     before: str | None = None,
+    stashes: Sequence[str] = (),
 ) -> JobRecord:
     """Writes the job's record. Call it in a write transaction.
 
     What an earlier try handed in or was told is kept, as are the person's approvals. `earlier` is
-    the failed job that this one retries, and `before` is as in the record.
+    the failed job that this one retries, and `before` and `stashes` are as in the record.
     """
     made = JobRecord(
         database=store.path,
@@ -38,11 +40,12 @@ def begin_try(
         line=line,
         worktree=worktree.folder if worktree else None,
         before=before,
+        stashes=[*stashes],
     )
     old = record.of(store, job) or (earlier and record.of(store, earlier))
     if old and (old.terms.root, old.terms.has_worktree) == (terms.root, terms.has_worktree):
         made.questioned, made.approved = old.questioned, old.approved
-        made.before = old.before or before
+        made.before, made.stashes = old.before or before, sorted({*old.stashes, *stashes})
         if old.job == job.id and old.terms.check == terms.check:
             made.earlier_failures = old.earlier_failures + old.failures
             made.failed_contents = [*dict.fromkeys(old.failed_contents)]

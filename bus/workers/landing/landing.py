@@ -14,7 +14,7 @@ from bus.store.database import Store
 from bus.system import git
 from bus.workers.commands import Result
 from bus.workers.landing import branches, gates, hand_in, second_reader, staging, verdicts
-from bus.workers.landing.gates import changed_tests, no_change, protected
+from bus.workers.landing.gates import changed_tests, no_change, protected, stashes
 from bus.workers.landing.gates.base import Change, Finding
 from bus.workers.landing.record import JobRecord
 from bus.workers.landing.staging import Staging
@@ -107,7 +107,9 @@ class Landing:
 
     def _passes_the_gates(self) -> bool:
         """These need no check. If they send the work back, known questions go with it."""
-        found = self._unapproved(gates.findings(self.change))
+        found = self._unapproved(
+            gates.findings(self.change) + stashes.find(self.change, self.record.stashes)
+        )
         if found and self.terms.is_checked:
             found += protected.find(self.change, self.terms)
         return not found or self._judge(found)

@@ -5,7 +5,9 @@ runs. A check can write all of it and its git folder, so each use starts by putt
 """
 
 import os
+import re
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -123,6 +125,7 @@ class Staging:
             if result is None:
                 result = self._run_the_check(runner, base)
         self._save(has_passed=result.passed)
+        _require_room(result, self._place().folder)
         branches.note_result(self._terms, commit, passed=result.passed)
         return result
 
@@ -140,7 +143,9 @@ class Staging:
     def check_in_place(self) -> Result:
         """Runs the check among the files of a child that has no worktree."""
         with self._alone():
-            return self._runner.run(f"{self._terms.check}", self._terms.folder, [self._root])
+            result = self._runner.run(f"{self._terms.check}", self._terms.folder, [self._root])
+        _require_room(result, self._root)
+        return result
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -264,6 +269,18 @@ class Staging:
     def _save(self, **changes: object) -> None:
         vars(self._state).update(changes)
         private.save(self._own / "state", asdict(self._state))
+
+
+def _require_room(result: Result, folder: str) -> None:
+    """Raises if a full disk may have failed the check, so that no job is blamed for that."""
+    # A program that has run out of room may have deleted what it wrote.
+    has_run_out = re.search("No space left|ENOSPC|quota exceeded", result.output)
+    for place in () if result.passed else (folder, tempfile.gettempdir()):
+        with suppress(OSError):
+            if shutil.disk_usage(place).free < (1 << 30 if has_run_out else 1 << 20):
+                raise BusError(
+                    f"the disk that holds {place} is full", "make room, and run it again"
+                )
 
 
 def _copy_if_there(source: Path, target: Path) -> None:

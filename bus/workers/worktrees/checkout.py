@@ -86,7 +86,8 @@ class Checkout:
         """Adds the change from `base` to `commit` to its files and index, which are at `onto`.
 
         Returns False if it conflicts. Unlike `git merge` and `git cherry-pick`, this command
-        has no settings that stash, sign or replay, and leaves no merge in progress.
+        has no settings that stash, sign or replay, and leaves no merge in progress. Unlike
+        `git merge-tree`, it needs no recent git.
         """
         # git refuses to merge into a file that seems edited, as one does whose line ends it would
         # change. It does merge into one that is missing.

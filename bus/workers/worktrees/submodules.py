@@ -135,18 +135,21 @@ def all_filled(outer: Checkout) -> Iterator[Checkout]:
 def with_own_work(outer: Checkout, users: str, *refs: str) -> list[str]:
     """Returns the submodules with edits, or with a commit that only they have.
 
-    That commit is HEAD, or the tip of one of their `refs`.
+    That commit is HEAD, or the tip of one of their `refs`. A repository that was committed with no
+    entry in .gitmodules counts too, since git overlooks all that is written in its empty folder.
     """
-    return [
-        each.path
-        for each in _listed(outer)
-        if _has_own_work(each.checkout, os.path.join(users, each.path), refs)
-    ]
+    listed = {each.path: each.checkout for each in _listed(outer)}
+
+    def has_own_work(path: str) -> bool:
+        folder, inner = os.path.join(outer.folder, path), listed.get(path)
+        if inner and inner.is_attached() and _is_filled(folder):
+            return _has_own_work(inner, os.path.join(users, path), refs)
+        return os.path.isdir(folder) and bool(os.listdir(folder))
+
+    return list(filter(has_own_work, _commits(outer)))
 
 
 def _has_own_work(inner: Checkout, source: str, refs: tuple[str, ...]) -> bool:
-    if not (inner.is_attached() and _is_filled(inner.folder)):
-        return os.path.isdir(inner.folder) and bool(os.listdir(inner.folder))
     tips = inner.git("for-each-ref", "--format=%(objectname)", *refs).split() if refs else []
     containing = ("for-each-ref", "--count=1", "refs/remotes", "--contains")
     status = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty")
