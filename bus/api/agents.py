@@ -26,6 +26,7 @@ class AgentsApi(Connection):
         return roster.describe(self.store, self._as_it_is(agent))
 
     def whoami(self) -> AgentInfo:
+        """Describes the caller."""
         with self._recovered():
             return self._describe(self.me)
 
@@ -86,6 +87,7 @@ class AgentsApi(Connection):
             return registry.groups_of(store, self.me)
 
     def leave(self, group: str) -> list[str]:
+        """Leaves the group, and returns the caller's others."""
         with self._write() as store:
             registry.leave(store, self.me, group)
             return registry.groups_of(store, self.me)

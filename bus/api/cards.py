@@ -58,6 +58,7 @@ class CardsApi(Connection):
             return listing.failed(store, self._filter(agent, project))
 
     def project_names(self) -> list[str]:
+        """Returns the projects by which cards can be filtered."""
         from bus.cards import listing
 
         with self.store.read() as store:
@@ -87,6 +88,7 @@ class CardsApi(Connection):
             return graphs.current(store, self._without_held_words)
 
     def queue_names(self) -> list[str]:
+        """Returns the name of each queue."""
         with self.store.read() as store:
             return [queue.agent_id.partition(":")[2] for queue in registry.queues(store)]
 

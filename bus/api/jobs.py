@@ -276,6 +276,7 @@ class WorkApi(MailApi):
         return released
 
     def reservations(self) -> list[Reservation]:
+        """Lists every agent's reservations."""
         from bus import reservations
 
         with self._recovered(everyone=True) as store:

@@ -108,6 +108,7 @@ class MailApi(Connection):
         )
 
     def advice_for_worker(self) -> str | None:
+        """Says why jobs would not wake the caller, if that is so."""
         return self._advice(delivery.JOB, "jobs will not wake this session ({})")
 
     def _advice(self, lane: int, words: str) -> str | None:
@@ -202,6 +203,7 @@ class MailApi(Connection):
             return self._without_held_words(found)
 
     def unread(self) -> int:
+        """Counts the caller's unread mail."""
         with self._recovered() as store:
             return registry.unread(store, self.me.agent_id)
 
@@ -220,6 +222,7 @@ class MailApi(Connection):
             return self._without_held_words([self._get(message)])[0]
 
     def replies(self, message: Ref) -> list[Message]:
+        """Returns the messages that answer this one."""
         with self.store.read() as store:
             return self._without_held_words(history.replies(store, self._get(message).id))
 

@@ -2,7 +2,8 @@
 
 The index says which blocks of eight ids have which runs of three characters. It only rules
 blocks out: the same conditions test the rest, and all that is newer than the index. So a send
-does nothing for it, and results do not depend on how far it has got.
+does nothing for it, and results do not depend on how far it has got. It does not serve a
+search by agent, or for words that all have fewer than three characters.
 """
 
 import time

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
-from bus import hosts, install, settings, text, trust
+from bus import hosts, settings, text, trust
 from bus.agents.model import Agent
 from bus.errors import RefusedError, UsageError
 from bus.store.database import Store
@@ -317,6 +317,8 @@ def _reviewer(store: Store, session: Agent | None, terms: Terms, choice: str) ->
 
 def require_hooks(host: str, folder: str) -> None:
     """Refuses a host whose children would never be shown their jobs."""
+    from bus import install  # Slow to import, and a child's start would wait for it.
+
     for finding in install.installer(host).obstacles(folder) if host in hosts.INSTALLABLE else ():
         raise RefusedError(f"children would get no mail: {finding.words}", finding.fix)
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from wcmatch import glob
-
 from bus import text
 from bus.system import git
 from bus.workers import private
@@ -84,6 +82,8 @@ class Finding:
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     """A pattern with no slash matches at any depth, and one for a folder matches all in it."""
+    from wcmatch import glob  # Slow to import, and only a lander needs it.
+
     whole = []
     for pattern in patterns:
         sign, pattern = "!" * pattern.startswith("!"), pattern.removeprefix("!").rstrip("/")
