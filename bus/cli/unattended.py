@@ -16,7 +16,7 @@ class _Forgiving(io.FileIO):
 def outlive_its_reader(*, and_its_terminal: bool) -> None:
     """From now on, output that cannot be written is dropped.
 
-    Only a pool that ends by itself should outlive its terminal, since Ctrl-C cannot reach it.
+    An endless pool must end with its terminal, or Ctrl-C could never stop it.
     """
     sys.stdout.flush()
     raw = _Forgiving(sys.stdout.fileno(), "w", closefd=False)

@@ -277,6 +277,13 @@ def checked_out(job: Message, branch: str, folder: str) -> str:
     )
 
 
+def stash_dropped(job: Message, stash: str) -> str:
+    return (
+        f"A stash of yours was dropped while job #{job.id} ran. If you did not do that, "
+        f"`git stash store {stash}` brings it back."
+    )
+
+
 def interrupted(name: str, job: Message) -> str:
     return (
         f"A person has interrupted {name} in job #{job.id}. It waits for them to type there; "

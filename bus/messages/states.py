@@ -214,8 +214,8 @@ def end(
 ) -> list[int]:
     """Ends those that are open, and returns their ids. Jobs that waited for them go on, or fail.
 
-    Each job's sender gets an outcome with the `note`. Turn `tells` off only to send another
-    outcome, or where the sender has ended the job itself.
+    A job's sender, unless that is bus, gets an outcome with the `note`. Turn `tells` off only to
+    send another outcome, or where the sender has ended the job itself.
     """
     ended = store.rows(
         SQL["end"],
@@ -236,7 +236,7 @@ def end(
             else:
                 fail_dependents(store, dependencies.all_after(store, [needed]), needed, status)
         if tells:
-            outcomes.send_own(store, jobs, status, f"{note}", last_words)
+            outcomes.send_own(store, jobs, status, note or "no reason was given", last_words)
     return [row[0] for row in ended]
 
 

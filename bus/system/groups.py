@@ -17,7 +17,7 @@ _GUARD = """trap '' HUP INT TERM; read -r group; read -r _
 [ -z "$group" ] || { kill -TERM "-$group" && sleep 2 && kill -KILL "-$group"; }
 exec "$@"
 """
-_LOOK_EVERY = 0.1  # Seconds.
+_LOOK_EVERY, _MOMENT, _PAUSE = 0.1, 0.2, 0.01  # Seconds.
 
 Output = IO[bytes] | int
 Take = Callable[[bytes], None]
@@ -36,14 +36,17 @@ class Guard:
             stderr=subprocess.DEVNULL,
             env=None if report else only_a_path,
             cwd="/",
-            bufsize=0,
             start_new_session=True,
             pass_fds=locks,
         )
 
-    def cover(self, group: int) -> None:
+    def cover_this_process(self) -> None:
+        """A new process calls this before it becomes its program, so none runs unguarded."""
         assert self._shell.stdin
-        self._shell.stdin.write(b"%d\n" % group)
+        os.write(self._shell.stdin.fileno(), b"%d\n" % os.getpid())
+
+    def act_now(self) -> None:
+        self._shell.communicate()
 
     def dismiss(self) -> None:
         if self._shell.returncode is None:
@@ -54,8 +57,7 @@ class Guard:
 class Group:
     """A program in a session of its own.
 
-    It has no terminal, so one that would ask there for a password fails in place of hanging. Its
-    guard is started first, and is told of it straight after it has started.
+    It has no terminal, so one that would ask there for a password fails in place of hanging.
     """
 
     def __init__(
@@ -80,10 +82,10 @@ class Group:
                 env=env,
                 bufsize=0,
                 start_new_session=True,
+                preexec_fn=self._guard.cover_this_process,
             )
-            self._guard.cover(self.process.pid)
         except BaseException:
-            self._guard.dismiss()
+            self._guard.act_now()
             raise
 
     def follow(
@@ -107,21 +109,27 @@ class Group:
                             process.wait(_LOOK_EVERY)
                     look()
                 if (status := process.returncode) is None:
-                    self.end(grace)  # It may say where it hangs, as it is ended.
+                    # It may say where it hangs, as it is ended.
+                    self.end(grace, meanwhile=lambda: _read(pipes, _PAUSE))
                 _read(pipes, _LOOK_EVERY)  # What it has left running may hold the pipes open.
             finally:
                 self.end(grace)
         return status
 
-    def end(self, grace: float = 5) -> None:
-        """Sends SIGTERM to the group, and after `grace` seconds SIGKILL to what is left."""
+    def end(self, grace: float = 5, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Sends SIGTERM to the group, and after `grace` seconds SIGKILL to what is left.
+
+        What a program has left behind as it exited gets only a moment.
+        """
         if self._has_ended:  # Its id may be another's by now.
             return
-        self._has_ended, give_up = True, time.monotonic() + grace
+        give_up = time.monotonic() + (grace if self.process.poll() is None else _MOMENT)
         if self._signal(signal.SIGTERM):
             while time.monotonic() < give_up and self._has_a_live_member():
-                time.sleep(0.01)
+                meanwhile()
+                time.sleep(_PAUSE)
             self._signal(signal.SIGKILL)
+        self._has_ended = True
         self.process.wait()
         self._guard.dismiss()
 

@@ -61,7 +61,7 @@ class Evening:
         if lacking := named_files.lacking(self.plan, terms.folder, terms.include):
             remarks.append(
                 f"the plan names {text.line(', '.join(lacking), 300)}, which no child will have; "
-                "commit what they need, or list it in .worktreeinclude"
+                "commit what they need or, if git ignores it, list it in .worktreeinclude"
             )
         return loaded | {
             "queue": self.queue,

@@ -49,7 +49,7 @@ class ChildOptions(TypedDict, total=False):
 
 @dataclass(kw_only=True)
 class Options:
-    """Those with their defaults, and what only a pool has."""
+    """`ChildOptions` with their defaults, and the options that only a pool has."""
 
     host: str | None = None
     acp: str | None = None

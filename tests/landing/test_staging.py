@@ -201,10 +201,14 @@ def test_a_check_whose_folder_the_job_removed_fails(desk):
 
 @pytest.mark.parametrize(
     ("check", "free", "is_blamed"),
-    [("false", 0, False), ("echo ENOSPC; false", 10**8, False), ("false", 10**8, True)],
+    [
+        ("false", 0, False),
+        ("echo No space left on device; false", 10**8, False),
+        ("false", 10**8, True),
+    ],
 )
 def test_a_check_that_fails_on_a_full_disk_blames_no_job(desk, monkeypatch, check, free, is_blamed):
-    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=free))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=free, total=10**11))
     desk.set(check=check)
     job = desk.do("touch a")
     assert job.record.failures == is_blamed

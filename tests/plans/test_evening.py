@@ -254,20 +254,31 @@ def test_a_plan_goes_on_when_its_terminal_is_closed(project, home, evening):
     assert told.body.startswith("plan: 3 done") and not home.errors()
 
 
-def test_a_child_that_pops_the_users_stash_lands_none_of_it(project, evening):
-    project.sh("echo private >> first.txt; git stash -q")
+@pytest.mark.parametrize(
+    ("edit", "taking"),
+    [
+        ("echo private >> first.txt; git stash -q", "git stash; git stash pop"),
+        ("echo private >> first.txt; git stash -q", "git stash apply; echo own >> first.txt"),
+        ("echo private > 'é b'; git stash -qu -- 'é b'", "git stash pop"),
+    ],
+)
+def test_none_of_the_users_stash_lands(project, home, evening, edit, taking):
+    project.sh(edit)
     stash = project.sh("git rev-parse stash")
-    undo = f"git checkout -q first.txt; git -c user.name=K -c user.email=k@k stash store {stash}"
-    project.script("POP", "touch new; git stash; git stash pop; reply", f"{undo}; reply")
+    undo = "git checkout -q first.txt; rm -f 'é b'"
+    project.script("POP", f"touch new; {taking}; reply", f"{undo}; reply")
     evening("- [ ] POP\n")
     first, second = project.turns()
-    assert "Do not use `git stash`" in first["heard"] and f"stash store {stash}" in second["heard"]
-    assert project.sh("git show plan:first.txt; git rev-parse stash") == f"fine\n{stash}"
+    assert "Do not use `git stash`" in first["heard"] and f"stash {stash[:10]}" in second["heard"]
+    assert project.sh("git diff --name-only main plan") == "new"
+    told = [m for m in home.log() if f"`git stash store {stash}`" in m.body]
+    assert [m.to_name for m in told] == ["human"] * ("pop" in taking)
 
 
-def test_the_user_may_drop_a_stash_that_has_nothing_to_do_with_a_job(project, home, evening):
+@pytest.mark.parametrize("then", ["", "git gc -q --prune=now;"])
+def test_the_user_may_drop_a_stash_of_a_file_that_a_job_changes(project, evening, then):
     project.sh("echo private >> first.txt; git stash -q")
-    project.script("DROP", f"git -C {home.project} stash drop; touch new; reply")
+    project.script("DROP", f"git stash drop; {then} echo own >> first.txt; reply")
     assert evening("- [ ] DROP\n")[-1]["ok"] and len(project.turns()) == 1
 
 
@@ -277,9 +288,10 @@ def test_a_path_in_the_checkout_is_explained_only_to_a_child_that_is_given_one(p
 
 
 def test_the_files_that_a_plan_names_and_no_child_will_have_are_named(project, home, evening):
-    project.sh("mkdir specs; touch specs/a.md b.md .env; echo specs > .gitignore")
-    project.sh("echo .env > .worktreeinclude; bus trust --yes")
-    plan = "Read `specs/a.md`.\n\n- [ ] Follow b.md, first.txt and .env, and write new.md.\n"
+    project.sh("mkdir specs node_modules; touch specs/a.md b.md .env node_modules/a.js")
+    project.sh("printf 'specs\\n.env\\nnode_modules' > .gitignore")
+    project.sh("printf '.env\\nb.md' > .worktreeinclude; bus trust --yes")
+    plan = "Read `specs/a.md`.\n\n- [ ] Follow b.md, first.txt, .env, node_modules/a.js, new.md.\n"
     assert "names b.md, specs/a.md, which" in evening(plan, "--dry-run")[0]["hint"]
 
 

@@ -33,7 +33,7 @@ def test_only_the_end_of_the_output_is_kept():
     assert follow("seq 100000; echo no >&2; exit 3") == (3, b"0000\nno\n")
 
 
-@pytest.mark.parametrize("left", ["sleep 600", "yes"])
+@pytest.mark.parametrize("left", ["sleep 600", "yes", "(trap '' TERM; sleep 600)"])
 def test_what_a_program_leaves_running_does_not_hold_up_its_status(left):
     assert follow(f"{left} & exit 0")[0] == 0
 
@@ -43,4 +43,15 @@ def test_a_program_that_has_closed_its_output_is_still_waited_for():
 
 
 def test_what_a_program_says_as_it_is_timed_out_is_kept():
-    assert follow("trap 'echo stuck; exit' TERM; sleep 600 & wait", 1) == (None, b"stuck\n")
+    assert follow("trap 'seq 100000; echo stuck; exit' TERM; sleep 600 & wait", 1) == (
+        None,
+        b"0\nstuck\n",
+    )
+
+
+def test_a_program_whose_starter_dies_at_once_is_ended(home):
+    start = "import os, sys; from bus.system.groups import Group"
+    start += "; Group(['sh', '-c', sys.argv[1]], None, os.environ, stdout=1).process.wait()"
+    for _ in range(5):  # Its output ends only when the program has.
+        done = home.run(sys.executable, "-c", start, "kill -9 $PPID; exec sleep 600")
+        assert done.returncode == -9

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from bus.agents.model import HUMAN
 from bus.drain import frame
 from bus.errors import BusError
 from bus.messages import candidates, delivery, finish, questions, states, storage
@@ -30,6 +31,7 @@ class Handover:
         self._line = self._terms.line(attempt.assignment.env)
         self._has_a_host = False
         self._landers = 0
+        self._stashes: list[str] = []
         self._review = reviewing.Review(attempt)
 
     def begin(self) -> bool:
@@ -40,7 +42,7 @@ class Handover:
         attempt, assignment = self._attempt, self._attempt.assignment
         root = self._terms.shares_its_check and self._terms.root
         before = snapshots.tree_of(root) if root else None
-        stashed = stashes.of_the_user(self._worktree.root) if self._worktree else []
+        self._stashes = stashed = stashes.of_the_user(self._worktree.root) if self._worktree else []
         with self._store.write() as store:
             attempt.require_job()
             earlier = next(iter(storage.get_all(store, [assignment.retries or 0])), None)
@@ -77,6 +79,14 @@ class Handover:
                 self._send(faults, 0)
         self._has_a_host = True
         return False
+
+    def tell_of_lost_stashes(self) -> None:
+        """bus cannot see who has dropped one, so it tells the person how to bring it back."""
+        if self._stashes and self._worktree:
+            for stash in {*self._stashes} - {*stashes.of_the_user(self._worktree.root)}:
+                with suppress(BusError), self._store.write() as store:
+                    words = frame.stash_dropped(self._attempt.job, stash)
+                    storage.send_notice(store, HUMAN, words, once=f"stash {stash}")
 
     def _tell_of_earlier_tries(self, before: Message, *, has_faults: bool) -> None:
         """Tells a new child why the last try ended, what that left, and what it asked."""

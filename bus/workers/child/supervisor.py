@@ -74,6 +74,7 @@ class Supervisor:
                 self._end_try(error)
             closes = self._assignment.closes or not self._has_had_a_prompt
             ending.close_or_leave(attempt, self._process, closes=closes, at_once=must_close)
+            self._handover.tell_of_lost_stashes()
             ending.tidy_worktree(attempt, self._process)
 
     def _handle_signals(self) -> None:

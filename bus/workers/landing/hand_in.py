@@ -45,7 +45,7 @@ def begin_try(
     old = record.of(store, job) or (earlier and record.of(store, earlier))
     if old and (old.terms.root, old.terms.has_worktree) == (terms.root, terms.has_worktree):
         made.questioned, made.approved = old.questioned, old.approved
-        made.before, made.stashes = old.before or before, sorted({*old.stashes, *stashes})
+        made.before, made.stashes = old.before or before, [*dict.fromkeys([*old.stashes, *stashes])]
         if old.job == job.id and old.terms.check == terms.check:
             made.earlier_failures = old.earlier_failures + old.failures
             made.failed_contents = [*dict.fromkeys(old.failed_contents)]

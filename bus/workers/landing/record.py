@@ -58,7 +58,7 @@ class JobRecord:
     before: str | None = None
     """With no worktree: a tree of the checkout's files, as the job's first try found them."""
     stashes: list[str] = field(default_factory=list)
-    """The user's, as the job's first try found them."""
+    """The user's, as each of the job's tries found them."""
     work: Work | None = None
     landing: str | None = None
     """The commit that was made of the work. It is recorded before any branch moves to it."""

@@ -5,7 +5,6 @@ runs. A check can write all of it and its git folder, so each use starts by putt
 """
 
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -15,6 +14,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
+from bus import text
 from bus.errors import BusError
 from bus.system import git, strays
 from bus.workers import private
@@ -274,12 +274,14 @@ class Staging:
 def _require_room(result: Result, folder: str) -> None:
     """Raises if a full disk may have failed the check, so that no job is blamed for that."""
     # A program that has run out of room may have deleted what it wrote.
-    has_run_out = re.search("No space left|ENOSPC|quota exceeded", result.output)
+    has_run_out = "no space left on device" in result.output.casefold()
     for place in () if result.passed else (folder, tempfile.gettempdir()):
         with suppress(OSError):
-            if shutil.disk_usage(place).free < (1 << 30 if has_run_out else 1 << 20):
+            disk = shutil.disk_usage(place)
+            if disk.free < (min(1 << 30, disk.total // 10) if has_run_out else 1 << 20):
                 raise BusError(
-                    f"the disk that holds {place} is full", "make room, and run it again"
+                    f"the disk that holds {place} is full; make room, and run it again. The "
+                    f"check's output ends: {text.line(result.output[-300:], 300)}"
                 )
 
 
