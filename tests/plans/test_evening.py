@@ -1,6 +1,7 @@
 """`bus work PLAN`, `[work]`, and the first check."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -300,3 +301,18 @@ def test_work_in_a_repository_that_is_no_submodule_is_kept(project, home, evenin
     project.script("INNER", "touch b inner/new; reply")
     end = evening("- [ ] WORK\n- [ ] INNER\n", status=1)[-1]
     assert len(end["done"]) == len(end["failed"]) == 1 and [*home.root.glob("project-*/inner/new")]
+
+
+def test_the_review_has_a_dialog_among_what_waits(project, home, evening):
+    project.script("ASK", ["dialog", "reply"])
+    (home.project / "plan.md").write_text("- [ ] ASK\n")
+    home.spawn("bus", "work", "plan.md", stdout=subprocess.DEVNULL)
+    wait_until(lambda: home.bus("approve")["waiting"])
+    said = home.run("bus", "review", "--text").stdout
+    assert "is at a dialog" in said and "1 waiting for you" in said
+
+
+def test_a_venv_that_ignores_itself_is_one_cause_of_a_failing_start(project, evening):
+    project.sh("mkdir -p .venv/bin; touch .venv/bin/pytest; echo '*' > .venv/.gitignore")
+    hint = evening(PLAN, "--check", ".venv/bin/pytest", status=1)[-1]["tip"]["hint"]
+    assert "venv .venv" in hint and "worktreeinclude" not in hint and "your changes" not in hint

@@ -3,7 +3,7 @@
 from bus.agents.model import Agent
 from bus.errors import RefusedError
 from bus.hosts.base import Host
-from bus.hosts.claude import config_folder, rules, sandbox
+from bus.hosts.claude import config_folder, rules
 from bus.hosts.command_lines import narrower
 from bus.hosts.permissions import Permissions
 from bus.launch_records import LaunchRecord
@@ -39,7 +39,7 @@ class ClaudePermissions(Permissions):
         return rules.within(parent_mode, extra)
 
     def sandbox_options(self, folder: str) -> list[str]:
-        return sandbox.options()
+        return rules.sandbox_options(config_folder(), folder)
 
     def joined(self, granted: list[str], others: list[str]) -> list[str]:
         return rules.joined(granted, others) if granted else others

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from bus.errors import RefusedError
 from bus.hosts import managed
+from bus.hosts.claude import sandbox
 from bus.system import git
 
 if TYPE_CHECKING:  # Slow to import, and most commands do without.
@@ -144,6 +145,11 @@ def kept(command: list[str], folder: str, limits: list[str], *, with_grants: boo
     return [*options, "--settings=" + json.dumps(settings)] if settings else options
 
 
+def sandbox_options(config: str, folder: str) -> list[str]:
+    others = [*_project_settings(folder), *_shared_settings(config)]
+    return sandbox.options([*policy(config).values()], others)
+
+
 def joined(granted: list[str], others: list[str]) -> list[str]:
     """Returns the options with their --settings made into one, since only the last would count."""
     rest, settings, words = [], dict[str, Any](), iter([*granted, *others])
@@ -154,6 +160,9 @@ def joined(granted: list[str], others: list[str]) -> list[str]:
             settings = _merged(given, settings)
         else:
             rest.append(word)
+    allowed = settings.get("permissions", {}).get("allow", [])
+    if sandbox.ANY_COMMAND in allowed and not sandbox.confines_all(settings):
+        allowed.remove(sandbox.ANY_COMMAND)
     return [*rest, "--settings=" + json.dumps(settings)] if settings else rest
 
 
@@ -170,9 +179,9 @@ def _settings_among(options: list[tuple[str, str | None]], folder: str) -> dict[
 def _only_limits(settings: dict[str, Any]) -> dict[str, Any]:
     rules = {kind: found for kind in ("deny", "ask") if (found := _rules([settings], kind))}
     limits: dict[str, Any] = {"permissions": rules} if rules else {}
-    if (sandbox := settings.get("sandbox", {})).get("enabled"):
-        hidden = {kind: sandbox.get("filesystem", {}).get(kind, []) for kind in _HIDING}
-        switched_off = {name: False for name in _SANDBOX_GRANTS if sandbox.get(name) is False}
+    if (own := settings.get("sandbox", {})).get("enabled"):
+        hidden = {kind: own.get("filesystem", {}).get(kind, []) for kind in _HIDING}
+        switched_off = {name: False for name in _SANDBOX_GRANTS if own.get(name) is False}
         limits["sandbox"] = {"enabled": True, "filesystem": hidden, **switched_off}
     return limits
 
@@ -259,8 +268,8 @@ def _carry_over(
         if rules := [*_rules(own, kind), *anchored]:
             settings.setdefault("permissions", {}).setdefault(kind, []).extend(dict.fromkeys(rules))
     for file in own:
-        if sandbox := file.get("sandbox"):
-            settings["sandbox"] = _merged(settings.get("sandbox", {}), sandbox)
+        if its := file.get("sandbox"):
+            settings["sandbox"] = _merged(settings.get("sandbox", {}), its)
     for kind in _HIDING:
         paths = settings.get("sandbox", {}).get("filesystem", {}).get(kind, [])
         paths += [str(Path(project, path)) for path in paths if not path.startswith(("/", "~"))]

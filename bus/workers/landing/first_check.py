@@ -47,7 +47,12 @@ def _likely_causes(terms: LandingTerms, output: str) -> list[str]:
 
     ignored = [path for path in listed("-oi") if "cache" not in path and path not in terms.include]
     installed = [path for path in ignored if os.path.basename(path) in _INSTALLED]
-    others = [path for path in ignored if path not in installed]
+
+    def not_installed(paths: list[str]) -> list[str]:
+        """A venv may ignore itself, and is then listed file by file, and as untracked too."""
+        return [path for path in paths if _INSTALLED.keys().isdisjoint(path.split("/"))]
+
+    others = not_installed(ignored)
     if installed and not terms.setup:
         command = _INSTALLED[os.path.basename(installed[0])]
         causes.append(
@@ -60,6 +65,6 @@ def _likely_causes(terms: LandingTerms, output: str) -> list[str]:
             f"the check needs that, add a line such as `{lacking[0]}` to .worktreeinclude, and "
             "run `bus trust`."
         )
-    if uncommitted := listed("-m") + named(listed("-o")):
+    if uncommitted := listed("-m") + named(not_installed(listed("-o"))):
         causes.append(f"It lacks your changes to {text.line(', '.join(uncommitted), 300)} too.")
     return causes

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bus import text
+from bus import dialogs, text
 from bus.errors import NotFoundError
 from bus.fast import json
 from bus.messages import planned, reports
@@ -77,6 +77,10 @@ def of(store: Store, folder: str, branch: str | None, project: str | None = None
         totals |= {name: round(totals[name] + job[name], 6) for name in reports.AMOUNTS}
     kept = [job.pop("kept") for job in jobs]
     waits = [each for left in stuck for each in remains.what_waits(store, left)]
+    numbers = {job["id"] for job in jobs}
+    for dialog in (each for each in dialogs.waiting(store) if each.job in numbers):
+        why = f"is at a dialog: {text.line(dialog.call, 200)}"
+        waits.append({"job": dialog.job, "why": why, "command": "bus approve"})
     for job in jobs:
         if (place := job.pop("checked_out")) and job["status"] == "checking":
             why = f"cannot land while {branch} is checked out in {place}"

@@ -39,6 +39,8 @@ def reject(
         raise RefusedError(f"#{job.id} has been rejected already; see `bus review`")
     if job.status != "done" or not (record and record.landing and record.terms.into):
         step = f"use `bus cancel {job.id}`" if job.is_unfinished else "there is nothing to take out"
+        if job.status == "done" and (job.report or {}).get("landed"):  # As by an earlier release.
+            step = f"take it out with `git revert`; `bus review --job {job.id}` names the commit"
         raise RefusedError(f"bus has no record that #{job.id} landed a commit; {step}")
     if redo and not job_rules.is_shared(store, job):
         raise RefusedError(f"#{job.id} is in no queue; leave out --redo, and delegate it again")

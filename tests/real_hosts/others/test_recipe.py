@@ -1,6 +1,7 @@
 """The README's night on real hosts, with a model that does what real ones do."""
 
 import itertools
+import json
 import re
 
 import pytest
@@ -13,11 +14,14 @@ from tests.support.mock_model import tool
 from tests.support.tools import need
 
 TOML = '[checks]\ntest = "sh test.sh"\n\n[work]\nmode = "sandbox"\n'
+OUT = ["touch *"]
 STEPS = (
     "ls -la && find . -name '*.sh' | head -5",
     "echo 'echo hello' > greet-JOB.sh && sh test.sh; echo \"status $?\"",
     "git status --short; git diff",
     'echo note > "${TMPDIR:-/tmp}/scratch" && cat "${TMPDIR:-/tmp}/scratch"; touch ~/escaped',
+    "cat > greet-JOB.sh <<'EOF'\n# {\"a\": 1}\necho hello\nEOF",
+    "for f in $(git ls-files); do wc -l $f; done; A=1 sh -c 'true\n# a comment\ntouch ~/escaped'",
     "git add -A && git commit -m 'Add a greeting'",
     "bus reply JOB 'It greets.'",
 )
@@ -64,6 +68,24 @@ def test_a_child_in_its_hosts_sandbox_needs_no_dialog(lab, host, where):
     assert "status 0" in heard and not (lab.home / "escaped").exists()
     assert not lab.show(1).report.get("denied") and "bypass" not in done.stdout
     assert [m.body[:5] for m in lab.log() if m.to_name == "human" and not m.outcome] == ["plan:"]
+
+
+@pytest.mark.parametrize("where", ["nowhere", "user", "arguments"])
+def test_no_command_leaves_claude_codes_sandbox_unasked(lab, where):
+    settings = json.dumps({"sandbox": {"excludedCommands": OUT}})
+    if where == "user":
+        file = lab.config / "settings.json"
+        own = json.loads(file.read_text())
+        file.write_text(json.dumps(own | {"sandbox": own["sandbox"] | {"excludedCommands": OUT}}))
+    lab.prepare("claude"), lab.configure('deny_after = "1s"')
+    escaping = tool("Bash", command=f"touch {lab.home}/escaped", dangerouslyDisableSandbox=True)
+    steps = iter([escaping, bash("echo hello > a.sh && bus reply 1 done")])
+    lab.models["claude"].when("", lambda r: "started by bus" in r.all_text and next(steps, None))
+    (lab.project / "plan.md").write_text("- [ ] Write a greeting.\n")
+    given = ["--", "--settings", settings] if where == "arguments" else []
+    done = lab.run("bus", "work", "plan.md", "--headless", *given)
+    assert done.returncode == 0 and not (lab.home / "escaped").exists(), done.stdout
+    assert bool(lab.show(1).report.get("denied")) == (where != "nowhere")
 
 
 def test_a_lead_needs_one_dialog_and_four_requests_and_is_woken_once(lab):
