@@ -6,6 +6,7 @@ decides when to start another, and when to stop.
 
 import json
 import os
+import shutil
 import signal
 import time
 from collections.abc import Callable
@@ -50,6 +51,7 @@ MOST_AT_ONCE = 64
 _WAITING_FOR_EACH = 2  # For each place, this many more children may wait.
 _POLL_INTERVAL = 2.0
 _TIME_TO_SWITCH = 10  # Seconds for which a pool with nothing else to do waits for its branch.
+_LEAST_ROOM = 1 << 20  # Bytes. With less, the database's disk counts as full.
 
 Event = dict[str, Any]
 """Its field `event` names the kind. docs/work.md lists the kinds and their fields."""
@@ -89,7 +91,7 @@ class Pool:
         """A job that ended undone in the folder where the next would start."""
         self._is_limited = self._has_stopped_children = self._is_stalled = False
         self._checked_out_at: float | None = None
-        self._is_start_checked = False
+        self._is_start_checked = self._is_disk_full = False
         self._checks = PoolChecks(
             terms, lambda hint: self._tell("checking", hint=hint), self._look_for_interrupts
         )
@@ -231,6 +233,7 @@ class Pool:
 
     def _step(self, most: int, *, until_empty: bool) -> bool:
         """Does all that is due now. Returns False when the pool is to end."""
+        self._tell_of_a_full_disk()
         recovery.recover_if_needed(self._store)
         self._collect()
         self._offer_answered_jobs()
@@ -247,6 +250,14 @@ class Pool:
         return bool(self._children.running) or not (
             self._stopped or (until_empty and self._is_empty())
         )
+
+    def _tell_of_a_full_disk(self) -> None:
+        """Supervisors wait for room to write, and have no way to say so."""
+        folder = os.path.dirname(self._store.path)
+        is_full = os.path.isdir(folder) and shutil.disk_usage(folder).free < _LEAST_ROOM
+        if is_full and not self._is_disk_full:
+            self._tell("waiting", hint=f"the disk that holds {folder} is full; free some space")
+        self._is_disk_full = is_full
 
     def _offer_answered_jobs(self) -> None:
         with self._store.read() as store:

@@ -11,6 +11,7 @@ from bus.store.database import Store
 
 _IN_A_ROW = 3
 _PAUSE = 2  # Seconds, for each child in a row that could not start.
+_TIME_TO_UPDATE = 300  # Seconds for which a host that has worked may fail to start.
 
 
 @dataclass
@@ -25,7 +26,8 @@ class Streaks:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._broken = self._not_started = 0
-        self._pause_ends = 0.0
+        self._pause_ends = self._patience_ends = 0.0
+        self._has_worked = False
         self._errors: list[_Error] = []
         """Tries that ended in an error. One of no known kind has been given back, for now."""
 
@@ -54,12 +56,16 @@ class Streaks:
             is_suspect = check.get("base_fails") or check.get("base_unknown")
             self._broken = self._broken + 1 if job.status == "failed" and is_suspect else 0
         self._not_started = self._not_started + 1 if is_unspent and not candidate else 0
-        self._pause_ends = time.monotonic() + _PAUSE * self._not_started
+        now = time.monotonic()
+        self._pause_ends = now + _PAUSE * self._not_started
+        self._has_worked |= job.status == "done"
+        if self._has_worked and self._not_started == 1:
+            self._patience_ends = now + _TIME_TO_UPDATE
         if self._broken >= _IN_A_ROW:
             where = "on the base too" if check.get("base_fails") else "and may be broken"
             return f"the check fails {where}, for {_IN_A_ROW} jobs in a row; mend it"
-        if self._not_started >= _IN_A_ROW:
-            return f"{_IN_A_ROW} children in a row could not work: {job.note}"
+        if self._not_started >= _IN_A_ROW and now >= self._patience_ends:
+            return f"{self._not_started} children in a row could not work: {job.note}"
         return None
 
     def same_error(self) -> str | None:

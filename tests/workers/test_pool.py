@@ -10,6 +10,7 @@ from itertools import accumulate
 import pytest
 
 from bus.messages import states
+from tests.store.test_store import in_mount_namespace
 from tests.support.home import wait_until
 from tests.support.played_child import COST, TOKENS
 from tests.workers.project import CHECK
@@ -66,6 +67,31 @@ def test_a_pool_whose_children_cannot_start_stops_and_spends_no_try(project, hom
     project.enqueue("work")
     assert "no luck" in project.work("--worktree", status=1)[-1]["stopped"]
     assert tries(home) == [("new", 0)] and project.leftovers() == []
+
+
+def test_a_pool_that_has_worked_outlasts_an_update_of_its_host(project, home):
+    host = project.kids.folder / "claude"
+    installed = host.read_text()
+    pool = project.pool("--max", "3")
+    project.enqueue("work"), pool.next("done")
+    host.write_text("#!/bin/sh\nexit 127\n")
+    with home.api() as bus:
+        [bus.enqueue("q", "work") for _ in range(3)]
+    [pool.next("put_back") for _ in range(3)]
+    host.write_text(installed)
+    [pool.next("done") for _ in range(3)]
+    assert tries(home) == [("done", 1)] * 4
+
+
+@pytest.mark.linux_only("mount namespaces")
+def test_a_pool_says_when_the_disk_of_its_database_is_full(project, home):
+    script = """
+        mkdir ~/small && mount -t tmpfs -o size=9m none ~/small && export BUS_DB=~/small/bus.db
+        mkfifo ~/events
+        bus work --queue q --headless > ~/events &
+        { read serving; cat /dev/zero > ~/small/large; head -n 1; kill $!; wait; } < ~/events
+    """
+    assert "small is full; free some space" in in_mount_namespace(home, script).stdout
 
 
 def test_ctrl_c_starts_no_more_and_lets_the_children_finish(project, home):
