@@ -378,7 +378,7 @@ def test_a_session_follows_an_upgrade_and_outlasts_the_removal_of_bus(root):
 def test_reload_takes_up_what_install_has_changed(mixed, configured, root):
     ann = mixed.open("pi", fresh("ann"), env=configured())
     relay = Path(root, "agent/extensions/bus/relay.js")
-    relay.write_text(relay.read_text().replace("['-I',", "['-I', '-B',"))
+    relay.write_text(relay.read_text().replace('"-I",', '"-I", "-B",'))
     before = resident(ann)
     ann.type("/reload"), wait_until(lambda: not before.is_running())
     assert "-B" in resident(ann).cmdline()
