@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.board.rig import agree, button, card, drag, hold_updates, need, reply_box
+from tests.board.rig import agree, button, card, column, drag, hold_updates, need, reply_box
 from tests.board.scene import work
 
 TESTS, DROP = "May I run the unit tests?", "May I drop the production users table?"
@@ -135,6 +135,28 @@ def test_an_agent_is_told_to_abandon_its_job_though_the_card_is_reopened(home, p
     expect(card(page, "Migrate", "pending")).to_contain_text("parked")
     context = bob.tools().context
     assert f"Abandon job #{job.id}." in context and "park it" not in context
+
+
+@pytest.mark.parametrize("gesture", ["click", "drag"])
+def test_a_card_that_changes_under_a_pressed_button_still_takes_the_gesture(
+    person, team, board, page, gesture
+):
+    person.send("api", "Migrate", kind="delegate")
+    page.goto(board.url)
+    card(page, "Migrate", "pending").hover()
+    page.mouse.down()
+    team[0].inbox()
+    expect(card(page, "Migrate", "in_progress")).to_be_visible()
+    if gesture == "click":
+        page.mouse.up()
+        expect(page.locator("#card-dialog")).to_contain_text("Migrate")
+    else:
+        for _ in range(2):  # The first move lifts the card, and the second is over its target.
+            column(page, "cancelled").hover()
+        page.mouse.up()
+        agree(page, "Abandon")
+        expect(page.locator(".toast")).to_contain_text("has changed, so nothing was done")
+    expect(card(page, "Migrate", "pending")).to_have_count(0)
 
 
 def test_a_double_click_dismisses_one_item(person, team, board, page):

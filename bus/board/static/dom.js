@@ -16,9 +16,27 @@ export function el(spec, attributes = {}, ...children) {
 }
 
 const drawn = new WeakMap();
+const postponed = new Map();
+let pressed = null;
+
+// A list is not redrawn while the mouse is down on it: the browser would drop the click or the drag.
+addEventListener("mousedown", (event) => (pressed = event.target.closest?.("select") ? null : event.target), true);
+for (const type of ["mouseup", "mousemove", "dragend", "keydown"]) addEventListener(type, release, true);
+
+/** A menu can swallow the button's release, so a key, or a move with no button down, counts as one. */
+function release(event) {
+  if (!pressed || (event.type === "mousemove" && event.buttons)) return;
+  pressed = null;
+  setTimeout(() => keepingFocus(() => [...postponed.values()].forEach((redraw) => redraw()))); // After the click.
+}
 
 /** Makes a list show these items. An unchanged item keeps its node, and so its focus or selection. */
 export function fill(list, items, draw, ...after) {
+  if (list.contains(pressed)) {
+    postponed.set(list, () => fill(list, items, draw, ...after));
+    return;
+  }
+  postponed.delete(list);
   const before = drawn.get(list) ?? new Map();
   const now = new Map();
   for (const item of items) {
