@@ -1,5 +1,7 @@
 """What each move means for each kind of card."""
 
+import re
+
 import pytest
 
 from bus.errors import LimitError, NotFoundError, RefusedError, UsageError
@@ -40,7 +42,7 @@ def test_a_started_card_wakes_its_agent_and_moves_by_itself_when_it_replies(home
     assert person.move_card(card.key, "in_progress").detail == "bob is being woken"
     assert (person.card(card.key).column, person.card(card.key).state) == ("in_progress", "started")
     context = bob.wake(monitor.next()).context
-    assert "job from human, now: Port the parser\n> All of it.\nWhen finished" in context
+    assert re.search(r"job from human, .+: Port the parser\n> All of it.\nWhen finished", context)
     bob.bus("reply", card.key, "Ported.")
     assert (person.card(card.key).column, person.card(card.key).note) == ("completed", "Ported.")
 

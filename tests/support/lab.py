@@ -146,7 +146,11 @@ class Session:
                 again = time.monotonic() + 3
             return prompt[-30:].strip() not in self.input_line()
 
-        wait_until(is_gone, "the prompt to be submitted")
+        try:
+            wait_until(is_gone, "the prompt to be submitted")
+        except AssertionError as error:
+            if "can't find pane" not in str(error):  # A prompt that quits takes the pane with it.
+                raise
 
     def input_line(self):
         row = self.lab.tmux("display-message", "-p", "-t", self.pane, "#{cursor_y}").strip()
