@@ -81,9 +81,8 @@ def test_a_check_has_the_signals_and_the_locale_of_its_caller(project):
     assert attempts(project, allowed, env={"LANG": "C", "PYTHONCOERCECLOCALE": "0"}) == allowed
 
 
-def test_a_check_serves_on_loopback_and_reaches_no_socket_that_acts_for_the_user(project, home):
-    if not sandbox.can_block_sockets():
-        pytest.skip("this kernel cannot block sockets")
+def test_a_check_reaches_no_socket_that_acts_for_the_user_or_the_pool_says_so(project, home):
+    """Which of the two depends on the kernel. A check serves on loopback under either."""
     home.tmux("new-session", "-d", "cat")
     with socket.socket(socket.AF_UNIX) as agent, socket.socket(socket.AF_UNIX) as database:
         for each, name in ((agent, "agent"), (database, "database")):
@@ -99,7 +98,10 @@ def test_a_check_serves_on_loopback_and_reaches_no_socket_that_acts_for_the_user
             "SSH_AUTH_SOCK": str(project.scratch / "agent"),
             "TMUX": f"{home.root}/tmux.sock,1,0",
         }
-        assert attempts(project, allowed + denied, env=env) == allowed
+        reached = attempts(project, allowed + denied, env=env)
+    is_said = "cannot block sockets" in json.dumps(project.work("--check", "test", *INTO))
+    assert reached == (allowed + denied if is_said else allowed)
+    assert is_said != sandbox.can_block_sockets()
 
 
 @pytest.mark.parametrize("argv", [INTO, (*INTO, "--no-sandbox"), ("--timeout", "1h")])
