@@ -64,7 +64,7 @@ class Seat:
             self.name = agent.get("name")
             return agent.get("status") == "listening" and agent["hooks_bound"]
         if self.product != PLAIN:
-            agent = self.session.info
+            agent = self.session.listed()
             self.name = agent and agent.name
             path = "mod" if self.product == MOD else "monitor"
             return bool(agent) and (agent.activity, agent.wake) == ("idle", path)

@@ -64,7 +64,7 @@ class Lab(Home):
         window = ["new-window", "-dP", "-F", "#{pane_id} #{pane_pid}", "-c", cwd or self.project]
         pane, pid = self.tmux(*window, *argv, *args).split()
         session = Session(self, pane, int(pid))
-        wait_until(lambda: session.info, "the session to register", 60)
+        wait_until(session.listed, "the session to register", 60)
         session.wait_for_screen(ready)
         return session
 
@@ -97,7 +97,11 @@ class Session:
 
     @property
     def info(self):
-        """Its agent, as `bus list` has it."""
+        """Its agent. While it changes conversations it has none for a moment, so this waits."""
+        return wait_until(self.listed, "the session to register", 60)
+
+    def listed(self):
+        """Its agent as `bus list` has it now, or None."""
         with self.lab.api() as bus:
             return next((a for a in bus.agents() if a.pid == self.pid), None)
 

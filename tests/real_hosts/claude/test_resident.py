@@ -148,7 +148,7 @@ def test_a_tool_call_is_sent_once_though_the_resident_has_died(lab):
 def test_one_resident_wakes_and_sends_after_a_reload_a_resume_and_a_restore(lab):
     def it_works(words):
         lab.when(f"> {words}", [tool("mcp__bus__send", to="human", body=f"had {words}")])
-        resident(bob), wait_until(lambda: bob.info and bob.info.will_wake)
+        resident(bob), wait_until(lambda: bob.info.will_wake)
         lab.send(bob.info.name, words)
         assert bob.request(f"> {words}").new_text.count(f"> {words}") == 1
         wait_until(lambda: f"had {words}" in [message.body for message in lab.log()])
@@ -163,7 +163,7 @@ def test_one_resident_wakes_and_sends_after_a_reload_a_resume_and_a_restore(lab)
     it_works("the reload")
     assert first == resident(bob) or not first.is_running()
     bob.type(f"/resume {earlier}")
-    wait_until(lambda: bob.info and bob.info.name == "other")
+    wait_until(lambda: bob.info.name == "other")
     it_works("the resume")
     assert [m.from_name for m in lab.log() if m.body == "had the resume"] == ["other"]
     lab.bus("backup", lab.root / "copy.db"), lab.bus("restore", lab.root / "copy.db")

@@ -10,7 +10,7 @@ from tests.support.home import wait_until
 from tests.support.lab import Session
 
 
-def info_by_command(session):
+def listed_by_command(session):
     """Asks the installed release, since the tests' own would migrate the database."""
     listed = session.lab.bus("list", "--json")["agents"]
     unset = {"wake": None}
@@ -20,7 +20,7 @@ def info_by_command(session):
 @pytest.mark.parametrize("method", ["mod", "monitor"])
 def test_a_session_is_woken_across_upgrades(bare_lab, monkeypatch, method):
     lab = bare_lab
-    monkeypatch.setattr(Session, "info", property(info_by_command))
+    monkeypatch.setattr(Session, "listed", listed_by_command)
     installation = Installation(lab).put_current()
     lab.bus("install", "claude", "--json")
     bob = on_path(lab.start("bob", *(MODS_OFF if method == "monitor" else ())).arm(), method)

@@ -18,7 +18,6 @@ from tests.support.home import wait_until
 from tests.support.hosts.driver import write
 from tests.support.hosts.lab import MixedLab
 from tests.support.hosts.model import Call, Shell
-from tests.support.lab import Session
 from tests.support.mock_model import ApiError
 
 
@@ -152,7 +151,7 @@ def test_its_name_and_mail_follow_the_commands_that_change_its_conversation(mixe
     wait_until(lambda: ann.info.session_id == first and ann.info.status == "live")
     assert ann.info.name == f"{name}-2"
     ann.type("/fork"), ann.answer("Fork from", "Enter")
-    wait_until(lambda: (new := Session.info.fget(ann)) and new.agent_id != ann.agent_id)
+    wait_until(lambda: (new := ann.listed()) and new.agent_id != ann.agent_id)
     assert ann.info.status == "dead"
     copy = mixed.run("pi", "--fork", first, "-p", "hello")
     assert copy.returncode == 0 and ann.info.session_id == first
