@@ -124,7 +124,7 @@ def test_a8_mail_on_a_prompt_that_another_hook_stops_is_not_lost(mixed, spare):
     since = time.time()
     sent = mixed.send(spare.name, body := fresh("keep"))
     spare.type("something forbidden")
-    spare.wait_for_screen(spare.vetoed)
+    spare.wait_for_veto()
     assert spare.requests(since) == [] and mixed.show(sent).status != "done"
     assert body in spare.say("something allowed").all_text
     mixed.wait_until_read(sent)

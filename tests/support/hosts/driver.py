@@ -58,6 +58,9 @@ class Driver(Session):
     def outage():
         return ApiError("not now", 529, "overloaded_error")
 
+    def wait_for_veto(self):
+        self.wait_for_screen(self.vetoed)
+
     def interrupt(self):
         self.press("Escape")
 

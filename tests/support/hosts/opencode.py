@@ -3,6 +3,7 @@
 import json
 
 from tests.support import tools
+from tests.support.home import wait_until
 from tests.support.hosts.driver import Driver, write
 from tests.support.hosts.model import AnthropicModel, Call
 
@@ -34,14 +35,21 @@ class OpenCode(Driver):
     @staticmethod
     def with_a_veto(lab):
         (file := lab.root / "veto.mjs").write_text("""\
-export const Veto = async ({ client }) => ({
+import { writeFileSync } from 'node:fs'
+export const Veto = async () => ({
   'chat.message': async (_, { parts }) => {
     if (!parts[0].text?.includes('forbidden')) return
-    await client.tui.showToast({ body: { message: 'vetoed', variant: 'info' } })
+    writeFileSync(process.env.VETO_FILE, '')
     throw new Error('vetoed')
   },
 })""")
-        return [], {"OPENCODE_CONFIG_CONTENT": json.dumps({"plugin": [file.as_uri()]})}
+        config = json.dumps({"plugin": [file.as_uri()]})
+        return [], {"OPENCODE_CONFIG_CONTENT": config, "VETO_FILE": str(lab.root / "vetoed")}
+
+    def wait_for_veto(self):
+        """By a file, since it shows one toast at a time, and that of new mail can come last."""
+        wait_until((file := self.lab.root / "vetoed").exists, "the veto", 60)
+        file.unlink()
 
     @staticmethod
     def writing(path):
