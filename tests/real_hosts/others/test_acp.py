@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 import threading
 from contextlib import closing, suppress
 
@@ -208,7 +209,12 @@ def test_a_pool_lands_its_jobs_through_an_overload(acp):
     with lab.api() as bus:
         jobs = [bus.enqueue(acp.kid, "pool job", tries=1).id for _ in range(2)]
     order = ["--queue", acp.kid, "--acp", COMMANDS[acp.name], "--into", "night", "--until-empty"]
-    done = lab.run("bus", "work", *order, env=acp.env, cwd=acp.folder, timeout=200)
+    try:
+        done = lab.run("bus", "work", *order, env=acp.env, cwd=acp.folder, timeout=200)
+    except subprocess.TimeoutExpired as error:
+        last = [request.new_text for request in acp.requests()[-4:]]
+        seen = error.stdout, *map(lab.show, jobs), lab.bus("list", "--json"), lab.errors(), last
+        raise TimeoutError("\n".join(map(str, ("the pool did not end", *seen)))) from None
     end = json.loads(done.stdout.splitlines()[-1])
     assert (sorted(end["done"]), end["ok"], failures) == (jobs, True, [])
     assert [acp.ended(job).deliveries for job in jobs] == [1, 1]
