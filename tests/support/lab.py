@@ -64,7 +64,7 @@ class Lab(Home):
         window = ["new-window", "-dP", "-F", "#{pane_id} #{pane_pid}", "-c", cwd or self.project]
         pane, pid = self.tmux(*window, *argv, *args).split()
         session = Session(self, pane, int(pid))
-        wait_until(session.listed, "the session to register", 60)
+        assert session.info  # It waits for the session to register.
         session.wait_for_screen(ready)
         return session
 
