@@ -57,15 +57,24 @@ def type_nudge(agent: Agent) -> str | None:
             buffer = f"bus-{os.getpid()}"
             pane.server.set_buffer(nudge.KEYS, buffer_name=buffer)
             pane.paste_buffer(buffer_name=buffer, delete_after=True, bracket=True)
-        elif _reason_not_to_type(agent, pane, typed=nudge.KEYS):  # Else an earlier Enter was lost.
+        elif _reason_not_to_type(agent, pane, typed=nudge.KEYS):  # Else an earlier Enter failed.
             return f"nothing was typed: {reason}"
-        time.sleep(_PASTE_GAP)
-        if reason := _reason_not_to_type(agent, pane, typed=nudge.KEYS):
+        if reason := _reason_not_to_submit(agent, pane):
             return f"the keys were typed but not submitted, because {reason}"
         pane.enter()
     except (tmux.TmuxError, *UNREADABLE) as error:
         return f"its pane cannot be checked ({error})"
     return None
+
+
+def _reason_not_to_submit(agent: Agent, pane: libtmux.Pane) -> str | None:
+    """Waits for the keys to show, which takes a busy host a while."""
+    give_up = time.monotonic() + _TIME_TO_WAKE
+    while True:
+        time.sleep(_PASTE_GAP)
+        reason = _reason_not_to_type(agent, pane, typed=nudge.KEYS)
+        if not reason or time.monotonic() > give_up:
+            return reason
 
 
 def _reason_not_to_type(agent: Agent, pane: libtmux.Pane, typed: str) -> str | None:
@@ -83,6 +92,9 @@ def _reason_not_to_type(agent: Agent, pane: libtmux.Pane, typed: str) -> str | N
     if not (agent.activity == "idle" if is_idle is None else is_idle):
         return "it is busy, or a dialog is open"
     screen = pane.capture_pane()
+    if typed and _has_a_line_after(typed, screen, column, row):
+        del screen[row : row + 1]
+        column, row = column + len(typed), row - 1
     if row < len(screen):
         screen[row] = screen[row].replace(typed, "", 1)
     if not host.is_at_empty_prompt(screen, column - len(typed), row):
@@ -90,12 +102,19 @@ def _reason_not_to_type(agent: Agent, pane: libtmux.Pane, typed: str) -> str | N
     return None
 
 
+def _has_a_line_after(typed: str, screen: list[str], column: int, row: int) -> bool:
+    """Whether the cursor is on an empty line, just below where those keys begin.
+
+    A busy host can take even a late Enter as part of the paste. Another one then submits it.
+    """
+    above, own = ("".join(screen[each : each + 1]) for each in (row - 1, row))
+    return above[column:].rstrip() == typed and not own.strip()
+
+
 def _owns_terminal(pid: int, pane_pid: int) -> bool:
-    """It runs in that pane, in the foreground, and not as the child of another agent there."""
-    process = psutil.Process(pid)
-    if process.terminal() is None or process.terminal() != psutil.Process(pane_pid).terminal():
-        return False
+    """Whether it runs in that pane's foreground, and not as the child of another agent there."""
     # No library tells a terminal's foreground group on both Linux and macOS.
-    ask = ["ps", "-o", "tpgid=", "-p", str(pid)]
+    ask = ["ps", "-o", "tpgid=", "-p", str(pane_pid)]
     foreground = subprocess.run(ask, capture_output=True, text=True, check=False).stdout.strip()
-    return foreground == str(os.getpgid(pid)) and process.status() != psutil.STATUS_STOPPED
+    is_stopped = psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return foreground == str(os.getpgid(pid)) and not is_stopped

@@ -115,6 +115,10 @@ class Session:
         except TimeoutError as error:
             raise TimeoutError(f"{error}; the screen shows:\n{self.screen()}") from None
 
+    def wait_for_cursor(self, column):
+        ask = "display-message", "-p", "-t", self.pane, "#{cursor_x}"
+        wait_until(lambda: int(self.lab.tmux(*ask)) == column, f"the cursor at column {column}")
+
     def press(self, *keys):
         self.lab.tmux("send-keys", "-t", self.pane, *keys)
 

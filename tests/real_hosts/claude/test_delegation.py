@@ -225,8 +225,17 @@ class TestDoorbell:
         bob.wait_until_idle(), bob.press("-l", "<<bus>>")  # As if an Enter had been lost.
         wait_until(lambda: "<<bus>>" in bob.input_line(), "the keys to show")
         wait_until(lambda: self.ring(lab)["rung"])
+        bob.wait_until_idle(), bob.press("-l", "<<bus>>"), bob.wait_for_cursor(9)
+        bob.press("C-j"), bob.wait_for_cursor(2)  # As if it had been taken for part of the paste.
+        wait_until(lambda: self.ring(lab)["rung"])
         bob.wait_until_idle(), bob.arm()
         assert "another path wakes it" in self.ring(lab)["reason"]
+
+    def test_a_program_that_has_rung_once_can_ring_in_a_window_opened_since(self, lab):
+        with lab.api() as bus:
+            for name in ("first", "later"):
+                lab.start(name)
+                assert bus.ring(bus.send(name, "knock knock")) == {"rung": True}
 
     def test_e1_e2_it_types_nothing_over_a_draft_copy_mode_a_picker_or_a_dialog(self, lab):
         lab.when("something risky", bash("touch approved"))

@@ -69,6 +69,19 @@ def test_a_second_gemini_is_its_own_caller_across_clear_until_it_quits(mixed):
     wait_until(lambda: inner.info.status == "dead")
 
 
+def test_keys_wake_a_gemini_that_took_an_earlier_enter_for_part_of_the_paste(mixed):
+    """One that is short of processor time does so, as it often is just after it has started."""
+    gemini = mixed.session_of("gemini").arm()
+    wait_until(gemini.is_ready, "the prompt")
+    gemini.press("-l", nudge.KEYS)
+    gemini.wait_for_cursor(3 + len(nudge.KEYS))
+    gemini.press("C-j")
+    gemini.wait_for_cursor(3)
+    sent = mixed.send("gemini", "still there?")
+    assert nudge.KEYS in gemini.request("still there?", timeout=30).new_text
+    mixed.wait_until_read(sent)
+
+
 def test_keys_never_answer_geminis_dialog_or_submit_a_draft(mixed):
     gemini = mixed.session_of("gemini").arm()
     gemini.model.when("make a file", Shell("touch made"))
@@ -88,8 +101,7 @@ def test_keys_never_answer_geminis_dialog_or_submit_a_draft(mixed):
     gemini.press("-l", "my draft")
     gemini.wait_for_screen("my draft")
     gemini.press("Up")
-    cursor = ["display-message", "-p", "-t", gemini.pane, "#{cursor_x}"]
-    wait_until(lambda: mixed.tmux(*cursor) == "3\n" and gemini.is_ready(), "the cursor to move up")
+    gemini.wait_for_cursor(3), wait_until(gemini.is_ready, "the prompt")
     since = time.time()
     sent = mixed.send("gemini", "anybody there")
     assert "does not show an empty prompt" in gemini.type_nudge()
