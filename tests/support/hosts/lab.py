@@ -73,7 +73,7 @@ class MixedLab(Lab):
         )
 
     def reset(self):
-        """Leaves only the sessions of `session_of`, idle and unarmed."""
+        """Leaves only the sessions of `session_of`, idle, unarmed and with full wake budgets."""
         for model in self.models.values():
             model.rules.clear()
             model.tokens = None
@@ -85,7 +85,7 @@ class MixedLab(Lab):
             session.wait_until_idle()
         for model in self.models.values():
             model.requests.clear()  # Or a wait for common words could end on an earlier test's.
-        self.sql("UPDATE agents SET armed = 0 WHERE kind = 'session'")
+        self.sql("UPDATE agents SET armed = 0, budget_full_at = 0 WHERE kind = 'session'")
         # A session that was closed in mid-turn leaves mail for the next one that takes its name.
         self.sql(
             "UPDATE agents SET name = agent_id, name_key = agent_id "
