@@ -118,6 +118,20 @@ def test_a_silent_child_is_reminded_and_then_ended_with_its_server(
     assert project.processes("sleep(986)") == project.processes("sleep 987") == []
 
 
+@pytest.mark.long
+def test_a_host_that_hangs_as_it_starts_a_later_turn_is_replaced(project, home):
+    home.configure('remind_after = "30s"')
+    host = project.kids.folder / "claude"
+    hang = 'case "$*" in *--resume=*) exec sleep 984; esac\nexec '
+    host.write_text(host.read_text().replace("exec ", hang))
+    project.script("WORK", "echo BROKEN > a.txt; reply", "echo mended > a.txt; reply")
+    job = project.enqueue("WORK")
+    pool = project.pool(*INTO, "--check", CHECK, "--until-empty")
+    wait_until(lambda: len(project.turns()) == 2, "a second try", 150)
+    assert "could not be continued: it took no prompt in 1m" in pool.next("put_back")["note"]
+    assert pool.next("end")["done"] == [job] and project.processes("sleep 984") == []
+
+
 def test_what_a_finished_child_left_running_is_ended_before_its_check_or_named(project, home):
     hidden = (
         f"env -i HOME=$HOME {sys.executable} -Sc 'import os, time; os.setsid(); time.sleep(985)'"

@@ -171,6 +171,8 @@ class Supervisor:
             if not self._has_had_a_prompt:
                 self._require_a_start()
                 jobless.let_keys_wake(self._store, self._assignment)
+            elif child.awaits_brief and not is_submitted:
+                self._require_a_later_start()
         elif self._terms.is_headless and self._has_had_a_prompt:
             self._between_turns()
         elif self._has_had_a_prompt:
@@ -244,6 +246,16 @@ class Supervisor:
                 f"it took no prompt in {_START_LIMIT} s; start {attempt.host.title} in "
                 f"{self._assignment.original_folder} to see why, or run `bus doctor`{shown}"
             )
+
+    def _require_a_later_start(self) -> None:
+        """Ends the try if a headless host hangs before a turn's prompt, where no reminder gets in.
+
+        It has longer than at its first start, since it may have a long conversation to load.
+        """
+        limit = max(self._terms.remind_after, 1000 * _START_LIMIT)
+        if time.monotonic() - self._process.started_at > limit / 1000:
+            name, waited = self._attempt.child.name, text.span(limit)
+            raise SilentError(f"{name} could not be continued: it took no prompt in {waited}")
 
     def _note_end_of_turn(self) -> None:
         """Ends a headless child's process, and stands for it until its next turn."""
