@@ -180,6 +180,14 @@ def test_an_outage_spends_no_try(agent, error):
     assert pool.next("done")["job"] == job
 
 
+def test_an_outage_is_got_over_though_the_agent_outlives_its_wrapper(agent):
+    wrapper = f"trap '' TERM; {agent.command}; sleep 983; exit"
+    agent.command = shlex.join(["sh", "-c", wrapper])
+    job = agent.start([["error", -32004, "Overloaded"]], [DONE])
+    wait_until(lambda: len(agent.prompts()) == 2, "another turn", 90)
+    assert agent.project.ended(job).status == "done" and not agent.project.processes("sleep 983")
+
+
 def test_a_login_that_expires_between_turns_pauses_the_job_and_tells_the_person(agent):
     job = agent.start([QUESTION], on={"session/load": [["error", -32000, "Sign in"]]})
     agent.answer_between_turns()

@@ -21,6 +21,7 @@ from bus.hosts.failures import of_error
 from bus.system import strays
 
 _TIME_TO_START = 55  # Seconds. It is less than the supervisor's, so that the reason is this one's.
+_TIME_TO_EXIT = 5  # Seconds. The library kills the agent after 4.
 _NEEDS_A_LOGIN = acp.RequestError.auth_required().code
 
 
@@ -67,7 +68,7 @@ async def _run(turns: Turns, prompt: str, command: tuple[str, ...]) -> None:
         _end_strays()
         task.cancel()
 
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop)
+    (loop := asyncio.get_running_loop()).add_signal_handler(signal.SIGTERM, stop)
     source = "resume" if turns.kept.id else "startup"
     client: Any = turns
     started = acp.spawn_agent_process(client, *command, env=os.environ, observers=[turns.count])
@@ -84,6 +85,8 @@ async def _run(turns: Turns, prompt: str, command: tuple[str, ...]) -> None:
                 await turns.fail(error)
         else:
             await turns.run(conversation, await turns.first_texts(prompt, source))
+        finally:  # The library waits for every process that holds the agent's output.
+            loop.call_later(_TIME_TO_EXIT, _end_strays)
 
 
 def _end_strays() -> None:
