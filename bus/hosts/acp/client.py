@@ -68,7 +68,8 @@ async def _run(turns: Turns, prompt: str, command: tuple[str, ...]) -> None:
         _end_strays()
         task.cancel()
 
-    (loop := asyncio.get_running_loop()).add_signal_handler(signal.SIGTERM, stop)
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGTERM, stop)
     source = "resume" if turns.kept.id else "startup"
     client: Any = turns
     started = acp.spawn_agent_process(client, *command, env=os.environ, observers=[turns.count])
