@@ -22,7 +22,7 @@ from bus.system import clock, processes, tmux, tmux_objects
 from bus.system.psutil_errors import UNREADABLE
 from bus.wake import budget, nudge, policy
 
-_FACTS = "pid pane_pid pane_dead pane_in_mode pane_input_off pane_synchronized cursor_x cursor_y"
+_FACTS = "pid pane_pid pane_dead pane_in_mode pane_input_off pane_synchronized"
 _TIME_TO_WAKE = 3
 _PASTE_GAP = 0.3  # An Enter that comes right after text is taken as part of a paste.
 
@@ -83,7 +83,7 @@ def _reason_not_to_type(agent: Agent, pane: libtmux.Pane, typed: str) -> str | N
         return "its process cannot be seen from here"
     query = ":".join(f"#{{{fact}}}" for fact in _FACTS.split())
     facts = tmux_objects.ask(pane, query).split(":")
-    server, shell, *unready, column, row = (int(fact or 0) for fact in facts)
+    server, shell, *unready = (int(fact or 0) for fact in facts)
     if not f"{agent.tmux}".endswith(f",{server}") or not _owns_terminal(agent.pid, shell):
         return "its pane now holds something else"
     if any(unready):
@@ -91,7 +91,7 @@ def _reason_not_to_type(agent: Agent, pane: libtmux.Pane, typed: str) -> str | N
     is_idle = hosts.is_idle(agent, clock.now())
     if not (agent.activity == "idle" if is_idle is None else is_idle):
         return "it is busy, or a dialog is open"
-    screen = pane.capture_pane()
+    screen, column, row = _screen_and_cursor(pane)
     if typed and _has_a_line_after(typed, screen, column, row):
         del screen[row : row + 1]
         column, row = column + len(typed), row - 1
@@ -100,6 +100,14 @@ def _reason_not_to_type(agent: Agent, pane: libtmux.Pane, typed: str) -> str | N
     if not host.is_at_empty_prompt(screen, column - len(typed), row):
         return "its screen does not show an empty prompt"
     return None
+
+
+def _screen_and_cursor(pane: libtmux.Pane) -> tuple[list[str], int, int]:
+    """Reads both with one command, since the prompt moves when the host shows that mail waits."""
+    cursor = "display-message", "-p", "#{cursor_x} #{cursor_y}"
+    place, *screen = pane.cmd(*cursor, tmux.THEN, "capture-pane", "-p", "-t", pane.pane_id).stdout
+    column, row = map(int, place.split())
+    return screen, column, row
 
 
 def _has_a_line_after(typed: str, screen: list[str], column: int, row: int) -> bool:
