@@ -17,6 +17,7 @@ import apsw
 
 from bus import Bus, hosts
 from bus.hosts import shipped
+from bus.system import processes
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -85,6 +86,9 @@ class Home:
         options = {"stdin": subprocess.DEVNULL, "cwd": self.project, "text": True} | options
         process = subprocess.Popen(list(map(str, argv)), env=self.env | (env or {}), **options)
         self._processes.append(process)
+        # Linux shows a new program's command line only a moment after `Popen` has returned.
+        while not processes.command(process.pid) and process.poll() is None:
+            time.sleep(0.001)
         return process
 
     def lines(self, *argv, **options):
